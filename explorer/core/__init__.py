@@ -1,0 +1,1 @@
+"""Tensors, trees, byte sources, progress and errors: what every other layer shares."""

@@ -1,0 +1,132 @@
+"""An opened checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+from explorer.core import tree
+from explorer.core.errors import CheckpointError
+from explorer.core.source import FileSource
+from explorer.core.tensor import StoredTensor, Tensor
+
+T = TypeVar("T")
+
+
+class Format(NamedTuple):
+    name: str
+    title: str
+    framework: str | None
+
+
+class NoSuchNode(CheckpointError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Checkpoint:
+    """A tree of plain values and lazy tensors. It is never changed: an edit makes a new one.
+
+    One made of several files has them as `parts`, and a root that maps their names to their roots.
+    """
+
+    path: Path
+    format: Format
+    root: Any
+    files: tuple[FileSource, ...]
+    metadata: dict[str, str] = field(default_factory=dict)
+    parts: dict[str, Checkpoint] = field(default_factory=dict)
+    attached: tuple[Checkpoint, ...] = ()
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, file: FileSource, format: Format, root: Any, metadata: dict[str, str] | None = None) -> Self:
+        return cls(file.path, format, root, (file,), metadata or {})
+
+    @classmethod
+    def joining(cls, path: Path, format: Format, parts: dict[str, Checkpoint]) -> Self:
+        files = tuple(file for part in parts.values() for file in part.files)
+        return cls(path, format, {name: part.root for name, part in parts.items()}, files, parts=parts)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @cached_property
+    def index(self) -> tree.Index:
+        with tree.paused_gc():
+            return tree.index(self.root)
+
+    @property
+    def tensors(self) -> list[tuple[str, Tensor]]:
+        """Every tensor with its path, in file order. A shared tensor is listed under each key."""
+        return self.index.tensors
+
+    def with_root(self, root: Any) -> Checkpoint:
+        parts = {name: part.with_root(root[name]) for name, part in self.parts.items()}
+        return replace(self, root=root, parts=parts)
+
+    def locate(self, path: str) -> tree.Place:
+        place = tree.locate(self.root, path) or tree.locate(self.root, path.strip("/"))
+        if place is None:
+            top = [name for (name, _), _ in zip(tree.named_children(self.root), range(8), strict=False)]
+            hint = f" Paths start with keys such as {', '.join(top)}." if top else ""
+            raise NoSuchNode(f"{self.name} has nothing at {path}.{hint}")
+        return place
+
+    def __getitem__(self, path: str) -> Any:
+        return self.locate(path).value
+
+    def __contains__(self, path: str) -> bool:
+        return tree.locate(self.root, path) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return (path for path, _ in self.tensors)
+
+    def close(self) -> None:
+        for file in self.files:
+            file.close()
+        for other in self.attached:
+            other.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Checkpoint {self.name}: {self.format.name}, {len(self.tensors)} tensors>"
+
+
+def per_checkpoint(compute: Callable[[Checkpoint], T]) -> Callable[[Checkpoint], T]:
+    """Compute once for each checkpoint, and keep the result for as long as it lives."""
+
+    @wraps(compute)
+    def cached(checkpoint: Checkpoint) -> T:
+        if compute not in checkpoint._derived:
+            with tree.paused_gc():
+                checkpoint._derived[compute] = compute(checkpoint)
+        result: T = checkpoint._derived[compute]
+        return result
+
+    return cached
+
+
+def stored_bytes(tensors: list[Tensor]) -> int:
+    """The room that tensors take in a torch file: shared bytes count once, and a view brings its storage."""
+    sizes: dict[object, int] = {}
+    for tensor in tensors:
+        if isinstance(tensor, StoredTensor):
+            sizes[tensor.storage] = tensor.storage.nbytes
+        else:
+            sizes[tensor.identity] = tensor.nbytes
+    return sum(sizes.values())

@@ -1,0 +1,186 @@
+"""Tensors computed from others as they are read, so that a conversion never holds a whole one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+
+from explorer.core.dtypes import DType
+from explorer.core.errors import Refused
+from explorer.core.source import Buffer
+from explorer.core.tensor import PLAIN, Array, Box, Shape, StoredTensor, Tensor, Traits
+
+_TILE = 64
+
+
+class Derived(Tensor):
+    """`action` says what was done to `inputs`, in the words of an export's plan."""
+
+    __slots__ = ("action", "inputs")
+
+    def __init__(
+        self, action: str, inputs: Sequence[Tensor], shape: Shape | None = None, dtype: DType | None = None
+    ) -> None:
+        self.action = action
+        self.inputs = tuple(inputs)
+        self.shape = inputs[0].shape if shape is None else shape
+        self.dtype = dtype or inputs[0].dtype
+        self.traits = PLAIN
+
+    @property
+    def identity(self) -> Hashable:
+        return type(self), self.action, self.shape, tuple(tensor.identity for tensor in self.inputs)
+
+
+class Packed(Derived):
+    """The same values on their own, without the rest of their storage."""
+
+    __slots__ = ()
+
+    def __init__(self, tensor: Tensor, action: str = "", traits: Traits = PLAIN) -> None:
+        super().__init__(action, [tensor])
+        self.traits = traits
+
+    @property
+    def identity(self) -> Hashable:
+        return self.inputs[0].identity
+
+    def read(self, box: Box) -> Array:
+        return self.inputs[0].read(box)
+
+    def chunks(self) -> Iterator[Buffer]:
+        return self.inputs[0].chunks()
+
+
+class Transposed(Derived):
+    __slots__ = ()
+
+    def __init__(self, matrix: Tensor) -> None:
+        super().__init__("transpose", [matrix], matrix.shape[::-1])
+
+    def read(self, box: Box) -> Array:
+        import numpy as np
+
+        stored = self.inputs[0].read(box[::-1])
+        if stored.flags.f_contiguous:
+            return stored.T
+        # In strips that stay in the cache; numpy's own copy is several times slower.
+        turned = np.empty(stored.shape[::-1], stored.dtype)
+        for row in range(0, len(stored), _TILE):
+            turned[:, row : row + _TILE] = stored[row : row + _TILE].T
+        return turned
+
+
+class Rows(Derived):
+    """One of `count` equal parts along the first axis."""
+
+    __slots__ = ("_start",)
+
+    def __init__(self, tensor: Tensor, part: int, count: int) -> None:
+        length = tensor.shape[0] // count
+        super().__init__(f"split {part + 1}/{count}", [tensor], (length, *tensor.shape[1:]))
+        self._start = part * length
+
+    def read(self, box: Box) -> Array:
+        return self.inputs[0].read((slice(box[0].start + self._start, box[0].stop + self._start), *box[1:]))
+
+
+class Joined(Derived):
+    """Along the first axis."""
+
+    __slots__ = ()
+
+    def __init__(self, parts: Sequence[Tensor]) -> None:
+        super().__init__("join", parts, (sum(part.shape[0] for part in parts), *parts[0].shape[1:]))
+
+    def read(self, box: Box) -> Array:
+        import numpy as np
+
+        pieces, start = [], 0
+        for part in self.inputs:
+            first, last = (min(max(end - start, 0), part.shape[0]) for end in (box[0].start, box[0].stop))
+            pieces.append(part.read((slice(first, last), *box[1:])))
+            start += part.shape[0]
+        return np.concatenate(pieces)
+
+
+class Reshaped(Derived):
+    """For the small parameters of norms and biases: it reads its input whole."""
+
+    __slots__ = ()
+
+    def __init__(self, tensor: Tensor, shape: Shape) -> None:
+        super().__init__("reshape", [tensor], shape)
+
+    def read(self, box: Box) -> Array:
+        values = self.inputs[0].numpy().reshape(self.shape)
+        return values[box] if box else values
+
+    def chunks(self) -> Iterator[Buffer]:
+        return self.inputs[0].chunks()
+
+
+class Scaled(Derived):
+    __slots__ = ("_factor",)
+
+    def __init__(self, tensor: Tensor, factor: float) -> None:
+        super().__init__(f"multiply by {factor:.6g}", [tensor])
+        self._factor = factor
+
+    def read(self, box: Box) -> Array:
+        import numpy as np
+
+        values = self.inputs[0].read(box)
+        return np.asarray(values.astype(np.float64) * self._factor).astype(values.dtype)
+
+
+class Cast(Derived):
+    """Rounds as torch does. Reading fails if a finite value would become infinite."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, tensor: Tensor, dtype: DType, name: str) -> None:
+        super().__init__(f"cast to {dtype.name}", [tensor], dtype=dtype)
+        self.traits = tensor.traits._replace(origin=None, conjugate=False, negative=False, rebuilt_on=None)
+        self._name = name
+
+    def read(self, box: Box) -> Array:
+        import numpy as np
+
+        values = self.inputs[0].read(box)
+        with np.errstate(all="ignore"):
+            # torch takes every type through float32 on the way to a narrower one.
+            single = values if self.dtype.size == 8 else values.astype(np.float32, copy=False)
+            cast = single.astype(self.dtype.numpy(), copy=False)
+            if self.dtype.size <= values.itemsize and values.size and not self._surely_fits(single):
+                lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
+                if lost.any():
+                    raise Refused(
+                        f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
+                        f"{self.dtype.name}. "
+                        "Choose a wider type, or drop that tensor."
+                    )
+        return cast
+
+    def _surely_fits(self, values: Array) -> bool:
+        limit = 65504 if self.dtype.name == "float16" else 3e38
+        return bool(values.max() <= limit and values.min() >= -limit)
+
+
+def origins(tensor: Tensor) -> tuple[list[Tensor], list[str]]:
+    """The tensors that this one is computed from, and the steps on the way."""
+    if isinstance(tensor, Retagged):
+        return origins(tensor.original)
+    if not isinstance(tensor, Derived):
+        return [tensor], []
+    traced = [origins(one) for one in tensor.inputs]
+    return [one for found, _ in traced for one in found], traced[0][1] + [tensor.action] * bool(tensor.action)
+
+
+class Retagged(StoredTensor):
+    """The same view of the same storage, with other traits."""
+
+    __slots__ = ("original",)
+
+    def __init__(self, tensor: StoredTensor, traits: Traits) -> None:
+        super().__init__(tensor.storage, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, traits)
+        self.original = tensor

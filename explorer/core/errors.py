@@ -1,0 +1,54 @@
+"""Every error that the product raises on purpose."""
+
+
+class CheckpointError(Exception):
+    """Names the thing, the cause and, where there is one, the next step."""
+
+
+class Unreadable(CheckpointError):
+    """The file is missing, damaged, or not a checkpoint that we read."""
+
+
+class SourceChanged(Unreadable):
+    """The file was rewritten after it was opened."""
+
+
+class Refused(CheckpointError):
+    """Doing what was asked would lose data or give a wrong result."""
+
+
+class ChoiceNeeded(Refused):
+    """The file does not settle something. `options` maps each answer to its command-line spelling."""
+
+    def __init__(self, question: str, setting: str, options: dict[object, str]) -> None:
+        super().__init__(f"{question} Choose with " + " or ".join(options.values()) + ".")
+        self.question = question
+        self.setting = setting
+        self.options = options
+
+
+class ValueNeeded(Refused):
+    """The file lacks a number that only the user knows."""
+
+    def __init__(self, question: str, setting: str, how: str) -> None:
+        super().__init__(f"{question} Give it with {how}.")
+        self.question = question
+        self.setting = setting
+
+
+class WouldNotHold(Refused):
+    """Resumed training would ignore the edit. `code` is what makes the change in the script."""
+
+    def __init__(self, reason: str, code: str) -> None:
+        super().__init__(f"{reason} Make the change in your script:\n\n{code}")
+        self.reason = reason
+        self.code = code
+
+
+class WriteFailed(CheckpointError):
+    """The output could not be written. Whatever had its name is untouched."""
+
+
+class Cancelled(CheckpointError):
+    def __init__(self) -> None:
+        super().__init__("Cancelled.")

@@ -1,0 +1,43 @@
+"""How a long job reports and is cancelled, whichever face started it."""
+
+import threading
+import time
+
+from explorer.core.errors import Cancelled
+
+
+class Progress:
+    """The job advances it; any other thread may read it or cancel."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.done = 0
+        self._started = time.monotonic()
+        self._cancelled = threading.Event()
+
+    def begin(self, total: int) -> None:
+        self.total, self.done, self._started = total, 0, time.monotonic()
+        self.check()
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        self.check()
+
+    def check(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    @property
+    def fraction(self) -> float:
+        return min(1.0, self.done / self.total) if self.total else 0.0
+
+    @property
+    def per_second(self) -> float:
+        return self.done / max(time.monotonic() - self._started, 1e-6)
+
+    @property
+    def seconds_left(self) -> float | None:
+        return max(0, self.total - self.done) / self.per_second if self.done else None

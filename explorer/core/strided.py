@@ -1,0 +1,54 @@
+"""Reads a strided view out of a byte source, in bounded memory."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from explorer.core.source import ByteSource
+from explorer.core.tensor import Array, Shape
+
+_MAX_SPAN_BYTES = 2 << 20
+# Past this, a read of its own costs less than reading through the gap to it.
+_GAP_BYTES = 16 << 10
+
+
+def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, strides: Shape) -> Array:
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    if span <= prod(shape) or span * dtype.itemsize <= _MAX_SPAN_BYTES:
+        raw = np.empty(span * dtype.itemsize, np.uint8)
+        source.read_into(start * dtype.itemsize, raw.data)
+        byte_strides = tuple(s * dtype.itemsize if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
+        return np.ndarray(shape, dtype, raw, strides=byte_strides)
+
+    axis = max((axis for axis, length in enumerate(shape) if length > 1), key=strides.__getitem__)
+    length, stride = shape[axis], strides[axis]
+    row_shape, row_strides = shape[:axis] + shape[axis + 1 :], strides[:axis] + strides[axis + 1 :]
+    row_span = span - (length - 1) * stride
+    rows = np.empty((length, *row_shape), dtype)
+    far_apart = (stride - row_span) * dtype.itemsize > _GAP_BYTES
+    if far_apart and all(
+        n == 1 or s * dtype.itemsize == own
+        for n, s, own in zip(row_shape, row_strides, rows.strides[1:], strict=True)
+    ):
+        target, size = rows.reshape(-1).view(np.uint8).data, row_span * dtype.itemsize
+        for row in range(length):
+            source.read_into((start + row * stride) * dtype.itemsize, target[row * size : (row + 1) * size])
+    else:
+        step = 1 if far_apart else max(1, (_MAX_SPAN_BYTES // dtype.itemsize - row_span) // stride + 1)
+        for row in range(0, length, step):
+            part = (min(step, length - row), *row_shape)
+            rows[row : row + step] = gather(source, dtype, start + row * stride, part, (stride, *row_strides))
+    return np.moveaxis(rows, 0, axis)
+
+
+def conjugated(values: Array) -> Array:
+    if values.dtype.names is None:
+        return np.asarray(np.conjugate(values))
+    flipped = values.copy()
+    flipped["imag"] = -values["imag"]
+    return flipped

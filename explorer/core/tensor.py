@@ -1,0 +1,261 @@
+"""Lazy tensors. Listing and copying them needs no numpy, so it is imported only when values are read."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from explorer.core.dtypes import DType
+from explorer.core.errors import Unreadable
+from explorer.core.source import Buffer, ByteSource, Repeated, Slice
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from explorer.core.objects import Record
+
+Array: TypeAlias = "NDArray[Any]"
+Shape = tuple[int, ...]
+Box = tuple[slice, ...]
+
+WRITE_BLOCK_BYTES = 16 << 20
+MAX_DIMENSIONS = 64
+
+
+class Sealed:
+    """Stops a pickle's BUILD instruction from setting attributes after they were checked."""
+
+    __slots__ = ()
+
+    def __setstate__(self, state: object) -> None:
+        raise ValueError("it tries to alter a tensor after building it")
+
+
+class Traits(NamedTuple):
+    """What a framework stores about a tensor besides its values."""
+
+    requires_grad: bool = False
+    parameter: bool = False
+    subclass: object = None
+    attributes: object = None
+    conjugate: bool = False
+    negative: bool = False
+    # Devices without storages of their own (XLA) save a CPU copy and name the device apart.
+    rebuilt_on: str | None = None
+    paddle_name: str | None = None
+    # The pickled object that a NumPy array was read from, so that it can be written back as it came.
+    origin: Record | None = None
+
+
+PLAIN = Traits()
+
+
+class Tensor(Sealed, ABC):
+    """A dtype, a shape, and a way to read any block of the values."""
+
+    __slots__ = ("dtype", "shape", "traits")
+    dtype: DType
+    shape: Shape
+    traits: Traits
+
+    @abstractmethod
+    def read(self, box: Box) -> Array:
+        """The values inside `box`: one slice per axis, with explicit bounds and no step."""
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for tied tensors: those that are the same view of the same bytes."""
+        return id(self)
+
+    @property
+    def numel(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.size
+
+    def numpy(self) -> Array:
+        """All values, as a new array in C order."""
+        import numpy as np
+
+        values = np.empty(self.shape, self.dtype.numpy())
+        for box in boxes(self.shape, WRITE_BLOCK_BYTES // self.dtype.size):
+            values[box] = self.read(box)
+        return values
+
+    def blocks(self, elements: int) -> Iterator[Array]:
+        """All values in C order, as flat arrays of at most `elements`."""
+        for box in boxes(self.shape, elements):
+            yield self.read(box).ravel()
+
+    def chunks(self) -> Iterator[Buffer]:
+        """All values as little-endian bytes in C order. A chunk may be overwritten by the next."""
+        for block in self.blocks(WRITE_BLOCK_BYTES // self.dtype.size):
+            yield block.view("u1").data
+
+    def unordered(self) -> Tensor:
+        """The same elements in whatever order reads fastest."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.dtype.name} {list(self.shape)} on {self.device}>"
+
+
+class Storage(Sealed):
+    """Bytes that one or more tensors view. `dtype` is None for torch's untyped storages."""
+
+    __slots__ = ("device", "dtype", "nbytes", "source", "within")
+
+    def __init__(self, source: ByteSource, nbytes: int, dtype: DType | None, device: str = "cpu") -> None:
+        self.source = source
+        self.nbytes = nbytes
+        self.dtype = dtype
+        self.device = device
+        # Legacy torch files can hold a storage that is part of another: (that storage, byte offset).
+        self.within: tuple[Storage, int] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Storage of {self.nbytes} bytes on {self.device}>"
+
+
+class StoredTensor(Tensor):
+    """A strided view of a storage. Offset and strides count elements."""
+
+    __slots__ = ("offset", "storage", "strides")
+
+    def __init__(
+        self,
+        storage: Storage,
+        dtype: DType,
+        shape: Shape,
+        strides: Shape,
+        offset: int = 0,
+        traits: Traits = PLAIN,
+    ) -> None:
+        self.storage = storage
+        self.dtype = dtype
+        self.shape = shape
+        self.strides = strides
+        self.offset = offset
+        self.traits = traits
+
+    @classmethod
+    def over(cls, source: ByteSource, dtype: DType, shape: Shape, traits: Traits = PLAIN) -> StoredTensor:
+        """A tensor that fills `source` in C order."""
+        return cls(Storage(source, source.size, dtype), dtype, shape, c_strides(shape), 0, traits)
+
+    @classmethod
+    def holding(cls, value: float, dtype: DType, shape: Shape) -> StoredTensor:
+        """A tensor with `value` in every element."""
+        import numpy as np
+
+        return cls.over(Repeated(np.asarray(value, dtype.numpy()).tobytes(), prod(shape)), dtype, shape)
+
+    def with_traits(self, traits: Traits) -> StoredTensor:
+        return StoredTensor(self.storage, self.dtype, self.shape, self.strides, self.offset, traits)
+
+    def checked(self) -> StoredTensor:
+        """This tensor, if its layout is well formed and stays inside its storage."""
+        last = self.offset
+        well_formed = (
+            type(last) is int and last >= 0 and MAX_DIMENSIONS >= len(self.shape) == len(self.strides)
+        )
+        for length, stride in zip(self.shape, self.strides, strict=False):
+            if type(length) is not int or type(stride) is not int or length < 0 or stride < 0:
+                well_formed = False
+                break
+            last += (length - 1) * stride
+        if not well_formed:
+            raise ValueError("a tensor has an impossible shape, stride or offset")
+        if (last + 1) * self.dtype.size > self.storage.nbytes and 0 not in self.shape:
+            raise ValueError(
+                f"a tensor of shape {list(self.shape)} reaches past its storage of {self.storage.nbytes} "
+                "bytes"
+            )
+        return self
+
+    @property
+    def device(self) -> str:
+        return self.traits.rebuilt_on or self.storage.device
+
+    @property
+    def identity(self) -> Hashable:
+        if not self.storage.nbytes:
+            return id(self)
+        return self.storage, self.offset, self.shape, self.strides, self.dtype.name, self._signs
+
+    @property
+    def _signs(self) -> tuple[bool, bool]:
+        return self.traits.conjugate, self.traits.negative
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether the values lie in the storage as they read, back to back in C order."""
+        step = 1
+        for length, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if stride != step and length > 1:
+                return False
+            step *= length
+        return not any(self._signs)
+
+    def read(self, box: Box) -> Array:
+        from explorer.core.strided import conjugated, gather
+
+        start = self.offset + sum(part.start * stride for part, stride in zip(box, self.strides, strict=True))
+        shape = tuple(part.stop - part.start for part in box)
+        try:
+            values = gather(self.storage.source, self.dtype.numpy(), start, shape, self.strides)
+        except MemoryError:
+            raise Unreadable(f"A block of shape {list(shape)} does not fit in memory.") from None
+        if self.traits.conjugate:
+            values = conjugated(values)
+        return -values if self.traits.negative else values
+
+    def chunks(self) -> Iterator[Buffer]:
+        if not self.contiguous:
+            return super().chunks()
+        source, nbytes = self.storage.source, self.nbytes
+        if nbytes != source.size:
+            source = Slice(source, self.offset * self.dtype.size, nbytes)
+        return source.chunks()
+
+    def unordered(self) -> Tensor:
+        if self.contiguous:
+            return self
+        axes = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+        shape, strides = (tuple(numbers[axis] for axis in axes) for numbers in (self.shape, self.strides))
+        return StoredTensor(self.storage, self.dtype, shape, strides, self.offset, self.traits)
+
+
+def c_strides(shape: Shape) -> Shape:
+    strides, step = [], 1
+    for length in reversed(shape):
+        strides.append(step)
+        step *= max(length, 1)
+    return tuple(reversed(strides))
+
+
+def boxes(shape: Shape, elements: int) -> Iterator[Box]:
+    """Cut `shape` into boxes of at most `elements` that follow each other in C order."""
+    if 0 in shape:
+        return
+    axis, inner = len(shape), 1
+    while axis and inner * shape[axis - 1] <= elements:
+        axis -= 1
+        inner *= shape[axis]
+    whole = tuple(slice(0, length) for length in shape[axis:])
+    if not axis:
+        yield whole
+        return
+    rows, length = elements // inner, shape[axis - 1]
+    for outer in itertools.product(*map(range, shape[: axis - 1])):
+        for start in range(0, length, rows):
+            yield (*(slice(i, i + 1) for i in outer), slice(start, min(start + rows, length)), *whole)

@@ -1,0 +1,70 @@
+"""Numbers and names as people read them, the same in the window and the terminal."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from explorer.core.errors import Refused
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def printable(text: str) -> str:
+    """Text from a file, with anything that could steer a terminal or reorder a line spelled out."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def size(nbytes: float) -> str:
+    return _scaled(nbytes, ("B", "kB", "MB", "GB", "TB", "PB"), lambda value: f"{value:.3g}")
+
+
+def count(number: int) -> str:
+    return _scaled(number, ("", "k", "M", "B", "T"), lambda value: f"{value:.1f}")
+
+
+def _scaled(value: float, units: Sequence[str], spell: Callable[[float], str]) -> str:
+    step = 0
+    while value >= 999.5 and step < len(units) - 1:
+        value, step = value / 1000, step + 1
+    return f"{spell(value) if step else int(value)} {units[step]}".rstrip()
+
+
+def number(value: float, digits: int = 6) -> str:
+    """0.1, 12.5, 3e-4."""
+    if isinstance(value, int):
+        return str(value)
+    if value and math.isfinite(value) and not 1e-3 <= abs(value) < 10**digits:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+    return f"{value:.{digits}g}"
+
+
+def parse_number(typed: str) -> float:
+    """Read 1e-4, 0.0001 or 0,0001."""
+    cleaned = typed.strip().replace("−", "-")
+    if _GROUPED_OR_DECIMAL.fullmatch(cleaned):
+        raise Refused(
+            f"{cleaned} could be {cleaned.replace(',', '')} or {cleaned.replace(',', '.')}. Type one of "
+            "those."
+        )
+    try:
+        return float(cleaned.replace(",", "."))
+    except ValueError:
+        raise Refused(f'"{typed}" is not a number. Type one like 0.1 or 3e-4.') from None
+
+
+def shape(lengths: Sequence[int]) -> str:
+    return "×".join(map(str, lengths)) or "scalar"
+
+
+def counted(amount: int, noun: str, plural: str | None = None) -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], limit: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
