@@ -1,0 +1,1 @@
+"""Bytes to tree and back, one module per format."""

@@ -1,0 +1,130 @@
+"""Files that `paddle.save` wrote, and other plain pickles of NumPy arrays."""
+
+import json
+import pickle
+import re
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.dtypes import DTYPES
+from explorer.core.objects import Record
+from explorer.core.source import Buffer, Chain, FileSource
+from explorer.core.tensor import StoredTensor, Tensor
+from explorer.core.tree import clone
+from explorer.formats.pickles.arrays import as_array, is_scalar
+from explorer.formats.pickles.reader import load
+from explorer.formats.pickles.writer import PickleWriter, Steps, named
+
+PADDLE = Format("paddle", "Paddle", "paddle")
+PICKLE = Format("pickle", "Pickle", None)
+
+NAME_TABLE = "StructuredToParameterName@@"
+_SPLIT_TABLE = "UnpackBigParamInfor@@"
+_DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"
+_PADDLE_CALLS = {"builtins.tuple", _DENSE_TENSOR}
+_PADDLE_NAME = re.compile(r"\.pd[a-z]+$", re.IGNORECASE)
+# Loaders stop at the pickle's end, so what Paddle's layout cannot express can follow it.
+_TRAILER = b"\ncheckpoint-explorer "
+_MAX_TRAILER_BYTES = 64 << 20
+_START = re.compile(rb"\x80[\x02-\x05]")
+
+
+def is_pickle(head: bytes) -> bool:
+    return _START.match(head) is not None
+
+
+def read_pickle(file: FileSource) -> Checkpoint:
+    root, end, names = load(file)
+    # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
+    is_paddle = (
+        (isinstance(root, dict) and NAME_TABLE in root)
+        or bool(names & _PADDLE_CALLS)
+        or _PADDLE_NAME.search(file.path.name) is not None
+    )
+
+    def as_tensor(value: Any) -> Tensor | None:
+        array, name = _unwrapped(value)
+        tensor = None if is_scalar(array) else as_array(array)
+        if tensor is None:
+            return None
+        if is_paddle and tensor.dtype.name == "uint16":
+            tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
+        if array is not value:
+            tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
+        return tensor
+
+    root = clone(root, as_tensor)
+    if isinstance(root, dict) and _SPLIT_TABLE in root:
+        _join_split_parameters(root)
+    trailer = file.read(end, min(file.size - end, _MAX_TRAILER_BYTES))
+    metadata = dict(json.loads(trailer[len(_TRAILER) :])) if trailer.startswith(_TRAILER) else {}
+    return Checkpoint.of(file, PADDLE if is_paddle else PICKLE, root, metadata)
+
+
+def _unwrapped(value: Any) -> tuple[Any, str | None]:
+    """The array inside one of Paddle's wrappers, and its internal name. The `eval` is matched, never run."""
+    if type(value) is Record:
+        match value.class_name, value.args:
+            case "builtins.tuple", ((str(name), array),):
+                return array, name
+            case "builtins.eval", ("data", {"data": array}):
+                return array, None
+            case maker, (array,) if maker == _DENSE_TENSOR:
+                return array, None
+    return value, None
+
+
+def _join_split_parameters(root: dict[Any, Any]) -> None:
+    """Protocols 2 and 3 hold a parameter over 1 GiB as flat slices."""
+    for key, split in root.pop(_SPLIT_TABLE).items():
+        parts = [root.pop(name) for name in split["slices"]]
+        shape = tuple(split["OriginShape"])
+        if prod(shape) != sum(part.numel for part in parts):
+            raise ValueError(f"the slices of {key} do not fill its shape")
+        source = Chain([part.storage.source for part in parts])
+        root[key] = StoredTensor.over(source, parts[0].dtype, shape).checked()
+
+
+def can_hold(tensor: Tensor) -> bool:
+    """Paddle would load uint16 as bfloat16, and fails on the wider unsigned types."""
+    if tensor.traits.origin is not None or tensor.dtype.name == "bfloat16":
+        return True
+    return tensor.dtype.numpy_code not in (None, "u2", "u4", "u8")
+
+
+def write_paddle(root: Any, metadata: dict[str, str], write: Callable[[Buffer], None]) -> None:
+    _PaddlePickler(write, protocol=4).dump(root)
+    if metadata:
+        write(_TRAILER + json.dumps(metadata).encode())
+
+
+class _PaddlePickler(PickleWriter):
+    def foreign(self, value: Any) -> Steps:
+        if not isinstance(value, Tensor):
+            yield from super().foreign(value)
+        elif value.traits.origin is not None:
+            yield value.traits.origin
+        elif value.traits.paddle_name is None:
+            yield from self._array(value)
+        else:
+            yield named("builtins", "tuple")
+            yield value.traits.paddle_name
+            yield from self._array(value)
+            self.code += pickle.TUPLE2 + pickle.TUPLE1 + pickle.REDUCE
+
+    def _array(self, tensor: Tensor) -> Steps:
+        # NumPy 2 reads NumPy 1's module name, but not the other way round.
+        yield from self.call(
+            named("numpy.core.multiarray", "_reconstruct"), named("numpy", "ndarray"), (0,), b"b"
+        )
+        self.code += pickle.MARK
+        code = "u2" if tensor.dtype.name == "bfloat16" else tensor.dtype.numpy_code
+        order = "<" if tensor.dtype.size > 1 else "|"
+        described = Record(
+            named("numpy", "dtype"), (code, False, True), (3, order, None, None, None, -1, -1, 0)
+        )
+        yield from (1, tensor.shape, described, False)
+        self.stream_bytes(tensor.nbytes, tensor.chunks())
+        self.code += pickle.TUPLE + pickle.BUILD

@@ -1,0 +1,1 @@
+"""Pickles as data: read without running anything, written without importing anything."""

@@ -1,0 +1,116 @@
+"""NumPy arrays and scalars inside pickles, read from their inert records."""
+
+import threading
+from bisect import bisect_right
+from math import prod
+from typing import Any
+
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.errors import Unreadable
+from explorer.core.objects import Record
+from explorer.core.source import ByteSource, ByteSwapped, MemorySource
+from explorer.core.tensor import Storage, StoredTensor, Traits, c_strides
+from explorer.formats.pickles.skeleton import Payload
+
+_BY_CODE = {dtype.numpy_code: dtype for dtype in DTYPES.values() if dtype.numpy_code}
+_TEXT_CHUNK = 256 << 10
+
+
+def _spellings(name: str) -> tuple[str, str]:
+    return f"numpy.core.{name}", f"numpy._core.{name}"
+
+
+_RECONSTRUCT = _spellings("multiarray._reconstruct")
+_FROM_BUFFER = _spellings("numeric._frombuffer")
+_SCALAR = _spellings("multiarray.scalar")
+
+
+def as_array(value: Any) -> StoredTensor | None:
+    """The tensor that a pickled array or scalar of numbers stands for; None for any other value."""
+    if type(value) is not Record:
+        return None
+    maker = value.class_name
+    if maker in _RECONSTRUCT and type(value.state) is tuple and len(value.state) == 5:
+        _, shape, described, fortran, data = value.state
+    elif maker in _FROM_BUFFER and len(value.args) == 4:
+        data, described, shape, order = value.args
+        fortran = order == "F"
+    elif maker in _SCALAR and len(value.args) == 2:
+        (described, data), shape, fortran = value.args, (), False
+    else:
+        return None
+    dtype = _element_type(described)
+    if dtype is None or type(shape) is not tuple or not all(type(length) is int for length in shape):
+        return None
+    source = _data_source(data, prod(shape) * dtype.size)
+    if source is None:
+        return None
+    if described.state[1] == ">":
+        source = swapped(source, dtype)
+    strides = c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
+    tensor = StoredTensor(Storage(source, source.size, dtype), dtype, shape, strides, 0, Traits(origin=value))
+    try:
+        return tensor.checked()
+    except ValueError as error:
+        raise Unreadable(f"A NumPy array is damaged: {error}.") from None
+
+
+def is_scalar(value: Any) -> bool:
+    return type(value) is Record and value.class_name in _SCALAR
+
+
+def swapped(source: ByteSource, dtype: DType) -> ByteSource:
+    width = dtype.size // 2 if dtype.kind == "complex" else dtype.size
+    return ByteSwapped(source, width) if width > 1 else source
+
+
+def _element_type(described: Any) -> DType | None:
+    match described:
+        case Record(class_name="numpy.dtype", args=(str(code), *_), state=(_, str(), *_)):
+            return _BY_CODE.get(code)
+    return None
+
+
+def _data_source(data: Any, size: int) -> ByteSource | None:
+    match data:
+        case Payload(text=False):
+            return data.source
+        case Record(class_name="_codecs.encode", args=(Payload(text=True) as payload, "latin1")):
+            return _Latin1Text(payload.source, min(size, payload.source.size))
+        case bytes() | bytearray():
+            return MemorySource(data)
+        case str():  # Python 2
+            return MemorySource(data.encode("utf-8", "surrogateescape"))
+    return None
+
+
+class _Latin1Text(ByteSource):
+    """Bytes that protocol 2 stored as UTF-8 text, where those from 0x80 up take two."""
+
+    __slots__ = ("_lock", "_marks", "_text")
+
+    def __init__(self, text: ByteSource, size: int) -> None:
+        self._text, self.size = text, size
+        # Known (decoded, encoded) offsets, so that a read need not start from the beginning.
+        self._marks = [(0, 0)]
+        self._lock = threading.Lock()
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        with self._lock:
+            decoded, encoded = self._marks[bisect_right(self._marks, (offset, self._text.size)) - 1]
+            while target:
+                text = self._text.read(encoded, min(_TEXT_CHUNK, self._text.size - encoded))
+                if text and text[-1] >= 0xC0:
+                    del text[-1]
+                try:
+                    data = text.decode().encode("latin1")
+                except UnicodeError:
+                    data = b""
+                if not data:
+                    raise Unreadable("A NumPy array is damaged: its bytes do not fill its shape.")
+                wanted = data[offset - decoded : offset - decoded + len(target)]
+                target[: len(wanted)] = wanted
+                target, offset = target[len(wanted) :], offset + len(wanted)
+                decoded, encoded = decoded + len(data), encoded + len(text)
+                if decoded > self._marks[-1][0]:
+                    self._marks.append((decoded, encoded))

@@ -1,0 +1,136 @@
+"""Steps through a pickle without building it, and leaves the bytes of its NumPy arrays on disk.
+
+The C unpickler is fast but copies every payload. So it is given a skeleton of the pickle, in which each
+array's bytes are replaced by a persistent id. A regular expression skips the instructions in between.
+"""
+
+import pickle
+import re
+from typing import NamedTuple
+
+from explorer.core.source import ByteSource, Slice
+from explorer.core.tensor import Sealed
+
+_WINDOW = 8 << 10
+_MAX_WINDOW = 256 << 10
+_MARGIN = 512
+_SHORT = 64
+_LAZY_FROM = 256
+MAX_SKELETON_BYTES = 2 << 30
+
+
+def _counted(padding: bytes) -> bytes:
+    return b"|".join(rb"\x%02x%b.{%d}" % (length, padding, length) for length in range(_SHORT))
+
+
+_ORDINARY = re.compile(
+    b"(?:"
+    + b"|".join(
+        [
+            rb"[(012NQRabdelostu)\]}\x81\x85-\x89\x8f-\x94\x98]",
+            rb"[Khq\x80].",
+            # The unpickler allocates its memo up to the highest index, so that is held below 2**25.
+            rb"r...[\x00\x01]",
+            rb"[Jj]....",
+            rb"M..",
+            rb"[XBT](?:" + _counted(rb"\0\0\0") + b")",
+            rb"[\x8cCU\x8a](?:" + _counted(b"") + b")",
+            rb"G.{8}",
+            rb"[ci][^\n]*\n[^\n]*\n",
+            rb"[FILPSVg][^\n]*\n",
+            rb"p\d{1,7}\n",
+        ]
+    )
+    + b")*",
+    re.DOTALL,
+)
+# Instructions followed by a length, and that length's width.
+_SIZED = {
+    **dict.fromkeys(b"\x8cCU\x8a", 1),
+    **dict.fromkeys(b"XBT\x8b", 4),
+    **dict.fromkeys(b"\x8d\x8e\x96", 8),
+}
+_LINES = b"ciFILPSVgp"
+_MEMO = rb"(?:\x94|q.|r....)?"
+_ENDS_ARRAY_STATE = _MEMO + b"t" + _MEMO + b"b"
+_ENCODED = _MEMO + rb"(?:X\x06\0\0\0latin1" + _MEMO + rb"|h.|j....)\x86" + _MEMO + b"R"
+_FRAME = rb"(?:\x95.{8})?"
+_AFTER_ARRAY_BYTES = re.compile(_FRAME + _ENDS_ARRAY_STATE, re.DOTALL)
+_AFTER_ARRAY_TEXT = re.compile(_ENCODED + _ENDS_ARRAY_STATE, re.DOTALL)
+_AFTER_ARRAY = {**dict.fromkeys(b"BT\x8e", _AFTER_ARRAY_BYTES), ord("X"): _AFTER_ARRAY_TEXT}
+
+
+class Payload(Sealed):
+    """An array's bytes, still in the file. Protocol 2 spells them as UTF-8 `text`."""
+
+    __slots__ = ("source", "text")
+
+    def __init__(self, source: ByteSource, text: bool) -> None:
+        self.source, self.text = source, text
+
+
+class Skeleton(NamedTuple):
+    code: bytearray
+    payloads: list[Payload]
+    end: int
+
+
+def skeleton(source: ByteSource, start: int) -> Skeleton:
+    """Raises EOFError if the pickle at `start` has no end, and ValueError if it is no pickle."""
+    code, payloads = bytearray(), list[Payload]()
+    window, base, at, window_size = bytearray(), start, 0, _WINDOW
+
+    def move_to(position: int) -> None:
+        nonlocal window, base, at
+        if position >= source.size:
+            raise EOFError
+        window, base, at = source.read(position, min(window_size, source.size - position)), position, 0
+
+    def more_follows() -> bool:
+        return base + len(window) < source.size
+
+    while True:
+        if len(code) > MAX_SKELETON_BYTES:
+            raise ValueError("its index is larger than the limit of 2 GiB")
+        match = _ORDINARY.match(window, at)
+        assert match is not None
+        code += match[0]
+        at = match.end()
+        if len(window) - at < _MARGIN and more_follows():
+            window_size = max(window_size, min(2 * window_size, _MAX_WINDOW))
+            move_to(base + at)
+            continue
+        if at >= len(window):
+            raise EOFError
+        opcode = window[at]
+        if opcode == pickle.STOP[0]:
+            code += pickle.STOP
+            return Skeleton(code, payloads, base + at + 1)
+        if opcode == pickle.FRAME[0]:
+            at += 9
+        elif opcode in _SIZED:
+            head = window[at : at + 1 + _SIZED[opcode]]
+            first, length = base + at + len(head), int.from_bytes(head[1:], "little")
+            after = first + length
+            if after >= source.size:
+                raise EOFError
+            before, before_base = window, base
+            if after + _MARGIN > base + len(window) and more_follows():
+                window_size = _WINDOW
+                move_to(after)
+            at = after - base
+            if length >= _LAZY_FROM and opcode in _AFTER_ARRAY and _AFTER_ARRAY[opcode].match(window, at):
+                code += pickle.BININT + len(payloads).to_bytes(4, "little") + pickle.BINPERSID
+                payloads.append(Payload(Slice(source, first, length), text=opcode == pickle.BINUNICODE[0]))
+            elif length > MAX_SKELETON_BYTES:
+                raise ValueError("it holds a value larger than the limit of 2 GiB")
+            else:
+                held = before[first - before_base : after - before_base]
+                code += head + (held if len(held) == length else source.read(first, length))
+        elif opcode in _LINES and more_follows() and window.count(b"\n", at) < 2:
+            window_size *= 2
+            move_to(base + at)
+        elif not more_follows() and len(window) - at < _MARGIN:
+            raise EOFError
+        else:
+            raise ValueError(f"byte {base + at:,} is not a pickle instruction that checkpoints use")

@@ -1,0 +1,1 @@
+"""PyTorch files: the zip and legacy containers, and how tensors are pickled in them."""

@@ -1,0 +1,186 @@
+"""What torch's rebuild functions and persistent ids stand for.
+
+Sparse, quantized, nested and meta tensors have no entry: they stay inert records around their parts.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.objects import Global, Record
+from explorer.core.source import ByteSource, MemorySource
+from explorer.core.tensor import PLAIN, Storage, StoredTensor, Traits
+from explorer.formats.pickles.arrays import as_array
+from explorer.formats.pickles.reader import Builders
+
+_STORAGE_TYPES: dict[str, DType | None] = {
+    **{dtype.torch_storage: dtype for dtype in DTYPES.values() if dtype.torch_storage},
+    "UntypedStorage": None,
+    "_UntypedStorage": None,
+}
+_REQUIRES_GRAD = Traits(requires_grad=True)
+
+
+class Storages:
+    """Resolves persistent ids, giving the same storage for the same key."""
+
+    def __init__(self, source_for: Callable[[str, int, DType | None], ByteSource]) -> None:
+        self.by_key: dict[str, Storage] = {}
+        self.views: dict[str, Storage] = {}
+        self._source_for = source_for
+
+    def resolve(self, identifier: Any) -> Any:
+        if identifier[0] == "module":  # legacy files attach a class's source text to its first use
+            return identifier[1]
+        tag, storage_class, key, device, count = identifier[:5]
+        storage = self.by_key.get(key)
+        if storage is None or not storage.nbytes:
+            if tag != "storage" or type(count) is not int or count < 0 or type(device) is not str:
+                raise ValueError("it describes a storage in a way that torch does not")
+            if storage_class.name not in _STORAGE_TYPES:
+                raise ValueError(f"it uses the unknown storage type {storage_class}")
+            dtype = _STORAGE_TYPES[storage_class.name]
+            nbytes = count * dtype.size if dtype else count
+            storage = self.by_key[key] = Storage(self._source_for(key, nbytes, dtype), nbytes, dtype, device)
+        if len(identifier) > 5 and identifier[5] is not None:
+            return self._view(storage, *identifier[5])
+        return storage
+
+    def _view(self, whole: Storage, key: str, offset: int, count: int) -> Storage:
+        width = whole.dtype.size if whole.dtype else 1
+        if (
+            type(offset) is not int
+            or type(count) is not int
+            or not 0 <= offset <= offset + count <= whole.nbytes // width
+        ):
+            raise ValueError("a view reaches past its storage")
+        if key not in self.views:
+            view = self.views[key] = Storage(whole.source, count * width, whole.dtype, whole.device)
+            view.within = whole, offset * width
+        return self.views[key]
+
+
+def _lengths(value: Any) -> tuple[int, ...]:
+    if type(value) is Record and value.class_name == "torch.Size":
+        value = value.args[0]
+    return tuple(value)
+
+
+def _tensor(
+    storage: Any,
+    offset: int,
+    shape: Any,
+    strides: Any,
+    requires_grad: bool = False,
+    hooks: Any = None,
+    flags: Any = None,
+    dtype: DType | None = None,
+) -> Any:
+    if type(storage) is not Storage:
+        return NotImplemented
+    dtype = dtype or storage.dtype or DTYPES["uint8"]
+    if storage.within:
+        storage, start = storage.within
+        offset += start // dtype.size
+    traits = _REQUIRES_GRAD if requires_grad else PLAIN
+    if flags:
+        traits = traits._replace(conjugate=bool(flags.get("conj")), negative=bool(flags.get("neg")))
+    if type(shape) is not tuple or type(strides) is not tuple:
+        shape, strides = _lengths(shape), _lengths(strides)
+    return StoredTensor(storage, dtype, shape, strides, offset, traits).checked()
+
+
+def _tensor_v2(*args: Any) -> Any:
+    return _tensor(*args) if len(args) <= 7 else NotImplemented
+
+
+def _tensor_v3(
+    storage: Any, offset: int, shape: Any, strides: Any, grad: bool, hooks: Any, dtype: Any, flags: Any = None
+) -> Any:
+    if type(dtype) is not Global or dtype.name not in DTYPES:
+        return NotImplemented
+    return _tensor(storage, offset, shape, strides, grad, hooks, flags, DTYPES[dtype.name])
+
+
+def _parameter(
+    data: Any = None, requires_grad: bool = True, hooks: Any = None, attributes: Any = None
+) -> Any:
+    if not isinstance(data, StoredTensor):
+        return NotImplemented
+    traits = data.traits._replace(parameter=True, requires_grad=bool(requires_grad), attributes=attributes)
+    return data.with_traits(traits)
+
+
+class _Early(StoredTensor):
+    """Before torch 0.4, a tensor or parameter was made first and given its state afterwards."""
+
+    __slots__ = ()
+
+    @classmethod
+    def like(cls, tensor: Any) -> Any:
+        if tensor is NotImplemented:
+            return tensor
+        return cls(tensor.storage, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, tensor.traits)
+
+    def __setstate__(self, state: Any) -> None:
+        match state:
+            case (Storage(), _, _, _):
+                view = _tensor(*state)
+                self.storage, self.dtype, self.offset = view.storage, view.dtype, view.offset
+                self.shape, self.strides = view.shape, view.strides
+            case (requires_grad, _, _):
+                self.traits = self.traits._replace(requires_grad=bool(requires_grad))
+            case _:
+                raise ValueError("it builds a tensor in a way that torch does not")
+
+
+def _empty(dtype: DType, *args: Any) -> Any:
+    return NotImplemented if args else _Early.like(StoredTensor.over(MemorySource(b""), dtype, (0,)))
+
+
+def _subclass(rebuild: Any, subclass: Any, args: Any, attributes: Any) -> Any:
+    tensor = rebuild(*args) if type(rebuild) is Global and rebuild.qualified in _PLAIN_TENSORS else None
+    if type(tensor) is not StoredTensor:
+        return NotImplemented
+    return tensor.with_traits(tensor.traits._replace(subclass=subclass, attributes=attributes))
+
+
+def _on_device(data: Any, dtype: Any, device: Any, requires_grad: bool) -> Any:
+    tensor = data if type(data) is StoredTensor else as_array(data)
+    if tensor is None or type(dtype) is not Global or type(device) is not str:
+        return NotImplemented
+    if dtype.name != tensor.dtype.name:  # old versions saved bfloat16 as float32
+        return NotImplemented
+    return tensor.with_traits(Traits(requires_grad=bool(requires_grad), rebuilt_on=device))
+
+
+_PLAIN_TENSORS: Builders = {
+    "torch._utils._rebuild_tensor": _tensor_v2,
+    "torch._utils._rebuild_tensor_v2": _tensor_v2,
+    "torch._utils._rebuild_tensor_v3": _tensor_v3,
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor": _on_device,
+    "torch._utils._rebuild_device_tensor_from_numpy": _on_device,
+    "torch._utils._rebuild_xla_tensor": _on_device,
+}
+BUILDERS: Builders = {
+    **_PLAIN_TENSORS,
+    **{
+        f"{module}.{name.replace('Storage', 'Tensor')}": partial(_empty, dtype)
+        for name, dtype in _STORAGE_TYPES.items()
+        for module in ("torch", "torch.cuda")
+        if dtype
+    },
+    "torch.nn.parameter.Parameter": lambda *args: _Early.like(_parameter(*args)),
+    "torch._utils._rebuild_parameter": _parameter,
+    "torch._utils._rebuild_parameter_with_state": _parameter,
+    "torch._tensor._rebuild_from_type": _subclass,
+    "torch._tensor._rebuild_from_type_v2": _subclass,
+}
+
+
+def is_special_tensor(value: Any) -> bool:
+    """Whether this is a tensor that stays a record: sparse, quantized, meta, or a wrapper subclass."""
+    return (
+        type(value) is Record and value.class_name.startswith("torch.") and "._rebuild_" in value.class_name
+    )

@@ -1,0 +1,132 @@
+"""Writes a tree as a torch zip file."""
+
+import pickle
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any
+
+from explorer.core.dtypes import DType
+from explorer.core.objects import Global, Ordered
+from explorer.core.source import Buffer
+from explorer.core.tensor import Shape, Storage, StoredTensor, Tensor, c_strides
+from explorer.formats.archive import ArchiveWriter
+from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
+
+
+def write_torch(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+    archive = ArchiveWriter(write)
+    with archive.member("archive/data.pkl") as write_member:
+        pickler = _TorchPickler(write_member, keep_devices)
+        pickler.dump(root)
+    # `.format_version` is left out: it promises torch's exact byte layout, from which offsets get computed.
+    for name, content in (("byteorder", b"little"), ("version", b"3\n")):
+        with archive.member(f"archive/{name}") as write_member:
+            write_member(content)
+    for key, data in pickler.records.values():
+        content_of, crc = (data.source, data.source.crc) if isinstance(data, Storage) else (data, None)
+        with archive.member(f"archive/data/{key}", data.nbytes, crc) as write_member:
+            for chunk in content_of.chunks():
+                write_member(chunk)
+    archive.finish()
+
+
+def _utility(name: str) -> Global:
+    return named("torch._utils", name)
+
+
+@lru_cache(maxsize=4096)
+def _layout_code(offset: int, shape: Shape, strides: Shape) -> bytes:
+    tuples = (pickle.MARK + b"".join(map(int_code, numbers)) + pickle.TUPLE for numbers in (shape, strides))
+    return int_code(offset) + b"".join(tuples)
+
+
+class _TorchPickler(PickleWriter):
+    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+        super().__init__(write, protocol=2)
+        # A tensor with no storage behind it is a record of its own.
+        self.records: dict[Hashable, tuple[int, Storage | Tensor]] = {}
+        self._keep_devices = keep_devices
+
+    def foreign(self, value: Any) -> Steps:
+        if isinstance(value, Storage):
+            return self._persistent_id(value, value.dtype)
+        if not isinstance(value, Tensor):
+            return super().foreign(value)
+        if value.traits.parameter:
+            return self._parameter(value)
+        if value.traits.subclass is not None:
+            return self._subclass(value)
+        return self._plain(value, value.traits.requires_grad)
+
+    def _parameter(self, tensor: Tensor) -> Steps:
+        traits = tensor.traits
+        state = () if traits.attributes is None else (traits.attributes,)
+        yield _utility("_rebuild_parameter_with_state" if state else "_rebuild_parameter")
+        self.code += pickle.MARK
+        yield from self._plain(tensor, False)
+        yield from (traits.requires_grad, Ordered(), *state)
+        self.code += pickle.TUPLE + pickle.REDUCE
+
+    def _subclass(self, tensor: Tensor) -> Steps:
+        yield named("torch._tensor", "_rebuild_from_type_v2")
+        self.code += pickle.MARK
+        yield self._rebuilder(tensor)
+        yield tensor.traits.subclass
+        yield from self._arguments(tensor, tensor.traits.requires_grad)
+        yield tensor.traits.attributes
+        self.code += pickle.TUPLE + pickle.REDUCE
+
+    def _plain(self, tensor: Tensor, requires_grad: bool) -> Steps:
+        device = tensor.traits.rebuilt_on if self._keep_devices else None
+        if device:
+            yield _utility("_rebuild_device_tensor_from_cpu_tensor")
+            self.code += pickle.MARK
+        yield self._rebuilder(tensor)
+        yield from self._arguments(tensor, requires_grad and not device)
+        self.code += pickle.REDUCE
+        if device:
+            yield from (named("torch", tensor.dtype.name), device, requires_grad)
+            self.code += pickle.TUPLE + pickle.REDUCE
+
+    @staticmethod
+    def _needs_dtype(tensor: Tensor) -> bool:
+        stored_as = tensor.storage.dtype if isinstance(tensor, StoredTensor) else tensor.dtype
+        return stored_as is not tensor.dtype or tensor.dtype.torch_storage is None
+
+    def _rebuilder(self, tensor: Tensor) -> Global:
+        return _utility("_rebuild_tensor_v3" if self._needs_dtype(tensor) else "_rebuild_tensor_v2")
+
+    def _arguments(self, tensor: Tensor, requires_grad: bool) -> Steps:
+        self.code += pickle.MARK
+        if isinstance(tensor, StoredTensor):
+            yield from self._persistent_id(tensor.storage, tensor.storage.dtype)
+            self.code += _layout_code(tensor.offset, tensor.shape, tensor.strides)
+        else:
+            yield from self._persistent_id(tensor, tensor.dtype)
+            self.code += _layout_code(0, tensor.shape, c_strides(tensor.shape))
+        yield requires_grad
+        yield named("collections", "OrderedDict")
+        self.code += pickle.EMPTY_TUPLE + pickle.REDUCE
+        if self._needs_dtype(tensor):
+            yield named("torch", tensor.dtype.name)
+        traits = tensor.traits
+        if traits.conjugate or traits.negative:
+            yield {
+                flag: True
+                for flag, is_set in (("conj", traits.conjugate), ("neg", traits.negative))
+                if is_set
+            }
+        self.code += pickle.TUPLE
+
+    def _persistent_id(self, data: Storage | Tensor, dtype: DType | None) -> Steps:
+        if dtype and dtype.torch_storage:
+            storage_class, count = named("torch", dtype.torch_storage), data.nbytes // dtype.size
+        else:
+            storage_class, count = named("torch.storage", "UntypedStorage"), data.nbytes
+        self.code += pickle.MARK
+        yield "storage"
+        yield storage_class
+        identity = data if isinstance(data, Storage) else data.identity
+        self.code += text_code(str(self.records.setdefault(identity, (len(self.records), data))[0]))
+        yield data.device if self._keep_devices else "cpu"
+        self.code += int_code(count) + pickle.TUPLE + pickle.BINPERSID

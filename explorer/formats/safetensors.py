@@ -1,0 +1,102 @@
+"""safetensors: a JSON header, then the tensors back to back."""
+
+import json
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.dtypes import DTYPES
+from explorer.core.errors import Refused
+from explorer.core.source import Buffer, FileSource, Slice
+from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
+from explorer.core.tree import paused_gc
+
+MAX_HEADER_BYTES = 100_000_000
+METADATA_KEY = "__metadata__"
+
+_BY_CODE = {dtype.safetensors: dtype for dtype in DTYPES.values() if dtype.safetensors}
+# The header counts 4-bit items, where torch counts the bytes that hold two each.
+_PAIRED = DTYPES["float4_e2m1fn_x2"]
+_FRAMEWORKS = {"pt": "torch", "paddle": "paddle", "pd": "paddle"}
+FORMAT_TAGS = {"torch": "pt", "paddle": "paddle"}
+
+
+def is_safetensors(head: bytes) -> bool:
+    return head[8:9] == b"{" and head[4:8] == bytes(4)
+
+
+def read_safetensors(file: FileSource) -> Checkpoint:
+    length = int.from_bytes(file.read(0, 8), "little")
+    if length > MAX_HEADER_BYTES:
+        raise ValueError("its header is larger than the format's limit of 100 MB")
+    if 8 + length > file.size:
+        raise EOFError
+    with paused_gc():
+        header = json.loads(file.read(8, length).decode())
+        metadata = header.pop(METADATA_KEY, None) or {}
+        if not all(type(value) is str for value in metadata.values()):
+            raise ValueError("its metadata holds something other than text")
+        root = {name: _tensor(file, 8 + length, name, entry) for name, entry in header.items()}
+    end = 0
+    for (start, stop), name in sorted((entry["data_offsets"], name) for name, entry in header.items()):
+        if start != end:
+            raise ValueError(f"{name} does not start where the tensor before it ends")
+        end = stop
+    if 8 + length + end > file.size:
+        raise EOFError
+    if 8 + length + end < file.size:
+        raise ValueError("it goes on after its last tensor")
+    return Checkpoint.of(file, Format("safetensors", "safetensors", framework_of(metadata)), root, metadata)
+
+
+def framework_of(metadata: dict[str, str]) -> str | None:
+    return _FRAMEWORKS.get(metadata.get("format", ""))
+
+
+def _tensor(file: FileSource, data_start: int, name: str, entry: Any) -> Tensor:
+    match entry:
+        case {"dtype": str(code), "shape": list(shape), "data_offsets": [int(start), int(stop)]}:
+            pass
+        case _:
+            raise ValueError(f"the header entry of {name} is incomplete")
+    if code not in _BY_CODE:
+        raise ValueError(f"{name} has the unknown dtype {code}")
+    if len(shape) > MAX_DIMENSIONS or not all(type(length) is int and length >= 0 for length in shape):
+        raise ValueError(f"{name} has an impossible shape")
+    dtype = _BY_CODE[code]
+    if dtype is _PAIRED and shape:
+        shape = [*shape[:-1], shape[-1] // 2]
+    if prod(shape) * dtype.size != stop - start:
+        raise ValueError(f"the shape of {name} does not match its {stop - start} bytes")
+    return StoredTensor.over(Slice(file, data_start + start, stop - start), dtype, tuple(shape))
+
+
+def can_hold(tensor: Tensor) -> bool:
+    return tensor.dtype.safetensors is not None and (tensor.dtype is not _PAIRED or bool(tensor.shape))
+
+
+def write_safetensors(
+    tensors: dict[str, Tensor], metadata: dict[str, str], write: Callable[[Buffer], None]
+) -> None:
+    # Wider elements go first, which leaves every tensor aligned for mapping.
+    laid_out = sorted(tensors, key=lambda name: -tensors[name].dtype.size)
+    header: dict[str, Any] = {METADATA_KEY: metadata} if metadata else {}
+    header.update(dict.fromkeys(tensors))
+    end = 0
+    for name in laid_out:
+        tensor = tensors[name]
+        shape = [*tensor.shape[:-1], tensor.shape[-1] * 2] if tensor.dtype is _PAIRED else tensor.shape
+        start, end = end, end + tensor.nbytes
+        header[name] = {"dtype": tensor.dtype.safetensors, "shape": shape, "data_offsets": (start, end)}
+    try:
+        encoded = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise Refused("A key is not valid Unicode, so safetensors cannot hold it.") from None
+    encoded += b" " * (-len(encoded) % 8)
+    if len(encoded) > MAX_HEADER_BYTES:
+        raise Refused("The list of tensors is larger than the 100 MB that safetensors allows.")
+    write(len(encoded).to_bytes(8, "little") + encoded)
+    for name in laid_out:
+        for chunk in tensors[name].chunks():
+            write(chunk)

@@ -1,0 +1,90 @@
+"""Hugging Face shards: several files of weights, and a JSON index that says which holds which."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Refused, Unreadable
+from explorer.core.tensor import Tensor
+
+INDEX_SUFFIX = ".index.json"
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
+
+
+def read_sharded(index: Checkpoint, open_file: Callable[[Path], Checkpoint]) -> Checkpoint:
+    weight_map = index.root.get("weight_map") if isinstance(index.root, dict) else None
+    if (
+        not isinstance(weight_map, dict)
+        or not weight_map
+        or not all(type(name) is str for name in weight_map.values())
+    ):
+        raise Unreadable(f"{index.name} is JSON, but not an index of shards: it has no weight_map.")
+    names = list(dict.fromkeys(weight_map.values()))
+    for name in names:
+        if PurePosixPath(name).name != name or PureWindowsPath(name).name != name or "\0" in name:
+            raise Unreadable(f"{index.name} points outside its own folder, to {name}.")
+    if missing := [name for name in names if not (index.path.parent / name).is_file()]:
+        raise Unreadable(
+            f"{index.name} lists {text.counted(len(missing), 'shard')} that its folder lacks: "
+            f"{text.some(missing)}."
+        )
+    shards = {name: open_file(index.path.parent / name) for name in names}
+    root = {}
+    for key, name in weight_map.items():
+        if not isinstance(shards[name].root, dict) or key not in shards[name].root:
+            raise Unreadable(
+                f"{index.name} says that {key} is in {name}, but it is not. The files are from different "
+                "saves."
+            )
+        root[key] = shards[name].root[key]
+    # transformers loads all that a shard holds, listed or not.
+    root.update(
+        {key: value for shard in shards.values() for key, value in shard.root.items() if key not in root}
+    )
+    first = shards[names[0]]
+    format = first.format._replace(
+        name="sharded", title=f"{first.format.title}, {text.counted(len(names), 'shard')}"
+    )
+    files = (*index.files, *(file for shard in shards.values() for file in shard.files))
+    return replace(index, format=format, root=root, files=files, metadata=first.metadata)
+
+
+def parse_size(given: int | str) -> int:
+    match = _SIZE.fullmatch(str(given).strip().lower())
+    power = " kmgt".index(match[2] or " ") if match else 0
+    size = int(float(match[1]) * (1024 if match[3] else 1000) ** power) if match else 0
+    if size < 1:
+        raise Refused(f'"{given}" is not a shard size. Type one like 5GB, 500MiB or 1000000.')
+    return size
+
+
+def split(weights: dict[str, Any], limit: int) -> list[dict[str, Any]]:
+    """In order. A tensor larger than the limit gets a shard of its own."""
+    shards: list[dict[str, Any]] = [{}]
+    filled = 0
+    for key, value in weights.items():
+        size = value.nbytes if isinstance(value, Tensor) else 0
+        if shards[-1] and filled + size > limit:
+            shards.append({})
+            filled = 0
+        shards[-1][key] = value
+        filled += size
+    return shards
+
+
+def shard_name(whole: Path, number: int, count: int) -> str:
+    return f"{whole.stem}-{number + 1:05}-of-{count:05}{whole.suffix}"
+
+
+def index_of(shards: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    total = sum(
+        value.nbytes for shard in shards.values() for value in shard.values() if isinstance(value, Tensor)
+    )
+    return {
+        "metadata": {"total_size": total},
+        "weight_map": {key: name for name, shard in shards.items() for key in shard},
+    }

@@ -1,0 +1,85 @@
+"""Plain values however a file spells them: as Python, as NumPy scalars, or as one-element tensors."""
+
+import struct
+from itertools import islice
+from typing import Any
+
+from explorer.core import text
+from explorer.core.objects import NO_STATE, Global, Ordered, Record
+from explorer.core.tensor import Storage, Tensor
+from explorer.core.tree import children
+from explorer.formats.pickles.arrays import as_array, is_scalar
+
+_STRUCT_CODES = {"float32": "<f", "float64": "<d", "int64": "<q", "int32": "<i"}
+_SHOWN_ITEMS = 12
+_SHOWN_CHARACTERS = 200
+
+
+def number(value: Any) -> float | None:
+    """The number that `value` holds, or None. Integers stay integers."""
+    if type(value) is float or (type(value) is int and value.bit_length() < 1000):
+        return value
+    if is_scalar(value):
+        value = as_array(value)
+    if not isinstance(value, Tensor) or value.numel != 1 or value.dtype.kind not in ("float", "int"):
+        return None
+    if value.dtype.name not in _STRUCT_CODES:
+        return float(value.numpy().item()) if value.dtype.kind == "float" else int(value.numpy().item())
+    found: float = struct.unpack(_STRUCT_CODES[value.dtype.name], next(value.chunks()))[0]
+    return found
+
+
+def describe(value: Any, depth: int = 2) -> str:
+    """One printable line for any value in a tree. Tensor values are not read."""
+    kind: type = type(value)
+    if type(value) is float:
+        return text.number(value, 15) + (".0" if value.is_integer() and abs(value) < 1e15 else "")
+    if kind is int:
+        return str(value) if value.bit_length() < 1000 else f"an integer of {value.bit_length():,} bits"
+    if kind is str:
+        return f'"{text.printable(value[:_SHOWN_CHARACTERS])}{"…" * (len(value) > _SHOWN_CHARACTERS)}"'
+    if kind is bytes or kind is bytearray:
+        return repr(bytes(value)) if len(value) <= _SHOWN_ITEMS else text.counted(len(value), "byte")
+    if isinstance(value, Tensor):
+        return f"{value.dtype.name} {list(value.shape)}"
+    if kind is Storage:
+        return f"storage of {text.size(value.nbytes)}"
+    if kind is Record:
+        return _describe_record(value, depth)
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        opening, closing = "[]" if kind is list else "()" if kind is tuple else "{}"
+        return opening + _describe_items(value, depth) + closing
+    return text.printable(repr(value))
+
+
+def _describe_items(container: Any, depth: int) -> str:
+    if not depth and container:
+        return "…"
+    shown = islice(children(container), _SHOWN_ITEMS)
+    if isinstance(container, dict):
+        items = [f"{describe(key, 0)}: {describe(item, depth - 1)}" for key, item in shown]
+    else:
+        items = [describe(item, depth - 1) for _, item in shown]
+    return ", ".join(items + [f"… {len(container):,} in all"] * (len(container) > _SHOWN_ITEMS))
+
+
+def _describe_record(record: Record, depth: int) -> str:
+    if (held := number(record)) is not None:
+        return describe(held)
+    if (array := as_array(record)) is not None:
+        return f"NumPy array {describe(array)}"
+    name = text.printable(record.class_name)
+    if record.state is NO_STATE and not record.entries and not record.items and depth:
+        return f"{name}({_describe_items(record.args, depth)})"
+    return name
+
+
+def type_name(value: Any) -> str:
+    if type(value) is Record:
+        return "NumPy" if record_is_numpy(value) else text.printable(value.class_name.rpartition(".")[2])
+    special = {Ordered: "dict", Global: "name", Storage: "storage", type(None): "None"}
+    return special.get(type(value), type(value).__name__)
+
+
+def record_is_numpy(record: Record) -> bool:
+    return record.class_name.startswith(("numpy.core.", "numpy._core."))
