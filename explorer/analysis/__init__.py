@@ -1,0 +1,1 @@
+"""Figures computed from a checkpoint: its summary, and scans of its tensors."""

@@ -1,0 +1,140 @@
+"""A checkpoint's contents as plain data: what `ckpt info --json` prints and `explorer.info` returns."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from explorer.analysis.hashing import hashes
+from explorer.analysis.summary import summarize
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.compare import ABSENT
+from explorer.core.objects import Record, fields_of
+from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
+from explorer.core.tree import SCALARS, join, named_children
+from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.values import describe
+from explorer.training.companions import companions
+from explorer.training.edits.typed import is_editable, plain
+from explorer.training.frameworks import counters, layout
+from explorer.training.naming import Naming, namings
+from explorer.training.optimizers import Optimizer, optimizers
+from explorer.training.schedulers import schedulers
+
+
+def info(
+    checkpoint: Checkpoint, stats: bool, sha256: bool, layers: bool, progress: Progress
+) -> dict[str, Any]:
+    tensors: list[dict[str, Any]] = [
+        {"path": path, "dtype": tensor.dtype.name, "shape": list(tensor.shape), "device": tensor.device}
+        for path, tensor in checkpoint.tensors
+    ]
+    if stats or sha256:
+        distinct = {tensor.identity: tensor for _, tensor in checkpoint.tensors}
+        progress.begin((stats + sha256) * sum(tensor.nbytes for tensor in distinct.values()))
+        for field, compute in (("sha256", hashes),) * sha256 + (("stats", _statistics),) * stats:
+            results: dict[Hashable, Any] = dict(
+                zip(distinct, compute(list(distinct.values()), progress), strict=True)
+            )
+            for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
+                entry[field] = results[tensor.identity]
+    found = namings(checkpoint)
+    described = [_optimizer(checkpoint, optimizer, naming) for optimizer, naming in found.items()]
+    if layers:
+        from explorer.analysis.updates import layers as measure
+
+        for entry, (optimizer, naming) in zip(described, found.items(), strict=True):
+            rows = measure(optimizer, naming, progress)
+            entry["layers"] = [{**row._asdict(), "relative_update": row.relative_update} for row in rows]
+    return {
+        "file": str(checkpoint.path),
+        "format": checkpoint.format.name,
+        "size": checkpoint.size,
+        "layout": layout(checkpoint),
+        "parameters": summarize(checkpoint).parameters,
+        **counters(checkpoint),
+        "tensors": tensors,
+        "optimizers": described,
+        "notes": companions(checkpoint).problems if found else [],
+    }
+
+
+def as_data(value: Any) -> Any:
+    """A value for JSON: itself if it is plain, else its description."""
+    return None if value is ABSENT else plain(value) if is_editable(value) else describe(value)
+
+
+def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
+    """The path and description of what is neither a tensor nor part of an optimizer, outermost first."""
+    skipped = {
+        id(optimizer.fields.get(key))
+        for optimizer in optimizers(checkpoint)
+        for key in ("state", "param_groups")
+    } - {id(None)}
+    pending = deque([("", checkpoint.root)])
+    while pending:
+        path, value = pending.popleft()
+        if isinstance(value, Tensor) or id(value) in skipped:
+            continue
+        nested = fields_of(value) or (
+            type(value) in (list, tuple) and any(type(item) not in SCALARS for item in value)
+        )
+        if not nested or type(value) is Record:
+            yield path or "(root)", describe(value, 1)
+        if nested and not (
+            type(value) is Record and (is_editable(value) or "_modules" in (fields_of(value) or ()))
+        ):
+            skipped.add(id(value))
+            pending += (
+                (join(path, name), child)
+                for name, child in named_children(value)
+                if name != NAME_TABLE and not isinstance(child, Tensor)
+            )
+
+
+def _statistics(tensors: list[Tensor], progress: Progress) -> list[Any]:
+    from explorer.analysis.statistics import statistics_of_all
+
+    undefined = dict.fromkeys(("min", "max", "mean", "std"))
+    return [
+        None if found is None else {**found._asdict(), **({} if found.finite else undefined)}
+        for found in statistics_of_all(tensors, progress)
+    ]
+
+
+def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> dict[str, Any]:
+    bases, groups = optimizer.bases, []
+    for group, members in zip(optimizer.groups, optimizer.members, strict=True):
+        names = [naming.names[position] for position in members]
+        settings = {key: as_data(value) for key, value in group.settings.items()}
+        groups.append(
+            {
+                "name": group.name,
+                "lr": group.lr,
+                "weight_decay": group.weight_decay,
+                "lr_mult": bases.lr_mult(group),
+                "decay_mult": bases.decay_mult(group),
+                "params": [name.text if name else None for name in names],
+                "certainty": [name.certainty if name else "open" for name in names],
+                "steps": [optimizer.slots[position].step for position in members],
+                "without_state": sum(not optimizer.slots[position].state for position in members),
+                "settings": settings,
+            }
+        )
+    return {
+        "path": optimizer.path,
+        "kind": optimizer.kind,
+        "framework": optimizer.framework,
+        "base_lr": bases.lr,
+        "base_weight_decay": bases.decay,
+        "buffers": {
+            str(name): optimizer.buffer_meaning(name) for slot in optimizer.slots for name in slot.state
+        },
+        "names_from": naming.evidence,
+        "schedulers": [
+            {"path": one.path, "kind": one.kind}
+            for one in schedulers(checkpoint)
+            if optimizer in one.candidates
+        ],
+        "groups": groups,
+    }

@@ -1,0 +1,141 @@
+"""Exact statistics and histograms over every element of a tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis import scan
+from explorer.analysis.blocks import TASK_ELEMENTS, cache_blocks, has_numbers, real
+from explorer.core.progress import Progress
+from explorer.core.tensor import Array, Box, Tensor, boxes
+
+
+class Statistics(NamedTuple):
+    """`min`, `max`, `mean` and `std` cover the finite elements; `std` divides by their number."""
+
+    finite: int = 0
+    min: float = math.nan
+    max: float = math.nan
+    mean: float = math.nan
+    std: float = math.nan
+    zeros: int = 0
+    nan: int = 0
+    inf: int = 0
+
+    @property
+    def elements(self) -> int:
+        return self.finite + self.nan + self.inf
+
+    @property
+    def norm(self) -> float:
+        return math.hypot(self.mean, self.std) * math.sqrt(self.finite) if self.finite else 0.0
+
+    def merged(self, other: Statistics) -> Statistics:
+        counts = (self.zeros + other.zeros, self.nan + other.nan, self.inf + other.inf)
+        if not self.finite or not other.finite:
+            return Statistics(*(self if self.finite else other)[:5], *counts)
+        finite = self.finite + other.finite
+        ours, theirs = self.finite / finite, other.finite / finite
+        # Nothing is squared or subtracted at full size, so values near the top of float64 do not overflow.
+        weight = math.sqrt(ours * theirs)
+        std = math.hypot(
+            self.std * math.sqrt(ours),
+            other.std * math.sqrt(theirs),
+            (self.mean / 2 - other.mean / 2) * weight * 2,
+        )
+        mean = self.mean if self.mean == other.mean else self.mean * ours + other.mean * theirs
+        return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, *counts)
+
+
+def of_values(values: Array) -> Statistics:
+    with np.errstate(all="ignore"):
+        return reduce(
+            Statistics.merged, (_of_block(real(block)) for block in cache_blocks(values)), Statistics()
+        )
+
+
+def _of_block(block: Array) -> Statistics:
+    low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
+    if not (math.isfinite(low) and math.isfinite(high)):
+        nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
+        inf = size - nan - block.size
+        if not block.size:
+            return Statistics(nan=nan, inf=inf)
+        low, high = block.min().item(), block.max().item()
+    if type(low) is bool:
+        low, high = int(low), int(high)
+    zeros = int(np.count_nonzero(block == 0)) if low <= 0 <= high else 0
+    if low == high:
+        return Statistics(block.size, low, high, float(low), 0.0, zeros, nan, inf)
+    wide, scale = block.astype(np.float64), 1.0
+    if not 1e-100 < max(-low, high) < 1e100:
+        scale = float(max(-low, high))
+        wide /= scale
+    mean = float(wide.sum()) / block.size
+    # Sums of squares lose the spread of values far from zero, unless they are centred first.
+    if abs(mean) > 10 * (high / scale - low / scale):
+        wide -= mean
+        variance = float(np.einsum("i,i", wide, wide)) / block.size
+    else:
+        variance = float(np.einsum("i,i", wide, wide)) / block.size - mean * mean
+    return Statistics(
+        block.size, low, high, mean * scale, math.sqrt(max(variance, 0)) * scale, zeros, nan, inf
+    )
+
+
+def _parts(tensor: Tensor) -> list[tuple[int, Tensor, Box]]:
+    tensor = tensor.unordered()
+    parts = boxes(tensor.shape, TASK_ELEMENTS) if has_numbers(tensor) else ()
+    return [
+        (math.prod(part.stop - part.start for part in box) * tensor.dtype.size, tensor, box) for box in parts
+    ]
+
+
+def _of_part(tensor: Tensor, box: Box) -> Statistics:
+    return of_values(tensor.read(box))
+
+
+def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
+    """In order; None for a tensor of packed bits."""
+    parts = [_parts(tensor) for tensor in tensors]
+    tasks = ((nbytes, partial(_of_part, tensor, box)) for own in parts for nbytes, tensor, box in own)
+    results = scan.run(tasks, progress)
+    for tensor, own in zip(tensors, parts, strict=True):
+        merged = reduce(Statistics.merged, islice(results, len(own)), Statistics())
+        yield merged if has_numbers(tensor) else None
+
+
+def statistics(tensor: Tensor, progress: Progress | None = None) -> Statistics | None:
+    return next(statistics_of_all([tensor], progress or Progress()))
+
+
+class Histogram(NamedTuple):
+    edges: Array
+    counts: Array
+
+
+def histogram(tensor: Tensor, low: float, high: float, progress: Progress, bins: int = 128) -> Histogram:
+    """Counts the finite elements, which must all lie between `low` and `high`."""
+    if tensor.dtype.kind in ("int", "bool") and high - low < bins:
+        low, high, bins = low - 0.5, high + 0.5, int(high - low) + 1
+    if low / 2 == high / 2:
+        margin = abs(low) * 1e-3 or 0.5
+        low, high, bins = low - margin, high + margin, 9
+
+    def count(tensor: Tensor, box: Box) -> Array:
+        counts = np.zeros(bins, np.int64)
+        with np.errstate(all="ignore"):
+            for block in map(real, cache_blocks(tensor.read(box))):
+                shares = (block[np.isfinite(block)].astype(np.float64) / 2 - low / 2) / (high / 2 - low / 2)
+                counts += np.bincount((shares * bins).astype(np.intp).clip(0, bins - 1), minlength=bins)
+        return counts
+
+    tasks = ((nbytes, partial(count, part, box)) for nbytes, part, box in _parts(tensor))
+    counts = sum(scan.run(tasks, progress), np.zeros(bins, np.int64))
+    return Histogram(np.linspace(low / 2, high / 2, bins + 1) * 2, counts)

@@ -1,0 +1,69 @@
+"""What is this file, and why is it so big? Answered from the index alone."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
+from explorer.core.tensor import Tensor
+from explorer.training.frameworks import counters, layout
+from explorer.training.optimizers import optimizers
+from explorer.training.weights import state_dicts
+from explorer.training.wrappers import wrappers_in
+
+
+class Summary(NamedTuple):
+    facts: list[str]
+    parameters: int
+    # Bytes of weights, optimizer state and everything else.
+    shares: dict[str, int]
+    wrappers: list[str]
+    # Devices other than the CPU.
+    accelerators: list[str]
+
+
+@per_checkpoint
+def summarize(checkpoint: Checkpoint) -> Summary:
+    models = state_dicts(checkpoint)
+    weights = [tensor for model in models for tensor in model.tensors.values()]
+    everything = [tensor for _, tensor in checkpoint.tensors]
+    state = [
+        value
+        for optimizer in optimizers(checkpoint)
+        for slot in optimizer.slots
+        for value in slot.state.values()
+        if isinstance(value, Tensor)
+    ]
+    counts = [sum(tensor.numel for tensor in model.parameters.values()) for model in models]
+    # A moving average is the same parameters again.
+    own = [count for model, count in zip(models, counts, strict=True) if not model.is_average] or counts
+    weight_bytes = stored_bytes(weights)
+    state_bytes = stored_bytes(weights + state) - weight_bytes if state else 0
+    shares = {
+        "weights": weight_bytes,
+        "optimizer": state_bytes,
+        "other": max(0, checkpoint.size - weight_bytes - state_bytes),
+    }
+
+    by_dtype: Counter[str] = Counter()
+    for tensor in weights or everything:
+        by_dtype[tensor.dtype.name] += tensor.nbytes
+    main_dtypes = [name for name, nbytes in by_dtype.most_common(3) if nbytes * 50 >= by_dtype.total()]
+    devices = {tensor.device for tensor in everything} | {
+        storage.device for _, storage in checkpoint.index.storages
+    }
+    accelerators = sorted(devices - {"cpu"})
+    trained_with = layout(checkpoint)
+    facts = [
+        checkpoint.format.title,
+        trained_with if trained_with and trained_with not in checkpoint.format.title else "",
+        text.size(checkpoint.size),
+        f"{text.count(sum(own))} parameters" if sum(own) else text.counted(len(everything), "tensor"),
+        ", ".join(main_dtypes),
+        text.some(accelerators, 2)
+        or ("cpu" if everything and checkpoint.format.name.startswith("torch") else ""),
+        ", ".join(dict.fromkeys(optimizer.title for optimizer in optimizers(checkpoint))),
+        *(f"{name} {text.number(value)}" for name, value in counters(checkpoint).items()),
+    ]
+    wrappers = wrappers_in(key for model in models for key in model.entries)
+    return Summary([text.printable(fact) for fact in facts if fact], sum(own), shares, wrappers, accelerators)

@@ -1,0 +1,1 @@
+"""What a tree means to training: weights, optimizers, schedulers, parameter names and edits."""

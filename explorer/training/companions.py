@@ -1,0 +1,88 @@
+"""The other halves of a checkpoint whose model and optimizer sit in separate files."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.errors import Unreadable
+from explorer.formats import folders
+
+
+def _paddle(path: Path) -> Iterator[Path]:
+    other = {".pdparams": ".pdopt", ".pdopt": ".pdparams"}.get(path.suffix.lower())
+    if other:
+        yield from (
+            file for file in path.parent.iterdir() if file.stem == path.stem and file.suffix.lower() == other
+        )
+
+
+def _trainer(path: Path) -> Iterator[Path]:
+    if path.name in folders.TRAINER_PARTS and (path.parent / "optimizer.pt").is_file():
+        parts = folders.trainer_parts(path.parent)
+        yield from parts if path in parts else parts[1:]
+
+
+def _basicsr(path: Path) -> Iterator[Path]:
+    """training_states/<iter>.state goes with models/<name>_<iter>.pth."""
+    run = path.parent.parent
+    if path.parent.name == "training_states" and path.suffix == ".state" and path.stem.isdecimal():
+        yield from sorted((run / "models").glob(f"*_{path.stem}.pth"))
+    elif path.parent.name == "models" and (step := re.search(r"_(\d+)\.pth$", path.name)):
+        yield from sorted(path.parent.glob(f"*_{step[1]}.pth"))
+        yield run / "training_states" / f"{step[1]}.state"
+
+
+def _stable_baselines(path: Path) -> Iterator[Path]:
+    if path.name in ("policy.pth", "policy.optimizer.pth"):
+        yield from (path.with_name("policy.pth"), path.with_name("policy.optimizer.pth"))
+
+
+_CONVENTIONS = (_paddle, _trainer, _basicsr, _stable_baselines)
+
+
+class Companions(NamedTuple):
+    opened: list[Checkpoint]
+    problems: list[str]
+
+
+@per_checkpoint
+def companions(checkpoint: Checkpoint) -> Companions:
+    """The files that the user attached, or else those that a convention points to."""
+    found = Companions(list(checkpoint.attached), [])
+    if checkpoint.attached or checkpoint.parts:
+        return found
+    try:
+        paths = [path for find in _CONVENTIONS for path in find(checkpoint.path) if path.is_file()]
+    except OSError:  # a folder that may be entered but not listed
+        return found
+    for path in paths:
+        if path != checkpoint.path:
+            try:
+                found.opened.append(folders.open_part(path))
+            except Unreadable as error:
+                found.problems.append(f"Opened without its other half. {error}")
+    return found
+
+
+def with_companions(checkpoint: Checkpoint) -> Checkpoint:
+    """One tree for the checkpoint and its other halves, each under its file's name."""
+    return _joined(checkpoint) if companions(checkpoint).opened else checkpoint
+
+
+@per_checkpoint
+def _joined(checkpoint: Checkpoint) -> Checkpoint:
+    parts: dict[str, Checkpoint] = {}
+    for whole in (checkpoint, *companions(checkpoint).opened):
+        for part in whole.parts.values() or [whole]:
+            name = part.name
+            while name in parts:
+                name = f"other {name}"
+            parts[name] = part
+    return Checkpoint.joining(checkpoint.path, checkpoint.format, parts)
+
+
+def named_part(checkpoint: Checkpoint) -> str | None:
+    """Of a tree joined from several files, the part that the user opened."""
+    return next((name for name, part in checkpoint.parts.items() if part.path == checkpoint.path), None)

@@ -1,0 +1,96 @@
+"""Applies a list of edits, and reports what they amount to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.compare import Change, changes
+from explorer.core.errors import WouldNotHold
+from explorer.core.tree import paused_gc
+from explorer.training.edits import scripts
+from explorer.training.edits.draft import Draft, Edit, Tuning, Verdict
+from explorer.training.edits.verdicts import judge_rates
+from explorer.training.frameworks import layout
+from explorer.training.naming import namings
+from explorer.training.optimizers import Bases, Optimizer, optimizers
+
+
+@dataclass(frozen=True)
+class Edited:
+    original: Checkpoint
+    checkpoint: Checkpoint
+    changes: list[Change] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    tunings: dict[str, Tuning] = field(default_factory=dict)
+
+    def bases(self, optimizer: Optimizer) -> Bases:
+        return self.tunings[optimizer.path].bases if optimizer.path in self.tunings else optimizer.bases
+
+    def regrouped(self) -> list[Optimizer]:
+        tunings = self.tunings
+        return [
+            one for one in optimizers(self.checkpoint) if one.path in tunings and tunings[one.path].regrouped
+        ]
+
+    def scripts(self, optimizer: Optimizer) -> dict[str, str]:
+        """Code that builds the optimizer's groups, for each framework that can."""
+        naming, bases = namings(self.checkpoint)[optimizer], self.bases(optimizer)
+        if optimizer.framework == "paddle":
+            return {}
+        found = {
+            "torch": scripts.torch_script(optimizer, naming, self.tunings.get(optimizer.path)),
+            "mmengine": scripts.paramwise_config(optimizer, naming, bases),
+            "paddle": scripts.paddle_equivalent(optimizer, naming, bases),
+        }
+        if layout(self.checkpoint) in ("mmcv", "mmengine"):
+            found = {"mmengine": found["mmengine"], **found}
+        return {name: code for name, code in found.items() if code}
+
+
+def apply_edits(checkpoint: Checkpoint, edits: Sequence[Edit]) -> Edited:
+    if not edits:
+        return Edited(checkpoint, checkpoint)
+    with paused_gc():
+        draft = Draft(checkpoint)
+        for edit in edits:
+            edit.apply(draft)
+        notes = []
+        for path, tuning in list(draft.tunings.items()):
+            optimizer = next((one for one in optimizers(draft.checkpoint) if one.path == path), None)
+            if optimizer is None:
+                continue
+            if tuning.wishes:
+                code = scripts.paddle_wishes(draft.naming(optimizer), tuning.wishes)
+                raise WouldNotHold(
+                    "A Paddle file holds no param groups, so it cannot hold multipliers.", code
+                )
+            judge_rates(draft, optimizer)
+            notes += _notes(draft, optimizer, tuning)
+        draft.refresh()
+        found = list(changes(checkpoint.root, draft.checkpoint.root))
+    return Edited(checkpoint, draft.checkpoint, found, draft.verdicts if found else [], notes, draft.tunings)
+
+
+def _notes(draft: Draft, optimizer: Optimizer, tuning: Tuning) -> list[str]:
+    notes = []
+    if tuning.regrouped:
+        notes.append(
+            "The groups changed. Torch pairs state by position, so the script must build the same groups."
+        )
+        if layout(draft.checkpoint) in ("mmcv", "mmengine") and any(
+            group.size > 1 for group in optimizer.groups
+        ):
+            notes.append(
+                "A paramwise_cfg builds one group per parameter. To get one, split that far "
+                "(--one-group-each)."
+            )
+    for setting, used, derived in zip(("lr", "decay"), tuning.bases, optimizer.bases, strict=True):
+        if used and derived is not None and used != derived and len(optimizer.groups) > 1:
+            notes.append(
+                f"The largest group sets the base {setting}. Reopened, the saved file will show its "
+                "multipliers "
+                f"relative to {text.number(derived)}, not {text.number(used)}."
+            )
+    return notes

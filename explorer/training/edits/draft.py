@@ -1,0 +1,166 @@
+"""The private copy of a tree that edits change, and what they must remember between them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.tree import Place, clone, is_within, join, locate
+from explorer.training.companions import named_part
+from explorer.training.naming import Name, Naming, Weight, namings
+from explorer.training.optimizers import Bases, Optimizer, optimizers
+from explorer.training.schedulers import Scheduler, Stage, schedulers
+
+NO_SCHEDULER = "none"
+
+
+class Edit(ABC):
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What it does, in a few words."""
+
+    @abstractmethod
+    def apply(self, draft: Draft) -> None: ...
+
+
+class Verdict(NamedTuple):
+    """Whether resumed training will obey. An edit that it would ignore is refused instead."""
+
+    holds: Literal["yes", "approximately", "depends"]
+    reason: str
+
+
+@dataclass
+class Tuning:
+    """One optimizer's edits so far."""
+
+    # They stay as the file had them, so that a multiplier means the same throughout.
+    bases: Bases
+    # By id() of a group's dict: what its rates have been multiplied by.
+    factors: dict[int, float] = field(default_factory=dict)
+    shared_factor: float = 1.0
+    # Each rate field of the base group per unit of lr, to rebuild a group whose rates are 0.
+    unit_rates: dict[str, float] | None = None
+    regrouped: bool = False
+    # For a regrouped optimizer: where each parameter sat in the file, as (group, position).
+    origins: dict[Any, tuple[int, int]] = field(default_factory=dict)
+    chosen_schedulers: tuple[str, ...] | None = None
+    # Paddle can hold no multipliers, so they are collected for the script: slot -> {setting: factor}.
+    wishes: dict[int, dict[str, float]] = field(default_factory=dict)
+
+
+class Draft:
+    def __init__(self, original: Checkpoint) -> None:
+        self.checkpoint = original.with_root(clone(original.root))
+        self.tunings: dict[str, Tuning] = {}
+        self.verdicts: list[Verdict] = []
+        # By optimizer: its slots' keys, their names and the unclaimed weights, before any weight went away.
+        self.first_namings: dict[str, tuple[list[Any], list[Name | None], list[Weight]]] = {}
+
+    def refresh(self) -> None:
+        """Forget what was found in the tree, after a change to its structure."""
+        self.checkpoint = self.checkpoint.with_root(self.checkpoint.root)
+
+    def replace_root(self, path: str) -> None:
+        whole = self.checkpoint
+        owner = next((part for name, part in whole.parts.items() if is_within(path, name)), whole)
+        self.checkpoint = replace(owner, root=whole.locate(path).value, parts={})
+        self.tunings.clear()
+        self.first_namings.clear()
+
+    def remember_names(self) -> None:
+        for optimizer, naming in namings(self.checkpoint).items():
+            keys = [slot.key for slot in optimizer.slots]
+            self.first_namings.setdefault(optimizer.path, (keys, naming.names, naming.unclaimed()))
+
+    def find(self, path: str) -> tuple[str, Place] | None:
+        """In a tree of several files, a path may leave out the file's name."""
+        checkpoint, path = self.checkpoint, path.strip("/")
+        for part in (named_part(checkpoint), "", *checkpoint.parts):
+            if part is not None:
+                full = join(part, path) if path else part
+                if place := locate(checkpoint.root, full):
+                    return full, place
+        return None
+
+    def optimizer(self, path: str | None) -> Optimizer:
+        found = optimizers(self.checkpoint)
+        if not found:
+            raise Refused(
+                f"{self.checkpoint.name} holds no optimizer. Open the file that has the optimizer's state."
+            )
+        if path is None and len(found) > 1:
+            options: dict[object, str] = {one.path: f"--optimizer {one.path or '/'}" for one in found}
+            raise ChoiceNeeded(f"{self.checkpoint.name} holds {len(found)} optimizers.", "optimizer", options)
+        if path is None:
+            return found[0]
+        full = (self.find(path) or (None,))[0]
+        for optimizer in found:
+            if optimizer.path in (full, path):
+                return optimizer
+        raise Refused(
+            f"There is no optimizer at {path}. There is at: {text.some([one.path or '/' for one in found])}."
+        )
+
+    def tuning(self, optimizer: Optimizer) -> Tuning:
+        if optimizer.path not in self.tunings:
+            self.tunings[optimizer.path] = Tuning(optimizer.bases)
+        return self.tunings[optimizer.path]
+
+    def naming(self, optimizer: Optimizer) -> Naming:
+        return namings(self.checkpoint)[optimizer]
+
+    def schedulers(self, optimizer: Optimizer) -> list[Scheduler]:
+        possible = [
+            scheduler for scheduler in schedulers(self.checkpoint) if optimizer in scheduler.candidates
+        ]
+        if (chosen := self.tuning(optimizer).chosen_schedulers) is not None:
+            return [scheduler for scheduler in schedulers(self.checkpoint) if scheduler.path in chosen]
+        if unsettled := [scheduler.path for scheduler in possible if len(scheduler.candidates) > 1]:
+            question = f"The file does not say which scheduler drives {optimizer.path}."
+            options: dict[object, str] = {path: f"--scheduler {path}" for path in (*unsettled, NO_SCHEDULER)}
+            raise ChoiceNeeded(question, "scheduler", options)
+        return possible
+
+    def stages(self, optimizer: Optimizer) -> list[Stage]:
+        return [stage for scheduler in self.schedulers(optimizer) for stage in scheduler.stages]
+
+    def stages_of(self, optimizer: Optimizer, setting: str) -> list[Stage]:
+        """Those that schedule something other than the rate. Asks nothing unless there is one."""
+        if not any(stage.target == setting for one in schedulers(self.checkpoint) for stage in one.stages):
+            return []
+        return [stage for stage in self.stages(optimizer) if stage.target == setting]
+
+    def judge(self, holds: Literal["yes", "approximately", "depends"], reason: str) -> None:
+        if (verdict := Verdict(holds, reason)) not in self.verdicts:
+            self.verdicts.append(verdict)
+
+
+@dataclass(frozen=True)
+class ChooseSchedulers(Edit):
+    """Settles which schedulers drive an optimizer, where the file does not."""
+
+    paths: tuple[str, ...]
+    optimizer: str | None = None
+
+    @property
+    def label(self) -> str:
+        return "Choose scheduler"
+
+    def apply(self, draft: Draft) -> None:
+        known = [scheduler.path for scheduler in schedulers(draft.checkpoint)]
+        chosen = []
+        for path in self.paths:
+            if path != NO_SCHEDULER:
+                full = (draft.find(path) or ("",))[0]
+                if full not in known:
+                    raise Refused(
+                        f"There is no scheduler at {path}. There is at: {text.some(known) or 'no path'}."
+                    )
+                chosen.append(full)
+        draft.tuning(draft.optimizer(self.optimizer)).chosen_schedulers = tuple(chosen)

@@ -1,0 +1,239 @@
+"""Setting a hyperparameter, a scheduler's setting, or any other plain value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.core import text
+from explorer.core.errors import Refused, WouldNotHold
+from explorer.core.objects import fields_of
+from explorer.core.tree import Place, join, locate
+from explorer.formats.values import number
+from explorer.training import catalog
+from explorer.training.edits import rates
+from explorer.training.edits.draft import Draft, Edit
+from explorer.training.edits.groups import isolate
+from explorer.training.edits.selection import EVERYTHING
+from explorer.training.edits.state import add_needed_buffers
+from explorer.training.edits.typed import parsed_like, plain, rate, store
+from explorer.training.frameworks import layout
+from explorer.training.optimizers import PADDLE_SCHEDULER, Group, Optimizer, optimizers
+from explorer.training.schedulers import Stage, schedulers
+
+# Lightning restores its progress from these, and only writes `epoch` and `global_step`.
+_LIGHTNING_LOOP = "loops/fit_loop"
+_LIGHTNING_COUNTERS = {
+    "epoch": ("epoch_progress/total", "epoch_progress/current"),
+    "global_step": (
+        "epoch_loop.automatic_optimization.optim_progress/optimizer/step/total",
+        "epoch_loop.manual_optimization.optim_step_progress/total",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class SetValue(Edit):
+    """`target` is a path, SELECTOR:KEY for some groups, or a bare KEY of the groups or the scheduler."""
+
+    target: str
+    value: Any
+    optimizer: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"Set {self.target} to {self.value}"
+
+    def apply(self, draft: Draft) -> None:
+        target = self.target.strip()
+        found = draft.find(target) if target.strip("/") else None
+        selector, colon, key = target.rpartition(":")
+        in_groups = any(key in group.settings for one in optimizers(draft.checkpoint) for group in one.groups)
+        if found and in_groups and not colon:
+            raise Refused(
+                f"{key} is both a value of its own and a setting of the param groups. "
+                f"Write /{key} for the value, or {EVERYTHING}:{key} for the groups."
+            )
+        if found:
+            _set_at(draft, *found, self.value)
+        elif colon or in_groups:
+            optimizer, groups = isolate(draft, self.optimizer, selector or EVERYTHING)
+            _set_in_groups(draft, optimizer, groups, key, self.value)
+        else:
+            path = self._scheduler_path(draft, key)
+            _set_at(draft, path, draft.checkpoint.locate(path), self.value)
+
+    def _scheduler_path(self, draft: Draft, key: str) -> str:
+        checkpoint = draft.checkpoint
+        if self.optimizer is None:
+            stages = [stage for scheduler in schedulers(checkpoint) for stage in scheduler.stages]
+        else:
+            stages = draft.stages(draft.optimizer(self.optimizer))
+        paths = [join(stage.path, key) for stage in stages if key in stage.fields]
+        if len(paths) == 1:
+            return paths[0]
+        if (
+            any(optimizer.framework == "paddle" for optimizer in optimizers(checkpoint))
+            and key in catalog.HYPERPARAMETERS
+        ):
+            _set_in_groups(draft, draft.optimizer(self.optimizer), [], key, self.value)
+        leaf = key.rpartition("/")[2]
+        paths = paths or [
+            join(path, leaf) for path, held in checkpoint.index.mappings if leaf in (fields_of(held) or {})
+        ]
+        hint = f" Give its full path: {text.some(paths)}." if paths else ""
+        raise Refused(f"{checkpoint.name} has no single value or setting called {key}.{hint}")
+
+
+def _set_at(draft: Draft, path: str, place: Place, given: Any) -> None:
+    container, key, old = place
+    parent = path.rpartition("/")[0]
+    if isinstance(container, tuple | set | frozenset):
+        if not isinstance(container, tuple):
+            raise Refused(f"{path} is in a set, which cannot be edited.")
+        items = [given if position == key else plain(item) for position, item in enumerate(container)]
+        _set_at(draft, parent, draft.checkpoint.locate(parent), items)
+        return
+    fields = fields_of(container)
+    for optimizer in optimizers(draft.checkpoint):
+        for group in optimizer.groups:
+            if group.fields is fields:
+                _set_in_groups(draft, optimizer, [group], key, given)
+                return
+            if container is group.fields["params"]:
+                raise Refused("A group's parameters change by splitting, merging, adding or dropping groups.")
+    for stage in (stage for scheduler in schedulers(draft.checkpoint) for stage in scheduler.stages):
+        if stage.fields is fields:
+            _set_in_scheduler(draft, stage, key, given)
+            return
+    value = parsed_like(old, given, path)
+    store(container, key, value)
+    if parent.endswith(PADDLE_SCHEDULER) and key == "last_lr":
+        draft.judge(
+            "depends",
+            "last_lr lasts under Paddle's ReduceOnPlateau, LinearLR and CosineAnnealingDecay. Its other "
+            "schedulers replace it at their next step.",
+        )
+    elif layout(draft.checkpoint) == "Lightning" and key in _LIGHTNING_COUNTERS and "loops" in (fields or {}):
+        _shift_lightning_progress(container, key, value - plain(old))
+    draft.refresh()
+
+
+def _shift_lightning_progress(top: Any, counter: str, shift: int) -> None:
+    trackers = [
+        tracker
+        for path in _LIGHTNING_COUNTERS[counter]
+        if (place := locate(top, f"{_LIGHTNING_LOOP}/{path}")) and (tracker := fields_of(place.value))
+    ]
+    # Of automatic and manual optimization, only the one in use has counted anything.
+    for tracker in [tracker for tracker in trackers if any(tracker.values())] or trackers[:1]:
+        tracker.update({key: max(0, count + shift) for key, count in tracker.items() if type(count) is int})
+
+
+def checked(setting: catalog.Setting | None, old: Any, given: Any, key: str) -> Any:
+    value = parsed_like(old, given, key, real=bool(setting and setting.real))
+    try:
+        accepted = setting is None or setting.accepts(value)
+    except (TypeError, IndexError):
+        accepted = False
+    if not accepted and setting:
+        raise Refused(f"{key} must be {setting.allowed}; {given} is not.")
+    return value
+
+
+def _set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: str, given: Any) -> None:
+    if key == "lr":
+        rates.set_rates(
+            draft, optimizer, {group.number: rate(given, key) for group in groups or optimizer.groups}
+        )
+        return
+    if optimizer.framework == "paddle":
+        raise WouldNotHold(
+            f"A Paddle file holds no {key}.",
+            f"# Pass {key} = {given} when the optimizer is built.".replace("\n", " "),
+        )
+    for group in groups:
+        if key not in group.settings:
+            raise Refused(
+                f"Group {group.number} has no setting called {key}. It has: {', '.join(group.settings)}."
+            )
+    if key == "initial_lr":
+        rates.set_initial_rates(draft, optimizer, groups, rate(given, key))
+        return
+    draft.tuning(optimizer)
+    for group in groups:
+        if key == "weight_decay":
+            rates.set_decay(draft, optimizer, group, rate(given, key))
+            continue
+        # These may be None as well as their present type.
+        old = None if key in ("foreach", "fused", "line_search_fn", "adjust_lr_fn") else group.fields[key]
+        value = checked(catalog.HYPERPARAMETERS.get(key), old, given, key)
+        if value != plain(group.fields[key]):
+            _judge_hyperparameter(draft, optimizer, group, key, value)
+            store(group.fields, key, value)
+            if value:
+                add_needed_buffers(
+                    (optimizer.slots[position] for position in optimizer.members[group.number]), key
+                )
+
+
+def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key: str, value: Any) -> None:
+    after = {**{name: plain(held) for name, held in group.settings.items()}, key: value}
+    if after.get("nesterov") and "dampening" in after and (after["dampening"] or not after.get("momentum")):
+        raise Refused("Nesterov momentum needs a momentum above 0 and a dampening of 0.")
+    if after.get("fused") and after.get("foreach"):
+        raise Refused("fused and foreach cannot both be on.")
+    if key == "momentum" or (key == "betas" and value[0] != plain(group.fields[key])[0]):
+        _check_momentum_is_free(draft, optimizer, group, value if key == "momentum" else value[0])
+    if key == "initial_accumulator_value":
+        draft.judge("depends", f"{key} matters only for parameters whose state is reset after it is set.")
+    elif key == "decoupled_weight_decay" and not value:
+        draft.judge(
+            "depends", "torch.optim.AdamW switches decoupled_weight_decay back on; build torch.optim.Adam."
+        )
+    elif key not in catalog.HYPERPARAMETERS or key in ("lr_mult", "decay_mult", "lr_scale"):
+        draft.judge(
+            "depends", f"{key} is not one of torch's own settings; it matters if the script reads it."
+        )
+    elif draft.stages_of(optimizer, key):
+        draft.judge("approximately", f"{key} is scheduled, and its schedule goes on towards the same end.")
+    else:
+        draft.judge("yes", "Saved hyperparameters replace the script's when the optimizer is loaded.")
+
+
+def _check_momentum_is_free(draft: Draft, optimizer: Optimizer, group: Group, momentum: float) -> None:
+    driving = [scheduler for scheduler in schedulers(draft.checkpoint) if optimizer in scheduler.candidates]
+    if any(stage.fields.get("cycle_momentum") is True for scheduler in driving for stage in scheduler.stages):
+        raise WouldNotHold(
+            "The scheduler cycles the momentum, and overwrites it at every step.",
+            "scheduler.cycle_momentum = False  # after loading it; or set cycle_momentum to false here, "
+            f"then {momentum!r}",
+        )
+    if "initial_momentum" in group.fields and layout(draft.checkpoint) == "mmcv":
+        raise WouldNotHold("mmcv's momentum hook overwrites the momentum.", "momentum_config = None")
+
+
+def _set_in_scheduler(draft: Draft, stage: Stage, key: str, given: Any) -> None:
+    fields = stage.fields
+    old = plain(fields[key])
+    value = checked(catalog.SCHEDULER_SETTINGS.get(key), fields[key], given, key)
+    if value == old:
+        return
+    if type(old) is list and key != "milestones" and len(value) != len(old):
+        raise Refused(f"{key} takes {text.counted(len(old), 'value')}.")
+    now = number(fields.get("last_epoch")) or 0
+    if key == "total_steps" and stage.kind == "OneCycleLR":
+        if value < now:
+            raise Refused(f"The cycle is at step {now} already, so it cannot end at {value}.")
+        for phase in fields["_schedule_phases"]:
+            phase["end_step"] = type(phase["end_step"])(rates.tidy((phase["end_step"] + 1) * value / old - 1))
+    elif key == "T_0" and number(fields.get("T_i")):
+        store(fields, "T_i", max(1, round(plain(fields["T_i"]) * value / old)))
+    store(fields, key, value)
+    if key in ("milestones", "_milestones") and any(step <= now for step in set(value) ^ set(old)):
+        draft.judge(
+            "approximately",
+            f"The scheduler is at step {now}; milestones up to there do not act again. Set lr too.",
+        )
+    elif key in ("last_epoch", "T_max", "total_iters") and stage.kind != "LambdaLR":
+        draft.judge("yes", f"The schedule goes on from the present lr with the new {key}.")
+    else:
+        draft.judge("yes", "Saved scheduler settings replace the script's when the scheduler is loaded.")

@@ -1,0 +1,266 @@
+"""Says which parameter each optimizer slot belongs to. A wrong name is worse than none."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from itertools import groupby, permutations
+from math import lgamma, log
+from typing import Literal, NamedTuple
+
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.tensor import Shape, Tensor
+from explorer.training.companions import companions
+from explorer.training.matching import Matches, Wanted, match_in_order, match_unordered
+from explorer.training.optimizers import Optimizer, optimizers
+from explorer.training.weights import StateDict, state_dicts
+from explorer.training.wrappers import unwrapped
+
+_MAX_JOINED_MODELS = 3
+_MAX_COINCIDENCE = 0.01
+
+
+class Weight(NamedTuple):
+    model: StateDict
+    key: str
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.model.tensors[self.key]
+
+    @property
+    def path(self) -> str:
+        return self.model.path_of(self.key)
+
+
+class Name(NamedTuple):
+    text: str
+    certainty: Literal["exact", "inferred"]
+    weight: Weight | None
+
+
+class Naming(NamedTuple):
+    """A name or None for each of an optimizer's slots, and what they rest on."""
+
+    names: list[Name | None]
+    evidence: str
+    # The models that the optimizer may train.
+    models: list[StateDict]
+
+    @property
+    def complete(self) -> bool:
+        return None not in self.names
+
+    def unclaimed(self) -> list[Weight]:
+        """Weights that no slot is known to hold."""
+        claimed = {name.weight.key for name in self.names if name and name.weight}
+        return [Weight(model, key) for model in self.models for key in model.parameters if key not in claimed]
+
+
+@per_checkpoint
+def namings(checkpoint: Checkpoint) -> dict[Optimizer, Naming]:
+    if not optimizers(checkpoint):
+        return {}
+    models = [model for part in (checkpoint, *companions(checkpoint).opened) for model in state_dicts(part)]
+    return {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
+
+
+@per_checkpoint
+def buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
+    """The parameter's name for the path of each optimizer buffer that has one."""
+    return {
+        slot.buffer_path(buffer): name.text
+        for optimizer, naming in namings(checkpoint).items()
+        for slot, name in zip(optimizer.slots, naming.names, strict=True)
+        if name
+        for buffer in slot.state
+    }
+
+
+def _name(optimizer: Optimizer, models: list[StateDict]) -> Naming:
+    if optimizer.framework == "paddle":
+        return _by_key(optimizer, models, "Paddle's name table", lambda model: _inverted(model.paddle_names))
+    if stated := _stated_names(optimizer):
+        return _by_stated_names(optimizer, stated, models)
+    if any(isinstance(slot.key, Tensor) for slot in optimizer.slots):
+        shared = _by_key(optimizer, models, "storage shared with the weights", lambda model: model.identities)
+        if any(shared.names):
+            return shared
+    return _by_shapes(optimizer, models)
+
+
+def _inverted(names: dict[str, str]) -> dict[Hashable, str]:
+    return {internal: key for key, internal in reversed(names.items())}
+
+
+def _by_key(
+    optimizer: Optimizer,
+    models: list[StateDict],
+    evidence: str,
+    keys_of: Callable[[StateDict], dict[Hashable, str]],
+) -> Naming:
+    known = {key: Weight(model, name) for model in reversed(models) for key, name in keys_of(model).items()}
+    weights = []
+    for slot in optimizer.slots:
+        weight = known.get(slot.key.identity if isinstance(slot.key, Tensor) else str(slot.key))
+        weights.append(weight if weight and slot.shape in (None, weight.tensor.shape) else None)
+    if not any(weights):
+        evidence = "no weights with matching internal names were found; attach the .pdparams"
+    return _named(weights, "exact", evidence, models)
+
+
+def _stated_names(optimizer: Optimizer) -> list[str]:
+    names: list[object] = []
+    for group in optimizer.groups:
+        listed = group.fields.get("param_names", group.fields["params"])
+        if not isinstance(listed, list | tuple) or len(listed) != group.size:
+            return []
+        names += listed
+    return (
+        [name for name in names if isinstance(name, str)] if all(type(name) is str for name in names) else []
+    )
+
+
+def _by_stated_names(optimizer: Optimizer, stated: list[str], models: list[StateDict]) -> Naming:
+    def weights_in(model: StateDict) -> list[Weight | None]:
+        keys = {**{unwrapped(key): key for key in model.tensors}, **{key: key for key in model.tensors}}
+        found = [keys.get(name) or keys.get(unwrapped(name)) for name in stated]
+        return [
+            Weight(model, key) if key and slot.shape in (None, model.tensors[key].shape) else None
+            for key, slot in zip(found, optimizer.slots, strict=True)
+        ]
+
+    nothing: list[Weight | None] = [None] * len(stated)
+    weights = min(map(weights_in, _raw_first(models)), key=lambda found: found.count(None), default=nothing)
+    names: list[Name | None] = [
+        Name(name, "exact", weight) for name, weight in zip(stated, weights, strict=True)
+    ]
+    return Naming(names, "names saved with the optimizer", _models_of(weights) or models)
+
+
+def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
+    wanted = [slot.shape for slot in optimizer.slots]
+    models = _raw_first(models)
+    singles = [(model,) for model in models]
+    distinct = [model for model in models if not model.is_average]
+    joined = (
+        [order for count in (2, 3) for order in permutations(distinct, count)]
+        if len(distinct) <= _MAX_JOINED_MODELS
+        else []
+    )
+    for ordered in (True, False):
+        for choices in (singles, joined):
+            fits = [
+                fit for choice in choices if (fit := _fit(optimizer, wanted, choice, ordered)) is not None
+            ]
+            if fits:
+                evidence = (
+                    "shapes and the model's order" if ordered else "unique shapes; the order is of no help"
+                )
+                return _named(
+                    _agreed(fits),
+                    "inferred",
+                    evidence,
+                    _models_of([w for fit in fits for w in fit]) or models,
+                )
+    reason = (
+        "the state does not fit the weights"
+        if models
+        else "there are no weights to match; attach the model's file"
+    )
+    return Naming([None] * len(wanted), reason, [])
+
+
+def _raw_first(models: list[StateDict]) -> list[StateDict]:
+    return sorted(models, key=lambda model: model.is_average)
+
+
+def _fit(
+    optimizer: Optimizer, wanted: Wanted, models: Sequence[StateDict], ordered: bool
+) -> list[Weight | None] | None:
+    weights = [Weight(model, key) for model in models for key in model.parameters]
+    shapes = [tensor.shape for model in models for tensor in model.parameters.values()]
+    matches = match_unordered(wanted, shapes)
+    # A model that lost its order still competes, or another that merely has the shapes would win.
+    if matches is not None and ordered and all(map(_keeps_order, models)):
+        matches = (
+            _one_group_each(optimizer, wanted, shapes)
+            or _biases_apart(optimizer, wanted, weights)
+            or match_in_order(wanted, optimizer.members, shapes)
+        )
+    return None if matches is None else [None if match is None else weights[match] for match in matches]
+
+
+def _keeps_order(model: StateDict) -> bool:
+    """False once the keys were sorted (safetensors) or shuffled (a Python 2 dict)."""
+    if model.is_module or model.metadata is not None:
+        return True
+    runs = [[key for key, _ in run] for _, run in groupby(model.tensors.items(), lambda item: item[1].dtype)]
+    if all(run == sorted(run) for run in runs):
+        return False
+    owners = [owner for owner, _ in groupby(key.rpartition(".")[0] for key in model.parameters)]
+    return len(owners) == len(set(owners))
+
+
+def _one_group_each(optimizer: Optimizer, wanted: Wanted, shapes: list[Shape]) -> Matches | None:
+    """mmcv and detectron2 give each parameter a group, in the model's order.
+
+    That is believed when shuffled groups would hardly ever show the shapes in that order.
+    """
+    if any(group.size != 1 for group in optimizer.groups):
+        return None
+    counts = Counter(shape for shape in wanted if shape is not None).values()
+    if sum(lgamma(count + 1) for count in counts) - lgamma(sum(counts) + 1) > log(_MAX_COINCIDENCE):
+        return None
+    return match_in_order(wanted, [range(len(wanted))], shapes)
+
+
+def _biases_apart(optimizer: Optimizer, wanted: Wanted, weights: list[Weight]) -> Matches | None:
+    """Two groups that differ in having decay: all biases without, all else with.
+
+    Shapes alone cannot tell a norm's weight from its bias there.
+    """
+    groups = optimizer.groups
+    if (
+        len(groups) != 2
+        or len(wanted) != len(weights)
+        or bool(groups[0].weight_decay) == bool(groups[1].weight_decay)
+    ):
+        return None
+    matches: Matches = []
+    for group, members in zip(groups, optimizer.members, strict=True):
+        positions = [
+            p for p, weight in enumerate(weights) if weight.key.endswith("bias") != bool(group.weight_decay)
+        ]
+        if [wanted[slot] for slot in members] != [weights[position].tensor.shape for position in positions]:
+            return None
+        matches += positions
+    return matches
+
+
+def _agreed(fits: list[list[Weight | None]]) -> list[Weight | None]:
+    """Keep a match where every model that fits gives it the same name."""
+    if len(fits) == 1:
+        return fits[0]
+    return [
+        first
+        if first and all(other and unwrapped(other.key) == unwrapped(first.key) for other in others)
+        else None
+        for first, *others in zip(*fits, strict=True)
+    ]
+
+
+def _models_of(weights: Sequence[Weight | None]) -> list[StateDict]:
+    return list(dict.fromkeys(weight.model for weight in weights if weight))
+
+
+def _named(
+    weights: list[Weight | None],
+    certainty: Literal["exact", "inferred"],
+    evidence: str,
+    models: list[StateDict],
+) -> Naming:
+    uses = Counter(weight.key for weight in weights if weight)
+    names = [
+        Name(weight.key if uses[weight.key] == 1 else weight.path, certainty, weight) if weight else None
+        for weight in weights
+    ]
+    return Naming(names, evidence, _models_of(weights) or models)

@@ -1,0 +1,232 @@
+"""Finds optimizers by their structure, wherever they sit in a tree."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Shape, Tensor
+from explorer.core.tree import SCALARS, join, key_text
+from explorer.formats.values import number
+from explorer.training import catalog
+
+_PADDLE_KEY = re.compile(
+    r"(?P<parameter>.+?)(?:_fp32_master_\d+)?_(?P<buffer>"
+    + "|".join(sorted(catalog.PADDLE_BUFFERS, key=len, reverse=True))
+    + r")_\d+"
+)
+PADDLE_SCHEDULER = "LR_Scheduler"
+MASTER_WEIGHTS = "master_weights"
+LISTS_OF_PARAMETERS = ("params", "param_names")
+
+
+class Slot(NamedTuple):
+    """One parameter's place in an optimizer. `key` is what the file knows it by."""
+
+    key: Any
+    group: int
+    state: dict[Any, Any]
+    path: str | None
+    # Paddle keeps all buffers in one flat dict, under keys of their own.
+    buffer_keys: dict[str, str] | None = None
+
+    def buffer_path(self, buffer: str) -> str:
+        return join(self.path or "", self.buffer_keys[buffer] if self.buffer_keys else buffer)
+
+    @property
+    def step(self) -> int | None:
+        found = number(self.state.get("step", self.state.get("n_iter")))
+        return int(found) if found is not None and abs(found) < 1e18 else None
+
+    @property
+    def shape(self) -> Shape | None:
+        """The parameter's shape, where its state shows it."""
+        if isinstance(self.key, Tensor):
+            return self.key.shape
+        shapes = {name: value.shape for name, value in self.state.items() if isinstance(value, Tensor)}
+        for rows, columns in (("row_var", "col_var"), ("exp_avg_sq_row", "exp_avg_sq_col")):
+            if rows in shapes and columns in shapes:
+                return (shapes[rows][:-1] if rows == "row_var" else shapes[rows]) + shapes[columns][-1:]
+        for name in catalog.SHAPED_BUFFERS:
+            if name in shapes:
+                return shapes[name]
+        distinct = {shape for shape in shapes.values() if shape not in ((), (1,))}
+        return distinct.pop() if len(distinct) == 1 and "func_evals" not in self.state else None
+
+
+class Group(NamedTuple):
+    """A view of one param group: `fields` is the dict in the tree."""
+
+    number: int
+    path: str
+    fields: dict[Any, Any]
+
+    @property
+    def size(self) -> int:
+        return len(self.fields["params"])
+
+    @property
+    def name(self) -> str | None:
+        name = self.fields.get("name", self.fields.get("group_name"))
+        return name if type(name) is str else None
+
+    @property
+    def lr(self) -> float | None:
+        return number(self.fields.get("lr"))
+
+    @property
+    def weight_decay(self) -> float | None:
+        return number(self.fields.get("weight_decay"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in self.fields.items()
+            if type(key) is str and key not in LISTS_OF_PARAMETERS
+        }
+
+
+class Bases(NamedTuple):
+    """What multipliers multiply."""
+
+    lr: float | None
+    decay: float | None
+
+    def lr_mult(self, group: Group) -> float | None:
+        return _ratio(group.lr, self.lr)
+
+    def decay_mult(self, group: Group) -> float | None:
+        return _ratio(group.weight_decay, self.decay)
+
+
+def _ratio(value: float | None, base: float | None) -> float | None:
+    return float(f"{value / base:.12g}") if value is not None and base else None
+
+
+@dataclass(eq=False)
+class Optimizer:
+    path: str
+    fields: dict[Any, Any]
+    framework: str
+    groups: list[Group]
+    slots: list[Slot]
+    class_name: str | None = None
+
+    @property
+    def state(self) -> dict[Any, Any]:
+        return fields_of(self.fields.get("state")) or {}
+
+    @cached_property
+    def kind(self) -> str:
+        if self.class_name:
+            return self.class_name
+        buffers = {name for slot in self.slots for name in slot.state}
+        if self.framework == "paddle":
+            return next(
+                (kind for name, kind in catalog.PADDLE_KINDS.items() if name in buffers), catalog.UNKNOWN
+            )
+        return catalog.recognise([group.fields for group in self.groups], buffers)
+
+    @property
+    def title(self) -> str:
+        return "unknown optimizer" if self.kind == catalog.UNKNOWN else self.kind
+
+    @property
+    def base_group(self) -> Group | None:
+        """The group with the most tensors; of equals, the first."""
+        rated = [group for group in self.groups if group.lr is not None]
+        return max(rated, key=lambda group: group.size, default=None)
+
+    @property
+    def bases(self) -> Bases:
+        decayed = [group for group in self.groups if group.weight_decay is not None]
+        largest = max(decayed, key=lambda group: (bool(group.weight_decay), group.size), default=None)
+        base = self.base_group
+        return Bases(base.lr if base else None, largest.weight_decay if largest else None)
+
+    @cached_property
+    def members(self) -> list[range]:
+        """For each group, the positions of its parameters in `slots`."""
+        ranges, start = [], 0
+        for group in self.groups:
+            ranges.append(range(start, start := start + group.size))
+        return ranges
+
+    def buffer_meaning(self, name: str) -> str:
+        return (catalog.PADDLE_BUFFERS if self.framework == "paddle" else catalog.BUFFERS).get(name, "")
+
+
+@per_checkpoint
+def optimizers(checkpoint: Checkpoint) -> list[Optimizer]:
+    found, seen = [], set()
+    for path, value in checkpoint.index.mappings:
+        fields = fields_of(value)
+        assert fields is not None
+        if "param_groups" in fields:
+            # A wrapper such as Lookahead shows the same groups as the optimizer inside it.
+            if id(fields["param_groups"]) not in seen and (
+                optimizer := _torch_optimizer(path, value, fields)
+            ):
+                seen.add(id(fields["param_groups"]))
+                found.append(optimizer)
+        elif checkpoint.format.framework != "torch" or checkpoint.parts:
+            found += filter(None, [_paddle_optimizer(path, fields)])
+    return found
+
+
+def _torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> Optimizer | None:
+    if type(fields["param_groups"]) is not list:
+        return None
+    groups = []
+    for position, listed in enumerate(fields["param_groups"]):
+        settings = fields_of(listed)
+        if settings is None or not isinstance(settings.get("params"), list | tuple):
+            return None
+        groups.append(Group(position, join(path, f"param_groups/{position}"), settings))
+    state = fields_of(fields.get("state")) or {}
+    positions = {key: position for position, key in enumerate(state)}
+    slots, prefix = [], join(path, "state/")
+    for group in groups:
+        for key in group.fields["params"]:
+            if (type(key) in SCALARS or isinstance(key, Tensor | Record)) and key in positions:
+                slots.append(
+                    Slot(
+                        key, group.number, fields_of(state[key]) or {}, prefix + key_text(key, positions[key])
+                    )
+                )
+            else:
+                slots.append(Slot(key, group.number, {}, None))
+    pickled = type(holder) is Record and holder.entries is None
+    return Optimizer(
+        path, fields, "torch", groups, slots, holder.class_name.rpartition(".")[2] if pickled else None
+    )
+
+
+def _paddle_optimizer(path: str, fields: dict[Any, Any]) -> Optimizer | None:
+    slots: dict[str, Slot] = {}
+    for key, value in fields.items():
+        if isinstance(value, Tensor):
+            match = _PADDLE_KEY.fullmatch(key) if type(key) is str else None
+            if match is None:
+                if not slots:
+                    return None
+                continue
+            parameter = match["parameter"]
+            slot = slots.get(parameter) or slots.setdefault(parameter, Slot(parameter, 0, {}, path, {}))
+            assert slot.buffer_keys is not None
+            slot.state[match["buffer"]], slot.buffer_keys[match["buffer"]] = value, key
+    schedule = fields_of(fields.get(PADDLE_SCHEDULER))
+    if schedule is None and not any(
+        name in catalog.PADDLE_KINDS for slot in slots.values() for name in slot.state
+    ):
+        return None
+    # Paddle saves no groups; this one stands for the whole optimizer and is not part of the tree.
+    settings: dict[str, Any] = {"params": list(slots)}
+    if schedule and "last_lr" in schedule:
+        settings["lr"] = schedule["last_lr"]
+    return Optimizer(path, fields, "paddle", [Group(0, path, settings)], list(slots.values()))

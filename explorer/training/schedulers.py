@@ -1,0 +1,148 @@
+"""Finds learning-rate schedulers by their structure, and the optimizer that each drives."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.objects import fields_of
+from explorer.core.tree import is_within
+from explorer.formats.values import number
+from explorer.training.optimizers import Optimizer, optimizers
+
+# Lists with one entry per group. The last three of the rates are mmengine's and timm's.
+RATE_LISTS = ("base_lrs", "max_lrs", "min_lrs", "_last_lr", "base_values", "_last_value", "min_values")
+GROUP_LISTS = (*RATE_LISTS, "lr_lambdas", "base_momentums", "max_momentums", "warmup_steps")
+# Rates that all groups share.
+SHARED_RATES = ("eta_min", "eps", "default_min_lr")
+
+# A scheduler is the first kind whose keys it has.
+_KINDS = (
+    ("timm scheduler", "param_group_field"),
+    ("mmengine scheduler", "param_name"),
+    ("SequentialLR", "_schedulers _milestones"),
+    ("ChainedScheduler", "_schedulers"),
+    ("OneCycleLR", "_schedule_phases"),
+    ("CyclicLR", "max_lrs total_size"),
+    ("ReduceLROnPlateau", "patience"),
+    ("CosineAnnealingWarmRestarts", "T_0"),
+    ("CosineAnnealingLR", "T_max"),
+    ("LambdaLR", "lr_lambdas"),
+    ("SWALR", "anneal_epochs"),
+    ("PolynomialLR", "power total_iters"),
+    ("LinearLR", "start_factor total_iters"),
+    ("ConstantLR", "factor total_iters"),
+    ("MultiStepLR", "milestones gamma"),
+    ("StepLR", "step_size gamma"),
+    ("ExponentialLR", "gamma"),
+)
+_ROLE_WORDS = re.compile(r"optimi[sz]ers?|optims?|opts?|schedulers?|scheds?|states?|dicts?|param|lr|pth?")
+
+
+class Stage(NamedTuple):
+    """One scheduler's own fields. A composite has further stages inside it."""
+
+    path: str
+    fields: dict[Any, Any]
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.fields)
+
+    @property
+    def target(self) -> str:
+        """The group key that it schedules."""
+        return str(self.fields.get("param_name", self.fields.get("param_group_field", "lr")))
+
+    def lists(self, names: tuple[str, ...]) -> list[tuple[str, list[Any]]]:
+        return [(name, self.fields[name]) for name in names if type(self.fields.get(name)) is list]
+
+
+@dataclass(eq=False)
+class Scheduler:
+    stages: list[Stage]
+    # One when the file settles which optimizer it drives.
+    candidates: list[Optimizer] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return self.stages[0].path
+
+    @property
+    def kind(self) -> str:
+        return self.stages[0].kind
+
+
+def kind_of(fields: dict[Any, Any]) -> str:
+    return next(
+        (kind for kind, keys in _KINDS if all(key in fields for key in keys.split())), "custom scheduler"
+    )
+
+
+@per_checkpoint
+def schedulers(checkpoint: Checkpoint) -> list[Scheduler]:
+    found: list[Scheduler] = []
+    marks = {*RATE_LISTS, "_schedulers"}
+    for path, value in checkpoint.index.mappings:
+        fields = fields_of(value)
+        assert fields is not None
+        if not marks.isdisjoint(fields) and _is_scheduler(stage := Stage(path, fields)):
+            if found and is_within(path, found[-1].path):
+                found[-1].stages.append(stage)
+            else:
+                found.append(Scheduler([stage]))
+    driven = [optimizer for optimizer in optimizers(checkpoint) if optimizer.framework == "torch"]
+    for scheduler in found:
+        scheduler.candidates = _candidates(scheduler, driven, len(found))
+    return found
+
+
+def _is_scheduler(stage: Stage) -> bool:
+    """A config may have a list called base_lrs too, but it counts no steps."""
+    counts_steps = any(
+        key in stage.fields for key in ("last_epoch", "last_step", "_schedulers", "param_group_field")
+    )
+    return counts_steps and bool(stage.lists((*RATE_LISTS, "_schedulers")))
+
+
+def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: int) -> list[Optimizer]:
+    held = fields_of(scheduler.stages[0].fields.get("optimizer"))
+    if pickled := [optimizer for optimizer in driven if optimizer.fields is held]:
+        return pickled
+    length = max(
+        (len(values) for stage in scheduler.stages for _, values in stage.lists(RATE_LISTS)), default=0
+    )
+    candidates = [one for one in driven if length <= len(one.groups) + ("base_param_settings" in one.fields)]
+    words = _own_words(scheduler.path)
+
+    def named_alike(optimizer: Optimizer) -> bool:
+        own = _own_words(optimizer.path)
+        # Positions in two lists correspond only if no optimizer was skipped.
+        by_position = all(word.isdecimal() for word in own)
+        return bool(own) and words[: len(own)] == own and (not by_position or scheduler_count == len(driven))
+
+    for fits in (
+        lambda one: length == len(one.groups) + ("base_param_settings" in one.fields),
+        lambda one: _agrees(scheduler, one, ("base_lrs", "base_values"), "initial_lr"),
+        lambda one: _agrees(scheduler, one, ("_last_lr", "_last_value"), "lr"),
+        named_alike,
+    ):
+        candidates = [one for one in candidates if fits(one)] or candidates
+    return candidates
+
+
+def _agrees(scheduler: Scheduler, optimizer: Optimizer, lists: tuple[str, ...], key: str) -> bool:
+    for _, values in scheduler.stages[0].lists(lists):
+        for value, group in zip(values, optimizer.groups, strict=False):
+            ours, theirs = number(value), number(group.fields.get(key))
+            if ours is None or theirs is None or not math.isclose(ours, theirs):
+                return False
+    return True
+
+
+def _own_words(path: str) -> list[str]:
+    """What tells this path from its like: `optimizer_G` and `scheduler_G` both give ["g"]."""
+    return re.findall(r"[a-z]+|\d+", _ROLE_WORDS.sub(" ", path.lower()))
