@@ -1,0 +1,99 @@
+"""Converts a model's weights between torch's layout and Paddle's."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from explorer.core import text
+from explorer.core.derived import Packed
+from explorer.core.errors import Refused
+from explorer.core.tensor import Tensor
+from explorer.mapping.evidence import Hints, Judge, Side
+from explorer.mapping.moves import Move, Mover
+from explorer.training.weights import StateDict
+from explorer.training.wrappers import unwrapped
+
+
+@dataclass
+class Conversion:
+    source: StateDict
+    moves: list[Move]
+    tensors: dict[str, Tensor]
+    # Source keys that have no counterpart, and why.
+    dropped: dict[str, str]
+    hints: Hints
+    notes: list[str]
+
+
+def convert(
+    source: Side, to_paddle: bool, template: Side | None, hints: Hints, chosen: Mapping[str, str]
+) -> Conversion:
+    judge = Judge(source, to_paddle, template, hints)
+    decisions = judge.decide_all(chosen)
+    mover = Mover(judge, decisions)
+    moves = mover.moves()
+    if repeated := [key for key, count in Counter(move.target for move in moves).items() if count > 1]:
+        raise Refused(f"Two weights would both be called {text.some(repeated)}. Drop or rename one of them.")
+    weights = dict(source.model.tensors)
+    # Paddle stores tied weights twice, under one internal name.
+    first: dict[object, Tensor] = {}
+    for key, internal in source.model.paddle_names.items():
+        if first.setdefault((internal, weights[key].shape), weights[key]) is not weights[key]:
+            weights[key] = _Tied(weights[key], first[internal, weights[key].shape])
+    # Each target is an object of its own, with none of the source framework's traits.
+    tensors: dict[str, Tensor] = {
+        move.target: Packed(move.make(*(weights[key] for key in move.sources))) for move in moves
+    }
+
+    notes = []
+    assumed = [
+        name
+        for name, module in source.modules.items()
+        if module.rank == 3 and module.bias_shape and decisions[name][:2] == ("as-is", "inferred")
+    ]
+    if assumed:
+        notes.append(
+            f"Three-dimensional weights were taken as convolutions ({text.some(assumed, 2)}). A Bilinear "
+            "looks the same: mark one with --layer NAME=bilinear."
+        )
+    if any(decision.kind == "batchnorm" for decision in decisions.values()):
+        notes.append("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")
+    if to_paddle and any(
+        decisions[name].kind == "linear" and "weight_g" in m.tensors for name, m in source.modules.items()
+    ):
+        notes.append("In Paddle, apply weight_norm to a Linear with dim=1.")
+    return Conversion(source.model, moves, tensors, mover.dropped, mover.hints, notes)
+
+
+class _Tied(Packed):
+    __slots__ = ("_other",)
+
+    def __init__(self, tensor: Tensor, other: Tensor) -> None:
+        super().__init__(tensor)
+        self._other = other
+
+    @property
+    def identity(self) -> Hashable:
+        return self._other.identity
+
+
+def template_report(tensors: Mapping[str, Tensor], template: StateDict, name: str) -> list[str]:
+    """What loading `tensors` into the template's model would complain of."""
+    wanted = {unwrapped(key): tensor for key, tensor in template.tensors.items()}
+    given = {unwrapped(key): tensor for key, tensor in tensors.items()}
+    both = [(key, given[key], tensor) for key, tensor in wanted.items() if key in given]
+    problems = {
+        "Missing": [key for key in wanted if key not in given],
+        "Unexpected": [key for key in given if key not in wanted],
+        "Misshapen": [
+            f"{key} is {list(a.shape)}, not {list(b.shape)}" for key, a, b in both if a.shape != b.shape
+        ],
+        "Of another dtype": [
+            f"{key} is {a.dtype.name}, not {b.dtype.name}" for key, a, b in both if a.dtype != b.dtype
+        ],
+    }
+    return [
+        f"{what} for the model in {name} ({len(keys):,}): {text.some(keys, 8)}."
+        for what, keys in problems.items()
+        if keys
+    ]

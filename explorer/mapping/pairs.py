@@ -1,0 +1,73 @@
+"""The optimizers that torch and Paddle both have: their buffers, and their arguments."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from explorer.core.errors import Refused
+
+
+class Pair(NamedTuple):
+    torch: str
+    paddle: str
+    # torch's name for each per-element buffer, and Paddle's.
+    buffers: Mapping[str, str]
+    # By torch's name: Paddle's default, which is what a script that does not say otherwise trained with.
+    defaults: Mapping[str, Any]
+
+
+_MOMENTS = {"exp_avg": "moment1", "exp_avg_sq": "moment2"}
+_ADAM = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+PAIRS = (
+    Pair(
+        "SGD",
+        "Momentum",
+        {"momentum_buffer": "velocity"},
+        {"momentum": 0.9, "nesterov": False, "weight_decay": 0.0},
+    ),
+    Pair("SGD", "SGD", {}, {"weight_decay": 0.0}),
+    Pair("Adam", "Adam", {**_MOMENTS, "max_exp_avg_sq": "moment2_max"}, _ADAM),
+    Pair("AdamW", "AdamW", {**_MOMENTS, "max_exp_avg_sq": "moment2_max"}, {**_ADAM, "weight_decay": 0.01}),
+    Pair("Adagrad", "Adagrad", {"sum": "moment"}, {"eps": 1e-6, "weight_decay": 0.0}),
+    Pair(
+        "Adadelta",
+        "Adadelta",
+        {"square_avg": "_avg_squared_grad", "acc_delta": "_avg_squared_update"},
+        {"rho": 0.95, "eps": 1e-6, "weight_decay": 0.0},
+    ),
+    Pair("Adamax", "Adamax", {"exp_avg": "moment", "exp_inf": "inf_norm"}, _ADAM),
+    Pair(
+        "RMSprop",
+        "RMSProp",
+        {"momentum_buffer": "momentum", "square_avg": "mean_square", "grad_avg": "mean_grad"},
+        # Paddle's epsilon of 1e-6 sits inside the square root.
+        {"alpha": 0.95, "eps": 1e-3, "momentum": 0.0, "centered": False, "weight_decay": 0.0},
+    ),
+    Pair("NAdam", "NAdam", _MOMENTS, {**_ADAM, "momentum_decay": 0.004}),
+    Pair("RAdam", "RAdam", _MOMENTS, _ADAM),
+    Pair(
+        "Rprop",
+        "Rprop",
+        {"prev": "prevs", "step_size": "learning_rates"},
+        {"etas": (0.5, 1.2), "step_sizes": (1e-5, 50.0)},
+    ),
+)
+# Paddle's name for each of torch's arguments, where it is another.
+ARGUMENTS = {
+    "eps": "epsilon",
+    "nesterov": "use_nesterov",
+    "alpha": "rho",
+    "step_sizes": "learning_rate_range",
+}
+CAVEATS = {
+    "RMSprop": (
+        "RMSProp is matched closely, not exactly: Paddle puts epsilon inside the square root and the rate "
+        "inside the momentum, so the two part when the rate changes."
+    ),
+    "Adamax": "Adamax adds epsilon at another place in Paddle, which shows only for gradients near epsilon.",
+    "NAdam": "Paddle's NAdam drifts from torch's after about 3,000 steps, converted or not.",
+}
+NADAM_BASE = 0.96
+
+
+def no_equivalent(what: str) -> Refused:
+    return Refused(f"{what} Convert the weights alone with --weights-only.")

@@ -1,0 +1,197 @@
+"""A torch optimizer's state as a .pdopt."""
+
+import struct
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from explorer.core import text
+from explorer.core.derived import Cast, Packed, Scaled
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.errors import ChoiceNeeded
+from explorer.core.tensor import StoredTensor, Tensor, Traits
+from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.values import number
+from explorer.mapping.convert import Conversion
+from explorer.mapping.moves import Move
+from explorer.mapping.pairs import ARGUMENTS, CAVEATS, NADAM_BASE, PAIRS, Pair, no_equivalent
+from explorer.training import catalog
+from explorer.training.edits.scripts import paddle_script
+from explorer.training.edits.typed import plain
+from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Optimizer, Slot
+
+# Below this, float32 would hold 0, from which Paddle's NAdam computes something else.
+_SMALLEST_POWER = 1.7e-44
+
+
+class Converted(NamedTuple):
+    root: dict[Any, Any]
+    code: str
+    notes: list[str]
+
+
+def pair_for(optimizer: Optimizer, kind: str | None) -> Pair:
+    """`kind` is the user's word, where the file does not say which Adam it is."""
+    name = optimizer.kind
+    if name == catalog.ADAM_OR_ADAMW:
+        if kind not in ("Adam", "AdamW"):
+            question = "This file has weight decay, and is too old to say whether it is Adam's or AdamW's."
+            raise ChoiceNeeded(question, "kind", {one: f"--set kind={one}" for one in ("Adam", "AdamW")})
+        name = kind
+    groups = [{key: plain(value) for key, value in group.settings.items()} for group in optimizer.groups]
+    pairs = [pair for pair in PAIRS if pair.torch == name]
+    if not pairs:
+        raise no_equivalent(
+            f"Paddle has no equivalent of {'this optimizer' if name == catalog.UNKNOWN else name}."
+        )
+    pair = pairs[-1] if name == "SGD" and not any(group.get("momentum") for group in groups) else pairs[0]
+    for group in groups:
+        decoupled = (
+            name in ("NAdam", "RAdam") and group.get("decoupled_weight_decay") and group.get("weight_decay")
+        )
+        for setting, used in (
+            ("maximize", group.get("maximize")),
+            ("lr_decay", group.get("lr_decay")),
+            ("decoupled decay", decoupled),
+            ("full dampening", group.get("dampening") == 1),
+        ):
+            if used:
+                raise no_equivalent(
+                    f"Paddle's {pair.paddle} has no {setting}, so training would go another way."
+                )
+        if different := [
+            key
+            for key in (*pair.defaults, "amsgrad")
+            if key != "weight_decay" and group.get(key) != groups[0].get(key)
+        ]:
+            raise no_equivalent(f"The groups differ in {text.some(different)}, which Paddle's groups cannot.")
+    return pair
+
+
+def optimizer_to_paddle(
+    optimizer: Optimizer,
+    pair: Pair,
+    slots: Mapping[str, Slot],
+    conversion: Conversion,
+    internal_names: Mapping[str, str],
+    last_epoch: float | None,
+) -> Converted:
+    """`slots` gives each trained source weight its slot."""
+    state: dict[Any, Any] = {}
+    masters: dict[str, Tensor] = {}
+    members: dict[int, dict[str, str]] = {}
+    for move in conversion.moves:
+        slot, internal = slots.get(move.sources[0]), internal_names.get(move.target)
+        if slot is None or internal is None or internal in members.setdefault(slot.group, {}):
+            continue
+        members[slot.group][internal] = move.target
+        weight = conversion.tensors[move.target]
+        dtype = weight.dtype if weight.dtype.size >= 4 else DTYPES["float32"]
+        prefix = internal
+        if dtype != weight.dtype:
+            masters[internal] = Packed(
+                Cast(weight, dtype, move.target), traits=Traits(paddle_name=f"{internal}_fp32_master_0")
+            )
+            prefix = f"{internal}_fp32_master_0"
+        for name, tensor in _accumulators(
+            pair, optimizer.groups[slot.group], slot, move, weight, dtype
+        ).items():
+            state[f"{prefix}_{name}_0"] = tensor
+    if masters:
+        # With these in it, paddle.save spells every tensor as a (name, array) pair and writes no name table.
+        state = {key: Packed(tensor, traits=Traits(paddle_name=key)) for key, tensor in state.items()}
+        state[MASTER_WEIGHTS] = masters
+    else:
+        state[NAME_TABLE] = {key: key for key in state}
+    lr = _rate(optimizer.base_group or optimizer.groups[0])
+    notes = [CAVEATS[pair.torch]] if pair.torch in CAVEATS else []
+    if last_epoch is not None:
+        state[PADDLE_SCHEDULER] = {"last_epoch": last_epoch, "last_lr": lr}
+        notes.append(
+            "Paddle saves only a scheduler's position. Build the same schedule in the script and pass it "
+            "as learning_rate."
+        )
+    return Converted(state, _code(optimizer, pair, members, lr, bool(masters)), notes)
+
+
+def _damping(group: Group) -> float:
+    """Paddle has no dampening; scaling the rate down and the velocity up by this amounts to the same."""
+    return 1 - (number(group.fields.get("dampening")) or 0) if number(group.fields.get("momentum")) else 1
+
+
+def _rate(group: Group) -> float:
+    return float((group.lr or 0) * _damping(group))
+
+
+def _accumulators(
+    pair: Pair, group: Group, slot: Slot, move: Move, weight: Tensor, dtype: DType
+) -> dict[str, Tensor]:
+    """A parameter without state gets that of step 0, since Paddle insists on finding some."""
+    starts = {"step_size": group.lr or 0, "sum": number(group.fields.get("initial_accumulator_value")) or 0}
+    factors = {"velocity": 1 / _damping(group), "momentum": group.lr or 0}
+    made: dict[str, Tensor] = {}
+    for ours, theirs in pair.buffers.items():
+        buffer = slot.state.get(ours)
+        if isinstance(buffer, Tensor):
+            buffer = move.make(
+                buffer if buffer.dtype == dtype else Cast(buffer, dtype, slot.buffer_path(ours))
+            )
+            made[theirs] = Packed(buffer if factors.get(theirs, 1) == 1 else Scaled(buffer, factors[theirs]))
+        elif ours != "max_exp_avg_sq" or group.fields.get("amsgrad"):
+            made[theirs] = StoredTensor.holding(starts.get(ours, 0), dtype, weight.shape)
+    if "betas" not in pair.defaults:
+        return made
+    step, (beta1, beta2) = slot.step or 0, plain(group.fields["betas"])
+    if pair.paddle == "NAdam":
+        product = number(slot.state.get("mu_product"))
+        powers = {
+            "momentum_decay_pow": max(NADAM_BASE**step, _SMALLEST_POWER),
+            "beta2_pow": beta2**step,
+            "mu_product": 1 if product is None else product,
+        }
+    elif pair.paddle == "RAdam":
+        # Paddle computes with beta2 in float32, and rho is sensitive to that rounding.
+        power = (struct.unpack("f", struct.pack("f", beta2))[0] if dtype.size == 4 else beta2) ** step
+        powers = {
+            "beta1_pow": beta1**step,
+            "beta2_pow": power,
+            "rho": step * power / (1 - power) if step else 1,
+        }
+    else:
+        betas = (beta1,) if pair.paddle == "Adamax" else (beta1, beta2)
+        return made | {
+            f"beta{n}_pow_acc": StoredTensor.holding(beta ** (step + 1), dtype, (1,))
+            for n, beta in enumerate(betas, 1)
+        }
+    return made | {name: StoredTensor.holding(value, dtype, weight.shape) for name, value in powers.items()}
+
+
+def _code(
+    optimizer: Optimizer, pair: Pair, members: dict[int, dict[str, str]], lr: float, masters: bool
+) -> str:
+    base = optimizer.base_group or optimizer.groups[0]
+    arguments: dict[str, Any] = {"learning_rate": lr}
+    for key in pair.defaults:
+        value = plain(base.fields.get(key, pair.defaults[key]))
+        if key == "betas":
+            arguments.update(beta1=value[0], beta2=value[1])
+        else:
+            value = float(f"{value**2:.12g}") if (pair.paddle, key) == ("RMSProp", "eps") else value
+            arguments[ARGUMENTS.get(key, key)] = float(value) if type(value) is int else value
+    arguments |= {"amsgrad": True} if base.fields.get("amsgrad") else {}
+    arguments |= {"multi_precision": True} if masters else {}
+    spelled = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    groups = [optimizer.groups[number] for number in members]
+    if all((_rate(group), group.weight_decay) == (lr, base.weight_decay) for group in groups):
+        return f"optimizer = paddle.optimizer.{pair.paddle}({spelled}, parameters=model.parameters())"
+    listed = [
+        (
+            list(members[group.number].values()),
+            float(f"{_rate(group) / lr:.12g}") if lr else None,
+            None if group.weight_decay is None else repr(float(group.weight_decay)),
+        )
+        for group in groups
+    ]
+    return (
+        f"{paddle_script(listed)}\noptimizer = paddle.optimizer.{pair.paddle}({spelled}, "
+        "parameters=param_groups)"
+    )
