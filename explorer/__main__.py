@@ -1,0 +1,3 @@
+from explorer.gui.launch import main
+
+main()

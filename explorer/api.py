@@ -1,0 +1,231 @@
+"""The Python API. The command line is a thin face over these functions, and uses the same words.
+
+Writing is imported only when it is asked for, which keeps a plain listing quick.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Cancelled, CheckpointError, Refused
+from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
+from explorer.formats.folders import open_checkpoint
+
+if TYPE_CHECKING:
+    from explorer.output.engine import Report
+    from explorer.output.plan import Plan
+
+__all__ = ["Checkpoint", "Progress", "Tensor", "edit", "export", "export_many", "info", "open"]
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Checkpoint
+Number = float | str
+
+
+def _path(given: PathLike) -> Path:
+    if "\0" in (spelled := os.fspath(given)) or not spelled:
+        raise Refused(f"{spelled!r} is not a file name.")
+    return Path(os.path.expanduser(spelled))  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def _many(given: Any) -> list[Any]:
+    return [] if given is None else [given] if isinstance(given, str | int | os.PathLike) else list(given)
+
+
+def open(path: PathLike, with_: PathLike | Iterable[PathLike] | None = None) -> Checkpoint:
+    """Open a file, or a folder that holds one checkpoint in parts. `with_` names its other half."""
+    return _attach(open_checkpoint(_path(path)), with_)
+
+
+def _attach(checkpoint: Checkpoint, others: PathLike | Iterable[PathLike] | None) -> Checkpoint:
+    attached = tuple(open_checkpoint(_path(other)) for other in _many(others))
+    return replace(checkpoint, attached=attached) if attached else checkpoint
+
+
+@contextmanager
+def _opened(source: Source, with_: PathLike | Iterable[PathLike] | None) -> Iterator[Checkpoint]:
+    if isinstance(source, Checkpoint):
+        yield _attach(source, with_)
+    else:
+        with open(source, with_) as checkpoint:
+            yield checkpoint
+
+
+def info(
+    source: Source,
+    *,
+    stats: bool = False,
+    sha256: bool = False,
+    layers: bool = False,
+    with_: PathLike | Iterable[PathLike] | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Everything that `ckpt info --json` prints."""
+    from explorer.analysis import report
+
+    with _opened(source, with_) as checkpoint:
+        return report.info(checkpoint, stats, sha256, layers, progress or Progress())
+
+
+def edit(
+    source: Source,
+    out: PathLike,
+    *,
+    base_lr: Number | None = None,
+    base_decay: Number | None = None,
+    lr_mult: Mapping[Any, Number] | None = None,
+    decay_mult: Mapping[Any, Number] | None = None,
+    set: Mapping[str, Any] | None = None,
+    split: str | Iterable[str] | None = None,
+    merge: str | Iterable[str] | None = None,
+    add_group: str | Iterable[str] | None = None,
+    drop_group: str | int | Iterable[str | int] | None = None,
+    one_group_each: bool = False,
+    reset_momentum: str | int | Iterable[str | int] | None = None,
+    add_initial_lr: bool = False,
+    optimizer: str | None = None,
+    scheduler: str | Iterable[str] | None = None,
+    with_: PathLike | Iterable[PathLike] | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    on_plan: Callable[[Plan], None] | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Save a copy with the given changes, carried into every field that resumed training reads."""
+    from explorer.output import save
+    from explorer.training.companions import with_companions
+    from explorer.training.edits import groups, rates
+    from explorer.training.edits.apply import apply_edits
+    from explorer.training.edits.draft import ChooseSchedulers, Edit
+    from explorer.training.edits.settings import SetValue
+    from explorer.training.edits.state import ResetMomentum
+
+    edits: list[Edit] = [
+        *([ChooseSchedulers(tuple(_many(scheduler)), optimizer)] if scheduler else []),
+        *([rates.AddInitialLr(optimizer)] if add_initial_lr else []),
+        *(groups.AddGroup(glob, optimizer) for glob in _many(add_group)),
+        *(groups.Split(str(selector), optimizer) for selector in _many(split)),
+        *([rates.SetBase("lr", base_lr, optimizer)] if base_lr is not None else []),
+        *([rates.SetBase("decay", base_decay, optimizer)] if base_decay is not None else []),
+        *(
+            rates.SetMultiplier("lr", str(key), value, optimizer)
+            for key, value in dict(lr_mult or {}).items()
+        ),
+        *(
+            rates.SetMultiplier("decay", str(key), value, optimizer)
+            for key, value in dict(decay_mult or {}).items()
+        ),
+        *(SetValue(target, value, optimizer) for target, value in dict(set or {}).items()),
+        *(ResetMomentum(str(selector), optimizer) for selector in _many(reset_momentum)),
+        # These renumber the groups, so they come after everything that selects by number.
+        *(groups.Merge(selector, optimizer) for selector in _many(merge)),
+        *([groups.DropGroups(tuple(map(str, _many(drop_group))), optimizer)] if _many(drop_group) else []),
+        *([groups.OneGroupEach(optimizer)] if one_group_each else []),
+    ]
+    if not edits:
+        raise Refused("No edit was given. Name one, such as --lr-mult 0=0.1 or --set epoch=3.")
+    if len(_many(merge)) + bool(_many(drop_group)) > 1:
+        raise Refused("Merging and dropping renumber the groups, so do one of them at a time.")
+    with _opened(source, with_) as checkpoint:
+        edited = apply_edits(with_companions(checkpoint), edits)
+        save.require_named_file(edited, checkpoint)
+        return _carry_out(save.plan_save(edited, _path(out)), force, dry_run, on_plan, progress)
+
+
+def export(
+    source: Source,
+    out: PathLike,
+    *,
+    recipe: PathLike | None = None,
+    save_recipe: PathLike | None = None,
+    with_: PathLike | Iterable[PathLike] | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    verify: bool = False,
+    python: PathLike | None = None,
+    on_plan: Callable[[Plan], None] | None = None,
+    progress: Progress | None = None,
+    **choices: Any,
+) -> Report:
+    """Write CPU tensors in the format that `out` names.
+
+    `choices` are the options of `ckpt export`. They outrank a recipe's.
+    """
+    from explorer.output import recipes
+    from explorer.output.export import plan_export
+    from explorer.output.options import ExportOptions
+
+    if choices.pop("keep_prefix", False):
+        choices["strip_prefix"] = False
+    saved = recipes.read_recipe(_path(recipe)) if recipe else {}
+    options = ExportOptions(**{**saved, **recipes.checked_choices(choices, "export()")})
+    with _opened(source, with_) as checkpoint:
+        plan = plan_export(checkpoint, _path(out), options)
+        if save_recipe and not dry_run:
+            plan.files += recipes.plan_recipe(
+                replace(options, to=plan.files[0].target.name), _path(save_recipe)
+            ).files
+        return _carry_out(
+            plan,
+            force,
+            dry_run,
+            on_plan,
+            progress,
+            verify or bool(python),
+            os.fspath(python) if python else None,
+        )
+
+
+def export_many(
+    sources: Iterable[PathLike], out: PathLike, **arguments: Any
+) -> Iterator[tuple[Path, Report | CheckpointError]]:
+    """Export each source in turn, and yield how it went; one failure does not stop the rest.
+
+    `out` is a folder, or a name in which {stem} stands for each source's.
+    """
+    from explorer.output.batch import output_names
+    from explorer.output.recipes import read_recipe
+
+    paths = [_path(source) for source in sources]
+    to = arguments.get("to") or (
+        read_recipe(_path(arguments["recipe"])).get("to") if arguments.get("recipe") else None
+    )
+    for source, target in zip(paths, output_names(paths, _path(out), to), strict=True):
+        try:
+            yield source, export(source, target, **arguments)
+        except Cancelled:
+            raise
+        except CheckpointError as error:
+            yield source, error
+        else:
+            arguments["save_recipe"] = None
+
+
+def _carry_out(
+    plan: Plan,
+    force: bool,
+    dry_run: bool,
+    on_plan: Callable[[Plan], None] | None,
+    progress: Progress | None,
+    verify: bool = False,
+    python: str | None = None,
+) -> Report:
+    from explorer.output import engine
+
+    if not dry_run and plan.files:
+        plan.require_answers()
+        engine.check_destination(plan, force)
+    if on_plan:
+        on_plan(plan)
+    return (
+        engine.Report(plan)
+        if dry_run
+        else engine.execute(plan, progress or Progress(), force, verify, python)
+    )

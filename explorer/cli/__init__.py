@@ -1,0 +1,1 @@
+"""The `ckpt` command: a thin face over the API."""

@@ -1,0 +1,128 @@
+"""`ckpt info` as text."""
+
+from functools import cache
+from itertools import groupby, islice
+from math import prod
+from typing import Any
+
+from explorer.analysis.report import plain_values
+from explorer.analysis.summary import summarize
+from explorer.cli.terminal import say, table
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.dtypes import DTYPES
+from explorer.training import catalog
+from explorer.training.naming import buffer_owners
+
+_MAX_VALUES = 60
+_MAX_GROUPS = 20
+
+
+def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> None:
+    summary = summarize(checkpoint)
+    say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
+    if found["tensors"]:
+        say()
+        _print_tensors(found["tensors"], buffer_owners(checkpoint))
+    for optimizer in found["optimizers"]:
+        say()
+        _print_optimizer(optimizer, explain)
+    if values := list(islice(plain_values(checkpoint), _MAX_VALUES + 1)):
+        say()
+        table(
+            ("Value", ""),
+            values[:_MAX_VALUES]
+            + [("…", "open the window to browse the rest")] * (len(values) > _MAX_VALUES),
+        )
+    if summary.wrappers:
+        say(
+            f"\nKeys carry {' and '.join(summary.wrappers)} wrappers; ckpt export --weights-only strips them."
+        )
+    for note in found["notes"]:
+        say(f"\n{note}")
+
+
+@cache
+def _layout_cells(dtype: str, shape: tuple[int, ...], device: str) -> tuple[str, ...]:
+    return text.shape(shape), dtype, device, text.size(prod(shape) * DTYPES[dtype].size)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else text.number(value, 4)
+
+
+def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> None:
+    header = ["Tensor", "Shape", "Type", "Device", "Size"]
+    rows = [
+        [entry["path"] or "(root)", *_layout_cells(entry["dtype"], tuple(entry["shape"]), entry["device"])]
+        for entry in tensors
+    ]
+    figures = ("min", "max", "mean", "std", "nan", "inf") * ("stats" in tensors[0])
+    columns = {name: [_figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
+    if "sha256" in tensors[0]:
+        columns["sha256"] = [entry["sha256"] for entry in tensors]
+    if owners:
+        columns["Parameter"] = [owners.get(entry["path"], "") for entry in tensors]
+    for title, cells in columns.items():
+        header.append(title)
+        for row, cell in zip(rows, cells, strict=True):
+            row.append(cell)
+    table(header, rows, right=range(4, 5 + len(figures)))
+
+
+def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
+    groups = optimizer["groups"]
+    names = [name for group in groups for name in group["params"]]
+    steps = sorted({step for group in groups for step in group["steps"] if step is not None})
+    stateless = sum(group["without_state"] for group in groups)
+    facts = [
+        f"{optimizer['kind']} at {optimizer['path'] or 'the root'}",
+        f"base lr {_figure(optimizer['base_lr'])}",
+        *([f"step {steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)] if steps else []),
+        *(
+            ["empty state" if stateless == len(names) else f"{stateless:,} without state"]
+            if stateless
+            else []
+        ),
+        *(scheduler["kind"] for scheduler in optimizer["schedulers"]),
+    ]
+    say(text.printable(" · ".join(facts)))
+    rows = []
+    alike = groupby(
+        enumerate(groups), lambda pair: pair[1]["settings"] if len(groups) > _MAX_GROUPS else pair[0]
+    )
+    for run in (list(run) for _, run in alike):
+        (first, group), members = run[0], [name for _, one in run for name in one["params"]]
+        label = f"{first}-{run[-1][0]}" if len(run) > 1 else f"{first} {group['name'] or ''}"
+        figures = map(_figure, (group["lr"], group["lr_mult"], group["weight_decay"], group["decay_mult"]))
+        rows.append(
+            [
+                label,
+                f"{len(members):,}",
+                *figures,
+                _momentum(group["settings"]),
+                text.some([name or "?" for name in members], 2),
+            ]
+        )
+    table(
+        ("Group", "Tensors", "lr", "lr ×", "decay", "decay ×", "Momentum", "Parameters"),
+        rows,
+        right=range(1, 6),
+    )
+    say(f"  Named {len(names) - names.count(None):,} of {len(names):,}: {optimizer['names_from']}.")
+    if explain and groups:
+        say()
+        settings = [(key, str(value), catalog.meaning(key)) for key, value in groups[0]["settings"].items()]
+        table(
+            ("Setting or buffer", "Group 0", "Meaning"),
+            settings + [(key, "", line) for key, line in optimizer["buffers"].items()],
+        )
+    if "layers" in optimizer:
+        say()
+        keys = ("weight_norm", "momentum_norm", "relative_update")
+        rows = [[layer["name"], *(_figure(layer[key]) for key in keys)] for layer in optimizer["layers"]]
+        table(("Parameter", "Weight norm", "Momentum norm", "Update / weight"), rows, right=(1, 2, 3))
+
+
+def _momentum(settings: dict[str, Any]) -> str:
+    return catalog.memory_in_words(settings.get("betas", settings.get("momentum")))

@@ -1,0 +1,110 @@
+"""Plans and reports of `ckpt edit` and `ckpt export`, as text or JSON."""
+
+from pathlib import Path
+from typing import Any
+
+from explorer.analysis.report import as_data
+from explorer.cli import terminal
+from explorer.cli.terminal import say, table
+from explorer.core import text
+from explorer.core.errors import CheckpointError
+from explorer.formats.values import describe
+from explorer.output.engine import Report
+from explorer.output.plan import Plan
+
+_MAX_CHANGES = 40
+
+
+class Printer:
+    def __init__(self, as_json: bool, dry_run: bool, many: bool = False) -> None:
+        self._as_json, self._dry_run, self.many = as_json, dry_run, many
+        self._documents: list[dict[str, Any]] = []
+        self.failed = False
+
+    def plan(self, plan: Plan) -> None:
+        """Called before anything is written."""
+        if self._as_json:
+            return
+        if plan.edited:
+            self._print_edits(plan)
+        elif self._dry_run:
+            rows = [
+                (row.source, row.target, text.shape(row.shape), row.action, row.reason) for row in plan.rows
+            ]
+            table(("Source", "Target", "Shape", "Action", "Reason"), rows)
+        for label, lines in (("Warning", plan.warnings), ("Note", plan.notes)):
+            for line in lines:
+                say(f"{label}: {text.printable(line)}")
+        if plan.code:
+            say(f"\n{plan.code}\n")
+
+    def _print_edits(self, plan: Plan) -> None:
+        assert plan.edited is not None
+        changes = plan.edited.changes
+        shown = changes if self._dry_run else changes[:_MAX_CHANGES]
+        if not changes:
+            say("Nothing changes: the file has these values already.")
+            return
+        table(
+            ("Field", "Was", "Becomes"),
+            [(one.path, describe(one.old, 1), describe(one.new, 1)) for one in shown],
+        )
+        if len(shown) < len(changes):
+            say(f"  and {len(changes) - len(shown):,} more; --dry-run lists them all")
+        for verdict in plan.edited.verdicts:
+            say(f"Will it hold? {verdict.holds.capitalize()}. {verdict.reason}")
+
+    def report(self, report: Report) -> None:
+        plan = report.plan
+        names = text.some([str(plan.folder)] if plan.folder else [str(file.path) for file in plan.files])
+        if self._as_json:
+            self._documents.append(_document(report, self._dry_run))
+        elif self._dry_run:
+            say(
+                f"Would write {names}: {text.counted(plan.tensor_count, 'tensor')}, about "
+                f"{text.size(plan.size)}."
+            )
+        else:
+            say(
+                f"Wrote {names}: {text.counted(plan.tensor_count, 'tensor')}, {text.size(report.size)} in "
+                f"{report.seconds:.1f} s."
+            )
+            for line in report.checks:
+                say(line)
+        try:
+            plan.require_answers()
+        except CheckpointError as error:
+            self.failed = True
+            terminal.error(str(error))
+
+    def failure(self, source: Path, error: CheckpointError) -> None:
+        self.failed = True
+        self._documents.append({"source": str(source), "error": str(error)})
+        terminal.error(str(error), f"Error in {source}")
+
+    def finish(self) -> None:
+        if self._as_json:
+            terminal.print_json({"exports": self._documents} if self.many else self._documents[0])
+
+
+def _document(report: Report, dry_run: bool) -> dict[str, Any]:
+    plan, edited = report.plan, report.plan.edited
+    document: dict[str, Any] = {
+        "source": str(plan.source.path) if plan.source else None,
+        "files": [str(file.path) for file in plan.files],
+        "written": not dry_run,
+        "size": plan.size if dry_run else report.size,
+        "warnings": plan.warnings,
+        "notes": plan.notes,
+        "code": plan.code,
+        "checks": report.checks,
+    }
+    if edited is None:
+        return document | {"plan": [row._asdict() for row in plan.rows]}
+    return document | {
+        "changes": [
+            {"path": one.path, "old": as_data(one.old), "new": as_data(one.new)} for one in edited.changes
+        ],
+        "verdicts": [verdict._asdict() for verdict in edited.verdicts],
+        "scripts": {optimizer.path: edited.scripts(optimizer) for optimizer in edited.regrouped()},
+    }

@@ -1,0 +1,89 @@
+"""Printing. Text from a file passes through `safe`, so that it cannot steer the terminal."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from explorer.core import text
+from explorer.core.progress import Progress
+
+safe = text.printable
+
+_WIDEST_PADDING = 72
+_QUIET_SECONDS = 0.4
+
+
+def say(message: str = "") -> None:
+    sys.stdout.write("".join(f"{safe(line)}\n" for line in message.split("\n")))
+
+
+def error(message: str, label: str = "Error") -> None:
+    sys.stdout.flush()
+    sys.stderr.write("".join(f"{safe(line)}\n" for line in f"{label}: {message}".split("\n")))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+    """Plain columns: rich needs seconds for 100,000 rows."""
+    columns = [list(map(safe, column)) for column in zip(header, *rows, strict=True)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
+    line = "  ".join(f"{{:{'>' if at in right else '<'}{width}}}" for at, width in enumerate(widths))
+    sys.stdout.write("".join([f"  {line.format(*cells).rstrip()}\n" for cells in zip(*columns, strict=True)]))
+
+
+def print_json(document: Any) -> None:
+    try:
+        spelled = json.dumps(document, allow_nan=False)
+    except ValueError:
+        spelled = json.dumps(_finite(document))
+    sys.stdout.write(spelled + "\n")
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return [_finite(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@contextmanager
+def progress_bar(label: str, needed: bool = True) -> Iterator[Progress]:
+    """Drawn on a terminal only, and only while a job has been running for a moment."""
+    progress = Progress()
+    if not needed or not sys.stderr.isatty():
+        yield progress
+        return
+    import threading
+
+    finished = threading.Event()
+    drawing = threading.Thread(target=_draw, args=(label, progress, finished), daemon=True)
+    drawing.start()
+    try:
+        yield progress
+    finally:
+        finished.set()
+        drawing.join()
+
+
+def _draw(label: str, progress: Progress, finished: Any) -> None:
+    if finished.wait(_QUIET_SECONDS):
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        label,
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TransferSpeedColumn(),
+        rich.TimeRemainingColumn(),
+    )
+    with rich.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        while not finished.wait(0.1):
+            bar.update(task, completed=progress.done, total=progress.total or None)

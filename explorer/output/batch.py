@@ -1,0 +1,42 @@
+"""Names the outputs when one set of choices is applied to many files."""
+
+from collections import Counter
+from pathlib import Path
+
+from explorer.core import text
+from explorer.core.errors import Refused
+from explorer.output.targets import target_for, target_named_by
+
+STEM = "{stem}"
+
+
+def stem_of(path: Path) -> str:
+    """epoch_3 for epoch_3.pth.tar, and a folder's whole name."""
+    name = Path(path.absolute().name.removesuffix(".index.json").removesuffix(".tar"))
+    return name.name if path.is_dir() else name.stem
+
+
+def output_names(sources: list[Path], out: Path, to: str | None) -> list[Path]:
+    if STEM in str(out):
+        names = [Path(str(out).replace(STEM, stem_of(source))) for source in sources]
+    elif out.is_dir():
+        targets = [target_for(out, to) if to else target_named_by(source) for source in sources]
+        names = [
+            out / (stem_of(source) + target.suffixes[0] if to and target else source.name)
+            for source, target in zip(sources, targets, strict=True)
+        ]
+    else:
+        raise Refused(
+            f"For several files, the output must be an existing folder or a name with {STEM} in it; {out} "
+            "is neither."
+        )
+    if repeated := [str(name) for name, count in Counter(names).items() if count > 1]:
+        raise Refused(
+            f"Several sources would be written to {text.some(repeated)}. Export them to separate folders."
+        )
+    inputs = {source.resolve(): number for number, source in enumerate(sources)}
+    if taken := [
+        str(name) for number, name in enumerate(names) if inputs.get(name.resolve(), number) != number
+    ]:
+        raise Refused(f"{text.some(taken)} is a source too, and would be replaced by another's output.")
+    return names

@@ -1,0 +1,78 @@
+"""Picks out a model's weights, free of everything else that the checkpoint holds."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.derived import Packed, Retagged
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.objects import Ordered
+from explorer.core.tensor import PLAIN, Storage, StoredTensor, Tensor
+from explorer.core.tree import is_within
+from explorer.formats.paddle import NAME_TABLE
+from explorer.output.options import shell_line
+from explorer.training.weights import StateDict, as_state_dict, state_dicts
+
+
+def choose_model(checkpoint: Checkpoint, pick: str | None) -> StateDict:
+    models = state_dicts(checkpoint)
+    if pick is not None:
+        place, path = checkpoint.locate(pick), pick.strip("/")
+        inside = [model for model in models if is_within(model.path, path)]
+        own = next((model for model in models if model.holder is place.value), None)
+        own = own or (None if inside else as_state_dict(path, place.value))
+        models = [own] if own else inside
+    if len(models) > 1:
+        options: dict[object, str] = {
+            model.path or "/": shell_line(["--pick", model.path or "/"]) for model in models
+        }
+        listed = "; ".join(
+            f"{model.path or '/'} ({text.counted(len(model.entries), 'tensor')})" for model in models
+        )
+        raise ChoiceNeeded(
+            f"{checkpoint.name} holds {len(models)} sets of weights: {listed}.", "pick", options
+        )
+    if not models:
+        where = checkpoint.name if pick is None else pick
+        raise Refused(f"{where} holds no model weights, so the output would have no tensors.")
+    return models[0]
+
+
+def bare_state_dict(model: StateDict) -> Ordered:
+    bare = Ordered(model.entries)
+    if model.metadata is not None:
+        bare.state = {"_metadata": model.metadata}
+    if model.paddle_names:
+        bare[NAME_TABLE] = dict(model.paddle_names)
+    return bare
+
+
+def compacted(weights: dict[Any, Any]) -> dict[Any, Any]:
+    """Plain tensors, each with no more storage than it needs. Tied weights stay tied."""
+    # Views that each cover a whole storage in their own order, such as a weight tied to its transpose.
+    covering: dict[Storage, set[Hashable]] = defaultdict(set)
+    for value in weights.values():
+        if (
+            isinstance(value, StoredTensor)
+            and value.nbytes == value.storage.nbytes
+            and 0 not in value.strides
+        ):
+            covering[value.storage].add((value.shape, value.strides))
+
+    def compact(tensor: Tensor) -> Tensor:
+        if not isinstance(tensor, StoredTensor):
+            return Packed(tensor)
+        views = covering.get(tensor.storage, ())
+        if (tensor.shape, tensor.strides) not in views or not (tensor.contiguous or len(views) > 1):
+            return Packed(tensor, "compact")
+        traits = PLAIN._replace(conjugate=tensor.traits.conjugate, negative=tensor.traits.negative)
+        return tensor if tensor.traits == traits else Retagged(tensor, traits)
+
+    result = type(weights)(
+        (key, compact(value) if isinstance(value, Tensor) else value) for key, value in weights.items()
+    )
+    if isinstance(weights, Ordered) and isinstance(result, Ordered):
+        result.state = weights.state
+    return result

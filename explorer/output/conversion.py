@@ -1,0 +1,237 @@
+"""Plans a change of framework: the weights, and the optimizer if there is one."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.derived import origins
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.objects import fields_of
+from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.values import number
+from explorer.mapping.convert import Conversion, convert
+from explorer.mapping.evidence import Hints, Side, guess_layout
+from explorer.mapping.numbering import fresh_names
+from explorer.mapping.pairs import no_equivalent
+from explorer.mapping.to_paddle import Converted, optimizer_to_paddle, pair_for
+from explorer.mapping.to_torch import optimizer_to_torch
+from explorer.output.options import FRAMEWORKS, ExportOptions
+from explorer.training.naming import Naming, namings
+from explorer.training.optimizers import Optimizer, Slot
+from explorer.training.schedulers import schedulers
+from explorer.training.weights import StateDict, state_dicts
+from explorer.training.wrappers import unwrapped
+
+
+def source_layout(
+    checkpoint: Checkpoint, options: ExportOptions, wanted: str | None, notes: list[str]
+) -> str | None:
+    """Whose layout the weights have. Found out only when the answer matters."""
+    stated = checkpoint.format.framework
+    if options.from_layout or stated or wanted is None:
+        return options.from_layout or stated
+    models = state_dicts(checkpoint)
+    model = max(models, key=lambda one: len(one.entries), default=None)
+    if model is None or not any(
+        key.endswith(("weight", "weight_v", "_mean", "scale")) for key in model.tensors
+    ):
+        return wanted
+    if guess := guess_layout(model):
+        notes.append(
+            f"{checkpoint.name} does not say whose layout it has; {guess[1]} shows that it is {guess[0]}'s."
+        )
+        return guess[0]
+    if checkpoint.format.name == "safetensors" and wanted == "torch":
+        notes.append(
+            f"{checkpoint.name} does not say whose layout it has, so its weights are copied as they are. "
+            "If they are Paddle's, add --from-layout paddle."
+        )
+        return wanted
+    question = f"{checkpoint.name} does not show whether its weights are laid out for torch or for Paddle."
+    raise ChoiceNeeded(question, "from_layout", {name: f"--from-layout {name}" for name in FRAMEWORKS})
+
+
+@dataclass
+class Result:
+    weights: Conversion
+    optimizer: Converted | None = None
+    paddle_names: dict[str, str] = field(default_factory=dict)
+    # The path of the optimizer that was converted.
+    optimizer_path: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def convert_checkpoint(
+    whole: Checkpoint,
+    model: StateDict,
+    shaped: StateDict,
+    template: StateDict | None,
+    options: ExportOptions,
+    to_paddle: bool,
+    with_optimizer: bool,
+) -> Result:
+    """`model` is as `whole` has it, and `shaped` is the same after dropping and renaming."""
+    metadata = next(
+        (part.metadata for name, part in whole.parts.items() if model.path.startswith(name)), whole.metadata
+    )
+    side = Side(shaped, _classes(model, shaped))
+    weights = convert(
+        side, to_paddle, Side(template) if template else None, Hints.read(metadata), options.layer
+    )
+    result = Result(weights, notes=list(weights.notes))
+    found = _optimizer_of(whole, model) if with_optimizer else None
+    slots = _slots_by_key(*found, model, shaped) if found else {}
+    result.optimizer_path = found[0].path if found else None
+    if to_paddle:
+        result.paddle_names = _internal_names(weights, template, slots if found else None, result.notes)
+    if found and to_paddle:
+        result.optimizer = _to_paddle(whole, found[0], slots, result, options)
+    elif not to_paddle and (found or (with_optimizer and _has_empty_pdopt(whole))):
+        order = _torch_order(list(weights.tensors), template)
+        result.optimizer = optimizer_to_torch(found[0] if found else None, slots, weights, order, options.set)
+    elif options.set:
+        raise Refused(
+            f"No optimizer is being converted, so there is nothing to set {text.some(list(options.set))} on."
+        )
+    result.notes += result.optimizer.notes if result.optimizer else []
+    return result
+
+
+def _classes(model: StateDict, shaped: StateDict) -> dict[str, str]:
+    """A pickled model's classes, under the names that its layers have now."""
+    old_keys = {id(tensor): key for key, tensor in model.tensors.items()} if model.is_module else {}
+    classes = {unwrapped(name, True): module.class_name for name, module in model.modules.items()}
+    for key, tensor in shaped.tensors.items() if old_keys else ():
+        if model.tensors.get(key) is not tensor and unwrapped(key.rpartition(".")[0], True) not in classes:
+            classes[unwrapped(key.rpartition(".")[0], True)] = model.modules[
+                old_keys[id(tensor)].rpartition(".")[0]
+            ].class_name
+    return classes
+
+
+def _has_empty_pdopt(whole: Checkpoint) -> bool:
+    """Plain SGD has no state, so its .pdopt holds nothing at all."""
+    return any(name.lower().endswith(".pdopt") and not part.tensors for name, part in whole.parts.items())
+
+
+def _optimizer_of(whole: Checkpoint, model: StateDict) -> tuple[Optimizer, Naming] | None:
+    found = list(namings(whole).items())
+    if len(found) > 1:
+        own = [pair for pair in found if model in pair[1].models and any(pair[1].names)]
+        own = own or [
+            pair
+            for pair in found
+            if any(one.tensors.keys() == model.tensors.keys() for one in pair[1].models)
+        ]
+        if len(own) != 1:
+            paths = text.some([optimizer.path for optimizer, _ in own or found])
+            raise no_equivalent(
+                f"The file does not show one optimizer for these weights; it has {paths}. Leave out the "
+                "others with --drop."
+            )
+        return own[0]
+    return found[0] if found else None
+
+
+def _slots_by_key(
+    optimizer: Optimizer, naming: Naming, model: StateDict, shaped: StateDict
+) -> dict[str, Slot]:
+    """Every name of a tied weight gets its slot."""
+    by_identity: dict[Hashable, Slot] = {}
+    for position, (slot, name) in enumerate(zip(optimizer.slots, naming.names, strict=True)):
+        if name is None or name.weight is None:
+            # Where all groups are alike, a parameter with no state needs no name.
+            if slot.state or len(optimizer.groups) > 1:
+                raise no_equivalent(
+                    f"{text.counted(naming.names.count(None) or 1, 'parameter')} of the optimizer, such as "
+                    f"number {position}, "
+                    f"could not be matched to a weight ({naming.evidence}), so its state cannot follow."
+                )
+        elif (
+            name.weight.key in model.tensors
+            and model.tensors[name.weight.key].shape == name.weight.tensor.shape
+        ):
+            by_identity[model.tensors[name.weight.key].identity] = slot
+    if optimizer.slots and not by_identity and any(naming.names):
+        raise no_equivalent(f"The optimizer trains other weights than those in {model.path}.")
+    slots = {
+        key: by_identity[tensor.identity]
+        for key, tensor in shaped.tensors.items()
+        if tensor.identity in by_identity
+    }
+    if optimizer.framework == "paddle":
+        by_internal = {slot.key: slot for slot in slots.values()}
+        return {
+            key: by_internal[internal]
+            for key, internal in shaped.paddle_names.items()
+            if internal in by_internal
+        }
+    if not naming.complete:
+        slots = {**{key: Slot(key, 0, {}, None) for key in shaped.parameters}, **slots}
+    return slots
+
+
+def _internal_names(
+    weights: Conversion, template: StateDict | None, slots: dict[str, Slot] | None, notes: list[str]
+) -> dict[str, str]:
+    names = fresh_names(weights.moves, weights.tensors, slots)
+    known = {unwrapped(key): name for key, name in template.paddle_names.items()} if template else {}
+    if known:
+        # A weight that the template lacks must not borrow the name of one that it has.
+        return {key: known.get(unwrapped(key), f"unexpected_{name}") for key, name in names.items()}
+    if slots is not None:
+        notes.append(
+            "Paddle finds optimizer state by internal names such as linear_0.w_0. They were numbered as a "
+            "fresh script that "
+            "builds this model first would number them. If its first step fails, pass a .pdparams that it "
+            "saved as --like."
+        )
+    return names
+
+
+def _to_paddle(
+    whole: Checkpoint, optimizer: Optimizer, slots: dict[str, Slot], result: Result, options: ExportOptions
+) -> Converted:
+    word = {"adam": "Adam", "adamw": "AdamW"}.get(str(options.set.get("kind", "")).lower())
+    driving = [one for one in schedulers(whole) if one.candidates == [optimizer]]
+    last_epoch = number(driving[0].stages[0].fields.get("last_epoch")) if driving else None
+    shared = {key for key, tensor in result.weights.tensors.items() if "transpose" in origins(tensor)[1]}
+    tied = {
+        id(slots[key])
+        for move in result.weights.moves
+        for key in move.sources
+        if key in slots and move.target not in shared
+    }
+    if untied := [
+        move.target
+        for move in result.weights.moves
+        if move.target in shared and id(slots.get(move.sources[0])) in tied
+    ]:
+        result.notes.append(
+            f"{text.some(untied)} is tied in torch but needs a transposed copy in Paddle, where the two "
+            "will train apart."
+        )
+    return optimizer_to_paddle(
+        optimizer, pair_for(optimizer, word), slots, result.weights, result.paddle_names, last_epoch
+    )
+
+
+def _torch_order(keys: list[str], template: StateDict | None) -> list[str]:
+    """torch pairs state by position, so a template's order counts, if it has kept one."""
+    if template is None or (template.metadata is None and not template.is_module):
+        return keys
+    positions = {unwrapped(key): at for at, key in enumerate(template.tensors)}
+    return sorted(keys, key=lambda key: positions.get(unwrapped(key), len(positions)))
+
+
+def carried_values(whole: Checkpoint) -> dict[str, Any]:
+    """Plain values beside a Paddle model, such as the epoch, which a torch checkpoint can hold too."""
+    tops = [fields_of(part.root) or {} for part in whole.parts.values() or [whole]]
+    return {
+        key: value
+        for top in tops
+        for key, value in top.items()
+        if key != NAME_TABLE and type(value) in (int, float, str, bool)
+    }

@@ -1,0 +1,129 @@
+"""Carries out a plan. An output takes its name only when it is whole, on disk, and checked."""
+
+import errno
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from explorer.core import text
+from explorer.core.errors import Refused, WriteFailed
+from explorer.core.progress import Progress
+from explorer.output import verify as verification
+from explorer.output.plan import Plan
+from explorer.output.staging import Staging, require_absent
+
+
+@dataclass(frozen=True)
+class Report:
+    plan: Plan
+    # Empty after a dry run.
+    written: list[Path] = field(default_factory=list)
+    size: int = 0
+    seconds: float = 0.0
+    checks: list[str] = field(default_factory=list)
+
+
+def existing_outputs(plan: Plan) -> list[Path]:
+    """What carrying out the plan would replace."""
+    paths = [file.path for file in plan.files] + plan.superseded
+    return [path for path in paths if path.is_symlink() or path.exists()]
+
+
+def check_destination(plan: Plan, force: bool) -> None:
+    try:
+        first = plan.folder or plan.files[0].path
+        if not first.parent.is_dir():
+            raise Refused(f"The folder {first.parent} does not exist. Create it, or choose another place.")
+        if plan.folder and plan.folder.exists() and not plan.folder.is_dir():
+            raise Refused(f"{plan.folder} is a file, but this output is a folder. Choose another name.")
+        for path in existing_outputs(plan):
+            if path.exists() and not path.is_file():
+                raise Refused(
+                    f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name the file to "
+                    "write."
+                )
+            if not force:
+                require_absent(path)
+        free = shutil.disk_usage(first if first.is_dir() else first.parent).free
+    except OSError as error:
+        raise WriteFailed(f"Cannot write {error.filename}: {error.strerror}.") from None
+    if 0 < free < plan.size:
+        raise WriteFailed(
+            f"{first.name} needs {text.size(plan.size)}, but its disk has only {text.size(free)} of space "
+            "left."
+        )
+
+
+def execute(
+    plan: Plan, progress: Progress, force: bool = False, verify: bool = False, python: str | None = None
+) -> Report:
+    started = time.monotonic()
+    plan.require_answers()
+    if not plan.files:
+        return Report(plan)
+    check_destination(plan, force)
+    progress.begin(plan.size * (1 + 2 * verify))
+    try:
+        with Staging(plan.folder if plan.folder and not plan.folder.exists() else None) as staging:
+            for file in plan.files:
+                with staging.writing(file.path, progress) as write:
+                    file.target.write(file, write)
+            staged = [(file, staging.staged(file.path)) for file in plan.files]
+            checks = verification.check(plan, staged, progress, verify, python)
+            size = sum(path.stat().st_size for _, path in staged)
+            progress.check()
+            staging.commit(replace=force)
+            for path in plan.superseded if force else ():
+                path.unlink(missing_ok=True)
+    except OSError as error:
+        cause = (
+            "the disk is full (no space left)"
+            if error.errno in (errno.ENOSPC, errno.EDQUOT)
+            else error.strerror
+        )
+        raise WriteFailed(
+            f"Could not write {plan.folder or plan.files[0].path}: {cause}. Nothing was replaced."
+        ) from None
+    return Report(plan, [file.path for file in plan.files], size, time.monotonic() - started, checks)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    title: str
+    progress: Progress
+    future: Future[Report]
+
+    def cancel(self) -> None:
+        self.progress.cancel()
+
+
+class JobQueue:
+    """Runs jobs one after another in the background. One that fails does not stop the rest."""
+
+    def __init__(self) -> None:
+        self._executor = ThreadPoolExecutor(1, "export")
+        self.jobs: list[Job] = []
+
+    def submit(self, title: str, work: Callable[[Progress], Report]) -> Job:
+        progress = Progress()
+
+        def run() -> Report:
+            progress.check()
+            return work(progress)
+
+        job = Job(title, progress, self._executor.submit(run))
+        self.jobs = [*self.unfinished, job]
+        return job
+
+    @property
+    def unfinished(self) -> list[Job]:
+        return [job for job in self.jobs if not job.future.done()]
+
+    def close(self) -> None:
+        """Cancel everything, and wait for the running job to clear up after itself."""
+        for job in self.jobs:
+            job.cancel()
+        self._executor.shutdown()

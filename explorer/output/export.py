@@ -1,0 +1,322 @@
+"""Plans an export: shapes the tree, converts it if the framework changes, and fits it to the target."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from explorer.core import text, tree
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.objects import Ordered
+from explorer.core.tensor import Tensor
+from explorer.formats import folders, shards
+from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.pickles.arrays import as_array
+from explorer.formats.pytorch.rebuild import is_special_tensor
+from explorer.formats.pytorch.safe_globals import rejected_names
+from explorer.formats.safetensors import FORMAT_TAGS, METADATA_KEY
+from explorer.mapping.convert import template_report
+from explorer.mapping.evidence import HINTS_KEY
+from explorer.output import conversion, shaped
+from explorer.output.clean import choose_model, compacted
+from explorer.output.options import FRAMEWORKS, ExportOptions
+from explorer.output.plan import OutputFile, Plan
+from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
+from explorer.training.companions import with_companions
+from explorer.training.weights import StateDict, state_dicts
+
+_FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin"}
+
+
+def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
+    with tree.paused_gc():
+        plan = Plan(checkpoint, [])
+        if options.max_shard_size is not None and target_named_by(out) is None:
+            plan.folder, options = out, replace(options, to=options.to or SAFETENSORS.name)
+            out = out / _FOLDER_NAMES.get(target_for(out, options.to).name, "model")
+        target = target_for(out, options.to)
+        if target.holds == "tensor":
+            _plan_tensor(plan, checkpoint, OutputFile(out, target, None), options)
+        else:
+            _plan_checkpoint(plan, checkpoint, OutputFile(out, target, None), options)
+        for file in plan.files:
+            _check_fits(file)
+        if (
+            checkpoint.tensors
+            and not plan.tensor_count
+            and not any(file.index.storages for file in plan.files)
+        ):
+            raise Refused(
+                f"The output would have no tensors, though {checkpoint.name} has {len(checkpoint.tensors):,}."
+            )
+        if options.max_shard_size is not None:
+            _shard(plan, shards.parse_size(options.max_shard_size))
+        return plan
+
+
+def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
+    if options.pick is None and len(checkpoint.tensors) != 1:
+        raise Refused(
+            f"{file.target.title} holds one tensor. Name it with --pick, as in --pick "
+            f"{next(iter(checkpoint), 'PATH')}"
+        )
+    value = checkpoint.tensors[0][1] if options.pick is None else checkpoint[options.pick]
+    tensor = value if isinstance(value, Tensor) else as_array(value)
+    if tensor is None:
+        raise Refused(f"{options.pick} is not a tensor, and {file.target.title} holds exactly one.")
+    name = options.pick or "tensor"
+    file.root = shaped.cast({name: tensor}, options.dtype)[name]
+    plan.files, plan.omission = [file], "not picked"
+    if file.target.name == "csv" and len(tensor.shape) > 2:
+        plan.notes.append(
+            f"CSV has two axes: each line holds one run of the last axis of {list(tensor.shape)}."
+        )
+
+
+def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
+    target = file.target
+    for given in (options.layout, options.from_layout):
+        if given not in (None, *FRAMEWORKS):
+            raise Refused(f'"{given}" is not a layout. They are: {", ".join(FRAMEWORKS)}.')
+    if target.framework and options.layout not in (None, target.framework):
+        raise Refused(
+            f"A {target.title} file has its own framework's layout. --layout is for safetensors and .npz."
+        )
+    wanted = target.framework or options.layout
+    layout = conversion.source_layout(checkpoint, options, wanted, plan.notes)
+    template = _template(options)
+    plan.files = [file]
+    if target.holds == "names" or target is PADDLE:
+        file.metadata = dict(
+            checkpoint.metadata if target is not PADDLE or checkpoint.format.name == "paddle" else {}
+        )
+        file.metadata |= (
+            {"format": FORMAT_TAGS[tag]} if (tag := wanted or layout) and target is not PADDLE else {}
+        )
+    elif unheld := [key for key in checkpoint.metadata if key not in ("format", HINTS_KEY)]:
+        plan.warnings.append(
+            f"Left out, as {target.title} has no place for it: the metadata {text.some(unheld)}."
+        )
+    if wanted not in (None, layout):
+        _plan_conversion(plan, checkpoint, file, options, template, to_paddle=wanted == "paddle")
+    else:
+        _plan_within_framework(plan, shaped.with_values_set(checkpoint, options), file, options)
+    if target.holds == "names":
+        _flatten(plan, file)
+    if template:
+        weights = choose_model(replace(checkpoint, root=file.root, parts={}), None).tensors
+        mismatches = template_report(weights, template, Path(options.like or "").name)
+        plan.warnings += mismatches
+        plan.notes += [] if mismatches else ["Names, shapes and dtypes all match the template."]
+    if target is TORCH and (rejected := rejected_names(file.root)):
+        plan.notes.append(
+            "Like its source, the file holds objects that torch.load accepts only with "
+            f"weights_only=False: {text.some(rejected)}."
+        )
+
+
+def _template(options: ExportOptions) -> StateDict | None:
+    if options.like is None:
+        return None
+    opened = folders.open_checkpoint(Path(options.like).expanduser())
+    models = state_dicts(opened)
+    if not models or any(model.tensors.keys() != models[0].tensors.keys() for model in models):
+        raise Refused(
+            f"The template {opened.name} must hold the weights of one model; it holds {len(models)}."
+        )
+    return models[0]
+
+
+def _plan_within_framework(
+    plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions
+) -> None:
+    if options.layer:
+        raise Refused("--layer says how to convert a layer, but this export stays in one framework's layout.")
+    if not options.weights_only:
+        file.root = shaped.shaped_tree(checkpoint, options).root
+        plan.omission = "dropped" if options.pick is None else "not picked, or dropped"
+        return
+    model = choose_model(checkpoint, options.pick)
+    weights = shaped.shaped_weights(checkpoint, model, options).holder
+    file.root = compacted(shaped.cast(weights, options.dtype))
+    if file.target is PADDLE:
+        file.root = dict(file.root)
+    else:
+        file.root.pop(NAME_TABLE, None)
+    _note_weights_only(plan, checkpoint, model, [])
+
+
+def _note_weights_only(
+    plan: Plan, checkpoint: Checkpoint, model: StateDict, also_kept: list[str], warn: bool = False
+) -> None:
+    plan.omission = "not part of the weights"
+    plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
+    kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
+    if others := list(_outside(checkpoint.root, [*kept, *also_kept])):
+        reason = f", as {plan.files[0].target.title} has no place for it" * warn
+        (plan.warnings if warn else plan.notes).append(f"Left out{reason}: {text.some(others, 12)}.")
+
+
+def _outside(root: Any, kept: list[str]) -> Iterator[str]:
+    """The outermost nodes that neither are kept nor hold anything that is."""
+    whole, ancestors = set(kept), {""}
+    for path in {path.rpartition("/")[0] for path in kept}:
+        while path not in ancestors:
+            ancestors.add(path)
+            path = path.rpartition("/")[0]
+    pending = [("", root)]
+    while pending:
+        path, value = pending.pop()
+        if path in ancestors and path not in whole:
+            pending += reversed(
+                [
+                    (tree.join(path, name), child)
+                    for name, child in tree.named_children(value)
+                    if name not in (NAME_TABLE, "")
+                ]
+            )
+        elif path not in whole:
+            yield path
+
+
+def _plan_conversion(
+    plan: Plan,
+    checkpoint: Checkpoint,
+    file: OutputFile,
+    options: ExportOptions,
+    template: StateDict | None,
+    to_paddle: bool,
+) -> None:
+    with_optimizer = not options.weights_only and file.target.holds == "tree"
+    whole = with_companions(checkpoint) if with_optimizer or not state_dicts(checkpoint) else checkpoint
+    if to_paddle:
+        whole = shaped.with_values_set(
+            whole, replace(options, set={k: v for k, v in options.set.items() if k != "kind"})
+        )
+        options = replace(options, set={k: v for k, v in options.set.items() if k == "kind"})
+    pick = options.pick
+    if whole.parts and not checkpoint.parts and state_dicts(checkpoint):
+        pick = tree.join(checkpoint.name, pick or "").rstrip("/")
+    model = choose_model(whole, pick)
+    weights = shaped.shaped_weights(whole, model, options)
+    if special := [key for key, value in weights.entries.items() if is_special_tensor(value)]:
+        raise Refused(
+            f"Sparse, quantized and meta tensors cannot be converted: {text.some(special)}. Leave them out "
+            "with --drop."
+        )
+    result = conversion.convert_checkpoint(
+        whole, model, weights, template, options, to_paddle, with_optimizer
+    )
+    converted = shaped.cast(dict(result.weights.tensors), options.dtype)
+
+    plan.source, plan.converts = whole, True
+    plan.notes += result.notes
+    plan.code = result.optimizer.code if result.optimizer else ""
+    for move in result.weights.moves:
+        if move.decision.certainty != "open" or not move.target.endswith("bias"):
+            plan.decisions[id(converted[move.target])] = move.module.name, move.decision
+    file.metadata.pop(HINTS_KEY, None)
+    file.metadata |= result.weights.hints.as_metadata()
+    kept = [] if result.optimizer_path is None else [result.optimizer_path]
+    if file.target is PADDLE:
+        file.root = {**converted, NAME_TABLE: result.paddle_names}
+        if result.optimizer:
+            file.path = (
+                file.path.with_suffix(".pdparams") if file.path.suffix.lower() == ".pdopt" else file.path
+            )
+            plan.files.append(OutputFile(file.path.with_suffix(".pdopt"), PADDLE, result.optimizer.root))
+        elif file.path.suffix.lower() == ".pdparams":
+            _warn_of_stale_pdopt(plan, file.path.with_suffix(".pdopt"))
+    elif result.optimizer:
+        carried = conversion.carried_values(whole)
+        file.root = {**carried, "model": Ordered(converted), "optimizer": result.optimizer.root}
+        kept += [tree.join(part, key) for key in carried for part in ("", *whole.parts)]
+        kept += [name for name, part in whole.parts.items() if not part.tensors]
+    else:
+        file.root = Ordered(converted)
+    _note_weights_only(plan, whole, model, kept, warn=not options.weights_only)
+    plan.omissions |= {id(weights.tensors[key]): reason for key, reason in result.weights.dropped.items()}
+    plan.omissions |= {
+        id(tensor): "the target keeps this in another form"
+        for path, tensor in whole.tensors
+        if kept and tree.is_within(path, kept[0])
+    }
+    if extra := [key for key, value in weights.entries.items() if not isinstance(value, Tensor)]:
+        plan.warnings.append(f"Left out, as they are not tensors: {text.some(extra)}.")
+
+
+def _warn_of_stale_pdopt(plan: Plan, pdopt: Path) -> None:
+    if pdopt.exists():
+        plan.warnings.append(f"{pdopt.name} is there already, and does not belong to these weights.")
+
+
+def _flatten(plan: Plan, file: OutputFile) -> None:
+    """safetensors and .npz hold tensors by name, and nothing else."""
+    found, title = tree.index(file.root), file.target.title
+    special = [
+        tree.join(path, name)
+        for path, mapping in found.mappings
+        for name, child in tree.named_children(mapping)
+        if is_special_tensor(child)
+    ]
+    if special or found.storages:
+        paths = special or [path for path, _ in found.storages]
+        raise Refused(
+            f"{title} cannot hold sparse, quantized or bare storage tensors: {text.some(paths)}. Leave "
+            "them out with --drop."
+        )
+    tensors = {path or "tensor": tensor for path, tensor in found.tensors}
+    if len(tensors) < len(found.tensors) or (file.target is SAFETENSORS and METADATA_KEY in tensors):
+        repeated = [path for path, count in Counter(path for path, _ in found.tensors).items() if count > 1]
+        raise Refused(
+            f"Two entries would both be called {text.some(repeated) or METADATA_KEY}. Drop one of them."
+        )
+    lost = list(_outside(file.root, [path for path, _ in found.tensors]))
+    lost += ["the modules' versions (_metadata)"] * any(
+        type(value) is Ordered and bool(value.metadata) for _, value in found.mappings
+    )
+    if lost:
+        plan.warnings.append(f"Left out, as {title} holds only tensors: {text.some(lost, 12)}.")
+    first: dict[object, str] = {}
+    if tied := [
+        f"{path} = {first[tensor.identity]}"
+        for path, tensor in tensors.items()
+        if first.setdefault(tensor.identity, path) != path
+    ]:
+        plan.warnings.append(
+            f"{title} cannot share storage, so tied tensors are written once for each name: "
+            f"{text.some(tied)}."
+        )
+    if any("/" in path for path in tensors) and len(found.mappings) > 1:
+        plan.notes.append(
+            "Tensors are named by their paths. For names that load into a model, export clean weights."
+        )
+    file.root = tensors
+
+
+def _check_fits(file: OutputFile) -> None:
+    if unfit := [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]:
+        names = text.some([f"{path or 'the tensor'} ({tensor.dtype.name})" for path, tensor in unfit])
+        floats = all(tensor.dtype.kind == "float" for _, tensor in unfit)
+        problem = f"{file.target.title} cannot hold {names}."
+        if floats:
+            raise ChoiceNeeded(problem, "dtype", {"float32": "--dtype float32"})
+        raise Refused(f"{problem} Leave it out with --drop, or choose another format.")
+
+
+def _shard(plan: Plan, limit: int) -> None:
+    file = plan.files[0]
+    flat = isinstance(file.root, dict) and all(isinstance(value, Tensor) for value in file.root.values())
+    if file.target not in (TORCH, SAFETENSORS) or not flat:
+        raise Refused("Only bare weights in safetensors or PyTorch files can be sharded. Add --weights-only.")
+    index = file.path.with_name(file.path.name + shards.INDEX_SUFFIX)
+    parts = shards.split(file.root, limit)
+    if len(parts) == 1:
+        plan.superseded = [index]
+        return
+    named = {shards.shard_name(file.path, number, len(parts)): part for number, part in enumerate(parts)}
+    plan.files = [replace(file, path=file.path.with_name(name), root=part) for name, part in named.items()]
+    plan.files.append(OutputFile(index, JSON, shards.index_of(named)))
+    plan.superseded = [file.path]

@@ -1,0 +1,139 @@
+"""Loads exported files with the real framework, and prints the hash of every tensor in them.
+
+It runs in a Python of the user's choice, so it uses nothing of Checkpoint Explorer's and no new syntax.
+Standard input holds a JSON list of [loader, path]. Exit status 3 means that the framework is missing.
+"""
+
+import collections
+import ctypes
+import hashlib
+import json
+import pickle
+import sys
+import types
+
+
+class StandIn:
+    """Takes the place of any class or function that the file names, and keeps what it is given."""
+
+    def __new__(cls, *args, **kwargs):
+        self = object.__new__(cls)
+        self.held = [args, kwargs]
+        return self
+
+    def __call__(self, *args):
+        return StandIn(self, *args)
+
+    def __setstate__(self, state):
+        self.held.append(state)
+
+    def __setitem__(self, key, value):
+        self.held.append((key, value))
+
+    def extend(self, items):
+        self.held.append(items)
+
+    append = extend
+
+
+def inert_pickle(torch):
+    """A pickle module in which nothing is real but tensors and plain containers."""
+    real = {
+        ("collections", "OrderedDict"): collections.OrderedDict,
+        ("torch._utils", "_rebuild_tensor_v2"): torch._utils._rebuild_tensor_v2,
+        ("torch._utils", "_rebuild_tensor_v3"): getattr(torch._utils, "_rebuild_tensor_v3", StandIn),
+        ("torch._tensor", "_rebuild_from_type_v2"): lambda rebuild, cls, args, state: rebuild(*args),
+        ("builtins", "getattr"): lambda *args: type("StandIn", (StandIn,), {}),
+    }
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module == "torch" and isinstance(vars(torch).get(name), torch.dtype):
+                return vars(torch)[name]
+            return real.get((module, name)) or type("StandIn", (StandIn,), {})
+
+    return types.SimpleNamespace(__name__="inert_pickle", Unpickler=Unpickler)
+
+
+def load_torch(path, inert):
+    import torch
+
+    # An open file, because torch would go by the name's extension.
+    with open(path, "rb") as file:  # noqa: PTH123
+        if inert:
+            return torch, torch.load(file, weights_only=False, pickle_module=inert_pickle(torch))
+        return torch, torch.load(file, weights_only=True)
+
+
+def load(loader, path):
+    if loader.startswith("torch"):
+        return load_torch(path, inert=loader == "torch-inert")
+    if loader == "paddle":
+        import paddle
+
+        return paddle, paddle.load(path)
+    if loader == "safetensors-torch":
+        import torch
+        from safetensors.torch import load_file
+
+        return torch, load_file(path)
+    if loader == "safetensors-paddle":
+        import paddle
+        from safetensors.paddle import load_file
+
+        return paddle, load_file(path)
+    import numpy
+
+    loaded = numpy.load(path, allow_pickle=False)
+    return numpy, dict(loaded) if hasattr(loaded, "files") else loaded
+
+
+def tensor_bytes(framework, value):
+    """None for anything that is not a dense tensor."""
+    if type(value).__module__ == "numpy" and hasattr(value, "tobytes"):
+        return value.tobytes()
+    if not isinstance(value, getattr(framework, "Tensor", ())):
+        return None
+    if framework.__name__ == "paddle":
+        return value.numpy().tobytes()
+    if value.layout != framework.strided or value.is_quantized or value.is_meta:
+        return None
+    dense = framework.empty(value.numel(), dtype=value.dtype)
+    dense.copy_(value.detach().reshape(-1))
+    return (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(dense.data_ptr()).raw
+
+
+def hashes(framework, root):
+    found, pending, seen = [], [root], {}
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        data = tensor_bytes(framework, value)
+        if data is not None:
+            found.append(hashlib.sha256(data).hexdigest())
+        elif isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, (list, tuple, set, frozenset)):
+            pending += value
+        elif isinstance(value, StandIn):
+            pending += value.held
+    return found
+
+
+def main():
+    answer = {"hashes": []}
+    for loader, path in json.load(sys.stdin):
+        try:
+            framework, root = load(loader, path)
+        except ModuleNotFoundError as error:
+            print(f"{sys.executable} has no {error.name}.", file=sys.stderr)
+            sys.exit(3)
+        answer["framework"] = f"{framework.__name__} {framework.__version__}"
+        answer["hashes"].append(hashes(framework, root))
+    print("\n" + json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main()

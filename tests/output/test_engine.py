@@ -1,0 +1,169 @@
+"""Whatever happens, there is no partial file under the target's name, and an old file stays whole."""
+
+import errno
+import random
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import explorer
+from explorer.formats.pytorch import writer
+from explorer.output import staging, targets
+from explorer.output.engine import JobQueue
+from tests.support import Small, assert_same, files_here
+
+COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]
+
+
+@pytest.fixture(autouse=True)
+def source(in_scratch_folder):
+    torch.save({f"w{n}": torch.full((1 << 20,), n) for n in range(4)}, "in.pth")
+    Path("out.pth").write_bytes(b"old")
+
+
+def assert_untouched():
+    assert Path("out.pth").read_bytes() == b"old" and files_here() == ["in.pth", "out.pth"]
+
+
+def test_an_existing_file_is_replaced_only_when_forced(ckpt):
+    assert "--force" in ckpt("export", "in.pth", "-o", "out.pth", status=2).err
+    assert "does not exist" in ckpt("export", "in.pth", "-o", "no/out.pth", status=2).err
+    assert "is a folder" in ckpt("export", "in.pth", "-o", ".", "--to", "torch", "--force", status=2).err
+    assert_untouched()
+    expected = torch.load("in.pth")
+    ckpt("export", "in.pth", "-o", "in.pth", "--force")
+    assert_same(torch.load("in.pth"), expected)
+
+
+def test_a_file_that_appears_meanwhile_is_not_replaced():
+    class Racing(explorer.Progress):
+        def advance(self, count):
+            Path("new.pth").write_bytes(b"theirs")
+
+    with pytest.raises(explorer.Refused, match="exists already"):
+        explorer.export("in.pth", "new.pth", progress=Racing())
+    assert Path("new.pth").read_bytes() == b"theirs"
+
+
+def test_cancel_midway_leaves_nothing():
+    class Impatient(explorer.Progress):
+        def check(self):
+            if self.fraction > 0.5:
+                self.cancel()
+            super().check()
+
+    with pytest.raises(explorer.Cancelled):
+        explorer.export("in.pth", "out.pth", force=True, progress=Impatient())
+    assert_untouched()
+
+
+def test_a_write_that_fails_midway_leaves_nothing():
+    limited = subprocess.run(
+        COMMAND,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2),
+    )
+    assert (limited.returncode, "Could not write" in limited.stderr) == (2, True)
+    assert_untouched()
+
+
+def test_a_full_disk_found_while_syncing_is_named(monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(staging, "_sync_data", full)
+    with pytest.raises(explorer.WriteFailed, match="disk is full"):
+        explorer.export("in.pth", "out.pth", force=True)
+    assert_untouched()
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_kill_leaves_the_old_file_or_the_whole_new_one(how):
+    rng, expected = random.Random(0), torch.load("in.pth")
+    for _ in range(6):
+        Path("out.pth").write_bytes(b"old")
+        known = set(files_here())
+        with subprocess.Popen(COMMAND, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+            while child.poll() is None and not set(files_here()) - known:
+                time.sleep(0.001)
+            time.sleep(rng.random() * 0.03)
+            child.send_signal(how)
+        if Path("out.pth").read_bytes() != b"old":
+            assert_same(torch.load("out.pth"), expected)
+    explorer.export("in.pth", "next.pth")
+    assert files_here() == ["in.pth", "next.pth", "out.pth"]
+
+
+def test_an_export_leaves_the_temporary_file_of_a_running_one_alone():
+    class Nested(explorer.Progress):
+        def advance(self, count):
+            if not Path("inner.pth").exists():
+                explorer.export("in.pth", "inner.pth")
+
+    explorer.export("in.pth", "outer.pth", progress=Nested())
+    assert files_here() == ["in.pth", "inner.pth", "out.pth", "outer.pth"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "verify", "cause"),
+    [
+        (lambda root: {"w0": root["w0"]}, False, "differs from the plan"),
+        (lambda root: {**root, "w1": root["w2"]}, True, "values of w1 differ"),
+    ],
+)
+def test_a_wrong_output_never_takes_its_name(spoil, verify, cause, monkeypatch):
+    monkeypatch.setattr(targets, "write_torch", lambda root, *rest: writer.write_torch(spoil(root), *rest))
+    with pytest.raises(explorer.WriteFailed, match=cause):
+        explorer.export("in.pth", "out.pth", force=True, verify=verify)
+    assert_untouched()
+
+
+@pytest.mark.parametrize(
+    ("name", "framework"), [("a.pth", "torch"), ("a.safetensors", "torch"), ("a.pdparams", "paddle")]
+)
+def test_verify_has_the_real_framework_load_the_file(name, framework):
+    torch.save(Small().state_dict(), "small.pth")
+    checks = " ".join(
+        explorer.export("small.pth", name, dtype="bfloat16", verify=True, python=sys.executable).checks
+    )
+    assert (
+        "Compared every value" in checks
+        and f"{framework} " in checks
+        and "loaded it with the same values" in checks
+    )
+    assert ("cannot prove equal model code" in checks) == (framework == "paddle")
+
+
+def test_verify_with_a_python_that_cannot_load_it_writes_nothing():
+    for python, cause in (("nowhere/python", "Cannot run"), ("false", "could not load it")):
+        with pytest.raises(explorer.WriteFailed, match=cause):
+            explorer.export("in.pth", "out.pth", force=True, python=python)
+    assert_untouched()
+
+
+def test_the_queue_goes_on_after_a_failure_and_a_cancel():
+    queue, go = JobQueue(), threading.Event()
+    queue.submit("wait", lambda progress: go.wait())
+    jobs = [
+        queue.submit(
+            out, lambda progress, source=source, out=out: explorer.export(source, out, progress=progress)
+        )
+        for source, out in (("missing.pth", "a.pth"), ("in.pth", "b.pth"), ("in.pth", "c.pth"))
+    ]
+    jobs[1].cancel()
+    go.set()
+    assert [type(job.future.exception()) for job in jobs] == [
+        explorer.Unreadable,
+        explorer.Cancelled,
+        type(None),
+    ]
+    assert files_here() == ["c.pth", "in.pth", "out.pth"] and jobs[2].progress.fraction > 0.99
+    queue.close()
