@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Cancelled, CheckpointError, Refused
+from explorer.core.paths import PathLike, as_path
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.formats.folders import open_checkpoint
@@ -24,15 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Checkpoint", "Progress", "Tensor", "edit", "export", "export_many", "info", "open"]
 
-PathLike = str | os.PathLike[str]
 Source = PathLike | Checkpoint
 Number = float | str
-
-
-def _path(given: PathLike) -> Path:
-    if "\0" in (spelled := os.fspath(given)) or not spelled:
-        raise Refused(f"{spelled!r} is not a file name.")
-    return Path(os.path.expanduser(spelled))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
 def _many(given: Any) -> list[Any]:
@@ -41,11 +35,11 @@ def _many(given: Any) -> list[Any]:
 
 def open(path: PathLike, with_: PathLike | Iterable[PathLike] | None = None) -> Checkpoint:
     """Open a file, or a folder that holds one checkpoint in parts. `with_` names its other half."""
-    return _attach(open_checkpoint(_path(path)), with_)
+    return _attach(open_checkpoint(as_path(path)), with_)
 
 
 def _attach(checkpoint: Checkpoint, others: PathLike | Iterable[PathLike] | None) -> Checkpoint:
-    attached = tuple(open_checkpoint(_path(other)) for other in _many(others))
+    attached = tuple(open_checkpoint(as_path(other)) for other in _many(others))
     return replace(checkpoint, attached=attached) if attached else checkpoint
 
 
@@ -136,7 +130,7 @@ def edit(
     with _opened(source, with_) as checkpoint:
         edited = apply_edits(with_companions(checkpoint), edits)
         save.require_named_file(edited, checkpoint)
-        return _carry_out(save.plan_save(edited, _path(out)), force, dry_run, on_plan, progress)
+        return _carry_out(save.plan_save(edited, as_path(out)), force, dry_run, on_plan, progress)
 
 
 def export(
@@ -164,13 +158,13 @@ def export(
 
     if choices.pop("keep_prefix", False):
         choices["strip_prefix"] = False
-    saved = recipes.read_recipe(_path(recipe)) if recipe else {}
+    saved = recipes.read_recipe(as_path(recipe)) if recipe else {}
     options = ExportOptions(**{**saved, **recipes.checked_choices(choices, "export()")})
     with _opened(source, with_) as checkpoint:
-        plan = plan_export(checkpoint, _path(out), options)
+        plan = plan_export(checkpoint, as_path(out), options)
         if save_recipe and not dry_run:
             plan.files += recipes.plan_recipe(
-                replace(options, to=plan.files[0].target.name), _path(save_recipe)
+                replace(options, to=plan.files[0].target.name), as_path(save_recipe)
             ).files
         return _carry_out(
             plan,
@@ -193,11 +187,11 @@ def export_many(
     from explorer.output.batch import output_names
     from explorer.output.recipes import read_recipe
 
-    paths = [_path(source) for source in sources]
+    paths = [as_path(source) for source in sources]
     to = arguments.get("to") or (
-        read_recipe(_path(arguments["recipe"])).get("to") if arguments.get("recipe") else None
+        read_recipe(as_path(arguments["recipe"])).get("to") if arguments.get("recipe") else None
     )
-    for source, target in zip(paths, output_names(paths, _path(out), to), strict=True):
+    for source, target in zip(paths, output_names(paths, as_path(out), to), strict=True):
         try:
             yield source, export(source, target, **arguments)
         except Cancelled:

@@ -120,9 +120,11 @@ class Histogram(NamedTuple):
     counts: Array
 
 
-def histogram(tensor: Tensor, low: float, high: float, progress: Progress, bins: int = 128) -> Histogram:
-    """Counts the finite elements, which must all lie between `low` and `high`."""
-    if tensor.dtype.kind in ("int", "bool") and high - low < bins:
+def histogram(
+    tensor: Tensor, low: float, high: float, whole: bool, progress: Progress, bins: int = 128
+) -> Histogram:
+    """Counts the finite elements, all between `low` and `high`. A few `whole` numbers get a bin each."""
+    if whole and high - low < bins:
         low, high, bins = low - 0.5, high + 0.5, int(high - low) + 1
     if low / 2 == high / 2:
         margin = abs(low) * 1e-3 or 0.5

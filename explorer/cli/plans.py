@@ -52,7 +52,7 @@ class Printer:
         if len(shown) < len(changes):
             say(f"  and {len(changes) - len(shown):,} more; --dry-run lists them all")
         for verdict in plan.edited.verdicts:
-            say(f"Will it hold? {verdict.holds.capitalize()}. {verdict.reason}")
+            say(verdict.in_words)
 
     def report(self, report: Report) -> None:
         plan = report.plan

@@ -156,8 +156,7 @@ class Cast(Derived):
                 if lost.any():
                     raise Refused(
                         f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
-                        f"{self.dtype.name}. "
-                        "Choose a wider type, or drop that tensor."
+                        f"{self.dtype.name}. Choose a wider type, or drop that tensor."
                     )
         return cast
 

@@ -5,15 +5,10 @@ from pathlib import Path
 
 from explorer.core import text
 from explorer.core.errors import Refused
+from explorer.core.paths import stem_of
 from explorer.output.targets import target_for, target_named_by
 
 STEM = "{stem}"
-
-
-def stem_of(path: Path) -> str:
-    """epoch_3 for epoch_3.pth.tar, and a folder's whole name."""
-    name = Path(path.absolute().name.removesuffix(".index.json").removesuffix(".tar"))
-    return name.name if path.is_dir() else name.stem
 
 
 def output_names(sources: list[Path], out: Path, to: str | None) -> list[Path]:

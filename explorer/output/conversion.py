@@ -146,8 +146,8 @@ def _slots_by_key(
             if slot.state or len(optimizer.groups) > 1:
                 raise no_equivalent(
                     f"{text.counted(naming.names.count(None) or 1, 'parameter')} of the optimizer, such as "
-                    f"number {position}, "
-                    f"could not be matched to a weight ({naming.evidence}), so its state cannot follow."
+                    f"number {position}, could not be matched to a weight ({naming.evidence}), so its "
+                    "state cannot follow."
                 )
         elif (
             name.weight.key in model.tensors
@@ -184,9 +184,8 @@ def _internal_names(
     if slots is not None:
         notes.append(
             "Paddle finds optimizer state by internal names such as linear_0.w_0. They were numbered as a "
-            "fresh script that "
-            "builds this model first would number them. If its first step fails, pass a .pdparams that it "
-            "saved as --like."
+            "fresh script that builds this model first would number them. If its first step fails, pass a "
+            ".pdparams that it saved as --like."
         )
     return names
 

@@ -13,6 +13,7 @@ from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint, stored_bytes
 from explorer.core.derived import origins
 from explorer.core.errors import Refused
+from explorer.core.source import MemorySource
 from explorer.core.tensor import Tensor
 from explorer.mapping.evidence import Decision
 from explorer.output.options import shell_line
@@ -159,3 +160,8 @@ def _plain_steps(source: str, target: str, inputs: list[Tensor], file: OutputFil
     renamed = source != target and not source.endswith("/" + target) and target and "+" not in source
     moved = inputs[0].device != "cpu" and not file.keep_devices
     return ["rename"] * bool(renamed) + ["to CPU"] * moved
+
+
+def plan_bytes(content: bytes, path: Path) -> Plan:
+    """A report or a picture is saved as safely as a checkpoint."""
+    return Plan(None, [OutputFile(path, COPY, MemorySource(content))])

@@ -39,7 +39,7 @@ def test_file_opens_with_the_tensors_of_its_manifest(entry, ckpt):
 
 
 class Inert:
-    """Records everything that a pickle does to an object, so that two files can be compared without running them."""
+    """Records all that a pickle does to an object, so that files compare without being run."""
 
     def __new__(cls, *args):
         self = object.__new__(cls)

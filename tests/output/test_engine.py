@@ -16,7 +16,7 @@ import torch
 import explorer
 from explorer.formats.pytorch import writer
 from explorer.output import staging, targets
-from explorer.output.engine import JobQueue
+from explorer.output.queue import JobQueue
 from tests.support import Small, assert_same, files_here
 
 COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]

@@ -227,8 +227,11 @@ def test_shards_follow_their_index_and_open_again(name, load):
         explorer.open("hub")
 
 
-VERSION_1_RECIPE = """{"version": 1, "to": "safetensors", "weights_only": true, "pick": "model", "strip_prefix": true,
-  "drop": ["head.bias"], "keep": ["*"], "rename": {"head.": "头."}, "dtype": "float16", "max_shard_size": "1GB"}"""
+VERSION_1_RECIPE = """{
+  "version": 1, "to": "safetensors", "weights_only": true, "pick": "model", "strip_prefix": true,
+  "drop": ["head.bias"], "keep": ["*"], "rename": {"head.": "头."}, "dtype": "float16",
+  "max_shard_size": "1GB"
+}"""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

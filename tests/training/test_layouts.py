@@ -233,7 +233,7 @@ def test_paddle_rate_is_saved_only_where_it_lasts():
     with pytest.raises(explorer.WouldNotHold, match="base_lr"):
         explorer.edit("x.pdopt", "y.pdopt", base_lr=0.01)
     plateau = paddle.optimizer.lr.ReduceOnPlateau(0.1)
-    model, optimizer = paddle_run(plateau)
+    _, optimizer = paddle_run(plateau)
     explorer.edit("x.pdopt", "y.pdopt", base_lr=0.01, reset_momentum="1.*")
     optimizer.set_state_dict(paddle.load("y.pdopt"))
     plateau.step(1.0)

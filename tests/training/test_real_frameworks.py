@@ -2,6 +2,8 @@
 
 import argparse
 import copy
+import importlib.util
+import sys
 
 import pytest
 import torch
@@ -87,7 +89,11 @@ def test_mmengine_resumes_from_the_generated_paramwise_cfg(paramwise):
     ]
 
 
-def test_timm_resumes_at_the_multiplier_through_warm_up_and_floor():
+def test_timm_resumes_at_the_multiplier_through_warm_up_and_floor(monkeypatch):
+    # timm's schedulers need only torch, but its package imports torchvision, which has no CPU build to match.
+    monkeypatch.setitem(
+        sys.modules, "timm", importlib.util.module_from_spec(importlib.util.find_spec("timm"))
+    )
     from timm.scheduler import CosineLRScheduler
 
     def rates(path):

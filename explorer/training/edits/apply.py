@@ -90,7 +90,6 @@ def _notes(draft: Draft, optimizer: Optimizer, tuning: Tuning) -> list[str]:
         if used and derived is not None and used != derived and len(optimizer.groups) > 1:
             notes.append(
                 f"The largest group sets the base {setting}. Reopened, the saved file will show its "
-                "multipliers "
-                f"relative to {text.number(derived)}, not {text.number(used)}."
+                f"multipliers relative to {text.number(derived)}, not {text.number(used)}."
             )
     return notes

@@ -34,6 +34,10 @@ class Verdict(NamedTuple):
     holds: Literal["yes", "approximately", "depends"]
     reason: str
 
+    @property
+    def in_words(self) -> str:
+        return f"Will it hold? {self.holds.capitalize()}. {self.reason}"
+
 
 @dataclass
 class Tuning:

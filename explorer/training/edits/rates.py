@@ -99,7 +99,7 @@ class _Rates:
                 store(container, key, tidy(units.get(label, 0) * lr))
             self._tuning.factors[id(group.fields)] = math.inf
         elif len(cells) > 1:
-            raise Refused(f"Group {group.number} is at lr 0. {_ZERO_ADVICE}")
+            raise Refused(f"Group {group.number} is at lr 0. {_advice_at_zero(self._optimizer)}")
         else:
             self._tuning.factors[id(group.fields)] = math.inf
         store(group.fields, "lr", lr)
@@ -124,11 +124,13 @@ def shared_cells(stages: list[Stage]) -> Iterator[Cell]:
     return ((stage.fields, key) for stage in stages for key in SHARED_RATES if number(stage.fields.get(key)))
 
 
-_ZERO_ADVICE = (
-    "A schedule is at 0 at the start of a warm-up and at its end, and nothing multiplies 0 into another "
-    "rate. "
-    "Set initial_lr instead, which rescales the whole schedule (--set GROUP:initial_lr=X)."
-)
+def _advice_at_zero(optimizer: Optimizer) -> str:
+    if not any("initial_lr" in group.fields for group in optimizer.groups):
+        return "Give the base lr a value first (--base-lr X)."
+    return (
+        "A schedule is at 0 at the start of a warm-up and at its end. Set initial_lr instead, which "
+        "rescales the whole schedule (--set GROUP:initial_lr=X)."
+    )
 
 
 def _check_takes_effect(draft: Draft, optimizer: Optimizer, wanted: dict[int, float]) -> None:
@@ -301,7 +303,7 @@ class SetMultiplier(Edit):
             )
         if base == 0 and factor:
             advice = (
-                _ZERO_ADVICE
+                _advice_at_zero(optimizer)
                 if self.setting == "lr"
                 else "Set a weight decay instead (--set GROUP:weight_decay=X)."
             )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from fnmatch import translate
+from fnmatch import fnmatchcase, translate
 
 from explorer.core import text
 from explorer.core.errors import Refused
@@ -20,6 +20,14 @@ def name_matcher(glob: str) -> Callable[[str], bool]:
         "|".join([translate(glob), re.escape(glob.removesuffix(".")) + r"(\..*)?\Z"]), re.DOTALL
     )
     return lambda name: bool(pattern.match(name) or pattern.match(unwrapped(name)))
+
+
+def path_matcher(glob: str) -> Callable[[str], bool]:
+    """A leading slash says that the glob is a path, and that it means just what it spells."""
+    glob = glob.strip()
+    if glob.startswith("/"):
+        return lambda path: fnmatchcase(path, glob[1:])
+    return name_matcher(glob.rstrip("/"))
 
 
 def whole_groups(optimizer: Optimizer, selector: str) -> list[int] | None:
@@ -65,9 +73,8 @@ def matching_slots(optimizer: Optimizer, naming: Naming, selector: str) -> list[
             which = f"which of them is {text.some(doubtful)}" if doubtful else naming.evidence
             raise Refused(
                 f'"{selector}" cannot be matched safely: '
-                f"{text.counted(naming.names.count(None), 'parameter')} "
-                f"could not be named ({'the file does not settle ' * bool(doubtful)}{which}). "
-                "Select groups by number instead."
+                f"{text.counted(naming.names.count(None), 'parameter')} could not be named "
+                f"({'the file does not settle ' * bool(doubtful)}{which}). Select groups by number instead."
             )
     if not found:
         examples = text.some([name.text for name in naming.names if name], 3)

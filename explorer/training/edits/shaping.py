@@ -13,7 +13,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import CONTAINERS, children, clone, is_within, join, key_text
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.edits.draft import Draft, Edit
-from explorer.training.edits.selection import name_matcher
+from explorer.training.edits.selection import name_matcher, path_matcher
 from explorer.training.edits.state import remove_state
 from explorer.training.optimizers import optimizers
 from explorer.training.weights import StateDict, state_dicts
@@ -38,7 +38,7 @@ def _own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
 
 def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[tuple[str, Any, Any]]:
     """The (path, container, key) of each outermost node whose path, or name as a weight, fits `glob`."""
-    by_name, by_path = name_matcher(glob.strip()), name_matcher(glob.strip().strip("/"))
+    by_name, by_path = name_matcher(glob.strip()), path_matcher(glob)
     weight_dicts = {id(model.holder): model for model in models}
     found: list[tuple[str, Any, Any]] = []
     pending, seen = [("", root)], set()
@@ -99,8 +99,8 @@ def _forget(draft: Draft, dropped: dict[str, Tensor]) -> None:
             if name is None and slot.state and slot.shape in doubtful:
                 raise Refused(
                     f"The file does not settle which optimizer state belongs to {doubtful[slot.shape]}, so "
-                    "it cannot "
-                    f"be cleared. Drop the optimizer too ({optimizer.path}), or export clean weights."
+                    f"it cannot be cleared. Drop the optimizer too ({optimizer.path}), or export clean "
+                    "weights."
                 )
             if name and name.weight and name.weight.tensor.identity in identities:
                 remove_state(optimizer, slot)
@@ -142,9 +142,9 @@ class Keep(Edit):
         weights = [(model.path_of(key), model, key) for model in models for key in model.entries]
         kept: set[str] = set()
         for glob in self.globs:
-            matches = name_matcher(glob)
+            by_name, by_path = name_matcher(glob), path_matcher(glob)
             found = {
-                path for path, _, key in weights if matches(key) or matches(path) or is_within(path, glob)
+                path for path, _, key in weights if by_name(key) or by_path(path) or is_within(path, glob)
             }
             if not found:
                 raise Refused(f'"{glob}" matches no weight, so there is nothing to keep.')

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: run test test-frameworks bench samples screenshots
+
+run: .venv/.app
+	-@scripts/system_packages.sh qt
+	@$(BIN)/python scripts/first_run.py
+
+test: .venv/.test
+	@scripts/system_packages.sh qt screen
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+# timm would bring torchvision, and with it a GPU build of torch.
+test-frameworks: .venv/.test
+	$(PIP) install --group frameworks
+	$(PIP) install --no-deps timm
+	$(BIN)/pytest -m "frameworks or models"
+
+bench: .venv/.test
+	@scripts/system_packages.sh qt screen
+	xvfb-run -a $(BIN)/python -m tests.benchmarks.run $(JOBS)
+
+samples: .venv/.test
+	$(BIN)/python scripts/make_samples.py
+
+screenshots: .venv/.app
+	@scripts/system_packages.sh qt screen
+	xvfb-run -a -s "-screen 0 1600x1000x24" $(BIN)/python scripts/make_screenshots.py
+
+.venv/.app: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) install --upgrade "pip>=25.1"
+	$(PIP) install --editable .
+	@touch $@
+
+.venv/.test: .venv/.app
+	$(PIP) install --group test
+	@touch $@

@@ -1,0 +1,1 @@
+"""The window: a thin face over the same core as the command line."""

@@ -1,0 +1,96 @@
+"""Runs work off the window's thread, and brings its result back."""
+
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+from shiboken6 import isValid
+
+from explorer.core.errors import Cancelled, CheckpointError
+from explorer.core.progress import Progress
+
+T = TypeVar("T")
+
+_workers = ThreadPoolExecutor(16, "window")
+
+
+class _Courier(QObject):
+    """Outlives every widget, so that a worker never signals an object that is being deleted."""
+
+    arrived = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def _deliver(self, call: Callable[[], None]) -> None:
+        call()
+
+
+_courier = _Courier()
+
+
+def when_done(future: Future[T], owner: QObject, then: Callable[[Future[T]], None]) -> None:
+    """Calls `then` on the window's thread, unless `owner` is gone by then."""
+    future.add_done_callback(
+        lambda done: _courier.arrived.emit(lambda: then(done) if isValid(owner) else None)
+    )
+
+
+def as_checkpoint_error(error: BaseException) -> CheckpointError:
+    if isinstance(error, CheckpointError):
+        return error
+    traceback.print_exception(error)
+    return CheckpointError(
+        f"Something went wrong in Checkpoint Explorer itself: {error!r}. Your files are untouched."
+    )
+
+
+class Latest(QObject):
+    """One request at a time: a newer one cancels it, and so does the owner's end."""
+
+    def __init__(self, owner: QObject, failed: Callable[[CheckpointError], Any]) -> None:
+        super().__init__(owner)
+        self._failed = failed
+        self._running: list[Progress] = []
+        running = self._running
+        self.destroyed.connect(lambda: _cancel(running))
+
+    @property
+    def progress(self) -> Progress | None:
+        return self._running[0] if self._running else None
+
+    def start(self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
+        progress = Progress()
+
+        def run() -> T:
+            progress.check()
+            return work(progress)
+
+        self.follow(_workers.submit(run), done, progress)
+
+    def follow(self, future: Future[T], done: Callable[[T], Any], progress: Progress | None = None) -> None:
+        self.cancel()
+        self._running.append(mine := progress or Progress())
+
+        def finished(future: Future[T]) -> None:
+            if self.progress is not mine:
+                return
+            self._running.clear()
+            error = future.exception()
+            if error is None:
+                done(future.result())
+            elif not isinstance(error, Cancelled):
+                self._failed(as_checkpoint_error(error))
+
+        finished(future) if future.done() else when_done(future, self, finished)
+
+    def cancel(self) -> None:
+        _cancel(self._running)
+
+
+def _cancel(running: list[Progress]) -> None:
+    while running:
+        running.pop().cancel()

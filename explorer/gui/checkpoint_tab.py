@@ -1,0 +1,261 @@
+"""One open checkpoint: its header and pages, and the edits, saves and exports that start there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QUndoStack
+from PySide6.QtWidgets import QTabWidget, QWidget
+
+from explorer.core import text
+from explorer.core.errors import CheckpointError, ChoiceNeeded, SourceChanged, WouldNotHold
+from explorer.gui import dialogs, settings, widgets
+from explorer.gui.background import Latest
+from explorer.gui.document import Document
+from explorer.gui.header import Header
+from explorer.gui.jobs import JobsPanel
+from explorer.gui.loading import Loaded, View, load, view_of
+from explorer.gui.tab import Tab
+from explorer.gui.tree.page import TensorsPage
+from explorer.training.edits.draft import ChooseSchedulers, Edit
+
+if TYPE_CHECKING:
+    from explorer.gui.optimizer.page import OptimizerPage
+
+TENSORS, OPTIMIZER = range(2)
+
+
+class CheckpointTab(Tab):
+    compare_wanted = Signal(str, str)
+
+    def __init__(self, path: Path, jobs: JobsPanel, loading: Future[Loaded] | None = None) -> None:
+        super().__init__()
+        self.path, self.jobs = path, jobs
+        self.attached: tuple[Path, ...] = ()
+        self.document: Document | None = None
+        self.banner = widgets.Banner()
+        self.header = Header()
+        self.pages = QTabWidget(documentMode=True)
+        self._waiting = widgets.Label(f"Opening {text.printable(path.name)}…", tone="muted")
+        self._waiting.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._body = widgets.panel(self.header, (self.pages, 1))
+        self._body.hide()
+        widgets.column(self.banner, (self._waiting, 1), (self._body, 1), on=self, margin=6)
+        self._loading, self._refreshing = Latest(self, self._not_opened), Latest(self, self.show_error)
+        self._made: dict[int, Any] = {}
+        self.header.export_wanted.connect(self.export)
+        self.pages.currentChanged.connect(self._page)
+        self._loading.follow(loading, self._show) if loading else self.reload()
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.path.name
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return str(self.path)
+
+    @property
+    def modified(self) -> bool:
+        return bool(self.document and self.document.modified)
+
+    @property
+    def history(self) -> QUndoStack | None:
+        return self.document.history if self.document else None
+
+    @property
+    def optimizer(self) -> OptimizerPage:
+        page: OptimizerPage = self._page(OPTIMIZER)
+        return page
+
+    def reload(self, keep_edits: bool = True) -> None:
+        path, attached = self.path, self.attached
+        edits = self.document.edits if self.document and keep_edits else ()
+        self._loading.start(lambda progress: load(path, attached), partial(self._show, edits=edits))
+
+    def attach(self, path: Path) -> None:
+        before, self.attached = self.attached, (path,)
+        if (
+            self.modified
+            and dialogs.ask(self, "Attaching a file discards the unsaved edits.", ["Attach"]) is None
+        ):
+            self.attached = before
+        else:
+            self.reload(keep_edits=False)
+
+    def _not_opened(self, error: CheckpointError) -> None:
+        self.attached = ()
+        self._waiting.setText("")
+        self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
+
+    def _show(self, loaded: Loaded, edits: tuple[Edit, ...] = ()) -> None:
+        document = Document(loaded.view.checkpoint, self)
+        try:
+            for edit in edits:
+                document.apply(edit)
+        except CheckpointError as error:
+            message = (
+                f"The file as it is now does not take your edits, so the earlier version stays open. {error}"
+            )
+            self.banner.tell(
+                message, "error", widgets.button("Reload without them", lambda: self.reload(keep_edits=False))
+            )
+            return
+        page = max(self.pages.currentIndex(), TENSORS)
+        self._replace_document(document, loaded.view)
+        self.pages.setCurrentIndex(page)
+        self.banner.tell(" ".join(loaded.problems), "warning")
+        self._waiting.hide()
+        self._body.show()
+        self.ready = True
+        settings.add_recent(self.path)
+        self._edited() if edits else self.changed.emit()
+        if self.query:
+            self.set_filter(self.query)
+        if self.isVisible():
+            self.tensors.setFocus()
+
+    def _replace_document(self, document: Document, view: View) -> None:
+        self._refreshing.cancel()
+        self.pages.blockSignals(True)
+        for old in (self.document, *(self.pages.widget(number) for number in range(self.pages.count()))):
+            if old:
+                old.deleteLater()
+        self.pages.clear()
+        self.document, self.view = document, view
+        document.changed.connect(self._edited)
+        self.header.show_summary(view.summary)
+        self.tensors = TensorsPage(view)
+        self.tensors.edit_wanted.connect(self.apply)
+        self.tensors.save_tensor_wanted.connect(self._save_tensor)
+        self.tensors.compare_wanted.connect(self.compare_wanted)
+        self.tensors.inspector.group_wanted.connect(self.show_group)
+        for signal in (self.tensors.failed, self.tensors.inspector.failed):
+            signal.connect(self.show_error)
+        self._made = {TENSORS: self.tensors}
+        self.pages.addTab(self.tensors, "Tensors")
+        self.pages.addTab(widgets.panel(), "Optimizer")
+        self.pages.blockSignals(False)
+
+    def _page(self, number: int) -> Any:
+        """A page is built when it is first looked at."""
+        if number not in self._made:
+            self._made[number] = page = self._optimizer_page()
+            holder = self.pages.widget(number)
+            layout = holder.layout() if holder else None
+            assert layout is not None
+            layout.addWidget(page)
+        return self._made[number]
+
+    def _optimizer_page(self) -> QWidget:
+        from explorer.gui.optimizer.page import OptimizerPage
+
+        assert self.document is not None
+        page = OptimizerPage(self.document, self.apply)
+        page.path_wanted.connect(self.reveal)
+        page.attach_wanted.connect(self.choose_attachment)
+        page.save_wanted.connect(self.save_as)
+        return page
+
+    def _edited(self) -> None:
+        assert self.document is not None
+        checkpoint = self.document.checkpoint
+        self._refreshing.start(lambda progress: view_of(checkpoint), self._show_view)
+        self.changed.emit()
+
+    def _show_view(self, view: View) -> None:
+        self.view = view
+        self.header.show_summary(view.summary)
+        self.tensors.show_view(view)
+
+    def set_filter(self, query: str) -> None:
+        super().set_filter(query)
+        if self.ready:
+            self.pages.setCurrentIndex(TENSORS)
+            self.tensors.set_filter(query)
+
+    def reveal(self, path: str) -> None:
+        self.pages.setCurrentIndex(TENSORS)
+        self.tensors.reveal(path)
+
+    def show_group(self, optimizer: str, number: int) -> None:
+        self.pages.setCurrentIndex(OPTIMIZER)
+        self.optimizer.show_group(optimizer, number)
+
+    def choose_attachment(self) -> None:
+        if path := dialogs.choose_file(self, "Attach the other half"):
+            self.attach(path)
+
+    def show_error(self, error: CheckpointError, banner: widgets.Banner | None = None) -> None:
+        if isinstance(error, SourceChanged):
+            self.banner.tell(
+                f"{self.name} has changed on disk. Reloading keeps your edits.",
+                "warning",
+                widgets.button("Reload", self.reload),
+            )
+        elif isinstance(error, WouldNotHold):
+            show = partial(dialogs.show_text, self, "This edit would not hold", error.reason, error.code)
+            (banner or self.banner).tell(
+                f"Not applied. {error.reason}", "error", widgets.button("Show the code that does it", show)
+            )
+        else:
+            (banner or self.banner).tell(
+                str(error), "error", widgets.button("Dismiss", (banner or self.banner).hide)
+            )
+
+    def apply(self, *edits: Edit, banner: widgets.Banner | None = None) -> bool:
+        """A refusal is shown in `banner`, where the edit was made."""
+        assert self.document is not None
+        self.banner.hide()
+        try:
+            self.document.apply(*edits)
+        except CheckpointError as error:
+            if not isinstance(error, ChoiceNeeded) or error.setting != "scheduler":
+                self.show_error(error, banner)
+                return False
+            paths = [str(path) for path in error.options]
+            answer = dialogs.ask(self, error.question, paths)
+            return answer is not None and self.apply(
+                ChooseSchedulers((paths[answer],), getattr(edits[0], "optimizer", None)),
+                *edits,
+                banner=banner,
+            )
+        return True
+
+    def save_as(self, then: Callable[[], Any] | None = None) -> None:
+        from explorer.gui.export.actions import save_edits
+
+        assert self.document is not None
+        saved = self.document.edits
+
+        def continue_with(path: Path, whole: bool) -> None:
+            """The tab goes on with the saved file, unless it was edited again meanwhile."""
+            if self.document and self.document.edits == saved:
+                others = [part.path for part in self.document.checkpoint.parts.values()]
+                self.path, self.attached = (
+                    path,
+                    () if whole else tuple(other for other in others if other != replaced),
+                )
+                self.document.mark_saved()
+                self.reload(keep_edits=False)
+                if then:
+                    then()
+
+        replaced = save_edits(self, self.document, self.jobs, continue_with, self.show_error)
+
+    def export(self, preset: str | None = None) -> None:
+        from explorer.gui.export.dialog import ExportDialog
+
+        assert self.document is not None
+        ExportDialog(self, self.document.named, self.jobs, preset, edited=self.modified).open()
+
+    def _save_tensor(self, path: str) -> None:
+        from explorer.gui.export.actions import save_tensor
+
+        assert self.document is not None
+        save_tensor(self, self.document.checkpoint, path, self.jobs, self.show_error)

@@ -1,0 +1,181 @@
+"""The menus, the toolbar and their shortcuts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QUndoGroup, QUndoStack
+from PySide6.QtWidgets import QLineEdit, QMenu, QMessageBox, QSizePolicy, QWidget
+
+from explorer import __version__
+from explorer.core.resources import resource
+from explorer.core.text import printable
+from explorer.gui import settings, theme, widgets
+from explorer.gui.checkpoint_tab import CheckpointTab
+from explorer.gui.tab import Tab
+from explorer.gui.welcome import SAMPLES
+
+if TYPE_CHECKING:
+    from explorer.gui.window import MainWindow
+
+Keys = QKeySequence.StandardKey
+
+
+class Commands(QObject):
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+        self._history = QUndoGroup(window)
+        self._no_history = QUndoStack(self._history)
+        self._icons: dict[QAction, str] = {}
+        self._need_tab: list[QAction] = []
+        self._need_checkpoint: list[QAction] = []
+        self.filter = widgets.configured(
+            QLineEdit(),
+            placeholderText="Filter keys   Ctrl+F",
+            clearButtonEnabled=True,
+            accessibleName="Filter keys",
+        )
+        self.filter.setFixedWidth(280)
+        self.filter.textEdited.connect(lambda query: window.tab.set_filter(query) if window.tab else None)
+        bar = window.menuBar()
+        self._file_menu(bar.addMenu("&File"))
+        self._edit_menu(bar.addMenu("&Edit"))
+        self._view_menu(bar.addMenu("&View"))
+        self._tools_menu(bar.addMenu("&Tools"))
+        self._help_menu(bar.addMenu("&Help"))
+        self._toolbar()
+        self._tint_icons()
+        theme.current.changed.connect(self._tint_icons)
+
+    def follow(self, tab: Tab | None) -> None:
+        for action in self._need_tab:
+            action.setEnabled(tab is not None)
+        for action in self._need_checkpoint:
+            action.setEnabled(isinstance(tab, CheckpointTab) and tab.ready)
+        self.filter.setEnabled(tab is not None)
+        if self.filter.text() != (query := tab.query if tab else ""):
+            self.filter.setText(query)
+        if tab and tab.history:
+            self._history.addStack(tab.history)
+        self._history.setActiveStack(tab.history if tab and tab.history else self._no_history)
+
+    def _on_tab(
+        self,
+        menu: QMenu,
+        title: str,
+        run: Callable[[Any], Any],
+        keys: Keys | str = "",
+        checkpoint: bool = True,
+    ) -> QAction:
+        made = widgets.action(menu, title, lambda: run(self._window.tab), keys)
+        (self._need_checkpoint if checkpoint else self._need_tab).append(made)
+        return made
+
+    def _file_menu(self, menu: QMenu) -> None:
+        window = self._window
+        self.open = widgets.action(menu, "&Open…", window.browse, Keys.Open)
+        widgets.action(menu, "Open &Folder…", window.browse_folder, "Ctrl+Shift+O")
+        recent = menu.addMenu("Open &Recent")
+        recent.aboutToShow.connect(lambda: self._list_recent(recent))
+        self._on_tab(menu, "A&ttach the Other Half…", CheckpointTab.choose_attachment)
+        self._on_tab(menu, "Re&load", lambda tab: tab.reload(), "F5", checkpoint=False)
+        menu.addSeparator()
+        self.save = self._on_tab(menu, "Save &As…", CheckpointTab.save_as)
+        self.save.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
+        self.export = self._on_tab(menu, "&Export…", CheckpointTab.export, "Ctrl+E")
+        menu.addSeparator()
+        self._on_tab(menu, "&Close Tab", window.close_tab, "Ctrl+W", checkpoint=False)
+        widgets.action(menu, "&Quit", window.close, "Ctrl+Q")
+
+    def _list_recent(self, menu: QMenu) -> None:
+        menu.clear()
+        for path in settings.recent_files():
+            widgets.action(menu, widgets.literal(printable(str(path))), partial(self._window.open, path))
+        menu.addSeparator()
+        widgets.action(menu, "Clear List", lambda: settings.remember("recent", []))
+
+    def _edit_menu(self, menu: QMenu) -> None:
+        self.undo, self.redo = (
+            self._history.createUndoAction(menu, "&Undo"),
+            self._history.createRedoAction(menu, "&Redo"),
+        )
+        self.undo.setShortcut(Keys.Undo)
+        self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
+        menu.addActions([self.undo, self.redo])
+        menu.addSeparator()
+        self._on_tab(menu, "&Filter Keys", self._focus_filter, Keys.Find, checkpoint=False)
+
+    def _focus_filter(self, tab: Tab) -> None:
+        self.filter.setFocus()
+        self.filter.selectAll()
+
+    def _view_menu(self, menu: QMenu) -> None:
+        for number, page in enumerate(("&Tensors", "&Optimizer")):
+            self._on_tab(menu, page, partial(_show_page, number), f"Ctrl+{number + 1}")
+        menu.addSeparator()
+        self._on_tab(menu, "Flat &List", lambda tab: tab.tensors.flat.toggle(), "Ctrl+L")
+        self._on_tab(menu, "&Statistics Columns", lambda tab: tab.tensors.statistics.toggle(), "Ctrl+T")
+        menu.addSeparator()
+        schemes, group = menu.addMenu("&Colours"), QActionGroup(menu)
+        for scheme in theme.SCHEMES:
+            choice = group.addAction(widgets.action(schemes, scheme, partial(theme.choose, scheme)))
+            choice.setCheckable(True)
+            choice.setChecked(scheme == settings.text("scheme", theme.SCHEMES[0]))
+
+    def _tools_menu(self, menu: QMenu) -> None:
+        self._on_tab(menu, "Strip &Wrapper Prefixes", _strip_wrappers)
+
+    def _help_menu(self, menu: QMenu) -> None:
+        samples = menu.addMenu("Open a &Sample")
+        for name, description in SAMPLES.items():
+            widgets.action(
+                samples, f"{name} – {description}", partial(self._window.open, resource("samples") / name)
+            )
+        about = (
+            f"Checkpoint Explorer {__version__}\n\nSee, edit, compare and export PyTorch and Paddle "
+            "checkpoints without running them.\n\nMIT licence. Built with Qt (LGPL), pyqtgraph and NumPy."
+        )
+        widgets.action(menu, "&About", lambda: QMessageBox.about(self._window, "About", about))
+
+    def _toolbar(self) -> None:
+        bar = self._window.addToolBar("Toolbar")
+        bar.setMovable(False)
+        bar.setIconSize(QSize(18, 18))
+        bar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        bar.toggleViewAction().setVisible(False)
+        self._icons = {
+            self.open: "open",
+            self.save: "save",
+            self.export: "export",
+            self.undo: "undo",
+            self.redo: "redo",
+        }
+        for action, name in self._icons.items():
+            action.setIconText(
+                action.text().replace("&", "") if name not in ("undo", "redo") else name.capitalize()
+            )
+            action.setIconVisibleInMenu(False)
+            bar.addAction(action)
+        bar.insertSeparator(self.undo)
+        gap = QWidget()
+        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        bar.addWidget(gap)
+        bar.addWidget(self.filter)
+
+    def _tint_icons(self) -> None:
+        for action, name in self._icons.items():
+            action.setIcon(theme.icon(name))
+
+
+def _show_page(number: int, tab: CheckpointTab) -> None:
+    tab.pages.setCurrentIndex(number)
+
+
+def _strip_wrappers(tab: CheckpointTab) -> None:
+    from explorer.training.edits.shaping import StripWrappers
+
+    tab.apply(StripWrappers())

@@ -1,0 +1,98 @@
+"""Questions and messages. All of them show their text as plain text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QMessageBox, QWidget
+
+from explorer.gui import settings
+from explorer.gui.widgets import Label, TextView, button, column, copy, literal, row
+
+CHECKPOINTS = (
+    "Checkpoints (*.pth *.pt *.ckpt *.tar *.bin *.safetensors *.pdparams *.pdopt *.pkl *.state *.th *.npz "
+    "*.npy *.index.json)"
+    ";;All files (*)"
+)
+
+
+def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: str = "") -> int | None:
+    """The number of the answer given; None for Cancel, which Escape and Enter both mean."""
+    box = QMessageBox(
+        QMessageBox.Icon.Question,
+        "Checkpoint Explorer",
+        question + f"\n\n{detail}" * bool(detail),
+        parent=parent,
+    )
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    buttons = [box.addButton(literal(answer), QMessageBox.ButtonRole.AcceptRole) for answer in answers]
+    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+    box.exec()
+    chosen = next((number for number, one in enumerate(buttons) if one is box.clickedButton()), None)
+    box.deleteLater()
+    return chosen
+
+
+def confirm_replacing(parent: QWidget, paths: Sequence[Path]) -> bool:
+    names = "\n".join(str(path) for path in paths[:8]) + f"\nand {len(paths) - 8:,} more" * (len(paths) > 8)
+    question = (
+        "This file exists already. Replace it?"
+        if len(paths) == 1
+        else "These files exist already. Replace them?"
+    )
+    return not paths or ask(parent, question, ["Replace"], names) is not None
+
+
+def show_text(parent: QWidget | None, title: str, message: str, text: str, code: bool = True) -> None:
+    """Returns at once. `text` can be copied."""
+    dialog = QDialog(parent)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setWindowTitle(title)
+    view = TextView(title, code)
+    view.setPlainText(text)
+    buttons = row(button("Copy", lambda: copy(text)), None, button("Close", dialog.accept, primary=True))
+    column(Label(message, wrap=True), (view, 1), buttons, on=dialog, margin=14, spacing=10)
+    dialog.resize(780, 400)
+    dialog.open()
+
+
+def show_bug(parent: QWidget | None, details: str) -> None:
+    message = (
+        "Checkpoint Explorer ran into a fault of its own. Your files are untouched. These details will "
+        "help to fix it."
+    )
+    show_text(parent, "Something went wrong", message, details)
+
+
+def ok_and_cancel(dialog: QDialog, verb: str) -> QDialogButtonBox:
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
+    buttons.button(QDialogButtonBox.StandardButton.Ok).setText(verb)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    return buttons
+
+
+def choose_files(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> list[Path]:
+    return [
+        Path(name) for name in QFileDialog.getOpenFileNames(parent, title, settings.text("folder"), kinds)[0]
+    ]
+
+
+def choose_file(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> Path | None:
+    name = QFileDialog.getOpenFileName(parent, title, settings.text("folder"), kinds)[0]
+    return Path(name) if name else None
+
+
+def choose_folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title, settings.text("folder"))
+    return Path(name) if name else None
+
+
+def choose_output(parent: QWidget, title: str, suggested: Path, kinds: str = "") -> Path | None:
+    """The caller asks about replacing, since one name can stand for several files."""
+    name = QFileDialog.getSaveFileName(
+        parent, title, str(suggested), kinds, options=QFileDialog.Option.DontConfirmOverwrite
+    )[0]
+    if not name:
+        return None
+    return Path(name) if Path(name).suffix else Path(name + suggested.suffix)

@@ -1,0 +1,345 @@
+"""Presets first, details folded away, and the plan as it stands after every change."""
+
+import importlib.util
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import (
+    QButtonGroup,
+    QCheckBox,
+    QDialog,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QToolButton,
+    QWidget,
+)
+
+from explorer import api
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
+from explorer.core.paths import as_path
+from explorer.core.progress import Progress
+from explorer.gui import dialogs, settings, widgets
+from explorer.gui.background import Latest
+from explorer.gui.document import beside
+from explorer.gui.export.actions import submit
+from explorer.gui.export.details import Details
+from explorer.gui.export.plan_table import PlanTable
+from explorer.gui.jobs import JobsPanel
+from explorer.gui.saving import save_now
+from explorer.output import recipes
+from explorer.output.batch import output_names
+from explorer.output.export import plan_export
+from explorer.output.options import ExportOptions, shell_line
+from explorer.output.plan import Plan
+from explorer.output.presets import PRESETS, Preset
+from explorer.output.targets import TARGETS, own_target, target_named_by
+from explorer.training.weights import state_dicts
+
+_RECIPES = "Recipes (*.json)"
+_ANSWERS: dict[object, str] = {True: "Strip it", False: "Keep it"}
+
+
+class ExportDialog(QDialog):
+    def __init__(
+        self, parent: QWidget, source: Checkpoint, jobs: JobsPanel, preset: str | None, edited: bool
+    ) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(f"Export {text.printable(source.name)}")
+        self._source, self._jobs, self._edited = source, jobs, edited
+        self.plan: Plan | None = None
+        self._planning = Latest(self, self._refused)
+        self._settled = QTimer(self, singleShot=True, interval=60)
+        self._settled.timeout.connect(self._replan)
+
+        self._description = widgets.Label(tone="muted")
+        self.out = widgets.configured(QLineEdit(), accessibleName="Output file")
+        self.details = Details([model.path for model in state_dicts(source)])
+        self.details.hide()
+        self.fold = widgets.configured(
+            QToolButton(), text="Details", checkable=True, autoRaise=True, arrowType=Qt.ArrowType.RightArrow
+        )
+        self.fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.problem = widgets.Banner()
+        self.table = PlanTable()
+        self.notes = widgets.TextView("Notes")
+        self.summary = widgets.ElidedLabel(bold=True)
+        self.verify = QCheckBox("&Verify")
+        self.verify.setToolTip(
+            "Compare every value with the source, and have the real framework load the file."
+        )
+        self.export_button = widgets.button("Export", self._export, primary=True)
+        self.export_button.setDefault(True)
+        self.copy_button = widgets.button("Copy as command", self._copy_command)
+        self._lay_out()
+
+        self.fold.toggled.connect(self._unfold)
+        self.details.changed.connect(self._choices_changed)
+        self.out.textChanged.connect(self._name_changed)
+        self.table.decided.connect(
+            lambda layers, kind: self._amend(
+                "layer", dict.fromkeys((layer or "weight" for layer in layers), kind)
+            )
+        )
+        self.table.template_wanted.connect(self.details.choose_template)
+        self.presets[preset or PRESETS[0 if state_dicts(source) else 1].name].click()
+        self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
+
+    def _lay_out(self) -> None:
+        self.presets = {
+            preset.name: widgets.button(preset.name, partial(self._choose, preset)) for preset in PRESETS
+        }
+        group = QButtonGroup(self)
+        for preset in PRESETS:
+            chooser = self.presets[preset.name]
+            chooser.setCheckable(True)
+            chooser.setProperty("preset", True)
+            chooser.setToolTip(preset.description)
+            group.addButton(chooser)
+        recipe = QPushButton("Recipe", autoDefault=False)
+        recipe.setMenu(menu := QMenu(recipe))
+        widgets.action(menu, "Save these choices…", self._save_recipe)
+        widgets.action(menu, "Load choices…", self._load_recipe)
+        widgets.action(menu, "Apply these choices to other files…", self._apply_to_files)
+        python = widgets.button("Python…", self._choose_python)
+        python.setToolTip("Choose the Python whose torch or Paddle verifies the file.")
+        widgets.column(
+            widgets.row(*self.presets.values(), spacing=6),
+            self._description,
+            widgets.row(
+                widgets.Label("Save to"), (self.out, 1), widgets.button("Browse…", self._browse), self.fold
+            ),
+            self.details,
+            self.problem,
+            (self.table, 1),
+            self.notes,
+            widgets.row(
+                (self.summary, 1),
+                self.verify,
+                python,
+                recipe,
+                self.copy_button,
+                widgets.button("Cancel", self.reject),
+                self.export_button,
+            ),
+            on=self,
+            margin=12,
+            spacing=8,
+        )
+
+    def _unfold(self, shown: bool) -> None:
+        self.details.setVisible(shown)
+        self.fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
+
+    def _choose(self, preset: Preset) -> None:
+        own = own_target(self._source)
+        to = preset.to or (
+            own.name if own and own.name in TARGETS else self._source.format.framework or "safetensors"
+        )
+        self._description.setText(preset.description + " Your unsaved edits are included." * self._edited)
+        self.out.setText(str(beside(self._source.path, preset.tag, TARGETS[to].suffixes[0])))
+        self._show_options(ExportOptions(to=to, weights_only=preset.weights_only, dtype=preset.dtype))
+
+    def _show_options(self, options: ExportOptions) -> None:
+        self.details.show_options(options)
+        self.verify.setChecked(_has_framework(options.to or ""))
+
+    def _choices_changed(self) -> None:
+        """The format and the name's extension follow each other."""
+        target, out = TARGETS.get(self.details.choices["to"].currentData()), Path(self.out.text())
+        if target and target_named_by(out) not in (None, target):
+            self.out.setText(str(out.with_suffix(target.suffixes[0])))
+        self._invalidate()
+
+    def _name_changed(self) -> None:
+        box, named = self.details.choices["to"], target_named_by(Path(self.out.text()))
+        if named and box.findData(named.name) >= 0:
+            box.setCurrentIndex(box.findData(named.name))
+        self._invalidate()
+
+    def _invalidate(self) -> None:
+        self.plan = None
+        self._planning.cancel()
+        self.export_button.setEnabled(False)
+        self._settled.start()
+
+    def _path(self) -> Path:
+        """A bare name means beside the source, not wherever the program was started."""
+        return self._source.path.parent / as_path(self.out.text().strip())
+
+    def _replan(self) -> None:
+        try:
+            source, out, options = self._source, self._path(), self.details.options()
+        except CheckpointError as error:
+            self._refused(error)
+            return
+
+        def work(progress: Progress) -> Plan:
+            plan = plan_export(source, out, options)
+            progress.check()
+            plan.rows, plan.size  # noqa: B018 - computed here, not on the window's thread
+            return plan
+
+        self._planning.start(work, self._show_plan)
+
+    def _show_plan(self, plan: Plan) -> None:
+        self.plan = plan
+        self.problem.hide()
+        self.table.show_plan(plan)
+        lines = [f"⚠ {line}" for line in plan.warnings] + plan.notes
+        self.notes.setPlainText("\n".join([*map(text.printable, lines), plan.code]).strip())
+        self.notes.setVisible(bool(lines or plan.code))
+        metrics, room = self.fontMetrics(), max(self.width() - 60, 200)
+        needed = sum(
+            metrics.horizontalAdvance(line) // room + 1 for line in self.notes.toPlainText().split("\n")[:6]
+        )
+        self.notes.setFixedHeight(metrics.lineSpacing() * min(needed, 6) + 14)
+        files = f" in {len(plan.files)} files" * (len(plan.files) > 1)
+        self.summary.setText(
+            f"{text.counted(plan.tensor_count, 'tensor')} · about {text.size(plan.size)}{files}"
+        )
+        self.export_button.setEnabled(not plan.questions)
+
+    def _refused(self, error: CheckpointError) -> None:
+        self.table.show_plan(None)
+        self.notes.hide()
+        self.summary.setText("")
+        weights_only = widgets.button("Weights only", lambda: self.details.weights_only.setChecked(True))
+        if isinstance(error, ChoiceNeeded):
+            answers = [
+                widgets.button(
+                    widgets.literal(text.printable(_ANSWERS.get(value, str(value)))),
+                    partial(self._answer, error.setting, value),
+                )
+                for value in error.options
+            ]
+            self.problem.tell(error.question, "warning", *answers[:6])
+        elif isinstance(error, ValueNeeded):
+            field = widgets.configured(
+                QLineEdit(), placeholderText=error.setting, accessibleName=error.setting
+            )
+            field.editingFinished.connect(
+                lambda: self._answer(error.setting, field.text()) if field.text().strip() else None
+            )
+            self.problem.tell(f"{error.question} Type it here.", "warning", field, weights_only)
+        else:
+            self.problem.tell(str(error), "error", *[weights_only] * ("--weights-only" in str(error)))
+
+    def _answer(self, setting: str, value: Any) -> None:
+        if setting in self.details.choices:
+            self.details.show_options(replace(self.details.options(), **{setting: value}))
+        else:
+            self._amend("set", {setting: value})
+
+    def _amend(self, name: str, pairs: dict[str, Any]) -> None:
+        options = self.details.options()
+        amended: dict[str, Any] = {name: {**getattr(options, name), **pairs}}
+        self.details.show_options(replace(options, **amended))
+
+    def _browse(self) -> None:
+        if path := dialogs.choose_output(self, "Export to", Path(self.out.text())):
+            self.out.setText(str(path))
+
+    def _choose_python(self) -> None:
+        if path := dialogs.choose_file(self, "Choose the Python that has torch or Paddle", "All files (*)"):
+            settings.remember("python", str(path))
+            self.verify.setChecked(True)
+
+    def _guarded(self, action: Any) -> None:
+        try:
+            action()
+        except CheckpointError as error:
+            self.problem.error(error)
+
+    def _export(self) -> None:
+        def go() -> None:
+            if self.plan and submit(
+                self, self.plan, self._jobs, self.verify.isChecked(), settings.text("python") or None
+            ):
+                self.accept()
+
+        self._guarded(go)
+
+    def _copy_command(self) -> None:
+        def copy() -> None:
+            options, out = self.details.options(), self._path()
+            options = replace(options, to=None) if target_named_by(out) else options
+            attached = [word for other in self._source.attached for word in ("--with", other.path)]
+            widgets.copy(
+                shell_line(
+                    [
+                        "ckpt",
+                        "export",
+                        self._source.path,
+                        "-o",
+                        out,
+                        *attached,
+                        *options.arguments(),
+                        *["--verify"] * self.verify.isChecked(),
+                    ]
+                )
+            )
+            caveat = " It reads the file on disk, which does not have your unsaved edits." * self._edited
+            self.problem.tell(f"The command is on the clipboard.{caveat}", "warning" if caveat else "note")
+
+        self._guarded(copy)
+
+    def _save_recipe(self) -> None:
+        if path := dialogs.choose_output(
+            self, "Save recipe", beside(self._source.path, "_recipe", ".json"), _RECIPES
+        ):
+            self._guarded(lambda: save_now(self, recipes.plan_recipe(self.details.options(), path)))
+
+    def _load_recipe(self) -> None:
+        if path := dialogs.choose_file(self, "Load recipe", _RECIPES):
+            self._guarded(
+                lambda: self._show_options(
+                    ExportOptions(**{"to": self.details.options().to, **recipes.read_recipe(path)})
+                )
+            )
+            self.fold.setChecked(True)
+
+    def _apply_to_files(self) -> None:
+        def queue(sources: list[Path], folder: Path) -> None:
+            choices = self.details.options().changed()
+            outs = output_names(sources, folder, choices["to"])
+            existing = [
+                path
+                for out in outs
+                for path in {out, out.with_suffix(".pdopt") if choices["to"] == "paddle" else out}
+                if path.exists()
+            ]
+            if dialogs.confirm_replacing(self, existing):
+                for source, out in zip(sources, outs, strict=True):
+                    force = out in existing or out.with_suffix(".pdopt") in existing
+                    work = partial(
+                        api.export,
+                        source,
+                        out,
+                        force=force,
+                        verify=self.verify.isChecked(),
+                        python=settings.text("python") or None if self.verify.isChecked() else None,
+                        **choices,
+                    )
+                    self._jobs.submit(out.name, lambda progress, work=work: work(progress=progress))  # type: ignore[misc]
+                self.accept()
+
+        sources = dialogs.choose_files(self, "Choose the files to export")
+        if sources and (folder := dialogs.choose_folder(self, "Choose the folder to export to")):
+            self._guarded(lambda: queue(sources, folder))
+
+
+def _has_framework(target: str) -> bool:
+    if settings.text("python"):
+        return True
+    needed = {"safetensors": ("safetensors", "torch"), "npz": ("numpy",)}.get(target, (target,))
+    return not getattr(sys, "frozen", False) and all(
+        name and importlib.util.find_spec(name) for name in needed
+    )

@@ -1,0 +1,156 @@
+"""Histogram, heatmap and values for one tensor, or for two that are being compared."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QTabWidget, QWidget
+
+from explorer.core.errors import CheckpointError
+from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
+from explorer.gui import widgets
+from explorer.gui.background import Latest
+from explorer.gui.inspector.slicing import SlicingBar
+from explorer.gui.lazy_plots import PlotPlace, preload
+
+if TYPE_CHECKING:
+    from explorer.analysis.planes import Plane
+    from explorer.analysis.statistics import Statistics
+    from explorer.gui.inspector.values import ValuesTable
+    from explorer.gui.plots.heatmap import HeatmapPlot
+    from explorer.gui.plots.histogram import HistogramPlot
+
+_OVERVIEW_CELLS = (1024, 1024)
+
+
+def _values_table() -> "ValuesTable":
+    from explorer.gui.inspector.values import ValuesTable
+
+    return ValuesTable()
+
+
+class Pictures(QWidget):
+    """Only the picture in view is computed, and a newer selection cancels it."""
+
+    # The tensors, and the statistics of each.
+    measured = Signal(list, list)
+    failed = Signal(CheckpointError)
+
+    def __init__(self, comparing: bool = False) -> None:
+        super().__init__()
+        self._titles = ("A", "B", "B − A") if comparing else ("",)
+        self._tensors: list[Tensor] = []
+        self._statistics: list[Statistics | None] | None = None
+        self._work = Latest(self, self._fail)
+        self.histogram: PlotPlace[HistogramPlot] = PlotPlace(lambda: preload("histogram").HistogramPlot())
+        self.heatmap: PlotPlace[HeatmapPlot] = PlotPlace(lambda: preload("heatmap").HeatmapPlot(self._titles))
+        self.values = PlotPlace(_values_table)
+        self.slicing = SlicingBar()
+        self.tabs = QTabWidget(documentMode=True)
+        pages: dict[str, QWidget] = (
+            {"Heatmaps": self.heatmap, "Histograms": self.histogram}
+            if comparing
+            else {"Histogram": self.histogram, "Heatmap": self.heatmap, "Values": self.values}
+        )
+        for title, page in pages.items():
+            self.tabs.addTab(page, title)
+        self._cutting = widgets.panel(self.slicing)
+        widgets.column((self.tabs, 1), self._cutting, on=self, spacing=0)
+        self.tabs.currentChanged.connect(self._draw)
+        self.slicing.changed.connect(self._draw)
+
+    @property
+    def busy(self) -> bool:
+        return self._work.progress is not None
+
+    def show_tensors(self, *tensors: Tensor) -> None:
+        self._tensors, self._statistics = list(tensors), None
+        self._say(
+            "Reading…"
+            if sum(tensor.nbytes for tensor in tensors) > 32 << 20 or not self.histogram.made
+            else None
+        )
+        self._work.start(
+            partial(_measure, self._tensors), self._show_statistics
+        ) if tensors else self._work.cancel()
+
+    def _say(self, message: str | None) -> None:
+        """The picture in view stays when there is no message, so that quick steps do not flicker."""
+        places: tuple[PlotPlace[Any], ...] = (self.histogram, self.heatmap, self.values)
+        for place in places:
+            if message or place is not self.tabs.currentWidget():
+                place.say(message or "Reading…")
+
+    def _fail(self, error: CheckpointError) -> None:
+        self._say(str(error))
+        self.failed.emit(error)
+
+    def _show_statistics(self, found: "list[Statistics | None]") -> None:
+        self._statistics = found
+        self.measured.emit(self._tensors, found)
+        self._draw()
+
+    def _draw(self) -> None:
+        tensors, found, place = self._tensors, self._statistics, self.tabs.currentWidget()
+        self._cutting.setVisible(place is not self.histogram)
+        if found is None:
+            return
+        if not all(tensor.numel for tensor in tensors):
+            self._say("The tensor has no elements.")
+        elif place is self.values:
+            self.values.plot().show_plane(self._planes()[0])
+        elif None in found:
+            self._say("The elements are packed bits, which only the Values tab can show.")
+        elif place is self.histogram:
+            self._draw_histograms([one for one in found if one and one.finite])
+        elif len({tensor.shape for tensor in tensors}) > 1:
+            self.heatmap.say("The shapes differ, so the elements cannot be lined up. See the histograms.")
+        else:
+            planes = self._planes()
+            self._work.start(
+                partial(_overviews, planes),
+                lambda overviews: self.heatmap.plot().show_planes(planes, overviews),
+            )
+
+    def _draw_histograms(self, found: "list[Statistics]") -> None:
+        if not found:
+            self.histogram.say("No element is finite.")
+            return
+        low, high, tensors = (
+            min(one.min for one in found),
+            max(one.max for one in found),
+            dict(zip(self._titles, self._tensors, strict=False)),
+        )
+
+        def work(progress: Progress) -> dict[str, Any]:
+            from explorer.analysis.statistics import histogram
+
+            preload("histogram")
+            whole = all(tensor.dtype.kind in ("int", "bool") for tensor in tensors.values())
+            return {name: histogram(tensor, low, high, whole, progress) for name, tensor in tensors.items()}
+
+        self._work.start(work, lambda histograms: self.histogram.plot().show_histograms(histograms))
+
+    def _planes(self) -> "list[Plane]":
+        from explorer.analysis.planes import Difference, Slicing
+
+        tensors = self._tensors + ([Difference(*self._tensors)] if len(self._tensors) == 2 else [])
+        self.slicing.set_shape(tensors[0].shape, Slicing.first_of(tensors[0].shape))
+        return [self.slicing.slicing().of(tensor) for tensor in tensors]
+
+
+def _measure(tensors: list[Tensor], progress: Progress) -> "list[Statistics | None]":
+    from explorer.analysis.statistics import statistics_of_all
+
+    return list(statistics_of_all(tensors, progress))
+
+
+def _overviews(planes: "list[Plane]", progress: Progress) -> list[Any]:
+    from explorer.analysis.planes import overview
+
+    preload("heatmap")
+    return [
+        overview(plane, tuple(slice(0, length) for length in plane.shape), _OVERVIEW_CELLS, progress)
+        for plane in planes
+    ]

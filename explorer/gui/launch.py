@@ -1,0 +1,49 @@
+"""Starts the window. Files begin to load before Qt is imported, so that the two overlap."""
+
+import argparse
+import gc
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NoReturn
+
+from explorer import __version__
+
+
+def has_display() -> bool:
+    settings = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    return not sys.platform.startswith("linux") or any(os.environ.get(name) for name in settings)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="checkpoint-explorer",
+        description="See, edit, compare and export PyTorch and Paddle checkpoints.",
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="checkpoints or folders to open")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    return parser.parse_args()
+
+
+def main() -> NoReturn:
+    arguments = _arguments()
+    if not has_display():
+        print(
+            "There is no display to open a window on. The ckpt command does the same jobs in a terminal.",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
+    gc.disable()
+    # Each call from Qt into Python waits this long for a busy worker.
+    sys.setswitchinterval(0.0005)
+    from explorer.gui.loading import load
+
+    loader = ThreadPoolExecutor(1, "load")
+    loading = [(path, loader.submit(load, path)) for path in arguments.paths]
+    from explorer.gui.application import run
+
+    status = run(loading)
+    # Jobs have finished or cleared up by now; freeing a large tree would only delay the exit.
+    os._exit(status)

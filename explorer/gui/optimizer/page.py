@@ -1,0 +1,265 @@
+"""Lays the optimizer page out, and turns what is done there into edits."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QSplitter,
+    QStackedLayout,
+    QWidget,
+)
+
+from explorer.core import text
+from explorer.gui import widgets
+from explorer.gui.document import Document
+from explorer.gui.optimizer.by_name import ByNameDialog
+from explorer.gui.optimizer.charts import ChartsPane, driving
+from explorer.gui.optimizer.groups import GroupRow, edit_for, group_columns, group_rows, selector
+from explorer.gui.optimizer.outcome import OutcomePane
+from explorer.gui.optimizer.selection import SelectionPane
+from explorer.gui.tables import RIGHT, Table, guard
+from explorer.training.edits import groups
+from explorer.training.edits.draft import Edit
+from explorer.training.edits.rates import AddInitialLr, SetBase
+from explorer.training.edits.state import ResetMomentum
+from explorer.training.edits.typed import rate
+from explorer.training.naming import Naming, namings
+from explorer.training.optimizers import Group, Optimizer, optimizers
+
+_FOLD_FROM = 20
+_STEPS_READ = 500
+
+
+class OptimizerPage(QWidget):
+    path_wanted = Signal(str)
+    attach_wanted = Signal()
+    save_wanted = Signal()
+
+    def __init__(self, document: Document, apply: Callable[..., bool]) -> None:
+        super().__init__()
+        self._document = document
+        self.banner = widgets.Banner()
+        self._apply = partial(apply, banner=self.banner)
+        self.which = widgets.configured(QComboBox(), accessibleName="Optimizer")
+        self.facts = widgets.ElidedLabel()
+        self.base_lr, self.base_decay = self._base_field("lr"), self._base_field("decay")
+        self.fold = QCheckBox("Fold equal groups")
+        self.attach = widgets.button("Attach model…", self.attach_wanted.emit)
+        self.table: Table[GroupRow] = Table("Param groups", [])
+        self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
+        self._lay_out()
+
+        self.which.activated.connect(self._refresh)
+        self.fold.clicked.connect(self._refresh)
+        self.table.entered.connect(self._entered)
+        self.table.refused.connect(lambda message: self.banner.tell(message, "error"))
+        self.table.selected.connect(self._show_selection)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.selection.edit_wanted.connect(
+            lambda edit: self._apply(*(edit if isinstance(edit, list) else [edit]))
+        )
+        for pane in (self.selection, self.charts):
+            pane.path_wanted.connect(self.path_wanted)
+        document.changed.connect(self._refresh)
+        self.fold.setChecked(any(len(one.groups) > _FOLD_FROM for one in optimizers(document.checkpoint)))
+        self._refresh()
+
+    def _lay_out(self) -> None:
+        regroup = QPushButton("Groups", autoDefault=False)
+        regroup.setMenu(menu := QMenu(regroup))
+        self._add_actions(menu)
+        self.table.addActions(menu.actions())
+        self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        bases = (widgets.Label("Base lr"), self.base_lr, widgets.Label("Base decay"), self.base_decay)
+        tools = widgets.row(
+            *bases,
+            widgets.button("Edit by name…", self._by_name),
+            regroup,
+            self.fold,
+            self.which,
+            (self.facts, 1),
+            self.attach,
+        )
+        self.facts.setAlignment(RIGHT)
+        below = QSplitter(childrenCollapsible=False)
+        for pane in (self.selection, self.charts, self.outcome):
+            below.addWidget(pane)
+        below.setSizes([3400, 3200, 3400])
+        self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._rows.addWidget(self.table)
+        self._rows.addWidget(widgets.panel(self.banner, (below, 1)))
+        self._rows.setStretchFactor(1, 1)
+        none = widgets.Label(
+            "This file holds no optimizer. If its state was saved in another file, attach that.", tone="muted"
+        )
+        self._stack = QStackedLayout(self)
+        self._stack.addWidget(
+            widgets.panel(
+                None, widgets.row(None, none, widgets.button("Attach…", self.attach_wanted.emit), None), None
+            )
+        )
+        self._stack.addWidget(widgets.panel(tools, (self._rows, 1), margin=6))
+
+    def _add_actions(self, menu: QMenu) -> None:
+        def on_selection(make: Callable[[str, str], Edit]) -> Callable[[], Any]:
+            return lambda: self._apply(make(selector(self._chosen()), self.optimizer.path))
+
+        widgets.action(menu, "Split by name…", self._by_name)
+        widgets.action(menu, "Add a group…", lambda: self._by_name(adding=True))
+        widgets.action(menu, "Merge selected groups", on_selection(groups.Merge))
+        widgets.action(
+            menu,
+            "Drop selected groups",
+            on_selection(lambda chosen, path: groups.DropGroups((chosen,), path)),
+        )
+        widgets.action(
+            menu, "One group per parameter", lambda: self._apply(groups.OneGroupEach(self.optimizer.path))
+        )
+        menu.addSeparator()
+        widgets.action(menu, "Reset momentum of selected groups", on_selection(ResetMomentum))
+        widgets.action(menu, "Add missing initial_lr", lambda: self._apply(AddInitialLr(self.optimizer.path)))
+
+    def _base_field(self, setting: Literal["lr", "decay"]) -> QLineEdit:
+        field = widgets.configured(
+            QLineEdit(), accessibleName=f"Base {setting}", alignment=RIGHT, placeholderText="none"
+        )
+        field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 12)
+        field.setToolTip(f"Changing it moves every group's {setting}, and keeps the multipliers.")
+
+        def entered() -> None:
+            if field.isModified():
+                field.setModified(False)
+                if not self._apply(SetBase(setting, field.text(), self.optimizer.path)):
+                    self._show_bases()
+
+        guard(
+            field,
+            lambda typed: rate(typed, f"The base {setting}"),
+            lambda message: self.banner.tell(message, "error") if field.isModified() else None,
+        )
+        field.editingFinished.connect(entered)
+        return field
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return optimizers(self._document.checkpoint)[self.which.currentIndex()]
+
+    @property
+    def _naming(self) -> Naming:
+        return namings(self._document.checkpoint)[self.optimizer]
+
+    def _chosen(self) -> list[Group]:
+        return [group for row in self.table.chosen() or self.table.rows[:1] for group in row.groups]
+
+    def show_group(self, path: str, number: int) -> None:
+        self.which.setCurrentIndex(self.which.findData(path))
+        self._refresh()
+        self.table.selectRow(
+            next(
+                (
+                    at
+                    for at, row in enumerate(self.table.rows)
+                    if any(group.number == number for group in row.groups)
+                ),
+                0,
+            )
+        )
+
+    def _refresh(self) -> None:
+        edited, found = self._document.edited, optimizers(self._document.checkpoint)
+        self._stack.setCurrentIndex(bool(found))
+        path = self.which.currentData()
+        self.which.clear()
+        for one in found:
+            self.which.addItem(text.printable(one.path or "(root)"), one.path)
+        self.which.setCurrentIndex(max(self.which.findData(path), 0))
+        self.which.setVisible(len(found) > 1)
+        if not found:
+            self.table.show_rows([])
+            return
+        optimizer, naming = self.optimizer, self._naming
+        self.facts.setText(text.printable(self._facts()))
+        self.attach.setVisible(not naming.complete and not naming.models)
+        self.fold.setVisible(len(optimizer.groups) > 3)
+        self._show_bases()
+        rows, count = group_rows(optimizer, self.fold.isChecked()), len(self.table.rows)
+        columns = group_columns(
+            optimizer, naming, edited.bases(optimizer), {change.path for change in edited.changes}
+        )
+        self.table.blockSignals(True)
+        self.table.show_rows(rows, columns, keep=True)
+        if not self.table.chosen():
+            self.table.selectRow(0)
+        self.table.blockSignals(False)
+        if len(rows) != count:
+            self._rows.setSizes(
+                [(min(max(len(rows), 3), 7) + 2) * self.table.verticalHeader().defaultSectionSize(), 1]
+            )
+        self._show_selection()
+        self.outcome.show_edits(edited, optimizer)
+        self._show_verdicts()
+
+    def _facts(self) -> str:
+        optimizer, naming = self.optimizer, self._naming
+        steps = [step for slot in optimizer.slots[:_STEPS_READ] if (step := slot.step) is not None]
+        stateless, named = (
+            sum(not slot.state for slot in optimizer.slots),
+            len(naming.names) - naming.names.count(None),
+        )
+        facts = [
+            optimizer.title,
+            *(scheduler.kind for scheduler in driving(self._document.checkpoint, optimizer)),
+            f"step {max(steps):,}" if steps else "",
+            "empty state"
+            if stateless == len(optimizer.slots)
+            else f"{stateless:,} without state" * bool(stateless),
+            f"{named:,} of {len(naming.names):,} named ({naming.evidence})",
+        ]
+        return " · ".join(filter(None, facts))
+
+    def _show_bases(self) -> None:
+        for field, base in zip(
+            (self.base_lr, self.base_decay), self._document.edited.bases(self.optimizer), strict=True
+        ):
+            field.setText("" if base is None else text.number(base, 6))
+
+    def _show_verdicts(self) -> None:
+        edited = self._document.edited
+        lines = [verdict.in_words for verdict in edited.verdicts] + edited.notes if edited.changes else []
+        certain = all(verdict.holds == "yes" for verdict in edited.verdicts) and not edited.regrouped()
+        script = (
+            [widgets.button("Show script", lambda: self.outcome.setCurrentIndex(1))]
+            if edited.regrouped()
+            else []
+        )
+        message = "\n".join(lines[:4]) or "There are unsaved changes." * bool(edited.changes)
+        self.banner.tell(
+            message,
+            "note" if certain else "warning",
+            *script,
+            widgets.button("Save As…", self.save_wanted.emit, primary=True),
+        )
+
+    def _show_selection(self) -> None:
+        if optimizers(self._document.checkpoint):
+            edited, optimizer, chosen = self._document.edited, self.optimizer, self._chosen()
+            self.selection.show_groups(optimizer, self._naming, chosen, driving(edited.checkpoint, optimizer))
+            self.charts.show_group(edited, optimizer, chosen[0] if chosen else None)
+
+    def _entered(self, row: GroupRow, column: int, typed: str) -> None:
+        """What is typed into one of several selected rows goes to them all."""
+        chosen = self._chosen() if any(row is other for other in self.table.chosen()) else row.groups
+        self._apply(edit_for(self.optimizer, chosen, column, typed))
+
+    def _by_name(self, adding: bool = False) -> None:
+        dialog = ByNameDialog(self, self.optimizer, self._naming, adding)
+        if dialog.exec():
+            self._apply(*dialog.edits())
+        dialog.deleteLater()

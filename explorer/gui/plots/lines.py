@@ -1,0 +1,127 @@
+"""Curves over steps or layers, with the values under the cursor spelled out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt, Signal
+
+from explorer.core import text
+from explorer.gui.plots.base import Plot, colour
+
+_MAX_MARKERS = 200
+
+
+class Series(NamedTuple):
+    name: str
+    values: Sequence[float | None]
+    tint: str = "blue"
+    # "line", "dashed" or "bars": series differ by more than colour.
+    style: str = "line"
+    symbol: str | None = None
+
+
+class LinesPlot(Plot):
+    clicked = Signal(int)
+
+    def __init__(self, name: str, x_title: str) -> None:
+        super().__init__(name)
+        self.series: list[Series] = []
+        self._names: Sequence[str] = ()
+        self._x = np.zeros(0)
+        self._log = False
+        self._x_title = x_title
+        self._item = self.add_item(whole_x=True)
+        self._item.setMouseEnabled(y=False)
+        self._item.showGrid(y=True, alpha=0.35)
+        self._cursor = pg.InfiniteLine()
+        self.canvas.scene().sigMouseMoved.connect(self._hover)
+        self.canvas.scene().sigMouseClicked.connect(self._click)
+
+    def show_series(
+        self,
+        series: list[Series],
+        x: Sequence[float] | None = None,
+        names: Sequence[str] = (),
+        log: bool = False,
+    ) -> None:
+        self.series, self._names, self._log = series, names, log
+        self._x = np.asarray(
+            range(max((len(one.values) for one in series), default=0)) if x is None else x, float
+        )
+        self.readout.setText(self._x_title)
+        self.redraw()
+
+    def _heights(self, series: Series) -> Any:
+        values = np.array(series.values, float)
+        with np.errstate(all="ignore"):
+            values = np.log10(values) if self._log else values
+        return np.where(np.abs(values) < 1e30, values, np.nan)
+
+    def draw(self) -> None:
+        item, curves = self._item, []
+        item.clear()
+        item.getAxis("left").powers = self._log
+        heights = [self._heights(series) for series in self.series]
+        finite = np.concatenate([values[np.isfinite(values)] for values in heights] or [np.zeros(0)])
+        floor = np.floor(finite.min() - 0.3) if self._log and finite.size else 0
+        for series, y in zip(self.series, heights, strict=True):
+            x, known = self._x[: len(y)], np.isfinite(y)
+            if not known.any():
+                continue
+            if series.style == "bars" and known.sum() <= 10 * _MAX_MARKERS:
+                curve = pg.BarGraphItem(
+                    x=x[known],
+                    y0=floor,
+                    y1=y[known],
+                    width=0.8,
+                    brush=colour(series.tint),
+                    pen=pg.mkPen(None),
+                )
+            else:
+                dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
+                few = len(y) <= _MAX_MARKERS
+                curve = pg.PlotDataItem(
+                    x,
+                    y,
+                    connect="finite",
+                    pen=pg.mkPen(colour(series.tint), width=2 if len(y) <= 2000 else 1, style=dashes),
+                    antialias=len(y) <= 2000,
+                    symbol=series.symbol if few else None,
+                    symbolSize=6,
+                    symbolPen=None,
+                    symbolBrush=colour(series.tint),
+                )
+            item.addItem(curve)
+            curves.append((curve, series.name))
+        item.setDownsampling(auto=len(self._x) > 5000, mode="peak")
+        self._cursor.setPen(colour("muted", 120))
+        self._cursor.hide()
+        item.addItem(self._cursor, ignoreBounds=True)
+        self.legend(item, curves if len(self.series) > 1 else [])
+        self.reset_zoom()
+
+    def _nearest(self, point: QPointF) -> int | None:
+        return (
+            int(np.abs(self._x - self._item.vb.mapSceneToView(point).x()).argmin()) if self._x.size else None
+        )
+
+    def _hover(self, point: QPointF) -> None:
+        if (at := self._nearest(point)) is not None:
+            known = [(one.name, one.values[at]) for one in self.series if at < len(one.values)]
+            values = ", ".join(
+                f"{name} {text.number(value, 4)}" for name, value in known if value is not None
+            )
+            self.readout.setText(
+                f"{text.printable(self._names[at]) if self._names else f'{self._x[at]:,.0f}'}: {values}"
+            )
+            self._cursor.setValue(self._x[at])
+            self._cursor.show()
+
+    def _click(self, event: Any) -> None:
+        if (
+            event.button() == Qt.MouseButton.LeftButton
+            and (at := self._nearest(event.scenePos())) is not None
+        ):
+            self.clicked.emit(at)

@@ -1,0 +1,261 @@
+"""A table over a list of Python objects, with cells that can be edited and refused."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelection,
+    QItemSelectionModel,
+    QModelIndex,
+    QObject,
+    QPersistentModelIndex,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QColor, QFont, QKeyEvent, QKeySequence, QValidator
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QLineEdit,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+    QWidget,
+)
+
+from explorer.core.errors import CheckpointError
+from explorer.core.text import printable
+from explorer.gui import theme
+from explorer.gui.widgets import copy, set_look, tip
+
+T = TypeVar("T")
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+ROOT = QModelIndex()
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class Column(NamedTuple):
+    title: str
+    text: Callable[[Any], str]
+    # In widths of a digit; 0 stretches.
+    width: int = 0
+    right: bool = False
+    tooltip: Callable[[Any], str] | None = None
+    # The name of a theme colour; such a cell is bold too.
+    mark: Callable[[Any], str | None] | None = None
+    # The text to start editing from, or None if this row's cell is fixed.
+    typed: Callable[[Any], str | None] | None = None
+    # Raises CheckpointError for what cannot be entered.
+    check: Callable[[Any, str], object] | None = None
+    # For trees: how to sort, and the share of the cell that a bar fills.
+    order: Callable[[Any], Any] | None = None
+    bar: Callable[[Any], float] | None = None
+
+
+class RowsModel(QAbstractTableModel):
+    entered = Signal(int, int, str)
+
+    def __init__(self, columns: Sequence[Column], parent: QObject) -> None:
+        super().__init__(parent)
+        self.columns = list(columns)
+        self.rows: Sequence[Any] = []
+
+    def replace(self, rows: Sequence[Any], columns: Sequence[Column] | None = None) -> None:
+        self.beginResetModel()
+        self.rows, self.columns = rows, list(columns or self.columns)
+        self.endResetModel()
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else len(self.rows)
+
+    def columnCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else len(self.columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
+            return None
+        if role == Role.TextAlignmentRole:
+            return RIGHT if self.columns[section].right else LEFT
+        return self.columns[section].title if role == Role.DisplayRole else None
+
+    def flags(self, index: Index) -> Qt.ItemFlag:
+        if not index.isValid():
+            return Qt.ItemFlag.NoItemFlags
+        typed = self.columns[index.column()].typed
+        editable = typed is not None and typed(self.rows[index.row()]) is not None
+        flags = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
+        return flags | Qt.ItemFlag.ItemIsEditable if editable else flags
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+        if not index.isValid():
+            return None
+        item, column = self.rows[index.row()], self.columns[index.column()]
+        if role == Role.DisplayRole:
+            return printable(column.text(item))
+        if role == Role.TextAlignmentRole:
+            return RIGHT if column.right else LEFT
+        if role == Role.ToolTipRole:
+            return tip((column.tooltip or column.text)(item))
+        if role == Role.EditRole and column.typed:
+            return column.typed(item)
+        if role in (Role.ForegroundRole, Role.FontRole) and column.mark and (mark := column.mark(item)):
+            if role == Role.ForegroundRole:
+                return QColor(getattr(theme.colours(), mark))
+            font = QFont()
+            font.setBold(mark != "muted")
+            return font
+        return None
+
+    def setData(self, index: Index, value: Any, role: int = Role.EditRole) -> bool:
+        """Only passes the text on: the rows change when the owner replaces them."""
+        if role != Role.EditRole or not index.isValid():
+            return False
+        if str(value) != self.data(index, Role.EditRole):
+            self.entered.emit(index.row(), index.column(), str(value))
+        return True
+
+
+class _Checker(QValidator):
+    def __init__(
+        self, field: QLineEdit, check: Callable[[str], object], refused: Callable[[str], None]
+    ) -> None:
+        super().__init__(field)
+        self._field, self._check, self._refused = field, check, refused
+
+    def problem(self, typed: str) -> str:
+        try:
+            self._check(typed)
+        except CheckpointError as error:
+            return str(error)
+        return ""
+
+    def validate(self, typed: str, position: int) -> object:
+        return QValidator.State.Intermediate if self.problem(typed) else QValidator.State.Acceptable
+
+    def fixup(self, typed: str) -> str:
+        """Qt calls this when the user tries to leave a field that is not acceptable."""
+        if problem := self.problem(typed):
+            self._refused(problem)
+        return typed
+
+
+def guard(field: QLineEdit, check: Callable[[str], object], refused: Callable[[str], None]) -> None:
+    """Makes `field` show, and refuse to give up, text that `check` rejects."""
+    checker = _Checker(field, check, refused)
+    field.setValidator(checker)
+    field.textChanged.connect(
+        lambda typed: set_look(field, "invalid", bool(typed and checker.problem(typed)))
+    )
+
+
+class _Editor(QStyledItemDelegate):
+    refused = Signal(str)
+
+    def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
+        model = index.model()
+        assert isinstance(model, RowsModel)
+        field, item, column = QLineEdit(parent), model.rows[index.row()], model.columns[index.column()]
+        field.setAlignment(RIGHT if column.right else LEFT)
+        if (check := column.check) is not None:
+            guard(field, lambda typed: check(item, typed), self.refused.emit)
+        return field
+
+
+class Table(QTableView, Generic[T]):
+    # Both come after the cell's editor has closed, so a receiver may replace the rows.
+    entered = Signal(object, int, str)
+    selected = Signal()
+    refused = Signal(str)
+
+    def __init__(self, name: str, columns: Sequence[Column]) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.source = RowsModel(columns, self)
+        self.setModel(self.source)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setAlternatingRowColors(True)
+        self.setTabKeyNavigation(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.verticalHeader().hide()
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 9)
+        self.horizontalHeader().setHighlightSections(False)
+        self.horizontalHeader().setMinimumSectionSize(30)
+        editor = _Editor(self)
+        editor.refused.connect(self.refused)
+        self.setItemDelegate(editor)
+        self.source.entered.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)
+        self.selectionModel().selectionChanged.connect(lambda: self.selected.emit())
+        self._size_columns()
+
+    @property
+    def rows(self) -> Sequence[T]:
+        return self.source.rows
+
+    def show_rows(
+        self, rows: Sequence[T], columns: Sequence[Column] | None = None, keep: bool = False
+    ) -> None:
+        """With `keep`, the selection and scroll position stay where they were."""
+        selection = [(part.top(), part.bottom()) for part in self._selection()] if keep else []
+        current, scrolled = self.currentIndex(), self.verticalScrollBar().value()
+        row, column = current.row(), current.column()
+        self.source.replace(rows, columns)
+        if columns:
+            self._size_columns()
+        if keep and 0 <= row < len(rows):
+            self.selectionModel().setCurrentIndex(
+                self.source.index(row, column), QItemSelectionModel.SelectionFlag.NoUpdate
+            )
+        self.select_ranges(
+            [(top, min(bottom, len(rows) - 1)) for top, bottom in selection if top < len(rows)]
+        )
+        self.verticalScrollBar().setValue(scrolled if keep else 0)
+
+    def select_ranges(self, ranges: list[tuple[int, int]]) -> None:
+        selection = QItemSelection()
+        for top, bottom in ranges:
+            selection.select(
+                self.source.index(top, 0), self.source.index(bottom, len(self.source.columns) - 1)
+            )
+        self.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
+
+    def chosen(self) -> list[T]:
+        numbers = {number for part in self._selection() for number in range(part.top(), part.bottom() + 1)}
+        return [self.rows[number] for number in sorted(numbers)]
+
+    def current(self) -> T | None:
+        number = self.currentIndex().row()
+        return self.rows[number] if 0 <= number < len(self.rows) else None
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            copy(
+                "\n".join(
+                    "\t".join(printable(column.text(item)) for column in self.source.columns)
+                    for item in self.chosen()
+                )
+            )
+        else:
+            super().keyPressEvent(event)
+
+    def _selection(self) -> list[Any]:
+        selection = self.selectionModel().selection()
+        return [selection.at(at) for at in range(selection.count())]
+
+    def _pass_on(self, row: int, column: int, typed: str) -> None:
+        if row < len(self.rows):
+            self.entered.emit(self.rows[row], column, typed)
+
+    def _size_columns(self) -> None:
+        header, digit = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("0")
+        for number, column in enumerate(self.source.columns):
+            header.setSectionResizeMode(
+                number, QHeaderView.ResizeMode.Interactive if column.width else QHeaderView.ResizeMode.Stretch
+            )
+            if column.width:
+                header.resizeSection(number, column.width * digit + 12)

@@ -1,0 +1,1 @@
+"""The tree of keys: its outline, the view that draws it, and the page around it."""

@@ -1,0 +1,41 @@
+"""Asks for a new prefix, and shows what it would do."""
+
+from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QWidget
+
+from explorer.gui import dialogs, widgets
+from explorer.gui.tables import Column, Table
+
+
+class RenameDialog(QDialog):
+    def __init__(self, parent: QWidget, prefix: str, names: list[str]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Rename prefix")
+        self._names = names
+        self.old, self.new = QLineEdit(prefix), QLineEdit(prefix)
+        self._preview: Table[str] = Table(
+            "Renamed weights", [Column("Now", str), Column("Becomes", self._renamed)]
+        )
+        form = QFormLayout()
+        form.addRow("Names that &start with", self.old)
+        form.addRow("&will start with", self.new)
+        widgets.column(form, (self._preview, 1), dialogs.ok_and_cancel(self, "Rename"), on=self, margin=14)
+        for field in (self.old, self.new):
+            field.textChanged.connect(self._show_preview)
+        self._show_preview()
+        self.new.setFocus()
+        self.new.selectAll()
+        self.resize(640, 400)
+
+    def _renamed(self, name: str) -> str:
+        return self.new.text() + name.removeprefix(self.old.text())
+
+    def _show_preview(self) -> None:
+        old = self.old.text()
+        self._preview.show_rows([name for name in self._names if name.startswith(old)])
+
+
+def ask_new_prefix(parent: QWidget, prefix: str, names: list[str]) -> tuple[str, str] | None:
+    dialog = RenameDialog(parent, prefix, names)
+    accepted = dialog.exec()
+    dialog.deleteLater()
+    return (dialog.old.text(), dialog.new.text()) if accepted else None

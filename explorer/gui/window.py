@@ -1,0 +1,129 @@
+"""The main window: its tabs, and opening and closing them."""
+
+from concurrent.futures import Future
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QMimeData, QSettings, QSize
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget
+
+from explorer.core import text
+from explorer.gui import dialogs, settings, widgets
+from explorer.gui.checkpoint_tab import CheckpointTab
+from explorer.gui.commands import Commands
+from explorer.gui.jobs import JobsPanel
+from explorer.gui.loading import Loaded
+from explorer.gui.tab import Tab
+from explorer.gui.welcome import Welcome
+
+TITLE = "Checkpoint Explorer"
+# Room for the title bar and borders on a small screen.
+_FRAME = QSize(8, 36)
+
+
+def _local_paths(dropped: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in dropped.urls() if url.isLocalFile()]
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAcceptDrops(True)
+        self.tabs = QTabWidget(documentMode=True, tabsClosable=True, movable=True)
+        self.jobs = JobsPanel()
+        self.welcome = Welcome()
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.welcome)
+        self._stack.addWidget(self.tabs)
+        self.setCentralWidget(widgets.panel((self._stack, 1), self.jobs))
+        self.commands = Commands(self)
+        self.welcome.browse_wanted.connect(self.browse)
+        self.welcome.open_wanted.connect(self.open)
+        self.tabs.currentChanged.connect(self._follow_tabs)
+        self.tabs.tabCloseRequested.connect(lambda number: self.close_tab(self.all_tabs()[number]))
+        saved = QSettings().value("geometry")
+        if not (isinstance(saved, QByteArray) and self.restoreGeometry(saved)):
+            self.resize((self.screen().availableSize() - _FRAME).boundedTo(QSize(1280, 800)))
+        self._follow_tabs()
+
+    def all_tabs(self) -> list[Tab]:
+        return [
+            tab for number in range(self.tabs.count()) if isinstance(tab := self.tabs.widget(number), Tab)
+        ]
+
+    @property
+    def tab(self) -> Tab | None:
+        tab = self.tabs.currentWidget()
+        return tab if isinstance(tab, Tab) else None
+
+    def browse(self) -> None:
+        for path in dialogs.choose_files(self, "Open checkpoints"):
+            self.open(path)
+
+    def browse_folder(self) -> None:
+        if path := dialogs.choose_folder(self, "Open a folder"):
+            self.open(path)
+
+    def open(self, path: Path, loading: Future[Loaded] | None = None) -> Tab:
+        path = path.absolute()
+        tab = next(
+            (tab for tab in self.all_tabs() if isinstance(tab, CheckpointTab) and tab.path == path), None
+        )
+        if tab is None:
+            self._add(tab := CheckpointTab(path, self.jobs, loading))
+        self.tabs.setCurrentWidget(tab)
+        return tab
+
+    def _add(self, tab: Tab) -> None:
+        tab.changed.connect(self._follow_tabs)
+        self.tabs.setCurrentIndex(self.tabs.addTab(tab, ""))
+        self._follow_tabs()
+
+    def _follow_tabs(self) -> None:
+        self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
+        for number, tab in enumerate(self.all_tabs()):
+            self.tabs.setTabText(number, widgets.literal(text.printable(tab.name)) + " •" * tab.modified)
+            self.tabs.setTabToolTip(number, widgets.tip(tab.description))
+        current = self.tab
+        # Qt would take [*] in a name for its own modified mark.
+        name = (
+            text.printable(current.name).replace("[*]", "[*][*]") + " •" * current.modified
+            if current and current.ready
+            else ""
+        )
+        self.setWindowTitle(f"{name} – {TITLE}" if name else TITLE)
+        self.commands.follow(current)
+
+    def close_tab(self, tab: Tab) -> None:
+        if isinstance(tab, CheckpointTab) and tab.modified:
+            answer = dialogs.ask(self, f"{tab.name} has unsaved edits.", ["Save As…", "Discard"])
+            if answer == 0:
+                tab.save_as(then=lambda: self.close_tab(tab))
+            if answer != 1:
+                return
+        self.tabs.removeTab(self.tabs.indexOf(tab))
+        tab.deleteLater()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        unsaved, running = (
+            [tab.name for tab in self.all_tabs() if tab.modified],
+            len(self.jobs.queue.unfinished),
+        )
+        losses = [f"Edits to {text.some(unsaved)} are not saved."] * bool(unsaved)
+        losses += [
+            f"{text.counted(running, 'job has', 'jobs have')} not finished, and will be cancelled."
+        ] * bool(running)
+        if losses and dialogs.ask(self, "Quit now?", ["Quit"], "\n".join(losses)) is None:
+            event.ignore()
+            return
+        settings.remember("geometry", self.saveGeometry())
+        QSettings().sync()
+        self.jobs.queue.close()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if _local_paths(event.mimeData()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for path in _local_paths(event.mimeData()):
+            self.open(path)

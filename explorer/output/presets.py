@@ -1,0 +1,45 @@
+"""The common exports, by name."""
+
+from typing import NamedTuple
+
+
+class Preset(NamedTuple):
+    name: str
+    description: str
+    # What is added to the suggested file name.
+    tag: str
+    # None keeps the source's format.
+    to: str | None = None
+    weights_only: bool = False
+    dtype: str | None = None
+
+
+CLEAN_WEIGHTS = Preset(
+    "Clean weights",
+    "The bare state_dict for the CPU: no optimizer, no wrappers.",
+    "_weights",
+    weights_only=True,
+)
+SAME_ON_CPU = Preset(
+    "Same checkpoint on CPU", "Everything, with no GPU tags, so that it loads anywhere.", "_cpu"
+)
+PRESETS = (
+    CLEAN_WEIGHTS,
+    SAME_ON_CPU,
+    Preset("To Paddle", "A .pdparams, and a .pdopt if there is an optimizer.", "", "paddle"),
+    Preset("To PyTorch", "A torch file, with the optimizer if there is one.", "", "torch"),
+    Preset(
+        "To safetensors",
+        "Clean weights in the format that Hugging Face uses.",
+        "",
+        "safetensors",
+        weights_only=True,
+    ),
+    Preset(
+        "Half precision",
+        "Clean weights in float16, at half the size.",
+        "_fp16",
+        weights_only=True,
+        dtype="float16",
+    ),
+)
