@@ -15,7 +15,19 @@ from explorer.core.errors import (
 )
 
 if TYPE_CHECKING:
-    from explorer.api import Checkpoint, Progress, Tensor, edit, export, export_many, info, open
+    from explorer.api import (
+        Checkpoint,
+        Progress,
+        Tensor,
+        check,
+        diff,
+        edit,
+        export,
+        export_many,
+        history,
+        info,
+        open,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,9 +43,12 @@ __all__ = [
     "ValueNeeded",
     "WouldNotHold",
     "WriteFailed",
+    "check",
+    "diff",
     "edit",
     "export",
     "export_many",
+    "history",
     "info",
     "open",
 ]

@@ -23,10 +23,31 @@ if TYPE_CHECKING:
     from explorer.output.engine import Report
     from explorer.output.plan import Plan
 
-__all__ = ["Checkpoint", "Progress", "Tensor", "edit", "export", "export_many", "info", "open"]
+__all__ = [
+    "Checkpoint",
+    "Progress",
+    "Tensor",
+    "check",
+    "diff",
+    "edit",
+    "export",
+    "export_many",
+    "history",
+    "info",
+    "open",
+]
 
 Source = PathLike | Checkpoint
 Number = float | str
+
+
+class Result(dict[str, Any]):
+    """A command's JSON document. Its top-level fields can be read as attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
 
 
 def _many(given: Any) -> list[Any]:
@@ -60,12 +81,59 @@ def info(
     layers: bool = False,
     with_: PathLike | Iterable[PathLike] | None = None,
     progress: Progress | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Everything that `ckpt info --json` prints."""
     from explorer.analysis import report
 
     with _opened(source, with_) as checkpoint:
-        return report.info(checkpoint, stats, sha256, layers, progress or Progress())
+        return Result(report.info(checkpoint, stats, sha256, layers, progress or Progress()))
+
+
+def check(
+    source: Source, *, with_: PathLike | Iterable[PathLike] | None = None, progress: Progress | None = None
+) -> Result:
+    """Everything that `ckpt check --json` prints."""
+    from explorer.analysis.health import check as health
+
+    with _opened(source, with_) as checkpoint:
+        return Result(health.as_document(health.check(checkpoint, progress or Progress())))
+
+
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    atol: Number = 0,
+    rtol: Number = 0,
+    pick_a: str | None = None,
+    pick_b: str | None = None,
+    html: PathLike | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Everything that `ckpt diff --json` prints."""
+    from explorer.analysis.diff import align, figures, words
+    from explorer.training.edits.typed import rate
+
+    tolerance, progress = figures.Tolerance(rate(atol, "atol"), rate(rtol, "rtol")), progress or Progress()
+    if html:
+        from explorer.analysis.diff.html import report
+        from explorer.output import engine, plan
+
+        engine.check_destination(plan.plan_bytes(b"", as_path(html)), force)
+    with _opened(a, None) as first, _opened(b, None) as second:
+        comparison = align.align(first, second, pick_a, pick_b)
+        align.measure(comparison, tolerance, progress)
+        if html:
+            engine.execute(plan.plan_bytes(report(comparison, progress), as_path(html)), progress, force)
+        return Result(words.as_document(comparison))
+
+
+def history(folder: PathLike, *, drift: bool = False, progress: Progress | None = None) -> Result:
+    """Everything that `ckpt history --json` prints."""
+    from explorer.analysis.history import scans
+
+    return Result(scans.history(as_path(folder).absolute(), drift, progress or Progress()))
 
 
 def edit(

@@ -8,7 +8,13 @@ from explorer.core.tensor import Array, Tensor
 
 # One task reads this many elements, and works through them in blocks that stay in the processor's cache.
 TASK_ELEMENTS = 1 << 20
-BLOCK_ELEMENTS = 1 << 16
+BLOCK_ELEMENTS = 1 << 18
+_RUN = 1024
+# A float32 sum of squares inside this range has lost nothing that matters to underflow or overflow.
+SAFE_SQUARES = (1e-25, 1e35)
+
+# Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages.
+np.empty(24 << 20, np.uint8)
 
 
 def has_numbers(tensor: Tensor) -> bool:
@@ -28,6 +34,17 @@ def real(values: Array) -> Array:
     """As `arithmetic`, with complex numbers as their magnitudes."""
     values = arithmetic(values)
     return np.abs(values.astype(np.complex128)) if values.dtype.kind == "c" else values
+
+
+def dot(a: Array, b: Array) -> float:
+    """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
+    whole = a.size - a.size % _RUN
+    runs = (
+        np.vecdot(a[:whole].reshape(-1, _RUN), b[:whole].reshape(-1, _RUN)).sum(dtype=np.float64)
+        if whole
+        else 0
+    )
+    return float(runs) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
 
 
 def cache_blocks(values: Array) -> Iterator[Array]:

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, cache_blocks, has_numbers, real
+from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, cache_blocks, dot, has_numbers, real
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, Tensor, boxes
+
+_MAX_BINS = 128
 
 
 class Statistics(NamedTuple):
@@ -73,20 +75,24 @@ def _of_block(block: Array) -> Statistics:
     zeros = int(np.count_nonzero(block == 0)) if low <= 0 <= high else 0
     if low == high:
         return Statistics(block.size, low, high, float(low), 0.0, zeros, nan, inf)
-    wide, scale = block.astype(np.float64), 1.0
-    if not 1e-100 < max(-low, high) < 1e100:
-        scale = float(max(-low, high))
+    return Statistics(
+        block.size, low, high, *_mean_and_spread(block, float(max(-low, high))), zeros, nan, inf
+    )
+
+
+def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
+    if block.dtype == np.float32:
+        mean, squares = float(np.einsum("i->", block, dtype=np.float64)) / block.size, dot(block, block)
+        variance = squares / block.size - mean * mean
+        # Otherwise the subtraction would cost digits, and the values must be centred first.
+        if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] and mean * mean < 2 * variance:
+            return mean, math.sqrt(variance)
+    wide, scale = block.astype(np.float64), 1.0 if 1e-100 < reach < 1e100 else reach
+    if scale != 1:
         wide /= scale
     mean = float(wide.sum()) / block.size
-    # Sums of squares lose the spread of values far from zero, unless they are centred first.
-    if abs(mean) > 10 * (high / scale - low / scale):
-        wide -= mean
-        variance = float(np.einsum("i,i", wide, wide)) / block.size
-    else:
-        variance = float(np.einsum("i,i", wide, wide)) / block.size - mean * mean
-    return Statistics(
-        block.size, low, high, mean * scale, math.sqrt(max(variance, 0)) * scale, zeros, nan, inf
-    )
+    wide -= mean
+    return mean * scale, math.sqrt(dot(wide, wide) / block.size) * scale
 
 
 def _parts(tensor: Tensor) -> list[tuple[int, Tensor, Box]]:
@@ -120,11 +126,11 @@ class Histogram(NamedTuple):
     counts: Array
 
 
-def histogram(
-    tensor: Tensor, low: float, high: float, whole: bool, progress: Progress, bins: int = 128
+def _histogram(
+    tensor: Tensor, low: float, high: float, whole: bool, bins: int, progress: Progress
 ) -> Histogram:
     """Counts the finite elements, all between `low` and `high`. A few `whole` numbers get a bin each."""
-    if whole and high - low < bins:
+    if whole and high - low < _MAX_BINS:
         low, high, bins = low - 0.5, high + 0.5, int(high - low) + 1
     if low / 2 == high / 2:
         margin = abs(low) * 1e-3 or 0.5
@@ -141,3 +147,11 @@ def histogram(
     tasks = ((nbytes, partial(count, part, box)) for nbytes, part, box in _parts(tensor))
     counts = sum(scan.run(tasks, progress), np.zeros(bins, np.int64))
     return Histogram(np.linspace(low / 2, high / 2, bins + 1) * 2, counts)
+
+
+def histograms(tensors: Sequence[Tensor], found: Sequence[Statistics], progress: Progress) -> list[Histogram]:
+    """Over the same bins, so that they can be laid over each other. Some element must be finite."""
+    low, high = min(one.min for one in found if one.finite), max(one.max for one in found if one.finite)
+    whole = all(tensor.dtype.kind in ("int", "bool") for tensor in tensors)
+    bins = min(_MAX_BINS, 8 + math.isqrt(max(one.finite for one in found)))
+    return [_histogram(tensor, low, high, whole, bins, progress) for tensor in tensors]

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.analysis.report import plain_values
 from explorer.analysis.summary import summarize
-from explorer.cli.terminal import say, table
+from explorer.cli.terminal import figure, say, table
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
@@ -47,10 +47,6 @@ def _layout_cells(dtype: str, shape: tuple[int, ...], device: str) -> tuple[str,
     return text.shape(shape), dtype, device, text.size(prod(shape) * DTYPES[dtype].size)
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None else text.number(value, 4)
-
-
 def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> None:
     header = ["Tensor", "Shape", "Type", "Device", "Size"]
     rows = [
@@ -58,7 +54,7 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
         for entry in tensors
     ]
     figures = ("min", "max", "mean", "std", "nan", "inf") * ("stats" in tensors[0])
-    columns = {name: [_figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
+    columns = {name: [figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
     if "sha256" in tensors[0]:
         columns["sha256"] = [entry["sha256"] for entry in tensors]
     if owners:
@@ -77,7 +73,7 @@ def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     stateless = sum(group["without_state"] for group in groups)
     facts = [
         f"{optimizer['kind']} at {optimizer['path'] or 'the root'}",
-        f"base lr {_figure(optimizer['base_lr'])}",
+        f"base lr {figure(optimizer['base_lr'])}",
         *([f"step {steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)] if steps else []),
         *(
             ["empty state" if stateless == len(names) else f"{stateless:,} without state"]
@@ -94,7 +90,7 @@ def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     for run in (list(run) for _, run in alike):
         (first, group), members = run[0], [name for _, one in run for name in one["params"]]
         label = f"{first}-{run[-1][0]}" if len(run) > 1 else f"{first} {group['name'] or ''}"
-        figures = map(_figure, (group["lr"], group["lr_mult"], group["weight_decay"], group["decay_mult"]))
+        figures = map(figure, (group["lr"], group["lr_mult"], group["weight_decay"], group["decay_mult"]))
         rows.append(
             [
                 label,
@@ -120,7 +116,7 @@ def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     if "layers" in optimizer:
         say()
         keys = ("weight_norm", "momentum_norm", "relative_update")
-        rows = [[layer["name"], *(_figure(layer[key]) for key in keys)] for layer in optimizer["layers"]]
+        rows = [[layer["name"], *(figure(layer[key]) for key in keys)] for layer in optimizer["layers"]]
         table(("Parameter", "Weight norm", "Momentum norm", "Update / weight"), rows, right=(1, 2, 3))
 
 

@@ -13,6 +13,7 @@ from explorer import __version__, api
 from explorer.cli import terminal
 from explorer.core.errors import CheckpointError
 
+FOUND = 1
 ERROR = 2
 
 
@@ -84,6 +85,53 @@ def info(path: str, as_json: bool, explain: bool, with_: tuple[str, ...], **extr
         terminal.print_json(found)
     else:
         print_info(checkpoint, found, explain)
+
+
+@ckpt.command()
+@click.argument("path")
+@_json
+@_with
+def check(path: str, as_json: bool, with_: tuple[str, ...]) -> None:
+    """Look for NaN and Inf, damage, and state that does not fit. Exits 1 on errors."""
+    from explorer.cli.findings import print_check
+
+    with terminal.progress_bar("Checking") as progress:
+        found = api.check(path, with_=with_, progress=progress)
+    (terminal.print_json if as_json else print_check)(found)
+    sys.exit(0 if found["healthy"] else FOUND)
+
+
+@ckpt.command()
+@click.argument("a")
+@click.argument("b")
+@_json
+@click.option("--atol", metavar="X", default="0", help="Changes up to this size count as none.")
+@click.option("--rtol", metavar="X", default="0", help="So do changes up to this share of A's value.")
+@click.option("--pick-a", metavar="NODE", help="Compare only this part of A.")
+@click.option("--pick-b", metavar="NODE", help="Compare only this part of B.")
+@click.option("--html", metavar="FILE", help="Also save a report with charts.")
+@click.option("--force", is_flag=True, help="Replace the report if it exists.")
+def diff(a: str, b: str, as_json: bool, **arguments: Any) -> None:
+    """Compare two checkpoints, element by element. Exits 1 if they differ."""
+    from explorer.cli.findings import print_diff
+
+    with terminal.progress_bar("Comparing") as progress:
+        found = api.diff(a, b, progress=progress, **arguments)
+    (terminal.print_json if as_json else print_diff)(found)
+    sys.exit(0 if found["same"] else FOUND)
+
+
+@ckpt.command()
+@click.argument("folder")
+@_json
+@click.option("--drift", is_flag=True, help="Add how far each layer has moved since the first checkpoint.")
+def history(folder: str, as_json: bool, drift: bool) -> None:
+    """List a run's checkpoints by step, and say which to resume from."""
+    from explorer.cli.findings import print_history
+
+    with terminal.progress_bar("Checking") as progress:
+        found = api.history(folder, drift=drift, progress=progress)
+    (terminal.print_json if as_json else print_history)(found)
 
 
 @ckpt.command()
@@ -218,6 +266,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # One command makes next to no garbage, and freeing a large tree only delays the prompt.
     gc.disable()
+    # Scans have threads of their own, and starting OpenBLAS's only costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = run()
     for stream in (sys.stdout, sys.stderr):
         try:

@@ -1,7 +1,5 @@
 """Printing. Text from a file passes through `safe`, so that it cannot steer the terminal."""
 
-import json
-import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +7,7 @@ from typing import Any
 
 from explorer.core import text
 from explorer.core.progress import Progress
+from explorer.core.strict_json import strict_json
 
 safe = text.printable
 
@@ -34,19 +33,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[
 
 
 def print_json(document: Any) -> None:
-    try:
-        spelled = json.dumps(document, allow_nan=False)
-    except ValueError:
-        spelled = json.dumps(_finite(document))
-    sys.stdout.write(spelled + "\n")
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return [_finite(item) for item in value] if isinstance(value, list | tuple) else value
+    sys.stdout.write(strict_json(document))
 
 
 @contextmanager
@@ -87,3 +74,7 @@ def _draw(label: str, progress: Progress, finished: Any) -> None:
         task = bar.add_task(label, total=None)
         while not finished.wait(0.1):
             bar.update(task, completed=progress.done, total=progress.total or None)
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else text.number(value, 4)

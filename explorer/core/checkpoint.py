@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
@@ -41,16 +41,28 @@ class Checkpoint:
     metadata: dict[str, str] = field(default_factory=dict)
     parts: dict[str, Checkpoint] = field(default_factory=dict)
     attached: tuple[Checkpoint, ...] = ()
+    # Every class and function that its pickles name, whether or not the result is in the tree.
+    names: frozenset[str] = frozenset()
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, file: FileSource, format: Format, root: Any, metadata: dict[str, str] | None = None) -> Self:
-        return cls(file.path, format, root, (file,), metadata or {})
+    def of(
+        cls,
+        file: FileSource,
+        format: Format,
+        root: Any,
+        metadata: dict[str, str] | None = None,
+        names: Iterable[str] = (),
+    ) -> Self:
+        return cls(file.path, format, root, (file,), metadata or {}, names=frozenset(names))
 
     @classmethod
     def joining(cls, path: Path, format: Format, parts: dict[str, Checkpoint]) -> Self:
         files = tuple(file for part in parts.values() for file in part.files)
-        return cls(path, format, {name: part.root for name, part in parts.items()}, files, parts=parts)
+        names = frozenset().union(*(part.names for part in parts.values()))
+        return cls(
+            path, format, {name: part.root for name, part in parts.items()}, files, parts=parts, names=names
+        )
 
     @property
     def name(self) -> str:

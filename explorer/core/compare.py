@@ -1,6 +1,6 @@
 """Where two trees differ, leaving aside the contents of tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from explorer.core.objects import Global, Record, fields_of
@@ -21,15 +21,18 @@ class Change(NamedTuple):
     new: Any
 
 
-def changes(old_root: Any, new_root: Any) -> Iterator[Change]:
-    """In file order. Tensors count as changed unless they are the same object."""
+Verdict = Callable[[Any, Any], bool | None]
+
+
+def changes(old_root: Any, new_root: Any, judge: Verdict = lambda old, new: None) -> Iterator[Change]:
+    """In file order. Tensors differ unless they are one object, or `judge` says that they are equal."""
     pending, seen = [("", old_root, new_root)], set()
     while pending:
         path, old, new = pending.pop()
         if old is new or (id(old), id(new)) in seen:
             continue
         if not _same_kind(old, new) or _reported_whole(old, new):
-            if not _equal(old, new):
+            if not _equal(old, new, judge):
                 yield Change(path, old, new)
             continue
         seen.add((id(old), id(new)))
@@ -63,14 +66,17 @@ def _reported_whole(old: Any, new: Any) -> bool:
     return isinstance(old, set | frozenset) or all(type(item) in SCALARS for item in (*old, *new))
 
 
-def _equal(old: Any, new: Any) -> bool:
+def _equal(old: Any, new: Any, judge: Verdict) -> bool:
     """Compares in depth, with NaN equal to NaN."""
     pending, seen = [(old, new)], set()
     while pending:
         old, new = pending.pop()
         if old is new or (id(old), id(new)) in seen:
             continue
-        if _same_kind(old, new):
+        if (equal := judge(old, new)) is not None:
+            if not equal:
+                return False
+        elif _same_kind(old, new):
             seen.add((id(old), id(new)))
             before, after = _parts(old), _parts(new)
             if before.keys() != after.keys():

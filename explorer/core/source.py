@@ -30,6 +30,10 @@ class ByteSource(ABC):
         """The CRC-32 that a full pass of `chunks` is checked against, if one was stored."""
         return None
 
+    def verify(self) -> None:
+        """Raise if these bytes, or the record that they are part of, fail a stored checksum."""
+        return
+
     def read(self, offset: int, size: int) -> bytearray:
         data = bytearray(size)
         self.read_into(offset, memoryview(data))
@@ -134,6 +138,9 @@ class Slice(ByteSource):
     def read_into(self, offset: int, target: memoryview) -> None:
         self._source.read_into(self._start + offset, target)
 
+    def verify(self) -> None:
+        self._source.verify()
+
 
 class Chain(ByteSource):
     __slots__ = ("_parts",)
@@ -164,3 +171,6 @@ class ByteSwapped(ByteSource):
 
         self._source.read_into(offset, target)
         np.frombuffer(target, f"u{self._width}").byteswap(inplace=True)
+
+    def verify(self) -> None:
+        self._source.verify()

@@ -66,7 +66,7 @@ class Member(ByteSource):
             raise self._damaged("does not match its checksum")
 
     def verify(self) -> None:
-        for _ in self.chunks():
+        for _ in self.chunks() if self._crc else ():
             pass
 
     def _damaged(self, how: str) -> Unreadable:

@@ -36,7 +36,17 @@ def is_pickle(head: bytes) -> bool:
 
 
 def read_pickle(file: FileSource) -> Checkpoint:
-    root, end, names = load(file)
+    # For each call of eval: whether it is the one harmless form that Paddle itself writes.
+    evaluations: list[bool] = []
+
+    def note_evaluation(*args: Any) -> Any:
+        call = Record(named("builtins", "eval"), args)
+        evaluations.append(_unwrapped(call)[0] is not call)
+        return NotImplemented
+
+    root, end, names = load(file, 0, {"builtins.eval": note_evaluation})
+    if evaluations and all(evaluations):
+        names = names - {"builtins.eval"} | {_DENSE_TENSOR}
     # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
     is_paddle = (
         (isinstance(root, dict) and NAME_TABLE in root)
@@ -60,7 +70,7 @@ def read_pickle(file: FileSource) -> Checkpoint:
         _join_split_parameters(root)
     trailer = file.read(end, min(file.size - end, _MAX_TRAILER_BYTES))
     metadata = dict(json.loads(trailer[len(_TRAILER) :])) if trailer.startswith(_TRAILER) else {}
-    return Checkpoint.of(file, PADDLE if is_paddle else PICKLE, root, metadata)
+    return Checkpoint.of(file, PADDLE if is_paddle else PICKLE, root, metadata, names)
 
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:

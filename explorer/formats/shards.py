@@ -50,7 +50,14 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Path], Checkpoint]) -> 
         name="sharded", title=f"{first.format.title}, {text.counted(len(names), 'shard')}"
     )
     files = (*index.files, *(file for shard in shards.values() for file in shard.files))
-    return replace(index, format=format, root=root, files=files, metadata=first.metadata)
+    return replace(
+        index,
+        format=format,
+        root=root,
+        files=files,
+        metadata=first.metadata,
+        names=frozenset().union(*(shard.names for shard in shards.values())),
+    )
 
 
 def parse_size(given: int | str) -> int:

@@ -1,5 +1,6 @@
 """An open checkpoint with its pending edits."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +65,8 @@ class Document(QObject):
 def beside(source: Path, tag: str, suffix: str) -> Path:
     """A free name next to `source`. The bundled samples' folder is not the user's to write in."""
     folder = Path.home() if source.is_relative_to(resource("")) else source.parent
-    names = (f"{stem_of(source)}{tag}{f'_{number}' * (number > 1)}{suffix}" for number in range(1, 10_000))
+    copies = itertools.chain(["", "_copy"], (f"_copy{number}" for number in itertools.count(2)))
+    names = (f"{stem_of(source)}{tag}{copy}{suffix}" for copy in copies)
     return next(folder / name for name in names if not (folder / name).exists())
 
 

@@ -50,6 +50,8 @@ class Column(NamedTuple):
     typed: Callable[[Any], str | None] | None = None
     # Raises CheckpointError for what cannot be entered.
     check: Callable[[Any, str], object] | None = None
+    # Sentences lose their end when cut short, and names their middle.
+    prose: bool = False
     # For trees: how to sort, and the share of the cell that a bar fills.
     order: Callable[[Any], Any] | None = None
     bar: Callable[[Any], float] | None = None
@@ -153,6 +155,12 @@ def guard(field: QLineEdit, check: Callable[[str], object], refused: Callable[[s
 
 class _Editor(QStyledItemDelegate):
     refused = Signal(str)
+
+    def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
+        super().initStyleOption(option, index)
+        model = index.model()
+        if isinstance(model, RowsModel) and model.columns[index.column()].prose:
+            option.textElideMode = Qt.TextElideMode.ElideRight
 
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
         model = index.model()

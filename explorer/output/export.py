@@ -25,6 +25,7 @@ from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
 from explorer.training.companions import with_companions
+from explorer.training.schedulers import schedulers
 from explorer.training.weights import StateDict, state_dicts
 
 _FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin"}
@@ -220,6 +221,11 @@ def _plan_conversion(
     file.metadata.pop(HINTS_KEY, None)
     file.metadata |= result.weights.hints.as_metadata()
     kept = [] if result.optimizer_path is None else [result.optimizer_path]
+    kept += [
+        one.path
+        for one in schedulers(whole)
+        if to_paddle and [found.path for found in one.candidates] == kept[:1]
+    ]
     if file.target is PADDLE:
         file.root = {**converted, NAME_TABLE: result.paddle_names}
         if result.optimizer:

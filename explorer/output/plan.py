@@ -58,6 +58,7 @@ class Row(NamedTuple):
     # For a row that needs a decision: its layer, and the kinds that it could be.
     layer: str | None = None
     choices: tuple[str, ...] = ()
+    file: str = ""
 
 
 @dataclass
@@ -121,15 +122,13 @@ class Plan:
             paths[id(tensor)].append(path)
         used: set[int] = set()
         for file in self.files:
-            prefix = f"{file.path.name}: " if len(self.files) > 1 else ""
             for path, tensor in file.index.tensors:
                 inputs, steps = origins(tensor)
                 used.update(map(id, inputs))
                 known = [paths[id(one)] for one in inputs if id(one) in paths]
                 source = " + ".join(path if path in own else own[0] for own in known)
-                yield self._row(
-                    source, prefix + path, tensor, [*_plain_steps(source, path, inputs, file), *steps]
-                )
+                steps = [*_plain_steps(source, path, inputs, file), *steps]
+                yield self._row(source, path, tensor, steps)._replace(file=file.path.name)
         for path, tensor in self.source.tensors:
             if id(tensor) not in used:
                 yield Row(
@@ -150,7 +149,8 @@ class Plan:
             return row._replace(
                 action="decide", reason=decision.reason, layer=layer, choices=decision.choices
             )
-        reason = f"{decision.kind} ({decision.certainty}): {decision.reason}" if decision.reason else ""
+        guessed = ", inferred" * (decision.certainty == "inferred")
+        reason = f"{decision.kind}{guessed}: {decision.reason}" if decision.reason else ""
         return row._replace(reason=reason, layer=layer)
 
 

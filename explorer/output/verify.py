@@ -14,7 +14,6 @@ from explorer.core.progress import Progress
 from explorer.core.resources import resource
 from explorer.core.tensor import Tensor
 from explorer.formats.detect import open_file
-from explorer.formats.pickles.reader import load
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import CSV, PADDLE, SAFETENSORS, TORCH
@@ -103,7 +102,7 @@ def _for_framework(file: OutputFile, written: Checkpoint, found: dict[str, str])
     if file.target is TORCH:
         loader = "torch-inert" if rejected_names(written.root) else "torch"
     elif file.target is PADDLE:
-        loader = "paddle" if load(written.files[0]).names <= _HARMLESS_IN_PADDLE else None
+        loader = "paddle" if written.names <= _HARMLESS_IN_PADDLE else None
     elif file.target is SAFETENSORS:
         loader = "safetensors-paddle" if written.format.framework == "paddle" else "safetensors-torch"
     # The parts of sparse and quantized tensors come back as one object, which is loaded but not compared.

@@ -21,6 +21,7 @@ _COUNTERS = {
     "epoch": ("epoch", "last_epoch", "cur_epoch"),
     "step": ("global_step", "step", "iter", "iteration", "iter_num", "steps"),
 }
+COUNTER_KEYS = frozenset(key for keys in _COUNTERS.values() for key in keys)
 
 
 def _top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:

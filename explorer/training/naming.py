@@ -1,7 +1,7 @@
 """Says which parameter each optimizer slot belongs to. A wrong name is worse than none."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import groupby, permutations
 from math import lgamma, log
 from typing import Literal, NamedTuple
@@ -44,6 +44,10 @@ class Naming(NamedTuple):
     evidence: str
     # The models that the optimizer may train.
     models: list[StateDict]
+    # By slot: a weight that is known to be its own, though their shapes differ.
+    misfits: Mapping[int, Weight] = {}
+    # The models that were tried, when the state fits none of them.
+    unmatched: Sequence[StateDict] = ()
 
     @property
     def complete(self) -> bool:
@@ -98,13 +102,25 @@ def _by_key(
     keys_of: Callable[[StateDict], dict[Hashable, str]],
 ) -> Naming:
     known = {key: Weight(model, name) for model in reversed(models) for key, name in keys_of(model).items()}
-    weights = []
-    for slot in optimizer.slots:
-        weight = known.get(slot.key.identity if isinstance(slot.key, Tensor) else str(slot.key))
-        weights.append(weight if weight and slot.shape in (None, weight.tensor.shape) else None)
+    found = [
+        known.get(slot.key.identity if isinstance(slot.key, Tensor) else str(slot.key))
+        for slot in optimizer.slots
+    ]
+    weights, misfits = _fitting(optimizer, found)
     if not any(weights):
         evidence = "no weights with matching internal names were found; attach the .pdparams"
-    return _named(weights, "exact", evidence, models)
+    return _named(weights, "exact", evidence, models)._replace(misfits=misfits)
+
+
+def _fitting(
+    optimizer: Optimizer, found: list[Weight | None]
+) -> tuple[list[Weight | None], dict[int, Weight]]:
+    misfits = {
+        position: weight
+        for position, (slot, weight) in enumerate(zip(optimizer.slots, found, strict=True))
+        if weight and slot.shape not in (None, weight.tensor.shape)
+    }
+    return [None if position in misfits else weight for position, weight in enumerate(found)], misfits
 
 
 def _stated_names(optimizer: Optimizer) -> list[str]:
@@ -120,20 +136,19 @@ def _stated_names(optimizer: Optimizer) -> list[str]:
 
 
 def _by_stated_names(optimizer: Optimizer, stated: list[str], models: list[StateDict]) -> Naming:
-    def weights_in(model: StateDict) -> list[Weight | None]:
+    def weights_in(model: StateDict) -> tuple[list[Weight | None], dict[int, Weight]]:
         keys = {**{unwrapped(key): key for key in model.tensors}, **{key: key for key in model.tensors}}
         found = [keys.get(name) or keys.get(unwrapped(name)) for name in stated]
-        return [
-            Weight(model, key) if key and slot.shape in (None, model.tensors[key].shape) else None
-            for key, slot in zip(found, optimizer.slots, strict=True)
-        ]
+        return _fitting(optimizer, [Weight(model, key) if key else None for key in found])
 
-    nothing: list[Weight | None] = [None] * len(stated)
-    weights = min(map(weights_in, _raw_first(models)), key=lambda found: found.count(None), default=nothing)
+    nothing = _fitting(optimizer, [None] * len(stated))
+    weights, misfits = min(
+        map(weights_in, _raw_first(models)), key=lambda fit: fit[0].count(None), default=nothing
+    )
     names: list[Name | None] = [
         Name(name, "exact", weight) for name, weight in zip(stated, weights, strict=True)
     ]
-    return Naming(names, "names saved with the optimizer", _models_of(weights) or models)
+    return Naming(names, "names saved with the optimizer", _models_of(weights) or models, misfits)
 
 
 def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
@@ -166,7 +181,7 @@ def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
         if models
         else "there are no weights to match; attach the model's file"
     )
-    return Naming([None] * len(wanted), reason, [])
+    return Naming([None] * len(wanted), reason, [], unmatched=models)
 
 
 def _raw_first(models: list[StateDict]) -> list[StateDict]:

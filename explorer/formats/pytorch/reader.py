@@ -1,6 +1,7 @@
 """Opens torch's zip files and the legacy files from before torch 1.6."""
 
 import pickle
+from typing import Any
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DType
@@ -52,16 +53,23 @@ def read_zip(file: FileSource, members: dict[str, archive.Member]) -> Checkpoint
         return swapped(source, dtype) if big_endian and dtype else source
 
     record("data.pkl").verify()
-    return Checkpoint.of(file, ZIP, load(record("data.pkl"), 0, BUILDERS, Storages(source_for).resolve).root)
+    root, _, names = load(record("data.pkl"), 0, BUILDERS, Storages(source_for).resolve)
+    return Checkpoint.of(file, ZIP, root, names=names)
 
 
 def read_legacy(file: FileSource) -> Checkpoint:
-    position = 0
+    position, names = 0, set[str]()
+
+    def next_pickle(*how: Any) -> Any:
+        nonlocal position
+        value, position, named = load(file, position, *how)
+        names.update(named)
+        return value
+
     for _ in ("magic number", "version", "system"):
-        position = load(file, position).end
+        next_pickle()
     storages = Storages(lambda *_: _NOT_YET_LOCATED)
-    root, position, _ = load(file, position, BUILDERS, storages.resolve)
-    keys, position, _ = load(file, position)
+    root, keys = next_pickle(BUILDERS, storages.resolve), next_pickle()
     if set(keys) != set(storages.by_key):
         raise ValueError("its list of storages does not match its tensors")
     for key in keys:
@@ -77,4 +85,4 @@ def read_legacy(file: FileSource) -> Checkpoint:
         assert view.within is not None
         whole, start = view.within
         view.source = Slice(whole.source, start, view.nbytes)
-    return Checkpoint.of(file, LEGACY, root)
+    return Checkpoint.of(file, LEGACY, root, names=names)

@@ -1,5 +1,6 @@
 """Which objects `torch.load` rejects with its default `weights_only=True`."""
 
+import re
 from typing import Any
 
 from explorer.core.objects import NO_STATE, Global, Ordered, Record
@@ -23,13 +24,18 @@ _ACCEPTED = frozenset(
 )
 
 
-def _accepted(name: Global) -> bool:
-    # Lower-case names straight under torch are dtypes, quantization schemes and `device`.
-    constant = name.module == "torch" and name.name.startswith(_CONSTANTS)
-    return constant or name.qualified in _ACCEPTED or name.qualified.startswith("torch._utils._rebuild_")
+# Straight under torch: dtypes, quantization schemes, devices, and the storage and tensor classes.
+_CONSTANT = re.compile(
+    r"torch\.(device|(b?float|complex|q?u?int|bits)\d\w*|bool|per_\w+_(affine|symmetric)\w*|(cuda\.|storage\.)?\w+(Storage|Tensor))"
+)
 
 
-_CONSTANTS = ("device", "float", "bfloat", "complex", "int", "uint", "bool", "bits", "qint", "quint", "per_")
+def is_accepted(name: str) -> bool:
+    return (
+        name in _ACCEPTED
+        or name.startswith("torch._utils._rebuild_")
+        or _CONSTANT.fullmatch(name) is not None
+    )
 
 
 def rejected_names(root: Any) -> list[str]:
@@ -51,6 +57,6 @@ def rejected_names(root: Any) -> list[str]:
             pending += value
             if type(value) is frozenset:
                 rejected["builtins.frozenset"] = None
-        elif isinstance(value, Global) and not _accepted(value):
+        elif isinstance(value, Global) and not is_accepted(value.qualified):
             rejected[value.qualified] = None
     return list(rejected)

@@ -32,7 +32,12 @@ class PlanTable(QWidget):
             "Plan",
             [
                 Column("Source", lambda row: row.source, mark=_mark),
-                Column("Target", lambda row: row.target, mark=_mark),
+                Column(
+                    "Target",
+                    lambda row: row.target,
+                    mark=_mark,
+                    tooltip=lambda row: f"{row.target}\n{row.file}",
+                ),
                 Column(
                     "Shape",
                     lambda row: text.shape(row.shape),
@@ -41,7 +46,7 @@ class PlanTable(QWidget):
                     tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
                 ),
                 Column("Action", lambda row: row.action, 18, mark=_mark),
-                Column("Reason", lambda row: row.reason, mark=_mark),
+                Column("Reason", lambda row: row.reason, mark=_mark, prose=True),
             ],
         )
         self.question = widgets.Banner()

@@ -103,7 +103,7 @@ class Pictures(QWidget):
         elif None in found:
             self._say("The elements are packed bits, which only the Values tab can show.")
         elif place is self.histogram:
-            self._draw_histograms([one for one in found if one and one.finite])
+            self._draw_histograms([one for one in found if one])
         elif len({tensor.shape for tensor in tensors}) > 1:
             self.heatmap.say("The shapes differ, so the elements cannot be lined up. See the histograms.")
         else:
@@ -114,21 +114,16 @@ class Pictures(QWidget):
             )
 
     def _draw_histograms(self, found: "list[Statistics]") -> None:
-        if not found:
+        if not any(one.finite for one in found):
             self.histogram.say("No element is finite.")
             return
-        low, high, tensors = (
-            min(one.min for one in found),
-            max(one.max for one in found),
-            dict(zip(self._titles, self._tensors, strict=False)),
-        )
+        tensors, titles = self._tensors, self._titles
 
         def work(progress: Progress) -> dict[str, Any]:
-            from explorer.analysis.statistics import histogram
+            from explorer.analysis.statistics import histograms
 
             preload("histogram")
-            whole = all(tensor.dtype.kind in ("int", "bool") for tensor in tensors.values())
-            return {name: histogram(tensor, low, high, whole, progress) for name, tensor in tensors.items()}
+            return dict(zip(titles, histograms(tensors, found, progress), strict=False))
 
         self._work.start(work, lambda histograms: self.histogram.plot().show_histograms(histograms))
 

@@ -100,7 +100,7 @@ def group_columns(optimizer: Optimizer, naming: Naming, bases: Bases, changed: s
 
     return [
         Column("Group", label, 14, tooltip=lambda row: f"{selector(row.groups)} {row.first.name or ''}"),
-        Column("Parameters", members),
+        Column("Parameters", members, prose=True),
         number_column("lr", "lr", lambda group: group.lr, catalog.meaning("lr")),
         number_column("lr ×", "lr", bases.lr_mult, "lr = this × base lr"),
         number_column(

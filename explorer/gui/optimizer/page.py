@@ -61,7 +61,6 @@ class OptimizerPage(QWidget):
         self.table.entered.connect(self._entered)
         self.table.refused.connect(lambda message: self.banner.tell(message, "error"))
         self.table.selected.connect(self._show_selection)
-        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.selection.edit_wanted.connect(
             lambda edit: self._apply(*(edit if isinstance(edit, list) else [edit]))
         )

@@ -48,7 +48,7 @@ _SETTINGS = [
         typed=lambda row: row.typed,
         tooltip=lambda row: f"{row.shown}\nDouble-click to edit.",
     ),
-    Column("Meaning", lambda row: row.meaning, mark=lambda row: "muted"),
+    Column("Meaning", lambda row: row.meaning, mark=lambda row: "muted", prose=True),
 ]
 _PARAMETERS = [
     Column(
@@ -89,7 +89,6 @@ class SelectionPane(QTabWidget):
         for table in (self.parameters, self.settings, self.scheduler):
             self.addTab(table, table.accessibleName())
         for table in (self.settings, self.scheduler):
-            table.setTextElideMode(Qt.TextElideMode.ElideRight)
             table.entered.connect(
                 lambda row, _, typed: self.edit_wanted.emit(SetValue(row.target, typed, self._optimizer))
             )

@@ -6,37 +6,18 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, QTimer
-from PySide6.QtGui import QColor
 
+from explorer.analysis import colouring
 from explorer.analysis.planes import Overview, Plane, Tiles, coarser, exact_text, overview
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, Box
+from explorer.core.tensor import Box
 from explorer.gui import theme
 from explorer.gui.background import Latest
 from explorer.gui.plots.base import Axis, Plot, colour
 
-_NOT_FINITE = (255, 0, 255)
 _MAX_GRID_LINES = 100
-
-
-def _colour_map(signed: bool) -> Any:
-    """Blue to orange around zero, or viridis; neither comes near the magenta of NaN and Inf."""
-    if not signed:
-        return pg.colormap.get("viridis")
-    dark = ("#bfe4ff", "#2f8fd0", "#16181c", "#d07a10", "#ffe2a8")
-    stops = dark if theme.is_dark() else ("#053061", "#4393c3", "#f7f7f7", "#e08214", "#6b2f04")
-    return pg.ColorMap(np.linspace(0, 1, len(stops)), [QColor(stop) for stop in stops])
-
-
-def _levels(pictures: list[Array]) -> tuple[float, float]:
-    finite = np.concatenate([values[np.isfinite(values)] for values in pictures])
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    if low < 0 or low == high:
-        reach = max(-low, high) or 1.0
-        return -reach, reach
-    return low, high
 
 
 class _Panel:
@@ -67,22 +48,14 @@ class _Panel:
             self.bar_item.setFixedWidth(66)
 
     def paint(self, image: Any, found: Overview) -> None:
-        low, high = self.levels
-        table = _colour_map(low < 0).getLookupTable(nPts=255, alpha=False)
-        with np.errstate(all="ignore"):
-            shares = np.nan_to_num((found.values / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
-        picture = table[(shares * 254).round().astype(np.uint8)]
-        picture[~np.isfinite(found.values)] = _NOT_FINITE
-        image.setImage(picture, autoLevels=False)
+        image.setImage(colouring.paint(found.values, self.levels, theme.is_dark()), autoLevels=False)
         rows, columns = found.box
         image.setRect(QRectF(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start))
 
     def paint_bar(self) -> None:
         if self.bar_item:
             low, high = self.levels
-            self.bar.setImage(
-                _colour_map(low < 0).getLookupTable(nPts=255, alpha=False)[:, None], autoLevels=False
-            )
+            self.bar.setImage(colouring.scale(self.levels, theme.is_dark())[:, None], autoLevels=False)
             self.bar.setRect(QRectF(0, 0, 1, 1))
             self.bar_item.setRange(xRange=(0, 1), yRange=(0, 1), padding=0)
             self.bar_axis.setTicks(
@@ -139,7 +112,7 @@ class HeatmapPlot(Plot):
     def draw(self) -> None:
         pictures = [one.values for one in self.overviews]
         for number, (panel, found) in enumerate(zip(self._panels, self.overviews, strict=False)):
-            panel.levels = _levels(pictures[:2] if number < 2 else pictures[2:])
+            panel.levels = colouring.levels(pictures[:2] if number < 2 else pictures[2:])
             panel.paint(panel.whole, found)
             panel.paint_bar()
             panel.detail.clear()

@@ -25,7 +25,7 @@ _EAGER_SCALARS = 200
 class Entry(Node):
     __slots__ = ("nbytes", "note", "parameters", "put_off", "tied_to", "ties", "value")
 
-    children: list[Entry]  # type: ignore[assignment]
+    children: list[Entry]
 
     def __init__(self, name: str, path: str, value: Any = None) -> None:
         self.name, self.path, self.value, self.children, self.depth = name, path, value, [], 0

@@ -1,0 +1,1 @@
+"""What differs between two checkpoints: lining them up, measuring, and saying it in words."""

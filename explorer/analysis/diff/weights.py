@@ -1,0 +1,147 @@
+"""Lines up two models' weights across wrappers, prefixes and frameworks."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role
+from explorer.core import text
+from explorer.core.errors import Refused
+from explorer.mapping.convert import convert
+from explorer.mapping.evidence import Hints, Side, guess_layout
+from explorer.training.weights import StateDict
+from explorer.training.wrappers import unwrapped, wrappers_in
+
+
+def pair_models(ours: list[StateDict], theirs: list[StateDict]) -> list[tuple[StateDict, StateDict]]:
+    """By path, and the rest by how many names they share. A moving average is the last choice."""
+    by_path = {model.path: model for model in theirs}
+    pairs = [(model, by_path[model.path]) for model in ours if model.path in by_path]
+    ours, theirs = (
+        [model for model in side if not any(model in pair for pair in pairs)] for side in (ours, theirs)
+    )
+    leaves = {model: set(map(unwrapped, model.tensors)) for model in ours + theirs}
+    ranked = sorted(
+        ((a, b) for a in ours[:50] for b in theirs[:50]),
+        key=lambda pair: (-len(leaves[pair[0]] & leaves[pair[1]]), pair[0].is_average != pair[1].is_average),
+    )
+    for a, b in ranked:
+        if (leaves[a] & leaves[b] or len(ranked) == 1) and not any(a is x or b is y for x, y in pairs):
+            pairs.append((a, b))
+    return pairs
+
+
+def _plain_names(keys: Iterable[str]) -> dict[str, str]:
+    """Each key by its unwrapped name, unless that would merge two."""
+    keys = list(keys)
+    names = {unwrapped(key): key for key in keys}
+    return names if len(names) == len(keys) else {key: key for key in keys}
+
+
+def _prefixes(ours: Iterable[str], theirs: Iterable[str]) -> tuple[str, str]:
+    """For names with nothing in common: the starts that differ, such as Lightning's `model.`."""
+
+    def cuts(name: str) -> list[tuple[str, str]]:
+        dots = [at + 1 for at, letter in enumerate(name) if letter == "."][:2]
+        return [(name[:at], name[at:]) for at in (0, *dots)]
+
+    ours, theirs = list(ours), list(theirs)
+    starts: dict[str, list[str]] = {}
+    for start, rest in (cut for name in theirs for cut in cuts(name)):
+        starts.setdefault(rest, []).append(start)
+    # Two layers with different names still share "weight".
+    votes = Counter(
+        (start, other)
+        for name in ours
+        for start, rest in cuts(name)
+        for other in (
+            starts.get(rest, ()) if "." in rest or not start else [""] * ("" in starts.get(rest, ())[:1])
+        )[:8]
+    )
+    best = max(votes, key=lambda pair: (votes[pair], -len("".join(pair))), default=("", ""))
+    return best if 2 * votes[best] > min(len(ours), len(theirs)) else ("", "")
+
+
+def _in_layout_of(comparison: Comparison, a: StateDict, b: StateDict, ignored: set[str]) -> dict[str, Placed]:
+    """B's weights under the names and in the layout that A's framework would give them."""
+    stated = [side.format.framework for side in (comparison.a, comparison.b)]
+    ours, theirs = (
+        known or (guess_layout(model) or (None,))[0] if "paddle" in stated else known
+        for known, model in zip(stated, (a, b), strict=True)
+    )
+    if ours and theirs and ours != theirs:
+        try:
+            done = convert(Side(b), ours == "paddle", Side(a), Hints.read(comparison.b.metadata), {})
+        except Refused:
+            pass
+        else:
+            comparison.aligned.append(
+                f"B's weights were read in {ours}'s layout and names, leaving out what only one framework "
+                "keeps."
+            )
+            comparison.obstacles.append(f"A is laid out for {ours} and B for {theirs}: convert it first.")
+            ignored.update(unwrapped(move.target) for move in done.moves if not move.sources)
+            return {
+                move.target: Placed(b.path_of(move.sources[0]), done.tensors[move.target])
+                for move in done.moves
+                if move.sources
+            }
+    return {key: Placed(b.path_of(key), tensor) for key, tensor in b.tensors.items()}
+
+
+def pair_weights(comparison: Comparison, a: StateDict, b: StateDict) -> list[Pair]:
+    ignored: set[str] = set()
+    placed = _in_layout_of(comparison, a, b, ignored)
+    ours, theirs = _plain_names(a.tensors), _plain_names(placed)
+    if a.path != b.path:
+        comparison.aligned.append(
+            f"A's {a.path or 'top level'} was matched with B's {b.path or 'top level'}."
+        )
+    if ours.keys().isdisjoint(theirs) and any(starts := _prefixes(ours, theirs)):
+        theirs = {
+            starts[0] + name.removeprefix(starts[1]) if name.startswith(starts[1]) else name: key
+            for name, key in theirs.items()
+        }
+        _note_prefix(comparison, *starts)
+    elif any(key != theirs.get(name, key) for name, key in ours.items()):
+        _note_prefix(comparison, *("".join(wrappers_in(side.values())) for side in (ours, theirs)))
+
+    def role(model: StateDict, key: str) -> Role:
+        return "buffer" if key in model.tensors and model.is_buffer(key) else "parameter"
+
+    pairs = [
+        Pair(
+            a.path,
+            name,
+            role(a, key),
+            Placed(a.path_of(key), a.tensors[key]),
+            placed[theirs[name]] if name in theirs else None,
+        )
+        for name, key in ours.items()
+        if name not in ignored
+    ]
+    return pairs + [
+        Pair(a.path, name, role(b, key), None, placed[key])
+        for name, key in theirs.items()
+        if name not in ours
+    ]
+
+
+def _note_prefix(comparison: Comparison, ours: str, theirs: str) -> None:
+    a, b = (f'"{prefix}"' if prefix else "no prefix" for prefix in (ours, theirs))
+    comparison.aligned.append(f"Names were matched apart from their prefixes: {a} in A, {b} in B.")
+    comparison.obstacles.append(f"The keys carry {a} in A, but {b} in B.")
+
+
+def key_obstacles(pairs: list[Pair]) -> list[str]:
+    found = {
+        "B lacks {}": [pair.name for pair in pairs if pair.status == "removed"],
+        "B has {} that A does not": [pair.name for pair in pairs if pair.status == "added"],
+        "The shape differs for {}": [
+            f"{pair.name} {pair.remark}" for pair in pairs if pair.status == "reshaped"
+        ],
+    }
+    return [
+        f"{what.format(text.counted(len(names), 'key'))}: {text.some(names)}."
+        for what, names in found.items()
+        if names
+    ]

@@ -1,0 +1,1 @@
+"""Is this checkpoint sound? Each check is a function that yields findings."""

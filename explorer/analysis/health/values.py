@@ -1,0 +1,153 @@
+"""Checks that read the tensors: NaN and Inf, negative variances, and checksums."""
+
+import math
+import shlex
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from glob import escape
+
+import numpy as np
+
+from explorer.analysis import scan
+from explorer.analysis.blocks import TASK_ELEMENTS, real
+from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix
+from explorer.analysis.statistics import Statistics, statistics_of_all
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import SourceChanged, Unreadable
+from explorer.core.progress import Progress
+from explorer.core.tensor import Array, Storage, StoredTensor, Tensor
+from explorer.training.optimizers import optimizers
+from explorer.training.relations import Relation, relations
+from explorer.training.weights import BUFFER_NAMES, state_dicts
+
+_SQUARES = {
+    *(
+        "running_var",
+        "_variance",
+        "exp_avg_sq",
+        "max_exp_avg_sq",
+        "square_avg",
+        "acc_delta",
+        "sum",
+        "variance",
+    ),
+    *(
+        "row_var",
+        "col_var",
+        "moment2",
+        "moment2_max",
+        "mean_square",
+        "_avg_squared_grad",
+        "_avg_squared_update",
+    ),
+}
+
+
+def reset_fix(relation: Relation) -> Fix:
+    if relation.name is None or relation.optimizer.framework == "paddle":
+        return CLEAN_WEIGHTS
+    name, optimizer = escape(relation.name.text), relation.optimizer.path
+    command = shlex.join(
+        ["edit", "FILE", "-o", "OUT", "--optimizer", optimizer or "/", "--reset-momentum", name]
+    )
+    return Fix("reset", "Reset this parameter's state", command, name, optimizer)
+
+
+def damaged_records(checkpoint: Checkpoint, progress: Progress) -> Iterator[Finding]:
+    stored = [
+        (path, tensor.storage) for path, tensor in checkpoint.tensors if isinstance(tensor, StoredTensor)
+    ]
+    paths = {storage: path for path, storage in reversed(stored + checkpoint.index.storages)}
+
+    def fault(storage: Storage) -> str | None:
+        try:
+            storage.source.verify()
+        except SourceChanged:
+            raise
+        except Unreadable as error:
+            return str(error)
+        return None
+
+    faults = scan.run(((storage.nbytes, partial(fault, storage)) for storage in paths), progress)
+    return (
+        Finding("error", path, cause, GO_BACK)
+        for path, cause in zip(paths.values(), faults, strict=True)
+        if cause
+    )
+
+
+def bad_values(
+    checkpoint: Checkpoint,
+    skipped: set[str],
+    progress: Progress,
+    measured: Callable[[str, Tensor, Statistics], None],
+) -> Iterator[Finding]:
+    models, related = state_dicts(checkpoint), relations(checkpoint)
+    weights = {
+        tensor.identity: (model.path_of(key), key)
+        for model in reversed(models)
+        for key, tensor in reversed(model.tensors.items())
+    }
+    buffers = {
+        value.identity: (slot.buffer_path(name), str(name))
+        for optimizer in optimizers(checkpoint)
+        for slot in optimizer.slots
+        for name, value in slot.state.items()
+        if isinstance(value, Tensor)
+    }
+    distinct: dict[Hashable, tuple[str, Tensor]] = {}
+    for path, tensor in checkpoint.tensors:
+        if tensor.dtype.trainable and path not in skipped:
+            distinct.setdefault(tensor.identity, (path, tensor))
+    results = statistics_of_all([tensor for _, tensor in distinct.values()], progress)
+    for (identity, (path, tensor)), found in zip(distinct.items(), results, strict=True):
+        assert found is not None
+        measured(path, tensor, found)
+        path, key = buffers.get(identity) or weights.get(identity) or (path, "")
+        relation, leaf = related.get(identity), key.rpartition(".")[2]
+        what, fix = key or path or "The tensor", GO_BACK
+        if identity in buffers and relation:
+            what, fix = (
+                f"{key} of {relation.name.text if relation.name else 'an unnamed parameter'}",
+                reset_fix(relation),
+            )
+        # Without a model or an optimizer, the arrays are all that there is.
+        vital = bool(key) or (not weights and not buffers and tensor.numel > 1)
+        if found.nan or (found.inf and vital and (relation or not _is_mask(key or path, tensor, found))):
+            counts = " and ".join(
+                f"{count:,} {name}" for count, name in ((found.nan, "NaN"), (found.inf, "Inf")) if count
+            )
+            first = _first_index(tensor, lambda values: ~np.isfinite(values), progress)
+            message = (
+                f"{what} holds {counts} in {text.counted(tensor.numel, 'element')}; the first is at {first}."
+            )
+            yield Finding("error" if vital else "warning", path, message, fix)
+        elif leaf in _SQUARES and found.min < 0 and (identity in buffers or leaf in BUFFER_NAMES):
+            first = _first_index(tensor, lambda values: values < 0, progress)
+            yield Finding(
+                "error",
+                path,
+                f"{what} is a variance, but is negative at {first}: as low as {text.number(found.min, 3)}.",
+                fix,
+            )
+
+
+def _is_mask(key: str, tensor: Tensor, found: Statistics) -> bool:
+    """Attention masks and observers' bounds hold infinities on purpose, beside one other value at most."""
+    leaf = key.rpartition(".")[2]
+    if leaf == "weight" or leaf in BUFFER_NAMES or (leaf == "bias" and len(tensor.shape) == 1):
+        return False
+    return "mask" in leaf.lower() or found.min == found.max or math.isnan(found.min)
+
+
+def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Progress) -> list[int]:
+    passed = 0
+    for block in tensor.blocks(TASK_ELEMENTS):
+        progress.check()
+        with np.errstate(all="ignore"):
+            bad = is_bad(real(block))
+        if bad.any():
+            return [int(at) for at in np.unravel_index(passed + int(bad.argmax()), tensor.shape)]
+        passed += block.size
+    return []

@@ -1,0 +1,1 @@
+"""The checkpoints of one training run, in order."""

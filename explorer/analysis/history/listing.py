@@ -1,0 +1,229 @@
+"""Finds a run's checkpoints, puts weights with their states, and orders them by step."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.objects import fields_of
+from explorer.core.paths import stem_of
+from explorer.core.progress import Progress
+from explorer.formats.folders import open_checkpoint, trainer_parts
+from explorer.formats.values import number
+from explorer.training.frameworks import COUNTER_KEYS, counters
+from explorer.training.optimizers import optimizers
+from explorer.training.weights import state_dicts
+
+_SUFFIXES = {".pth", ".pt", ".ckpt", ".tar", ".th", ".state", ".bin", ".safetensors", ".pdparams", ".pdopt"}
+_STATE_SUFFIXES = (".state", ".pdopt")
+_DEPTH = 2
+_MAX_ENTRIES = 100_000
+# In order of trust. A number with a decimal point is a score, and one glued to a word is a model's name.
+_STEP_IN_NAME = (
+    re.compile(r"(?:step|iter|iteration)s?[=_-]?(\d+)(?!\.?\d)"),
+    re.compile(r"(?:epoch|ep|ckpt|checkpoint)[=_-]?(\d+)(?!\.?\d)"),
+    re.compile(r"(?<![a-z\d.])(\d+)(?![a-z\d]|\.\d)"),
+)
+_METRIC_HOLDERS = re.compile(r"metric|stats|result|score|log_history", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """One checkpoint of a run, which may be several files."""
+
+    path: Path
+    step: int | None
+    # Changes whenever one of its files does.
+    version: tuple[Any, ...]
+    size: int
+    weights: tuple[Path, ...] = ()
+    state: Path | None = None
+    counters: dict[str, float] = field(default_factory=dict)
+    lr: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    problem: str | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys([self.path, *self.weights, *filter(None, [self.state])]))
+
+
+def is_run(folder: Path) -> bool:
+    """Whether a folder is a run, rather than one checkpoint in parts."""
+    try:
+        whole = trainer_parts(folder) or any(folder.glob("*.index.json"))
+        found = [path for path, _ in _candidates(folder, _DEPTH)]
+    except OSError:
+        return False
+    if whole:
+        return any(path.is_dir() for path in found)
+    return not (
+        found and len({path.with_suffix("") for path in found}) == 1 and found[0].suffix.startswith(".pd")
+    )
+
+
+def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
+    found: list[tuple[Path, tuple[Any, ...]]] = []
+    with os.scandir(folder) as listing:
+        entries = [
+            entry
+            for entry, _ in zip(listing, range(_MAX_ENTRIES), strict=False)
+            if not entry.name.startswith(".")
+        ]
+    for entry in entries:
+        path = Path(entry.path)
+        try:
+            if entry.is_dir() and (parts := trainer_parts(path)):
+                found.append(
+                    (path, tuple((status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts)))
+                )
+            elif entry.is_dir(follow_symlinks=False) and depth:
+                found += _candidates(path, depth - 1)
+            elif path.suffix.lower() in _SUFFIXES and entry.is_file():
+                found.append((path, ((entry.stat().st_size, entry.stat().st_mtime_ns),)))
+        except OSError:  # the trainer has just removed it
+            continue
+    real = {path.resolve() for path, _ in found if not path.is_symlink()}
+    return [(path, version) for path, version in found if not path.is_symlink() or path.resolve() not in real]
+
+
+def _step_in_name(path: Path) -> int | None:
+    for name in (stem_of(path).lower(), path.parent.name.lower()):
+        # A folder's name counts only if it says what its number is: version_0 is no step.
+        for pattern in _STEP_IN_NAME if name != path.parent.name.lower() else _STEP_IN_NAME[:2]:
+            if found := pattern.findall(name):
+                return int(found[-1])
+    return None
+
+
+@lru_cache(maxsize=20_000)
+def _read(path: Path, version: tuple[Any, ...]) -> Saved:
+    saved = Saved(path, _step_in_name(path), version, sum(size for size, _ in version))
+    try:
+        with open_checkpoint(path) as checkpoint:
+            found = optimizers(checkpoint)
+            return replace(
+                saved,
+                weights=(path,) * bool(state_dicts(checkpoint)),
+                state=path if found or path.suffix in _STATE_SUFFIXES else None,
+                counters=counters(checkpoint),
+                lr=found[0].bases.lr if found else None,
+                metrics=_metrics(checkpoint),
+            )
+    except Unreadable as error:
+        is_state = path.suffix in _STATE_SUFFIXES or path.name.startswith("optim")
+        return replace(
+            saved, weights=(path,) * (not is_state), state=path if is_state else None, problem=str(error)
+        )
+
+
+def _metrics(checkpoint: Checkpoint) -> dict[str, float]:
+    found = {}
+    taken = [model.holder for model in state_dicts(checkpoint)] + [
+        one.fields for one in optimizers(checkpoint)
+    ]
+    for top in (fields_of(part.root) or {} for part in checkpoint.parts.values() or [checkpoint]):
+        if "base_lrs" in top or any(top is other for other in taken):
+            continue
+        places = [top]
+        for key, value in top.items():
+            if _METRIC_HOLDERS.search(str(key)):
+                places += [
+                    fields
+                    for item in (value[-2:] if type(value) is list else [value])
+                    if (fields := fields_of(item))
+                ]
+        for key, value in (item for place in places for item in place.items()):
+            if (
+                type(key) is str
+                and key not in COUNTER_KEYS
+                and type(held := number(value)) is float
+                and math.isfinite(held)
+            ):
+                found[key] = held
+    return found
+
+
+def list_run(folder: Path, progress: Progress) -> list[Saved]:
+    try:
+        candidates = sorted(_candidates(folder, _DEPTH))
+    except OSError as error:
+        raise Unreadable(f"Cannot list {folder} as a run's folder: {error.strerror}.") from None
+    files = []
+    for path, version in candidates:
+        progress.check()
+        saved = _read(path, version)
+        if (saved.weights or saved.state) and not (
+            saved.problem and saved.step is None and path.suffix == ".bin"
+        ):
+            files.append(saved)
+    return sorted(
+        _placed(_paired(files)), key=lambda saved: (saved.step is None, saved.step or 0, saved.version[0][1])
+    )
+
+
+def _paired(files: list[Saved]) -> list[Saved]:
+    """A state that has no weights of its own takes those with its step, or else with its name."""
+    halves: dict[object, list[Saved]] = defaultdict(list)
+    whole = []
+    for saved in files:
+        if saved.weights and saved.state:
+            whole.append(saved)
+        else:
+            halves[saved.step if saved.step is not None else saved.path.with_suffix("")].append(saved)
+    for group in halves.values():
+        states = [saved for saved in group if saved.state]
+        if len(states) != 1 or len(group) == 1:
+            whole += group
+            continue
+        # Auto-resume goes by the .state file; every other layout is known by its weights.
+        group.sort(
+            key=lambda saved: (saved.path.suffix != ".state", not saved.weights, "net_d" in saved.path.name)
+        )
+        whole.append(
+            replace(
+                group[0],
+                version=tuple(part for saved in group for part in saved.version),
+                size=sum(saved.size for saved in group),
+                weights=tuple(path for saved in group for path in saved.weights),
+                state=states[0].path,
+                counters={key: value for saved in group for key, value in saved.counters.items()},
+                lr=states[0].lr,
+                metrics={key: value for saved in group for key, value in saved.metrics.items()},
+                problem=next((saved.problem for saved in group if saved.problem), None),
+            )
+        )
+    return whole
+
+
+def _placed(run: list[Saved]) -> list[Saved]:
+    """One called last or best is placed by the counter that the numbered ones are named after."""
+    for counter in ("step", "epoch"):
+        offsets = {
+            saved.step - saved.counters[counter]
+            for saved in run
+            if saved.step is not None and counter in saved.counters
+        }
+        if len(offsets) == 1 or (not offsets and all(saved.step is None for saved in run)):
+            offset = offsets.pop() if offsets else 0
+            run = [
+                replace(saved, step=int(count + offset))
+                if saved.step is None and math.isfinite(count := saved.counters.get(counter, math.nan))
+                else saved
+                for saved in run
+            ]
+    return run
+
+
+def latest(run: list[Saved]) -> Saved | None:
+    """The one that auto-resume would take: the highest that has a state, readable or not."""
+    numbered = [saved for saved in run if saved.step is not None] or run
+    apart = any(saved.state and saved.state not in saved.weights for saved in numbered)
+    resumable = [saved for saved in numbered if saved.state or (saved.problem and not apart)]
+    return (resumable if any(saved.state for saved in numbered) else numbered)[-1] if numbered else None

@@ -1,0 +1,84 @@
+"""`ckpt diff`, `ckpt check` and `ckpt history` as text."""
+
+from typing import Any
+
+from explorer.cli.terminal import figure, say, table
+from explorer.core import text
+
+_MAX_ROWS = 200
+
+
+def _limited(header: tuple[str, ...], rows: list[list[str]], right: tuple[int, ...] = ()) -> None:
+    if rows:
+        say()
+        table(header, rows[:_MAX_ROWS], right)
+    if len(rows) > _MAX_ROWS:
+        say(f"  and {len(rows) - _MAX_ROWS:,} more; --json lists them all")
+
+
+def print_diff(found: dict[str, Any]) -> None:
+    say(found["summary"])
+    for line in found["aligned"]:
+        say(text.printable(line))
+    rows = [
+        [
+            entry["a"] or entry["b"] or "(root)",
+            entry["status"],
+            *(figure(entry[key]) for key in ("rel_l2", "max_abs", "cosine")),
+            "-" if entry["share_changed"] is None else f"{text.number(100 * entry['share_changed'], 3)}%",
+            entry["note"],
+        ]
+        for entry in found["tensors"]
+        if entry["status"] != "same"
+    ]
+    _limited(("Tensor", "Status", "Relative L2", "Largest", "Cosine", "Changed", ""), rows, (2, 3, 4, 5))
+    _limited(
+        ("Value", "Old -> new"),
+        [[entry["a"] or entry["b"] or "(root)", entry["change"]] for entry in found["values"]],
+    )
+    if found["would_not_load"]:
+        say("\nB would not load where A does:")
+        for line in found["would_not_load"]:
+            say(f"  {text.printable(line)}")
+
+
+def print_check(found: dict[str, Any]) -> None:
+    findings = found["findings"]
+    for finding in findings[:_MAX_ROWS]:
+        say(text.printable(f"{finding['level']}: {finding['path'] or '(file)'}: {finding['message']}"))
+        if finding["fix"]:
+            say(text.printable(f"  fix: {finding['fix']}"))
+    if len(findings) > _MAX_ROWS:
+        say(f"and {len(findings) - _MAX_ROWS:,} more; --json lists them all")
+    errors = sum(finding["level"] == "error" for finding in findings)
+    say(f"{text.counted(errors, 'error')}." if errors else "No errors.")
+
+
+def print_history(found: dict[str, Any]) -> None:
+    entries = found["checkpoints"]
+    metrics = list({name: None for entry in entries for name in entry["metrics"]})[:5]
+
+    def remark(entry: dict[str, Any]) -> str:
+        resumed = entry["file"] == found["latest"]
+        marks = [
+            "auto-resume takes this" * resumed,
+            "the latest that is whole and finite" * (entry["file"] == found["latest_sound"] and not resumed),
+        ]
+        return "; ".join(filter(None, [*marks, entry["problem"]]))
+
+    rows = [
+        [
+            "-" if entry["step"] is None else f"{entry['step']:,}",
+            " + ".join(dict.fromkeys(filter(None, [entry["file"], *entry["weights"], entry["state"]]))),
+            text.size(entry["size"]),
+            *map(figure, (entry["lr"], *map(entry["metrics"].get, metrics))),
+            remark(entry),
+        ]
+        for entry in entries
+    ]
+    table(("Step", "Files", "Size", "lr", *metrics, ""), rows, (0, *range(2, 4 + len(metrics))))
+    if layers := list({name: None for entry in entries for name in entry.get("drift", ())}):
+        say()
+        shown = entries[-8:]
+        drifts = [[name, *(figure(entry["drift"].get(name)) for entry in shown)] for name in layers]
+        table(("Drift since the first", *(str(entry["step"]) for entry in shown)), drifts, range(1, 9))
