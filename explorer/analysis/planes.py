@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -62,25 +63,36 @@ class Plane(Derived):
 
 
 class Tiles(Plane):
-    __slots__ = ()
+    """A row of tiles holds the kernels of one output, or of several where that makes the sheet squarer."""
+
+    __slots__ = ("_abreast",)
 
     def __init__(self, kernels: Tensor, slicing: Slicing) -> None:
         super().__init__(kernels, slicing)
         outputs, inputs, height, width = kernels.shape
-        self.shape = (outputs * height, inputs * width)
+        square = math.isqrt(outputs * height // (inputs * width))
+        self._abreast = max(count for count in range(1, max(square, 1) + 1) if outputs % count == 0)
+        self.shape = (outputs // self._abreast * height, self._abreast * inputs * width)
 
     def index_of(self, row: int, column: int) -> tuple[int, ...]:
-        height, width = self.inputs[0].shape[2:]
-        return row // height, column // width, row % height, column % width
+        _, inputs, height, width = self.inputs[0].shape
+        beside, kernel = divmod(column // width, inputs)
+        return row // height * self._abreast + beside, kernel, row % height, column % width
 
     def read(self, box: Box) -> Array:
-        kernel = self.inputs[0].shape[2:]
-        whole = [
-            slice(part.start // size, -(-part.stop // size)) for part, size in zip(box, kernel, strict=True)
-        ]
-        values = self.inputs[0].read((*whole, *(slice(0, size) for size in kernel))).transpose(0, 2, 1, 3)
-        sheet = values.reshape(values.shape[0] * kernel[0], -1)
-        top, left = (part.start % size for part, size in zip(box, kernel, strict=True))
+        _, inputs, height, width = self.inputs[0].shape
+        first, last = box[0].start // height, -(-box[0].stop // height)
+        across = (
+            slice(box[1].start // width, -(-box[1].stop // width)) if self._abreast == 1 else slice(0, inputs)
+        )
+        outputs = slice(first * self._abreast, last * self._abreast)
+        values = self.inputs[0].read((outputs, across, slice(0, height), slice(0, width)))
+        sheet = (
+            values.reshape(last - first, -1, height, width)
+            .transpose(0, 2, 1, 3)
+            .reshape((last - first) * height, -1)
+        )
+        top, left = box[0].start - first * height, box[1].start - across.start * width
         return sheet[top : top + box[0].stop - box[0].start, left : left + box[1].stop - box[1].start]
 
 

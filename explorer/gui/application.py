@@ -16,6 +16,7 @@ from explorer import __version__
 from explorer.core.resources import resource
 from explorer.gui import dialogs, theme
 from explorer.gui.loading import Loaded
+from explorer.gui.tab import Side
 from explorer.gui.window import TITLE, MainWindow
 
 _COLLECT_MILLISECONDS = 250
@@ -32,13 +33,15 @@ def configure(application: QApplication) -> None:
     theme.install(application)
 
 
-def run(loading: list[tuple[Path, Future[Loaded]]]) -> int:
+def run(loading: list[tuple[Path, Future[Loaded]]], compared: list[Path] | None) -> int:
     application = QApplication([TITLE])
     configure(application)
     sys.excepthook = _show_crash
     window = MainWindow()
     for path, future in loading:
         window.open(path, future)
+    if compared:
+        window.compare(*(Side(path.absolute()) for path in compared))
     window.show()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())

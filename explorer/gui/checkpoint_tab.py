@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QUndoStack
-from PySide6.QtWidgets import QTabWidget, QWidget
+from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, SourceChanged, WouldNotHold
@@ -20,22 +20,26 @@ from explorer.gui.document import Document
 from explorer.gui.header import Header
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.loading import Loaded, View, load, view_of
-from explorer.gui.tab import Tab
+from explorer.gui.tab import Side, Tab
 from explorer.gui.tree.page import TensorsPage
 from explorer.training.edits.draft import ChooseSchedulers, Edit
 
 if TYPE_CHECKING:
+    from explorer.analysis.health.findings import Fix
+    from explorer.gui.health import HealthPage
     from explorer.gui.optimizer.page import OptimizerPage
 
-TENSORS, OPTIMIZER = range(2)
+TENSORS, OPTIMIZER, HEALTH = range(3)
 
 
 class CheckpointTab(Tab):
-    compare_wanted = Signal(str, str)
+    path: Path
+    compare_wanted = Signal(Side, Side)
+    history_wanted = Signal(Path)
 
     def __init__(self, path: Path, jobs: JobsPanel, loading: Future[Loaded] | None = None) -> None:
         super().__init__()
-        self.path, self.jobs = path, jobs
+        self.path, self.name, self.description, self.jobs = path, path.name, str(path), jobs
         self.attached: tuple[Path, ...] = ()
         self.document: Document | None = None
         self.banner = widgets.Banner()
@@ -49,16 +53,8 @@ class CheckpointTab(Tab):
         self._loading, self._refreshing = Latest(self, self._not_opened), Latest(self, self.show_error)
         self._made: dict[int, Any] = {}
         self.header.export_wanted.connect(self.export)
-        self.pages.currentChanged.connect(self._page)
+        self.pages.currentChanged.connect(self._turn_to)
         self._loading.follow(loading, self._show) if loading else self.reload()
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.path.name
-
-    @property
-    def description(self) -> str:  # type: ignore[override]
-        return str(self.path)
 
     @property
     def modified(self) -> bool:
@@ -71,6 +67,11 @@ class CheckpointTab(Tab):
     @property
     def optimizer(self) -> OptimizerPage:
         page: OptimizerPage = self._page(OPTIMIZER)
+        return page
+
+    @property
+    def health(self) -> HealthPage:
+        page: HealthPage = self._page(HEALTH)
         return page
 
     def reload(self, keep_edits: bool = True) -> None:
@@ -112,7 +113,7 @@ class CheckpointTab(Tab):
         self.banner.tell(" ".join(loaded.problems), "warning")
         self._waiting.hide()
         self._body.show()
-        self.ready = True
+        self.ready, self.name, self.description = True, self.path.name, str(self.path)
         settings.add_recent(self.path)
         self._edited() if edits else self.changed.emit()
         if self.query:
@@ -133,23 +134,30 @@ class CheckpointTab(Tab):
         self.tensors = TensorsPage(view)
         self.tensors.edit_wanted.connect(self.apply)
         self.tensors.save_tensor_wanted.connect(self._save_tensor)
-        self.tensors.compare_wanted.connect(self.compare_wanted)
+        self.tensors.compare_wanted.connect(self._compare_subtrees)
         self.tensors.inspector.group_wanted.connect(self.show_group)
         for signal in (self.tensors.failed, self.tensors.inspector.failed):
             signal.connect(self.show_error)
         self._made = {TENSORS: self.tensors}
         self.pages.addTab(self.tensors, "Tensors")
         self.pages.addTab(widgets.panel(), "Optimizer")
+        self.pages.addTab(widgets.panel(), "Health")
         self.pages.blockSignals(False)
+
+    def _turn_to(self, number: int) -> None:
+        page = self._page(number)
+        if not self.pages.tabBar().hasFocus() and not isinstance(self.window().focusWidget(), QLineEdit):
+            page.setFocus()
 
     def _page(self, number: int) -> Any:
         """A page is built when it is first looked at."""
         if number not in self._made:
-            self._made[number] = page = self._optimizer_page()
+            self._made[number] = page = self._optimizer_page() if number == OPTIMIZER else self._health_page()
             holder = self.pages.widget(number)
             layout = holder.layout() if holder else None
             assert layout is not None
             layout.addWidget(page)
+            page.show()
         return self._made[number]
 
     def _optimizer_page(self) -> QWidget:
@@ -161,6 +169,43 @@ class CheckpointTab(Tab):
         page.attach_wanted.connect(self.choose_attachment)
         page.save_wanted.connect(self.save_as)
         return page
+
+    def _health_page(self) -> QWidget:
+        from explorer.gui.health import HealthPage
+
+        assert self.document is not None
+        page = HealthPage(self.document, self.tensors.figures)
+        page.path_wanted.connect(self.reveal)
+        page.fix_wanted.connect(self._fix)
+        page.failed.connect(self.show_error)
+        return page
+
+    def _fix(self, fix: Fix) -> None:
+        from explorer.training.edits.state import ResetMomentum
+
+        if fix.action == "export":
+            self.export(fix.target)
+        elif fix.action == "reset":
+            self.apply(ResetMomentum(fix.target, fix.optimizer))
+        else:
+            self.history_wanted.emit(self.run_folder)
+
+    @property
+    def run_folder(self) -> Path:
+        folder = self.path.parent
+        return (
+            folder.parent
+            if folder.name in ("models", "training_states") or folder.name.startswith("checkpoint-")
+            else folder
+        )
+
+    @property
+    def side(self) -> Side:
+        """For a comparison: the file that was opened, with its edits."""
+        return Side(self.path, self.document.named if self.document and self.modified else None)
+
+    def _compare_subtrees(self, a: str, b: str) -> None:
+        self.compare_wanted.emit(*(Side(self.path, self.view.checkpoint, pick) for pick in (a, b)))
 
     def _edited(self) -> None:
         assert self.document is not None

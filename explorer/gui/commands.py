@@ -114,7 +114,7 @@ class Commands(QObject):
         self.filter.selectAll()
 
     def _view_menu(self, menu: QMenu) -> None:
-        for number, page in enumerate(("&Tensors", "&Optimizer")):
+        for number, page in enumerate(("&Tensors", "&Optimizer", "&Health")):
             self._on_tab(menu, page, partial(_show_page, number), f"Ctrl+{number + 1}")
         menu.addSeparator()
         self._on_tab(menu, "Flat &List", lambda tab: tab.tensors.flat.toggle(), "Ctrl+L")
@@ -127,6 +127,10 @@ class Commands(QObject):
             choice.setChecked(scheme == settings.text("scheme", theme.SCHEMES[0]))
 
     def _tools_menu(self, menu: QMenu) -> None:
+        self.compare = widgets.action(menu, "&Compare…", self._window.choose_comparison, "Ctrl+D")
+        self._on_tab(
+            menu, "&History of This Run", lambda tab: self._window.open_run(tab.run_folder), "Ctrl+H"
+        )
         self._on_tab(menu, "Strip &Wrapper Prefixes", _strip_wrappers)
 
     def _help_menu(self, menu: QMenu) -> None:
@@ -150,6 +154,7 @@ class Commands(QObject):
         self._icons = {
             self.open: "open",
             self.save: "save",
+            self.compare: "compare",
             self.export: "export",
             self.undo: "undo",
             self.redo: "redo",

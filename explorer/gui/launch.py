@@ -22,6 +22,7 @@ def _arguments() -> argparse.Namespace:
         description="See, edit, compare and export PyTorch and Paddle checkpoints.",
     )
     parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="checkpoints or folders to open")
+    parser.add_argument("--diff", nargs=2, metavar=("A", "B"), type=Path, help="compare two checkpoints")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args()
 
@@ -36,6 +37,7 @@ def main() -> NoReturn:
         sys.exit(2)
     # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
     gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Each call from Qt into Python waits this long for a busy worker.
     sys.setswitchinterval(0.0005)
     from explorer.gui.loading import load
@@ -44,6 +46,6 @@ def main() -> NoReturn:
     loading = [(path, loader.submit(load, path)) for path in arguments.paths]
     from explorer.gui.application import run
 
-    status = run(loading)
+    status = run(loading, arguments.diff)
     # Jobs have finished or cleared up by now; freeing a large tree would only delay the exit.
     os._exit(status)

@@ -1,14 +1,38 @@
 """What the window needs from any tab."""
 
+from pathlib import Path
+from typing import NamedTuple
+
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QUndoStack
 from PySide6.QtWidgets import QWidget
+
+from explorer import api
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.paths import stem_of
+
+
+class Side(NamedTuple):
+    """One side of a comparison: a file, or a checkpoint that is open already, perhaps with edits."""
+
+    path: Path
+    checkpoint: Checkpoint | None = None
+    pick: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.pick or stem_of(self.path)
+
+    def open(self) -> Checkpoint:
+        return self.checkpoint or api.open(self.path)
 
 
 class Tab(QWidget):
     # Its name, readiness or modified mark has changed.
     changed = Signal()
 
+    # The file or folder that it shows, if it shows one.
+    path: Path | None = None
     name = ""
     description = ""
     query = ""

@@ -90,12 +90,9 @@ def _apply(application: QApplication) -> None:
     for one in (role.Text, role.WindowText, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, one, faded)
     application.setPalette(palette)
+    pictures = {name: resource(f"icons/{name}.svg").as_posix() for name in ("close", "check")}
     application.setStyleSheet(
-        _STYLE.format(
-            **c._asdict(),
-            close=resource("icons/close.svg").as_posix(),
-            on_accent="#10141a" if is_dark() else "#ffffff",
-        )
+        _STYLE.format(**c._asdict(), **pictures, on_accent="#10141a" if is_dark() else "#ffffff")
     )
     current.changed.emit()
 
@@ -108,6 +105,14 @@ QFrame[banner] {{ border-radius: 4px; background: {note_fill}; }}
 QFrame[banner="warning"] {{ background: {warning_fill}; }}
 QFrame[banner="error"] {{ background: {error_fill}; }}
 QFrame#dropZone {{ border: 2px dashed {line}; border-radius: 12px; background: {base}; }}
+QLineEdit {{ border: 1px solid {line}; border-radius: 3px; padding: 2px; background: {base}; }}
+QLineEdit:focus {{ border-color: {accent}; }}
+QCheckBox::indicator {{ width: 13px; height: 13px; border: 1px solid {muted}; border-radius: 3px; }}
+QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; image: url("{check}"); }}
+QToolButton[link="true"] {{ border: 1px solid {line}; border-radius: 4px; padding: 2px 4px; }}
+QToolButton[link="true"]:checked, QToolButton[link="true"]:focus {{
+    border-color: {accent}; background: {selection};
+}}
 QLineEdit[invalid="true"] {{ border: 2px solid {error}; background: {error_fill}; }}
 QPushButton[primary="true"] {{
     background: {accent}; color: {on_accent}; border: none; border-radius: 4px; padding: 6px 18px;

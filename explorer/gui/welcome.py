@@ -31,8 +31,9 @@ class Welcome(QWidget):
         promise = widgets.Label(
             "PyTorch, Paddle, safetensors or NumPy. Nothing in it is ever run.", tone="muted"
         )
+        hint = widgets.Label("Drop two to compare them, or a run's folder for its history.", tone="muted")
         zone = widgets.configured(QFrame(), objectName="dropZone")
-        centred = (widgets.row(None, item, None) for item in (logo, heading, promise, self.open_button))
+        centred = (widgets.row(None, item, None) for item in (logo, heading, promise, hint, self.open_button))
         widgets.column(*centred, on=zone, margin=32, spacing=12)
         self.recent, self.samples = self._file_list("Recent files"), self._file_list("Samples")
         for name, description in SAMPLES.items():

@@ -7,13 +7,15 @@ from PySide6.QtCore import QByteArray, QMimeData, QSettings, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget
 
+from explorer.analysis.history.listing import is_run
 from explorer.core import text
 from explorer.gui import dialogs, settings, widgets
 from explorer.gui.checkpoint_tab import CheckpointTab
 from explorer.gui.commands import Commands
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.loading import Loaded
-from explorer.gui.tab import Tab
+from explorer.gui.tab import Side, Tab
+from explorer.gui.tree.rows import natural
 from explorer.gui.welcome import Welcome
 
 TITLE = "Checkpoint Explorer"
@@ -66,18 +68,50 @@ class MainWindow(QMainWindow):
 
     def open(self, path: Path, loading: Future[Loaded] | None = None) -> Tab:
         path = path.absolute()
-        tab = next(
-            (tab for tab in self.all_tabs() if isinstance(tab, CheckpointTab) and tab.path == path), None
-        )
-        if tab is None:
-            self._add(tab := CheckpointTab(path, self.jobs, loading))
-        self.tabs.setCurrentWidget(tab)
-        return tab
+        if path.is_dir() and is_run(path):
+            return self.open_run(path)
+        if (known := self._showing(path, history=False)) is not None:
+            return known
+        tab = CheckpointTab(path, self.jobs, loading)
+        tab.compare_wanted.connect(self.compare)
+        tab.history_wanted.connect(self.open_run)
+        return self._add(tab)
 
-    def _add(self, tab: Tab) -> None:
+    def open_run(self, folder: Path) -> Tab:
+        from explorer.gui.history import HistoryTab
+
+        if (known := self._showing(folder, history=True)) is not None:
+            return known
+        tab = HistoryTab(folder)
+        tab.open_wanted.connect(self.open)
+        tab.compare_wanted.connect(self.compare)
+        return self._add(tab)
+
+    def _showing(self, path: Path, history: bool) -> Tab | None:
+        """Brings the tab that has `path` to the front, if there is one."""
+        for tab in self.all_tabs():
+            if tab.path == path and isinstance(tab, CheckpointTab) != history:
+                self.tabs.setCurrentWidget(tab)
+                return tab
+        return None
+
+    def compare(self, a: Side, b: Side) -> Tab:
+        from explorer.gui.compare.tab import CompareTab
+
+        return self._add(CompareTab(a, b))
+
+    def choose_comparison(self) -> None:
+        from explorer.gui.compare.chooser import choose_sides
+
+        tabs = [tab for tab in self.all_tabs() if isinstance(tab, CheckpointTab)]
+        if sides := choose_sides(self, tabs, self.tab):
+            self.compare(*sides)
+
+    def _add(self, tab: Tab) -> Tab:
         tab.changed.connect(self._follow_tabs)
         self.tabs.setCurrentIndex(self.tabs.addTab(tab, ""))
         self._follow_tabs()
+        return tab
 
     def _follow_tabs(self) -> None:
         self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
@@ -125,5 +159,8 @@ class MainWindow(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        for path in _local_paths(event.mimeData()):
+        paths = _local_paths(event.mimeData())
+        for path in paths:
             self.open(path)
+        if len(paths) == 2 and not any(path.is_dir() and is_run(path) for path in paths):
+            self.compare(*(Side(path) for path in sorted(paths, key=lambda path: natural(str(path)))))

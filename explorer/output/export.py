@@ -25,6 +25,7 @@ from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
 from explorer.training.companions import with_companions
+from explorer.training.optimizers import optimizers
 from explorer.training.schedulers import schedulers
 from explorer.training.weights import StateDict, state_dicts
 
@@ -137,6 +138,13 @@ def _plan_within_framework(
         raise Refused("--layer says how to convert a layer, but this export stays in one framework's layout.")
     if not options.weights_only:
         file.root = shaped.shaped_tree(checkpoint, options).root
+        if any(
+            group.fields.get("capturable") is True for one in optimizers(checkpoint) for group in one.groups
+        ):
+            plan.notes.append(
+                "The optimizer has capturable on, which needs a GPU. To train on the CPU, add --set "
+                "capturable=false."
+            )
         plan.omission = "dropped" if options.pick is None else "not picked, or dropped"
         return
     model = choose_model(checkpoint, options.pick)

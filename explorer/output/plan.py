@@ -157,7 +157,7 @@ class Plan:
 def _plain_steps(source: str, target: str, inputs: list[Tensor], file: OutputFile) -> list[str]:
     if not source:
         return ["add"]
-    renamed = source != target and not source.endswith("/" + target) and target and "+" not in source
+    renamed = target and "+" not in source and source.rpartition("/")[2] != target.rpartition("/")[2]
     moved = inputs[0].device != "cpu" and not file.keep_devices
     return ["rename"] * bool(renamed) + ["to CPU"] * moved
 

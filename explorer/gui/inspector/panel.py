@@ -129,6 +129,7 @@ class Inspector(QWidget):
         link = widgets.configured(
             QToolButton(), text=widgets.literal(text.printable(name)[:24]), toolTip=widgets.tip(hint)
         )
+        link.setProperty("link", True)
         link.clicked.connect(lambda: follow())
         self._links.addWidget(link)
         return link

@@ -75,6 +75,11 @@ class Pictures(QWidget):
             partial(_measure, self._tensors), self._show_statistics
         ) if tensors else self._work.cancel()
 
+    def show_nothing(self, message: str) -> None:
+        self.show_tensors()
+        self._say(message)
+        self._cutting.hide()
+
     def _say(self, message: str | None) -> None:
         """The picture in view stays when there is no message, so that quick steps do not flicker."""
         places: tuple[PlotPlace[Any], ...] = (self.histogram, self.heatmap, self.values)
@@ -94,6 +99,7 @@ class Pictures(QWidget):
     def _draw(self) -> None:
         tensors, found, place = self._tensors, self._statistics, self.tabs.currentWidget()
         self._cutting.setVisible(place is not self.histogram)
+        self.slicing.allow_tiles(place is self.heatmap)
         if found is None:
             return
         if not all(tensor.numel for tensor in tensors):

@@ -56,9 +56,16 @@ class SlicingBar(QWidget):
             box.clear()
             box.addItems([f"{arrow} axis {number}" for number in range(len(shape))])
             box.setCurrentIndex(-1 if axis is None else axis)
-        self.tiles.setVisible(len(shape) == 4)
         self.tiles.setChecked(first.tiles)
         self._show_what_applies()
+
+    def allow_tiles(self, allowed: bool) -> None:
+        self.tiles.setEnabled(allowed)
+        self._show_what_applies()
+
+    @property
+    def _tiled(self) -> bool:
+        return self.tiles.isChecked() and self.tiles.isEnabled()
 
     def slicing(self) -> "Slicing":
         if len(self.indices) <= 2:
@@ -68,7 +75,7 @@ class SlicingBar(QWidget):
             rows=self.rows.currentIndex(),
             columns=self.columns.currentIndex(),
             fixed=fixed,
-            tiles=self.tiles.isChecked(),
+            tiles=self._tiled,
         )
 
     def _keep_apart(self, chosen: QComboBox, other: QComboBox) -> None:
@@ -81,7 +88,8 @@ class SlicingBar(QWidget):
         self.changed.emit()
 
     def _show_what_applies(self) -> None:
-        cutting, free = not self.tiles.isChecked(), (self.rows.currentIndex(), self.columns.currentIndex())
+        cutting, free = not self._tiled, (self.rows.currentIndex(), self.columns.currentIndex())
+        self.tiles.setVisible(len(self.indices) == 4 and self.tiles.isEnabled())
         self.rows.setVisible(cutting)
         self.columns.setVisible(cutting)
         for axis, spin in enumerate(self.indices):

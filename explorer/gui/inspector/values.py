@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QObject, Qt, Signal
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
 
-from explorer.analysis.planes import Plane, Tiles, exact_text
+from explorer.analysis.planes import Plane, exact_text
 from explorer.core.errors import CheckpointError
 from explorer.core.tensor import Array
 from explorer.gui import widgets
@@ -51,12 +51,7 @@ class _Values(QAbstractTableModel):
         if role != Role.DisplayRole or self.plane is None:
             return None
         axis = int(orientation == Qt.Orientation.Horizontal)
-        at = section + self.origin[axis]
-        return (
-            ", ".join(map(str, self.plane.index_of(at, at)[axis::2]))
-            if isinstance(self.plane, Tiles)
-            else str(at)
-        )
+        return str(section + self.origin[axis])
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
         if role == Role.TextAlignmentRole:

@@ -55,6 +55,7 @@ class OptimizerPage(QWidget):
         self.table: Table[GroupRow] = Table("Param groups", [])
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
         self._lay_out()
+        self.setFocusProxy(self.table)
 
         self.which.activated.connect(self._refresh)
         self.fold.clicked.connect(self._refresh)
@@ -90,7 +91,7 @@ class OptimizerPage(QWidget):
         below = QSplitter(childrenCollapsible=False)
         for pane in (self.selection, self.charts, self.outcome):
             below.addWidget(pane)
-        below.setSizes([3400, 3200, 3400])
+        below.setSizes([3700, 3200, 3100])
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         self._rows.addWidget(self.table)
         self._rows.addWidget(widgets.panel(self.banner, (below, 1)))

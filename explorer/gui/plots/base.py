@@ -1,5 +1,6 @@
 """What every plot shares: the theme's colours, readable axes, and saving as a picture."""
 
+import html
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ def colour(name: str, alpha: int = 255) -> QColor:
     return made
 
 
+def fits_one_line(names: Sequence[str]) -> bool:
+    return sum(len(name) + 6 for name in names) < 40
+
+
 class Axis(pg.AxisItem):  # type: ignore[misc]
     """Spells its numbers as the rest of the window does. With `powers`, the data are logarithms."""
 
@@ -36,7 +41,8 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         if self.powers:
             whole = spacing >= 0.5
             return [
-                "" if whole and value % 1 else text.number(10.0 ** min(value, 308), 2) for value in values
+                "" if whole and value % 1 else text.number(10.0 ** min(value, 308), 2 if value % 1 else 4)
+                for value in values
             ]
         if self.whole:
             return ["" if value % 1 else f"{int(value):,}" for value in values]
@@ -80,14 +86,15 @@ class Plot(QWidget):
     def draw(self) -> None:
         raise NotImplementedError
 
-    def legend(self, item: Any, entries: Sequence[tuple[Any, str]]) -> None:
-        """The entries' texts are ours, never a file's: pyqtgraph reads them as HTML."""
-        legend = item.addLegend(offset=(-4, 2), verSpacing=-6)
+    def legend(self, item: Any, entries: Sequence[tuple[Any, str]], left: bool = False) -> None:
+        legend = item.addLegend(verSpacing=-6)
+        legend.setOffset((4 if left else -4, 2))
         legend.clear()
+        legend.setColumnCount(max(len(entries), 1) if fits_one_line([name for _, name in entries]) else 1)
         legend.setLabelTextColor(colour("text"))
         legend.setBrush(colour("base", 200))
         for curve, name in entries:
-            legend.addItem(curve, name)
+            legend.addItem(curve, html.escape(text.printable(name)))  # pyqtgraph reads it as HTML
         legend.setVisible(bool(entries))
 
     def reset_zoom(self) -> None:

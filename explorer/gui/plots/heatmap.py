@@ -17,6 +17,7 @@ from explorer.gui import theme
 from explorer.gui.background import Latest
 from explorer.gui.plots.base import Axis, Plot, colour
 
+_AXIS_HEIGHT = 20
 _MAX_GRID_LINES = 100
 
 
@@ -38,8 +39,8 @@ class _Panel:
         )
         if self.bar_item:
             self.bar_item.showAxes((False, False, True, True), showValues=(False, False, True, False))
-            self.bar_item.getAxis("bottom").setHeight(20)
             self.bar_item.getAxis("bottom").setPen(pg.mkPen(None))
+            self.bar_item.getAxis("bottom").setHeight(_AXIS_HEIGHT)
             self.bar_item.setMouseEnabled(False, False)
             self.bar_item.hideButtons()
             self.bar_item.vb.setFixedWidth(10)
@@ -98,6 +99,10 @@ class HeatmapPlot(Plot):
         self._planes, self.overviews = planes, overviews
         rows, columns = planes[0].shape
         for panel in self._panels:
+            # Positions on a sheet of tiles mean nothing; the readout gives the index.
+            for side in ("bottom", "left") if panel is self._panels[0] else ("bottom",):
+                panel.item.getAxis(side).setStyle(showValues=not isinstance(planes[0], Tiles))
+            panel.item.getAxis("bottom").setHeight(_AXIS_HEIGHT)
             panel.item.setLimits(xMin=0, xMax=columns, yMin=0, yMax=rows, minXRange=1, minYRange=1)
         faulty = any(not np.isfinite(one.values).all() for one in overviews)
         self.readout.setText("Magenta marks NaN and Inf." if faulty else "Scroll to zoom, drag to pan.")
@@ -174,7 +179,9 @@ class HeatmapPlot(Plot):
                 points += [point for x in across for point in ((x, box[0].start), (x, box[0].stop))]
         for panel in self._panels:
             x, y = np.array(points, float).reshape(-1, 2).T
-            panel.grid.setData(x, y, connect="pairs", pen=pg.mkPen(colour("muted", 170), width=1))
+            panel.grid.setData(
+                x, y, connect="pairs", pen=pg.mkPen(colour("base"), width=2 if len(points) < 80 else 1)
+            )
 
     def _hover(self, point: QPointF) -> None:
         under = next(

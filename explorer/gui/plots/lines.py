@@ -1,5 +1,6 @@
 """Curves over steps or layers, with the values under the cursor spelled out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,16 +9,17 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 
 from explorer.core import text
-from explorer.gui.plots.base import Plot, colour
+from explorer.gui.plots.base import Plot, colour, fits_one_line
 
 _MAX_MARKERS = 200
+_MAX_NAMED_TICKS = 7
 
 
 class Series(NamedTuple):
     name: str
     values: Sequence[float | None]
     tint: str = "blue"
-    # "line", "dashed" or "bars": series differ by more than colour.
+    # "line", "dashed", "points" or "bars": series differ by more than colour.
     style: str = "line"
     symbol: str | None = None
 
@@ -46,7 +48,11 @@ class LinesPlot(Plot):
         names: Sequence[str] = (),
         log: bool = False,
     ) -> None:
-        self.series, self._names, self._log = series, names, log
+        """With `log`, the scale is logarithmic if the values are far enough apart to need it."""
+        sizes = (
+            [value for one in series for value in one.values if value and 0 < value < math.inf] if log else []
+        )
+        self.series, self._names, self._log = series, names, bool(sizes) and max(sizes) > 50 * min(sizes)
         self._x = np.asarray(
             range(max((len(one.values) for one in series), default=0)) if x is None else x, float
         )
@@ -63,6 +69,12 @@ class LinesPlot(Plot):
         item, curves = self._item, []
         item.clear()
         item.getAxis("left").powers = self._log
+        few = 0 < len(self._names) <= _MAX_NAMED_TICKS
+        ticks = [
+            (at, text.printable(".".join(name.split(".")[-2:]))[-14:])
+            for at, name in enumerate(self._names if few else ())
+        ]
+        item.getAxis("bottom").setTicks([ticks] if few else None)
         heights = [self._heights(series) for series in self.series]
         finite = np.concatenate([values[np.isfinite(values)] for values in heights] or [np.zeros(0)])
         floor = np.floor(finite.min() - 0.3) if self._log and finite.size else 0
@@ -86,21 +98,34 @@ class LinesPlot(Plot):
                     x,
                     y,
                     connect="finite",
-                    pen=pg.mkPen(colour(series.tint), width=2 if len(y) <= 2000 else 1, style=dashes),
+                    pen=None
+                    if series.style == "points"
+                    else pg.mkPen(colour(series.tint), width=2 if len(y) <= 2000 else 1, style=dashes),
                     antialias=len(y) <= 2000,
-                    symbol=series.symbol if few else None,
+                    symbol=series.symbol if few or series.style == "points" else None,
                     symbolSize=6,
                     symbolPen=None,
                     symbolBrush=colour(series.tint),
                 )
             item.addItem(curve)
+            if len(y) > 5000 and isinstance(curve, pg.PlotDataItem):
+                curve.setDownsampling(auto=True, method="peak")
             curves.append((curve, series.name))
-        item.setDownsampling(auto=len(self._x) > 5000, mode="peak")
         self._cursor.setPen(colour("muted", 120))
         self._cursor.hide()
         item.addItem(self._cursor, ignoreBounds=True)
-        self.legend(item, curves if len(self.series) > 1 else [])
+        known = heights[0][np.isfinite(heights[0])] if heights else finite
+        self.legend(
+            item, curves if len(self.series) > 1 else [], left=bool(known.size and known[-1] > known[0])
+        )
         self.reset_zoom()
+        if finite.size and not self._log and finite.min() == finite.max() != 0:
+            item.setYRange(*sorted((0, 2 * finite[0])))
+        elif finite.size and len(self.series) > 1 and len(curves) <= 3:
+            # Room above the data for the legend.
+            low = floor if any(one.style == "bars" for one in self.series) else finite.min()
+            lines = 1 if fits_one_line([name for _, name in curves]) else len(curves)
+            item.setYRange(low, finite.max() + (finite.max() - low) * (0.2 + 0.1 * lines))
 
     def _nearest(self, point: QPointF) -> int | None:
         return (

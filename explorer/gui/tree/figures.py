@@ -45,6 +45,10 @@ class Figures(QObject):
                 {one: "NaN" if found.nan else self._faulty.get(one, "Inf") for one in (*above, path)}
             )
 
+    def forget_faults(self) -> None:
+        """For when paths may have come to mean other tensors."""
+        self._faulty = {}
+
     def prefer(self, entries: list[Entry]) -> None:
         self._urgent = deque(entries)
 

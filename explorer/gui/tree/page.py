@@ -69,6 +69,10 @@ class TensorsPage(QWidget):
     def show_view(self, view: View) -> None:
         self._view = view
         self.inspector.clear()
+        self.figures.forget_faults()
+        for entry in view.outline.flat if self.figures.known else ():
+            if entry.value in self.figures.known:
+                self.figures.record(entry.path, entry.value, self.figures.known[entry.value])
         self._relayout()
 
     def set_filter(self, query: str) -> None:

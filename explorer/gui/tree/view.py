@@ -4,6 +4,7 @@ QTreeView asks a Python model about every expanded row, which takes seconds for 
 """
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QPoint, QPointF, QRect, Qt, Signal
@@ -67,6 +68,22 @@ class TreeView(Table[N]):
         self._closed.clear()
         self.arrange(reveal=path)
 
+    def step_to(self, is_stop: Callable[[N], bool], by: int) -> None:
+        """Select the next or previous stop in the order shown, wrapping round at the ends."""
+        roots, wanted, shown, (order, descending) = self.roots, self._wanted, self.current(), self._order()
+
+        def work(progress: Progress) -> N | None:
+            rows = flatten(roots, lambda node: True, wanted, order, descending, progress)[::by]
+            start = next((number + 1 for number, node in enumerate(rows) if node is shown), 0)
+            return next(filter(is_stop, rows[start:] + rows[:start]), None)
+
+        self._arranging.start(work, lambda node: self.reveal(node.path) if node else None)
+
+    def _order(self) -> tuple[Callable[[N], Any] | None, bool]:
+        return (
+            (self.source.columns[self._sorted[0]].order, self._sorted[1]) if self._sorted else (None, False)
+        )
+
     def sort_by(self, column: int) -> None:
         """Each click goes on: one way, the other way, then the file's own order."""
         first = self.source.columns[column].right
@@ -100,8 +117,7 @@ class TreeView(Table[N]):
     def arrange(self, reveal: str | None = None) -> None:
         """Work the rows out again in the background; `reveal` is opened up to and selected."""
         roots, wanted, opened, shown = self.roots, self._wanted, self._opened, self._shown
-        order = self.source.columns[self._sorted[0]].order if self._sorted else None
-        descending = bool(self._sorted and self._sorted[1])
+        order, descending = self._order()
 
         def work(progress: Progress) -> tuple[list[N], int]:
             way = trail(roots, reveal) if reveal is not None else []
@@ -217,7 +233,9 @@ class TreeView(Table[N]):
                 if self.hasFocus() and number == self.currentIndex().row():
                     painter.fillRect(0, top, 2, height, QColor(colours.accent))
                 cells = [QRect(left + _PADDING, top, width - 2 * _PADDING, height) for left, width in places]
-                self._paint_name(painter, node, cells[0])
+                # The name and its remark may run on over empty cells.
+                empty = len(list(takewhile(lambda column: not column.text(node), columns[1:])))  # noqa: B023
+                self._paint_name(painter, node, cells[0].united(cells[empty]))
                 for column, cell in zip(columns[1:], cells[1:], strict=True):
                     self._paint_cell(painter, node, column, cell)
 

@@ -1,0 +1,118 @@
+"""A comparison as one aligned tree, with figures that roll up by module. No Qt, so workers can."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from explorer.analysis.diff import words
+from explorer.analysis.diff.figures import Figures
+from explorer.analysis.diff.pairs import STATUSES, Comparison, Pair
+from explorer.core.tree import join, paused_gc
+from explorer.gui.tree.rows import Node, fold
+
+# The path of the branch for plain values, which no key can take.
+VALUES = "\0"
+_SIGNS = {"same": "=", "changed": "≠", "reshaped": "⇄", "added": "+", "removed": "−"}
+
+
+class Change(Node):
+    __slots__ = ("counts", "detail", "figures", "pair")
+    children: list[Change]
+
+    def __init__(self, name: str, path: str, pair: Pair | None = None, detail: str = "") -> None:
+        super().__init__(name, path)
+        self.pair, self.detail = pair, detail
+        # Of the parameters under it; or of the rest, where there are none.
+        self.figures: Figures | None = None
+        self.counts: Counter[str] | None = None
+
+    @property
+    def status(self) -> str:
+        """Of a leaf. A changed value has no pair."""
+        return self.pair.status if self.pair else "changed"
+
+    @property
+    def differs(self) -> bool:
+        return not self.children and self.status not in ("", "same")
+
+    @property
+    def shown_figures(self) -> Figures | None:
+        return self.pair.figures if self.pair else self.figures
+
+    @property
+    def status_text(self) -> str:
+        if self.path.startswith(VALUES):
+            return ""
+        if not self.children:
+            return f"{_SIGNS[self.status]} {self.status}" if self.status else "…"
+        if self.counts is None or self.counts[""]:
+            return "…"
+        differing, total = self.counts.total() - self.counts["same"], self.counts.total()
+        if len(+self.counts) == 1:
+            status = next(status for status in STATUSES if self.counts[status])
+            return f"{_SIGNS[status]} {status}"
+        return f"≠ {differing:,} of {total:,}"
+
+    @property
+    def remark(self) -> str:
+        if self.pair:
+            return self.pair.remark or "buffer" * (self.pair.role == "buffer")
+        return self.detail
+
+
+def outline(comparison: Comparison) -> list[Change]:
+    sections: dict[str, list[Change]] = defaultdict(list)
+    with paused_gc():
+        for pair in comparison.pairs:
+            sections[pair.section].append(Change(pair.name, join(pair.section, pair.name), pair))
+        roots = fold(sections.pop("", []), Change)
+        for section, members in sections.items():
+            roots.append(branch := Change(section, section + "/"))
+            branch.children = fold(members, Change)
+        if comparison.values:
+            roots.append(values := Change("Changed values", VALUES))
+            for change in comparison.values:
+                path = change.a or change.b or "(root)"
+                values.children.append(
+                    Change(
+                        path,
+                        VALUES + path,
+                        detail=words.old_to_new(change.old, change.new).replace(" -> ", " → "),
+                    )
+                )
+    return roots
+
+
+def roll_up(nodes: list[Change]) -> tuple[Figures, Figures, Counter[str]]:
+    """Sets each branch's figures. Returns those of all parameters, those of the rest, and the statuses."""
+    parameters, others, counts = Figures(), Figures(), Counter[str]()
+    for node in nodes:
+        if node.children:
+            own, rest, node.counts = roll_up(node.children)
+            node.figures = own if own.elements else rest if rest.elements else None
+            moved = own.elements and rest.changed
+            node.detail = f"buffers {words.cells(rest)[0]}" if moved else ""
+            parameters, others = parameters.merged(own), others.merged(rest)
+            counts.update(node.counts)
+            continue
+        counts[node.status] += 1
+        if node.pair and node.pair.figures:
+            if node.pair.role == "parameter":
+                parameters = parameters.merged(node.pair.figures)
+            elif node.pair.a and node.pair.a.tensor.dtype.trainable and node.pair.a.tensor.shape:
+                # Counters such as `step` would swamp what they stand beside.
+                others = others.merged(node.pair.figures)
+    return parameters, others, counts
+
+
+def with_status(wanted: str, also: Callable[[Node], bool] | None) -> Callable[[Change], bool] | None:
+    """`wanted` is a status, "different", or empty for any."""
+    if not wanted:
+        return also
+
+    def fits(node: Change) -> bool:
+        matches = node.differs if wanted == "different" else not node.children and node.status == wanted
+        return matches and (also is None or also(node))
+
+    return fits

@@ -1,0 +1,300 @@
+"""Shows the structure at once, and fills in the figures as they are computed."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QComboBox, QLineEdit, QSplitter
+
+from explorer.analysis.diff import words
+from explorer.analysis.diff.align import align, measure
+from explorer.analysis.diff.figures import Tolerance
+from explorer.analysis.diff.pairs import STATUSES, Comparison
+from explorer.core import text
+from explorer.core.errors import CheckpointError
+from explorer.core.progress import Progress
+from explorer.core.strict_json import strict_json
+from explorer.core.tree import join
+from explorer.gui import dialogs, widgets
+from explorer.gui.background import Latest
+from explorer.gui.compare.columns import COLUMNS
+from explorer.gui.compare.outline import VALUES, Change, outline, roll_up, with_status
+from explorer.gui.document import beside
+from explorer.gui.inspector.pictures import Pictures
+from explorer.gui.lazy_plots import PlotPlace, preload
+from explorer.gui.running import RunningBar
+from explorer.gui.saving import save_now
+from explorer.gui.tab import Side, Tab
+from explorer.gui.tables import guard
+from explorer.gui.tree.rows import descendants, opened_far_enough, text_filter
+from explorer.gui.tree.view import TreeView
+from explorer.output.plan import plan_bytes
+from explorer.training.edits.typed import rate
+
+if TYPE_CHECKING:
+    from explorer.gui.plots.lines import LinesPlot
+
+_REFRESH_SECONDS = 0.25
+
+
+class CompareTab(Tab):
+    def __init__(self, a: Side, b: Side) -> None:
+        super().__init__()
+        self._sides = (a, b)
+        self.comparison: Comparison | None = None
+        self.measured = False
+        self._layers: list[words.Layer] = []
+        self.banner = widgets.Banner()
+        self.titles = widgets.ElidedLabel(tone="muted")
+        self.summary = widgets.Label(wrap=True, bold=True)
+        self.obstacles = widgets.Banner()
+        self.status = widgets.configured(QComboBox(), accessibleName="Status to show")
+        for status in ("", "different", *STATUSES):
+            self.status.addItem(status.capitalize() or "Show all", status)
+        self.atol, self.rtol = self._tolerance_field("atol"), self._tolerance_field("rtol")
+        self.tree: TreeView[Change] = TreeView("Differences", COLUMNS)
+        self.tree.detail = lambda node: node.remark
+        self.chart: PlotPlace[LinesPlot] = PlotPlace(self._make_chart)
+        self.selected = widgets.ElidedLabel(bold=True)
+        self.selected.elide = Qt.TextElideMode.ElideMiddle
+        self.pictures = Pictures(comparing=True)
+        self._work, self._reporting = Latest(self, self._failed), Latest(self, self.banner.error)
+        self.running = RunningBar(self._work, "Comparing", self.reload)
+        self._repaint = QTimer(self, interval=150)
+        self._lay_out()
+
+        self._repaint.timeout.connect(self.tree.viewport().update)
+        self.status.currentIndexChanged.connect(lambda: self.set_filter(self.query))
+        self.tree.current_changed.connect(self._inspect)
+        self.pictures.failed.connect(self._failed)
+        self.reload()
+
+    def _lay_out(self) -> None:
+        steps = [
+            widgets.button(title, partial(self.step, by)) for title, by in (("Previous", -1), ("Next", 1))
+        ]
+        for step, keys in zip(steps, ("Shift+F3", "F3"), strict=True):
+            step.setShortcut(keys)
+            step.setToolTip(f"{step.text()} difference ({keys})")
+        self.save_button = widgets.button("Save report…", self.save_report)
+        tolerances = (widgets.Label("atol"), self.atol, widgets.Label("rtol"), self.rtol)
+        tools = widgets.row(
+            self.status,
+            *steps,
+            *tolerances,
+            (self.running, 1),
+            None,
+            widgets.button("Swap A and B", self.swap),
+            self.save_button,
+        )
+        right = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        right.addWidget(widgets.panel(self.selected, (self.pictures, 1)))
+        right.addWidget(self.chart)
+        right.setSizes([6200, 3800])
+        splitter = QSplitter(childrenCollapsible=False)
+        splitter.addWidget(self.tree)
+        splitter.addWidget(right)
+        splitter.setSizes([5200, 4800])
+        widgets.column(
+            self.banner, self.titles, self.summary, self.obstacles, tools, (splitter, 1), on=self, margin=8
+        )
+
+    def _tolerance_field(self, name: str) -> QLineEdit:
+        field = widgets.configured(QLineEdit(), accessibleName=name, placeholderText="0")
+        field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 8)
+        field.setToolTip("An element counts as changed when |B − A| > atol + rtol × |A|.")
+        guard(
+            field,
+            lambda typed: rate(typed.strip() or 0, name),
+            lambda message: self.banner.tell(message, "error"),
+        )
+        field.editingFinished.connect(lambda: self.reload() if field.isModified() else None)
+        return field
+
+    def _make_chart(self) -> "LinesPlot":
+        chart: LinesPlot = preload("lines").LinesPlot(
+            "Change by layer", "Relative change by layer. Click a bar."
+        )
+        chart.clicked.connect(self._show_layer)
+        return chart
+
+    def swap(self) -> None:
+        self._sides = self._sides[::-1]
+        self.reload()
+
+    def reload(self) -> None:
+        a, b = self._sides
+        self.name, self.measured = f"{a.title} ↔ {b.title}", False
+        self.description = f"A: {a.path}\nB: {b.path}"
+        self.banner.hide()
+        self.save_button.setEnabled(False)
+        self.summary.setText("Opening…")
+        self.chart.say("The chart of change by layer appears when every tensor has been compared.")
+
+        def work(progress: Progress) -> tuple[Comparison, list[Change]]:
+            comparison = align(a.open(), b.open(), a.pick, b.pick)
+            return comparison, outline(comparison)
+
+        self._work.start(work, self._show_structure)
+        self.changed.emit()
+
+    def _failed(self, error: CheckpointError) -> None:
+        self._repaint.stop()
+        self.summary.setText("")
+        self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
+
+    def _show_structure(self, result: tuple[Comparison, list[Change]]) -> None:
+        comparison, roots = result
+        self.comparison, self.ready = comparison, True
+        self.titles.setText(
+            text.printable("A  {}      B  {}      ".format(*comparison.titles) + " ".join(comparison.aligned))
+        )
+        self.summary.setText(f"Comparing {text.counted(len(comparison.pairs), 'tensor')}…")
+        self.obstacles.tell(
+            text.printable("B would not load where A does. " + " ".join(comparison.obstacles[:3]))[:420]
+            * bool(comparison.obstacles),
+            "warning",
+        )
+        self._inspect(None)
+        opened = (
+            opened_far_enough(roots[:1], lambda node: bool(node.children), 24)
+            | {VALUES}
+            | {node.path for node in roots[:1]}
+        )
+        self.tree.show_tree(roots, opened)
+        tolerance = Tolerance(
+            *(
+                rate(field.text().strip() or 0, "") if field.hasAcceptableInput() else 0
+                for field in (self.atol, self.rtol)
+            )
+        )
+        for field in (self.atol, self.rtol):
+            field.setModified(False)
+
+        def work(progress: Progress) -> tuple[str, list[words.Layer]]:
+            measure(comparison, tolerance, progress, _now_and_then(lambda: roll_up(roots)))
+            roll_up(roots)
+            preload("lines")
+            return words.summary(comparison), words.layers(comparison)
+
+        self._work.start(work, self._show_figures)
+        self.running.watch()
+        self._repaint.start()
+        self.changed.emit()
+
+    def _show_figures(self, result: tuple[str, list[words.Layer]]) -> None:
+        summary, layers = result
+        self.measured = True
+        self._repaint.stop()
+        self.save_button.setEnabled(True)
+        self.summary.setText(summary.replace(" -> ", " → ")[:420])
+        self._draw_chart(layers)
+        if self.tree.current() is None and not self.query:
+            differing = [node for node in descendants(self.tree.roots) if node.differs and node.pair]
+            arrays = (
+                node
+                for node in differing
+                if node.pair and node.pair.comparable and node.pair.role == "parameter"
+            )
+            self.tree.reveal(first.path) if (
+                first := next(arrays, differing[0] if differing else None)
+            ) else self.tree.arrange()
+        else:
+            self.tree.arrange()
+
+    def _draw_chart(self, layers: list[words.Layer]) -> None:
+        self._layers = list({(layer.section, layer.name): layer for layer in layers}.values())
+        changes = {(layer.section, layer.name, layer.role): layer.figures.rel_l2 for layer in layers}
+        series = [
+            preload("lines").Series(
+                name,
+                [changes.get((one.section, one.name, role)) or None for one in self._layers],
+                tint,
+                style,
+                "s",
+            )
+            for role, name, tint, style in (
+                ("parameter", "parameters", "blue", "bars"),
+                ("buffer", "buffers", "orange", "points"),
+            )
+        ]
+        if series := [one for one in series if any(value and math.isfinite(value) for value in one.values)]:
+            self.chart.plot().show_series(series, names=[layer.name for layer in self._layers], log=True)
+        else:
+            self.chart.say("No layer that both sides have changed by a finite amount.")
+
+    def _show_layer(self, number: int) -> None:
+        layer = self._layers[number]
+        start = join(layer.section, layer.name)
+        inside = (
+            node
+            for node in descendants(self.tree.roots)
+            if node.pair and (node.path == start or node.path.startswith(start + "."))
+        )
+        if node := next(inside, None):
+            self.tree.reveal(node.path)
+
+    def set_filter(self, query: str) -> None:
+        super().set_filter(query)
+        self.tree.set_filter(with_status(self.status.currentData(), text_filter(query)))
+
+    def step(self, by: int) -> None:
+        """To the next or previous difference, inside closed branches too."""
+        self.tree.step_to(lambda node: node.differs, by)
+
+    def _inspect(self, node: Change | None) -> None:
+        pair = node.pair if node else None
+        tensors = [side.tensor for side in (pair.a, pair.b) if side] if pair else []
+        self.selected.setText(
+            text.printable(f"{node.path.strip(VALUES + './')}   {node.remark}") if node else ""
+        )
+        if len(tensors) == 2:
+            self.pictures.show_tensors(*tensors)
+        else:
+            self.pictures.show_nothing(
+                f"Only {'A' if pair.a else 'B'} has this tensor."
+                if pair
+                else "Select a tensor to see A, B and B − A."
+            )
+
+    def save_report(self) -> None:
+        comparison = self.comparison
+        assert comparison is not None
+        kinds = "HTML report or JSON (*.html *.json)"
+        if not (
+            path := dialogs.choose_output(
+                self, "Save report", beside(comparison.b.path, "_diff", ".html"), kinds
+            )
+        ):
+            return
+        self._reporting.start(
+            lambda progress: _report(comparison, path, progress),
+            lambda content: save_now(self, plan_bytes(content, path)),
+        )
+
+
+def _report(comparison: Comparison, path: Path, progress: Progress) -> bytes:
+    from explorer.analysis.diff.html import report
+
+    return (
+        strict_json(words.as_document(comparison)).encode()
+        if path.suffix.lower() == ".json"
+        else report(comparison, progress)
+    )
+
+
+def _now_and_then(action: Callable[[], object]) -> Callable[[], None]:
+    """Never takes more than a fifth of the time, however long `action` is."""
+    due = time.monotonic() + _REFRESH_SECONDS
+
+    def perhaps() -> None:
+        nonlocal due
+        if (started := time.monotonic()) > due:
+            action()
+            due = time.monotonic() + max(_REFRESH_SECONDS, 4 * (time.monotonic() - started))
+
+    return perhaps

@@ -1,0 +1,93 @@
+"""The Health page: each finding jumps to its place and offers its fix."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from explorer.analysis.health.check import check
+from explorer.analysis.health.findings import LEVELS, Finding
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import CheckpointError
+from explorer.gui import widgets
+from explorer.gui.background import Latest
+from explorer.gui.document import Document
+from explorer.gui.running import RunningBar
+from explorer.gui.tables import Column, Table
+from explorer.gui.tree.figures import Figures
+
+_LOOKS = {"error": ("✖ Error", "error"), "warning": ("▲ Warning", "orange"), "note": ("● Note", "muted")}
+_COLUMNS = [
+    Column(
+        "Level", lambda finding: _LOOKS[finding.level][0], 11, mark=lambda finding: _LOOKS[finding.level][1]
+    ),
+    Column("Where", lambda finding: finding.path or "(the file)", 40),
+    Column("Finding", lambda finding: finding.message, prose=True),
+]
+
+
+class HealthPage(QWidget):
+    path_wanted = Signal(str)
+    fix_wanted = Signal(object)
+    failed = Signal(CheckpointError)
+
+    def __init__(self, document: Document, figures: Figures) -> None:
+        super().__init__()
+        self._document, self._figures = document, figures
+        self._checked: Checkpoint | None = None
+        self.verdict = widgets.Label(bold=True)
+        self.table: Table[Finding] = Table("Findings", _COLUMNS)
+        self.detail = widgets.Banner()
+        self._work = Latest(self, self.failed.emit)
+        self.running = RunningBar(self._work, "Checking", self._check)
+        widgets.column(
+            widgets.row(self.verdict, None, (self.running, 1)),
+            self.detail,
+            (self.table, 1),
+            on=self,
+            margin=6,
+        )
+        self.setFocusProxy(self.table)
+        self.table.selected.connect(self._show_detail)
+        self.table.activated.connect(self._jump)
+        document.changed.connect(self._check_if_seen)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._check_if_seen()
+
+    def _check_if_seen(self) -> None:
+        if self.isVisible() and self._checked is not self._document.checkpoint:
+            self._check()
+
+    def _check(self) -> None:
+        checkpoint, record = self._document.checkpoint, self._figures.record
+        self._checked = checkpoint
+        self.verdict.setText("Reading every value…")
+        self.table.show_rows([])
+        self.detail.hide()
+        self._figures.forget_faults()
+        self._work.start(lambda progress: check(checkpoint, progress, record), self._show)
+        self.running.watch()
+
+    def _show(self, findings: list[Finding]) -> None:
+        counts = [sum(finding.level == level for finding in findings) for level in LEVELS]
+        others = [text.counted(count, level) for count, level in zip(counts, LEVELS, strict=True) if count]
+        self.verdict.setText(
+            ", ".join(others) if counts[0] else ", ".join(["No errors", *others]) + ". Every value was read."
+        )
+        self.table.show_rows(findings)
+        self.table.selectRow(0)
+
+    def _show_detail(self) -> None:
+        if finding := self.table.current():
+            buttons = [widgets.button("Show in the tree", self._jump)] if finding.path else []
+            buttons += (
+                [widgets.button(finding.fix.title, lambda: self.fix_wanted.emit(finding.fix), primary=True)]
+                if finding.fix
+                else []
+            )
+            self.detail.tell(text.printable(finding.message), finding.level, *buttons)
+
+    def _jump(self) -> None:
+        if (finding := self.table.current()) and finding.path:
+            self.path_wanted.emit(finding.path)

@@ -1,0 +1,284 @@
+"""A run's folder: its checkpoints by step, and how rates, metrics and layers moved. It follows a live run."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QComboBox, QSplitter
+
+from explorer.analysis.history import scans
+from explorer.analysis.history.listing import Saved, latest, list_run
+from explorer.core import text
+from explorer.core.progress import Progress
+from explorer.gui import settings, widgets
+from explorer.gui.background import Latest
+from explorer.gui.lazy_plots import PlotPlace, preload
+from explorer.gui.running import RunningBar
+from explorer.gui.tab import Side, Tab
+from explorer.gui.tables import Column, Table
+
+if TYPE_CHECKING:
+    from explorer.gui.plots.lines import LinesPlot
+
+# Change notifications do not cross network file systems, where runs usually are.
+POLL_MILLISECONDS = 2000
+_STYLES = [
+    (tint, style, symbol)
+    for style in ("line", "dashed")
+    for tint, symbol in (("blue", "o"), ("orange", "s"), ("green", "t"))
+]
+
+
+def _key(saved: Saved) -> tuple[Any, ...]:
+    return saved.path, saved.version
+
+
+class HistoryTab(Tab):
+    path: Path
+    open_wanted = Signal(Path)
+    compare_wanted = Signal(Side, Side)
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.path, self.name, self.description = folder, f"{folder.name}/", str(folder)
+        self.run: list[Saved] = []
+        # Both by `_key`, so that a checkpoint is read once however often the folder is listed.
+        self._faults: dict[tuple[Any, ...], str | None] = {}
+        self._drifts: dict[tuple[Any, ...], dict[str, float]] = {}
+        self.banner = widgets.Banner()
+        self.verdict = widgets.Label("Listing…", bold=True, wrap=True)
+        self.table: Table[Saved] = Table("Checkpoints", [])
+        self.table.setSelectionMode(Table.SelectionMode.MultiSelection)
+        self.compare = widgets.button("Compare", self._compare, primary=True)
+        self.open = widgets.button("Open", self._open)
+        self.which_metric, self.which_layer = (
+            widgets.configured(QComboBox(), accessibleName=name) for name in ("Metric", "Layer")
+        )
+        self.rates, self.metrics, self.drift = (
+            self._place(*names)
+            for names in (
+                ("Rates", "lr by step"),
+                ("Metrics", "By step"),
+                ("Drift", "‖now − first‖ / ‖first‖"),
+            )
+        )
+        self._listing, self._scanning = Latest(self, self.banner.error), Latest(self, self.banner.error)
+        self.running = RunningBar(self._scanning, "Reading weights", self._scan_next)
+        self._lay_out()
+
+        self.table.selected.connect(self._follow_selection)
+        self.table.doubleClicked.connect(self._open)
+        for box in (self.which_metric, self.which_layer):
+            box.activated.connect(self._draw)
+        self._poll = QTimer(self, interval=POLL_MILLISECONDS)
+        self._poll.timeout.connect(
+            lambda: self.reload() if self.isVisible() and not self._listing.progress else None
+        )
+        self._poll.start()
+        self._follow_selection()
+        self.reload()
+
+    @staticmethod
+    def _place(name: str, hint: str) -> "PlotPlace[LinesPlot]":
+        return PlotPlace(lambda: preload("lines").LinesPlot(name, hint))
+
+    def _lay_out(self) -> None:
+        plots = QSplitter(childrenCollapsible=False)
+        for title, box, place in (
+            ("Learning rate", None, self.rates),
+            ("Metric", self.which_metric, self.metrics),
+            ("Drift", self.which_layer, self.drift),
+        ):
+            heading = widgets.Label(title, bold=True)
+            heading.setMinimumHeight(self.which_metric.sizeHint().height())
+            if box:
+                box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+            plots.addWidget(
+                widgets.panel(widgets.row(heading, (box, 1) if box else None), (place, 1), margin=2)
+            )
+        plots.setSizes([3000, 3000, 4000])
+        splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        hint = widgets.Label(
+            "Click two checkpoints to compare them; double-click one to open it.", tone="muted"
+        )
+        splitter.addWidget(
+            widgets.panel(
+                (self.table, 1), widgets.row(hint, None, (self.running, 1), self.open, self.compare)
+            )
+        )
+        splitter.addWidget(plots)
+        splitter.setSizes([4800, 5200])
+        widgets.column(self.banner, self.verdict, (splitter, 1), on=self, margin=8)
+
+    def reload(self) -> None:
+        folder = self.path
+        self._listing.start(lambda progress: list_run(folder, progress), self._show_run)
+
+    def set_filter(self, query: str) -> None:
+        super().set_filter(query)
+        self._show_table()
+
+    def _show_run(self, run: list[Saved]) -> None:
+        self.banner.hide()
+        if self.ready and run == self.run:
+            return
+        first = (scans.first_readable(self.run), scans.first_readable(run))
+        if first[0] != first[1]:
+            self._drifts = {}
+        self.run, self.ready = run, True
+        settings.add_recent(self.path)
+        self._show_table()
+        self._scan_next()
+        self.changed.emit()
+
+    def _sound(self) -> tuple[Saved | None, Saved | None]:
+        """The latest checkpoint known to be sound, or else the next one to check."""
+        for saved in scans.newest_first(self.run):
+            if _key(saved) not in self._faults:
+                return None, saved
+            if self._faults[_key(saved)] is None:
+                return saved, None
+        return None, None
+
+    def _scan_next(self) -> None:
+        """One checkpoint at a time: first which is sound, then the drift of each."""
+        unchecked, first = self._sound()[1], scans.first_readable(self.run)
+        unmeasured = (
+            next((saved for saved in self.run if _key(saved) not in self._drifts), None) if first else None
+        )
+        faults, drifts = self._faults, self._drifts
+
+        def work(progress: Progress) -> None:
+            preload("lines")
+            if unchecked:
+                faults[_key(unchecked)] = scans.fault_of(unchecked, progress)
+            elif first and unmeasured:
+                drifts[_key(unmeasured)] = scans.drift(first, unmeasured, progress)
+
+        def done(_: None) -> None:
+            self._show_table()
+            self._draw()
+            if unchecked or unmeasured:
+                self._scan_next()
+
+        self._scanning.start(work, done)
+        self.running.watch()
+
+    def _remarks(self) -> dict[tuple[Any, ...], str]:
+        last, sound, remarks = latest(self.run), self._sound()[0], {}
+        for saved in self.run:
+            fault = saved.problem or self._faults.get(_key(saved))
+            marks = [
+                "▶ auto-resume takes this" * (saved is last),
+                "✔ whole and finite" * (saved is sound),
+                f"✖ {fault}" * bool(fault),
+            ]
+            remarks[_key(saved)] = "   " + "   ".join(filter(None, marks))
+        return remarks
+
+    def _files(self, saved: Saved) -> str:
+        return " + ".join(path.relative_to(self.path).as_posix() for path in saved.files)
+
+    def _show_table(self) -> None:
+        remarks = self._remarks()
+        names = list({name: None for saved in self.run for name in saved.metrics})
+
+        def figure(value: float | None) -> str:
+            return "" if value is None else text.number(value, 4)
+
+        def metric_column(name: str) -> Column:
+            return Column(text.printable(name), lambda saved: figure(saved.metrics.get(name)), 11, right=True)
+
+        columns = [
+            Column("Step", lambda saved: "–" if saved.step is None else f"{saved.step:,}", 9, right=True),
+            Column("Files", self._files),
+            Column("Size", lambda saved: text.size(saved.size), 8, right=True),
+            Column("lr", lambda saved: figure(saved.lr), 9, right=True),
+            *map(metric_column, names[:3]),
+            Column(
+                "",
+                lambda saved: remarks[_key(saved)],
+                prose=True,
+                mark=lambda saved: "error" if "✖" in remarks[_key(saved)] else "green",
+            ),
+        ]
+        chosen = {saved.path for saved in self.table.chosen()}
+        rows = [saved for saved in self.run if self.query.lower() in self._files(saved).lower()]
+        self.table.show_rows(rows, columns, keep=True)
+        self.table.select_ranges([(at, at) for at, saved in enumerate(rows) if saved.path in chosen])
+        self.verdict.setText(text.printable(self._verdict()))
+
+    def _verdict(self) -> str:
+        last, (sound, unchecked) = latest(self.run), self._sound()
+        if last is None:
+            return "There are no checkpoints here yet. They will appear as training writes them."
+        said = f"{text.counted(len(self.run), 'checkpoint')}. Auto-resume would take {last.path.name}"
+        if sound is last or unchecked is last:
+            return said + (", which is whole and finite." if sound else ".")
+        return said + (
+            f", which is not sound. The latest that is whole and finite is {sound.path.name}."
+            if sound
+            else ", which is not sound."
+        )
+
+    def _draw(self) -> None:
+        run = [saved for saved in self.run if saved.step is not None] or self.run
+        drifts = [self._drifts.get(_key(saved), {}) for saved in run]
+        last = next((drift for drift in reversed(drifts) if drift), {})
+        _offer(self.which_metric, list({name: None for saved in run for name in saved.metrics}))
+        _offer(self.which_layer, ["The layers that moved most", *last] * bool(last))
+        layers = (
+            [self.which_layer.currentData()]
+            if self.which_layer.currentIndex() > 0
+            else sorted(last, key=lambda name: -last[name])[: len(_STYLES)]
+        )
+        curves: dict[PlotPlace[LinesPlot], dict[str, list[float | None]]] = {
+            self.rates: {"lr": [saved.lr for saved in run]},
+            self.metrics: {
+                self.which_metric.currentText(): [
+                    saved.metrics.get(self.which_metric.currentData()) for saved in run
+                ]
+            },
+            self.drift: {name: [drift.get(name) for drift in drifts] for name in layers},
+        }
+        steps = [at if saved.step is None else saved.step for at, saved in enumerate(run)]
+        for (place, values), lacking in zip(
+            curves.items(), ("learning rate", "metrics", "weights to compare yet"), strict=True
+        ):
+            if any(value is not None for own in values.values() for value in own):
+                series = [
+                    preload("lines").Series(name, own, *style)
+                    for (name, own), style in zip(values.items(), _STYLES, strict=False)
+                ]
+                place.plot().show_series(series, steps)
+            else:
+                place.say(f"These checkpoints hold no {lacking}.")
+
+    def _follow_selection(self) -> None:
+        chosen, current = self.table.chosen(), self.table.current()
+        if len(chosen) > 2:  # a third click starts a new pair
+            self.table.select_ranges(
+                [(at, at) for at, saved in enumerate(self.table.rows) if saved is current]
+            )
+            return
+        self.compare.setEnabled(len(chosen) == 2)
+        self.open.setEnabled(bool(chosen))
+
+    def _open(self) -> None:
+        if saved := self.table.current():
+            self.open_wanted.emit(saved.path)
+
+    def _compare(self) -> None:
+        self.compare_wanted.emit(
+            *(Side(next(iter(saved.weights), saved.path)) for saved in self.table.chosen())
+        )
+
+
+def _offer(box: QComboBox, names: list[str]) -> None:
+    if names != [box.itemData(number) for number in range(box.count())]:
+        chosen = box.currentData()
+        box.clear()
+        for name in names:
+            box.addItem(text.printable(name), name)
+        box.setCurrentIndex(max(box.findData(chosen), 0))
+    box.setVisible(bool(names))

@@ -1,0 +1,150 @@
+"""Figures agree with exact arithmetic, wherever the values lie."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import explorer
+from explorer.analysis.diff.figures import Tolerance, figures_of_all
+from explorer.analysis.planes import Difference, Slicing, overview
+from explorer.analysis.statistics import histograms, statistics
+from explorer.core.dtypes import DTYPES
+from explorer.core.source import MemorySource
+from explorer.core.tensor import StoredTensor
+
+SIZE = 1_300_003
+
+
+def stored(values):
+    return StoredTensor.over(MemorySource(values.tobytes()), DTYPES[values.dtype.name], values.shape)
+
+
+def drawn(name, centre, spread, seed):
+    values = np.random.default_rng(seed).normal(centre, spread, SIZE)
+    if name == "bool":
+        return values > centre
+    values = values + 1j * values[::-1] if "complex" in name else values
+    return values.astype(DTYPES[name].numpy())
+
+
+CASES = [
+    (name, 20, 3) for name, dtype in DTYPES.items() if dtype.kind != "packed" and name != "complex32"
+] + [
+    ("float32", 0, 1e-25),
+    ("float32", 1e-25, 1e-27),
+    ("float32", 0, 1e-42),
+    ("float32", 0, 0.02),
+    ("float32", 1e6, 0.5),
+    ("float32", 0, 5e37),
+    ("float32", 0.3, 0),
+    ("float16", 64_000, 200),
+    ("float16", 0, 1e4),
+    ("bfloat16", 0, 1e-25),
+    ("bfloat16", 0, 5e37),
+    ("float64", 1e12, 1e-2),
+    ("float64", 0, 1e-200),
+    ("float64", 0, 3e307),
+    ("int64", 1e15, 1e3),
+]
+
+
+def exactly(values, spread):
+    """In float64, scaled by a power of two so that nothing overflows."""
+    scale = 2.0 ** math.frexp(spread or 1)[1]
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64) / scale, scale
+
+
+@pytest.mark.parametrize(("name", "centre", "spread"), CASES)
+def test_statistics(name, centre, spread):
+    values = drawn(name, centre, spread, 0)
+    found, (wide, scale) = statistics(stored(values)), exactly(values, spread)
+    wide = np.abs(wide) if "complex" in name else wide
+    expected = [
+        float(figure) * scale for figure in (wide.min(), wide.max(), wide.mean(), (wide - wide[0]).std())
+    ]
+    assert [found.min, found.max, found.mean, found.std] == pytest.approx(expected, rel=1e-5, abs=0)
+    assert (found.zeros, found.finite) == (np.count_nonzero(wide == 0), SIZE)
+    assert histograms([stored(values)], [found], explorer.Progress())[0].counts.sum() == SIZE
+
+
+@pytest.mark.parametrize("related", [True, False])
+@pytest.mark.parametrize(("name", "centre", "spread"), CASES)
+def test_diff_figures(name, centre, spread, related):
+    a, b = drawn(name, centre, spread, 0), drawn(name, centre, spread or 1e-3, 1)
+    if related:
+        b[: SIZE - 1000] = a[: SIZE - 1000]
+    (found,) = figures_of_all([(stored(a), stored(b))], Tolerance(), explorer.Progress())
+    (x, scale), (y, _) = exactly(a, spread), exactly(b, spread)
+    norm = np.linalg.norm
+    expected = [
+        float(Decimal(float(np.abs(y - x).max())) * Decimal(scale)),
+        norm(y - x) / norm(x),
+        np.vdot(x, y).real / norm(x) / norm(y),
+    ]
+    assert [found.max_abs, found.rel_l2, found.cosine] == pytest.approx(expected, rel=1e-5, abs=0)
+    assert found.changed == np.count_nonzero(x != y)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int64])
+@pytest.mark.parametrize("value", [0, 1, 2**60])
+def test_one_changed_bit_among_millions_is_found(dtype, value):
+    weight = (torch.randn(3_000_000) * 9).to(dtype)
+    weight[2_222_222] = value
+    torch.save({"w": weight}, "a.pt")
+    weight.view(torch.uint8)[2_222_222 * dtype.itemsize] ^= 1
+    torch.save({"w": weight}, "b.pt")
+    (entry,) = explorer.diff("a.pt", "b.pt")["tensors"]
+    assert (entry["status"], entry["share_changed"]) == ("changed", 1 / 3_000_000) and entry["max_abs"] > 0
+
+
+def test_statistics_cover_the_finite_elements_and_json_stays_strict(ckpt):
+    torch.save(
+        {
+            "w": torch.tensor([1, 3, math.nan, math.inf, -math.inf]),
+            "none": torch.tensor([math.nan]),
+            "empty": torch.ones(0),
+        },
+        "in.pt",
+    )
+    some, none, empty = (
+        tensor["stats"] for tensor in ckpt("info", "in.pt", "--json", "--stats").json["tensors"]
+    )
+    assert [some[key] for key in ("min", "max", "mean", "std", "nan", "inf")] == [1, 3, 2, 1, 1, 2]
+    assert (none["mean"], none["nan"], empty["max"]) == (None, 1, None)
+
+
+def test_histogram_is_numpys():
+    values = np.random.default_rng(0).normal(size=50_000)
+    (found,) = histograms([stored(values)], [statistics(stored(values))], explorer.Progress())
+    assert found.counts.tolist() == np.histogram(values, len(found.counts))[0].tolist()
+
+
+@given(st.lists(st.integers(1, 6), max_size=5).map(tuple), st.randoms())
+def test_every_cell_of_a_plane_is_the_element_that_it_names(shape, rng):
+    values = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+    slicing = Slicing.first_of(shape)
+    if len(shape) > 2 and rng.random() < 0.6:
+        slicing = Slicing(*rng.sample(range(len(shape)), 2), tuple(map(rng.randrange, shape)))
+    plane = slicing.of(stored(values))
+    box = tuple(
+        slice(start := rng.randrange(length), rng.randint(start + 1, length)) for length in plane.shape
+    )
+    cells = [
+        [values[plane.index_of(row, column)] for column in range(box[1].start, box[1].stop)]
+        for row in range(box[0].start, box[0].stop)
+    ]
+    assert plane.read(box).tolist() == cells
+
+
+def test_scaling_down_keeps_outliers_and_nan_visible():
+    values = np.random.default_rng(0).normal(size=(3001, 1777)).astype(np.float32)
+    values[5, 1700], values[2999, 3], values[1500, 900] = -500, 400, np.nan
+    picture = overview(stored(values), (slice(0, 3001), slice(0, 1777)), (30, 20), explorer.Progress()).values
+    assert (picture.shape, picture[0, -1], picture[-1, 0]) == ((30, 20), -500, 400)
+    assert np.argwhere(np.isnan(picture)).tolist() == [[14, 10]]
+    assert not Difference(stored(values), stored(values)).numpy().any()

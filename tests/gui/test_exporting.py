@@ -1,0 +1,135 @@
+import shlex
+import threading
+from pathlib import Path
+
+import paddle
+import torch
+from PySide6.QtWidgets import QApplication, QLineEdit, QPushButton
+from safetensors.torch import load_file
+
+from explorer.gui.export.dialog import ExportDialog
+from tests.support import Small, assert_same, files_here, save_run, tagged
+
+
+def export_dialog(user, preset=None):
+    if preset:
+        user.pick("File", "Export")
+    (dialog,) = [one for one in user.window.findChildren(ExportDialog) if one.isVisible()]
+    if preset:
+        user.press(dialog, preset)
+    dialog.verify.setChecked(False)
+    return dialog
+
+
+def export(user, dialog):
+    user.wait(lambda: dialog.export_button.isEnabled())
+    user.press(dialog, "Export")
+    assert user.finish_jobs()[0].startswith("Done")
+
+
+def test_a_data_parallel_gpu_checkpoint_exports_from_the_dialog_and_loads_strictly_on_cpu(user):
+    model = Small()
+    with tagged("cuda:0"):
+        save_run("run.pth", torch.nn.DataParallel(model), torch.optim.SGD(model.parameters(), 0.1))
+    tab = user.open("run.pth")
+    user.press(tab.header, "Export clean weights")
+    dialog = export_dialog(user)
+    user.wait(lambda: dialog.plan)
+    assert [user.cells(dialog.table.table, column)[0] for column in (0, 1, 3)] == [
+        "model/module.backbone.0.weight",
+        "backbone.0.weight",
+        "rename, to CPU",
+    ]
+    export(user, dialog)
+    Small().load_state_dict(torch.load("run_weights.pth"), strict=True)
+    user.press(tab.header, "Export for CPU")
+    export(user, export_dialog(user))
+    assert_same(torch.load("run_cpu.pth"), torch.load("run.pth", map_location="cpu"))
+
+
+def test_open_rows_come_first_block_the_button_and_are_settled_for_all_alike(user, ckpt):
+    weights = {"fc.weight": torch.randn(3, 4), "a.weight": torch.randn(4, 4)} | {
+        f"b.{n}.weight": torch.randn(4, 4) for n in range(3)
+    }
+    torch.save(weights, "in.pth")
+    user.open("in.pth")
+    dialog = export_dialog(user, "To Paddle")
+    user.wait(lambda: dialog.plan)
+    assert (
+        user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
+        and not dialog.export_button.isEnabled()
+    )
+    user.press(dialog.table, "Embedding")
+    user.wait(lambda: dialog.plan and len(dialog.plan.questions) == 3)
+    user.press(dialog.table, "Linear")
+    user.wait(lambda: dialog.plan and not dialog.plan.questions)
+    user.press(dialog, "Copy as command")
+    ckpt(*shlex.split(QApplication.clipboard().text())[1:])
+    copied = Path("in.pdparams").read_bytes()
+    user.answer("Replace")
+    export(user, dialog)
+    assert Path("in.pdparams").read_bytes() == copied
+    assert (paddle.load("in.pdparams")["b.2.weight"].numpy() == weights["b.2.weight"].T.numpy()).all()
+
+
+def test_what_the_file_does_not_settle_is_asked_in_the_dialog(user):
+    layer = paddle.nn.Linear(2, 3)
+    optimizer = paddle.optimizer.Adam(0.1, parameters=layer.parameters())
+    layer(paddle.ones([1, 2])).sum().backward()
+    optimizer.step()
+    paddle.save(layer.state_dict(), "x.pdparams")
+    paddle.save(optimizer.state_dict(), "x.pdopt")
+    user.open("x.pdparams")
+    dialog = export_dialog(user, "To PyTorch")
+    user.wait(lambda: "learning rate" in dialog.problem.message.text())
+    user.type_into(dialog.problem.findChild(QLineEdit), "3e-4")
+    export(user, dialog)
+    assert torch.load("x.pth")["optimizer"]["param_groups"][0]["lr"] == 3e-4
+
+    ema = Small().state_dict()
+    torch.save({"model": Small().state_dict(), "ema": ema}, "two.pth")
+    user.open("two.pth")
+    dialog = export_dialog(user, "Half precision")
+    user.wait(lambda: "2 sets of weights" in dialog.problem.message.text())
+    user.press(dialog.problem, "ema")
+    export(user, dialog)
+    assert torch.equal(torch.load("two_fp16.pth")["head.weight"], ema["head.weight"].half())
+
+
+def test_a_recipe_is_saved_loaded_and_applied_to_many_files(user):
+    for name in ("a.pth", "c.pth"):
+        torch.save({"model": Small().state_dict()}, name)
+    Path("b.pth").write_text("broken")
+    user.open("a.pth")
+    dialog = export_dialog(user, "To safetensors")
+    menu = next(button.menu() for button in dialog.findChildren(QPushButton) if button.text() == "Recipe")
+    dialog.details.fields["drop"].setText("backbone.*")
+    user.choose_file("recipe.json")
+    user.pick("Save", menu=menu)
+    user.press(dialog, "To Paddle")
+    user.pick("Load", menu=menu)
+    dialog.verify.setChecked(False)
+    user.choose_file("a.pth", "b.pth", "c.pth")
+    user.pick("Apply", menu=menu)
+    assert sorted(status[:4] for status in user.finish_jobs()) == ["Done", "Done", "Fail"]
+    assert sorted(load_file("c.safetensors")) == ["head.bias", "head.weight"]
+
+
+def test_a_queued_job_is_cancelled_while_the_window_stays_usable(user):
+    torch.save(Small().state_dict(), "in.pth")
+    user.open("in.pth")
+    go = threading.Event()
+    user.window.jobs.queue.submit("earlier", lambda progress: go.wait())
+    dialog = export_dialog(user, "Same checkpoint on CPU")
+    user.wait(lambda: dialog.plan)
+    user.press(dialog, "Export")
+    user.pick("View", "Flat List")
+    asked = user.answer("Cancel")
+    user.pick("File", "Quit")
+    user.press(user.window.jobs, "Cancel")
+    go.set()
+    assert (
+        user.finish_jobs() == ["Cancelled. Nothing was written."]
+        and files_here() == ["in.pth"]
+        and "not finished" in asked[0]
+    )
