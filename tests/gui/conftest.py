@@ -46,16 +46,27 @@ class User:
         action.trigger()
 
     def press(self, owner, title):
-        (button,) = [
-            one
-            for one in owner.findChildren(QAbstractButton)
-            if one.text() == title and one.isVisibleTo(owner)
-        ]
+        def matching():
+            buttons = owner.findChildren(QAbstractButton)
+            return [one for one in buttons if one.text() == title and one.isVisibleTo(owner)]
+
+        self.wait(matching)
+        (button,) = matching()
         assert button.isEnabled()
         button.click()
 
     def in_next_dialog(self, act):
-        QTimer.singleShot(0, lambda: act(QApplication.activeModalWidget()))
+        def look():
+            if (dialog := QApplication.activeModalWidget()) is None:
+                QTimer.singleShot(10, self.window, look)
+                return
+            try:
+                act(dialog)
+            except BaseException:
+                dialog.close()
+                raise
+
+        QTimer.singleShot(0, self.window, look)
 
     def answer(self, title):
         """Returns a list that will hold the question."""
@@ -78,7 +89,9 @@ class User:
         field.selectAll()
         self.qtbot.keyClicks(field, text)
         self.qtbot.keyClick(field, Qt.Key.Key_Return)
-        self.qtbot.wait(10)
+        # Committing the field and applying its text are each a queued event.
+        for _ in range(3):
+            QApplication.processEvents()
 
     def edit_cell(self, view, number, column, text, select=True):
         if select:

@@ -20,7 +20,7 @@ from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join, paused_gc
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.naming import buffer_owners
-from explorer.training.weights import state_dicts
+from explorer.training.weights import StateDict, state_dicts
 
 
 def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str | None = None) -> Comparison:
@@ -66,16 +66,13 @@ def _pair_everything(comparison: Comparison) -> None:
     ours, theirs = _everything(a), _everything(b)
     models = pair_models(state_dicts(a), state_dicts(b))
     for x, y in models:
-        pairs = pair_weights(comparison, x, y)
-        # A flat file that names tensors by their whole paths is matched by path, below.
-        if any(pair.a and pair.b for pair in pairs) or not any(
-            path in theirs for path in map(x.path_of, x.tensors)
-        ):
-            comparison.pairs += pairs
-            comparison.obstacles += key_obstacles(pairs)
-            for model, left in ((x, ours), (y, theirs)):
-                for key in model.tensors:
-                    left.pop(model.path_of(key), None)
+        if _is_flattened_in(x, y) or _is_flattened_in(y, x):
+            continue
+        comparison.pairs += (pairs := pair_weights(comparison, x, y))
+        comparison.obstacles += key_obstacles(pairs)
+        for model, left in ((x, ours), (y, theirs)):
+            for key in model.tensors:
+                left.pop(model.path_of(key), None)
     paired = pair_optimizers(comparison)
     for first, second in paired:
         comparison.pairs += (pairs := pair_state(comparison, first, second))
@@ -114,6 +111,11 @@ def _pair_everything(comparison: Comparison) -> None:
         )
         others = []
     comparison.values = others + comparison.values
+
+
+def _is_flattened_in(nested: StateDict, flat: StateDict) -> bool:
+    """A flat file names tensors by their whole paths, and is matched by those."""
+    return bool(nested.path) and any(nested.path_of(key) in flat.tensors for key in nested.tensors)
 
 
 def _is_bare_weights(checkpoint: Checkpoint) -> bool:
