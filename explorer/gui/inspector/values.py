@@ -62,7 +62,7 @@ class _Values(QAbstractTableModel):
         page = self._page(row // _PAGE, column // _PAGE)
         return "?" if page is None else exact_text(page[row % _PAGE, column % _PAGE])
 
-    def read(self, rows: range, columns: range) -> Array | None:
+    def read(self, rows: range, columns: range) -> "Array | None":
         assert self.plane is not None
         try:
             return self.plane.read(
@@ -75,7 +75,7 @@ class _Values(QAbstractTableModel):
             self.failed.emit(error)
             return None
 
-    def _read_page(self, down: int, across: int) -> Array | None:
+    def _read_page(self, down: int, across: int) -> "Array | None":
         return self.read(range(down * _PAGE, (down + 1) * _PAGE), range(across * _PAGE, (across + 1) * _PAGE))
 
 
