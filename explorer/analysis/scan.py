@@ -4,16 +4,43 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from explorer.core.progress import Progress
 
+if TYPE_CHECKING:
+    from explorer.analysis.cluster import Cluster
+
 T = TypeVar("T")
+# The bytes that a task reads, and the task.
+Task = tuple[int, Callable[[], T]]
 
 _WORKERS = min(8, os.cpu_count() or 1)
 # A smaller task costs more to hand over than to do.
 _INLINE_BYTES = 128 << 10
+_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def using(address: str) -> Iterator[None]:
+    """Inside, this thread's scans run on the Dask cluster at `address`."""
+    from explorer.analysis.cluster import connected
+
+    with connected(address) as cluster:
+        before = _cluster.set(cluster)
+        try:
+            yield
+        finally:
+            _cluster.reset(before)
+
+
+def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
+    """Results keep the tasks' order."""
+    cluster = _cluster.get()
+    return cluster.run(tasks, progress) if cluster else _run_here(tasks, progress)
 
 
 @cache
@@ -21,8 +48,7 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_WORKERS, thread_name_prefix="scan")
 
 
-def run(tasks: Iterable[tuple[int, Callable[[], T]]], progress: Progress) -> Iterator[T]:
-    """Each task comes with the bytes that it reads. Results keep the tasks' order."""
+def _run_here(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
     running: deque[tuple[int, Future[T]]] = deque()
 
     def drain(keep: int) -> Iterator[T]:

@@ -1,0 +1,128 @@
+"""Runs scan tasks on Dask workers. A task carries a file's location, so only figures cross the network."""
+
+from __future__ import annotations
+
+import copyreg
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from explorer import __version__
+from explorer.analysis.scan import Task
+from explorer.core.errors import CheckpointError, Refused, Unreadable
+from explorer.core.progress import Progress
+
+T = TypeVar("T")
+
+# Dask spends milliseconds on each submission, so tasks travel in bundles.
+_BUNDLE_BYTES = 64 << 20
+_BUNDLE_TASKS = 2000
+_BUNDLES_PER_THREAD = 3
+_CONNECT_SECONDS = 10
+_NO_WORKER_SECONDS = 60
+_POLL_SECONDS = 0.25
+
+# A worker cannot report to the user's progress bar, so it gets one that nobody watches.
+copyreg.pickle(Progress, lambda _: (Progress, ()))
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    try:
+        import distributed
+    except ImportError:
+        raise Refused('A cluster needs Dask. Install it: pip install "checkpoint-explorer[dask]"') from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise Refused(f"Cannot reach a Dask scheduler at {address}: {error}.") from None
+    with client:
+        yield Cluster(client)
+
+
+def _bundles(tasks: Iterable[Task[T]]) -> Iterator[tuple[int, list[Callable[[], T]]]]:
+    size, bundle = 0, []
+    for nbytes, task in tasks:
+        size += nbytes
+        bundle.append(task)
+        if size >= _BUNDLE_BYTES or len(bundle) == _BUNDLE_TASKS:
+            yield size, bundle
+            size, bundle = 0, []
+    if bundle:
+        yield size, bundle
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def run(self, tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
+        """Dask itself runs a lost worker's bundles again on the others."""
+        running: deque[tuple[int, Any]] = deque()
+
+        def drain(keep: int) -> Iterator[T]:
+            while len(running) > keep:
+                nbytes, future = running.popleft()
+                yield from self._result(future, progress)
+                progress.advance(nbytes)
+
+        in_flight = _BUNDLES_PER_THREAD * max(1, self._threads())
+        for nbytes, bundle in _bundles(tasks):
+            running.append((nbytes, self._submit(bundle)))
+            yield from drain(in_flight)
+        yield from drain(0)
+
+    def _submit(self, bundle: list[Callable[[], T]]) -> Any:
+        import cloudpickle
+
+        version = __version__
+
+        # Nested, so that it travels by value. Neither it nor the scheduler needs this package to start.
+        def unpack_and_run(packed: bytes) -> list[Any]:
+            import pickle
+
+            import explorer
+
+            if explorer.__version__ != version:
+                raise ImportError(f"it has version {explorer.__version__}")
+            return [task() for task in pickle.loads(packed)]
+
+        return self._client.submit(unpack_and_run, cloudpickle.dumps(bundle), pure=False)
+
+    def _threads(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def _result(self, future: Any, progress: Progress) -> list[Any]:
+        from distributed import KilledWorker
+
+        staffed = time.monotonic()
+        try:
+            while not self._finished(future):
+                progress.check()
+                staffed = time.monotonic() if self._threads() else staffed
+                if time.monotonic() - staffed > _NO_WORKER_SECONDS:
+                    raise CheckpointError(f"The cluster has had no worker for {_NO_WORKER_SECONDS} seconds.")
+            return list(future.result())
+        except Unreadable as error:
+            raise type(error)(f"On a worker, which must see the file at the same place: {error}") from None
+        except ImportError as error:
+            raise Refused(
+                f"Every worker needs checkpoint-explorer {__version__}, but on one: {error}."
+            ) from None
+        except KilledWorker:
+            raise CheckpointError(
+                "Workers keep dying on the same part of the scan. See their logs."
+            ) from None
+        except (OSError, CancelledError) as error:
+            raise CheckpointError(f"The connection to the cluster was lost: {error}") from None
+
+    @staticmethod
+    def _finished(future: Any) -> bool:
+        try:
+            future.exception(_POLL_SECONDS)
+        except TimeoutError:
+            return False
+        return True
