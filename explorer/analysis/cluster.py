@@ -76,7 +76,7 @@ class Cluster:
         yield from drain(0)
 
     def _submit(self, bundle: list[Callable[[], T]]) -> Any:
-        import cloudpickle
+        from distributed.protocol.pickle import dumps
 
         version = __version__
 
@@ -90,7 +90,7 @@ class Cluster:
                 raise ImportError(f"it has version {explorer.__version__}")
             return [task() for task in pickle.loads(packed)]
 
-        return self._client.submit(unpack_and_run, cloudpickle.dumps(bundle), pure=False)
+        return self._client.submit(unpack_and_run, dumps(bundle), pure=False)  # type: ignore[no-untyped-call]
 
     def _threads(self) -> int:
         return sum(self._client.nthreads().values())
@@ -109,13 +109,9 @@ class Cluster:
         except Unreadable as error:
             raise type(error)(f"On a worker, which must see the file at the same place: {error}") from None
         except ImportError as error:
-            raise Refused(
-                f"Every worker needs checkpoint-explorer {__version__}, but on one: {error}."
-            ) from None
+            raise Refused(f"A worker lacks checkpoint-explorer {__version__}: {error}.") from None
         except KilledWorker:
-            raise CheckpointError(
-                "Workers keep dying on the same part of the scan. See their logs."
-            ) from None
+            raise CheckpointError("Workers keep dying on one part of the scan. See their logs.") from None
         except (OSError, CancelledError) as error:
             raise CheckpointError(f"The connection to the cluster was lost: {error}") from None
 

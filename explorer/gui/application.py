@@ -1,20 +1,23 @@
 """The Qt application: its look, its last-resort error dialog, and its event loop."""
 
 import gc
+import os
 import signal
 import sys
 import traceback
 from concurrent.futures import Future
+from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
 
-from PySide6.QtCore import QTimer
-from PySide6.QtGui import QIcon
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer, qVersion
+from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from explorer import __version__
 from explorer.core.resources import resource
 from explorer.gui import dialogs, theme
+from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
 from explorer.gui.loading import Loaded
 from explorer.gui.tab import Side
 from explorer.gui.window import TITLE, MainWindow
@@ -33,15 +36,15 @@ def configure(application: QApplication) -> None:
     theme.install(application)
 
 
-def run(loading: list[tuple[Path, Future[Loaded]]], compared: list[Path] | None) -> int:
+def run(instance: Instance, request: Request, loading: dict[str, Future[Loaded]]) -> int:
     application = QApplication([TITLE])
     configure(application)
     sys.excepthook = _show_crash
     window = MainWindow()
-    for path, future in loading:
-        window.open(path, future)
-    if compared:
-        window.compare(*(Side(path.absolute()) for path in compared))
+    instance.listen(partial(_bring_forward, window))
+    if sys.platform == "darwin":
+        application.installEventFilter(FinderOpens(window))
+    _open(window, request, loading)
     window.show()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())
@@ -50,8 +53,39 @@ def run(loading: list[tuple[Path, Future[Loaded]]], compared: list[Path] | None)
     collector.timeout.connect(_collect)
     collector.start()
     status = application.exec()
+    instance.close()
     window.jobs.queue.close()
     return status
+
+
+def _open(window: MainWindow, request: Request, loading: dict[str, Future[Loaded]]) -> None:
+    for name in request.opened:
+        window.open(Path(name), loading.get(name))
+    if request.compared:
+        window.compare(*(Side(Path(name)) for name in request.compared))
+
+
+def _bring_forward(window: MainWindow, request: Request) -> None:
+    _open(window, request, {})
+    if request.token:
+        os.environ[ACTIVATION_TOKEN] = request.token
+    window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+    window.raise_()
+    window.activateWindow()
+
+
+class FinderOpens(QObject):
+    """macOS sends a double-clicked file to the application as an event, not as an argument."""
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._window = window
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if isinstance(event, QFileOpenEvent) and event.file():
+            _bring_forward(self._window, Request([event.file()], []))
+            return True
+        return False
 
 
 def _collect() -> None:
@@ -64,7 +98,13 @@ def _collect() -> None:
 
 
 def _show_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    details = "".join(traceback.format_exception(kind, error, trace))
+    _show_once("".join(traceback.format_exception(kind, error, trace)))
+
+
+@cache
+def _show_once(details: str) -> None:
+    """A fault in painting comes again with every frame."""
     if sys.stderr:
         sys.stderr.write(details)
-    dialogs.show_bug(QApplication.activeWindow(), details)
+    about = f"{TITLE} {__version__}, Python {sys.version.split()[0]}, Qt {qVersion()}, {sys.platform}"
+    dialogs.show_bug(QApplication.activeWindow(), f"{about}\n\n{details}")

@@ -1,6 +1,6 @@
 """Runs work off the window's thread, and brings its result back."""
 
-import traceback
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -42,7 +42,7 @@ def when_done(future: Future[T], owner: QObject, then: Callable[[Future[T]], Non
 def as_checkpoint_error(error: BaseException) -> CheckpointError:
     if isinstance(error, CheckpointError):
         return error
-    traceback.print_exception(error)
+    sys.excepthook(type(error), error, error.__traceback__)
     return CheckpointError(
         f"Something went wrong in Checkpoint Explorer itself: {error!r}. Your files are untouched."
     )

@@ -118,8 +118,9 @@ class CheckpointTab(Tab):
         self._edited() if edits else self.changed.emit()
         if self.query:
             self.set_filter(self.query)
+        self.setFocusProxy(self.tensors)
         if self.isVisible():
-            self.tensors.setFocus()
+            self.setFocus()
 
     def _replace_document(self, document: Document, view: View) -> None:
         self._refreshing.cancel()

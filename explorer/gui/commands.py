@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtCore import QObject, QSize, Qt, qVersion
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QUndoGroup, QUndoStack
 from PySide6.QtWidgets import QLineEdit, QMenu, QMessageBox, QSizePolicy, QWidget
 
 from explorer import __version__
 from explorer.core.resources import resource
 from explorer.core.text import printable
-from explorer.gui import settings, theme, widgets
+from explorer.gui import dialogs, settings, theme, widgets
+from explorer.gui.background import Latest
 from explorer.gui.checkpoint_tab import CheckpointTab
 from explorer.gui.tab import Tab
 from explorer.gui.welcome import SAMPLES
@@ -132,6 +134,31 @@ class Commands(QObject):
             menu, "&History of This Run", lambda tab: self._window.open_run(tab.run_folder), "Ctrl+H"
         )
         self._on_tab(menu, "Strip &Wrapper Prefixes", _strip_wrappers)
+        # An installer has done this already.
+        if not getattr(sys, "frozen", False):
+            menu.addSeparator()
+            widgets.action(menu, "Open Checkpoints on &Double-click…", self._register)
+
+    def _register(self) -> None:
+        from explorer.desktop import registration
+
+        question, answer, change = (
+            (
+                "Checkpoint files are registered to open here. Undo that?",
+                "Unregister",
+                registration.unregister,
+            )
+            if registration.is_registered()
+            else (
+                "Register checkpoint files to open here, for your user only?",
+                "Register",
+                registration.register,
+            )
+        )
+        if dialogs.ask(self._window, question, [answer]) is not None:
+            Latest(self, lambda error: dialogs.tell(self._window, str(error))).start(
+                lambda progress: change(), partial(dialogs.tell, self._window)
+            )
 
     def _help_menu(self, menu: QMenu) -> None:
         samples = menu.addMenu("Open a &Sample")
@@ -140,8 +167,10 @@ class Commands(QObject):
                 samples, f"{name} – {description}", partial(self._window.open, resource("samples") / name)
             )
         about = (
-            f"Checkpoint Explorer {__version__}\n\nSee, edit, compare and export PyTorch and Paddle "
-            "checkpoints without running them.\n\nMIT licence. Built with Qt (LGPL), pyqtgraph and NumPy."
+            f"<h3>Checkpoint Explorer {__version__}</h3>"
+            "<p>See, edit, compare and export PyTorch and Paddle checkpoints without running them.</p>"
+            "<p>It uses the network only to read a URL that you give it.</p>"
+            f"<p>MIT licence. Built with Qt {qVersion()} (LGPL), pyqtgraph and NumPy.</p>"
         )
         widgets.action(menu, "&About", lambda: QMessageBox.about(self._window, "About", about))
 

@@ -33,6 +33,13 @@ def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: s
     return chosen
 
 
+def tell(parent: QWidget, message: str) -> None:
+    box = QMessageBox(QMessageBox.Icon.Information, "Checkpoint Explorer", message, parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()
+
+
 def confirm_replacing(parent: QWidget, paths: Sequence[Path]) -> bool:
     names = "\n".join(str(path) for path in paths[:8]) + f"\nand {len(paths) - 8:,} more" * (len(paths) > 8)
     question = (

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import QComboBox, QSplitter
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QComboBox
 
 from explorer.analysis.history import scans
 from explorer.analysis.history.listing import Saved, latest, list_run
@@ -83,7 +83,7 @@ class HistoryTab(Tab):
         return PlotPlace(lambda: preload("lines").LinesPlot(name, hint))
 
     def _lay_out(self) -> None:
-        plots = QSplitter(childrenCollapsible=False)
+        panes = []
         for title, box, place in (
             ("Learning rate", None, self.rates),
             ("Metric", self.which_metric, self.metrics),
@@ -93,21 +93,15 @@ class HistoryTab(Tab):
             heading.setMinimumHeight(self.which_metric.sizeHint().height())
             if box:
                 box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-            plots.addWidget(
-                widgets.panel(widgets.row(heading, (box, 1) if box else None), (place, 1), margin=2)
-            )
-        plots.setSizes([3000, 3000, 4000])
-        splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+            panes.append(widgets.panel(widgets.row(heading, (box, 1) if box else None), (place, 1), margin=2))
+        plots = widgets.splitter("history-plots", *zip(panes, (30, 30, 40), strict=True))
         hint = widgets.Label(
             "Click two checkpoints to compare them; double-click one to open it.", tone="muted"
         )
-        splitter.addWidget(
-            widgets.panel(
-                (self.table, 1), widgets.row(hint, None, (self.running, 1), self.open, self.compare)
-            )
+        tools = widgets.row(hint, None, (self.running, 1), self.open, self.compare)
+        splitter = widgets.splitter(
+            "history", (widgets.panel((self.table, 1), tools), 48), (plots, 52), vertical=True
         )
-        splitter.addWidget(plots)
-        splitter.setSizes([4800, 5200])
         widgets.column(self.banner, self.verdict, (splitter, 1), on=self, margin=8)
 
     def reload(self) -> None:

@@ -23,6 +23,7 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="checkpoints or folders to open")
     parser.add_argument("--diff", nargs=2, metavar=("A", "B"), type=Path, help="compare two checkpoints")
+    parser.add_argument("--new-window", action="store_true", help="do not use a window that is open already")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args()
 
@@ -42,10 +43,18 @@ def main() -> NoReturn:
     sys.setswitchinterval(0.0005)
     from explorer.gui.loading import load
 
+    opened, compared = (
+        [str(path.absolute()) for path in paths] for paths in (arguments.paths, arguments.diff or ())
+    )
     loader = ThreadPoolExecutor(1, "load")
-    loading = [(path, loader.submit(load, path)) for path in arguments.paths]
+    loading = {name: loader.submit(load, Path(name)) for name in opened}
+    from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
+
+    instance, request = Instance(), Request(opened, compared, os.environ.get(ACTIVATION_TOKEN, ""))
+    if not arguments.new_window and instance.hand_over(request):
+        os._exit(0)
     from explorer.gui.application import run
 
-    status = run(loading, arguments.diff)
+    status = run(instance, request, loading)
     # Jobs have finished or cleared up by now; freeing a large tree would only delay the exit.
     os._exit(status)

@@ -16,11 +16,12 @@ from PySide6.QtWidgets import (
     QPlainTextEdit,
     QPushButton,
     QSizePolicy,
+    QSplitter,
     QVBoxLayout,
     QWidget,
 )
 
-from explorer.gui import theme
+from explorer.gui import settings, theme
 
 W = TypeVar("W", bound=QWidget)
 _MAX_TIP = 2000
@@ -149,6 +150,20 @@ def column(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: in
 def panel(*items: Item, margin: int = 0) -> QWidget:
     made = QWidget()
     column(*items, on=made, margin=margin)
+    return made
+
+
+def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> QSplitter:
+    """Each pane comes with its share of the room. What the user drags is remembered under `name`."""
+    made = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
+    made.setChildrenCollapsible(False)
+    for pane, _ in panes:
+        made.addWidget(pane)
+    saved = [int(size) for size in settings.text(f"layout/{name}").split() if size.isdecimal()]
+    shares = saved if len(saved) == len(panes) and all(saved) else [share for _, share in panes]
+    # Sizes below a pane's minimum would count as that minimum, and spoil the shares.
+    made.setSizes([100_000 * share // sum(shares) for share in shares])
+    made.splitterMoved.connect(lambda: settings.remember(f"layout/{name}", " ".join(map(str, made.sizes()))))
     return made
 
 

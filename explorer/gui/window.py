@@ -111,6 +111,7 @@ class MainWindow(QMainWindow):
         tab.changed.connect(self._follow_tabs)
         self.tabs.setCurrentIndex(self.tabs.addTab(tab, ""))
         self._follow_tabs()
+        tab.setFocus()
         return tab
 
     def _follow_tabs(self) -> None:

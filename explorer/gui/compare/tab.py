@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QComboBox, QLineEdit, QSplitter
+from PySide6.QtWidgets import QComboBox, QLineEdit
 
 from explorer.analysis.diff import words
 from explorer.analysis.diff.align import align, measure
@@ -91,14 +91,9 @@ class CompareTab(Tab):
             widgets.button("Swap A and B", self.swap),
             self.save_button,
         )
-        right = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        right.addWidget(widgets.panel(self.selected, (self.pictures, 1)))
-        right.addWidget(self.chart)
-        right.setSizes([6200, 3800])
-        splitter = QSplitter(childrenCollapsible=False)
-        splitter.addWidget(self.tree)
-        splitter.addWidget(right)
-        splitter.setSizes([5200, 4800])
+        pictures = widgets.panel(self.selected, (self.pictures, 1))
+        right = widgets.splitter("compare-pictures", (pictures, 62), (self.chart, 38), vertical=True)
+        splitter = widgets.splitter("compare", (self.tree, 52), (right, 48))
         widgets.column(
             self.banner, self.titles, self.summary, self.obstacles, tools, (splitter, 1), on=self, margin=8
         )

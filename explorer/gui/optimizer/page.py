@@ -88,10 +88,7 @@ class OptimizerPage(QWidget):
             self.attach,
         )
         self.facts.setAlignment(RIGHT)
-        below = QSplitter(childrenCollapsible=False)
-        for pane in (self.selection, self.charts, self.outcome):
-            below.addWidget(pane)
-        below.setSizes([3700, 3200, 3100])
+        below = widgets.splitter("optimizer", (self.selection, 37), (self.charts, 32), (self.outcome, 31))
         self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         self._rows.addWidget(self.table)
         self._rows.addWidget(widgets.panel(self.banner, (below, 1)))

@@ -4,7 +4,7 @@ from functools import partial
 from glob import escape
 
 from PySide6.QtCore import QPoint, Signal
-from PySide6.QtWidgets import QCheckBox, QMenu, QSplitter, QWidget
+from PySide6.QtWidgets import QCheckBox, QMenu, QWidget
 
 from explorer.core import text
 from explorer.core.errors import CheckpointError
@@ -48,10 +48,9 @@ class TensorsPage(QWidget):
         for plain in (expand, collapse):
             plain.setFlat(True)
         tools = widgets.row(self.flat, self.statistics, expand, collapse, None, self._count)
-        self.splitter = QSplitter(childrenCollapsible=False)
-        self.splitter.addWidget(widgets.panel((self.tree, 1), tools))
-        self.splitter.addWidget(self.inspector)
-        self.splitter.setSizes([6000, 4000])
+        self.splitter = widgets.splitter(
+            "tensors", (widgets.panel((self.tree, 1), tools), 60), (self.inspector, 40)
+        )
         widgets.column(self.splitter, on=self, margin=6)
 
         self.flat.toggled.connect(self._relayout)

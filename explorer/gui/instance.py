@@ -1,0 +1,106 @@
+"""One window per user and screen: a later start hands its files to the first, and leaves."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from PySide6.QtCore import QLockFile, QStandardPaths, qInstallMessageHandler
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+# Several files double-clicked together start as many programs, while the first is still loading Qt.
+_PATIENCE_SECONDS = 4
+_RETRY_SECONDS = 0.02
+_TAKEN = b"taken\n"
+ACTIVATION_TOKEN = "XDG_ACTIVATION_TOKEN"
+
+
+class Request(NamedTuple):
+    opened: list[str]
+    compared: list[str]
+    # Wayland lets a window come to the front only with the token that the click was given.
+    token: str = ""
+
+
+def _address() -> str:
+    """In a folder that only this user can enter."""
+    places = QStandardPaths.StandardLocation
+    # Qt warns where it has to make that folder itself, which does no harm.
+    qInstallMessageHandler(lambda *_: None)
+    folder = QStandardPaths.writableLocation(
+        places.RuntimeLocation if sys.platform == "linux" else places.TempLocation
+    )
+    qInstallMessageHandler(None)
+    screen = repr([os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")])
+    return folder and f"{folder}/checkpoint-explorer-{hashlib.sha256(screen.encode()).hexdigest()[:8]}"
+
+
+class Instance:
+    def __init__(self) -> None:
+        self._address = _address()
+        self._lock = QLockFile(self._address + ".lock")
+        # Age says nothing; a lock is stale when its process is gone.
+        self._lock.setStaleLockTime(0)
+        self._server: QLocalServer | None = None
+
+    def hand_over(self, request: Request) -> bool:
+        """False if no window takes it, and this program should open its own."""
+        end = time.monotonic() + _PATIENCE_SECONDS
+        while self._address and not self._lock.tryLock(0) and time.monotonic() < end:
+            if self._lock.error() != QLockFile.LockError.LockFailedError:
+                break
+            socket = QLocalSocket()
+            socket.connectToServer(self._address)
+            if socket.waitForConnected(_PATIENCE_SECONDS * 1000):
+                return _send(socket, request)
+            time.sleep(_RETRY_SECONDS)
+        return False
+
+    def listen(self, take: Callable[[Request], None]) -> None:
+        """Does nothing unless `hand_over` found this program to be the first."""
+        if not self._lock.isLocked():
+            return
+        QLocalServer.removeServer(self._address)
+        server = self._server = QLocalServer()
+        server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+
+        def accept() -> None:
+            while socket := server.nextPendingConnection():
+                socket.disconnected.connect(socket.deleteLater)
+                socket.readyRead.connect(lambda socket=socket: _receive(socket, take))
+                _receive(socket, take)
+
+        server.newConnection.connect(accept)
+        server.listen(self._address)
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+        self._lock.unlock()
+
+
+def _send(socket: QLocalSocket, request: Request) -> bool:
+    if sys.platform == "win32":
+        import ctypes
+
+        # Only the program that the user just started may give the foreground away.
+        ctypes.windll.user32.AllowSetForegroundWindow(-1)
+    socket.write(json.dumps(request).encode() + b"\n")
+    socket.flush()
+    return socket.waitForReadyRead(_PATIENCE_SECONDS * 1000) and socket.readAll().data() == _TAKEN
+
+
+def _receive(socket: QLocalSocket, take: Callable[[Request], None]) -> None:
+    if not socket.canReadLine():
+        return
+    request = None
+    with suppress(ValueError, TypeError):
+        request = Request(*json.loads(bytes(socket.readLine().data())))
+    if request:
+        socket.write(_TAKEN)
+        socket.flush()
+        take(request)

@@ -1,0 +1,105 @@
+"""What is timed. A path's first folder names its maker in inputs.py, and outputs go to out/."""
+
+from typing import NamedTuple
+
+
+class Job(NamedTuple):
+    title: str
+    # Starts with ckpt, window, api (a line of Python), or frozen-ckpt or frozen-window.
+    ours: str
+    # A function of rivals.py with its arguments, or an sft command.
+    rival: str
+    goal: float = 2
+    cold: bool = False
+
+
+def _listing(title, path, goal=2, rival="listing", face="ckpt info"):
+    return Job(title, f"{face} {path}", f"{rival} {path}", goal)
+
+
+def _stats(title, path, goal=2, cold=False):
+    return Job(title, f"ckpt info {path} --stats", f"stats {path}", goal, cold)
+
+
+def _diff(title, folder, goal=2):
+    paths = f"{folder}/a.pth {folder}/b.pth"
+    return Job(title, f"ckpt diff {paths}", f"diff {paths}", goal)
+
+
+def _export(title, path, options, rival, goal=2, out="out/x.pth"):
+    return Job(title, f"ckpt export {path} -o {out} {options}", f"{rival} {path} {out}", goal)
+
+
+def _edit(title, path):
+    return Job(title, f"ckpt edit {path} -o out/x.pth --lr-mult 1=0.5", f"edit {path} out/x.pth")
+
+
+MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "out/x.safetensors"
+BOTH_FLAT = f"{FLAT} flat/b.safetensors"
+
+GROUPS = {
+    "main": [
+        _listing("List", MAIN, 10),
+        _listing("List 100,000 tensors", TINY, 8),
+        _listing("List a 500 MB .pdparams", "paddle/protocol4.pdparams", 5, "list_paddle"),
+        _listing("Launch to filled window", MAIN, 4, face="window"),
+        _listing("Launch to filled window, 100,000 tensors", TINY, 6, face="window"),
+        _stats("Statistics of all tensors", MAIN, 6),
+        _diff("Diff", "main", 5),
+        _export("Clean weights", MAIN, "--weights-only", "clean", 3),
+        _export("Cast to bfloat16", MAIN, "--weights-only --dtype bfloat16", "cast", 3),
+        _edit("Edit lr and save", MAIN),
+        _export("Convert to Paddle", MAIN, "--weights-only", "to_paddle", 4, "out/x.pdparams"),
+    ],
+    "sft": [
+        Job("safetensors: list", f"ckpt info {FLAT}", f"sft tree {FLAT}", 3),
+        Job("safetensors: statistics", f"ckpt info {FLAT} --stats", f"sft stat {FLAT}", 3),
+        Job("safetensors: diff", f"ckpt diff {BOTH_FLAT}", f"sft diff --delta {BOTH_FLAT}", 3),
+        Job("safetensors: check", f"ckpt check {FLAT}", f"sft check {FLAT}", 3),
+        Job(
+            "safetensors: cast to float16",
+            f"ckpt export {FLAT} -o {FLAT_OUT} --dtype float16",
+            f"sft cast {FLAT} -o {FLAT_OUT} --dtype fp16",
+            3,
+        ),
+    ],
+    "wide": [
+        Job("Check", f"ckpt check {MAIN}", f"check {MAIN}"),
+        *(
+            job
+            for dtype in ("bfloat16", "float16", "float8")
+            for job in (_stats(f"Statistics, {dtype}", f"{dtype}/a.pth"), _diff(f"Diff, {dtype}", dtype))
+        ),
+        _stats("Statistics, transposed views", "transposed/a.pth"),
+        _diff("Diff, transposed views", "transposed"),
+        _export("To safetensors, transposed views", "transposed/a.pth", "", "to_safetensors", out=FLAT_OUT),
+        _listing("List, legacy torch", "legacy/a.pth"),
+        _listing("List, protocol-2 Paddle", "paddle/protocol2.pdparams", rival="list_paddle"),
+        _stats("Statistics, 8 shards", "sharded/"),
+        _stats("Statistics, one 820 MB tensor", "huge/a.pth"),
+        _diff("Diff, one 820 MB tensor", "huge"),
+        _listing("List 10,000 tensors", "tenth/a.pth"),
+        _stats("Statistics, 100,000 tensors", TINY),
+        _diff("Diff, 10,000 tensors", "tenth"),
+        _diff("Diff, 100,000 tensors", "tiny"),
+        _export("Export, 100,000 tensors", TINY, "", "whole"),
+        _listing("List and name 75,000 buffers", "buffers/a.pth"),
+        _edit("Edit, 1,000 groups", "groups/a.pth"),
+        Job("History of 100 checkpoints", "ckpt history run/", "history run/"),
+        _stats("Statistics, cold cache", MAIN, cold=True),
+    ],
+    "api": [
+        Job("API: list", f"api \"explorer.info('{MAIN}')\"", f"listing {MAIN}"),
+        Job("API: diff", f"api \"explorer.diff('{MAIN}', 'main/b.pth')\"", f"diff {MAIN} main/b.pth"),
+        Job(
+            "API: clean weights",
+            f"api \"explorer.export('{MAIN}', 'out/x.pth', weights_only=True)\"",
+            f"clean {MAIN} out/x.pth",
+        ),
+    ],
+    "frozen": [
+        _listing("Frozen: list", MAIN, face="frozen-ckpt info"),
+        _listing("Frozen: launch to filled window", MAIN, face="frozen-window"),
+        Job("Frozen: diff", f"frozen-ckpt diff {MAIN} main/b.pth", f"diff {MAIN} main/b.pth"),
+    ],
+}

@@ -1,0 +1,136 @@
+"""`make bench`: times us and each rival by turns, and prints a Markdown table.
+
+Arguments are groups of jobs (main, sft, wide, api, frozen, stalls) or words from a job's title.
+"""
+
+import compileall
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.benchmarks import measure
+from tests.benchmarks.inputs import MAKERS
+from tests.benchmarks.jobs import GROUPS
+
+HERE = Path(__file__).parent
+PROJECT = HERE.parents[1]
+FOLDER = PROJECT / "build" / "bench"
+PROGRAMS = Path(sys.executable).parent
+FROZEN = PROJECT / "build" / "frozen" / "checkpoint-explorer"
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+STARTS = {
+    "ckpt": [PROGRAMS / "ckpt"],
+    "window": [PROGRAMS / "checkpoint-explorer"],
+    "api": [sys.executable, "-c", "import sys, explorer; eval(sys.argv[1])"],
+    "frozen-ckpt": [FROZEN / "ckpt"],
+    "frozen-window": [FROZEN / "checkpoint-explorer"],
+    "sft": [FOLDER / "sft" / "bin" / "sft"],
+}
+COLUMNS = (
+    "Job",
+    "Ours",
+    "Rival",
+    "Ratio",
+    "Goal",
+    "Rival without imports",
+    "Machine",
+    "Our peak",
+    "Rival's peak",
+)
+
+
+def make(name):
+    """Into a folder that takes its name only when it is complete."""
+    if Path(name).exists():
+        return
+    print(f"Making {name}…", file=sys.stderr)
+    if name == "sft":
+        subprocess.run([sys.executable, "-m", "venv", name], check=True)
+        subprocess.run(["sft/bin/pip", "install", "--quiet", "sft-cli==0.2.2"], check=True)
+        return
+    empty(partial := Path("partial"))
+    subprocess.run([sys.executable, HERE / "inputs.py", name], cwd=partial, check=True)
+    partial.rename(name)
+    os.sync()
+
+
+def empty(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+
+
+def inputs_of(job):
+    named = [Path(word) for word in re.findall(r"\w+/[\w.]*", job.ours) if Path(word).parts[0] in MAKERS]
+    for name in ("main", *(path.parts[0] for path in named), *["sft"] * job.rival.startswith("sft")):
+        make(name)
+    return [file for path in named for file in (path.iterdir() if path.is_dir() else [path])]
+
+
+def command(line):
+    first, *rest = shlex.split(line)
+    return [*STARTS.get(first, [sys.executable, HERE / "rivals.py", first]), *rest]
+
+
+def row(job):
+    inputs, ours, theirs, limits = inputs_of(job), [], [], []
+    reads_all = any(word in job.ours for word in ("--stats", "diff", "check"))
+
+    def prepare():
+        empty(Path("out"))
+        os.sync()
+        for path in inputs:
+            measure.evict(path) if job.cold else measure.seconds_to_read([path])
+
+    for _ in range(ROUNDS):
+        prepare()
+        ours.append(measure.timed(command(job.ours), inputs[0].name if "window" in job.ours else None))
+        written = sum(path.stat().st_size for path in Path("out").iterdir())
+        prepare()
+        theirs.append(measure.timed(command(job.rival)))
+        if written or reads_all:
+            prepare()
+            limits.append(measure.seconds_to_write(written) if written else measure.seconds_to_read(inputs))
+    best, rival = min(ours), min(theirs)
+    working = [] if job.rival.startswith("sft") else [float(one.last_error_line) for one in theirs]
+    ratio = rival.seconds / best.seconds
+    return (
+        job.title,
+        f"{best.seconds:.2f} s",
+        f"{rival.seconds:.2f} s",
+        f"{ratio:.1f}×",
+        f"{job.goal}×" + ", missed" * (ratio < job.goal),
+        *(f"{min(times):.2f} s" if times else "" for times in (working, limits)),
+        *(f"{max(one.peak_bytes for one in side) >> 20} MiB" for side in (ours, theirs)),
+    )
+
+
+def main(wanted):
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    os.chdir(FOLDER)
+    os.environ["XDG_CONFIG_HOME"] = str(FOLDER / "settings")
+    os.environ.pop("PYTHONUNBUFFERED", None)
+    # An installed package is compiled already, as the rivals' are.
+    compileall.compile_dir(PROJECT / "explorer", quiet=1)
+    wanted = wanted or [*(group for group in GROUPS if group != "frozen" or FROZEN.exists()), "stalls"]
+    jobs = [
+        job
+        for group, members in GROUPS.items()
+        for job in members
+        if any(word == group or (word not in GROUPS and word in job.title) for word in wanted)
+    ]
+    for cells in (COLUMNS, ["---"] * len(COLUMNS)) if jobs else ():
+        print("|", " | ".join(cells), "|")
+    for job in jobs:
+        print("|", " | ".join(row(job)), "|", flush=True)
+    if "stalls" in wanted:
+        for name in ("main", "tiny", "huge", "groups", "run"):
+            make(name)
+        subprocess.run([sys.executable, HERE / "stalls.py"], check=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
