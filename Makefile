@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: run test test-frameworks bench samples screenshots
+INSTALLERS := deb tarball windows macos smoke try-deb try-tarball try-windows try-macos
+
+.PHONY: run test test-frameworks bench samples screenshots $(INSTALLERS)
 
 run: .venv/.app
 	-@scripts/system_packages.sh qt
@@ -32,6 +34,9 @@ samples: .venv/.test
 screenshots: .venv/.app
 	@scripts/system_packages.sh qt screen
 	xvfb-run -a -s "-screen 0 1600x1000x24" $(BIN)/python scripts/make_screenshots.py
+
+$(INSTALLERS):
+	$(PYTHON) -m installers $@
 
 .venv/.app: pyproject.toml
 	$(PYTHON) -m venv .venv

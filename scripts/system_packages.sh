@@ -1,10 +1,16 @@
 #!/bin/sh
-# Installs the missing ones of the named sets of Debian packages: qt (to open a window), screen (to test one).
+# Installs the missing ones of the named sets of Debian packages: qt opens a window, screen tests one,
+# desktop checks file types, and the others build installers.
 set -e
 
 qt="libgl1 libegl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4
     libxcb-image0 libxcb-keysyms1 libxcb-render-util0 libxcb-shape0 fonts-dejavu-core"
 screen="xvfb xauth xdotool"
+desktop="libglib2.0-bin shared-mime-info desktop-file-utils appstream"
+freeze="binutils xz-utils"
+deb="dpkg-dev"
+wine="wine wine64 nsis binutils-mingw-w64-x86-64"
+zip="zip"
 
 command -v dpkg-query >/dev/null || exit 0
 missing=""
@@ -20,4 +26,4 @@ done
 echo "Installing system packages:$missing"
 [ "$(id -u)" = 0 ] || sudo=sudo
 $sudo apt-get update -qq
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing >/dev/null
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null

@@ -6,7 +6,7 @@ NAME = "checkpoint-explorer"
 TITLE = "Checkpoint Explorer"
 SUMMARY = "See, edit, compare and export PyTorch and Paddle checkpoints"
 # AppStream and macOS want a dotted identifier.
-IDENTIFIER = "app.checkpointexplorer.CheckpointExplorer"
+IDENTIFIER = "app.checkpointexplorer.explorer"
 
 
 class Signature(NamedTuple):

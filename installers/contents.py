@@ -1,0 +1,35 @@
+"""What a build leaves out."""
+
+import re
+from pathlib import PurePath
+
+QT_MODULES = ("Core", "Gui", "Widgets", "Network", "Svg", "OpenGL", "OpenGLWidgets", "Test")
+_QT_LIBRARIES = {*QT_MODULES, "DBus", "XcbQpa", "WaylandClient"}
+_QT_PLUGINS = re.compile(
+    r"platforms/(lib)?q(xcb|wayland|windows|cocoa|offscreen)\b|(imageformats|iconengines)/(lib)?qsvg"
+    r"|platforminputcontexts/lib(compose|ibus)|platformthemes/|styles/"
+    r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
+)
+# Windows 10 has its own C runtime, and no plot uses OpenGL.
+_UNUSED_FILES = re.compile(r"(?i)api-ms-win-|ucrtbase\.dll|opengl32sw\.dll")
+
+# Libraries that differ between distributions or are often absent.
+BUNDLED_ON_LINUX = ("libssl", "libcrypto", "libffi", "libbz2", "liblzma", "libxcb-cursor")
+FRAMEWORKS = ("torch", "paddle", "dask", "distributed")
+UNUSED_MODULES = (
+    *("tkinter", "_tkinter", "curses", "_curses", "readline", "sqlite3", "_sqlite3", "pydoc_data"),
+    *("setuptools", "pkg_resources", "PIL", "pyqtgraph.examples", "pyqtgraph.opengl", "numpy.f2py"),
+)
+
+
+def is_wanted(file: PurePath) -> bool:
+    """`file` is relative to the folder of packages."""
+    path = file.as_posix()
+    if path.startswith("PySide6/"):
+        if "/plugins/" in path:
+            return bool(_QT_PLUGINS.search(path))
+        if "/translations/" in path:
+            return False
+    if library := re.search(r"(?:^|/)(?:lib)?Qt6?([A-Z]\w+)\.(?:so|dll|abi3|pyd|framework)", path):
+        return library[1] in _QT_LIBRARIES
+    return not _UNUSED_FILES.match(file.name)
