@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Cancelled, CheckpointError, Refused
-from explorer.core.paths import PathLike, as_path
-from explorer.core.progress import Progress
+from explorer.core.paths import Location, PathLike, as_location, as_path
+from explorer.core.progress import Progress, watched_by
 from explorer.core.tensor import Tensor
+from explorer.core.urls import Url
 from explorer.formats.folders import open_checkpoint
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ __all__ = [
     "open",
 ]
 
-Source = PathLike | Checkpoint
+Given = PathLike | Url
+Others = Given | Iterable[Given] | None
+Source = Given | Checkpoint
 Number = float | str
 
 
@@ -51,26 +53,51 @@ class Result(dict[str, Any]):
 
 
 def _many(given: Any) -> list[Any]:
-    return [] if given is None else [given] if isinstance(given, str | int | os.PathLike) else list(given)
+    return (
+        [] if given is None else [given] if isinstance(given, str | int | os.PathLike | Url) else list(given)
+    )
 
 
-def open(path: PathLike, with_: PathLike | Iterable[PathLike] | None = None) -> Checkpoint:
-    """Open a file, or a folder that holds one checkpoint in parts. `with_` names its other half."""
-    return _attach(open_checkpoint(as_path(path)), with_)
+def open(
+    path: Given, with_: Others = None, *, salvage: bool = False, progress: Progress | None = None
+) -> Checkpoint:
+    """Open a file, a URL, or a folder that holds one checkpoint in parts. `with_` names its other half.
+
+    A file that ends early raises CutShort; with `salvage` it opens with its whole tensors.
+    """
+    with watched_by(progress):
+        checkpoint = open_checkpoint(as_location(path), salvage=True)
+        if checkpoint.cut_short and not salvage:
+            from explorer.formats.salvage import refusal
+            from explorer.training.losses import whole_weights
+
+            raise refusal(checkpoint, whole_weights(checkpoint))
+        return _attach(checkpoint, with_)
 
 
-def _attach(checkpoint: Checkpoint, others: PathLike | Iterable[PathLike] | None) -> Checkpoint:
-    attached = tuple(open_checkpoint(as_path(other)) for other in _many(others))
+def _attach(checkpoint: Checkpoint, others: Others) -> Checkpoint:
+    attached = tuple(open_checkpoint(as_location(other)) for other in _many(others))
     return replace(checkpoint, attached=attached) if attached else checkpoint
 
 
 @contextmanager
-def _opened(source: Source, with_: PathLike | Iterable[PathLike] | None) -> Iterator[Checkpoint]:
-    if isinstance(source, Checkpoint):
-        yield _attach(source, with_)
-    else:
-        with open(source, with_) as checkpoint:
-            yield checkpoint
+def _opened(
+    source: Source, with_: Others, progress: Progress | None, salvage: bool = False
+) -> Iterator[Checkpoint]:
+    with watched_by(progress):
+        if isinstance(source, Checkpoint):
+            yield _attach(source, with_)
+        else:
+            with open(source, with_, salvage=salvage) as checkpoint:
+                yield checkpoint
+
+
+def _scanning_on(cluster: str | None) -> AbstractContextManager[None]:
+    if cluster is None:
+        return nullcontext()
+    from explorer.analysis import scan
+
+    return scan.using(cluster)
 
 
 def info(
@@ -79,23 +106,25 @@ def info(
     stats: bool = False,
     sha256: bool = False,
     layers: bool = False,
-    with_: PathLike | Iterable[PathLike] | None = None,
+    salvage: bool = False,
+    cluster: str | None = None,
+    with_: Others = None,
     progress: Progress | None = None,
 ) -> Result:
     """Everything that `ckpt info --json` prints."""
     from explorer.analysis import report
 
-    with _opened(source, with_) as checkpoint:
+    with _opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
         return Result(report.info(checkpoint, stats, sha256, layers, progress or Progress()))
 
 
 def check(
-    source: Source, *, with_: PathLike | Iterable[PathLike] | None = None, progress: Progress | None = None
+    source: Source, *, with_: Others = None, cluster: str | None = None, progress: Progress | None = None
 ) -> Result:
-    """Everything that `ckpt check --json` prints."""
+    """Everything that `ckpt check --json` prints. What a file that ends early has lost is an error."""
     from explorer.analysis.health import check as health
 
-    with _opened(source, with_) as checkpoint:
+    with _opened(source, with_, progress, salvage=True) as checkpoint, _scanning_on(cluster):
         return Result(health.as_document(health.check(checkpoint, progress or Progress())))
 
 
@@ -108,6 +137,8 @@ def diff(
     pick_a: str | None = None,
     pick_b: str | None = None,
     html: PathLike | None = None,
+    salvage: bool = False,
+    cluster: str | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> Result:
@@ -121,7 +152,11 @@ def diff(
         from explorer.output import engine, plan
 
         engine.check_destination(plan.plan_bytes(b"", as_path(html)), force)
-    with _opened(a, None) as first, _opened(b, None) as second:
+    with (
+        _opened(a, None, progress, salvage) as first,
+        _opened(b, None, progress, salvage) as second,
+        _scanning_on(cluster),
+    ):
         comparison = align.align(first, second, pick_a, pick_b)
         align.measure(comparison, tolerance, progress)
         if html:
@@ -129,11 +164,14 @@ def diff(
         return Result(words.as_document(comparison))
 
 
-def history(folder: PathLike, *, drift: bool = False, progress: Progress | None = None) -> Result:
+def history(
+    folder: PathLike, *, drift: bool = False, cluster: str | None = None, progress: Progress | None = None
+) -> Result:
     """Everything that `ckpt history --json` prints."""
     from explorer.analysis.history import scans
 
-    return Result(scans.history(as_path(folder).absolute(), drift, progress or Progress()))
+    with _scanning_on(cluster):
+        return Result(scans.history(as_path(folder).absolute(), drift, progress or Progress()))
 
 
 def edit(
@@ -154,7 +192,7 @@ def edit(
     add_initial_lr: bool = False,
     optimizer: str | None = None,
     scheduler: str | Iterable[str] | None = None,
-    with_: PathLike | Iterable[PathLike] | None = None,
+    with_: Others = None,
     force: bool = False,
     dry_run: bool = False,
     on_plan: Callable[[Plan], None] | None = None,
@@ -195,7 +233,7 @@ def edit(
         raise Refused("No edit was given. Name one, such as --lr-mult 0=0.1 or --set epoch=3.")
     if len(_many(merge)) + bool(_many(drop_group)) > 1:
         raise Refused("Merging and dropping renumber the groups, so do one of them at a time.")
-    with _opened(source, with_) as checkpoint:
+    with _opened(source, with_, progress) as checkpoint:
         edited = apply_edits(with_companions(checkpoint), edits)
         save.require_named_file(edited, checkpoint)
         return _carry_out(save.plan_save(edited, as_path(out)), force, dry_run, on_plan, progress)
@@ -207,7 +245,7 @@ def export(
     *,
     recipe: PathLike | None = None,
     save_recipe: PathLike | None = None,
-    with_: PathLike | Iterable[PathLike] | None = None,
+    with_: Others = None,
     force: bool = False,
     dry_run: bool = False,
     verify: bool = False,
@@ -228,7 +266,7 @@ def export(
         choices["strip_prefix"] = False
     saved = recipes.read_recipe(as_path(recipe)) if recipe else {}
     options = ExportOptions(**{**saved, **recipes.checked_choices(choices, "export()")})
-    with _opened(source, with_) as checkpoint:
+    with _opened(source, with_, progress, options.salvage) as checkpoint:
         plan = plan_export(checkpoint, as_path(out), options)
         if save_recipe and not dry_run:
             plan.files += recipes.plan_recipe(
@@ -246,8 +284,8 @@ def export(
 
 
 def export_many(
-    sources: Iterable[PathLike], out: PathLike, **arguments: Any
-) -> Iterator[tuple[Path, Report | CheckpointError]]:
+    sources: Iterable[Given], out: PathLike, **arguments: Any
+) -> Iterator[tuple[Location, Report | CheckpointError]]:
     """Export each source in turn, and yield how it went; one failure does not stop the rest.
 
     `out` is a folder, or a name in which {stem} stands for each source's.
@@ -255,7 +293,7 @@ def export_many(
     from explorer.output.batch import output_names
     from explorer.output.recipes import read_recipe
 
-    paths = [as_path(source) for source in sources]
+    paths = [as_location(source) for source in sources]
     to = arguments.get("to") or (
         read_recipe(as_path(arguments["recipe"])).get("to") if arguments.get("recipe") else None
     )

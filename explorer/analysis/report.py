@@ -6,13 +6,15 @@ from typing import Any
 
 from explorer.analysis.hashing import hashes
 from explorer.analysis.summary import summarize
+from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import ABSENT
 from explorer.core.objects import Record, fields_of
 from explorer.core.progress import Progress
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import SCALARS, join, named_children
 from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.values import describe
 from explorer.training.companions import companions
 from explorer.training.edits.typed import is_editable, plain
@@ -29,15 +31,18 @@ def info(
         {"path": path, "dtype": tensor.dtype.name, "shape": list(tensor.shape), "device": tensor.device}
         for path, tensor in checkpoint.tensors
     ]
+    if not checkpoint.names.isdisjoint(ENCODED_BUILDERS):
+        for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
+            entry |= {"form": tensor.form} if isinstance(tensor, Encoded) else {}
     if stats or sha256:
-        distinct = {tensor.identity: tensor for _, tensor in checkpoint.tensors}
+        distinct = {tensor.identity: tensor for _, tensor in checkpoint.tensors if tensor.device != "meta"}
         progress.begin((stats + sha256) * sum(tensor.nbytes for tensor in distinct.values()))
         for field, compute in (("sha256", hashes),) * sha256 + (("stats", _statistics),) * stats:
             results: dict[Hashable, Any] = dict(
                 zip(distinct, compute(list(distinct.values()), progress), strict=True)
             )
             for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
-                entry[field] = results[tensor.identity]
+                entry[field] = results.get(tensor.identity)
     found = namings(checkpoint)
     described = [_optimizer(checkpoint, optimizer, naming) for optimizer, naming in found.items()]
     if layers:
@@ -55,7 +60,13 @@ def info(
         **counters(checkpoint),
         "tensors": tensors,
         "optimizers": described,
-        "notes": companions(checkpoint).problems if found else [],
+        "cut_short": checkpoint.cut_short,
+        "lost": list(checkpoint.lost),
+        "notes": [
+            *checkpoint.notes,
+            *[f"Not read: {text.some(checkpoint.unread, 12)}."] * bool(checkpoint.unread),
+            *(companions(checkpoint).problems if found else ()),
+        ],
     }
 
 

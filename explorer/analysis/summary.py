@@ -52,9 +52,10 @@ def summarize(checkpoint: Checkpoint) -> Summary:
     devices = {tensor.device for tensor in everything} | {
         storage.device for _, storage in checkpoint.index.storages
     }
-    accelerators = sorted(devices - {"cpu"})
+    accelerators = sorted(devices - {"cpu", "meta"})
     trained_with = layout(checkpoint)
     facts = [
+        f"cut short, {text.counted(len(checkpoint.lost), 'tensor')} lost" * checkpoint.cut_short,
         checkpoint.format.title,
         trained_with if trained_with and trained_with not in checkpoint.format.title else "",
         text.size(checkpoint.size),

@@ -24,6 +24,9 @@ def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> 
     if found["tensors"]:
         say()
         _print_tensors(found["tensors"], buffer_owners(checkpoint))
+    if found["lost"]:
+        say()
+        table(("Lost",), [(path,) for path in found["lost"]])
     for optimizer in found["optimizers"]:
         say()
         _print_optimizer(optimizer, explain)
@@ -39,7 +42,7 @@ def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> 
             f"\nKeys carry {' and '.join(summary.wrappers)} wrappers; ckpt export --weights-only strips them."
         )
     for note in found["notes"]:
-        say(f"\n{note}")
+        say(f"\n{text.printable(note)}")
 
 
 @cache
@@ -56,7 +59,9 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
     figures = ("min", "max", "mean", "std", "nan", "inf") * ("stats" in tensors[0])
     columns = {name: [figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
     if "sha256" in tensors[0]:
-        columns["sha256"] = [entry["sha256"] for entry in tensors]
+        columns["sha256"] = [entry["sha256"] or "-" for entry in tensors]
+    if any("form" in entry for entry in tensors):
+        columns["Stored as"] = [entry.get("form", "") for entry in tensors]
     if owners:
         columns["Parameter"] = [owners.get(entry["path"], "") for entry in tensors]
     for title, cells in columns.items():

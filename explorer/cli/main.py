@@ -1,6 +1,7 @@
 """`ckpt`: its commands, options and exit statuses."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -11,7 +12,9 @@ import click
 
 from explorer import __version__, api
 from explorer.cli import terminal
-from explorer.core.errors import CheckpointError
+from explorer.cli.desktop import register
+from explorer.core.errors import CheckpointError, CutShort
+from explorer.core.urls import without_credentials
 
 FOUND = 1
 ERROR = 2
@@ -43,6 +46,15 @@ _with = click.option(
     multiple=True,
     help="The other half, when model and optimizer are in separate files.",
 )
+_cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Run the scan on the Dask cluster at this address."
+)
+_salvage = click.option(
+    "--salvage",
+    is_flag=True,
+    default=None,
+    help="Of a file that is cut short, take the tensors that are whole.",
+)
 _out = click.option("-o", "--out", required=True, metavar="OUT", help="Where to write.")
 _force = click.option("--force", is_flag=True, help="Replace OUT if it exists.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and write nothing.")
@@ -53,9 +65,13 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and writ
 def ckpt() -> None:
     """See, edit and export PyTorch and Paddle checkpoints without running them.
 
-    NODE is a path in the tree, such as optimizers/0. SEL is a group's number or name, several numbers
-    (0,2-4), or a glob over parameter names (backbone.*).
+    PATH is a file, a folder with one checkpoint in parts, or a URL. NODE is a path in the tree, such as
+    optimizers/0. SEL is a group's number or name, several numbers (0,2-4), or a glob over parameter names
+    (backbone.*).
     """
+
+
+ckpt.add_command(register)
 
 
 @ckpt.command()
@@ -68,35 +84,42 @@ def ckpt() -> None:
 )
 @click.option("--explain", is_flag=True, help="Say what each hyperparameter and buffer means.")
 @_with
-def info(path: str, as_json: bool, explain: bool, with_: tuple[str, ...], **extras: bool) -> None:
+@_salvage
+@_cluster
+def info(
+    path: str, as_json: bool, explain: bool, with_: tuple[str, ...], salvage: bool, **extras: Any
+) -> None:
     """List the tensors, optimizers and plain values of a checkpoint."""
     from explorer.cli.listing import print_info
 
-    checkpoint = api.open(path, with_)
-    with terminal.progress_bar("Reading", needed=any(extras.values())) as progress:
-        found = api.info(
-            checkpoint,
-            stats=extras["stats"],
-            sha256=extras["sha256"],
-            layers=extras["layers"],
-            progress=progress,
-        )
+    damage = None
+    with terminal.progress_bar("Reading") as progress:
+        try:
+            checkpoint = api.open(path, with_, salvage=salvage, progress=progress)
+        except CutShort as error:
+            if error.survivors is None:
+                raise
+            checkpoint, damage = error.survivors, error
+        found = api.info(checkpoint, progress=progress, **extras)
     if as_json:
         terminal.print_json(found)
     else:
         print_info(checkpoint, found, explain)
+    if damage:
+        raise damage
 
 
 @ckpt.command()
 @click.argument("path")
 @_json
 @_with
-def check(path: str, as_json: bool, with_: tuple[str, ...]) -> None:
+@_cluster
+def check(path: str, as_json: bool, **arguments: Any) -> None:
     """Look for NaN and Inf, damage, and state that does not fit. Exits 1 on errors."""
     from explorer.cli.findings import print_check
 
     with terminal.progress_bar("Checking") as progress:
-        found = api.check(path, with_=with_, progress=progress)
+        found = api.check(path, progress=progress, **arguments)
     (terminal.print_json if as_json else print_check)(found)
     sys.exit(0 if found["healthy"] else FOUND)
 
@@ -111,6 +134,8 @@ def check(path: str, as_json: bool, with_: tuple[str, ...]) -> None:
 @click.option("--pick-b", metavar="NODE", help="Compare only this part of B.")
 @click.option("--html", metavar="FILE", help="Also save a report with charts.")
 @click.option("--force", is_flag=True, help="Replace the report if it exists.")
+@_salvage
+@_cluster
 def diff(a: str, b: str, as_json: bool, **arguments: Any) -> None:
     """Compare two checkpoints, element by element. Exits 1 if they differ."""
     from explorer.cli.findings import print_diff
@@ -125,12 +150,13 @@ def diff(a: str, b: str, as_json: bool, **arguments: Any) -> None:
 @click.argument("folder")
 @_json
 @click.option("--drift", is_flag=True, help="Add how far each layer has moved since the first checkpoint.")
-def history(folder: str, as_json: bool, drift: bool) -> None:
+@_cluster
+def history(folder: str, as_json: bool, **arguments: Any) -> None:
     """List a run's checkpoints by step, and say which to resume from."""
     from explorer.cli.findings import print_history
 
     with terminal.progress_bar("Checking") as progress:
-        found = api.history(folder, drift=drift, progress=progress)
+        found = api.history(folder, progress=progress, **arguments)
     (terminal.print_json if as_json else print_history)(found)
 
 
@@ -210,6 +236,7 @@ def edit(path: str, out: str, as_json: bool, **arguments: Any) -> None:
     "--verify", is_flag=True, help="Compare every value, and have the real framework load the output."
 )
 @click.option("--python", metavar="EXE", help="The Python that has the framework, for --verify.")
+@_salvage
 @_with
 @_force
 @_dry_run
@@ -246,7 +273,8 @@ def run(arguments: list[str] | None = None) -> int:
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        sys.stderr.write(without_credentials(shown.getvalue()))
         return ERROR
     except CheckpointError as error:
         terminal.error(str(error))

@@ -1,6 +1,5 @@
 """Plans and reports of `ckpt edit` and `ckpt export`, as text or JSON."""
 
-from pathlib import Path
 from typing import Any
 
 from explorer.analysis.report import as_data
@@ -8,9 +7,10 @@ from explorer.cli import terminal
 from explorer.cli.terminal import say, table
 from explorer.core import text
 from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location
 from explorer.formats.values import describe
 from explorer.output.engine import Report
-from explorer.output.plan import Plan
+from explorer.output.plan import LOST_NAMED, Plan
 
 _MAX_CHANGES = 40
 
@@ -35,6 +35,8 @@ class Printer:
         for label, lines in (("Warning", plan.warnings), ("Note", plan.notes)):
             for line in lines:
                 say(f"{label}: {text.printable(line)}")
+        if len(plan.lost) > LOST_NAMED:
+            table(("Lost",), [(path,) for path in plan.lost])
         if plan.code:
             say(f"\n{plan.code}\n")
 
@@ -77,7 +79,7 @@ class Printer:
             self.failed = True
             terminal.error(str(error))
 
-    def failure(self, source: Path, error: CheckpointError) -> None:
+    def failure(self, source: Location, error: CheckpointError) -> None:
         self.failed = True
         self._documents.append({"source": str(source), "error": str(error)})
         terminal.error(str(error), f"Error in {source}")
@@ -100,7 +102,7 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
         "checks": report.checks,
     }
     if edited is None:
-        return document | {"plan": [row._asdict() for row in plan.rows]}
+        return document | {"plan": [row._asdict() for row in plan.rows], "lost": list(plan.lost)}
     return document | {
         "changes": [
             {"path": one.path, "old": as_data(one.old), "new": as_data(one.new)} for one in edited.changes

@@ -37,10 +37,10 @@ def print_json(document: Any) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, needed: bool = True) -> Iterator[Progress]:
+def progress_bar(label: str) -> Iterator[Progress]:
     """Drawn on a terminal only, and only while a job has been running for a moment."""
     progress = Progress()
-    if not needed or not sys.stderr.isatty():
+    if not sys.stderr.isatty():
         yield progress
         return
     import threading

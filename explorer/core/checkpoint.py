@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import tree
 from explorer.core.errors import CheckpointError
-from explorer.core.source import FileSource
-from explorer.core.tensor import StoredTensor, Tensor
+from explorer.core.files import Change, File
+from explorer.core.paths import Location
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
 
 T = TypeVar("T")
 
@@ -34,21 +34,31 @@ class Checkpoint:
     One made of several files has them as `parts`, and a root that maps their names to their roots.
     """
 
-    path: Path
+    path: Location
     format: Format
     root: Any
-    files: tuple[FileSource, ...]
+    files: tuple[File, ...]
     metadata: dict[str, str] = field(default_factory=dict)
     parts: dict[str, Checkpoint] = field(default_factory=dict)
     attached: tuple[Checkpoint, ...] = ()
     # Every class and function that its pickles name, whether or not the result is in the tree.
     names: frozenset[str] = frozenset()
+    # Set when it was salvaged from a file that ends early: the paths of the tensors that are not in the tree.
+    cut_short: bool = False
+    lost: tuple[str, ...] = ()
+    # What the file holds besides the tree, such as a program, and so what no export carries over.
+    unread: tuple[str, ...] = ()
+    # What the reader could not settle.
+    notes: tuple[str, ...] = ()
+    # From a saved program: the class of each layer, and the model's own name for each internal one.
+    classes: dict[str, str] = field(default_factory=dict)
+    model_names: dict[str, str] = field(default_factory=dict)
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
         cls,
-        file: FileSource,
+        file: File,
         format: Format,
         root: Any,
         metadata: dict[str, str] | None = None,
@@ -57,11 +67,20 @@ class Checkpoint:
         return cls(file.path, format, root, (file,), metadata or {}, names=frozenset(names))
 
     @classmethod
-    def joining(cls, path: Path, format: Format, parts: dict[str, Checkpoint]) -> Self:
+    def joining(cls, path: Location, format: Format, parts: dict[str, Checkpoint]) -> Self:
         files = tuple(file for part in parts.values() for file in part.files)
         names = frozenset().union(*(part.names for part in parts.values()))
         return cls(
-            path, format, {name: part.root for name, part in parts.items()}, files, parts=parts, names=names
+            path,
+            format,
+            {name: part.root for name, part in parts.items()},
+            files,
+            parts=parts,
+            names=names,
+            cut_short=any(part.cut_short for part in parts.values()),
+            lost=tuple(tree.join(name, lost) for name, part in parts.items() for lost in part.lost),
+            unread=tuple(what for part in parts.values() for what in part.unread),
+            notes=tuple(note for part in parts.values() for note in part.notes),
         )
 
     @property
@@ -103,6 +122,11 @@ class Checkpoint:
     def __iter__(self) -> Iterator[str]:
         return (path for path, _ in self.tensors)
 
+    def changed_files(self) -> list[tuple[Location, Change]]:
+        """The files that are no longer as they were opened. It takes a stat each, or a request for a URL."""
+        own = [(file.path, change) for file in self.files if (change := file.change())]
+        return own + [changed for other in self.attached for changed in other.changed_files()]
+
     def close(self) -> None:
         for file in self.files:
             file.close()
@@ -139,6 +163,8 @@ def stored_bytes(tensors: list[Tensor]) -> int:
     for tensor in tensors:
         if isinstance(tensor, StoredTensor):
             sizes[tensor.storage] = tensor.storage.nbytes
+        elif isinstance(tensor, Encoded):
+            sizes[tensor.identity] = stored_bytes(list(tensor.parts))
         else:
             sizes[tensor.identity] = tensor.nbytes
     return sum(sizes.values())

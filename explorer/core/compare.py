@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from explorer.core.objects import Global, Record, fields_of
+from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, join, named_children
 
 
@@ -31,6 +32,12 @@ def changes(old_root: Any, new_root: Any, judge: Verdict = lambda old, new: None
         path, old, new = pending.pop()
         if old is new or (id(old), id(new)) in seen:
             continue
+        if (isinstance(old, Encoded) and isinstance(new, Tensor)) or (
+            isinstance(new, Encoded) and isinstance(old, Tensor)
+        ):
+            was, becomes = (one.encoding if isinstance(one, Encoded) else "dense" for one in (old, new))
+            if was != becomes:
+                yield Change(join(path, "(stored as)"), was, becomes)
         if not _same_kind(old, new) or _reported_whole(old, new):
             if not _equal(old, new, judge):
                 yield Change(path, old, new)

@@ -27,6 +27,10 @@ class Derived(Tensor):
         self.traits = PLAIN
 
     @property
+    def parts(self) -> tuple[Tensor, ...]:
+        return self.inputs
+
+    @property
     def identity(self) -> Hashable:
         return type(self), self.action, self.shape, tuple(tensor.identity for tensor in self.inputs)
 

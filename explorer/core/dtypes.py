@@ -21,6 +21,9 @@ class DType(NamedTuple):
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, tuple(self)
+
     @property
     def trainable(self) -> bool:
         return self.kind in ("float", "complex")
@@ -61,6 +64,11 @@ _ALL = (
     *(DType(name, name, 1, "packed") for name in ("bits8", "bits1x8", "bits2x4", "bits4x2")),
 )
 DTYPES = {dtype.name: dtype for dtype in _ALL}
+
+
+def _unpickled(*fields: Any) -> DType:
+    dtype = DType(*fields)
+    return DTYPES[dtype.name] if DTYPES.get(dtype.name) == dtype else dtype
 
 
 @cache

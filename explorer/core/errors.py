@@ -1,5 +1,7 @@
 """Every error that the product raises on purpose."""
 
+from typing import Any
+
 
 class CheckpointError(Exception):
     """Names the thing, the cause and, where there is one, the next step."""
@@ -11,6 +13,21 @@ class Unreadable(CheckpointError):
 
 class SourceChanged(Unreadable):
     """The file was rewritten after it was opened."""
+
+
+class PastLimit(Unreadable):
+    """One of the stated limits was met. The message is a clause, to which opening adds the file's name."""
+
+
+class CutShort(Unreadable):
+    """The file ends early. `survivors` is the checkpoint of its whole tensors, or None if it has none."""
+
+    def __init__(self, message: str, survivors: Any = None) -> None:
+        super().__init__(message)
+        self.survivors = survivors
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CutShort, self.args
 
 
 class Refused(CheckpointError):
@@ -50,5 +67,5 @@ class WriteFailed(CheckpointError):
 
 
 class Cancelled(CheckpointError):
-    def __init__(self) -> None:
-        super().__init__("Cancelled.")
+    def __init__(self, message: str = "Cancelled.") -> None:
+        super().__init__(message)

@@ -20,11 +20,12 @@ class Global(type):
     name: str
     qualified: str
     build: Callable[..., Any] | None
+    build_new: Callable[..., Any] | None
 
     @classmethod
     def named(cls, module: str, name: str) -> Global:
         qualified = f"{_PYTHON_2_MODULES.get(module, module)}.{name}"
-        members = {"module": module, "name": name, "qualified": qualified, "build": None}
+        members = {"module": module, "name": name, "qualified": qualified, "build": None, "build_new": None}
         return cls("Global", (), {**members, "__new__": _record_new, "__slots__": ()})
 
     def __call__(cls, *args: Any) -> Any:
@@ -38,8 +39,9 @@ class Global(type):
         return cls.qualified
 
 
-def _record_new(maker: Global, /, *args: Any, **kwargs: Any) -> Record:
-    return Record(maker, args, by_new=True, kwargs=kwargs or None)
+def _record_new(maker: Global, /, *args: Any, **kwargs: Any) -> Any:
+    built = maker.build_new(*args) if maker.build_new and not kwargs else NotImplemented
+    return Record(maker, args, by_new=True, kwargs=kwargs or None) if built is NotImplemented else built
 
 
 class Record:

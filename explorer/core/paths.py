@@ -1,20 +1,61 @@
-"""File names as users give them."""
+"""File names and URLs as users give them."""
 
 import os
 from pathlib import Path
 
-from explorer.core.errors import Refused
+from explorer.core.errors import Refused, Unreadable
+from explorer.core.urls import Url, is_url
 
 PathLike = str | os.PathLike[str]
+Location = Path | Url
 
 
-def as_path(given: PathLike) -> Path:
+def as_location(given: PathLike | Url) -> Location:
+    """Something to read."""
+    if isinstance(given, Url):
+        return given
+    if not isinstance(given, str) or not is_url(given):
+        return as_path(given)
+    url = Url.parse(given)
+    if url.scheme != "file":
+        return url
+    from urllib.request import url2pathname
+
+    return as_path(url2pathname(url.path if url.host in ("", "localhost") else f"//{url.host}{url.path}"))
+
+
+def as_path(given: PathLike | Url) -> Path:
+    """Something on this machine."""
+    if isinstance(given, Url) or is_url(os.fspath(given)):
+        location = as_location(given if isinstance(given, Url) else os.fspath(given))
+        if isinstance(location, Url):
+            raise Refused(
+                f"{location} is a URL, but only checkpoints are read from those. Give a local path."
+            )
+        return location
     if "\0" in (spelled := os.fspath(given)) or not spelled:
         raise Refused(f"{spelled!r} is not a file name.")
     return Path(os.path.expanduser(spelled))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
-def stem_of(path: Path) -> str:
-    """epoch_3 for epoch_3.pth.tar, and a folder's whole name."""
+def is_folder(location: Location) -> bool:
+    # Path.is_dir raises where this says no.
+    return location.is_dir() if isinstance(location, Url) else os.path.isdir(location)  # noqa: PTH112
+
+
+def is_file(location: Location) -> bool:
+    return location.is_file() if isinstance(location, Url) else os.path.isfile(location)  # noqa: PTH113
+
+
+def stem_of(path: Location) -> str:
+    """epoch_3 for epoch_3.pth.tar, and a folder's whole name. It never uses the network."""
     name = Path(path.absolute().name.removesuffix(".index.json").removesuffix(".tar"))
-    return name.name if path.is_dir() else name.stem
+    return name.name if (path.path.endswith("/") if isinstance(path, Url) else is_folder(path)) else name.stem
+
+
+def inside(folder: Location, name: str, listed_by: str) -> Location:
+    """The file that an index names, which must not lie outside the index's own folder."""
+    steps = [step for step in name.replace("\\", "/").split("/") if step != "."]
+    if not steps or any(step.strip(". ") == "" or ":" in step or not step.isprintable() for step in steps):
+        raise Unreadable(f"{listed_by} points outside its own folder, to {name}.")
+    return folder / "/".join(steps)

@@ -2,6 +2,9 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from explorer.core.errors import Cancelled
 
@@ -41,3 +44,26 @@ class Progress:
     @property
     def seconds_left(self) -> float | None:
         return max(0, self.total - self.done) / self.per_second if self.done else None
+
+
+_watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched_by(progress: Progress | None) -> Iterator[None]:
+    """Lets `progress` cancel this thread's reading, and count what is fetched while no total is known."""
+    token = _watcher.set(progress or _watcher.get())
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+def check() -> None:
+    if progress := _watcher.get():
+        progress.check()
+
+
+def fetched(count: int) -> None:
+    if progress := _watcher.get():
+        progress.advance(0 if progress.total else count)

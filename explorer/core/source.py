@@ -1,14 +1,10 @@
-"""Where bytes come from. Reads are ranged, never mapped: a mapped file that shrinks kills the process."""
+"""Runs of bytes, and views of them. All can be pickled, to be read in another process."""
 
 from __future__ import annotations
 
-import os
-import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-from explorer.core.errors import CheckpointError, SourceChanged, Unreadable
+from typing import Any
 
 CHUNK_BYTES = 1 << 20
 
@@ -48,64 +44,6 @@ class ByteSource(ABC):
             yield chunk
 
 
-class FileSource(ByteSource):
-    """One version of a file: reading fails once its content has been rewritten."""
-
-    __slots__ = ("_file", "_version", "path")
-
-    def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
-        try:
-            if not stat.S_ISREG(path.stat().st_mode):
-                what = "a folder" if path.is_dir() else "not a regular file"
-                raise Unreadable(f"{path} is {what}. Open a checkpoint file instead.")
-            self._file = path.open("rb", buffering=0)
-        except FileNotFoundError:
-            raise Unreadable(f"{path} does not exist.") from None
-        except OSError as error:
-            raise Unreadable(f"Cannot read {path}: {error.strerror}.") from None
-        self._version = _version(self._file.fileno())
-        self.size = self._version[0]
-        if not hasattr(os, "preadv"):
-            self._file.close()
-
-    def read_into(self, offset: int, target: memoryview) -> None:
-        if offset < 0 or offset + len(target) > self.size:
-            raise Unreadable(f"{self.path.name} is cut short: it ends before the data that it lists.")
-        try:
-            if hasattr(os, "preadv"):
-                descriptor = self._file.fileno()
-                while target and (count := os.preadv(descriptor, [target], offset)):
-                    target, offset = target[count:], offset + count
-                unchanged = not target and _version(descriptor) == self._version
-            else:
-                # On Windows a handle left open would block the trainer from replacing the file.
-                with self.path.open("rb") as file:
-                    file.seek(offset)
-                    unchanged = (
-                        file.readinto(target) == len(target) and _version(file.fileno()) == self._version
-                    )
-        except OSError as error:
-            raise Unreadable(f"Cannot read {self.path.name}: {error.strerror}.") from None
-        except ValueError:
-            raise CheckpointError(f"{self.path.name} has been closed.") from None
-        if not unchanged:
-            raise SourceChanged(f"{self.path.name} has changed since it was opened. Open it again.")
-
-    def close(self) -> None:
-        self._file.close()
-
-    def __del__(self) -> None:
-        # Tensors and queued jobs outlive the tab that opened the file; the last of them closes it.
-        if hasattr(self, "_file"):
-            self._file.close()
-
-
-def _version(descriptor: int) -> tuple[int, int]:
-    status = os.fstat(descriptor)
-    return status.st_size, status.st_mtime_ns
-
-
 class MemorySource(ByteSource):
     __slots__ = ("_data",)
 
@@ -115,6 +53,9 @@ class MemorySource(ByteSource):
 
     def read_into(self, offset: int, target: memoryview) -> None:
         target[:] = memoryview(self._data)[offset : offset + len(target)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemorySource, (bytes(self._data),)
 
 
 class Repeated(ByteSource):
@@ -156,6 +97,16 @@ class Chain(ByteSource):
                 part.read_into(offset, target[:count])
                 target = target[count:]
             offset = max(0, offset - part.size)
+
+    def verify(self) -> None:
+        for part in self._parts:
+            part.verify()
+
+
+class Partial(Slice):
+    """What a file that is cut short still has of a storage."""
+
+    __slots__ = ()
 
 
 class ByteSwapped(ByteSource):

@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from explorer.core.dtypes import DType
-from explorer.core.errors import Unreadable
+from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.source import Buffer, ByteSource, Repeated, Slice
 
 if TYPE_CHECKING:
@@ -23,6 +23,9 @@ Box = tuple[slice, ...]
 
 WRITE_BLOCK_BYTES = 16 << 20
 MAX_DIMENSIONS = 64
+# A stride of 0 or a sparse layout lets a few bytes stand for any number of elements, and a scan reads all.
+MAX_UNSTORED_ELEMENTS = 1 << 32
+_MAX_LENGTH = (1 << 63) - 1
 
 
 class Sealed:
@@ -32,6 +35,21 @@ class Sealed:
 
     def __setstate__(self, state: object) -> None:
         raise ValueError("it tries to alter a tensor after building it")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a scan in another process, which needs the values but not the objects that came with them."""
+        names = [name for kind in type(self).__mro__ for name in vars(kind).get("__slots__", ())]
+        held = {name: getattr(self, name) for name in names}
+        if "traits" in held:
+            held["traits"] = held["traits"]._replace(subclass=None, attributes=None, origin=None)
+        return _unpickled, (type(self), held)
+
+
+def _unpickled(kind: type, held: dict[str, Any]) -> object:
+    made: object = object.__new__(kind)
+    for name, value in held.items():
+        setattr(made, name, value)
+    return made
 
 
 class Traits(NamedTuple):
@@ -46,7 +64,7 @@ class Traits(NamedTuple):
     # Devices without storages of their own (XLA) save a CPU copy and name the device apart.
     rebuilt_on: str | None = None
     paddle_name: str | None = None
-    # The pickled object that a NumPy array was read from, so that it can be written back as it came.
+    # The pickled object that an array or Encoded was read from, to be written back as it came.
     origin: Record | None = None
 
 
@@ -105,8 +123,52 @@ class Tensor(Sealed, ABC):
         """The same elements in whatever order reads fastest."""
         return self
 
+    @property
+    def parts(self) -> tuple[Tensor, ...]:
+        """The tensors that hold the values, where this one has no storage of its own."""
+        return ()
+
+    def verify(self) -> None:
+        """Raise if the bytes behind the values fail a stored checksum."""
+        for part in self.parts:
+            part.verify()
+
     def __repr__(self) -> str:
         return f"<Tensor {self.dtype.name} {list(self.shape)} on {self.device}>"
+
+
+class Encoded(Tensor):
+    """A sparse, quantized or meta tensor. It reads as the plain values that it stands for.
+
+    Only torch files can hold one, and it is written as the call that it was read from, `traits.origin`.
+    """
+
+    __slots__ = ("_parts", "form")
+    form: str
+    _parts: tuple[Tensor, ...]
+
+    @property
+    def parts(self) -> tuple[Tensor, ...]:
+        return self._parts
+
+    @property
+    def device(self) -> str:
+        return self._parts[0].device if self._parts else "meta"
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.traits.origin or self)
+
+    @property
+    def encoding(self) -> str:
+        """How the values are stored. It can differ between tensors that read alike."""
+        return self.form
+
+    def with_traits(self, traits: Traits) -> Encoded:
+        rebuild, arguments = self.__reduce__()
+        changed: Encoded = rebuild(*arguments)
+        changed.traits = traits._replace(origin=self.traits.origin)
+        return changed
 
 
 class Storage(Sealed):
@@ -164,7 +226,7 @@ class StoredTensor(Tensor):
 
     def checked(self) -> StoredTensor:
         """This tensor, if its layout is well formed and stays inside its storage."""
-        last = self.offset
+        last, count = self.offset, 1
         well_formed = (
             type(last) is int and last >= 0 and MAX_DIMENSIONS >= len(self.shape) == len(self.strides)
         )
@@ -173,14 +235,29 @@ class StoredTensor(Tensor):
                 well_formed = False
                 break
             last += (length - 1) * stride
-        if not well_formed:
+            count *= length or 1
+            if length | stride > _MAX_LENGTH:
+                well_formed = False
+                break
+        if not well_formed or count * self.dtype.size > _MAX_LENGTH:
             raise ValueError("a tensor has an impossible shape, stride or offset")
         if (last + 1) * self.dtype.size > self.storage.nbytes and 0 not in self.shape:
             raise ValueError(
                 f"a tensor of shape {list(self.shape)} reaches past its storage of {self.storage.nbytes} "
                 "bytes"
             )
+        if count > MAX_UNSTORED_ELEMENTS and count > last + 1 and 0 not in self.shape:
+            raise PastLimit(f"a tensor repeats its values to more than {MAX_UNSTORED_ELEMENTS:,} elements")
         return self
+
+    @property
+    def end(self) -> int:
+        """How many bytes its storage must have."""
+        last = sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
+        return 0 if 0 in self.shape else (self.offset + last + 1) * self.dtype.size
+
+    def verify(self) -> None:
+        self.storage.source.verify()
 
     @property
     def device(self) -> str:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from explorer.core.errors import Unreadable
+from explorer.core.errors import PastLimit
 from explorer.core.objects import NO_STATE, Global, Ordered, Record, fields_of
 from explorer.core.tensor import Storage, Tensor
 
 MAX_DEPTH = 2000
+MAX_NODES = 10_000_000
+MAX_PATH_CHARACTERS = 1_000_000_000
 _MAX_RELISTED = 1_000_000
 
 CONTAINERS = frozenset({dict, Ordered, list, tuple, set, frozenset, Record})
@@ -113,7 +115,7 @@ def index(root: Any) -> Index:
     """Each container is entered once, except that a dict of tensors is listed under all its names."""
     found = Index([], [], [])
     seen: dict[int, bool | None] = {}
-    relisted = 0
+    relisted = nodes = characters = 0
     stack: list[tuple[str, Iterator[tuple[int, tuple[Any, Any]]]]] = [("", enumerate([("", root)]))]
     while stack:
         prefix, pending = stack[-1]
@@ -122,6 +124,11 @@ def index(root: Any) -> Index:
             if kind in SCALARS:
                 continue
             path = prefix + (key if type(key) is str else key_text(key, position))
+            nodes, characters = nodes + 1, characters + len(path)
+            if nodes > MAX_NODES:
+                raise PastLimit(f"it has more than {MAX_NODES:,} tensors and containers")
+            if characters > MAX_PATH_CHARACTERS:
+                raise PastLimit(f"its paths add up to more than {MAX_PATH_CHARACTERS:,} characters")
             if kind in CONTAINERS:
                 if id(value) in seen:
                     if seen[id(value)] is None:
@@ -132,7 +139,7 @@ def index(root: Any) -> Index:
                 if fields_of(value) is not None:
                     found.mappings.append((path, value))
                 if len(stack) > MAX_DEPTH:
-                    raise Unreadable(f"The checkpoint is nested more than {MAX_DEPTH:,} levels deep.")
+                    raise PastLimit(f"it is nested more than {MAX_DEPTH:,} levels deep")
                 stack.append((path + "/" if len(stack) > 1 else "", enumerate(children(value))))
                 break
             if kind is Storage:
@@ -165,14 +172,33 @@ def clone(root: Any, replace: Callable[[Any], Any] | None = None) -> Any:
         made = replace(value) if replace else None
         if made is None:
             if kind in (tuple, frozenset):
-                made = kind([copy(item) for item in value])
-            elif kind in CONTAINERS:
+                return copy_immutable(value)
+            if kind in CONTAINERS:
                 made = Record(value.maker, (), by_new=value.by_new) if kind is Record else kind()
                 unfilled.append((value, made))
             else:
                 made = value
         copies[id(value)] = made
         return made
+
+    def copy_immutable(outermost: Any) -> Any:
+        """Innermost first, since tuples can nest deeper than calls."""
+        stack: list[tuple[Any, Iterator[Any], list[Any]]] = [(outermost, iter(outermost), [])]
+        while stack:
+            value, pending, items = stack[-1]
+            for item in pending:
+                if type(item) in (tuple, frozenset) and id(item) not in copies:
+                    if (made := replace(item) if replace else None) is None:
+                        stack.append((item, iter(item), []))
+                        break
+                    copies[id(item)] = made
+                items.append(copy(item))
+            else:
+                copies[id(value)] = type(value)(items)
+                stack.pop()
+                if stack:
+                    stack[-1][2].append(copies[id(value)])
+        return copies[id(outermost)]
 
     with paused_gc():
         result = copy(root)

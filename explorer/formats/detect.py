@@ -1,47 +1,71 @@
-"""Opens a file by what it contains, whatever it is called."""
+"""Opens a file by what it contains, whatever it is called. Rare formats are imported when they are met."""
 
+import json
 import pickle
 import re
 import struct
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 
-from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import Unreadable
-from explorer.core.source import FileSource
+from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.errors import CutShort, PastLimit, SourceChanged, Unreadable
+from explorer.core.files import File, open_source
+from explorer.core.paths import Location
 from explorer.core.tree import paused_gc
 from explorer.formats import archive, numpy_files, paddle, safetensors
 from explorer.formats.pytorch import reader as pytorch
 
-_HEAD_BYTES = 512
+JSON = Format("json", "JSON", None)
+MAX_JSON_BYTES = 256 << 20
+HEAD_BYTES = 512
+
+Reader = Callable[[File], Checkpoint]
 
 
-def _read_zip(file: FileSource) -> Checkpoint:
-    listing = archive.list_archive(file)
+def _read_zip(file: File) -> Checkpoint:
+    try:
+        listing = archive.list_archive(file)
+    except EOFError:
+        return _lazily("pytorch.remains", "read_remains")(file)
     if numpy_files.is_npz(listing):
         return numpy_files.read_npz(file, listing)
-    return pytorch.read_zip(file, listing.members)
+    if (folder := pytorch.folder_of(listing.members)) is not None:
+        return pytorch.read_zip(file, listing.members, folder)
+    from explorer.formats.bundles import read_bundle
+
+    return read_bundle(file, "zip", listing.members)
+
+
+def read_json(file: File) -> Checkpoint:
+    if file.size > MAX_JSON_BYTES:
+        raise PastLimit("it is JSON of more than 256 MiB")
+    try:
+        return Checkpoint.of(file, JSON, json.loads(file.read(0, file.size)))
+    except UnicodeDecodeError:
+        raise Unreadable(f"{file.path.name} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"{file.path.name} is not valid JSON: {error}.") from None
+
+
+def _lazily(module: str, function: str) -> Reader:
+    return lambda file: getattr(import_module(f"explorer.formats.{module}"), function)(file)
+
+
+def is_paddle_tensor(head: bytes) -> bool:
+    """A version, a count of LoD levels, and after those another version and a protobuf."""
+    return re.match(rb"(?s)\0{16}[^\0].\0\0\x08|\0{4}[\x01-\x08]\0{7}[^\0]..\0{13}", head) is not None
 
 
 # safetensors goes before plain pickles: its header length can begin with the same two bytes.
-_READERS: tuple[tuple[Callable[[bytes], bool], Callable[[FileSource], Checkpoint]], ...] = (
+_READERS: tuple[tuple[Callable[[bytes], bool], Reader], ...] = (
     (lambda head: head.startswith(archive.SIGNATURE), _read_zip),
     (numpy_files.is_npy, numpy_files.read_npy),
     (pytorch.is_legacy, pytorch.read_legacy),
     (safetensors.is_safetensors, safetensors.read_safetensors),
     (paddle.is_pickle, paddle.read_pickle),
-)
-_LOOKALIKES = (
-    (rb"\Z", "is empty. If training is still writing it, try again in a moment."),
-    (rb"version https://git-lfs", "is a Git LFS pointer, not the checkpoint. Fetch that with: git lfs pull"),
-    (
-        rb"(?i)\s*<(!doctype|html)",
-        "is a saved web page, not the checkpoint. Download it from its direct link.",
-    ),
-    (rb"GGUF", "is a GGUF model, which Checkpoint Explorer does not read."),
-    (rb"\x89HDF", "is an HDF5 file, which Checkpoint Explorer does not read."),
-    (rb"\x1f\x8b", "is compressed with gzip. Unpack it first."),
-    (rb"", "is not a PyTorch, Paddle, safetensors or NumPy checkpoint."),
+    (is_paddle_tensor, _lazily("paddle_inference", "read_parameters")),
+    (lambda head: head[257:262] == b"ustar", _lazily("bundles", "read_tar")),
 )
 # What a parser raises when the bytes are not what the format promises.
 _MALFORMED = (
@@ -49,39 +73,78 @@ _MALFORMED = (
     TypeError,
     LookupError,
     AttributeError,
-    OverflowError,
+    ArithmeticError,
     RecursionError,
-    MemoryError,
     struct.error,
     pickle.UnpicklingError,
 )
 
 
-def open_file(path: Path) -> Checkpoint:
-    file = FileSource(path)
+def head_of(file: File) -> bytes:
+    return bytes(file.read(0, min(file.size, HEAD_BYTES)))
+
+
+def reader_for(head: bytes) -> Reader | None:
+    return next((read for matches, read in _READERS if matches(head)), None)
+
+
+def open_file(path: Location, json_too: bool = False) -> Checkpoint:
+    """A torch or safetensors file that ends early gives what survives of it, marked `cut_short`."""
+    file = open_source(path)
     try:
         with paused_gc():
-            return _read(file)
+            return read_file(file, json_too)
+    except SourceChanged:
+        file.close()
+        raise SourceChanged(
+            f"{path.name} is still being written: it changed while it was read. Try again when that is done."
+        ) from None
     except BaseException:
         file.close()
         raise
 
 
-def _read(file: FileSource) -> Checkpoint:
-    name = file.path.name
-    head = bytes(file.read(0, min(file.size, _HEAD_BYTES)))
-    read = next((read for matches, read in _READERS if matches(head)), None)
+def read_file(file: File, json_too: bool = False) -> Checkpoint:
+    head = head_of(file)
+    read = reader_for(head)
+    if read is None and json_too and _is_json(head):
+        read = read_json
     if read is None:
-        raise Unreadable(name + " " + next(cause for start, cause in _LOOKALIKES if re.match(start, head)))
-    try:
+        from explorer.formats.lookalikes import diagnosis
+
+        raise diagnosis(file, head)
+    with parsing(file):
         checkpoint = read(file)
+        if checkpoint.cut_short:
+            from explorer.formats.salvage import survivors
+
+            checkpoint = survivors(checkpoint)
         checkpoint.index  # noqa: B018 - a tree past the limits is refused now, not on first use
+    return checkpoint
+
+
+def _is_json(head: bytes) -> bool:
+    return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
+
+
+@contextmanager
+def parsing(file: File) -> Iterator[None]:
+    """Turns whatever a parser raises into an error that names the file and the cause."""
+    name = file.path.name
+    try:
+        yield
     except EOFError:
-        raise Unreadable(
-            f"{name} is cut short after {file.size:,} bytes. If it is still being written or copied, "
-            "try again when that is done; otherwise fetch it again."
-        ) from None
+        raise CutShort(f"{name} is cut short after {file.size:,} bytes. {what_to_do(file)}") from None
+    except PastLimit as error:
+        raise Unreadable(f"{name} is past a limit: {error}.") from None
+    except MemoryError:
+        raise Unreadable(f"The index of {name} does not fit in memory. The file may be damaged.") from None
     except _MALFORMED as error:
         cause = str(error) if type(error) is ValueError else f"its index is garbled ({error})"
-        raise Unreadable(f"{name} is damaged: {cause}.") from error
-    return checkpoint
+        raise Unreadable(f"{name} is damaged: {cause[:300]}. Copy or download it again.") from error
+
+
+def what_to_do(cut_short: File) -> str:
+    if cut_short.just_written:
+        return "It was modified moments ago, so it may be still being written: try again when that is done."
+    return "The save or the copy was interrupted: fetch it again, or go back to an earlier checkpoint."

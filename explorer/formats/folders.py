@@ -1,18 +1,20 @@
-"""Folders that hold one checkpoint in parts, and the JSON files that go with them."""
+"""Opens whatever the user names: a file, an index of shards, or a folder with one checkpoint in parts."""
 
 import json
-import os
+import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import Unreadable
-from explorer.core.source import Buffer, FileSource
+from explorer.core.files import open_source
+from explorer.core.paths import Location, is_folder
+from explorer.core.source import Buffer
+from explorer.core.urls import Url
 from explorer.formats import shards
-from explorer.formats.detect import open_file
+from explorer.formats.detect import JSON, open_file, parsing, read_json
 
-JSON = Format("json", "JSON", None)
 TRAINER = Format("folder", "Hugging Face folder", "torch")
 PADDLE_PAIR = Format("folder", "Paddle folder", "paddle")
 
@@ -23,54 +25,125 @@ _TRAINER_WEIGHTS = tuple(
     for index in ("", shards.INDEX_SUFFIX)
 )
 TRAINER_PARTS = (*_TRAINER_WEIGHTS, "optimizer.pt", "scheduler.pt", "trainer_state.json")
-_MAX_JSON_BYTES = 256 << 20
+DISTRIBUTED_INDEX = ".metadata"
+_DISTRIBUTED_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
+
+AnyLocation = TypeVar("AnyLocation", bound=Location)
 
 
-def open_checkpoint(path: Path) -> Checkpoint:
-    """Read and check the index of a checkpoint. Tensor values stay on disk."""
-    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where this says no
-        return _open_folder(path.absolute())
-    return (
-        shards.read_sharded(open_json(path), open_file) if path.suffix.lower() == ".json" else open_file(path)
+def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
+    """Read and check the index of a checkpoint. Tensor values stay where they are.
+
+    With `salvage`, a file that is cut short opens with its whole tensors, where it would raise CutShort.
+    """
+    checkpoint = _open(path)
+    if checkpoint.cut_short and not salvage:
+        from explorer.formats.salvage import refusal
+
+        raise refusal(checkpoint)
+    return checkpoint
+
+
+def _open(path: Location) -> Checkpoint:
+    if is_folder(path):
+        return _opener_of(path.absolute())()
+    if path.suffix == ".distcp":  # its bytes make sense only with the index
+        return _open_distributed(path.absolute().parent)
+    checkpoint = open_file(path, json_too=True)
+    if checkpoint.format is JSON:
+        return shards.read_sharded(checkpoint, open_file)
+    if _DISTRIBUTED_CLASS in checkpoint.names and checkpoint.format.name == "pickle":
+        from explorer.formats.pytorch.distributed import read_distributed
+
+        return read_distributed(checkpoint)
+    return checkpoint
+
+
+def open_part(path: Location, salvage: bool = False) -> Checkpoint:
+    return open_json(path) if path.name == "trainer_state.json" else open_checkpoint(path, salvage)
+
+
+def trainer_parts(folder: AnyLocation) -> list[AnyLocation]:
+    present = [name for name in TRAINER_PARTS if (folder / name).is_file()]
+    parts: list[Any] = [
+        folder / name for at, name in enumerate(present) if not at or name not in _TRAINER_WEIGHTS
+    ]
+    return parts
+
+
+def is_one_checkpoint(folder: Location) -> bool:
+    """Whether a folder has the layout of a checkpoint in parts, whole or not."""
+    try:
+        _opener_of(folder)
+    except Unreadable:
+        return False
+    return True
+
+
+def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
+    try:
+        listed: list[Location] = sorted(folder.iterdir(), key=lambda path: path.name)
+        paths = trainer_parts(folder) or [one for one in listed if one.name.endswith(shards.INDEX_SUFFIX)]
+        distributed = (folder / DISTRIBUTED_INDEX).is_file()
+    except OSError as error:
+        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
+
+    def ending(*suffixes: str) -> list[Location]:
+        return [path for path in listed if path.suffix.lower() in suffixes]
+
+    if distributed or ending(".distcp"):
+        return partial(_open_distributed, folder)
+    if not any(path.name in _TRAINER_WEIGHTS or path.name.endswith(shards.INDEX_SUFFIX) for path in paths):
+        for shard in (
+            path for path in listed if re.search(r"-\d{5}-of-\d{5}\.(safetensors|bin)$", path.name)
+        ):
+            raise Unreadable(
+                f"{folder} has shards such as {shard.name}, but not the {shards.INDEX_SUFFIX} that lists "
+                "them. The save or the download did not finish. Each shard can still be opened alone."
+            )
+    if paths:
+        return partial(_open, paths[0]) if len(paths) == 1 else partial(_joined, folder, TRAINER, paths)
+    pair = ending(".pdparams", ".pdopt")
+    if pair and len({path.suffix.lower() for path in pair}) == len(pair):
+        return partial(_joined, folder, PADDLE_PAIR, pair[::-1])
+    if not pair and len(inference := ending(".pdiparams")) == 1:
+        return partial(_open, inference[0])
+    if any(path.name == "saved_model.pb" or ".data-00000-of-" in path.name for path in listed):
+        from explorer.formats.lookalikes import TENSORFLOW
+
+        raise Unreadable(f"{folder} {TENSORFLOW}")
+    if not ending(".pdparams", ".pdiparams", ".pt", ".pth", ".ckpt", ".safetensors"):
+        from explorer.formats import paddle_inference
+
+        if paddle_inference.holds_tensor_files(listed):
+            return partial(paddle_inference.read_folder, folder)
+    unlisted = " A web server's folders cannot be listed." * (isinstance(folder, Url) and folder.is_http)
+    raise Unreadable(
+        f"{folder} is a folder, but not one checkpoint in parts.{unlisted} Open a file inside it."
     )
 
 
-def open_part(path: Path) -> Checkpoint:
-    return open_json(path) if path.name == "trainer_state.json" else open_checkpoint(path)
+def _joined(folder: Location, format: Format, paths: list[Location]) -> Checkpoint:
+    return Checkpoint.joining(folder, format, {path.name: open_part(path, salvage=True) for path in paths})
 
 
-def trainer_parts(folder: Path) -> list[Path]:
-    present = [name for name in TRAINER_PARTS if (folder / name).is_file()]
-    return [folder / name for at, name in enumerate(present) if not at or name not in _TRAINER_WEIGHTS]
-
-
-def _open_folder(folder: Path) -> Checkpoint:
-    try:
-        paddle_files = sorted(
-            path for path in folder.iterdir() if path.suffix.lower() in (".pdparams", ".pdopt")
+def _open_distributed(folder: Location) -> Checkpoint:
+    if not (folder / DISTRIBUTED_INDEX).is_file():
+        if (folder / f"__0{DISTRIBUTED_INDEX}").is_file():
+            raise Unreadable(
+                f"Each rank saved an index of its own in {folder}. Open one, such as __0{DISTRIBUTED_INDEX}."
+            )
+        raise Unreadable(
+            f"{folder} lacks {DISTRIBUTED_INDEX}, the index of a distributed checkpoint. It is written last, "
+            "so the save may be still being written or have failed; and as a hidden file, a copy may skip it."
         )
-    except OSError as error:
-        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
-    paths = trainer_parts(folder) or sorted(folder.glob("*" + shards.INDEX_SUFFIX))[:2]
-    if len(paths) == 1:
-        return open_checkpoint(paths[0])
-    if paths:
-        format = TRAINER
-    elif paddle_files and len({path.suffix.lower() for path in paddle_files}) == len(paddle_files):
-        paths, format = paddle_files[::-1], PADDLE_PAIR
-    else:
-        raise Unreadable(f"{folder} is a folder, but not one checkpoint in parts. Open a file inside it.")
-    return Checkpoint.joining(folder, format, {path.name: open_part(path) for path in paths})
+    return _open(folder / DISTRIBUTED_INDEX)
 
 
-def open_json(path: Path) -> Checkpoint:
-    file = FileSource(path)
-    if file.size > _MAX_JSON_BYTES:
-        raise Unreadable(f"{path.name} is larger than the limit of 256 MiB for JSON.")
-    try:
-        return Checkpoint.of(file, JSON, json.loads(file.read(0, file.size)))
-    except (ValueError, RecursionError) as error:
-        raise Unreadable(f"{path.name} is not valid JSON: {error}.") from None
+def open_json(path: Location) -> Checkpoint:
+    file = open_source(path)
+    with parsing(file):
+        return read_json(file)
 
 
 def write_json(root: Any, write: Callable[[Buffer], None]) -> None:

@@ -1,5 +1,6 @@
 """Random access to a deflated zip record."""
 
+import os
 import threading
 from bisect import bisect_right
 from functools import lru_cache
@@ -23,19 +24,21 @@ class _Mark(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _marks(source: "Inflated") -> tuple[threading.Lock, list[_Mark]]:
+def _marks(token: bytes) -> tuple[threading.Lock, list[_Mark]]:
     """Places to resume from, kept for the records in use only: each holds 40 kB."""
     return threading.Lock(), [_Mark(0, 0, zlib_ng.decompressobj(-15))]
 
 
 class Inflated(ByteSource):
-    __slots__ = ("_name", "_packed")
+    __slots__ = ("_name", "_packed", "_token")
 
     def __init__(self, packed: ByteSource, size: int, name: str) -> None:
         self._packed, self.size, self._name = packed, size, name
+        # The same in every copy that is sent to another process, so that those share their marks.
+        self._token = os.urandom(12)
 
     def read_into(self, offset: int, target: memoryview) -> None:
-        lock, marks = _marks(self)
+        lock, marks = _marks(self._token)
         with lock:
             at = bisect_right(marks, offset, key=lambda mark: mark.inflated) - 1
             position, consumed, decompressor = (

@@ -8,8 +8,9 @@ from typing import Any
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
+from explorer.core.files import File
 from explorer.core.objects import Opaque
-from explorer.core.source import Buffer, ByteSource, FileSource, Slice
+from explorer.core.source import Buffer, ByteSource, Slice
 from explorer.core.tensor import Storage, StoredTensor, Tensor, c_strides
 from explorer.formats import archive
 from explorer.formats.pickles.arrays import swapped
@@ -23,7 +24,7 @@ def is_npy(head: bytes) -> bool:
     return head.startswith(_MAGIC)
 
 
-def read_npy(file: FileSource) -> Checkpoint:
+def read_npy(file: File) -> Checkpoint:
     return Checkpoint.of(file, Format("npy", "NumPy", None), _array(file))
 
 
@@ -31,9 +32,10 @@ def is_npz(listing: archive.Listing) -> bool:
     return bool(listing.members) and all(name.endswith(".npy") for name in listing.members)
 
 
-def read_npz(file: FileSource, listing: archive.Listing) -> Checkpoint:
+def read_npz(file: File, listing: archive.Listing) -> Checkpoint:
     root = {name.removesuffix(".npy"): _array(member) for name, member in listing.members.items()}
-    metadata = json.loads(listing.comment) if listing.comment.startswith(b'{"format": ') else {}
+    saved = json.loads(listing.comment) if listing.comment.startswith(b'{"format": ') else {}
+    metadata = {key: value for key, value in saved.items() if type(value) is str}
     return Checkpoint.of(file, Format("npz", "NumPy", framework_of(metadata)), root, metadata)
 
 
@@ -48,6 +50,10 @@ def _array(source: ByteSource) -> Tensor | Opaque:
         shape, fortran, described = read_header(head)
     except (TokenError, SyntaxError):
         raise ValueError("the header of an array is garbled") from None
+    except ValueError as error:
+        raise (
+            EOFError if str(error).startswith("EOF") else ValueError("the header of an array is garbled")
+        ) from None
     dtype = DTYPES.get(described.name)
     if dtype is None:
         return Opaque(f"NumPy array {described.name} {list(shape)}")

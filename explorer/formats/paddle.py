@@ -1,4 +1,4 @@
-"""Files that `paddle.save` wrote, and other plain pickles of NumPy arrays."""
+"""Files that `paddle.save` wrote, and other plain pickles of NumPy arrays or torch tensors."""
 
 import json
 import pickle
@@ -9,16 +9,20 @@ from typing import Any
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
+from explorer.core.files import File
 from explorer.core.objects import Record
-from explorer.core.source import Buffer, Chain, FileSource
-from explorer.core.tensor import StoredTensor, Tensor
+from explorer.core.source import Buffer, Chain
+from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.pickles.reader import load
 from explorer.formats.pickles.writer import PickleWriter, Steps, named
+from explorer.formats.pytorch.reader import FROM_BYTES, NestedStorages
+from explorer.formats.pytorch.rebuild import BUILDERS
 
 PADDLE = Format("paddle", "Paddle", "paddle")
 PICKLE = Format("pickle", "Pickle", None)
+TORCH_PICKLE = Format("pickle", "Pickle of torch tensors", "torch")
 
 NAME_TABLE = "StructuredToParameterName@@"
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
@@ -28,14 +32,15 @@ _PADDLE_NAME = re.compile(r"\.pd[a-z]+$", re.IGNORECASE)
 # Loaders stop at the pickle's end, so what Paddle's layout cannot express can follow it.
 _TRAILER = b"\ncheckpoint-explorer "
 _MAX_TRAILER_BYTES = 64 << 20
-_START = re.compile(rb"\x80[\x02-\x05]")
+# Protocols 0 and 1 have no header: they start with a container or a class, which goes into the memo.
+_START = re.compile(rb"\x80[\x02-\x05]|\(*(?:[dl]p\d+\n|[}\]]q[\0\1]|c[\w.]+\n[\w.]+\n(?:p\d+\n|q[\0\1]))")
 
 
 def is_pickle(head: bytes) -> bool:
     return _START.match(head) is not None
 
 
-def read_pickle(file: FileSource) -> Checkpoint:
+def read_pickle(file: File) -> Checkpoint:
     # For each call of eval: whether it is the one harmless form that Paddle itself writes.
     evaluations: list[bool] = []
 
@@ -44,11 +49,13 @@ def read_pickle(file: FileSource) -> Checkpoint:
         evaluations.append(_unwrapped(call)[0] is not call)
         return NotImplemented
 
-    root, end, names = load(file, 0, {"builtins.eval": note_evaluation})
+    storages = NestedStorages(file)
+    root, end, names = load(file, 0, {**BUILDERS, FROM_BYTES: storages, "builtins.eval": note_evaluation})
+    names = storages.names(names)
     if evaluations and all(evaluations):
         names = names - {"builtins.eval"} | {_DENSE_TENSOR}
     # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
-    is_paddle = (
+    is_paddle = not storages.used and (
         (isinstance(root, dict) and NAME_TABLE in root)
         or bool(names & _PADDLE_CALLS)
         or _PADDLE_NAME.search(file.path.name) is not None
@@ -61,6 +68,8 @@ def read_pickle(file: FileSource) -> Checkpoint:
             return None
         if is_paddle and tensor.dtype.name == "uint16":
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
+        if array.class_name.endswith("_frombuffer"):  # only protocol 5 can write that back
+            tensor.traits = tensor.traits._replace(origin=None)
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
         return tensor
@@ -68,9 +77,12 @@ def read_pickle(file: FileSource) -> Checkpoint:
     root = clone(root, as_tensor)
     if isinstance(root, dict) and _SPLIT_TABLE in root:
         _join_split_parameters(root)
-    trailer = file.read(end, min(file.size - end, _MAX_TRAILER_BYTES))
-    metadata = dict(json.loads(trailer[len(_TRAILER) :])) if trailer.startswith(_TRAILER) else {}
-    return Checkpoint.of(file, PADDLE if is_paddle else PICKLE, root, metadata, names)
+    start = min(file.size, end + len(_TRAILER))
+    has_trailer = file.read(end, start - end) == _TRAILER
+    trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
+    metadata = {key: value for key, value in json.loads(trailer or "{}").items() if type(value) is str}
+    format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
+    return Checkpoint.of(file, format, root, metadata, names)
 
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:
@@ -91,7 +103,11 @@ def _join_split_parameters(root: dict[Any, Any]) -> None:
     for key, split in root.pop(_SPLIT_TABLE).items():
         parts = [root.pop(name) for name in split["slices"]]
         shape = tuple(split["OriginShape"])
-        if prod(shape) != sum(part.numel for part in parts):
+        if (
+            len(shape) > MAX_DIMENSIONS
+            or prod(shape) != sum(part.numel for part in parts)
+            or len({part.dtype for part in parts}) != 1
+        ):
             raise ValueError(f"the slices of {key} do not fill its shape")
         source = Chain([part.storage.source for part in parts])
         root[key] = StoredTensor.over(source, parts[0].dtype, shape).checked()

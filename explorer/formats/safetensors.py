@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import Refused
-from explorer.core.source import Buffer, FileSource, Slice
+from explorer.core.errors import PastLimit, Refused
+from explorer.core.files import File
+from explorer.core.source import Buffer, Partial, Slice
 from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
 from explorer.core.tree import paused_gc
 
@@ -26,10 +28,10 @@ def is_safetensors(head: bytes) -> bool:
     return head[8:9] == b"{" and head[4:8] == bytes(4)
 
 
-def read_safetensors(file: FileSource) -> Checkpoint:
+def read_safetensors(file: File) -> Checkpoint:
     length = int.from_bytes(file.read(0, 8), "little")
     if length > MAX_HEADER_BYTES:
-        raise ValueError("its header is larger than the format's limit of 100 MB")
+        raise PastLimit("its header is larger than the 100 MB that safetensors allows")
     if 8 + length > file.size:
         raise EOFError
     with paused_gc():
@@ -43,18 +45,17 @@ def read_safetensors(file: FileSource) -> Checkpoint:
         if start != end:
             raise ValueError(f"{name} does not start where the tensor before it ends")
         end = stop
-    if 8 + length + end > file.size:
-        raise EOFError
     if 8 + length + end < file.size:
         raise ValueError("it goes on after its last tensor")
-    return Checkpoint.of(file, Format("safetensors", "safetensors", framework_of(metadata)), root, metadata)
+    format = Format("safetensors", "safetensors", framework_of(metadata))
+    return replace(Checkpoint.of(file, format, root, metadata), cut_short=8 + length + end > file.size)
 
 
 def framework_of(metadata: dict[str, str]) -> str | None:
     return _FRAMEWORKS.get(metadata.get("format", ""))
 
 
-def _tensor(file: FileSource, data_start: int, name: str, entry: Any) -> Tensor:
+def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
     match entry:
         case {"dtype": str(code), "shape": list(shape), "data_offsets": [int(start), int(stop)]}:
             pass
@@ -65,11 +66,16 @@ def _tensor(file: FileSource, data_start: int, name: str, entry: Any) -> Tensor:
     if len(shape) > MAX_DIMENSIONS or not all(type(length) is int and length >= 0 for length in shape):
         raise ValueError(f"{name} has an impossible shape")
     dtype = _BY_CODE[code]
-    if dtype is _PAIRED and shape:
+    if dtype is _PAIRED:
+        if not shape or shape[-1] % 2:
+            raise ValueError(f"the rows of {name} do not fill whole bytes")
         shape = [*shape[:-1], shape[-1] // 2]
     if prod(shape) * dtype.size != stop - start:
         raise ValueError(f"the shape of {name} does not match its {stop - start} bytes")
-    return StoredTensor.over(Slice(file, data_start + start, stop - start), dtype, tuple(shape))
+    tensor = StoredTensor.over(Slice(file, data_start + start, stop - start), dtype, tuple(shape))
+    if data_start + stop > file.size and stop > start:
+        tensor.storage.source = Partial(file, data_start + start, max(0, file.size - data_start - start))
+    return tensor if stop > start else tensor.checked()
 
 
 def can_hold(tensor: Tensor) -> bool:

@@ -3,38 +3,55 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import Refused, Unreadable
+from explorer.core.errors import CutShort, Refused, Unreadable
+from explorer.core.files import MANY_FILES
+from explorer.core.paths import Location, inside, is_file
 from explorer.core.tensor import Tensor
 
 INDEX_SUFFIX = ".index.json"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
 
 
-def read_sharded(index: Checkpoint, open_file: Callable[[Path], Checkpoint]) -> Checkpoint:
+def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint]) -> Checkpoint:
     weight_map = index.root.get("weight_map") if isinstance(index.root, dict) else None
     if (
         not isinstance(weight_map, dict)
         or not weight_map
         or not all(type(name) is str for name in weight_map.values())
     ):
+        if isinstance(index.root, dict) and {"base_code", "program"} <= index.root.keys():
+            from explorer.formats.lookalikes import PADDLE_PROGRAM
+
+            raise Unreadable(f"{index.name} {PADDLE_PROGRAM}")
         raise Unreadable(f"{index.name} is JSON, but not an index of shards: it has no weight_map.")
     names = list(dict.fromkeys(weight_map.values()))
-    for name in names:
-        if PurePosixPath(name).name != name or PureWindowsPath(name).name != name or "\0" in name:
-            raise Unreadable(f"{index.name} points outside its own folder, to {name}.")
-    if missing := [name for name in names if not (index.path.parent / name).is_file()]:
+    paths = {name: inside(index.path.parent, name, index.name) for name in names}
+    if missing := [name for name, path in paths.items() if not is_file(path)]:
         raise Unreadable(
             f"{index.name} lists {text.counted(len(missing), 'shard')} that its folder lacks: "
-            f"{text.some(missing)}."
+            f"{text.some(missing, 20)}. Download or copy what is missing."
         )
-    shards = {name: open_file(index.path.parent / name) for name in names}
+    shards = {}
+    for name, path in paths.items():
+        try:
+            shards[name] = open_file(path)
+        except CutShort as error:  # with nothing left in it; the other shards may still be salvaged
+            keys = tuple(key for key, holder in weight_map.items() if holder == name)
+            cause = str(error).partition(" bytes. ")[0] + " bytes."
+            shards[name] = replace(index, root={}, files=(), cut_short=True, lost=keys, notes=(cause,))
+        if len(paths) > MANY_FILES:
+            for file in shards[name].files:
+                file.release()
+    lost = dict.fromkeys(key for shard in shards.values() for key in shard.lost)
     root = {}
     for key, name in weight_map.items():
+        if key in lost:
+            continue
         if not isinstance(shards[name].root, dict) or key not in shards[name].root:
             raise Unreadable(
                 f"{index.name} says that {key} is in {name}, but it is not. The files are from different "
@@ -45,7 +62,7 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Path], Checkpoint]) -> 
     root.update(
         {key: value for shard in shards.values() for key, value in shard.root.items() if key not in root}
     )
-    first = shards[names[0]]
+    first = next((shard for shard in shards.values() if shard.files), index)
     format = first.format._replace(
         name="sharded", title=f"{first.format.title}, {text.counted(len(names), 'shard')}"
     )
@@ -57,6 +74,9 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Path], Checkpoint]) -> 
         files=files,
         metadata=first.metadata,
         names=frozenset().union(*(shard.names for shard in shards.values())),
+        cut_short=any(shard.cut_short for shard in shards.values()),
+        lost=tuple(lost),
+        notes=tuple(note for shard in shards.values() for note in shard.notes),
     )
 
 

@@ -1,17 +1,18 @@
 """Names the outputs when one set of choices is applied to many files."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from explorer.core import text
 from explorer.core.errors import Refused
-from explorer.core.paths import stem_of
+from explorer.core.paths import Location, stem_of
 from explorer.output.targets import target_for, target_named_by
 
 STEM = "{stem}"
 
 
-def output_names(sources: list[Path], out: Path, to: str | None) -> list[Path]:
+def output_names(sources: Sequence[Location], out: Path, to: str | None) -> list[Path]:
     if STEM in str(out):
         names = [Path(str(out).replace(STEM, stem_of(source))) for source in sources]
     elif out.is_dir():
@@ -29,7 +30,7 @@ def output_names(sources: list[Path], out: Path, to: str | None) -> list[Path]:
         raise Refused(
             f"Several sources would be written to {text.some(repeated)}. Export them to separate folders."
         )
-    inputs = {source.resolve(): number for number, source in enumerate(sources)}
+    inputs = {source.resolve(): number for number, source in enumerate(sources) if isinstance(source, Path)}
     if taken := [
         str(name) for number, name in enumerate(names) if inputs.get(name.resolve(), number) != number
     ]:

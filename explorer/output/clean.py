@@ -9,7 +9,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.derived import Packed, Retagged
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered
-from explorer.core.tensor import PLAIN, Storage, StoredTensor, Tensor
+from explorer.core.tensor import PLAIN, Encoded, Storage, StoredTensor, Tensor
 from explorer.core.tree import is_within
 from explorer.formats.paddle import NAME_TABLE
 from explorer.output.options import shell_line
@@ -37,7 +37,20 @@ def choose_model(checkpoint: Checkpoint, pick: str | None) -> StateDict:
     if not models:
         where = checkpoint.name if pick is None else pick
         raise Refused(f"{where} holds no model weights, so the output would have no tensors.")
+    if custom := list(dict.fromkeys(models[0].custom)):
+        raise Refused(
+            f"The model has layers whose weights only their own code can name: {text.some(custom)}. Save its "
+            "state_dict() in Python, or export the whole checkpoint."
+        )
     return models[0]
+
+
+def with_model_names(checkpoint: Checkpoint) -> Checkpoint:
+    """Paddle's inference files go by internal names, but a model loads its weights by its own."""
+    names = checkpoint.model_names
+    if not names or len({names.get(key, key) for key in checkpoint.root}) < len(checkpoint.root):
+        return checkpoint
+    return checkpoint.with_root({names.get(key, key): value for key, value in checkpoint.root.items()})
 
 
 def bare_state_dict(model: StateDict) -> Ordered:
@@ -62,6 +75,8 @@ def compacted(weights: dict[Any, Any]) -> dict[Any, Any]:
             covering[value.storage].add((value.shape, value.strides))
 
     def compact(tensor: Tensor) -> Tensor:
+        if isinstance(tensor, Encoded):
+            return tensor.with_traits(PLAIN) if tensor.traits.parameter else tensor
         if not isinstance(tensor, StoredTensor):
             return Packed(tensor)
         views = covering.get(tensor.storage, ())

@@ -76,7 +76,7 @@ def convert_checkpoint(
     metadata = next(
         (part.metadata for name, part in whole.parts.items() if model.path.startswith(name)), whole.metadata
     )
-    side = Side(shaped, _classes(model, shaped))
+    side = Side(shaped, _classes(model, shaped) or _scripted_classes(whole, model, shaped))
     weights = convert(
         side, to_paddle, Side(template) if template else None, Hints.read(metadata), options.layer
     )
@@ -109,6 +109,16 @@ def _classes(model: StateDict, shaped: StateDict) -> dict[str, str]:
                 old_keys[id(tensor)].rpartition(".")[0]
             ].class_name
     return classes
+
+
+def _scripted_classes(whole: Checkpoint, model: StateDict, shaped: StateDict) -> dict[str, str]:
+    """The classes that a saved program states, under the names that its layers have now."""
+    stated = {id(one): whole.classes.get(key.rpartition(".")[0]) for key, one in model.tensors.items()}
+    return {
+        unwrapped(key.rpartition(".")[0], True): name
+        for key, one in (shaped.tensors.items() if whole.classes else ())
+        if (name := stated.get(id(one)))
+    }
 
 
 def _has_empty_pdopt(whole: Checkpoint) -> bool:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from explorer.core import text
 from explorer.core.errors import Refused, WriteFailed
-from explorer.core.progress import Progress
+from explorer.core.progress import Progress, watched_by
+from explorer.formats.archive import summing
 from explorer.output import verify as verification
 from explorer.output.plan import Plan
 from explorer.output.staging import Staging, require_absent
@@ -66,9 +67,11 @@ def execute(
     progress.begin(plan.size * (1 + 2 * verify))
     try:
         with Staging(plan.folder if plan.folder and not plan.folder.exists() else None) as staging:
-            for file in plan.files:
-                with staging.writing(file.path, progress) as write:
-                    file.target.write(file, write)
+            with summing(), watched_by(progress):
+                for file in plan.files:
+                    with staging.writing(file.path, progress) as write:
+                        file.target.write(file, write)
+                verification.check_sources(plan)
             staged = [(file, staging.staged(file.path)) for file in plan.files]
             checks = verification.check(plan, staged, progress, verify, python)
             size = sum(path.stat().st_size for _, path in staged)

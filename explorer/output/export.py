@@ -1,30 +1,30 @@
 """Plans an export: shapes the tree, converts it if the framework changes, and fits it to the target."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered
+from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
 from explorer.formats import folders, shards
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.pytorch.safe_globals import rejected_names
-from explorer.formats.safetensors import FORMAT_TAGS, METADATA_KEY
+from explorer.formats.safetensors import FORMAT_TAGS
 from explorer.mapping.convert import template_report
 from explorer.mapping.evidence import HINTS_KEY
 from explorer.output import conversion, shaped
-from explorer.output.clean import choose_model, compacted
+from explorer.output.clean import choose_model, compacted, with_model_names
+from explorer.output.fitting import check_fits, decode, flatten, outside
 from explorer.output.options import FRAMEWORKS, ExportOptions
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.plan import LOST_NAMED, OutputFile, Plan
 from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
 from explorer.training.companions import with_companions
+from explorer.training.losses import lost_state
 from explorer.training.optimizers import optimizers
 from explorer.training.schedulers import schedulers
 from explorer.training.weights import StateDict, state_dicts
@@ -35,6 +35,7 @@ _FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
     with tree.paused_gc():
         plan = Plan(checkpoint, [])
+        _note_source(plan, checkpoint, options)
         if options.max_shard_size is not None and target_named_by(out) is None:
             plan.folder, options = out, replace(options, to=options.to or SAFETENSORS.name)
             out = out / _FOLDER_NAMES.get(target_for(out, options.to).name, "model")
@@ -44,7 +45,8 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
         else:
             _plan_checkpoint(plan, checkpoint, OutputFile(out, target, None), options)
         for file in plan.files:
-            _check_fits(file)
+            decode(plan, file, options.dtype)
+            check_fits(file)
         if (
             checkpoint.tensors
             and not plan.tensor_count
@@ -56,6 +58,29 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
         if options.max_shard_size is not None:
             _shard(plan, shards.parse_size(options.max_shard_size))
         return plan
+
+
+def _note_source(plan: Plan, checkpoint: Checkpoint, options: ExportOptions) -> None:
+    if checkpoint.cut_short and not options.salvage:
+        raise ChoiceNeeded(
+            f"{checkpoint.name} is cut short, and only its whole tensors can be exported.",
+            "salvage",
+            {True: "--salvage"},
+        )
+    plan.warnings += checkpoint.notes
+    if checkpoint.lost:
+        plan.warnings.append(
+            f"Lost, and not in the output: {text.counted(len(checkpoint.lost), 'tensor')}, "
+            f"{text.some(checkpoint.lost, LOST_NAMED)}."
+        )
+    if options.weights_only or options.pick is not None:
+        return
+    if checkpoint.lost and lost_state(checkpoint):
+        plan.warnings.append("The optimizer's state is incomplete, so training cannot resume from it.")
+    if checkpoint.unread:
+        plan.warnings.append(
+            f"Left out, as only tensors and values are read: {text.some(checkpoint.unread)}."
+        )
 
 
 def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
@@ -89,6 +114,8 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
     wanted = target.framework or options.layout
     layout = conversion.source_layout(checkpoint, options, wanted, plan.notes)
     template = _template(options)
+    if options.weights_only or wanted not in (None, layout):
+        checkpoint = with_model_names(checkpoint)
     plan.files = [file]
     if target.holds == "names" or target is PADDLE:
         file.metadata = dict(
@@ -106,10 +133,10 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
     else:
         _plan_within_framework(plan, shaped.with_values_set(checkpoint, options), file, options)
     if target.holds == "names":
-        _flatten(plan, file)
+        flatten(plan, file)
     if template:
         weights = choose_model(replace(checkpoint, root=file.root, parts={}), None).tensors
-        mismatches = template_report(weights, template, Path(options.like or "").name)
+        mismatches = template_report(weights, template, as_location(options.like or "template").name)
         plan.warnings += mismatches
         plan.notes += [] if mismatches else ["Names, shapes and dtypes all match the template."]
     if target is TORCH and (rejected := rejected_names(file.root)):
@@ -122,7 +149,7 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
 def _template(options: ExportOptions) -> StateDict | None:
     if options.like is None:
         return None
-    opened = folders.open_checkpoint(Path(options.like).expanduser())
+    opened = folders.open_checkpoint(as_location(options.like))
     models = state_dicts(opened)
     if not models or any(model.tensors.keys() != models[0].tensors.keys() for model in models):
         raise Refused(
@@ -163,31 +190,9 @@ def _note_weights_only(
     plan.omission = "not part of the weights"
     plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
     kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
-    if others := list(_outside(checkpoint.root, [*kept, *also_kept])):
+    if others := list(outside(checkpoint.root, [*kept, *also_kept])):
         reason = f", as {plan.files[0].target.title} has no place for it" * warn
         (plan.warnings if warn else plan.notes).append(f"Left out{reason}: {text.some(others, 12)}.")
-
-
-def _outside(root: Any, kept: list[str]) -> Iterator[str]:
-    """The outermost nodes that neither are kept nor hold anything that is."""
-    whole, ancestors = set(kept), {""}
-    for path in {path.rpartition("/")[0] for path in kept}:
-        while path not in ancestors:
-            ancestors.add(path)
-            path = path.rpartition("/")[0]
-    pending = [("", root)]
-    while pending:
-        path, value = pending.pop()
-        if path in ancestors and path not in whole:
-            pending += reversed(
-                [
-                    (tree.join(path, name), child)
-                    for name, child in tree.named_children(value)
-                    if name not in (NAME_TABLE, "")
-                ]
-            )
-        elif path not in whole:
-            yield path
 
 
 def _plan_conversion(
@@ -199,6 +204,12 @@ def _plan_conversion(
     to_paddle: bool,
 ) -> None:
     with_optimizer = not options.weights_only and file.target.holds == "tree"
+    if with_optimizer and checkpoint.lost and lost_state(checkpoint):
+        raise ChoiceNeeded(
+            "A part of the optimizer's state is lost, so it cannot be converted.",
+            "weights_only",
+            {True: "--weights-only"},
+        )
     whole = with_companions(checkpoint) if with_optimizer or not state_dicts(checkpoint) else checkpoint
     if to_paddle:
         whole = shaped.with_values_set(
@@ -212,7 +223,7 @@ def _plan_conversion(
     weights = shaped.shaped_weights(whole, model, options)
     if special := [key for key, value in weights.entries.items() if is_special_tensor(value)]:
         raise Refused(
-            f"Sparse, quantized and meta tensors cannot be converted: {text.some(special)}. Leave them out "
+            f"Tensors with a layout of their own cannot be converted: {text.some(special)}. Leave them out "
             "with --drop."
         )
     result = conversion.convert_checkpoint(
@@ -264,60 +275,6 @@ def _plan_conversion(
 def _warn_of_stale_pdopt(plan: Plan, pdopt: Path) -> None:
     if pdopt.exists():
         plan.warnings.append(f"{pdopt.name} is there already, and does not belong to these weights.")
-
-
-def _flatten(plan: Plan, file: OutputFile) -> None:
-    """safetensors and .npz hold tensors by name, and nothing else."""
-    found, title = tree.index(file.root), file.target.title
-    special = [
-        tree.join(path, name)
-        for path, mapping in found.mappings
-        for name, child in tree.named_children(mapping)
-        if is_special_tensor(child)
-    ]
-    if special or found.storages:
-        paths = special or [path for path, _ in found.storages]
-        raise Refused(
-            f"{title} cannot hold sparse, quantized or bare storage tensors: {text.some(paths)}. Leave "
-            "them out with --drop."
-        )
-    tensors = {path or "tensor": tensor for path, tensor in found.tensors}
-    if len(tensors) < len(found.tensors) or (file.target is SAFETENSORS and METADATA_KEY in tensors):
-        repeated = [path for path, count in Counter(path for path, _ in found.tensors).items() if count > 1]
-        raise Refused(
-            f"Two entries would both be called {text.some(repeated) or METADATA_KEY}. Drop one of them."
-        )
-    lost = list(_outside(file.root, [path for path, _ in found.tensors]))
-    lost += ["the modules' versions (_metadata)"] * any(
-        type(value) is Ordered and bool(value.metadata) for _, value in found.mappings
-    )
-    if lost:
-        plan.warnings.append(f"Left out, as {title} holds only tensors: {text.some(lost, 12)}.")
-    first: dict[object, str] = {}
-    if tied := [
-        f"{path} = {first[tensor.identity]}"
-        for path, tensor in tensors.items()
-        if first.setdefault(tensor.identity, path) != path
-    ]:
-        plan.warnings.append(
-            f"{title} cannot share storage, so tied tensors are written once for each name: "
-            f"{text.some(tied)}."
-        )
-    if any("/" in path for path in tensors) and len(found.mappings) > 1:
-        plan.notes.append(
-            "Tensors are named by their paths. For names that load into a model, export clean weights."
-        )
-    file.root = tensors
-
-
-def _check_fits(file: OutputFile) -> None:
-    if unfit := [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]:
-        names = text.some([f"{path or 'the tensor'} ({tensor.dtype.name})" for path, tensor in unfit])
-        floats = all(tensor.dtype.kind == "float" for _, tensor in unfit)
-        problem = f"{file.target.title} cannot hold {names}."
-        if floats:
-            raise ChoiceNeeded(problem, "dtype", {"float32": "--dtype float32"})
-        raise Refused(f"{problem} Leave it out with --drop, or choose another format.")
 
 
 def _shard(plan: Plan, limit: int) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from explorer.core.urls import Url, is_url
+
 FRAMEWORKS = ("torch", "paddle")
 
 
@@ -27,10 +29,13 @@ class ExportOptions:
     like: str | None = None
     layer: Mapping[str, str] = field(default_factory=dict)
     set: Mapping[str, Any] = field(default_factory=dict)
+    salvage: bool = False
 
     def changed(self) -> dict[str, Any]:
-        """The choices that differ from their defaults."""
+        """The choices that differ from their defaults, to show or to store: a URL has no credentials."""
         values = {one.name: getattr(self, one.name) for one in fields(self)}
+        if self.like and is_url(self.like):
+            values["like"] = str(Url.parse(self.like))
         return {name: value for name, value in values.items() if value != getattr(DEFAULTS, name)}
 
     def arguments(self) -> list[str]:

@@ -21,6 +21,8 @@ from explorer.output.targets import COPY, TORCH, Target
 from explorer.training.edits.apply import Edited
 
 LEFT_OUT = "leave out"
+# How many lost tensors a warning names. The source checkpoint lists them all.
+LOST_NAMED = 12
 _INDEX_BYTES = {"torch": 320, "npz": 300}
 
 
@@ -84,6 +86,10 @@ class Plan:
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    @property
+    def lost(self) -> tuple[str, ...]:
+        return self.source.lost if self.source else ()
 
     @property
     def tensor_count(self) -> int:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core.errors import Refused, Unreadable
+from explorer.core.paths import as_path
+from explorer.core.urls import Url, is_url, without_credentials
 from explorer.formats.folders import open_json
 from explorer.output.options import ExportOptions
 from explorer.output.plan import OutputFile, Plan
@@ -29,6 +31,7 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys((one.name for one in fields(ExportOptions)), _TEXT),
     "weights_only": _FLAG,
     "strip_prefix": _FLAG,
+    "salvage": _FLAG,
     "drop": _GLOBS,
     "keep": _GLOBS,
     "rename": _PAIRS,
@@ -49,10 +52,11 @@ def checked_choices(given: dict[str, Any], where: str) -> dict[str, Any]:
             raise Refused(f'{where} has no choice called "{spelled}". {hint}')
         expected, fits = _TYPES[name]
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        value = value.with_credentials if isinstance(value, Url) else value
         value = [value] if _TYPES[name] is _GLOBS and type(value) is str else value
         if value is not None:
             if not fits(value):
-                raise Refused(f"{where}: {name} must be {expected}, not {value!r}.")
+                raise Refused(f"{where}: {name} must be {expected}, not {without_credentials(repr(value))}.")
             choices[name] = tuple(value) if _TYPES[name] is _GLOBS else value
     return choices
 
@@ -70,14 +74,14 @@ def read_recipe(path: Path) -> dict[str, Any]:
     choices = checked_choices(
         {key: value for key, value in saved.items() if key != "version"}, f"The recipe {path.name}"
     )
-    if "like" in choices:
-        choices["like"] = str(path.parent / Path(choices["like"]).expanduser())
+    if "like" in choices and not is_url(choices["like"]):
+        choices["like"] = str(path.parent / as_path(choices["like"]))
     return choices
 
 
 def plan_recipe(options: ExportOptions, path: Path) -> Plan:
     choices = options.changed()
-    if options.like:
+    if options.like and not is_url(options.like):
         # Relative to the recipe where it can be, so that the two can move together.
         like, folder = Path(options.like).absolute(), path.absolute().parent
         choices["like"] = like.relative_to(folder).as_posix() if like.is_relative_to(folder) else str(like)

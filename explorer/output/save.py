@@ -5,7 +5,8 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
-from explorer.core.source import FileSource
+from explorer.core.files import MANY_FILES, File, open_source
+from explorer.core.paths import Location, is_folder
 from explorer.formats.folders import trainer_parts
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import COPY, own_target, target_named_by
@@ -46,6 +47,10 @@ def require_named_file(edited: Edited, named: Checkpoint) -> None:
 
 
 def plan_save(edited: Edited, out: Path) -> Plan:
+    if edited.checkpoint.cut_short:
+        raise Refused(
+            f"{edited.checkpoint.name} is cut short, so edits cannot be saved. Export it with --salvage."
+        )
     plan = Plan(edited.checkpoint, [], notes=list(edited.notes), edited=edited)
     if needs_folder(edited):
         plan.folder, plan.files = out, _folder_files(edited, out)
@@ -59,7 +64,8 @@ def plan_save(edited: Edited, out: Path) -> Plan:
                 "to convert."
             )
     if any(
-        part.format.name == "torch-legacy" for part in edited.checkpoint.parts.values() or [edited.checkpoint]
+        part.format.name in ("torch-legacy", "torch-tar")
+        for part in edited.checkpoint.parts.values() or [edited.checkpoint]
     ):
         plan.notes.append("The file is saved in torch's zip format, which needs torch 1.6 or later.")
     if regrouped := edited.regrouped():
@@ -76,8 +82,9 @@ def _rewritten(part: Checkpoint, path: Path) -> OutputFile:
 
 def _folder_files(edited: Edited, out: Path) -> list[OutputFile]:
     checkpoint, changed = edited.checkpoint, changed_parts(edited)
-    folder = checkpoint.path if checkpoint.path.is_dir() else checkpoint.path.parent
-    if folder == checkpoint.path or checkpoint.path in trainer_parts(folder):
+    folder = checkpoint.path if is_folder(checkpoint.path) else checkpoint.path.parent
+    sources: dict[Location, Path]
+    if isinstance(folder, Path) and (folder == checkpoint.path or checkpoint.path in trainer_parts(folder)):
         if out.resolve() != folder.resolve() and out.resolve().is_relative_to(folder.resolve()):
             raise Refused(f"{out} is inside the folder that is being copied. Choose a place outside it.")
         sources = {path: path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()}
@@ -90,10 +97,17 @@ def _folder_files(edited: Edited, out: Path) -> list[OutputFile]:
             f"Two of the files have the same name, so one folder cannot hold them: {text.some(changed)}."
         )
     opened = {file.path: file for file in checkpoint.files}
+
+    def source_of(path: Location) -> File:
+        file = opened.get(path) or open_source(path)
+        if len(sources) > MANY_FILES:
+            file.release()
+        return file
+
     return [
         _rewritten(rewritten[path], out / name)
         if path in rewritten
-        else OutputFile(out / name, COPY, opened.get(path) or FileSource(path))
+        else OutputFile(out / name, COPY, source_of(path))
         for path, name in sources.items()
-        if path in rewritten or (out / name).resolve() != path.resolve()
+        if path in rewritten or not isinstance(path, Path) or (out / name).resolve() != path.resolve()
     ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.paths import Location
 from explorer.core.source import Buffer
 from explorer.core.tensor import Tensor
 from explorer.formats import folders, numpy_files, paddle, safetensors
@@ -89,6 +90,7 @@ TARGETS = {target.name: target for target in (TORCH, PADDLE, SAFETENSORS, NPZ, N
 _OWN = {
     "torch-zip": TORCH,
     "torch-legacy": TORCH,
+    "torch-tar": TORCH,
     "paddle": PADDLE,
     "pickle": PADDLE,
     "safetensors": SAFETENSORS,
@@ -97,7 +99,7 @@ _OWN = {
 }
 
 
-def target_named_by(path: Path) -> Target | None:
+def target_named_by(path: Location) -> Target | None:
     return next((target for target in TARGETS.values() if path.suffix.lower() in target.suffixes), None)
 
 
@@ -118,4 +120,4 @@ def target_for(path: Path, to: str | None) -> Target:
 
 def own_target(checkpoint: Checkpoint) -> Target | None:
     """The format that keeps a checkpoint as it is."""
-    return _OWN.get(checkpoint.format.name)
+    return None if checkpoint.format is paddle.TORCH_PICKLE else _OWN.get(checkpoint.format.name)

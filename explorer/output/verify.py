@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable, WriteFailed
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import Encoded, Storage, StoredTensor, Tensor
 from explorer.formats.detect import open_file
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.output.plan import OutputFile, Plan
@@ -24,6 +25,7 @@ _HARMLESS_IN_PADDLE = {
     *("numpy.ndarray", "numpy.dtype", "builtins.tuple", "collections.OrderedDict", "_codecs.encode"),
 }
 _MISSING_MODULE = 3
+_ALWAYS_CHECKED_BYTES = 64 << 20
 
 
 def check(
@@ -51,15 +53,33 @@ def check(
     return checks
 
 
+def check_sources(plan: Plan) -> None:
+    """Fails on a stored checksum of any record that was used, unless only a small part of it was."""
+    used: dict[Storage, int] = defaultdict(int)
+    pending = [tensor for file in plan.files for _, tensor in file.index.tensors]
+    while pending:
+        tensor = pending.pop()
+        if isinstance(tensor, StoredTensor):
+            used[tensor.storage] += tensor.nbytes
+        else:
+            pending += tensor.parts
+    for storage, nbytes in used.items():
+        if 2 * nbytes >= storage.nbytes or storage.nbytes <= _ALWAYS_CHECKED_BYTES:
+            storage.source.verify()
+
+
 def _failed(file: OutputFile, cause: str) -> WriteFailed:
     return WriteFailed(f"{file.path.name} failed its check and was discarded: {cause}")
 
 
 def _reopened(file: OutputFile, path: Path) -> Checkpoint:
     try:
-        return open_file(path)
+        written = open_file(path)
     except Unreadable as error:
         raise _failed(file, str(error)) from None
+    if written.cut_short:
+        raise _failed(file, "it is cut short.")
+    return written
 
 
 def _compare_index(file: OutputFile, written: Checkpoint) -> None:
@@ -105,9 +125,10 @@ def _for_framework(file: OutputFile, written: Checkpoint, found: dict[str, str])
         loader = "paddle" if written.names <= _HARMLESS_IN_PADDLE else None
     elif file.target is SAFETENSORS:
         loader = "safetensors-paddle" if written.format.framework == "paddle" else "safetensors-torch"
-    # The parts of sparse and quantized tensors come back as one object, which is loaded but not compared.
-    whole = {path: digest for path, digest in found.items() if "(arguments)" not in path}
-    return _Load(file, written.path, loader, whole)
+    # Sparse and quantized tensors are loaded, but not compared.
+    plain = (path for path, tensor in written.tensors if not isinstance(tensor, Encoded))
+    whole = {path: found[path] for path in plain if "(arguments)" not in path}
+    return _Load(file, Path(str(written.path)), loader, whole)
 
 
 def _load_with_framework(loads: list[_Load], python: str | None, progress: Progress) -> str:

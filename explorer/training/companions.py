@@ -2,39 +2,47 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
+from explorer.core.paths import Location
+from explorer.core.urls import Url
 from explorer.formats import folders
 
 
-def _paddle(path: Path) -> Iterator[Path]:
+def _paddle(path: Location) -> Iterator[Location]:
     other = {".pdparams": ".pdopt", ".pdopt": ".pdparams"}.get(path.suffix.lower())
-    if other:
+    if other and isinstance(path, Url):
+        yield path.with_suffix(other)
+    elif other:
         yield from (
             file for file in path.parent.iterdir() if file.stem == path.stem and file.suffix.lower() == other
         )
 
 
-def _trainer(path: Path) -> Iterator[Path]:
+def _trainer(path: Location) -> Iterator[Location]:
     if path.name in folders.TRAINER_PARTS and (path.parent / "optimizer.pt").is_file():
         parts = folders.trainer_parts(path.parent)
         yield from parts if path in parts else parts[1:]
 
 
-def _basicsr(path: Path) -> Iterator[Path]:
+def _basicsr(path: Location) -> Iterator[Location]:
     """training_states/<iter>.state goes with models/<name>_<iter>.pth."""
     run = path.parent.parent
     if path.parent.name == "training_states" and path.suffix == ".state" and path.stem.isdecimal():
-        yield from sorted((run / "models").glob(f"*_{path.stem}.pth"))
+        yield from _matching(run / "models", f"*_{path.stem}.pth")
     elif path.parent.name == "models" and (step := re.search(r"_(\d+)\.pth$", path.name)):
-        yield from sorted(path.parent.glob(f"*_{step[1]}.pth"))
+        yield from _matching(path.parent, f"*_{step[1]}.pth")
         yield run / "training_states" / f"{step[1]}.state"
 
 
-def _stable_baselines(path: Path) -> Iterator[Path]:
+def _matching(folder: Location, pattern: str) -> list[Location]:
+    found: list[Location] = list(folder.glob(pattern))
+    return sorted(found, key=str)
+
+
+def _stable_baselines(path: Location) -> Iterator[Location]:
     if path.name in ("policy.pth", "policy.optimizer.pth"):
         yield from (path.with_name("policy.pth"), path.with_name("policy.optimizer.pth"))
 
@@ -55,7 +63,7 @@ def companions(checkpoint: Checkpoint) -> Companions:
         return found
     try:
         paths = [path for find in _CONVENTIONS for path in find(checkpoint.path) if path.is_file()]
-    except OSError:  # a folder that may be entered but not listed
+    except (OSError, Unreadable):  # a folder that may be entered but not listed
         return found
     for path in paths:
         if path != checkpoint.path:

@@ -19,6 +19,7 @@ from explorer.training.optimizers import optimizers
 
 BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
 _AVERAGE = re.compile(r"(?<![a-z])(ema|swa)|ema(?![a-z])")
+_OWN_STATE_DICT = re.compile(r"torch\.(ao\.)?nn\.(\w+\.)?quantized\.(?!reference|.*functional)")
 _MAX_MODULE_ENTRIES = 2_000_000
 
 
@@ -33,6 +34,8 @@ class StateDict:
     places: dict[str, str] = field(default_factory=dict)
     buffers: set[str] | None = None
     modules: dict[str, Record] = field(default_factory=dict)
+    # Classes in it whose weights only their own code can turn into a state_dict.
+    custom: list[str] = field(default_factory=list)
 
     @property
     def is_module(self) -> bool:
@@ -163,7 +166,10 @@ def _without_repeats(candidates: list[StateDict]) -> list[StateDict]:
 
 
 def _module_fields(value: Any) -> dict[Any, Any] | None:
-    fields = value.state if type(value) is Record else None
+    if type(value) is not Record:
+        return None
+    # An fx.GraphModule is rebuilt by a function, from its attributes.
+    fields = value.args[0] if value.args and value.class_name.startswith("torch.fx.") else value.state
     return (
         fields
         if isinstance(fields, dict) and {"_parameters", "_buffers", "_modules"} <= fields.keys()
@@ -177,9 +183,16 @@ def _from_module(path: str, root: Record) -> StateDict | None:
     assert found.buffers is not None
     for prefix, place, module in _submodules(path, root):
         found.modules[prefix.removesuffix(".")] = module
-        unsaved = module.state.get("_non_persistent_buffers_set")
+        fields = _module_fields(module) or {}
+        unsaved = fields.get("_non_persistent_buffers_set")
+        children = (fields_of(fields["_modules"]) or {}).values()
+        found.custom += [
+            one.class_name
+            for one in (module, *children)
+            if type(one) is Record and (_module_fields(one) is None or _OWN_STATE_DICT.match(one.class_name))
+        ]
         for section in ("_parameters", "_buffers"):
-            for name, value in (fields_of(module.state[section]) or {}).items():
+            for name, value in (fields_of(fields[section]) or {}).items():
                 if is_weight(value) and not (
                     section == "_buffers" and isinstance(unsaved, set) and name in unsaved
                 ):
@@ -187,7 +200,7 @@ def _from_module(path: str, root: Record) -> StateDict | None:
                     found.places[f"{prefix}{name}"] = join(place, f"{section}/{name}")
                     if section == "_buffers":
                         found.buffers.add(f"{prefix}{name}")
-    return found if found.entries else None
+    return found if found.entries or found.custom else None
 
 
 def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:
@@ -196,9 +209,11 @@ def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:
         if not pending:
             return
         prefix, place, module, ancestors = pending.pop()
+        if _module_fields(module) is not module.state:
+            place = join(place, "(arguments)/0")
         yield prefix, place, module
         ancestors = (*ancestors, module)
-        for name, child in reversed((fields_of(module.state["_modules"]) or {}).items()):
+        for name, child in reversed((fields_of((_module_fields(module) or {})["_modules"]) or {}).items()):
             if _module_fields(child) is not None and child not in ancestors:
                 pending.append((f"{prefix}{name}.", join(place, f"_modules/{name}"), child, ancestors))
     raise Unreadable(f"The pickled model has more than {_MAX_MODULE_ENTRIES:,} submodules.")

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, Finding
+from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, Finding, Fix
 from explorer.analysis.health.values import reset_fix
 from explorer.analysis.summary import summarize
 from explorer.core import text, tree
@@ -29,9 +29,23 @@ _CAN_RUN_COMMANDS = re.compile(
     r"|torch\.(serialization\.|jit\.)?load$|numpy\.load$|torch\.storage\._load_from_bytes$|.*\.__(builtins|globals)__"
 )
 _WASTE_BYTES = 64 << 10
+_MAX_LOST = 100
+_SALVAGE = Fix("export", "Export what is whole", "export FILE -o OUT --salvage", "Same checkpoint on CPU")
+
+
+def missing_values(checkpoint: Checkpoint) -> Iterator[Finding]:
+    if checkpoint.cut_short:
+        yield Finding("error", "", " ".join(checkpoint.notes), _SALVAGE)
+    for path in checkpoint.lost[:_MAX_LOST]:
+        yield Finding("error", path, f"{path} is lost: the file ends before it does.", _SALVAGE)
+    if meta := [path for path, tensor in checkpoint.tensors if tensor.device == "meta"]:
+        yield Finding(
+            "warning", meta[0], f"These meta tensors have a shape but no values: {text.some(meta)}."
+        )
 
 
 def wrappers_and_devices(checkpoint: Checkpoint) -> Iterator[Finding]:
+    yield from missing_values(checkpoint)
     summary = summarize(checkpoint)
     if summary.wrappers:
         path = next(
@@ -47,7 +61,9 @@ def wrappers_and_devices(checkpoint: Checkpoint) -> Iterator[Finding]:
             CLEAN_WEIGHTS,
         )
     if summary.accelerators:
-        path = next((path for path, tensor in checkpoint.tensors if tensor.device != "cpu"), "")
+        path = next(
+            (path for path, tensor in checkpoint.tensors if tensor.device in summary.accelerators), ""
+        )
         yield Finding(
             "note",
             path,

@@ -1,7 +1,9 @@
 """NumPy arrays and scalars inside pickles, read from their inert records."""
 
+import os
 import threading
 from bisect import bisect_right
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -9,7 +11,7 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Unreadable
 from explorer.core.objects import Record
 from explorer.core.source import ByteSource, ByteSwapped, MemorySource
-from explorer.core.tensor import Storage, StoredTensor, Traits, c_strides
+from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, c_strides
 from explorer.formats.pickles.skeleton import Payload
 
 _BY_CODE = {dtype.numpy_code: dtype for dtype in DTYPES.values() if dtype.numpy_code}
@@ -40,9 +42,11 @@ def as_array(value: Any) -> StoredTensor | None:
     else:
         return None
     dtype = _element_type(described)
-    if dtype is None or type(shape) is not tuple or not all(type(length) is int for length in shape):
+    if dtype is None or type(shape) is not tuple or len(shape) > MAX_DIMENSIONS:
         return None
-    source = _data_source(data, prod(shape) * dtype.size)
+    if not all(type(length) is int for length in shape):
+        return None
+    source = bytes_source(data, prod(shape) * dtype.size)
     if source is None:
         return None
     if described.state[1] == ">":
@@ -71,12 +75,16 @@ def _element_type(described: Any) -> DType | None:
     return None
 
 
-def _data_source(data: Any, size: int) -> ByteSource | None:
+def bytes_source(data: Any, size: int | None = None) -> ByteSource | None:
+    """However a pickle spells a run of bytes. Knowing its `size` saves a pass over protocol 2's text."""
     match data:
         case Payload(text=False):
             return data.source
         case Record(class_name="_codecs.encode", args=(Payload(text=True) as payload, "latin1")):
-            return _Latin1Text(payload.source, min(size, payload.source.size))
+            text = payload.source
+            if size is None:
+                size = sum(len(bytes(chunk).translate(None, b"\xc2\xc3")) for chunk in text.chunks())
+            return _Latin1Text(text, min(size, text.size))
         case bytes() | bytearray():
             return MemorySource(data)
         case str():  # Python 2
@@ -84,20 +92,26 @@ def _data_source(data: Any, size: int) -> ByteSource | None:
     return None
 
 
+@lru_cache(maxsize=256)
+def _marks(token: bytes) -> tuple[threading.Lock, list[tuple[int, int]]]:
+    """Known (decoded, encoded) offsets, so that a read need not start from the beginning."""
+    return threading.Lock(), [(0, 0)]
+
+
 class _Latin1Text(ByteSource):
     """Bytes that protocol 2 stored as UTF-8 text, where those from 0x80 up take two."""
 
-    __slots__ = ("_lock", "_marks", "_text")
+    __slots__ = ("_text", "_token")
 
     def __init__(self, text: ByteSource, size: int) -> None:
         self._text, self.size = text, size
-        # Known (decoded, encoded) offsets, so that a read need not start from the beginning.
-        self._marks = [(0, 0)]
-        self._lock = threading.Lock()
+        # The same in every copy that is sent to another process, so that those share their marks.
+        self._token = os.urandom(12)
 
     def read_into(self, offset: int, target: memoryview) -> None:
-        with self._lock:
-            decoded, encoded = self._marks[bisect_right(self._marks, (offset, self._text.size)) - 1]
+        lock, marks = _marks(self._token)
+        with lock:
+            decoded, encoded = marks[bisect_right(marks, (offset, self._text.size)) - 1]
             while target:
                 text = self._text.read(encoded, min(_TEXT_CHUNK, self._text.size - encoded))
                 if text and text[-1] >= 0xC0:
@@ -112,5 +126,8 @@ class _Latin1Text(ByteSource):
                 target[: len(wanted)] = wanted
                 target, offset = target[len(wanted) :], offset + len(wanted)
                 decoded, encoded = decoded + len(data), encoded + len(text)
-                if decoded > self._marks[-1][0]:
-                    self._marks.append((decoded, encoded))
+                if decoded > marks[-1][0]:
+                    marks.append((decoded, encoded))
+
+    def verify(self) -> None:
+        self._text.verify()

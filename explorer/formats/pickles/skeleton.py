@@ -2,12 +2,17 @@
 
 The C unpickler is fast but copies every payload. So it is given a skeleton of the pickle, in which each
 array's bytes are replaced by a persistent id. A regular expression skips the instructions in between.
+
+It would also hash whatever a pickle gives it as a key, and a key can be built to take forever or to
+overflow the stack. So the instructions that hash are replaced too, and the reader carries them out.
 """
 
 import pickle
 import re
 from typing import NamedTuple
 
+from explorer.core import progress
+from explorer.core.errors import PastLimit
 from explorer.core.source import ByteSource, Slice
 from explorer.core.tensor import Sealed
 
@@ -16,7 +21,17 @@ _MAX_WINDOW = 256 << 10
 _MARGIN = 512
 _SHORT = 64
 _LAZY_FROM = 256
-MAX_SKELETON_BYTES = 2 << 30
+MAX_SKELETON_BYTES = 512 << 20
+# Counted by the bytes that could be such an instruction, which overstates them a little.
+MAX_OBJECTS = 40_000_000
+_MAKERS = b"]})2NR\x81\x85\x86\x87\x88\x89\x8f"
+_AS_ID = {
+    pickle.SETITEMS[0]: pickle.LIST + pickle.TUPLE2 + pickle.BINPERSID,
+    pickle.ADDITEMS[0]: pickle.LIST + pickle.TUPLE2 + pickle.BINPERSID,
+    pickle.SETITEM[0]: pickle.TUPLE3 + pickle.BINPERSID,
+    pickle.DICT[0]: pickle.LIST + pickle.TUPLE1 + pickle.BINPERSID,
+    pickle.FROZENSET[0]: pickle.LIST + pickle.NONE + pickle.TUPLE2 + pickle.BINPERSID,
+}
 
 
 def _counted(padding: bytes) -> bytes:
@@ -27,7 +42,7 @@ _ORDINARY = re.compile(
     b"(?:"
     + b"|".join(
         [
-            rb"[(012NQRabdelostu)\]}\x81\x85-\x89\x8f-\x94\x98]",
+            rb"[(012NQRabelot)\]}\x81\x85-\x89\x8f\x92-\x94\x98]",
             rb"[Khq\x80].",
             # The unpickler allocates its memo up to the highest index, so that is held below 2**25.
             rb"r...[\x00\x01]",
@@ -41,7 +56,7 @@ _ORDINARY = re.compile(
             rb"p\d{1,7}\n",
         ]
     )
-    + b")*",
+    + b")*+",
     re.DOTALL,
 )
 # Instructions followed by a length, and that length's width.
@@ -58,6 +73,13 @@ _FRAME = rb"(?:\x95.{8})?"
 _AFTER_ARRAY_BYTES = re.compile(_FRAME + _ENDS_ARRAY_STATE, re.DOTALL)
 _AFTER_ARRAY_TEXT = re.compile(_ENCODED + _ENDS_ARRAY_STATE, re.DOTALL)
 _AFTER_ARRAY = {**dict.fromkeys(b"BT\x8e", _AFTER_ARRAY_BYTES), ord("X"): _AFTER_ARRAY_TEXT}
+# The rarer payloads: a torch storage as the only argument of a call, and protocol 5's arrays.
+_AFTER_STORAGE = rb"(?s)" + _FRAME + rb"(?:" + _ENCODED + rb")?" + _MEMO + rb"(?:\x85|t)" + _MEMO + b"R"
+_STORAGE_STARTS = (b"\x80\x02\x8a\x0al", b"\xc2\x80\x02\xc2\x8a")
+_BEFORE_BUFFER = rb"(?s)(?:_frombuffer\x94\x93\x94|h.|j....)\(\Z"
+_AFTER_BUFFER = (
+    rb"(?s)" + _FRAME + _MEMO + rb"(?:\x8c\x05numpy|h.|j....).{0,200}?(?:\x8c\x01[CF]\x94|h.|j....)t\x94R"
+)
 
 
 class Payload(Sealed):
@@ -80,8 +102,11 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
     code, payloads = bytearray(), list[Payload]()
     window, base, at, window_size = bytearray(), start, 0, _WINDOW
 
+    objects = 0
+
     def move_to(position: int) -> None:
         nonlocal window, base, at
+        progress.check()
         if position >= source.size:
             raise EOFError
         window, base, at = source.read(position, min(window_size, source.size - position)), position, 0
@@ -89,13 +114,32 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
     def more_follows() -> bool:
         return base + len(window) < source.size
 
+    def is_payload(opcode: int, first: int) -> bool:
+        if opcode in _AFTER_ARRAY and _AFTER_ARRAY[opcode].match(window, at):
+            return True
+        if re.compile(_AFTER_STORAGE).match(window, at):
+            return source.read(first, 5) in _STORAGE_STARTS
+        return (
+            opcode in b"B\x8e\x96"
+            and re.search(_BEFORE_BUFFER, code[-16:]) is not None
+            and re.compile(_AFTER_BUFFER).match(window, at) is not None
+            and b"_frombuffer" in code
+        )
+
     while True:
-        if len(code) > MAX_SKELETON_BYTES:
-            raise ValueError("its index is larger than the limit of 2 GiB")
         match = _ORDINARY.match(window, at)
         assert match is not None
-        code += match[0]
-        at = match.end()
+        run, at = match[0], match.end()
+        code += run
+        objects += len(run) - len(run.translate(None, _MAKERS))
+        if at < len(window) and window[at] in _AS_ID:
+            code += _AS_ID[window[at]]
+            at += 1
+            continue
+        if len(code) > MAX_SKELETON_BYTES:
+            raise PastLimit("its index is larger than 512 MiB")
+        if objects > MAX_OBJECTS:
+            raise PastLimit(f"its index builds more than {MAX_OBJECTS:,} objects")
         if len(window) - at < _MARGIN and more_follows():
             window_size = max(window_size, min(2 * window_size, _MAX_WINDOW))
             move_to(base + at)
@@ -119,18 +163,21 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
                 window_size = _WINDOW
                 move_to(after)
             at = after - base
-            if length >= _LAZY_FROM and opcode in _AFTER_ARRAY and _AFTER_ARRAY[opcode].match(window, at):
+            if length >= _LAZY_FROM and is_payload(opcode, first):
                 code += pickle.BININT + len(payloads).to_bytes(4, "little") + pickle.BINPERSID
                 payloads.append(Payload(Slice(source, first, length), text=opcode == pickle.BINUNICODE[0]))
-            elif length > MAX_SKELETON_BYTES:
-                raise ValueError("it holds a value larger than the limit of 2 GiB")
+            elif len(code) + length > MAX_SKELETON_BYTES:
+                raise PastLimit("its index is larger than 512 MiB")
             else:
                 held = before[first - before_base : after - before_base]
                 code += head + (held if len(held) == length else source.read(first, length))
         elif opcode in _LINES and more_follows() and window.count(b"\n", at) < 2:
-            window_size *= 2
+            if (window_size := 2 * window_size) > MAX_SKELETON_BYTES:
+                raise PastLimit("its index is larger than 512 MiB")
             move_to(base + at)
-        elif not more_follows() and len(window) - at < _MARGIN:
+        elif opcode == pickle.LONG_BINPUT[0] and at + 5 <= len(window):
+            raise ValueError(f"byte {base + at:,} numbers an object past the limit of {1 << 25:,}")
+        elif not more_follows() and (opcode in _LINES or len(window) - at < _MARGIN):
             raise EOFError
         else:
             raise ValueError(f"byte {base + at:,} is not a pickle instruction that checkpoints use")

@@ -1,63 +1,95 @@
-"""Opens torch's zip files and the legacy files from before torch 1.6."""
+"""Opens torch's zip files, the legacy files from before torch 1.6, and storages inside plain pickles."""
 
 import pickle
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from explorer.core import tree
 from explorer.core.checkpoint import Checkpoint, Format
-from explorer.core.dtypes import DType
-from explorer.core.errors import Unreadable
-from explorer.core.source import ByteSource, FileSource, MemorySource, Slice
-from explorer.formats import archive
-from explorer.formats.pickles.arrays import swapped
-from explorer.formats.pickles.reader import load
+from explorer.core.errors import PastLimit
+from explorer.core.files import Embedded, File
+from explorer.core.source import ByteSource, Partial, Slice
+from explorer.core.tensor import Storage, StoredTensor
+from explorer.formats.archive import Member
+from explorer.formats.pickles.arrays import bytes_source, swapped
+from explorer.formats.pickles.reader import Loaded, load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
 
 ZIP = Format("torch-zip", "PyTorch", "torch")
 LEGACY = Format("torch-legacy", "PyTorch (legacy)", "torch")
+FROM_BYTES = "torch.storage._load_from_bytes"
 
+# Real indexes deflate to a tenth or so. Weights get no such limit, as they are never held whole.
+MAX_INDEX_RATIO = 100
+_SMALL_INDEX_BYTES = 16 << 20
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _LEGACY_STARTS = tuple(pickle.dumps(_LEGACY_MAGIC, protocol) for protocol in range(6))
-_NOT_YET_LOCATED = MemorySource(b"")
 
 
 def is_legacy(head: bytes) -> bool:
     return head.startswith(_LEGACY_STARTS)
 
 
-def read_zip(file: FileSource, members: dict[str, archive.Member]) -> Checkpoint:
-    pickled = next((name for name in members if name.count("/") == 1 and name.endswith("/data.pkl")), None)
-    if pickled is None:
-        raise Unreadable(
-            f"{file.path.name} is a zip archive, but not one that torch.save wrote. Unpack it first."
-        )
-    folder = pickled.removesuffix("data.pkl")
+def folder_of(members: Mapping[str, Member]) -> str | None:
+    """Where torch's records are. An archive that was unpacked and packed again may have them at any depth."""
+    pickles = [name for name in members if name.endswith("data.pkl") and name[-9:-8] in ("", "/")]
+    for folder in sorted((name.removesuffix("data.pkl") for name in pickles), key=len):
+        if any(folder + name in members for name in ("version", ".data/version", "data/0", "byteorder")):
+            return folder
+    return None
+
+
+def load_record(member: Member) -> tuple[Loaded, Storages]:
+    if member.size > max(_SMALL_INDEX_BYTES, MAX_INDEX_RATIO * member.packed_size):
+        raise PastLimit(f"its index is compressed to less than a {MAX_INDEX_RATIO}th of its size")
+    member.verify()
+    storages = Storages()
+    try:
+        return load(member, 0, BUILDERS, storages.resolve), storages
+    except EOFError:
+        raise ValueError(f"its record {member.name} has no end") from None
+
+
+def read_zip(file: File, members: Mapping[str, Member], folder: str) -> Checkpoint:
+    loaded, storages = load_record(members[folder + "data.pkl"])
+    locate(storages, loaded.root, members, folder, "data")
     if folder + "constants.pkl" in members:
-        raise Unreadable(f"{file.path.name} is a TorchScript program. Save its state_dict() and open that.")
+        from explorer.formats.pytorch.script import read_script
 
-    def record(name: str) -> archive.Member:
-        member = members.get(folder + name)
-        if member is None:
-            raise ValueError(f"its record {name} is missing")
-        return member
-
-    big_endian = folder + "byteorder" in members and record("byteorder").read(0, 3) == b"big"
-
-    def source_for(key: str, nbytes: int, dtype: DType | None) -> ByteSource:
-        source: ByteSource = record(f"data/{key}")
-        if source.size < nbytes:
-            raise ValueError(f"its record data/{key} is shorter than the tensor in it")
-        if source.size > nbytes:
-            source = Slice(source, 0, nbytes)
-        if big_endian and dtype is None:
-            raise Unreadable(f"{file.path.name} holds big-endian untyped storages, which cannot be read.")
-        return swapped(source, dtype) if big_endian and dtype else source
-
-    record("data.pkl").verify()
-    root, _, names = load(record("data.pkl"), 0, BUILDERS, Storages(source_for).resolve)
-    return Checkpoint.of(file, ZIP, root, names=names)
+        return read_script(file, members, folder, loaded)
+    return Checkpoint.of(file, ZIP, loaded.root, names=loaded.names)
 
 
-def read_legacy(file: FileSource) -> Checkpoint:
+def locate(
+    storages: Storages, root: Any, members: Mapping[str, Member], folder: str, kind: str, cut: bool = False
+) -> None:
+    """Gives each storage its record. In a file that is `cut` short, that is whatever is left of it."""
+    order = members.get(folder + "byteorder")
+    spelled = bytes(order.read(0, min(order.size, 8))) if order else b"little"
+    if spelled not in (b"little", b"big"):
+        raise ValueError("its record byteorder names no byte order")
+    if order:
+        order.verify()
+    # An untyped storage has only its tensors to say how wide its numbers are.
+    tensors = tree.index(root).tensors if spelled == b"big" else []
+    viewed_as = {one.storage: one.dtype for _, one in tensors if isinstance(one, StoredTensor)}
+    prefix = f"{folder}{kind}/"
+    for key, storage in storages.by_key.items():
+        source: ByteSource | None = members.get(f"{prefix}{key}")
+        if not cut and (source is None or source.size < storage.nbytes):
+            fault = "missing" if source is None else "shorter than the tensor in it"
+            raise ValueError(f"its record {kind}/{key} is {fault}")
+        source = source or storage.source
+        if source.size > storage.nbytes:
+            source = Slice(source, 0, storage.nbytes)
+        if spelled == b"big" and (dtype := storage.dtype or viewed_as.get(storage)):
+            source = swapped(source, dtype)
+        storage.source = source if source.size == storage.nbytes else Partial(source, 0, source.size)
+    storages.locate_views()
+
+
+def read_legacy(file: File) -> Checkpoint:
     position, names = 0, set[str]()
 
     def next_pickle(*how: Any) -> Any:
@@ -68,21 +100,55 @@ def read_legacy(file: FileSource) -> Checkpoint:
 
     for _ in ("magic number", "version", "system"):
         next_pickle()
-    storages = Storages(lambda *_: _NOT_YET_LOCATED)
+    storages = Storages()
     root, keys = next_pickle(BUILDERS, storages.resolve), next_pickle()
-    if set(keys) != set(storages.by_key):
+    if type(keys) is not list or {key for key in keys if type(key) in (str, int)} != set(storages.by_key):
         raise ValueError("its list of storages does not match its tensors")
+    if len(keys) != len(storages.by_key):
+        raise ValueError("it lists a storage twice")
     for key in keys:
-        storage = storages.by_key[key]
-        if position + 8 + storage.nbytes > file.size:
-            raise EOFError
-        count = int.from_bytes(file.read(position, 8), "little")
-        if count * (storage.dtype.size if storage.dtype else 1) != storage.nbytes:
-            raise ValueError("a storage is not as long as its tensor says")
-        storage.source = Slice(file, position + 8, storage.nbytes)
-        position += 8 + storage.nbytes
-    for view in storages.views.values():
-        assert view.within is not None
-        whole, start = view.within
-        view.source = Slice(whole.source, start, view.nbytes)
-    return Checkpoint.of(file, LEGACY, root, names=names)
+        storage, start = storages.by_key[key], position + 8
+        if start <= file.size:
+            count = int.from_bytes(file.read(position, 8), "little")
+            if count * (storage.dtype.size if storage.dtype else 1) != storage.nbytes:
+                raise ValueError("a storage is not as long as its tensor says")
+        present = max(0, min(storage.nbytes, file.size - start))
+        storage.source = (Slice if present == storage.nbytes else Partial)(file, start, present)
+        position = start + storage.nbytes
+    storages.locate_views()
+    return replace(Checkpoint.of(file, LEGACY, root, names=names), cut_short=position > file.size)
+
+
+class NestedStorages:
+    """Builds what `_load_from_bytes` would: plain `pickle` saves each storage as a legacy file of its own."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        # By id() of the bytes, which are kept so that it stays theirs.
+        self._built: dict[int, tuple[Any, Any]] = {}
+        self._names: set[str] = set()
+
+    def __call__(self, *args: Any) -> Any:
+        blob = args[0] if len(args) == 1 else None
+        if id(blob) not in self._built:
+            self._built[id(blob)] = blob, self._storage(blob)
+        return self._built[id(blob)][1]
+
+    def _storage(self, blob: Any) -> Any:
+        source = bytes_source(blob)
+        if source is None or not is_legacy(bytes(source.read(0, min(source.size, 64)))):
+            return NotImplemented
+        nested = read_legacy(Embedded(source, self._file.path))
+        if nested.cut_short:
+            raise ValueError("a storage is shorter than it says")
+        self._names |= nested.names
+        return nested.root if type(nested.root) is Storage else NotImplemented
+
+    @property
+    def used(self) -> bool:
+        return bool(self._built)
+
+    def names(self, outer: set[str]) -> set[str]:
+        """The function runs whatever its bytes say, so it stays listed unless they all held a storage."""
+        harmless = self.used and all(built is not NotImplemented for _, built in self._built.values())
+        return (outer - {FROM_BYTES} if harmless else outer) | self._names

@@ -1,39 +1,44 @@
 """What torch's rebuild functions and persistent ids stand for.
 
-Sparse, quantized, nested and meta tensors have no entry: they stay inert records around their parts.
+Nested tensors and wrapper subclasses have no entry: they stay inert records around their parts.
 """
 
-from collections.abc import Callable
+import re
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.objects import Global, Record
-from explorer.core.source import ByteSource, MemorySource
-from explorer.core.tensor import PLAIN, Storage, StoredTensor, Traits
+from explorer.core.source import MemorySource, Partial, Slice
+from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Encoded, Storage, StoredTensor, Traits
 from explorer.formats.pickles.arrays import as_array
-from explorer.formats.pickles.reader import Builders
+from explorer.formats.pickles.reader import BY_NEW, Builders
 
 _STORAGE_TYPES: dict[str, DType | None] = {
     **{dtype.torch_storage: dtype for dtype in DTYPES.values() if dtype.torch_storage},
     "UntypedStorage": None,
     "_UntypedStorage": None,
 }
+_NOTHING = MemorySource(b"")
 _REQUIRES_GRAD = Traits(requires_grad=True)
 
 
 class Storages:
-    """Resolves persistent ids, giving the same storage for the same key."""
+    """Resolves persistent ids, giving the same storage for the same key. Its reader then locates each."""
 
-    def __init__(self, source_for: Callable[[str, int, DType | None], ByteSource]) -> None:
-        self.by_key: dict[str, Storage] = {}
-        self.views: dict[str, Storage] = {}
-        self._source_for = source_for
+    def __init__(self) -> None:
+        self.by_key: dict[str | int, Storage] = {}
+        self._views: dict[str | int, Storage] = {}
 
     def resolve(self, identifier: Any) -> Any:
+        if type(identifier) is str:
+            identifier = _parsed(identifier)
         if identifier[0] == "module":  # legacy files attach a class's source text to its first use
             return identifier[1]
         tag, storage_class, key, device, count = identifier[:5]
+        if type(key) is not str and type(key) is not int:
+            raise ValueError("it describes a storage in a way that torch does not")
         storage = self.by_key.get(key)
         if storage is None or not storage.nbytes:
             if tag != "storage" or type(count) is not int or count < 0 or type(device) is not str:
@@ -41,29 +46,50 @@ class Storages:
             if storage_class.name not in _STORAGE_TYPES:
                 raise ValueError(f"it uses the unknown storage type {storage_class}")
             dtype = _STORAGE_TYPES[storage_class.name]
-            nbytes = count * dtype.size if dtype else count
-            storage = self.by_key[key] = Storage(self._source_for(key, nbytes, dtype), nbytes, dtype, device)
+            storage = self.by_key[key] = Storage(
+                _NOTHING, count * dtype.size if dtype else count, dtype, device
+            )
         if len(identifier) > 5 and identifier[5] is not None:
-            return self._view(storage, *identifier[5])
+            return self.view(storage, *identifier[5])
         return storage
 
-    def _view(self, whole: Storage, key: str, offset: int, count: int) -> Storage:
+    def view(self, whole: Storage, key: Any, offset: int, count: int) -> Storage:
         width = whole.dtype.size if whole.dtype else 1
         if (
-            type(offset) is not int
+            type(key) not in (str, int)
+            or type(offset) is not int
             or type(count) is not int
             or not 0 <= offset <= offset + count <= whole.nbytes // width
         ):
             raise ValueError("a view reaches past its storage")
-        if key not in self.views:
-            view = self.views[key] = Storage(whole.source, count * width, whole.dtype, whole.device)
+        if key not in self._views:
+            view = self._views[key] = Storage(_NOTHING, count * width, whole.dtype, whole.device)
             view.within = whole, offset * width
-        return self.views[key]
+        return self._views[key]
+
+    def locate_views(self) -> None:
+        for view in self._views.values():
+            assert view.within is not None
+            whole, start = view.within
+            present = max(0, min(view.nbytes, whole.source.size - start))
+            view.source = (Slice if present == view.nbytes else Partial)(whole.source, start, present)
 
 
-def _lengths(value: Any) -> tuple[int, ...]:
+def _parsed(identifier: str) -> tuple[Any, ...]:
+    """Protocol 0 has only text for a persistent id, and torch writes the tuple's repr."""
+    match = re.fullmatch(
+        r"\('storage', <class '[\w.]*\.(\w+)'>, '(\w+)', '([\w:]+)', (\d+)(, None)?\)", identifier
+    )
+    if match is None:
+        raise ValueError("it describes a storage in a way that torch does not")
+    return "storage", SimpleNamespace(name=match[1]), match[2], match[3], int(match[4])
+
+
+def lengths(value: Any) -> tuple[int, ...]:
     if type(value) is Record and value.class_name == "torch.Size":
         value = value.args[0]
+    if len(value) > MAX_DIMENSIONS:
+        raise ValueError("a tensor has an impossible shape")
     return tuple(value)
 
 
@@ -87,7 +113,7 @@ def _tensor(
     if flags:
         traits = traits._replace(conjugate=bool(flags.get("conj")), negative=bool(flags.get("neg")))
     if type(shape) is not tuple or type(strides) is not tuple:
-        shape, strides = _lengths(shape), _lengths(strides)
+        shape, strides = lengths(shape), lengths(strides)
     return StoredTensor(storage, dtype, shape, strides, offset, traits).checked()
 
 
@@ -106,7 +132,7 @@ def _tensor_v3(
 def _parameter(
     data: Any = None, requires_grad: bool = True, hooks: Any = None, attributes: Any = None
 ) -> Any:
-    if not isinstance(data, StoredTensor):
+    if not isinstance(data, StoredTensor | Encoded):
         return NotImplemented
     traits = data.traits._replace(parameter=True, requires_grad=bool(requires_grad), attributes=attributes)
     return data.with_traits(traits)
@@ -119,24 +145,50 @@ class _Early(StoredTensor):
 
     @classmethod
     def like(cls, tensor: Any) -> Any:
-        if tensor is NotImplemented:
+        if not isinstance(tensor, StoredTensor):
             return tensor
         return cls(tensor.storage, tensor.dtype, tensor.shape, tensor.strides, tensor.offset, tensor.traits)
 
     def __setstate__(self, state: Any) -> None:
         match state:
             case (Storage(), _, _, _):
-                view = _tensor(*state)
-                self.storage, self.dtype, self.offset = view.storage, view.dtype, view.offset
-                self.shape, self.strides = view.shape, view.strides
+                self._become(_tensor(*state))
+            case (None, _, _, _):  # an empty tensor had no storage
+                pass
+            case (StoredTensor() as data, _, _, requires_grad, _):
+                self._become(data)
+                self.traits = self.traits._replace(requires_grad=bool(requires_grad))
             case (requires_grad, _, _):
                 self.traits = self.traits._replace(requires_grad=bool(requires_grad))
             case _:
                 raise ValueError("it builds a tensor in a way that torch does not")
 
+    def _become(self, view: StoredTensor) -> None:
+        if self.storage.nbytes:  # a sparse or quantized tensor may have been checked against it
+            raise ValueError("it tries to alter a tensor after building it")
+        self.storage, self.dtype, self.offset = view.storage, view.dtype, view.offset
+        self.shape, self.strides = view.shape, view.strides
+
 
 def _empty(dtype: DType, *args: Any) -> Any:
-    return NotImplemented if args else _Early.like(StoredTensor.over(MemorySource(b""), dtype, (0,)))
+    return NotImplemented if args else _Early.like(StoredTensor.over(_NOTHING, dtype, (0,)))
+
+
+def _variable(parameter: bool, *args: Any) -> Any:
+    data = args[0] if args else _empty(DTYPES["float32"])
+    return _Early.like(
+        _parameter(data, *args[1:])
+        if parameter
+        else data
+        if isinstance(data, StoredTensor)
+        else NotImplemented
+    )
+
+
+def _encoded(builder: str, *args: Any) -> Any:
+    from explorer.formats.pytorch import encoded
+
+    return getattr(encoded, builder)(*args)
 
 
 def _subclass(rebuild: Any, subclass: Any, args: Any, attributes: Any) -> Any:
@@ -163,6 +215,11 @@ _PLAIN_TENSORS: Builders = {
     "torch._utils._rebuild_device_tensor_from_numpy": _on_device,
     "torch._utils._rebuild_xla_tensor": _on_device,
 }
+ENCODED_BUILDERS: Builders = {
+    "torch._utils._rebuild_sparse_tensor": partial(_encoded, "sparse"),
+    "torch._utils._rebuild_qtensor": partial(_encoded, "quantized"),
+    "torch._utils._rebuild_meta_tensor_no_storage": partial(_encoded, "meta"),
+}
 BUILDERS: Builders = {
     **_PLAIN_TENSORS,
     **{
@@ -171,7 +228,12 @@ BUILDERS: Builders = {
         for module in ("torch", "torch.cuda")
         if dtype
     },
-    "torch.nn.parameter.Parameter": lambda *args: _Early.like(_parameter(*args)),
+    **{
+        how + name: partial(_variable, name.endswith("Parameter"))
+        for name in ("torch.nn.parameter.Parameter", "torch.autograd.variable.Variable")
+        for how in ("", BY_NEW)
+    },
+    **ENCODED_BUILDERS,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._tensor._rebuild_from_type": _subclass,
@@ -180,7 +242,7 @@ BUILDERS: Builders = {
 
 
 def is_special_tensor(value: Any) -> bool:
-    """Whether this is a tensor that stays a record: sparse, quantized, meta, or a wrapper subclass."""
+    """Whether this is a tensor that stays a record: nested, a wrapper subclass, or sparse and very large."""
     return (
         type(value) is Record and value.class_name.startswith("torch.") and "._rebuild_" in value.class_name
     )

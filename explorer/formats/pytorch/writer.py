@@ -8,7 +8,7 @@ from typing import Any
 from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered
 from explorer.core.source import Buffer
-from explorer.core.tensor import Shape, Storage, StoredTensor, Tensor, c_strides
+from explorer.core.tensor import Encoded, Shape, Storage, StoredTensor, Tensor, c_strides
 from explorer.formats.archive import ArchiveWriter
 from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
 
@@ -77,6 +77,9 @@ class _TorchPickler(PickleWriter):
         self.code += pickle.TUPLE + pickle.REDUCE
 
     def _plain(self, tensor: Tensor, requires_grad: bool) -> Steps:
+        if isinstance(tensor, Encoded):
+            yield tensor.traits.origin
+            return
         device = tensor.traits.rebuilt_on if self._keep_devices else None
         if device:
             yield _utility("_rebuild_device_tensor_from_cpu_tensor")

@@ -9,7 +9,7 @@ from explorer.core.derived import Cast
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered, Record, fields_of
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import CONTAINERS, children, clone, is_within, join, key_text
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.edits.draft import Draft, Edit
@@ -272,8 +272,10 @@ def cast_type(given: str) -> str:
 
 
 def cast_weight(value: Any, dtype: str, name: str) -> Tensor | None:
-    """None for what a cast leaves alone."""
+    """None for what a cast leaves alone. That would make a sparse or quantized tensor dense."""
     wanted = DTYPES[cast_type(dtype)]
+    if isinstance(value, Encoded):
+        return None
     if isinstance(value, Tensor) and value.dtype.kind == "float" and value.dtype != wanted:
         return Cast(value, wanted, name)
     return None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from explorer.core.derived import Scaled
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import Refused
 from explorer.core.objects import fields_of
@@ -47,7 +48,8 @@ def add_needed_buffers(slots: Iterable[Slot], setting: str) -> None:
 
 
 def _copied(tensor: Tensor) -> Tensor:
-    assert isinstance(tensor, StoredTensor)
+    if not isinstance(tensor, StoredTensor):
+        return Scaled(tensor, 1)
     old = tensor.storage
     storage = type(old)(old.source, old.nbytes, old.dtype, old.device)
     return StoredTensor(storage, tensor.dtype, tensor.shape, tensor.strides, tensor.offset)

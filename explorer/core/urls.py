@@ -1,0 +1,116 @@
+"""The address of a remote file. It reads like a `Path`, and is spelled without its credentials."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from urllib.parse import quote, unquote
+
+from explorer.core.errors import Refused
+
+_SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
+_PARTS = re.compile(r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
+_HOST = re.compile(r"(\[[\w:.%]+\]|[^:\s]*)(:\d{0,5})?")
+
+
+def is_url(spelled: str) -> bool:
+    return re.match(r"\s*" + _SCHEME, spelled) is not None
+
+
+def without_credentials(message: str) -> str:
+    """For text that others wrote: every URL in it loses its login and its query."""
+    return re.sub(rf"({_SCHEME})(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", message)
+
+
+@dataclass(frozen=True)
+class Url:
+    scheme: str
+    host: str
+    path: str
+    # Either may be a secret: user:password before the host, and a signature in the query.
+    login: str = field(default="", repr=False)
+    query: str = field(default="", repr=False)
+
+    @classmethod
+    def parse(cls, typed: str) -> Url:
+        scheme, _, address = typed.strip().partition("://")
+        scheme = scheme.lower()
+        if scheme == "hf":  # here @ names a revision
+            host, slash, rest = address.partition("/")
+            return cls(scheme, host, slash + rest)
+        parts = _PARTS.fullmatch(address)
+        if parts is None or not _HOST.fullmatch(parts["host"]) or not address.isprintable():
+            raise Refused(
+                f"The {scheme}:// address is not well formed. In a password, write / as %2F and @ as %40."
+            )
+        url = cls(scheme, parts["host"], parts["rest"], parts["login"] or "")
+        path, _, query = url.path.partition("#")[0].partition("?")
+        return replace(url, path=path, query=query) if url.is_http or query else url
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
+    def with_credentials(self) -> str:
+        """For the file system alone. Never show or store it."""
+        login, query = f"{self.login}@" * bool(self.login), f"?{self.query}" * bool(self.query)
+        return f"{self.scheme}://{login}{self.host}{self.path}{query}"
+
+    def __str__(self) -> str:
+        # Over HTTP a token often takes the user's place.
+        user = self.login.partition(":")[0] if self.scheme in ("sftp", "ssh") else ""
+        return f"{self.scheme}://{user}{'@' * bool(user)}{self.host}{self.path}"
+
+    @property
+    def name(self) -> str:
+        last = self.path.rstrip("/").rpartition("/")[2]
+        return (unquote(last) if self.is_http else last) or self.host
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    @property
+    def parent(self) -> Url:
+        return replace(self, path=self.path.rstrip("/").rpartition("/")[0] + "/")
+
+    def __truediv__(self, name: str) -> Url:
+        return replace(self, path=f"{self.path.rstrip('/')}/{quote(name) if self.is_http else name}")
+
+    def with_name(self, name: str) -> Url:
+        return self.parent / name
+
+    def with_suffix(self, suffix: str) -> Url:
+        return self.with_name(self.stem + suffix)
+
+    def absolute(self) -> Url:
+        return self
+
+    # The methods below may use the network.
+
+    def is_file(self) -> bool:
+        from explorer.core.remote import is_file
+
+        return is_file(self)
+
+    def is_dir(self) -> bool:
+        """HTTP has no folders, so there it takes a closing slash to name one."""
+        from explorer.core.remote import is_dir
+
+        return self.path.endswith("/") or (not self.is_http and is_dir(self))
+
+    def iterdir(self) -> Iterator[Url]:
+        from explorer.core.remote import names_in
+
+        return (self / name for name in ([] if self.is_http else names_in(self)))
+
+    def glob(self, pattern: str) -> Iterator[Url]:
+        return (url for url in self.iterdir() if fnmatchcase(url.name, pattern))

@@ -1,0 +1,233 @@
+"""Paddle's own tensor streams: .pdiparams files, and folders with a file for each tensor.
+
+They hold no names. Those come from the program or the .info file beside them, or from the files' own.
+"""
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from math import prod
+from typing import Any
+
+from explorer.core import progress, text
+from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.dtypes import DTYPES
+from explorer.core.errors import PastLimit, Unreadable
+from explorer.core.files import Embedded, File, open_source
+from explorer.core.paths import Location, is_folder
+from explorer.core.source import Slice
+from explorer.core.tensor import Shape, StoredTensor, Tensor, Traits
+from explorer.core.tree import MAX_NODES
+from explorer.formats import detect
+from explorer.formats.pickles.reader import load
+
+INFERENCE = Format("paddle-inference", "Paddle inference", "paddle")
+TENSOR_FILES = Format("paddle-folder", "Paddle, a file per tensor", "paddle")
+
+_DTYPES = {
+    **dict(enumerate(("bool", "int16", "int32", "int64", "float16", "float32", "float64"))),
+    **dict(enumerate(("uint8", "int8", "bfloat16", "complex64", "complex128"), 20)),
+    32: "float8_e4m3fn",
+    33: "float8_e5m2",
+}
+_DENSE_TENSOR = 7
+_MAX_DESCRIPTION_BYTES = 1024
+_FILES_SAMPLED = 20
+_MAX_FOLDER_DEPTH = 8
+
+# Each internal name, with its shape where the companion has that.
+Listed = dict[str, Shape | None]
+
+
+def read_parameters(file: File) -> Checkpoint:
+    tensors = list(_tensors(file))
+    found = Checkpoint.of(file, INFERENCE, None)
+    model_names: dict[str, str] = {}
+    misfits: list[str] = []
+    for companion, listed, names in () if isinstance(file, Embedded) else _companions(file.path):
+        model_names |= names
+        # They are saved in the order of their names as text.
+        ordered = sorted(listed)
+        fits = all(listed[name] in (None, one.shape) for name, one in zip(ordered, tensors, strict=False))
+        if fits and len(ordered) > len(tensors) and None not in listed.values():
+            raise EOFError
+        if fits and len(ordered) == len(tensors) and found.root is None and not misfits:
+            root = {
+                name: one.with_traits(Traits(paddle_name=name))
+                for name, one in zip(ordered, tensors, strict=True)
+            }
+            found = replace(found, root=root)
+        elif found.root is None:
+            misfits.append(companion)
+    if found.root is not None:
+        return replace(found, model_names=model_names)
+    if len(tensors) == 1 and file.path.suffix.lower() != ".pdiparams":
+        return replace(found, root={file.path.name: tensors[0]})
+    cause = (
+        f"{text.some(misfits)} does not describe it"
+        if misfits
+        else "they are in its .json, .pdmodel or .pdiparams.info file, and none lies beside it"
+    )
+    return replace(
+        found,
+        root={str(number): one for number, one in enumerate(tensors)},
+        notes=(f"The tensors are numbered, as {file.path.name} holds no names: {cause}.",),
+    )
+
+
+def _tensors(file: File) -> Iterator[StoredTensor]:
+    position = 0
+
+    def take(size: int) -> int:
+        nonlocal position
+        position += size
+        if position > file.size:
+            raise EOFError
+        return position - size
+
+    def number(code: str) -> int:
+        size = struct.calcsize(code)
+        return int(struct.unpack(code, file.read(take(size), size))[0])
+
+    for _ in range(MAX_NODES):
+        if position == file.size:
+            return
+        progress.check()
+        if number("<I") or (levels := number("<Q")) > 8:
+            raise ValueError(f"no tensor starts at byte {position:,}")
+        for _ in range(levels):
+            take(number("<Q"))
+        if number("<I") or (length := number("<I")) > _MAX_DESCRIPTION_BYTES:
+            raise ValueError(f"the tensor at byte {position:,} has no description")
+        code, shape = _description(file.read(take(length), length))
+        if code not in _DTYPES:
+            raise ValueError(f"a tensor has the unknown dtype {code}")
+        dtype = DTYPES[_DTYPES[code]]
+        size = prod(shape) * dtype.size
+        yield StoredTensor.over(Slice(file, take(size), size), dtype, shape).checked()
+    raise PastLimit(f"it has more than {MAX_NODES:,} tensors")
+
+
+def _fields(message: Any) -> dict[int, list[Any]]:
+    """A protobuf message's values by field number: integers, and the bytes of anything longer."""
+    view, at = memoryview(message), 0
+    fields: dict[int, list[Any]] = {}
+
+    def varint() -> int:
+        nonlocal at
+        value = 0
+        for shift in range(0, 70, 7):
+            value, at = value | (view[at] & 0x7F) << shift, at + 1
+            if view[at - 1] < 0x80:
+                return value
+        raise ValueError("a number in it is garbled")
+
+    while at < len(view):
+        field, wire = divmod(varint(), 8)
+        if wire:
+            size = varint() if wire == 2 else {1: 8, 5: 4}[wire]
+            at += size
+        fields.setdefault(field, []).append(view[at - size : at] if wire else varint())
+    return fields
+
+
+def _description(message: Any) -> tuple[int, Shape]:
+    fields = _fields(message)
+    if not all(type(length) is int for length in fields.get(2, ())):
+        raise ValueError("a tensor's shape is garbled")
+    return fields[1][0], tuple(fields.get(2, ()))
+
+
+def _companions(path: Location) -> Iterator[tuple[str, Listed, dict[str, str]]]:
+    """Each file that names the tensors, with the model's own names if it has those. Programs go first."""
+    readers: list[tuple[str, Callable[[File], tuple[Listed, dict[str, str]]]]] = [
+        (f"{path.stem}.json", _from_json),
+        (f"{path.stem}.pdmodel", _from_program),
+        *[("__model__", _from_program)] * (path.name in ("__params__", "params")),
+        (f"{path.name}.info", _from_info),
+    ]
+    for name, read in readers:
+        if (path.parent / name).is_file():
+            try:
+                file = open_source(path.parent / name)
+                if file.size > detect.MAX_JSON_BYTES:
+                    continue
+                with detect.parsing(file):
+                    listed, names = read(file)
+            except Unreadable:
+                listed, names = {}, {}
+            yield name, listed, names
+
+
+def _from_json(file: File) -> tuple[Listed, dict[str, str]]:
+    operations = detect.read_json(file).root["program"]["regions"][0]["blocks"][0]["ops"]
+    return {str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in operations if one["#"] == "p"}, {}
+
+
+def _from_program(file: File) -> tuple[Listed, dict[str, str]]:
+    listed: Listed = {}
+    for block in _fields(file.read(0, file.size))[1]:
+        for variable in map(_fields, _fields(block).get(3, ())):
+            kind = _fields(variable[2][0])
+            if variable.get(3) == [1] and kind[1] == [_DENSE_TENSOR]:  # persistable
+                listed[bytes(variable[1][0]).decode()] = _description(_fields(kind[3][0])[1][0])[1]
+    return listed, {}
+
+
+def _from_info(file: File) -> tuple[Listed, dict[str, str]]:
+    table = {name: entry for name, entry in load(file).root.items() if type(name) is str}
+    names = {name: entry.get("structured_name") for name, entry in table.items()}
+    return dict.fromkeys(table), {name: own for name, own in names.items() if type(own) is str}
+
+
+def holds_tensor_files(listed: list[Location]) -> bool:
+    files = (path for path in listed if not path.name.startswith((".", "__")) and path.is_file())
+    try:
+        return any(
+            detect.is_paddle_tensor(detect.head_of(open_source(path)))
+            for path in islice(files, _FILES_SAMPLED)
+        )
+    except (Unreadable, OSError):
+        return False
+
+
+def read_folder(folder: Location) -> Checkpoint:
+    root: dict[str, Tensor] = {}
+    files, others = [], []
+    for name, path in _files_in(folder, "", _MAX_FOLDER_DEPTH):
+        file = open_source(path)
+        file.release()
+        head = detect.head_of(file)
+        if len(head) < 21 and not any(head[:16]) and not path.name.startswith(("_", ".")):
+            raise Unreadable(f"{name} in {folder.name} is empty or cut short. Copy the folder again.")
+        if not detect.is_paddle_tensor(head):
+            others.append(name)
+            continue
+        with detect.parsing(file):
+            first, *more = islice(_tensors(file), 2)
+        if more:
+            raise Unreadable(f"{name} in {folder.name} holds many tensors. Open that file itself.")
+        root[name] = first.with_traits(Traits(paddle_name=name))
+        files.append(file)
+    if (folder / "__model__").is_file():
+        program = open_source(folder / "__model__")
+        with detect.parsing(program):
+            missing = [name for name in _from_program(program)[0] if name not in root]
+        if missing:
+            raise Unreadable(f"{folder} lacks tensors that its program needs: {text.some(missing)}.")
+    return Checkpoint(folder, TENSOR_FILES, root, tuple(files), unread=tuple(others))
+
+
+def _files_in(folder: Location, prefix: str, depth: int) -> Iterator[tuple[str, Location]]:
+    """A slash in a tensor's name makes a subfolder."""
+    try:
+        listed: list[Location] = sorted(folder.iterdir(), key=lambda path: path.name)
+    except OSError as error:
+        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
+    for path in listed:
+        progress.check()
+        if not is_folder(path):
+            yield prefix + path.name, path
+        elif depth and not path.name.startswith(".") and not getattr(path, "is_symlink", bool)():
+            yield from _files_in(path, f"{prefix}{path.name}/", depth - 1)

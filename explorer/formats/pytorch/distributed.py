@@ -1,0 +1,229 @@
+"""torch.distributed.checkpoint folders: an index, and a file from each rank with its pieces of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from explorer.core import progress, text
+from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.errors import CutShort, PastLimit, Unreadable
+from explorer.core.files import MANY_FILES, Embedded, File, open_source
+from explorer.core.paths import Location, inside, is_file
+from explorer.core.source import Buffer, Slice
+from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Array, Box, Shape, StoredTensor, Tensor
+from explorer.core.tree import MAX_DEPTH, MAX_NODES, paused_gc
+from explorer.formats import archive, detect
+from explorer.formats.pytorch.rebuild import lengths
+
+_OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
+
+
+class _Piece(Tensor):
+    """What one rank saved of a tensor. It is a torch file of its own, which is opened on first use."""
+
+    __slots__ = ("_file", "_opened")
+
+    def __init__(self, file: File, dtype: DType, shape: Shape) -> None:
+        self._file, self.dtype, self.shape, self.traits = file, dtype, shape, PLAIN
+        self._opened: Tensor | None = None
+
+    @property
+    def parts(self) -> tuple[Tensor]:
+        if self._opened is None:
+            # In the safetensors flavour the index points straight at the values.
+            bare = self._file.size == self.nbytes
+            held = StoredTensor.over(self._file, self.dtype, self.shape) if bare else _saved(self._file).root
+            if not isinstance(held, Tensor) or (held.dtype, held.shape) != (self.dtype, self.shape):
+                raise Unreadable(
+                    f"{self._file.path.name} does not hold what .metadata says: it is from another save."
+                )
+            self._opened = held
+        return (self._opened,)
+
+    def read(self, box: Box) -> Array:
+        return self.parts[0].read(box)
+
+    def chunks(self) -> Iterator[Buffer]:
+        return self.parts[0].chunks()
+
+
+class _Assembled(Tensor):
+    __slots__ = ("_pieces",)
+
+    def __init__(self, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> None:
+        self.dtype, self.shape, self.traits, self._pieces = dtype, shape, PLAIN, pieces
+
+    @property
+    def parts(self) -> tuple[Tensor, ...]:
+        return tuple(piece for _, piece in self._pieces)
+
+    def read(self, box: Box) -> Array:
+        import numpy as np
+
+        values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
+        for corner, piece in self._pieces:
+            spans = [
+                (max(part.start, start), min(part.stop, start + length))
+                for part, start, length in zip(box, corner, piece.shape, strict=True)
+            ]
+            if all(low < high for low, high in spans):
+                values[_relative(spans, [part.start for part in box])] = piece.read(_relative(spans, corner))
+        return values
+
+
+def _relative(spans: list[tuple[int, int]], corner: Any) -> Box:
+    return tuple(slice(low - start, high - start) for (low, high), start in zip(spans, corner, strict=True))
+
+
+def _saved(file: File) -> Checkpoint:
+    found = detect.read_file(file) if detect.head_of(file).startswith(archive.SIGNATURE) else None
+    if found is None or found.cut_short:
+        raise Unreadable(f"{file.path.name} is damaged, or is from another save than .metadata.")
+    return found
+
+
+def read_distributed(index: Checkpoint) -> Checkpoint:
+    """`index` is the .metadata file, read as a plain pickle."""
+    with detect.parsing(index.files[0]), paused_gc():
+        metadata = index.root.state
+        places = {
+            (key.state["fqn"], lengths(key.state.get("offset") or ())): place.state
+            for key, place in metadata["storage_data"].items()
+        }
+        ranks = _rank_files(index, list(places.values()))
+
+        def saved_at(key: str, corner: Shape) -> File:
+            place = places[key, corner]
+            file = ranks[place["relative_path"]]
+            return Embedded(Slice(file, place["offset"], place["length"]), file.path)
+
+        root: dict[Any, Any] = {}
+        names = {name for name in index.names if not name.startswith(_OWN_NAMES)}
+        paths = metadata.get("planner_data") or {}
+        for key, entry in metadata["state_dict_metadata"].items():
+            progress.check()
+            if entry.class_name.endswith(".BytesStorageMetadata"):
+                saved = _saved(saved_at(key, ()))
+                value, names = saved.root, names | saved.names
+            else:
+                dtype, shape = _dtype(entry.state["properties"].state), _shape(entry.state["size"])
+                boxes = [
+                    (_shape(one.state["offsets"]), _shape(one.state["sizes"]))
+                    for one in entry.state["chunks"]
+                ]
+                pieces: list[tuple[Shape, Tensor]] = [
+                    (corner, _Piece(saved_at(key, corner), dtype, size))
+                    for corner, size in boxes
+                    if prod(size)
+                ]
+                _require_tiling(key, shape, pieces)
+                value = pieces[0][1] if len(pieces) == 1 else _Assembled(dtype, shape, pieces)
+            _place(root, paths.get(key, (key,)), value)
+        title = f"PyTorch distributed, {text.counted(len(ranks), 'file')}"
+        checkpoint = replace(
+            index,
+            path=index.path.parent if index.name == ".metadata" else index.path,
+            format=Format("torch-distributed", title, "torch"),
+            root=root,
+            files=(*index.files, *ranks.values()),
+            names=frozenset(names),
+        )
+        for _, mapping in checkpoint.index.mappings:
+            _restore_numbers(mapping)
+        return checkpoint.with_root(root)
+
+
+def _dtype(properties: Any) -> DType:
+    return DTYPES[(properties["dtype"] if isinstance(properties, dict) else properties[0]).name]
+
+
+def _shape(size: Any) -> Shape:
+    shape = lengths(size)
+    if len(shape) > MAX_DIMENSIONS or not all(
+        type(length) is int and 0 <= length < 1 << 48 for length in shape
+    ):
+        raise ValueError("a tensor has an impossible shape")
+    return shape
+
+
+def _rank_files(index: Checkpoint, places: list[dict[str, Any]]) -> dict[str, File]:
+    ends: dict[str, int] = {}
+    for place in places:
+        name, start, length = place["relative_path"], place["offset"], place["length"]
+        if (type(name), type(start), type(length)) != (str, int, int) or min(start, length) < 0:
+            raise ValueError("a piece has an impossible place")
+        if transforms := place.get("transform_descriptors"):
+            raise Unreadable(
+                f"{index.path.parent} was saved through {text.some(transforms)}, which cannot be read. "
+                "Convert it with torch.distributed.checkpoint.format_utils."
+            )
+        ends[name] = max(ends.get(name, 0), start + length)
+    paths: dict[str, Location] = {name: inside(index.path.parent, name, index.name) for name in sorted(ends)}
+    if missing := [name for name, path in paths.items() if not is_file(path)]:
+        raise Unreadable(
+            f"{index.path.parent} lacks {text.counted(len(missing), 'file')} that {index.name} lists: "
+            f"{text.some(missing, 20)}. Gather every rank's files in one folder."
+        )
+    files = {}
+    for name, path in paths.items():
+        file = files[name] = open_source(path)
+        if len(paths) > MANY_FILES:
+            file.release()
+        if file.size < ends[name]:
+            raise CutShort(
+                f"{name} is cut short after {file.size:,} of {ends[name]:,} bytes. {detect.what_to_do(file)}"
+            )
+    return files
+
+
+def _require_tiling(key: str, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> None:
+    """Every element must be in exactly one piece."""
+    spans = [
+        [(start, start + length) for start, length in zip(corner, piece.shape, strict=True)]
+        for corner, piece in pieces
+    ]
+    within = all(high <= length for span in spans for (_, high), length in zip(span, shape, strict=True))
+    if not within or sum(piece.numel for _, piece in pieces) != prod(shape):
+        raise ValueError(f"the pieces of {key} do not fill its shape")
+    if len(spans) < 2:
+        return
+    axis = max(range(len(shape)), key=lambda axis: len({span[axis] for span in spans}))
+    reaching: list[list[tuple[int, int]]] = []
+    for span in sorted(spans, key=lambda span: span[axis]):
+        reaching = [other for other in reaching if other[axis][1] > span[axis][0]]
+        for other in reaching:
+            if all(a < d and c < b for (a, b), (c, d) in zip(span, other, strict=True)):
+                raise ValueError(f"two pieces of {key} overlap")
+        reaching.append(span)
+
+
+def _place(root: dict[Any, Any], path: Any, value: Any) -> None:
+    """In a path, text is a dict's key and a number is a list's index."""
+    if not all(type(step) is str or (type(step) is int and step >= 0) for step in path):
+        raise ValueError("a path in it is garbled")
+    if len(path) > MAX_DEPTH or any(type(step) is int and step > MAX_NODES // 10 for step in path):
+        raise PastLimit("a path in it is too deep, or reaches too far into a list")
+    container: Any = root
+    for step, following in zip(path, [*path[1:], None], strict=True):
+        if type(container) is list:
+            container += [None] * (step + 1 - len(container))
+        elif step not in container:
+            container[step] = None
+        if following is None:
+            container[step] = value
+        elif container[step] is None:
+            container[step] = {} if type(following) is str else []
+        container = container[step]
+
+
+def _restore_numbers(optimizer: Any) -> None:
+    """Saving turns every key into text and drops empty dicts; `load_state_dict` needs both back."""
+    groups = optimizer.get("param_groups") if type(optimizer) is dict else None
+    if type(groups) is list and all(type(one) is dict and type(one.get("params")) is list for one in groups):
+        state = optimizer.setdefault("state", {})
+        numbers = {str(key): key for one in groups for key in one["params"] if type(key) is int}
+        optimizer["state"] = {numbers.get(key, key): value for key, value in state.items()}

@@ -1,0 +1,131 @@
+"""Fits a tree to what its target format can hold, and says what is lost on the way."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from explorer.core import text, tree
+from explorer.core.derived import Packed, origins
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.objects import Ordered
+from explorer.core.tensor import Encoded, Tensor
+from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.pytorch.rebuild import is_special_tensor
+from explorer.formats.safetensors import METADATA_KEY
+from explorer.output.plan import OutputFile, Plan
+from explorer.output.targets import SAFETENSORS, TORCH
+from explorer.training.edits.shaping import cast_weight
+
+
+def outside(root: Any, kept: list[str]) -> Iterator[str]:
+    """The outermost nodes that neither are kept nor hold anything that is."""
+    whole, ancestors = set(kept), {""}
+    for path in {path.rpartition("/")[0] for path in kept}:
+        while path not in ancestors:
+            ancestors.add(path)
+            path = path.rpartition("/")[0]
+    pending = [("", root)]
+    while pending:
+        path, value = pending.pop()
+        if path in ancestors and path not in whole:
+            pending += reversed(
+                [
+                    (tree.join(path, name), child)
+                    for name, child in tree.named_children(value)
+                    if name not in (NAME_TABLE, "")
+                ]
+            )
+        elif path not in whole:
+            yield path
+
+
+def flatten(plan: Plan, file: OutputFile) -> None:
+    """safetensors and .npz hold tensors by name, and nothing else."""
+    found, title = tree.index(file.root), file.target.title
+    special = [
+        tree.join(path, name)
+        for path, mapping in found.mappings
+        for name, child in tree.named_children(mapping)
+        if is_special_tensor(child)
+    ]
+    if special or found.storages:
+        paths = special or [path for path, _ in found.storages]
+        raise Refused(
+            f"{title} cannot hold bare storages, or tensors with a layout of their own: "
+            f"{text.some(paths)}. Leave them out with --drop."
+        )
+    tensors = {path or "tensor": tensor for path, tensor in found.tensors}
+    if len(tensors) < len(found.tensors) or (file.target is SAFETENSORS and METADATA_KEY in tensors):
+        repeated = [path for path, count in Counter(path for path, _ in found.tensors).items() if count > 1]
+        raise Refused(
+            f"Two entries would both be called {text.some(repeated) or METADATA_KEY}. Drop one of them."
+        )
+    lost = list(outside(file.root, [path for path, _ in found.tensors]))
+    lost += ["the modules' versions (_metadata)"] * any(
+        type(value) is Ordered and bool(value.metadata) for _, value in found.mappings
+    )
+    if lost:
+        plan.warnings.append(f"Left out, as {title} holds only tensors: {text.some(lost, 12)}.")
+    first: dict[object, str] = {}
+    if tied := [
+        f"{path} = {first[tensor.identity]}"
+        for path, tensor in tensors.items()
+        if first.setdefault(tensor.identity, path) != path
+    ]:
+        plan.warnings.append(
+            f"{title} cannot share storage, so tied tensors are written once for each name: "
+            f"{text.some(tied)}."
+        )
+    if any("/" in path for path in tensors) and len(found.mappings) > 1:
+        plan.notes.append(
+            "Tensors are named by their paths. For names that load into a model, export clean weights."
+        )
+    file.root = tensors
+
+
+def check_fits(file: OutputFile) -> None:
+    if unfit := [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]:
+        names = text.some([f"{path or 'the tensor'} ({tensor.dtype.name})" for path, tensor in unfit])
+        floats = all(tensor.dtype.kind == "float" for _, tensor in unfit)
+        problem = f"{file.target.title} cannot hold {names}."
+        if floats:
+            raise ChoiceNeeded(problem, "dtype", {"float32": "--dtype float32"})
+        raise Refused(f"{problem} Leave it out with --drop, or choose another format.")
+
+
+def decode(plan: Plan, file: OutputFile, dtype: str | None) -> None:
+    """Only torch files hold sparse and quantized tensors. Elsewhere a `dtype` asks for their plain values."""
+    if plan.source is None or not any(isinstance(tensor, Encoded) for _, tensor in plan.source.tensors):
+        return
+    found = {
+        path or "the tensor": one
+        for path, tensor in tree.index(file.root).tensors
+        for one in origins(tensor)[0]
+        if isinstance(one, Encoded)
+    }
+    meta = [path for path, one in found.items() if one.form == "meta"]
+    if file.target is TORCH or not found:
+        plan.notes += [f"These meta tensors have no values, and stay so: {text.some(meta)}."] * bool(meta)
+        return
+    if meta:
+        raise Refused(
+            f"{file.target.title} cannot hold meta tensors, which have no values: {text.some(meta)}. Leave "
+            "them out with --drop."
+        )
+    if dtype is None:
+        raise ChoiceNeeded(
+            f"{file.target.title} cannot hold sparse or quantized tensors: {text.some(list(found))}. "
+            "They can be written as plain values, or left out with --drop.",
+            "dtype",
+            {"float32": "--dtype float32"},
+        )
+    paths = {id(one): path for path, one in found.items()}
+
+    def plain(value: Any) -> Tensor | None:
+        if not isinstance(value, Encoded):
+            return None
+        dense = Packed(value, "dequantize" if value.form == "quantized" else "make dense")
+        return cast_weight(dense, dtype, paths.get(id(value), "A tensor")) or dense
+
+    file.root = tree.clone(file.root, plain)
+    plan.warnings.append(f"Written as plain values, no longer sparse or quantized: {text.some(list(found))}.")
