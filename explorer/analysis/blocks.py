@@ -1,15 +1,18 @@
 """Blocks of values in the form that numpy computes with quickly."""
 
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from explorer.core.tensor import Array, Tensor
 
-# One task reads this many elements, and works through them in blocks that stay in the processor's cache.
+# One task reads this many elements. Work that makes several float64 copies takes them in smaller blocks.
 TASK_ELEMENTS = 1 << 20
 BLOCK_ELEMENTS = 1 << 18
-_RUN = 1024
+# numpy lets other threads run only during a call that has more than 500 runs.
+_RUN = 512
 # A float32 sum of squares inside this range has lost nothing that matters to underflow or overflow.
 SAFE_SQUARES = (1e-25, 1e35)
 
@@ -27,7 +30,18 @@ def arithmetic(values: Array) -> Array:
         return np.asarray(values["real"] + 1j * values["imag"].astype(np.float64))
     if values.dtype.kind in "iubc" or values.dtype in (np.float32, np.float64):
         return values
+    if values.dtype == np.float16 or values.dtype.itemsize == 1:
+        return np.asarray(
+            _every_value(values.dtype).take(values.view(f"u{values.dtype.itemsize}"), mode="wrap")
+        )
     return values.astype(np.float32)
+
+
+@cache
+def _every_value(dtype: np.dtype[Any]) -> Array:
+    """Looking float16 and float8 up is several times quicker than numpy's own conversion."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 8 * dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float32)
 
 
 def real(values: Array) -> Array:
@@ -47,6 +61,6 @@ def dot(a: Array, b: Array) -> float:
     return float(runs) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
 
 
-def cache_blocks(values: Array) -> Iterator[Array]:
+def small_blocks(values: Array) -> Iterator[Array]:
     flat = values.ravel()
     return (flat[start : start + BLOCK_ELEMENTS] for start in range(0, flat.size, BLOCK_ELEMENTS))

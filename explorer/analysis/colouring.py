@@ -37,7 +37,8 @@ def scale(span: Levels, dark: bool) -> Array:
 def paint(values: Array, span: Levels, dark: bool) -> Array:
     low, high = span
     with np.errstate(all="ignore"):
-        shares = np.nan_to_num((values / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
-    picture: Array = scale(span, dark)[(shares * (_STEPS - 1)).round().astype(np.uint8)]
+        shares = ((values / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
+        steps = (shares * (_STEPS - 1)).round().astype(np.uint8)
+    picture: Array = scale(span, dark).take(steps, axis=0, mode="clip")
     picture[~np.isfinite(values)] = _NOT_FINITE
     return picture

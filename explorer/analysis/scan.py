@@ -18,7 +18,8 @@ T = TypeVar("T")
 # The bytes that a task reads, and the task.
 Task = tuple[int, Callable[[], T]]
 
-_WORKERS = min(8, os.cpu_count() or 1)
+# More would only queue for the interpreter, and each needs up to 30 MiB.
+_WORKERS = min(6, os.cpu_count() or 1)
 # A smaller task costs more to hand over than to do.
 _INLINE_BYTES = 128 << 10
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, cache_blocks, dot, has_numbers, real
+from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, dot, has_numbers, real, small_blocks
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, Tensor, boxes
 
@@ -53,13 +53,6 @@ class Statistics(NamedTuple):
         )
         mean = self.mean if self.mean == other.mean else self.mean * ours + other.mean * theirs
         return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, *counts)
-
-
-def of_values(values: Array) -> Statistics:
-    with np.errstate(all="ignore"):
-        return reduce(
-            Statistics.merged, (_of_block(real(block)) for block in cache_blocks(values)), Statistics()
-        )
 
 
 def _of_block(block: Array) -> Statistics:
@@ -104,7 +97,8 @@ def _parts(tensor: Tensor) -> list[tuple[int, Tensor, Box]]:
 
 
 def _of_part(tensor: Tensor, box: Box) -> Statistics:
-    return of_values(tensor.read(box))
+    with np.errstate(all="ignore"):
+        return _of_block(real(tensor.read(box).ravel()))
 
 
 def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
@@ -113,7 +107,7 @@ def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator
     tasks = ((nbytes, partial(_of_part, tensor, box)) for own in parts for nbytes, tensor, box in own)
     results = scan.run(tasks, progress)
     for tensor, own in zip(tensors, parts, strict=True):
-        merged = reduce(Statistics.merged, islice(results, len(own)), Statistics())
+        merged = reduce(Statistics.merged, islice(results, len(own))) if own else Statistics()
         yield merged if has_numbers(tensor) else None
 
 
@@ -137,12 +131,18 @@ def _histogram(
         low, high, bins = low - margin, high + margin, 9
 
     def count(tensor: Tensor, box: Box) -> Array:
-        counts = np.zeros(bins, np.int64)
+        counts = np.zeros(bins + 1, np.int64)
         with np.errstate(all="ignore"):
-            for block in map(real, cache_blocks(tensor.read(box))):
-                shares = (block[np.isfinite(block)].astype(np.float64) / 2 - low / 2) / (high / 2 - low / 2)
-                counts += np.bincount((shares * bins).astype(np.intp).clip(0, bins - 1), minlength=bins)
-        return counts
+            for block in map(real, small_blocks(tensor.read(box))):
+                finite = np.isfinite(block)
+                places = np.multiply(block if finite.all() else block[finite], 0.5, dtype=np.float64)
+                places -= low / 2
+                places /= high / 2 - low / 2
+                places *= bins
+                counts += np.bincount(places.astype(np.intp), minlength=bins + 1)
+        # The highest value belongs to the last bin.
+        counts[-2] += counts[-1]
+        return counts[:-1]
 
     tasks = ((nbytes, partial(count, part, box)) for nbytes, part, box in _parts(tensor))
     counts = sum(scan.run(tasks, progress), np.zeros(bins, np.int64))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, cache_blocks, dot, real
+from explorer.analysis.blocks import TASK_ELEMENTS, dot, real, small_blocks
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, Tensor, boxes
 from explorer.formats.values import number
@@ -84,7 +84,7 @@ def _usable(measure: _Measure | None) -> _Measure | None:
 def _norm_of_part(measure: _Measure, box: Box) -> float:
     norms = []
     with np.errstate(all="ignore"):
-        for blocks in zip(*(cache_blocks(tensor.read(box)) for tensor in measure.tensors), strict=True):
+        for blocks in zip(*(small_blocks(tensor.read(box)) for tensor in measure.tensors), strict=True):
             values = measure.combine(*(real(block).astype(np.float64) for block in blocks))
             norms.append(math.sqrt(dot(values, values)))
     return math.hypot(*norms)

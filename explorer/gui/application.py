@@ -48,10 +48,8 @@ def run(instance: Instance, request: Request, loading: dict[str, Future[Loaded]]
     window.show()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())
-    # The timer also gives Python the chance to notice those signals.
-    collector = QTimer(application, interval=_COLLECT_MILLISECONDS)
-    collector.timeout.connect(_collect)
-    collector.start()
+    # Its timer also gives Python the chance to notice those signals.
+    collect_garbage(application)
     status = application.exec()
     instance.close()
     window.jobs.queue.close()
@@ -86,6 +84,12 @@ class FinderOpens(QObject):
             _bring_forward(self._window, Request([event.file()], []))
             return True
         return False
+
+
+def collect_garbage(application: QApplication) -> None:
+    collector = QTimer(application, interval=_COLLECT_MILLISECONDS)
+    collector.timeout.connect(_collect)
+    collector.start()
 
 
 def _collect() -> None:

@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QEventLoop, QObject, Qt, Signal
+from PySide6.QtGui import QGuiApplication
 from shiboken6 import isValid
 
 from explorer.core.errors import Cancelled, CheckpointError
@@ -14,6 +15,7 @@ from explorer.core.progress import Progress
 T = TypeVar("T")
 
 _workers = ThreadPoolExecutor(16, "window")
+_UNNOTICED_SECONDS = 0.03
 
 
 class _Courier(QObject):
@@ -37,6 +39,18 @@ def when_done(future: Future[T], owner: QObject, then: Callable[[Future[T]], Non
     future.add_done_callback(
         lambda done: _courier.arrived.emit(lambda: then(done) if isValid(owner) else None)
     )
+
+
+def wait_for(work: Callable[[], T]) -> T:
+    """For work that is nearly always quick. If it is not, the window keeps painting and input waits."""
+    future = _workers.submit(work)
+    if wait([future], _UNNOTICED_SECONDS).not_done:
+        loop = QEventLoop()
+        when_done(future, loop, lambda _: loop.quit())
+        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
+        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+        QGuiApplication.restoreOverrideCursor()
+    return future.result()
 
 
 def as_checkpoint_error(error: BaseException) -> CheckpointError:

@@ -12,9 +12,12 @@ from explorer.core.compare import changes
 from explorer.core.paths import stem_of
 from explorer.core.resources import resource
 from explorer.core.text import printable
+from explorer.gui.background import wait_for
 from explorer.training.companions import named_part
 from explorer.training.edits.apply import Edited, apply_edits
 from explorer.training.edits.draft import Edit
+from explorer.training.naming import namings
+from explorer.training.schedulers import schedulers
 
 
 class Document(QObject):
@@ -41,11 +44,18 @@ class Document(QObject):
 
     def apply(self, *edits: Edit) -> None:
         """As one step that can be undone. Raises CheckpointError, and changes nothing, if it is refused."""
-        edited = apply_edits(self.original, self.edits + edits)
-        if self.edits and next(changes(self.checkpoint.root, edited.checkpoint.root), None) is None:
-            return
-        if self.edits or edited.changes:
-            self.history.push(_Step(self, self.edits + edits, edited))
+        every, before = self.edits + edits, self.checkpoint
+
+        def work() -> Edited | None:
+            edited = apply_edits(self.original, every)
+            if next(changes(before.root, edited.checkpoint.root), None) is None:
+                return None
+            # What the pages ask for at once.
+            edited.changes, namings(edited.checkpoint), schedulers(edited.checkpoint)
+            return edited
+
+        if edited := wait_for(work):
+            self.history.push(_Step(self, every, edited))
 
     def become(self, edits: tuple[Edit, ...], edited: Edited) -> None:
         self.edits, self.edited = edits, edited

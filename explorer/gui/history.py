@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Change notifications do not cross network file systems, where runs usually are.
 POLL_MILLISECONDS = 2000
+_DRAW_MILLISECONDS = 400
 _STYLES = [
     (tint, style, symbol)
     for style in ("line", "dashed")
@@ -70,6 +71,9 @@ class HistoryTab(Tab):
         self.table.doubleClicked.connect(self._open)
         for box in (self.which_metric, self.which_layer):
             box.activated.connect(self._draw)
+        self._drawn: dict[PlotPlace[LinesPlot], object] = {}
+        self._drawing = QTimer(self, singleShot=True)
+        self._drawing.timeout.connect(self._draw)
         self._poll = QTimer(self, interval=POLL_MILLISECONDS)
         self._poll.timeout.connect(
             lambda: self.reload() if self.isVisible() and not self._listing.progress else None
@@ -94,7 +98,8 @@ class HistoryTab(Tab):
             if box:
                 box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             panes.append(widgets.panel(widgets.row(heading, (box, 1) if box else None), (place, 1), margin=2))
-        plots = widgets.splitter("history-plots", *zip(panes, (30, 30, 40), strict=True))
+        plots = widgets.splitter("history-plots", *zip(panes, (28, 28, 44), strict=True))
+        self._metrics_pane = panes[1]
         hint = widgets.Label(
             "Click two checkpoints to compare them; double-click one to open it.", tone="muted"
         )
@@ -103,6 +108,10 @@ class HistoryTab(Tab):
             "history", (widgets.panel((self.table, 1), tools), 48), (plots, 52), vertical=True
         )
         widgets.column(self.banner, self.verdict, (splitter, 1), on=self, margin=8)
+
+    @property
+    def busy(self) -> bool:
+        return self._scanning.progress is not None or self._drawing.isActive()
 
     def reload(self) -> None:
         folder = self.path
@@ -150,8 +159,10 @@ class HistoryTab(Tab):
                 drifts[_key(unmeasured)] = scans.drift(first, unmeasured, progress)
 
         def done(_: None) -> None:
-            self._show_table()
-            self._draw()
+            if unchecked:
+                self._show_table()
+            if not self._drawing.isActive():
+                self._drawing.start(_DRAW_MILLISECONDS if unmeasured and drifts else 0)
             if unchecked or unmeasured:
                 self._scan_next()
 
@@ -220,6 +231,7 @@ class HistoryTab(Tab):
         drifts = [self._drifts.get(_key(saved), {}) for saved in run]
         last = next((drift for drift in reversed(drifts) if drift), {})
         _offer(self.which_metric, list({name: None for saved in run for name in saved.metrics}))
+        self._metrics_pane.setVisible(bool(self.which_metric.count()))
         _offer(self.which_layer, ["The layers that moved most", *last] * bool(last))
         layers = (
             [self.which_layer.currentData()]
@@ -239,14 +251,19 @@ class HistoryTab(Tab):
         for (place, values), lacking in zip(
             curves.items(), ("learning rate", "metrics", "weights to compare yet"), strict=True
         ):
+            if self._drawn.get(place) == (values, steps):
+                continue
+            self._drawn[place] = values, steps
             if any(value is not None for own in values.values() for value in own):
                 series = [
                     preload("lines").Series(name, own, *style)
                     for (name, own), style in zip(values.items(), _STYLES, strict=False)
                 ]
                 place.plot().show_series(series, steps)
-            else:
-                place.say(f"These checkpoints hold no {lacking}.")
+                # One plot at a time, so that the window answers in between.
+                self._drawing.start(1)
+                return
+            place.say(f"These checkpoints hold no {lacking}.")
 
     def _follow_selection(self) -> None:
         chosen, current = self.table.chosen(), self.table.current()

@@ -16,6 +16,14 @@ def has_display() -> bool:
     return not sys.platform.startswith("linux") or any(os.environ.get(name) for name in settings)
 
 
+def tune_interpreter() -> None:
+    # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
+    gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each call from Qt into Python waits this long for a busy worker.
+    sys.setswitchinterval(0.0001)
+
+
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="checkpoint-explorer",
@@ -36,11 +44,7 @@ def main() -> NoReturn:
             file=sys.stderr,
         )
         sys.exit(2)
-    # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
-    gc.disable()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Each call from Qt into Python waits this long for a busy worker.
-    sys.setswitchinterval(0.0005)
+    tune_interpreter()
     from explorer.gui.loading import load
 
     opened, compared = (

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, arithmetic, cache_blocks, dot
+from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, arithmetic, dot, small_blocks
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, Box, Tensor, boxes
+from explorer.core.tensor import Array, Box, StoredTensor, Tensor, boxes
 
 
 class Tolerance(NamedTuple):
@@ -68,12 +68,6 @@ class Figures(NamedTuple):
         return self.changed / self.elements if self.elements else 0.0
 
 
-def _of_block(a: Array, b: Array, tolerance: Tolerance) -> Figures:
-    a, b = arithmetic(a), arithmetic(b)
-    quick = _in_float32(a, b) if a.dtype == b.dtype == np.float32 and not any(tolerance) else None
-    return quick or _carefully(a, b, tolerance)
-
-
 def _in_float32(a: Array, b: Array) -> Figures | None:
     """None where that would not be exact enough, or where something is not finite."""
     low, high = SAFE_SQUARES
@@ -87,7 +81,9 @@ def _in_float32(a: Array, b: Array) -> Figures | None:
     if not (low < bb < high and low < dd < high):
         return None
     # For close tensors the other three sums give this one; for unrelated ones it is small, and needs float64.
-    ab = (aa + bb - dd) / 2 if dd < aa / 2 else float(np.einsum("i,i", a, b, dtype=np.float64))
+    ab = (aa + bb - dd) / 2 if dd < aa / 2 else dot(a, b)
+    if abs(ab) < math.sqrt(aa * bb) / 8:
+        ab = float(np.einsum("i,i", a, b, dtype=np.float64))
     return Figures(
         a.size,
         changed,
@@ -138,14 +134,25 @@ def _scaled(values: Array) -> tuple[Array, Decimal]:
 
 def _of_part(a: Tensor, b: Tensor, box: Box, tolerance: Tolerance) -> Figures:
     with np.errstate(all="ignore"):
-        blocks = zip(cache_blocks(a.read(box)), cache_blocks(b.read(box)), strict=True)
-        return reduce(Figures.merged, (_of_block(x, y, tolerance) for x, y in blocks))
+        x, y = arithmetic(a.read(box).ravel()), arithmetic(b.read(box).ravel())
+        if x.dtype == y.dtype == np.float32 and not any(tolerance) and (quick := _in_float32(x, y)):
+            return quick
+        blocks = zip(small_blocks(x), small_blocks(y), strict=True)
+        return reduce(Figures.merged, (_carefully(*pair, tolerance) for pair in blocks))
+
+
+def _in_stored_order(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Views that are turned the same way line up just as well unturned."""
+    if isinstance(a, StoredTensor) and isinstance(b, StoredTensor) and a.strides == b.strides:
+        return (a, b) if a.contiguous or b.contiguous else (a.unordered(), b.unordered())
+    return a, b
 
 
 def figures_of_all(
     pairs: Sequence[tuple[Tensor, Tensor]], tolerance: Tolerance, progress: Progress
 ) -> Iterator[Figures]:
     """In order. The tensors of a pair have the same shape."""
+    pairs = [_in_stored_order(a, b) for a, b in pairs]
     parts = [list(boxes(a.shape, TASK_ELEMENTS)) for a, _ in pairs]
     tasks = (
         ((a.nbytes + b.nbytes) // len(own), partial(_of_part, a, b, box, tolerance))
@@ -154,4 +161,4 @@ def figures_of_all(
     )
     results = scan.run(tasks, progress)
     for own in parts:
-        yield reduce(Figures.merged, islice(results, len(own)), Figures())
+        yield reduce(Figures.merged, islice(results, len(own))) if own else Figures()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QComboBox, QLineEdit
@@ -36,9 +36,16 @@ from explorer.output.plan import plan_bytes
 from explorer.training.edits.typed import rate
 
 if TYPE_CHECKING:
-    from explorer.gui.plots.lines import LinesPlot
+    from explorer.gui.plots.lines import LinesPlot, Series
 
 _REFRESH_SECONDS = 0.25
+
+
+class _Measured(NamedTuple):
+    summary: str
+    layers: list[words.Layer]
+    series: "list[Series]"
+    first: str | None
 
 
 class CompareTab(Tab):
@@ -170,57 +177,26 @@ class CompareTab(Tab):
         for field in (self.atol, self.rtol):
             field.setModified(False)
 
-        def work(progress: Progress) -> tuple[str, list[words.Layer]]:
+        def work(progress: Progress) -> _Measured:
             measure(comparison, tolerance, progress, _now_and_then(lambda: roll_up(roots)))
             roll_up(roots)
-            preload("lines")
-            return words.summary(comparison), words.layers(comparison)
+            return _Measured(words.summary(comparison), *_chart(comparison), _first_to_show(roots))
 
         self._work.start(work, self._show_figures)
         self.running.watch()
         self._repaint.start()
         self.changed.emit()
 
-    def _show_figures(self, result: tuple[str, list[words.Layer]]) -> None:
-        summary, layers = result
-        self.measured = True
+    def _show_figures(self, result: _Measured) -> None:
+        self.measured, self._layers = True, result.layers
         self._repaint.stop()
         self.save_button.setEnabled(True)
-        self.summary.setText(summary.replace(" -> ", " → ")[:420])
-        self._draw_chart(layers)
-        if self.tree.current() is None and not self.query:
-            differing = [node for node in descendants(self.tree.roots) if node.differs and node.pair]
-            arrays = (
-                node
-                for node in differing
-                if node.pair and node.pair.comparable and node.pair.role == "parameter"
-            )
-            self.tree.reveal(first.path) if (
-                first := next(arrays, differing[0] if differing else None)
-            ) else self.tree.arrange()
-        else:
-            self.tree.arrange()
-
-    def _draw_chart(self, layers: list[words.Layer]) -> None:
-        self._layers = list({(layer.section, layer.name): layer for layer in layers}.values())
-        changes = {(layer.section, layer.name, layer.role): layer.figures.rel_l2 for layer in layers}
-        series = [
-            preload("lines").Series(
-                name,
-                [changes.get((one.section, one.name, role)) or None for one in self._layers],
-                tint,
-                style,
-                "s",
-            )
-            for role, name, tint, style in (
-                ("parameter", "parameters", "blue", "bars"),
-                ("buffer", "buffers", "orange", "points"),
-            )
-        ]
-        if series := [one for one in series if any(value and math.isfinite(value) for value in one.values)]:
-            self.chart.plot().show_series(series, names=[layer.name for layer in self._layers], log=True)
+        self.summary.setText(result.summary.replace(" -> ", " → ")[:420])
+        if result.series:
+            self.chart.plot().show_series(result.series, names=[one.name for one in self._layers], log=True)
         else:
             self.chart.say("No layer that both sides have changed by a finite amount.")
+        self.tree.arrange(result.first if self.tree.current() is None and not self.query else None)
 
     def _show_layer(self, number: int) -> None:
         layer = self._layers[number]
@@ -270,6 +246,25 @@ class CompareTab(Tab):
             lambda progress: _report(comparison, path, progress),
             lambda content: save_now(self, plan_bytes(content, path)),
         )
+
+
+def _chart(comparison: Comparison) -> "tuple[list[words.Layer], list[Series]]":
+    found = words.layers(comparison)
+    layers = list({(layer.section, layer.name): layer for layer in found}.values())
+    changes = {(layer.section, layer.name, layer.role): layer.figures.rel_l2 for layer in found}
+    series = []
+    for role, tint, style in (("parameter", "blue", "bars"), ("buffer", "orange", "points")):
+        values = [changes.get((one.section, one.name, role)) or None for one in layers]
+        if any(value and math.isfinite(value) for value in values):
+            series.append(preload("lines").Series(f"{role}s", values, tint, style, "s"))
+    return layers, series
+
+
+def _first_to_show(roots: list[Change]) -> str | None:
+    """A changed parameter has pictures, so it goes before any other difference."""
+    differing = [(node.path, node.pair) for node in descendants(roots) if node.differs and node.pair]
+    pictured = (path for path, pair in differing if pair.comparable and pair.role == "parameter")
+    return next(pictured, differing[0][0] if differing else None)
 
 
 def _report(comparison: Comparison, path: Path, progress: Progress) -> bytes:

@@ -11,7 +11,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import stem_of
 from explorer.gui import dialogs
-from explorer.gui.background import when_done
+from explorer.gui.background import wait_for, when_done
 from explorer.gui.document import Document, beside
 from explorer.gui.jobs import JobsPanel
 from explorer.output import save
@@ -59,7 +59,7 @@ def save_edits(
             saved(named if whole and named.is_file() else out, whole)
 
     try:
-        if job := submit(parent, save.plan_save(edited, out), jobs):
+        if job := submit(parent, wait_for(lambda: save.plan_save(edited, out)), jobs):
             when_done(job.future, parent, finished)
     except CheckpointError as error:
         failed(error)
@@ -77,6 +77,6 @@ def save_tensor(parent: QWidget, checkpoint: Checkpoint, path: str, jobs: JobsPa
             pick=path, dtype="float32" if dtype.kind == "float" and not dtype.numpy_code else None
         )
         try:
-            submit(parent, plan_export(checkpoint, out, options), jobs)
+            submit(parent, wait_for(lambda: plan_export(checkpoint, out, options)), jobs)
         except CheckpointError as error:
             failed(error)

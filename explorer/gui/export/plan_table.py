@@ -45,8 +45,8 @@ class PlanTable(QWidget):
                     mark=_mark,
                     tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
                 ),
-                Column("Action", lambda row: row.action, 18, mark=_mark),
-                Column("Reason", lambda row: row.reason, mark=_mark, prose=True),
+                Column("Action", lambda row: row.action, 16, mark=_mark),
+                Column("Reason", lambda row: row.reason, 26, mark=_mark, prose=True),
             ],
         )
         self.question = widgets.Banner()

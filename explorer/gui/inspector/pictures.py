@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from explorer.gui.plots.heatmap import HeatmapPlot
     from explorer.gui.plots.histogram import HistogramPlot
 
-_OVERVIEW_CELLS = (1024, 1024)
+_OVERVIEW_CELLS = (640, 640)
 
 
 def _values_table() -> "ValuesTable":

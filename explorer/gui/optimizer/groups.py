@@ -1,10 +1,11 @@
 """The table of param groups."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from explorer.core import text
+from explorer.core.tree import SCALARS
 from explorer.formats.values import describe
 from explorer.gui.tables import Column
 from explorer.training import catalog
@@ -36,19 +37,18 @@ def selector(groups: list[Group]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
+def likeness(value: Any) -> Hashable:
+    """Equal for equal settings."""
+    if type(value) is tuple:
+        return tuple(map(likeness, value))
+    return value if type(value) in SCALARS else describe(plain(value) if is_editable(value) else value)
+
+
 def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:
     alike: dict[object, list[Group]] = defaultdict(list)
     for group in optimizer.groups:
-        settings = (
-            tuple(
-                (key, describe(plain(value) if is_editable(value) else value))
-                for key, value in group.settings.items()
-                if key != "name"
-            )
-            if folded
-            else ()
-        )
-        alike[settings if folded else group.number].append(group)
+        settings = ((key, likeness(value)) for key, value in group.settings.items() if key != "name")
+        alike[tuple(settings) if folded else group.number].append(group)
     return [GroupRow(groups) for groups in alike.values()]
 
 

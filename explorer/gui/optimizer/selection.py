@@ -10,7 +10,7 @@ from explorer.core import text
 from explorer.core.tree import join
 from explorer.formats.values import describe
 from explorer.gui import widgets
-from explorer.gui.optimizer.groups import selector
+from explorer.gui.optimizer.groups import likeness, selector
 from explorer.gui.tables import Column, Table
 from explorer.training import catalog
 from explorer.training.edits.settings import SetValue
@@ -111,7 +111,7 @@ class SelectionPane(QTabWidget):
                 f"{chosen}:{key}",
                 value,
                 catalog.meaning(key),
-                any(describe(group.fields.get(key)) != describe(value) for group in groups[1:]),
+                len({likeness(group.fields.get(key)) for group in groups}) > 1,
             )
             for key, value in (groups[0].settings.items() if groups else ())
         ]

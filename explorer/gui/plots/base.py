@@ -16,6 +16,8 @@ from explorer.gui.saving import save_picture
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
 
+_MAX_LEGEND_NAME = 22
+
 
 def colour(name: str, alpha: int = 255) -> QColor:
     made = QColor(getattr(theme.colours(), name))
@@ -23,8 +25,10 @@ def colour(name: str, alpha: int = 255) -> QColor:
     return made
 
 
-def fits_one_line(names: Sequence[str]) -> bool:
-    return sum(len(name) + 6 for name in names) < 40
+def legend_columns(names: Sequence[str]) -> int:
+    if sum(len(name) + 6 for name in names) < 40:
+        return max(len(names), 1)
+    return 2 if len(names) > 3 else 1
 
 
 class Axis(pg.AxisItem):  # type: ignore[misc]
@@ -90,11 +94,14 @@ class Plot(QWidget):
         legend = item.addLegend(verSpacing=-6)
         legend.setOffset((4 if left else -4, 2))
         legend.clear()
-        legend.setColumnCount(max(len(entries), 1) if fits_one_line([name for _, name in entries]) else 1)
+        legend.setColumnCount(legend_columns([name for _, name in entries]))
         legend.setLabelTextColor(colour("text"))
         legend.setBrush(colour("base", 200))
         for curve, name in entries:
-            legend.addItem(curve, html.escape(text.printable(name)))  # pyqtgraph reads it as HTML
+            shown = text.printable(
+                name if len(name) <= _MAX_LEGEND_NAME else "…" + name[1 - _MAX_LEGEND_NAME :]
+            )
+            legend.addItem(curve, html.escape(shown))  # pyqtgraph reads it as HTML
         legend.setVisible(bool(entries))
 
     def reset_zoom(self) -> None:

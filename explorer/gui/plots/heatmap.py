@@ -180,7 +180,7 @@ class HeatmapPlot(Plot):
         for panel in self._panels:
             x, y = np.array(points, float).reshape(-1, 2).T
             panel.grid.setData(
-                x, y, connect="pairs", pen=pg.mkPen(colour("base"), width=2 if len(points) < 80 else 1)
+                x, y, connect="pairs", pen=pg.mkPen(colour("muted"), width=2 if len(points) < 80 else 1)
             )
 
     def _hover(self, point: QPointF) -> None:

@@ -9,9 +9,10 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 
 from explorer.core import text
-from explorer.gui.plots.base import Plot, colour, fits_one_line
+from explorer.gui.plots.base import Plot, colour, legend_columns
 
-_MAX_MARKERS = 200
+_MAX_MARKERS = 40
+_MAX_BARS = 2000
 _MAX_NAMED_TICKS = 7
 
 
@@ -49,13 +50,12 @@ class LinesPlot(Plot):
         log: bool = False,
     ) -> None:
         """With `log`, the scale is logarithmic if the values are far enough apart to need it."""
-        sizes = (
-            [value for one in series for value in one.values if value and 0 < value < math.inf] if log else []
-        )
-        self.series, self._names, self._log = series, names, bool(sizes) and max(sizes) > 50 * min(sizes)
-        self._x = np.asarray(
-            range(max((len(one.values) for one in series), default=0)) if x is None else x, float
-        )
+        values = np.concatenate([np.array(one.values, float) for one in series] or [np.zeros(0)])
+        sizes = values[(values > 0) & (values < math.inf)]
+        self.series, self._names = series, names
+        self._log = log and bool(sizes.size and sizes.max() / 50 > sizes.min())
+        longest = max((len(one.values) for one in series), default=0)
+        self._x = np.arange(longest, dtype=float) if x is None else np.asarray(x, float)
         self.readout.setText(self._x_title)
         self.redraw()
 
@@ -82,7 +82,7 @@ class LinesPlot(Plot):
             x, known = self._x[: len(y)], np.isfinite(y)
             if not known.any():
                 continue
-            if series.style == "bars" and known.sum() <= 10 * _MAX_MARKERS:
+            if series.style == "bars" and known.sum() <= _MAX_BARS:
                 curve = pg.BarGraphItem(
                     x=x[known],
                     y0=floor,
@@ -121,10 +121,10 @@ class LinesPlot(Plot):
         self.reset_zoom()
         if finite.size and not self._log and finite.min() == finite.max() != 0:
             item.setYRange(*sorted((0, 2 * finite[0])))
-        elif finite.size and len(self.series) > 1 and len(curves) <= 3:
+        elif finite.size and len(self.series) > 1:
             # Room above the data for the legend.
             low = floor if any(one.style == "bars" for one in self.series) else finite.min()
-            lines = 1 if fits_one_line([name for _, name in curves]) else len(curves)
+            lines = math.ceil(len(curves) / legend_columns([name for _, name in curves]))
             item.setYRange(low, finite.max() + (finite.max() - low) * (0.2 + 0.1 * lines))
 
     def _nearest(self, point: QPointF) -> int | None:

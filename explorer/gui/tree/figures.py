@@ -33,6 +33,10 @@ class Figures(QObject):
         self._repaint = QTimer(self, interval=150)
         self._repaint.timeout.connect(self.changed)
 
+    @property
+    def busy(self) -> bool:
+        return self._scan.progress is not None
+
     def fault_under(self, entry: Entry) -> str:
         """NaN, Inf or nothing."""
         return self._faulty.get(entry.path, "")
