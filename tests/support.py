@@ -146,15 +146,18 @@ class _Handler(BaseHTTPRequestHandler):
         fault = server.faults.pop(0) if server.faults else None
         if fault == "stall":
             server.stopped.wait(10)
-            return None
+            return
         if type(fault) is int or not path.is_file():
-            return self._answer(fault or 404, {}, b"")
+            self._answer(fault or 404, {}, b"")
+            return
         size = path.stat().st_size
         if fault == "no ranges":
-            return self._answer(200, {"Content-Type": guess_type(path)[0]}, path.read_bytes())
+            self._answer(200, {"Content-Type": guess_type(path)[0]}, path.read_bytes())
+            return
         start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         if start >= size:
-            return self._answer(416, {"Content-Range": f"bytes */{size}"}, b"")
+            self._answer(416, {"Content-Range": f"bytes */{size}"}, b"")
+            return
         with path.open("rb") as file:
             file.seek(start)
             data = file.read(last + 1 - start)

@@ -14,6 +14,7 @@ from explorer.core.progress import Progress
 from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import SCALARS, join, named_children
 from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.pickles import danger
 from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.values import describe
 from explorer.training.companions import companions
@@ -63,6 +64,7 @@ def info(
         "cut_short": checkpoint.cut_short,
         "lost": list(checkpoint.lost),
         "notes": [
+            *map(danger.warning, danger.dangerous(checkpoint.names)),
             *checkpoint.notes,
             *[f"Not read: {text.some(checkpoint.unread, 12)}."] * bool(checkpoint.unread),
             *(companions(checkpoint).problems if found else ()),

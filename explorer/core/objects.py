@@ -8,6 +8,12 @@ from typing import Any
 NO_STATE: Any = object()
 
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
+# Makers that take an object's content as an argument, and which one.
+_FILLED_BY_ARGUMENT = {
+    "collections.Counter": -1,
+    "copyreg._reconstructor": -1,
+    "torch.fx.graph_module.reduce_graph_module": 0,
+}
 
 
 class Global(type):
@@ -79,17 +85,14 @@ class Record:
         """The dict that holds this object's content: its entries if it is dict-like, else its attributes."""
         if self.entries is not None:
             return self.entries
-        if self.args and isinstance(self.args[-1], dict) and self._filled_by_argument:
-            return self.args[-1]
+        if self.args and type(self.maker) is Global and self.maker.qualified in _FILLED_BY_ARGUMENT:
+            argument = self.args[_FILLED_BY_ARGUMENT[self.maker.qualified]]
+            if isinstance(argument, dict):
+                return argument
         state = self.state
         if type(state) is tuple and len(state) == 2 and state[0] is None:  # a class with __slots__
             state = state[1]
         return state if isinstance(state, dict) else None
-
-    @property
-    def _filled_by_argument(self) -> bool:
-        makers = ("collections.Counter", "copyreg._reconstructor")
-        return isinstance(self.maker, Global) and self.maker.qualified in makers
 
     def __repr__(self) -> str:
         return f"<inert {self.class_name}>"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -25,7 +26,10 @@ WRITE_BLOCK_BYTES = 16 << 20
 MAX_DIMENSIONS = 64
 # A stride of 0 or a sparse layout lets a few bytes stand for any number of elements, and a scan reads all.
 MAX_UNSTORED_ELEMENTS = 1 << 32
-_MAX_LENGTH = (1 << 63) - 1
+# NumPy counts an array's bytes in 63 bits, even if it is empty.
+_MAX_LENGTH = (1 << 59) - 1
+_INTEGER = frozenset({int})
+_IMPOSSIBLE = "a tensor has an impossible shape, stride or offset"
 
 
 class Sealed:
@@ -226,35 +230,26 @@ class StoredTensor(Tensor):
 
     def checked(self) -> StoredTensor:
         """This tensor, if its layout is well formed and stays inside its storage."""
-        last, count = self.offset, 1
-        well_formed = (
-            type(last) is int and last >= 0 and MAX_DIMENSIONS >= len(self.shape) == len(self.strides)
-        )
-        for length, stride in zip(self.shape, self.strides, strict=False):
-            if type(length) is not int or type(stride) is not int or length < 0 or stride < 0:
-                well_formed = False
-                break
-            last += (length - 1) * stride
-            count *= length or 1
-            if length | stride > _MAX_LENGTH:
-                well_formed = False
-                break
-        if not well_formed or count * self.dtype.size > _MAX_LENGTH:
-            raise ValueError("a tensor has an impossible shape, stride or offset")
-        if (last + 1) * self.dtype.size > self.storage.nbytes and 0 not in self.shape:
+        if (
+            type(self.offset) is not int
+            or self.offset < 0
+            or not MAX_DIMENSIONS >= len(self.shape) == len(self.strides)
+            or not _INTEGER.issuperset(map(type, self.shape + self.strides))
+        ):
+            raise ValueError(_IMPOSSIBLE)
+        span = _span(self.shape, self.strides)
+        if span and (self.offset + span) * self.dtype.size > self.storage.nbytes:
             raise ValueError(
                 f"a tensor of shape {list(self.shape)} reaches past its storage of {self.storage.nbytes} "
                 "bytes"
             )
-        if count > MAX_UNSTORED_ELEMENTS and count > last + 1 and 0 not in self.shape:
-            raise PastLimit(f"a tensor repeats its values to more than {MAX_UNSTORED_ELEMENTS:,} elements")
         return self
 
     @property
     def end(self) -> int:
         """How many bytes its storage must have."""
-        last = sum((length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True))
-        return 0 if 0 in self.shape else (self.offset + last + 1) * self.dtype.size
+        span = _span(self.shape, self.strides)
+        return span and (self.offset + span) * self.dtype.size
 
     def verify(self) -> None:
         self.storage.source.verify()
@@ -312,6 +307,21 @@ class StoredTensor(Tensor):
         return StoredTensor(self.storage, self.dtype, shape, strides, self.offset, self.traits)
 
 
+@lru_cache(maxsize=4096)
+def _span(shape: Shape, strides: Shape) -> int:
+    """How many elements lie from a view's first to its last."""
+    numbers = (0, *shape, *strides)
+    if min(numbers) < 0 or max(numbers) > _MAX_LENGTH or (count := prod(filter(None, shape))) > _MAX_LENGTH:
+        raise ValueError(_IMPOSSIBLE)
+    if 0 in shape:
+        return 0
+    span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    if count > max(span, MAX_UNSTORED_ELEMENTS):
+        raise PastLimit(f"a tensor repeats its values to more than {MAX_UNSTORED_ELEMENTS:,} elements")
+    return span
+
+
+@lru_cache(maxsize=4096)
 def c_strides(shape: Shape) -> Shape:
     strides, step = [], 1
     for length in reversed(shape):

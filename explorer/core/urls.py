@@ -12,12 +12,12 @@ from urllib.parse import quote, unquote
 from explorer.core.errors import Refused
 
 _SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
-_PARTS = re.compile(r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.DOTALL)
-_HOST = re.compile(r"(\[[\w:.%]+\]|[^:\s]*)(:\d{0,5})?")
+_PARTS = r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)"
+_HOST = r"(\[[\w:.%]+\]|[^:\s]*)(:\d{0,5})?"
 
 
 def is_url(spelled: str) -> bool:
-    return re.match(r"\s*" + _SCHEME, spelled) is not None
+    return "://" in spelled and re.match(r"\s*" + _SCHEME, spelled) is not None
 
 
 def without_credentials(message: str) -> str:
@@ -41,8 +41,8 @@ class Url:
         if scheme == "hf":  # here @ names a revision
             host, slash, rest = address.partition("/")
             return cls(scheme, host, slash + rest)
-        parts = _PARTS.fullmatch(address)
-        if parts is None or not _HOST.fullmatch(parts["host"]) or not address.isprintable():
+        parts = re.fullmatch(_PARTS, address)
+        if parts is None or not re.fullmatch(_HOST, parts["host"]) or not address.isprintable():
             raise Refused(
                 f"The {scheme}:// address is not well formed. In a password, write / as %2F and @ as %40."
             )

@@ -10,7 +10,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
 from explorer.core.files import File
-from explorer.core.objects import Record
+from explorer.core.objects import NO_STATE, Record
 from explorer.core.source import Buffer, Chain
 from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
 from explorer.core.tree import clone
@@ -68,7 +68,7 @@ def read_pickle(file: File) -> Checkpoint:
             return None
         if is_paddle and tensor.dtype.name == "uint16":
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
-        if array.class_name.endswith("_frombuffer"):  # only protocol 5 can write that back
+        if array.state is NO_STATE:  # made from a buffer, which only protocol 5 can write back
             tensor.traits = tensor.traits._replace(origin=None)
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
@@ -87,7 +87,7 @@ def read_pickle(file: File) -> Checkpoint:
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:
     """The array inside one of Paddle's wrappers, and its internal name. The `eval` is matched, never run."""
-    if type(value) is Record:
+    if type(value) is Record and value.state is NO_STATE:
         match value.class_name, value.args:
             case "builtins.tuple", ((str(name), array),):
                 return array, name

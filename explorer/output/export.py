@@ -11,6 +11,7 @@ from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
 from explorer.formats import folders, shards
 from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.pytorch.safe_globals import rejected_names
@@ -139,6 +140,8 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
         mismatches = template_report(weights, template, as_location(options.like or "template").name)
         plan.warnings += mismatches
         plan.notes += [] if mismatches else ["Names, shapes and dtypes all match the template."]
+    if (unsafe := danger.dangerous(checkpoint.names)) and danger.dangerous(rejected_names(file.root)):
+        plan.warnings.append(f"{danger.warning(text.some(unsafe))} The output names it too.")
     if target is TORCH and (rejected := rejected_names(file.root)):
         plan.notes.append(
             "Like its source, the file holds objects that torch.load accepts only with "

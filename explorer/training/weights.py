@@ -168,8 +168,7 @@ def _without_repeats(candidates: list[StateDict]) -> list[StateDict]:
 def _module_fields(value: Any) -> dict[Any, Any] | None:
     if type(value) is not Record:
         return None
-    # An fx.GraphModule is rebuilt by a function, from its attributes.
-    fields = value.args[0] if value.args and value.class_name.startswith("torch.fx.") else value.state
+    fields = value.state if isinstance(value.state, dict) else value.fields
     return (
         fields
         if isinstance(fields, dict) and {"_parameters", "_buffers", "_modules"} <= fields.keys()
@@ -209,8 +208,6 @@ def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:
         if not pending:
             return
         prefix, place, module, ancestors = pending.pop()
-        if _module_fields(module) is not module.state:
-            place = join(place, "(arguments)/0")
         yield prefix, place, module
         ancestors = (*ancestors, module)
         for name, child in reversed((fields_of((_module_fields(module) or {})["_modules"]) or {}).items()):

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import shutil
 import types
 
 import pytest
@@ -36,6 +37,37 @@ def test_file_opens_with_the_tensors_of_its_manifest(entry, ckpt):
         entry["file"].rpartition("/")[2]
         in ckpt("info", CORPUS / entry["file"], "--stats", "--layers", "--explain").out
     )
+
+
+@pytest.mark.parametrize("entry", corpus("other", "paddle-inference"))
+def test_other_layouts_match_their_manifest_or_are_named(entry, ckpt):
+    path = CORPUS / entry["file"]
+    if not entry["tensors"]:
+        cause = "Git LFS pointer" if "lfs-pointer" in entry["tags"] else "Paddle program"
+        assert cause in ckpt("info", path, status=2).err
+        return
+    found = ckpt("info", path, "--json", "--sha256").json
+    fields = ("path", "dtype", "shape", "sha256")
+    assert sorted([tensor[key] for key in fields] for tensor in found["tensors"]) == sorted(
+        [tensor[key] for key in fields] for tensor in entry["tensors"]
+    )
+    assert [one["path"] for one in found["optimizers"]] == [one["path"] for one in entry["optimizers"]]
+    out = "out.pdparams" if entry["format"] == "paddle-inference" else "out.pt"
+    ckpt("export", path, "-o", out)
+    ckpt("diff", path, out)
+    ckpt("check", path)
+
+
+@pytest.mark.parametrize("companion", ["dyn_model.pdmodel", "dyn_model.pdiparams.info"])
+def test_either_companion_names_inference_parameters(companion):
+    for name in ("dyn_model.pdiparams", companion):
+        shutil.copy(CORPUS / "pd-cnnvis" / name, name)
+    assert explorer.diff("dyn_model.pdiparams", CORPUS / "pd-cnnvis/dyn_model.pdiparams").same
+
+
+def test_clean_weights_of_an_inference_model_have_the_names_that_the_model_loads():
+    explorer.export(CORPUS / "pd-cnnvis/dyn_model.pdiparams", "out.pt")
+    assert torch.load("out.pt")["fc.0.weight"].shape == (120, 400)
 
 
 class Inert:

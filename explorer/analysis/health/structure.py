@@ -1,7 +1,6 @@
 """Checks that need only the index."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -12,6 +11,7 @@ from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import Global, Record
 from explorer.core.tensor import Storage, StoredTensor, Tensor
+from explorer.formats.pickles import danger
 from explorer.formats.pytorch.safe_globals import is_accepted
 from explorer.training import catalog
 from explorer.training.naming import Naming, Weight, namings
@@ -20,14 +20,6 @@ from explorer.training.relations import Relation
 from explorer.training.weights import StateDict, state_dicts
 from explorer.training.wrappers import unwrapped
 
-_CAN_RUN_COMMANDS = re.compile(
-    r"(os|posix|nt|subprocess|commands|sys|runpy|pty|shutil|socket|ctypes|importlib|imp|code|pdb|bdb|timeit|profile"
-    r"|cProfile|marshal|_?pickle|cPickle|dill|cloudpickle|joblib|webbrowser|pip|pydoc|pkgutil|asyncio|multiprocessing"
-    r"|urllib|requests|http|numpy\.testing|numpy\.f2py|torch\.hub|torch\.utils\.(collect_env|cpp_extension|bottleneck))\."
-    r"|builtins\.(eval|exec|execfile|compile|open|__import__|apply|breakpoint|globals|vars|map)$"
-    r"|_?operator\.(attrgetter|methodcaller)$|types\.(Code|Function)Type$|_?io\.(open|FileIO)$"
-    r"|torch\.(serialization\.|jit\.)?load$|numpy\.load$|torch\.storage\._load_from_bytes$|.*\.__(builtins|globals)__"
-)
 _WASTE_BYTES = 64 << 10
 _MAX_LOST = 100
 _SALVAGE = Fix("export", "Export what is whole", "export FILE -o OUT --salvage", "Same checkpoint on CPU")
@@ -45,7 +37,6 @@ def missing_values(checkpoint: Checkpoint) -> Iterator[Finding]:
 
 
 def wrappers_and_devices(checkpoint: Checkpoint) -> Iterator[Finding]:
-    yield from missing_values(checkpoint)
     summary = summarize(checkpoint)
     if summary.wrappers:
         path = next(
@@ -89,15 +80,11 @@ def wasted_storage(checkpoint: Checkpoint) -> Iterator[Finding]:
 
 
 def pickled_code(checkpoint: Checkpoint) -> Iterator[Finding]:
-    dangerous = sorted(name for name in checkpoint.names if _CAN_RUN_COMMANDS.match(name))
+    dangerous = danger.dangerous(checkpoint.names)
     rejected = sorted(name for name in checkpoint.names if not is_accepted(name) and name not in dangerous)
     places = _places_of_names(checkpoint) if dangerous or rejected else {}
     for name in dangerous:
-        message = (
-            f"The file names {name}, which could run commands when it is loaded with pickle or "
-            "weights_only=False. Nothing was run here."
-        )
-        yield Finding("warning", places.get(name, ""), message, CLEAN_WEIGHTS)
+        yield Finding("warning", places.get(name, ""), danger.warning(name), CLEAN_WEIGHTS)
     if rejected and checkpoint.format.framework == "torch":
         path = next((places[name] for name in rejected if name in places), "")
         yield Finding(

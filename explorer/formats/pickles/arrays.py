@@ -69,17 +69,18 @@ def swapped(source: ByteSource, dtype: DType) -> ByteSource:
 
 
 def _element_type(described: Any) -> DType | None:
-    match described:
-        case Record(class_name="numpy.dtype", args=(str(code), *_), state=(_, str(), *_)):
-            return _BY_CODE.get(code)
-    return None
+    if type(described) is not Record or described.class_name != "numpy.dtype" or not described.args:
+        return None
+    code, state = described.args[0], described.state
+    described_in_full = type(state) is tuple and len(state) > 1 and type(state[1]) is str
+    return _BY_CODE.get(code) if described_in_full and type(code) is str else None
 
 
 def bytes_source(data: Any, size: int | None = None) -> ByteSource | None:
     """However a pickle spells a run of bytes. Knowing its `size` saves a pass over protocol 2's text."""
+    if type(data) is Payload and not data.text:
+        return data.source
     match data:
-        case Payload(text=False):
-            return data.source
         case Record(class_name="_codecs.encode", args=(Payload(text=True) as payload, "latin1")):
             text = payload.source
             if size is None:

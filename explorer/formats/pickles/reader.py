@@ -20,6 +20,7 @@ MAX_NAMES = 100_000
 _MAX_NAME_LENGTH = 2000
 # Before a name in a table of builders: the builder is for objects that are made by `__new__`.
 BY_NEW = "new "
+_FILLED = frozenset({dict, Ordered, set, Record})
 _NESTING = frozenset({tuple, frozenset})
 
 
@@ -43,7 +44,7 @@ def _filled(container: Any, items: Sequence[Any]) -> Any:
         for key, value in zip(_hashable(items[::2]), items[1::2], strict=True):
             container[key] = value
     else:
-        dict.update(container, zip(_hashable(items[::2]), items[1::2], strict=True))
+        container.update(zip(_hashable(items[::2]), items[1::2], strict=True))
     return container
 
 
@@ -134,15 +135,11 @@ class _InertUnpickler(pickle.Unpickler):
             return self._payloads[identifier]
         if type(identifier) is tuple and len(identifier) < 4:
             # What the skeleton put in place of the instructions that hash.
-            match identifier:
-                case (dict() | set() | Record() as container, list(items)):
-                    return _filled(container, items)
-                case (dict() | Record() as container, *entry):
-                    return _filled(container, entry)
-                case (list(items),):
-                    return _filled({}, items)
-                case (list(items), None):
-                    return frozenset(_hashable(items))
+            first, last = identifier[0], identifier[-1]
+            if type(first) in _FILLED:
+                return _filled(first, identifier[1:] if len(identifier) == 3 else last)
+            if type(first) is list:
+                return frozenset(_hashable(first)) if last is None else _filled({}, first)
         if self._resolve is None:
             raise ValueError("it refers to data that is kept outside it")
         return self._resolve(identifier)

@@ -9,6 +9,7 @@ overflow the stack. So the instructions that hash are replaced too, and the read
 
 import pickle
 import re
+from functools import cache
 from typing import NamedTuple
 
 from explorer.core import progress
@@ -70,9 +71,10 @@ _MEMO = rb"(?:\x94|q.|r....)?"
 _ENDS_ARRAY_STATE = _MEMO + b"t" + _MEMO + b"b"
 _ENCODED = _MEMO + rb"(?:X\x06\0\0\0latin1" + _MEMO + rb"|h.|j....)\x86" + _MEMO + b"R"
 _FRAME = rb"(?:\x95.{8})?"
-_AFTER_ARRAY_BYTES = re.compile(_FRAME + _ENDS_ARRAY_STATE, re.DOTALL)
-_AFTER_ARRAY_TEXT = re.compile(_ENCODED + _ENDS_ARRAY_STATE, re.DOTALL)
-_AFTER_ARRAY = {**dict.fromkeys(b"BT\x8e", _AFTER_ARRAY_BYTES), ord("X"): _AFTER_ARRAY_TEXT}
+_AFTER_ARRAY = {
+    **dict.fromkeys(b"BT\x8e", b"(?s)" + _FRAME + _ENDS_ARRAY_STATE),
+    ord("X"): b"(?s)" + _ENCODED + _ENDS_ARRAY_STATE,
+}
 # The rarer payloads: a torch storage as the only argument of a call, and protocol 5's arrays.
 _AFTER_STORAGE = rb"(?s)" + _FRAME + rb"(?:" + _ENCODED + rb")?" + _MEMO + rb"(?:\x85|t)" + _MEMO + b"R"
 _STORAGE_STARTS = (b"\x80\x02\x8a\x0al", b"\xc2\x80\x02\xc2\x8a")
@@ -80,6 +82,7 @@ _BEFORE_BUFFER = rb"(?s)(?:_frombuffer\x94\x93\x94|h.|j....)\(\Z"
 _AFTER_BUFFER = (
     rb"(?s)" + _FRAME + _MEMO + rb"(?:\x8c\x05numpy|h.|j....).{0,200}?(?:\x8c\x01[CF]\x94|h.|j....)t\x94R"
 )
+_compiled = cache(re.compile)
 
 
 class Payload(Sealed):
@@ -115,14 +118,14 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
         return base + len(window) < source.size
 
     def is_payload(opcode: int, first: int) -> bool:
-        if opcode in _AFTER_ARRAY and _AFTER_ARRAY[opcode].match(window, at):
+        if opcode in _AFTER_ARRAY and _compiled(_AFTER_ARRAY[opcode]).match(window, at):
             return True
-        if re.compile(_AFTER_STORAGE).match(window, at):
+        if _compiled(_AFTER_STORAGE).match(window, at):
             return source.read(first, 5) in _STORAGE_STARTS
         return (
             opcode in b"B\x8e\x96"
             and re.search(_BEFORE_BUFFER, code[-16:]) is not None
-            and re.compile(_AFTER_BUFFER).match(window, at) is not None
+            and _compiled(_AFTER_BUFFER).match(window, at) is not None
             and b"_frombuffer" in code
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -14,10 +15,11 @@ from explorer.core.errors import CutShort, PastLimit, Unreadable
 from explorer.core.files import MANY_FILES, Embedded, File, open_source
 from explorer.core.paths import Location, inside, is_file
 from explorer.core.source import Buffer, Slice
-from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Array, Box, Shape, StoredTensor, Tensor
+from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Array, Box, Shape, Tensor
 from explorer.core.tree import MAX_DEPTH, MAX_NODES, paused_gc
 from explorer.formats import archive, detect
 from explorer.formats.pytorch.rebuild import lengths
+from explorer.formats.safetensors import read_safetensors
 
 _OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
 
@@ -34,9 +36,7 @@ class _Piece(Tensor):
     @property
     def parts(self) -> tuple[Tensor]:
         if self._opened is None:
-            # In the safetensors flavour the index points straight at the values.
-            bare = self._file.size == self.nbytes
-            held = StoredTensor.over(self._file, self.dtype, self.shape) if bare else _saved(self._file).root
+            held = _saved(self._file).root
             if not isinstance(held, Tensor) or (held.dtype, held.shape) != (self.dtype, self.shape):
                 raise Unreadable(
                     f"{self._file.path.name} does not hold what .metadata says: it is from another save."
@@ -101,6 +101,26 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
             file = ranks[place["relative_path"]]
             return Embedded(Slice(file, place["offset"], place["length"]), file.path)
 
+        @cache
+        def safetensors_at(name: str, start: int) -> Any:
+            file = ranks[name]
+            return read_safetensors(Embedded(Slice(file, start, file.size - start), file.path))
+
+        def piece(key: str, corner: Shape, dtype: DType, shape: Shape) -> Tensor:
+            place = places[key, corner]
+            if place["length"] != prod(shape) * dtype.size:
+                return _Piece(saved_at(key, corner), dtype, shape)
+            # With no room for a zip around it, it is in the safetensors file that starts there.
+            held = safetensors_at(place["relative_path"], place["offset"])
+            if held.cut_short:
+                raise CutShort(
+                    f"{held.name} is cut short. {detect.what_to_do(ranks[place['relative_path']])}"
+                )
+            tensor: Tensor = held.root[key]
+            if (tensor.dtype, tensor.shape) != (dtype, shape):
+                raise ValueError(f"{held.name} does not hold the {key} that it lists")
+            return tensor
+
         root: dict[Any, Any] = {}
         names = {name for name in index.names if not name.startswith(_OWN_NAMES)}
         paths = metadata.get("planner_data") or {}
@@ -116,9 +136,7 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
                     for one in entry.state["chunks"]
                 ]
                 pieces: list[tuple[Shape, Tensor]] = [
-                    (corner, _Piece(saved_at(key, corner), dtype, size))
-                    for corner, size in boxes
-                    if prod(size)
+                    (corner, piece(key, corner, dtype, size)) for corner, size in boxes if prod(size)
                 ]
                 _require_tiling(key, shape, pieces)
                 value = pieces[0][1] if len(pieces) == 1 else _Assembled(dtype, shape, pieces)

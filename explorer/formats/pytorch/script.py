@@ -66,6 +66,8 @@ def read_script(file: File, members: Mapping[str, Member], folder: str, module: 
         ]
 
     known = set(map(id, weights.values()))
+    for tensor in weights.values():  # a state_dict's tensors are detached
+        tensor.traits = tensor.traits._replace(requires_grad=False)
     others: dict[str, Any] = {
         "attributes": {path: one for path, one in tree.index(module.root).tensors if id(one) not in known},
         "constants": dict(tree.index(constants.root).tensors),

@@ -1,0 +1,27 @@
+"""The names in a pickle that could run commands if something other than this program loaded it."""
+
+import re
+from collections.abc import Iterable
+
+_CAN_RUN_COMMANDS = (
+    r"(os|posix|nt|subprocess|commands|sys|runpy|pty|shutil|socket|ctypes|importlib|imp|code|pdb|bdb|timeit|profile"
+    r"|cProfile|marshal|_?pickle|cPickle|dill|cloudpickle|joblib|webbrowser|pip|pydoc|pkgutil|asyncio|multiprocessing"
+    r"|urllib|requests|http|numpy\.testing|numpy\.f2py|torch\.hub|torch\.utils\.(collect_env|cpp_extension|bottleneck))\."
+    r"|builtins\.(eval|exec|execfile|compile|open|__import__|apply|breakpoint|globals|vars|map)$"
+    r"|_?operator\.(attrgetter|methodcaller)$|types\.(Code|Function)Type$|_?io\.(open|FileIO)$"
+    r"|torch\.(serialization\.|jit\.)?load$|numpy\.load$|torch\.storage\._load_from_bytes$|.*\.__(builtins|globals)__"
+    r"|torch\.fx\.graph_module\.reduce_"
+)
+# Most files name nothing else, which spares a plain listing the compiling of that.
+_USUAL = re.compile(r"(torch\._utils\._rebuild_\w+|torch\.\w+Storage|collections\.OrderedDict)")
+
+
+def dangerous(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not _USUAL.fullmatch(name) and re.match(_CAN_RUN_COMMANDS, name))
+
+
+def warning(names: str) -> str:
+    return (
+        f"The file names {names}, which could run commands when it is loaded with pickle or "
+        "weights_only=False. Nothing was run here."
+    )
