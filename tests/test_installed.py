@@ -1,20 +1,17 @@
 """The product as users get it: outside the checkout, with neither framework, in a real window."""
 
 import os
-import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
 
+from tests.screen import needs_screen, virtual_screen, wait_until
 from tests.support import PROJECT, Small, save_run, tagged, three_group_run, train
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"
-)
+pytestmark = needs_screen
 
 
 def run(*command, **how):
@@ -43,65 +40,26 @@ def programs(request, environment, tmp_path):
     return environment / "bin"
 
 
-@pytest.fixture
-def screen(tmp_path):
-    with subprocess.Popen(
-        ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x720x24"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as server:
-        settings = {
-            "DISPLAY": f":{server.stdout.readline().strip()}",
-            "XDG_CONFIG_HOME": str(tmp_path / "settings"),
-        }
-        yield {**os.environ, **settings, "QT_QPA_PLATFORM": "xcb"}
-        server.terminate()
-
-
-def test_the_installed_window_edits_a_multiplier_and_exports_for_cpu(programs, screen):
+def test_the_installed_window_edits_a_multiplier_and_exports_for_cpu(programs):
     model, optimizer = three_group_run()
     train(model, optimizer)
     save_run("groups.pth", model, optimizer)
     with tagged("cuda:0"):
         torch.save({"model": torch.nn.DataParallel(Small()).state_dict()}, "gpu.pth")
 
-    def in_window(title, *keys):
-        window = run("xdotool", "search", "--sync", "--onlyvisible", "--name", title, env=screen).split()[0]
-        run(
-            "xdotool", "windowfocus", "--sync", window, "sleep", 0.5, "key", "--delay", 120, *keys, env=screen
-        )
-
-    def wait_for(name):
-        for _ in range(200):
-            time.sleep(0 if Path(name).exists() else 0.1)
-
-    def session(file, *steps):
-        with subprocess.Popen(
-            [programs / "checkpoint-explorer", file], env=screen, stderr=subprocess.PIPE, text=True
-        ) as window:
-            try:
-                for step in steps:
-                    step()
-            finally:
-                window.terminate()
-            assert "Traceback" not in window.stderr.read()
-
-    session(
-        "groups.pth",
-        lambda: in_window("^groups.pth", "ctrl+2", "Down", "Down", "Right", "Right", "Right", "5", "Return"),
-        lambda: in_window("^groups.pth .* .* Checkpoint", "ctrl+s"),
-        lambda: in_window("^Save as", "Return"),
-        lambda: wait_for("groups_edited.pth"),
-    )
+    window = programs / "checkpoint-explorer"
+    with virtual_screen() as screen:
+        with screen.running(window, "groups.pth"):
+            screen.press("^groups.pth", "ctrl+2", "Down", "Down", "Right", "Right", "Right", "5", "Return")
+            screen.press("^groups.pth .* .* Checkpoint", "ctrl+s")
+            screen.press("^Save as", "Return")
+            wait_until(Path("groups_edited.pth").exists)
+        with screen.running(window, "gpu.pth"):
+            screen.press("^gpu.pth", "ctrl+e")
+            screen.press("^Export gpu", "shift", "shift", "Return")
+            wait_until(Path("gpu_weights.pth").exists)
     optimizer.load_state_dict(torch.load("groups_edited.pth")["optimizer"])
     assert [group["lr"] for group in optimizer.param_groups] == [0.1, 0.1, 0.5]
-    session(
-        "gpu.pth",
-        lambda: in_window("^gpu.pth", "ctrl+e"),
-        lambda: in_window("^Export gpu", "shift", "shift", "Return"),
-        lambda: wait_for("gpu_weights.pth"),
-    )
     Small().load_state_dict(torch.load("gpu_weights.pth"), strict=True)
 
     assert "Not loaded with the framework" in run(

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import copyreg
+import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import Any, TypeVar
 
-from explorer import __version__
 from explorer.analysis.scan import Task
 from explorer.core.errors import CheckpointError, Refused, Unreadable
 from explorer.core.progress import Progress
@@ -58,6 +59,7 @@ def _bundles(tasks: Iterable[Task[T]]) -> Iterator[tuple[int, list[Callable[[], 
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._version = version("checkpoint-explorer")
 
     def run(self, tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
         """Dask itself runs a lost worker's bundles again on the others."""
@@ -78,16 +80,12 @@ class Cluster:
     def _submit(self, bundle: list[Callable[[], T]]) -> Any:
         from distributed.protocol.pickle import dumps
 
-        version = __version__
+        needed = self._version
 
         # Nested, so that it travels by value. Neither it nor the scheduler needs this package to start.
         def unpack_and_run(packed: bytes) -> list[Any]:
-            import pickle
-
-            import explorer
-
-            if explorer.__version__ != version:
-                raise ImportError(f"it has version {explorer.__version__}")
+            if (found := version("checkpoint-explorer")) != needed:
+                raise ImportError(f"it has version {found}")
             return [task() for task in pickle.loads(packed)]
 
         return self._client.submit(unpack_and_run, dumps(bundle), pure=False)  # type: ignore[no-untyped-call]
@@ -109,7 +107,7 @@ class Cluster:
         except Unreadable as error:
             raise type(error)(f"On a worker, which must see the file at the same place: {error}") from None
         except ImportError as error:
-            raise Refused(f"A worker lacks checkpoint-explorer {__version__}: {error}.") from None
+            raise Refused(f"A worker lacks checkpoint-explorer {self._version}: {error}.") from None
         except KilledWorker:
             raise CheckpointError("Workers keep dying on one part of the scan. See their logs.") from None
         except (OSError, CancelledError) as error:

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import traceback
-from concurrent.futures import Future
 from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
@@ -15,10 +14,11 @@ from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from explorer import __version__
+from explorer.core.paths import Location
 from explorer.core.resources import resource
 from explorer.gui import dialogs, theme
 from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
-from explorer.gui.loading import Loaded
+from explorer.gui.loading import Loading
 from explorer.gui.tab import Side
 from explorer.gui.window import TITLE, MainWindow
 
@@ -36,7 +36,7 @@ def configure(application: QApplication) -> None:
     theme.install(application)
 
 
-def run(instance: Instance, request: Request, loading: dict[str, Future[Loaded]]) -> int:
+def run(instance: Instance, request: Request, loading: dict[Location, Loading]) -> int:
     application = QApplication([TITLE])
     configure(application)
     sys.excepthook = _show_crash
@@ -56,11 +56,11 @@ def run(instance: Instance, request: Request, loading: dict[str, Future[Loaded]]
     return status
 
 
-def _open(window: MainWindow, request: Request, loading: dict[str, Future[Loaded]]) -> None:
-    for name in request.opened:
-        window.open(Path(name), loading.get(name))
+def _open(window: MainWindow, request: Request, loading: dict[Location, Loading]) -> None:
+    for location in request.opened:
+        window.open(location, loading.get(location))
     if request.compared:
-        window.compare(*(Side(Path(name)) for name in request.compared))
+        window.compare(*map(Side, request.compared))
 
 
 def _bring_forward(window: MainWindow, request: Request) -> None:
@@ -81,7 +81,7 @@ class FinderOpens(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QFileOpenEvent) and event.file():
-            _bring_forward(self._window, Request([event.file()], []))
+            _bring_forward(self._window, Request([Path(event.file())], []))
             return True
         return False
 

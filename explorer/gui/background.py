@@ -10,7 +10,7 @@ from PySide6.QtGui import QGuiApplication
 from shiboken6 import isValid
 
 from explorer.core.errors import Cancelled, CheckpointError
-from explorer.core.progress import Progress
+from explorer.core.progress import Progress, watched_by
 
 T = TypeVar("T")
 
@@ -81,7 +81,8 @@ class Latest(QObject):
 
         def run() -> T:
             progress.check()
-            return work(progress)
+            with watched_by(progress):
+                return work(progress)
 
         self.follow(_workers.submit(run), done, progress)
 

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QUndoStack
 from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
 from explorer.core import text
-from explorer.core.errors import CheckpointError, ChoiceNeeded, SourceChanged, WouldNotHold
+from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, SourceChanged, WouldNotHold
+from explorer.core.paths import Location
 from explorer.gui import dialogs, settings, widgets
 from explorer.gui.background import Latest
 from explorer.gui.document import Document
 from explorer.gui.header import Header
 from explorer.gui.jobs import JobsPanel
-from explorer.gui.loading import Loaded, View, load, view_of
+from explorer.gui.loading import Loaded, Loading, View, load, view_of
+from explorer.gui.running import RunningBar
 from explorer.gui.tab import Side, Tab
 from explorer.gui.tree.page import TensorsPage
+from explorer.gui.watcher import FileWatcher
+from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
 from explorer.training.edits.draft import ChooseSchedulers, Edit
+from explorer.training.losses import whole_weights
 
 if TYPE_CHECKING:
     from explorer.analysis.health.findings import Fix
+    from explorer.gui.export.dialog import ExportDialog
     from explorer.gui.health import HealthPage
     from explorer.gui.optimizer.page import OptimizerPage
 
@@ -33,28 +38,34 @@ TENSORS, OPTIMIZER, HEALTH = range(3)
 
 
 class CheckpointTab(Tab):
-    path: Path
+    path: Location
     compare_wanted = Signal(Side, Side)
     history_wanted = Signal(Path)
 
-    def __init__(self, path: Path, jobs: JobsPanel, loading: Future[Loaded] | None = None) -> None:
+    def __init__(self, path: Location, jobs: JobsPanel, loading: Loading | None = None) -> None:
         super().__init__()
         self.path, self.name, self.description, self.jobs = path, path.name, str(path), jobs
-        self.attached: tuple[Path, ...] = ()
+        self.attached: tuple[Location, ...] = ()
         self.document: Document | None = None
         self.banner = widgets.Banner()
         self.header = Header()
         self.pages = QTabWidget(documentMode=True)
-        self._waiting = widgets.Label(f"Opening {text.printable(path.name)}…", tone="muted")
-        self._waiting.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._loading, self._refreshing = Latest(self, self._not_opened), Latest(self, self.show_error)
+        self.opening = RunningBar(self._loading, f"Opening {text.printable(path.name)}", self.reload)
+        self._waiting = widgets.panel(None, widgets.row(None, (self.opening, 3), None), None)
+        self._watcher = FileWatcher(self)
         self._body = widgets.panel(self.header, (self.pages, 1))
         self._body.hide()
         widgets.column(self.banner, (self._waiting, 1), (self._body, 1), on=self, margin=6)
-        self._loading, self._refreshing = Latest(self, self._not_opened), Latest(self, self.show_error)
         self._made: dict[int, Any] = {}
         self.header.export_wanted.connect(self.export)
         self.pages.currentChanged.connect(self._turn_to)
-        self._loading.follow(loading, self._show) if loading else self.reload()
+        self._watcher.changed.connect(self._offer_reload)
+        if loading:
+            self._loading.follow(loading.future, self._show, loading.progress)
+            self.opening.watch()
+        else:
+            self.reload()
 
     @property
     def modified(self) -> bool:
@@ -77,7 +88,8 @@ class CheckpointTab(Tab):
     def reload(self, keep_edits: bool = True) -> None:
         path, attached = self.path, self.attached
         edits = self.document.edits if self.document and keep_edits else ()
-        self._loading.start(lambda progress: load(path, attached), partial(self._show, edits=edits))
+        self._loading.start(partial(load, path, attached), partial(self._show, edits=edits))
+        self.opening.watch()
 
     def attach(self, path: Path) -> None:
         before, self.attached = self.attached, (path,)
@@ -91,7 +103,6 @@ class CheckpointTab(Tab):
 
     def _not_opened(self, error: CheckpointError) -> None:
         self.attached = ()
-        self._waiting.setText("")
         self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
 
     def _show(self, loaded: Loaded, edits: tuple[Edit, ...] = ()) -> None:
@@ -110,7 +121,11 @@ class CheckpointTab(Tab):
         page = max(self.pages.currentIndex(), TENSORS)
         self._replace_document(document, loaded.view)
         self.pages.setCurrentIndex(page)
-        self.banner.tell(" ".join(loaded.problems), "warning")
+        salvage = (
+            [widgets.button("Export what is whole…", self.salvage)] if document.original.cut_short else []
+        )
+        self.banner.tell(text.printable(" ".join(loaded.problems)), "warning", *salvage)
+        self._watcher.watch(document.original)
         self._waiting.hide()
         self._body.show()
         self.ready, self.name, self.description = True, self.path.name, str(self.path)
@@ -185,20 +200,20 @@ class CheckpointTab(Tab):
         from explorer.training.edits.state import ResetMomentum
 
         if fix.action == "export":
-            self.export(fix.target)
+            self.salvage() if self.view.checkpoint.cut_short else self.export(fix.target)
         elif fix.action == "reset":
             self.apply(ResetMomentum(fix.target, fix.optimizer))
         else:
-            self.history_wanted.emit(self.run_folder)
+            self.show_history()
 
-    @property
-    def run_folder(self) -> Path:
+    def show_history(self) -> None:
         folder = self.path.parent
-        return (
-            folder.parent
-            if folder.name in ("models", "training_states") or folder.name.startswith("checkpoint-")
-            else folder
-        )
+        if not isinstance(folder, Path):
+            self.show_error(Refused("A run's history is read from a local folder, not from a URL."))
+        elif folder.name in ("models", "training_states") or folder.name.startswith("checkpoint-"):
+            self.history_wanted.emit(folder.parent)
+        else:
+            self.history_wanted.emit(folder)
 
     @property
     def side(self) -> Side:
@@ -237,13 +252,13 @@ class CheckpointTab(Tab):
         if path := dialogs.choose_file(self, "Attach the other half"):
             self.attach(path)
 
+    def _offer_reload(self, change: str) -> None:
+        message = text.printable(change) + " Reloading keeps your edits." * self.modified
+        self.banner.tell(message, "warning", widgets.button("Reload", self.reload))
+
     def show_error(self, error: CheckpointError, banner: widgets.Banner | None = None) -> None:
         if isinstance(error, SourceChanged):
-            self.banner.tell(
-                f"{self.name} has changed on disk. Reloading keeps your edits.",
-                "warning",
-                widgets.button("Reload", self.reload),
-            )
+            self._offer_reload(f"{self.name} has changed since it was opened.")
         elif isinstance(error, WouldNotHold):
             show = partial(dialogs.show_text, self, "This edit would not hold", error.reason, error.code)
             (banner or self.banner).tell(
@@ -294,11 +309,17 @@ class CheckpointTab(Tab):
 
         replaced = save_edits(self, self.document, self.jobs, continue_with, self.show_error)
 
-    def export(self, preset: str | None = None) -> None:
+    def salvage(self) -> None:
+        preset = CLEAN_WEIGHTS if whole_weights(self.view.checkpoint) else SAME_ON_CPU
+        self.export(preset.name).details.salvage.setChecked(True)
+
+    def export(self, preset: str | None = None) -> ExportDialog:
         from explorer.gui.export.dialog import ExportDialog
 
         assert self.document is not None
-        ExportDialog(self, self.document.named, self.jobs, preset, edited=self.modified).open()
+        dialog = ExportDialog(self, self.document.named, self.jobs, preset, edited=self.modified)
+        dialog.open()
+        return dialog
 
     def _save_tensor(self, path: str) -> None:
         from explorer.gui.export.actions import save_tensor

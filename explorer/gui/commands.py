@@ -81,6 +81,7 @@ class Commands(QObject):
         window = self._window
         self.open = widgets.action(menu, "&Open…", window.browse, Keys.Open)
         widgets.action(menu, "Open &Folder…", window.browse_folder, "Ctrl+Shift+O")
+        widgets.action(menu, "Open &URL…", window.ask_for_url, "Ctrl+U")
         recent = menu.addMenu("Open &Recent")
         recent.aboutToShow.connect(lambda: self._list_recent(recent))
         self._on_tab(menu, "A&ttach the Other Half…", CheckpointTab.choose_attachment)
@@ -130,9 +131,7 @@ class Commands(QObject):
 
     def _tools_menu(self, menu: QMenu) -> None:
         self.compare = widgets.action(menu, "&Compare…", self._window.choose_comparison, "Ctrl+D")
-        self._on_tab(
-            menu, "&History of This Run", lambda tab: self._window.open_run(tab.run_folder), "Ctrl+H"
-        )
+        self._on_tab(menu, "&History of This Run", CheckpointTab.show_history, "Ctrl+H")
         self._on_tab(menu, "Strip &Wrapper Prefixes", _strip_wrappers)
         # An installer has done this already.
         if not getattr(sys, "frozen", False):

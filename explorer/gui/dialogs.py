@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QLineEdit, QMessageBox, QWidget
 
+from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location, as_location
+from explorer.core.urls import is_url
 from explorer.gui import settings
-from explorer.gui.widgets import Label, TextView, button, column, copy, literal, row
+from explorer.gui.widgets import Label, TextView, button, column, configured, copy, literal, row
 
 CHECKPOINTS = (
     "Checkpoints (*.pth *.pt *.ckpt *.tar *.bin *.safetensors *.pdparams *.pdopt *.pkl *.state *.th *.npz "
-    "*.npy *.index.json)"
+    "*.npy *.pdiparams *.zip *.index.json)"
     ";;All files (*)"
 )
 
@@ -88,6 +91,32 @@ def choose_files(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> list[
 def choose_file(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> Path | None:
     name = QFileDialog.getOpenFileName(parent, title, settings.text("folder"), kinds)[0]
     return Path(name) if name else None
+
+
+def choose_url(parent: QWidget) -> Location | None:
+    dialog = QDialog(parent)
+    dialog.setWindowTitle("Open URL")
+    field = configured(QLineEdit(), accessibleName="URL", placeholderText="https://…/model.safetensors")
+    problem = Label(tone="error", wrap=True)
+    buttons = ok_and_cancel(dialog, "Open")
+
+    def check() -> None:
+        try:
+            usable = is_url(field.text()) and bool(as_location(field.text()))
+            problem.setText("")
+        except CheckpointError as error:
+            usable = False
+            problem.setText(str(error))
+        buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(usable)
+
+    field.textChanged.connect(check)
+    check()
+    hint = Label("https, s3, gs, sftp or hf. Only the index is fetched until you look at values.", "muted")
+    column(hint, field, problem, buttons, on=dialog, margin=14)
+    dialog.resize(640, 0)
+    accepted = dialog.exec()
+    dialog.deleteLater()
+    return as_location(field.text()) if accepted else None
 
 
 def choose_folder(parent: QWidget, title: str) -> Path | None:

@@ -9,7 +9,7 @@ from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import changes
-from explorer.core.paths import stem_of
+from explorer.core.paths import Location, stem_of
 from explorer.core.resources import resource
 from explorer.core.text import printable
 from explorer.gui.background import wait_for
@@ -72,9 +72,16 @@ class Document(QObject):
         )
 
 
-def beside(source: Path, tag: str, suffix: str) -> Path:
-    """A free name next to `source`. The bundled samples' folder is not the user's to write in."""
-    folder = Path.home() if source.is_relative_to(resource("")) else source.parent
+def output_folder(source: Location) -> Path:
+    """The source's own, unless it is remote or a bundled sample."""
+    return (
+        source.parent if isinstance(source, Path) and not source.is_relative_to(resource("")) else Path.home()
+    )
+
+
+def beside(source: Location, tag: str, suffix: str) -> Path:
+    """A free name next to `source`."""
+    folder = output_folder(source)
     copies = itertools.chain(["", "_copy"], (f"_copy{number}" for number in itertools.count(2)))
     names = (f"{stem_of(source)}{tag}{copy}{suffix}" for copy in copies)
     return next(folder / name for name in names if not (folder / name).exists())

@@ -10,7 +10,7 @@ from explorer.analysis.history import scans
 from explorer.analysis.history.listing import Saved, latest, list_run
 from explorer.core import text
 from explorer.core.progress import Progress
-from explorer.gui import settings, widgets
+from explorer.gui import settings, watcher, widgets
 from explorer.gui.background import Latest
 from explorer.gui.lazy_plots import PlotPlace, preload
 from explorer.gui.running import RunningBar
@@ -20,8 +20,6 @@ from explorer.gui.tables import Column, Table
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot
 
-# Change notifications do not cross network file systems, where runs usually are.
-POLL_MILLISECONDS = 2000
 _DRAW_MILLISECONDS = 400
 _STYLES = [
     (tint, style, symbol)
@@ -74,7 +72,7 @@ class HistoryTab(Tab):
         self._drawn: dict[PlotPlace[LinesPlot], object] = {}
         self._drawing = QTimer(self, singleShot=True)
         self._drawing.timeout.connect(self._draw)
-        self._poll = QTimer(self, interval=POLL_MILLISECONDS)
+        self._poll = QTimer(self, interval=watcher.POLL_MILLISECONDS)
         self._poll.timeout.connect(
             lambda: self.reload() if self.isVisible() and not self._listing.progress else None
         )

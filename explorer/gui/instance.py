@@ -7,10 +7,14 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from PySide6.QtCore import QLockFile, QStandardPaths, qInstallMessageHandler
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location, as_location
+from explorer.core.urls import Url
 
 # Several files double-clicked together start as many programs, while the first is still loading Qt.
 _PATIENCE_SECONDS = 4
@@ -20,10 +24,21 @@ ACTIVATION_TOKEN = "XDG_ACTIVATION_TOKEN"
 
 
 class Request(NamedTuple):
-    opened: list[str]
-    compared: list[str]
+    opened: list[Location]
+    compared: list[Location]
     # Wayland lets a window come to the front only with the token that the click was given.
     token: str = ""
+
+    def encoded(self) -> bytes:
+        def spelled(location: Location) -> str:
+            return location.with_credentials if isinstance(location, Url) else str(location)
+
+        return json.dumps(self, default=spelled).encode() + b"\n"
+
+    @classmethod
+    def decoded(cls, line: bytes) -> Self:
+        opened, compared, token = json.loads(line)
+        return cls([*map(as_location, opened)], [*map(as_location, compared)], token)
 
 
 def _address() -> str:
@@ -89,7 +104,7 @@ def _send(socket: QLocalSocket, request: Request) -> bool:
 
         # Only the program that the user just started may give the foreground away.
         ctypes.windll.user32.AllowSetForegroundWindow(-1)
-    socket.write(json.dumps(request).encode() + b"\n")
+    socket.write(request.encoded())
     socket.flush()
     return socket.waitForReadyRead(_PATIENCE_SECONDS * 1000) and socket.readAll().data() == _TAKEN
 
@@ -98,8 +113,8 @@ def _receive(socket: QLocalSocket, take: Callable[[Request], None]) -> None:
     if not socket.canReadLine():
         return
     request = None
-    with suppress(ValueError, TypeError):
-        request = Request(*json.loads(bytes(socket.readLine().data())))
+    with suppress(ValueError, TypeError, CheckpointError):
+        request = Request.decoded(bytes(socket.readLine().data()))
     if request:
         socket.write(_TAKEN)
         socket.flush()

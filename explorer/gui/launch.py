@@ -5,10 +5,12 @@ import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NoReturn
 
 from explorer import __version__
+from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location, as_location
+from explorer.core.progress import Progress
 
 
 def has_display() -> bool:
@@ -24,13 +26,22 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.0001)
 
 
+def _location(typed: str) -> Location:
+    try:
+        return as_location(typed).absolute()
+    except CheckpointError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="checkpoint-explorer",
         description="See, edit, compare and export PyTorch and Paddle checkpoints.",
     )
-    parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="checkpoints or folders to open")
-    parser.add_argument("--diff", nargs=2, metavar=("A", "B"), type=Path, help="compare two checkpoints")
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="*", type=_location, help="checkpoints, folders or URLs to open"
+    )
+    parser.add_argument("--diff", nargs=2, metavar=("A", "B"), type=_location, help="compare two checkpoints")
     parser.add_argument("--new-window", action="store_true", help="do not use a window that is open already")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args()
@@ -45,16 +56,17 @@ def main() -> NoReturn:
         )
         sys.exit(2)
     tune_interpreter()
-    from explorer.gui.loading import load
+    from explorer.gui.loading import Loading, load
 
-    opened, compared = (
-        [str(path.absolute()) for path in paths] for paths in (arguments.paths, arguments.diff or ())
-    )
-    loader = ThreadPoolExecutor(1, "load")
-    loading = {name: loader.submit(load, Path(name)) for name in opened}
+    loader, loading = ThreadPoolExecutor(1, "load"), {}
+    for location in arguments.paths:
+        loading[location] = Loading(loader.submit(load, location, (), progress := Progress()), progress)
     from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
 
-    instance, request = Instance(), Request(opened, compared, os.environ.get(ACTIVATION_TOKEN, ""))
+    instance, request = (
+        Instance(),
+        Request(arguments.paths, arguments.diff or [], os.environ.get(ACTIVATION_TOKEN, "")),
+    )
     if not arguments.new_window and instance.hand_over(request):
         os._exit(0)
     from explorer.gui.application import run

@@ -1,11 +1,13 @@
 """All that a tab needs before it can show a checkpoint. It runs on a worker thread and uses no Qt."""
 
-from pathlib import Path
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from explorer import api
 from explorer.analysis.summary import Summary, summarize
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.paths import Location
+from explorer.core.progress import Progress, watched_by
 from explorer.gui.tree.outline import Outline, outline
 from explorer.training.companions import companions, with_companions
 from explorer.training.schedulers import schedulers
@@ -22,11 +24,19 @@ class Loaded(NamedTuple):
     problems: list[str]
 
 
+class Loading(NamedTuple):
+    """A load that was started before there was a window."""
+
+    future: Future[Loaded]
+    progress: Progress
+
+
 def view_of(checkpoint: Checkpoint) -> View:
     schedulers(checkpoint)
     return View(checkpoint, summarize(checkpoint), outline(checkpoint))
 
 
-def load(path: Path, attached: tuple[Path, ...] = ()) -> Loaded:
-    named = api.open(path, attached)
-    return Loaded(view_of(with_companions(named)), companions(named).problems)
+def load(path: Location, attached: tuple[Location, ...], progress: Progress) -> Loaded:
+    with watched_by(progress):
+        named = api.open(path, attached, salvage=True)
+        return Loaded(view_of(with_companions(named)), [*named.notes, *companions(named).problems])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QWidget
 
+from explorer.core import text
 from explorer.gui import widgets
 from explorer.gui.background import Latest
 
@@ -35,8 +36,11 @@ class RunningBar(QWidget):
             self._ticker.stop()
             self.hide()
             return
+        # While a URL's index is fetched, there is a count but no total.
+        fetched = f" {text.size(progress.done)} fetched" * bool(progress.done and not progress.total)
+        self._bar.setMaximum(1000 if progress.total else 0)
         self._bar.setValue(round(progress.fraction * 1000))
-        self._show(f"{self._verb}…", running=True)
+        self._show(f"{self._verb}…{fetched}", running=True)
 
     def _stop(self) -> None:
         self._ticker.stop()

@@ -1,6 +1,5 @@
 """What the window needs from any tab."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
@@ -9,13 +8,14 @@ from PySide6.QtWidgets import QWidget
 
 from explorer import api
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.paths import stem_of
+from explorer.core.paths import Location, stem_of
+from explorer.core.progress import Progress
 
 
 class Side(NamedTuple):
     """One side of a comparison: a file, or a checkpoint that is open already, perhaps with edits."""
 
-    path: Path
+    path: Location
     checkpoint: Checkpoint | None = None
     pick: str | None = None
 
@@ -23,8 +23,8 @@ class Side(NamedTuple):
     def title(self) -> str:
         return self.pick or stem_of(self.path)
 
-    def open(self) -> Checkpoint:
-        return self.checkpoint or api.open(self.path)
+    def open(self, progress: Progress) -> Checkpoint:
+        return self.checkpoint or api.open(self.path, progress=progress)
 
 
 class Tab(QWidget):
@@ -32,7 +32,7 @@ class Tab(QWidget):
     changed = Signal()
 
     # The file or folder that it shows, if it shows one.
-    path: Path | None = None
+    path: Location | None = None
     name = ""
     description = ""
     query = ""

@@ -1,11 +1,10 @@
 """What the window shows while no file is open."""
 
-from pathlib import Path
-
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QIcon, QShowEvent
 from PySide6.QtWidgets import QFrame, QLabel, QListWidget, QListWidgetItem, QWidget
 
+from explorer.core.paths import Location, as_location
 from explorer.core.resources import resource
 from explorer.core.text import printable
 from explorer.gui import settings, widgets
@@ -20,7 +19,7 @@ _PATH = Qt.ItemDataRole.UserRole
 
 class Welcome(QWidget):
     browse_wanted = Signal()
-    open_wanted = Signal(Path)
+    open_wanted = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,11 +56,11 @@ class Welcome(QWidget):
         files.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         files.setCursor(Qt.CursorShape.PointingHandCursor)
         for signal in (files.itemClicked, files.itemActivated):
-            signal.connect(lambda item: self.open_wanted.emit(Path(item.data(_PATH))))
+            signal.connect(lambda item: self.open_wanted.emit(as_location(item.data(_PATH))))
         return files
 
     @staticmethod
-    def _add(files: QListWidget, path: Path, description: str) -> None:
+    def _add(files: QListWidget, path: Location, description: str) -> None:
         item = QListWidgetItem(printable(f"{path.name}  –  {description}"), files)
         item.setData(_PATH, str(path))
         item.setToolTip(widgets.tip(str(path)))

@@ -1,6 +1,6 @@
 """The main window: its tabs, and opening and closing them."""
 
-from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QMimeData, QSettings, QSize
@@ -9,11 +9,15 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget
 
 from explorer.analysis.history.listing import is_run
 from explorer.core import text
+from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location, as_location, is_folder
+from explorer.core.urls import is_url
 from explorer.gui import dialogs, settings, widgets
+from explorer.gui.background import wait_for
 from explorer.gui.checkpoint_tab import CheckpointTab
 from explorer.gui.commands import Commands
 from explorer.gui.jobs import JobsPanel
-from explorer.gui.loading import Loaded
+from explorer.gui.loading import Loading
 from explorer.gui.tab import Side, Tab
 from explorer.gui.tree.rows import natural
 from explorer.gui.welcome import Welcome
@@ -23,8 +27,21 @@ TITLE = "Checkpoint Explorer"
 _FRAME = QSize(8, 36)
 
 
-def _local_paths(dropped: QMimeData) -> list[Path]:
-    return [Path(url.toLocalFile()) for url in dropped.urls() if url.isLocalFile()]
+def _locations(dropped: QMimeData) -> list[Location]:
+    found: list[Location] = []
+    for url in dropped.urls():
+        if url.isLocalFile():
+            found.append(Path(url.toLocalFile()))
+        elif is_url(spelled := bytes(url.toEncoded().data()).decode()):
+            with suppress(CheckpointError):
+                found.append(as_location(spelled))
+    return found
+
+
+def _run_folder(location: Location) -> Path | None:
+    if isinstance(location, Path) and is_folder(location) and wait_for(lambda: is_run(location)):
+        return location
+    return None
 
 
 class MainWindow(QMainWindow):
@@ -66,10 +83,14 @@ class MainWindow(QMainWindow):
         if path := dialogs.choose_folder(self, "Open a folder"):
             self.open(path)
 
-    def open(self, path: Path, loading: Future[Loaded] | None = None) -> Tab:
+    def ask_for_url(self) -> None:
+        if location := dialogs.choose_url(self):
+            self.open(location)
+
+    def open(self, path: Location, loading: Loading | None = None) -> Tab:
         path = path.absolute()
-        if path.is_dir() and is_run(path):
-            return self.open_run(path)
+        if folder := _run_folder(path):
+            return self.open_run(folder)
         if (known := self._showing(path, history=False)) is not None:
             return known
         tab = CheckpointTab(path, self.jobs, loading)
@@ -87,7 +108,7 @@ class MainWindow(QMainWindow):
         tab.compare_wanted.connect(self.compare)
         return self._add(tab)
 
-    def _showing(self, path: Path, history: bool) -> Tab | None:
+    def _showing(self, path: Location, history: bool) -> Tab | None:
         """Brings the tab that has `path` to the front, if there is one."""
         for tab in self.all_tabs():
             if tab.path == path and isinstance(tab, CheckpointTab) != history:
@@ -156,12 +177,12 @@ class MainWindow(QMainWindow):
         self.jobs.queue.close()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if _local_paths(event.mimeData()):
+        if _locations(event.mimeData()):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        paths = _local_paths(event.mimeData())
+        paths = _locations(event.mimeData())
         for path in paths:
             self.open(path)
-        if len(paths) == 2 and not any(path.is_dir() and is_run(path) for path in paths):
+        if len(paths) == 2 and not any(map(_run_folder, paths)):
             self.compare(*(Side(path) for path in sorted(paths, key=lambda path: natural(str(path)))))

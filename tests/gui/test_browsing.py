@@ -237,7 +237,7 @@ def test_a_file_rewritten_while_open_offers_a_reload_that_keeps_the_edits(user):
     user.type_into(select(user, tab, "epoch").field, "7")
     torch.save({"w": torch.ones(500), "epoch": 2}, "in.pt")
     select(user, tab, "w")
-    user.wait(lambda: "changed on disk" in tab.banner.message.text())
+    user.wait(lambda: "since it was opened" in tab.banner.message.text())
     user.press(tab.banner, "Reload")
     user.wait(lambda: tab.document.checkpoint["w"].shape == (500,))
     assert tab.document.checkpoint["epoch"] == 7

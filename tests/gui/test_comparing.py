@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from explorer.core.resources import resource
-from explorer.gui import history
+from explorer.gui import watcher
 from tests.analysis.test_history import basicsr_run
 from tests.gui.test_browsing import drop, select, settled
 from tests.support import Small, save_run, train
@@ -85,7 +85,7 @@ def test_a_finding_jumps_to_its_place_and_its_fix_clears_it(user):
 
 
 def test_a_run_folder_follows_training_and_two_clicks_compare(user, monkeypatch):
-    monkeypatch.setattr(history, "POLL_MILLISECONDS", 30)
+    monkeypatch.setattr(watcher, "POLL_MILLISECONDS", 30)
     basicsr_run(500, 9000)
     tab = user.open(".")
     user.wait(lambda: "9000.state, which is whole and finite" in tab.verdict.text() and tab.drift.made)

@@ -153,7 +153,7 @@ def figures_of_all(
 ) -> Iterator[Figures]:
     """In order. The tensors of a pair have the same shape."""
     pairs = [_in_stored_order(a, b) for a, b in pairs]
-    parts = [list(boxes(a.shape, TASK_ELEMENTS)) for a, _ in pairs]
+    parts = [[] if a.device == b.device == "meta" else list(boxes(a.shape, TASK_ELEMENTS)) for a, b in pairs]
     tasks = (
         ((a.nbytes + b.nbytes) // len(own), partial(_of_part, a, b, box, tolerance))
         for (a, b), own in zip(pairs, parts, strict=True)

@@ -11,6 +11,7 @@ from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 
 _FROM_THE_INDEX = (
+    structure.missing_values,
     structure.optimizer_fit,
     structure.pickled_code,
     structure.wrappers_and_devices,

@@ -16,7 +16,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, Storage, StoredTensor, Tensor
+from explorer.core.tensor import Array, StoredTensor, Tensor
 from explorer.training.optimizers import optimizers
 from explorer.training.relations import Relation, relations
 from explorer.training.weights import BUFFER_NAMES, state_dicts
@@ -54,25 +54,31 @@ def reset_fix(relation: Relation) -> Fix:
     return Fix("reset", "Reset this parameter's state", command, name, optimizer)
 
 
+def _fault(verify: Callable[[], None]) -> str | None:
+    try:
+        verify()
+    except SourceChanged:
+        raise
+    except Unreadable as error:
+        return str(error)
+    return None
+
+
 def damaged_records(checkpoint: Checkpoint, progress: Progress) -> Iterator[Finding]:
     stored = [
         (path, tensor.storage) for path, tensor in checkpoint.tensors if isinstance(tensor, StoredTensor)
     ]
     paths = {storage: path for path, storage in reversed(stored + checkpoint.index.storages)}
-
-    def fault(storage: Storage) -> str | None:
-        try:
-            storage.source.verify()
-        except SourceChanged:
-            raise
-        except Unreadable as error:
-            return str(error)
-        return None
-
-    faults = scan.run(((storage.nbytes, partial(fault, storage)) for storage in paths), progress)
+    records = [(path, storage.nbytes, storage.source.verify) for storage, path in paths.items()]
+    records += [
+        (path, tensor.nbytes, tensor.verify)
+        for path, tensor in checkpoint.tensors
+        if not isinstance(tensor, StoredTensor)
+    ]
+    faults = scan.run(((nbytes, partial(_fault, verify)) for _, nbytes, verify in records), progress)
     return (
         Finding("error", path, cause, GO_BACK)
-        for path, cause in zip(paths.values(), faults, strict=True)
+        for (path, *_), cause in zip(records, faults, strict=True)
         if cause
     )
 

@@ -14,7 +14,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.objects import fields_of
 from explorer.core.paths import stem_of
 from explorer.core.progress import Progress
-from explorer.formats.folders import open_checkpoint, trainer_parts
+from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
 from explorer.formats.values import number
 from explorer.training.frameworks import COUNTER_KEYS, counters
 from explorer.training.optimizers import optimizers
@@ -57,15 +57,22 @@ class Saved:
 def is_run(folder: Path) -> bool:
     """Whether a folder is a run, rather than one checkpoint in parts."""
     try:
-        whole = trainer_parts(folder) or any(folder.glob("*.index.json"))
+        whole = _parts_of_one(folder) or any(folder.glob("*.index.json"))
         found = [path for path, _ in _candidates(folder, _DEPTH)]
     except OSError:
         return False
     if whole:
         return any(path.is_dir() for path in found)
-    return not (
-        found and len({path.with_suffix("") for path in found}) == 1 and found[0].suffix.startswith(".pd")
-    )
+    if not found:
+        return not is_one_checkpoint(folder)
+    return not (len({path.with_suffix("") for path in found}) == 1 and found[0].suffix.startswith(".pd"))
+
+
+def _parts_of_one(folder: Path) -> list[Path]:
+    """The files of a Hugging Face or a torch.distributed checkpoint."""
+    if (folder / DISTRIBUTED_INDEX).is_file():
+        return [folder / DISTRIBUTED_INDEX, *sorted(folder.glob("*.distcp"))]
+    return trainer_parts(folder)
 
 
 def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
@@ -79,7 +86,7 @@ def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
     for entry in entries:
         path = Path(entry.path)
         try:
-            if entry.is_dir() and (parts := trainer_parts(path)):
+            if entry.is_dir() and (parts := _parts_of_one(path)):
                 found.append(
                     (path, tuple((status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts)))
                 )

@@ -138,10 +138,11 @@ class CompareTab(Tab):
         self.chart.say("The chart of change by layer appears when every tensor has been compared.")
 
         def work(progress: Progress) -> tuple[Comparison, list[Change]]:
-            comparison = align(a.open(), b.open(), a.pick, b.pick)
+            comparison = align(a.open(progress), b.open(progress), a.pick, b.pick)
             return comparison, outline(comparison)
 
         self._work.start(work, self._show_structure)
+        self.running.watch()
         self.changed.emit()
 
     def _failed(self, error: CheckpointError) -> None:

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
-from explorer.core.paths import stem_of
+from explorer.core.paths import Location, stem_of
 from explorer.gui import dialogs
 from explorer.gui.background import wait_for, when_done
 from explorer.gui.document import Document, beside
@@ -20,6 +20,7 @@ from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.queue import Job
+from explorer.training.companions import named_part
 
 Failed = Callable[[CheckpointError], None]
 
@@ -38,13 +39,14 @@ def submit(
 
 def save_edits(
     parent: QWidget, document: Document, jobs: JobsPanel, saved: Callable[[Path, bool], None], failed: Failed
-) -> Path | None:
+) -> Location | None:
     """Returns the file that the output stands in for. `saved` hears its path, and if it is a folder."""
     edited = document.edited
     whole = save.needs_folder(edited)
     source = save.part_to_save(edited).path
     if whole:
-        folder = edited.checkpoint.path if edited.checkpoint.path.is_dir() else edited.checkpoint.path.parent
+        opened = edited.checkpoint.path
+        folder = opened.parent if named_part(edited.checkpoint) else opened
         out = dialogs.choose_output(parent, "Save as a new folder", beside(folder, "_edited", ""))
     else:
         out = dialogs.choose_output(

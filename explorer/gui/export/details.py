@@ -39,9 +39,11 @@ def _words(typed: str) -> list[str]:
 class Details(QWidget):
     changed = Signal()
 
-    def __init__(self, models: list[str]) -> None:
+    def __init__(self, models: list[str], cut_short: bool) -> None:
         super().__init__()
         self.weights_only = QCheckBox("&Weights only")
+        self.salvage = QCheckBox("Only what is whole")
+        self.salvage.toggled.connect(self.changed)
         layouts = {"torch": "torch", "paddle": "Paddle"}
         self.choices = {
             "to": _choice(
@@ -66,6 +68,8 @@ class Details(QWidget):
             forms[number // 4].addRow(title, box)
             box.currentIndexChanged.connect(self.changed)
         forms[0].addRow("", self.weights_only)
+        if cut_short:
+            forms[0].addRow("", self.salvage)
         forms[1].addRow("Shard si&ze", self.fields["max_shard_size"])
         forms[1].addRow(
             "Template",
@@ -97,11 +101,14 @@ class Details(QWidget):
             found[name] = {
                 key.strip(): value.strip() for key, _, value in (word.partition("=") for word in words)
             }
-        return ExportOptions(weights_only=self.weights_only.isChecked(), **found)
+        return ExportOptions(
+            weights_only=self.weights_only.isChecked(), salvage=self.salvage.isChecked(), **found
+        )
 
     def show_options(self, options: ExportOptions) -> None:
         self.blockSignals(True)
         self.weights_only.setChecked(options.weights_only)
+        self.salvage.setChecked(options.salvage)
         for name, box in self.choices.items():
             values = [box.itemData(number) for number in range(box.count())]
             if (value := getattr(options, name)) not in values:

@@ -27,7 +27,7 @@ from explorer.core.paths import as_path
 from explorer.core.progress import Progress
 from explorer.gui import dialogs, settings, widgets
 from explorer.gui.background import Latest
-from explorer.gui.document import beside
+from explorer.gui.document import beside, output_folder
 from explorer.gui.export.actions import submit
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
@@ -36,14 +36,19 @@ from explorer.gui.saving import save_now
 from explorer.output import recipes
 from explorer.output.batch import output_names
 from explorer.output.export import plan_export
-from explorer.output.options import ExportOptions, shell_line
+from explorer.output.options import DEFAULTS, ExportOptions, shell_line
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
 from explorer.output.targets import TARGETS, own_target, target_named_by
 from explorer.training.weights import state_dicts
 
 _RECIPES = "Recipes (*.json)"
-_ANSWERS: dict[object, str] = {True: "Strip it", False: "Keep it"}
+_ANSWERS: dict[tuple[str, object], str] = {
+    ("strip_prefix", True): "Strip it",
+    ("strip_prefix", False): "Keep it",
+    ("weights_only", True): "Weights only",
+    ("salvage", True): "Export what is whole",
+}
 
 
 class ExportDialog(QDialog):
@@ -61,7 +66,7 @@ class ExportDialog(QDialog):
 
         self._description = widgets.Label(tone="muted")
         self.out = widgets.configured(QLineEdit(), accessibleName="Output file")
-        self.details = Details([model.path for model in state_dicts(source)])
+        self.details = Details([model.path for model in state_dicts(source)], source.cut_short)
         self.details.hide()
         self.fold = widgets.configured(
             QToolButton(), text="Details", checkable=True, autoRaise=True, arrowType=Qt.ArrowType.RightArrow
@@ -145,7 +150,14 @@ class ExportDialog(QDialog):
         )
         self._description.setText(preset.description + " Your unsaved edits are included." * self._edited)
         self.out.setText(str(beside(self._source.path, preset.tag, TARGETS[to].suffixes[0])))
-        self._show_options(ExportOptions(to=to, weights_only=preset.weights_only, dtype=preset.dtype))
+        self._show_options(
+            ExportOptions(
+                to=to,
+                weights_only=preset.weights_only,
+                dtype=preset.dtype,
+                salvage=self.details.salvage.isChecked(),
+            )
+        )
 
     def _show_options(self, options: ExportOptions) -> None:
         self.details.show_options(options)
@@ -172,7 +184,7 @@ class ExportDialog(QDialog):
 
     def _path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
-        return self._source.path.parent / as_path(self.out.text().strip())
+        return output_folder(self._source.path) / as_path(self.out.text().strip())
 
     def _replan(self) -> None:
         try:
@@ -215,7 +227,7 @@ class ExportDialog(QDialog):
         if isinstance(error, ChoiceNeeded):
             answers = [
                 widgets.button(
-                    widgets.literal(text.printable(_ANSWERS.get(value, str(value)))),
+                    widgets.literal(text.printable(_ANSWERS.get((error.setting, value), str(value)))),
                     partial(self._answer, error.setting, value),
                 )
                 for value in error.options
@@ -233,7 +245,7 @@ class ExportDialog(QDialog):
             self.problem.tell(str(error), "error", *[weights_only] * ("--weights-only" in str(error)))
 
     def _answer(self, setting: str, value: Any) -> None:
-        if setting in self.details.choices:
+        if hasattr(DEFAULTS, setting):
             self.details.show_options(replace(self.details.options(), **{setting: value}))
         else:
             self._amend("set", {setting: value})

@@ -10,7 +10,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.objects import Ordered, Record
-from explorer.core.tensor import StoredTensor, Tensor
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.values import describe
 from explorer.gui import widgets
@@ -196,6 +196,8 @@ def _tensor_facts(tensor: Tensor) -> str:
     ]
     if isinstance(tensor, StoredTensor) and tensor.storage.nbytes > tensor.nbytes:
         facts.append(f"a view of {text.size(tensor.storage.nbytes)}")
+    if isinstance(tensor, Encoded):
+        facts.append("saved with no values" if tensor.device == "meta" else f"stored {tensor.form}")
     return " · ".join(facts + ["figures are of magnitudes"] * (tensor.dtype.kind == "complex"))
 
 

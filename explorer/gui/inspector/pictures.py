@@ -104,6 +104,8 @@ class Pictures(QWidget):
             return
         if not all(tensor.numel for tensor in tensors):
             self._say("The tensor has no elements.")
+        elif any(tensor.device == "meta" for tensor in tensors):
+            self._say("A meta tensor has a shape but no values.")
         elif place is self.values:
             self.values.plot().show_plane(self._planes()[0])
         elif None in found:
