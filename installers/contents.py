@@ -10,8 +10,8 @@ _QT_PLUGINS = re.compile(
     r"|platforminputcontexts/lib(compose|ibus)|platformthemes/|styles/"
     r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
 )
-# Windows 10 has its own C runtime, and no plot uses OpenGL.
-_UNUSED_FILES = re.compile(r"(?i)api-ms-win-|ucrtbase\.dll|opengl32sw\.dll")
+# Windows 10 has its own C runtime and ICU, and no plot uses OpenGL.
+_UNUSED_FILES = re.compile(r"(?i)api-ms-win-|(ucrtbase|icu\w+|opengl32sw)\.dll")
 
 # Libraries that differ between distributions or are often absent.
 BUNDLED_ON_LINUX = ("libssl", "libcrypto", "libffi", "libbz2", "liblzma", "libxcb-cursor")

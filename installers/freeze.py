@@ -13,6 +13,7 @@ from installers import contents, licences
 from installers.tools import BUILD, HERE, ROOT, made_from, output, remove, run
 
 _OWN_PACKAGES = Path(sysconfig.get_path("purelib"))
+_RECIPE = ("app.spec", "contents.py", "descriptions.py", "freeze.py", "icons.py", "licences.py")
 
 Licences = Callable[[Path], Mapping[str, Iterable[Path]]]
 
@@ -35,12 +36,12 @@ def freeze(
     app = folder / (f"{TITLE}.app" if system == "macos" else NAME)
     sources = sorted(
         path
-        for top in ("explorer", "resources", "installers")
+        for top in ("explorer", "resources", "installers/programs")
         for path in (ROOT / top).rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     )
     installed = sorted(path.name for path in packages.glob("*.dist-info"))
-    with made_from(folder, *sources, *installed) as stale:
+    with made_from(folder, *sources, *(HERE / name for name in _RECIPE), *installed) as stale:
         if not stale:
             return app
         print(f"Freezing for {system}", flush=True)

@@ -104,7 +104,11 @@ def _prune(library: Path) -> None:
     qt = packages / "PySide6"
     # Beside its modules, PySide6 has Qt's tools and what is needed to build bindings.
     remove(
-        *(path for path in qt.iterdir() if path.suffix not in (".py", ".so", ".dylib") and path.name != "Qt")
+        *(
+            path
+            for path in qt.iterdir()
+            if path.suffix not in (".py", ".so", ".dylib") and path.name not in ("Qt", "support")
+        )
     )
     remove(*(path for path in (qt / "Qt").iterdir() if path.name not in ("lib", "plugins")))
     remove(*qt.glob("libpyside6qml*"))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import explorer
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME
 from installers import contents
-from installers.tools import BUILD, emptied, remove
+from installers.tools import BUILD, HERE, emptied, remove
 
 FOLDER = "my 模型"
 TORCH, EARLIER, PADDLE = "第 2 轮.pth", "第 1 轮.pth", "第 2 轮.pdparams"
@@ -85,8 +85,7 @@ def _command_line(user: User, program: Path) -> None:
     original = from_source(TORCH)
     listed = json.loads(ckpt("info", TORCH, "--json", "--sha256", "--stats"))
     require(_hashes(listed) == _hashes(original) and "SGD" in ckpt("info", TORCH), "info reads every value")
-    with _served(user.folder) as address:
-        shutil.copyfile(user.folder / TORCH, user.folder / "served.pth")
+    with _served((user.folder / TORCH).read_bytes()) as address:
         fetched = json.loads(ckpt("info", f"{address}/served.pth", "--json", "--sha256"))
     require(_hashes(fetched) == _hashes(original), "info reads a URL")
 
@@ -109,12 +108,21 @@ def _command_line(user: User, program: Path) -> None:
 
 
 @contextmanager
-def _served(folder: Path) -> Iterator[str]:
-    class Quiet(SimpleHTTPRequestHandler):
+def _served(content: bytes) -> Iterator[str]:
+    class Ranges(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            part = content[first : last + 1]
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
+            self.send_header("Content-Length", str(len(part)))
+            self.end_headers()
+            self.wfile.write(part)
+
         def log_message(self, *words: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
@@ -123,7 +131,7 @@ def _served(folder: Path) -> Iterator[str]:
 def _window(user: User, programs: Path, probe: Path) -> None:
     placed = Path(shutil.copy(probe, programs))
     try:
-        shown = user.run(placed, TORCH, "--diff", EARLIER, TORCH).split()
+        shown = user.run(placed, HERE / "smoke_window.py", TORCH, "--diff", EARLIER, TORCH).split()
     finally:
         remove(placed)
     require("hand-over" in shown, f"the window shows: {', '.join(shown)}")
