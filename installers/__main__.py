@@ -48,7 +48,9 @@ def main() -> None:
         return
     screen = []
     if LINUX:
-        run(ROOT / "scripts/system_packages.sh", *job.packages.split())
+        # Debian's own Python comes without venv and the shared library that PyInstaller needs.
+        python = ["python"] * (sys.base_prefix == "/usr")
+        run(ROOT / "scripts/system_packages.sh", *job.packages.split(), *python)
         if "screen" in job.packages:
             screen = ["xvfb-run", "-n", "20", "-a", "-s", "-screen 0 1400x900x24"]
     _make_environment()

@@ -8,6 +8,7 @@ qt="libgl1 libegl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 li
 screen="xvfb xauth xdotool"
 desktop="libglib2.0-bin shared-mime-info desktop-file-utils appstream"
 freeze="binutils xz-utils"
+python="python3-venv libpython3-dev"
 deb="dpkg-dev"
 wine="wine wine64 nsis binutils-mingw-w64-x86-64"
 zip="zip"
