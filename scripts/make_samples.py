@@ -36,7 +36,7 @@ def network(nn, conv, norm, pool):
     )
 
 
-def train_torch():
+def train_torch(folder, epochs):
     torch.manual_seed(0)
     nn = torch.nn
     model = network(nn, nn.Conv2d, nn.BatchNorm2d, nn.MaxPool2d)
@@ -47,7 +47,7 @@ def train_torch():
     ]
     optimizer = torch.optim.SGD(groups, LR, MOMENTUM, weight_decay=DECAY)
     scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
-    for epoch in (1, 2):
+    for epoch in range(1, epochs + 1):
         for images, labels in batches(epoch):
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model(torch.tensor(images)), torch.tensor(labels))
@@ -60,7 +60,7 @@ def train_torch():
             "loss": loss.item(),
             **{key: owner.state_dict() for key, owner in states.items()},
         }
-        torch.save(saved, SAMPLES / f"epoch_{epoch}.pth")
+        torch.save(saved, folder / f"epoch_{epoch}.pth")
     return start
 
 
@@ -86,4 +86,4 @@ def train_paddle(start):
 
 
 if __name__ == "__main__":
-    train_paddle(train_torch())
+    train_paddle(train_torch(SAMPLES, 2))

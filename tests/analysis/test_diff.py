@@ -174,3 +174,14 @@ def test_the_html_report_is_self_contained_and_keeps_keys_as_text(ckpt):
     assert key in words and not {"script", "i", "link"} & {tag for tag, _ in tags}
     assert [attributes["src"][:15] for tag, attributes in tags if tag == "img"] == ["data:image/png;"] * 3
     assert "exists already" in ckpt("diff", "a.pt", "b.pt", "--html", "report.html", status=2).err
+
+
+def test_the_summary_tells_a_reshaped_layer_from_the_rest_of_its_module(ckpt):
+    ones = torch.ones(4, 4)
+    torch.save({"net.fc.weight": torch.ones(10, 4), "net.mid.weight": ones, "other.weight": ones}, "a.pth")
+    torch.save(
+        {"net.fc.weight": torch.ones(5, 4), "net.mid.weight": 2.4 * ones, "other.weight": ones}, "b.pth"
+    )
+    assert ckpt("diff", "a.pth", "b.pth", "--json", status=1).json["summary"] == (
+        "net.fc reshaped 10 -> 5; the rest of net changed by 140%; other identical."
+    )

@@ -132,7 +132,7 @@ def _layer_chart(comparison: Comparison) -> str:
     )
     return (
         f'<svg viewBox="0 0 970 184" role="img">{axis}{"".join(bars)}</svg><p class=hint>‖B − A‖ / ‖A‖ of '
-        "each layer's parameters. Point at a bar for its name.</p>"
+        "each layer's parameters. Magenta marks an infinite change. Point at a bar for its name.</p>"
     )
 
 

@@ -40,6 +40,13 @@ class Pair:
         return self.a is not None and self.b is not None and self.a.tensor.shape == self.b.tensor.shape
 
     @property
+    def rolls_up(self) -> bool:
+        """Counters such as `step` do not: they would swamp what they stand beside."""
+        if self.a is None or self.role == "parameter":
+            return self.role == "parameter"
+        return self.a.tensor.dtype.trainable and bool(self.a.tensor.shape)
+
+    @property
     def status(self) -> str:
         """Empty until a comparable pair has been measured."""
         if self.a is None or self.b is None:

@@ -32,7 +32,7 @@ def total(pairs: list[Pair]) -> Figures:
 def layers(comparison: Comparison) -> list[Layer]:
     members: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
     for pair in comparison.pairs:
-        if pair.figures and pair.role in ("parameter", "buffer"):
+        if pair.figures and pair.rolls_up and pair.role in ("parameter", "buffer"):
             members[pair.section, pair.name.rpartition(".")[0] or pair.name, pair.role].append(pair)
     return [Layer(*key, total(pairs)) for key, pairs in members.items()]
 
@@ -62,7 +62,7 @@ def _module_clause(pairs: list[Pair]) -> str:
         return pairs[0].status.replace("same", "identical")
     change = total(pairs).rel_l2
     size = (
-        f" by {text.number(100 * change, 2)}%"
+        f" by {text.number(100 * change, 2) if change < 0.1 else round(100 * change)}%"
         if "changed" in counts and 0 < change < 100
         else " (NaN or Inf)" * bool(total(pairs).broken)
     )
@@ -86,7 +86,16 @@ def summary(comparison: Comparison) -> str:
     for pair, module in zip(parameters, top_modules([pair.name for pair in parameters]), strict=True):
         modules[f"{pair.section}/{module}" if several else module].append(pair)
     for module, pairs in modules.items():
-        clauses[_module_clause(pairs)].append(module)
+        reshaped = [pair for pair in pairs if pair.status == "reshaped"]
+        rest = [pair for pair in pairs if pair.status != "reshaped"]
+        if reshaped and rest:
+            layer = text.some(
+                list({pair.name.removesuffix(".bias").removesuffix(".weight"): None for pair in reshaped}), 2
+            )
+            clauses[_module_clause(reshaped)].append(layer)
+            clauses[_module_clause(rest)].append(f"the rest of {module}")
+        else:
+            clauses[_module_clause(pairs)].append(module)
     said = [f"{text.some(names, 3)} {clause}" for clause, names in clauses.items() if clause]
     if len(said) > _MAX_CLAUSES:
         identical = [f"{text.some(clauses['identical'], 3)} identical"] if "identical" in clauses else []

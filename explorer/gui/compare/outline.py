@@ -100,8 +100,7 @@ def roll_up(nodes: list[Change]) -> tuple[Figures, Figures, Counter[str]]:
         if node.pair and node.pair.figures:
             if node.pair.role == "parameter":
                 parameters = parameters.merged(node.pair.figures)
-            elif node.pair.a and node.pair.a.tensor.dtype.trainable and node.pair.a.tensor.shape:
-                # Counters such as `step` would swamp what they stand beside.
+            elif node.pair.rolls_up:
                 others = others.merged(node.pair.figures)
     return parameters, others, counts
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QComboBox, QFormLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEdit, QWidget
 
 from explorer.core.errors import Refused
 from explorer.core.text import printable
@@ -14,12 +14,19 @@ from explorer.output.options import ExportOptions
 from explorer.output.targets import TARGETS
 from explorer.training.edits.shaping import CAST_TYPES
 
-_LISTS = {"drop": ("&Drop", "head.*; optimizer"), "keep": ("&Keep only", "backbone.*")}
-_PAIRS = {
-    "rename": ("&Rename", "old.=new."),
-    "layer": ("La&yers", "*.proj=linear"),
-    "set": ("&Set", "lr=1e-3; betas=0.9,0.95"),
-}
+_COLUMNS = (
+    {"to": "&Format", "pick": "&Pick", "dtype": "Precisio&n", "strip_prefix": "Wr&appers"},
+    {
+        "layout": "&Layout",
+        "from_layout": "S&ource layout",
+        "max_shard_size": "Shard si&ze",
+        "like": "&Template",
+    },
+    {"drop": "&Drop", "keep": "&Keep only", "rename": "&Rename", "layer": "La&yers", "set": "&Set"},
+)
+# Each with an example.
+_LISTS = {"drop": "head.*; optimizer", "keep": "backbone.*"}
+_PAIRS = {"rename": "old.=new.", "layer": "*.proj=linear", "set": "lr=1e-3; betas=0.9,0.95"}
 
 
 def _choice(options: Mapping[Any, str]) -> QComboBox:
@@ -43,7 +50,6 @@ class Details(QWidget):
         super().__init__()
         self.weights_only = QCheckBox("&Weights only")
         self.salvage = QCheckBox("Only what is whole")
-        self.salvage.toggled.connect(self.changed)
         layouts = {"torch": "torch", "paddle": "Paddle"}
         self.choices = {
             "to": _choice(
@@ -55,36 +61,39 @@ class Details(QWidget):
             "layout": _choice({None: "The source's", **layouts}),
             "from_layout": _choice({None: "As the file shows", **layouts}),
         }
-        hints = {"like": "A checkpoint of the target model", "max_shard_size": "5GB"} | {
-            name: hint for name, (_, hint) in (_LISTS | _PAIRS).items()
-        }
+        hints = {"like": "A checkpoint of the target model", "max_shard_size": "5GB"} | _LISTS | _PAIRS
         self.fields = {
             name: QLineEdit(placeholderText=hint if name == "like" else f"e.g. {hint}")
             for name, hint in hints.items()
         }
-        forms = [QFormLayout() for _ in range(3)]
-        titles = ("&Format", "&Pick", "Precisio&n", "Wr&appers", "&Layout", "Source layout")
-        for number, (title, box) in enumerate(zip(titles, self.choices.values(), strict=True)):
-            forms[number // 4].addRow(title, box)
+        self._lay_out()
+        self.salvage.setVisible(cut_short)
+        for box in self.choices.values():
             box.currentIndexChanged.connect(self.changed)
-        forms[0].addRow("", self.weights_only)
-        if cut_short:
-            forms[0].addRow("", self.salvage)
-        forms[1].addRow("Shard si&ze", self.fields["max_shard_size"])
-        forms[1].addRow(
-            "Template",
-            widgets.row(self.fields["like"], browse := widgets.button("…", self.choose_template), spacing=2),
-        )
-        browse.setFixedWidth(28)
-        browse.setAccessibleName("Choose a template")
-        self.fields["like"].setAccessibleName("Template")
-        for name, (title, _) in (_LISTS | _PAIRS).items():
-            forms[2].addRow(title, self.fields[name])
         for field in self.fields.values():
             field.setMaxLength(1 << 24)
             field.textChanged.connect(self.changed)
-        self.weights_only.toggled.connect(self.changed)
-        widgets.row((forms[0], 3), (forms[1], 4), (forms[2], 4), on=self, spacing=16)
+        for check in (self.weights_only, self.salvage):
+            check.toggled.connect(self.changed)
+
+    def _lay_out(self) -> None:
+        browse = widgets.configured(
+            widgets.button("…", self.choose_template), accessibleName="Choose a template"
+        )
+        browse.setFixedWidth(28)
+        controls: dict[str, QWidget] = {**self.choices, **self.fields}
+        grid = QGridLayout(self)
+        grid.setContentsMargins(0, 0, 0, 0)
+        for column, titles in enumerate(_COLUMNS):
+            grid.setColumnStretch(2 * column + 1, 1)
+            for row, (name, title) in enumerate(titles.items()):
+                label = QLabel(title, indent=12 * bool(column))
+                label.setBuddy(controls[name])
+                grid.addWidget(label, row, 2 * column)
+                beside = [browse] * (name == "like")
+                grid.addLayout(widgets.row(controls[name], *beside, spacing=2), row, 2 * column + 1)
+        grid.addWidget(self.weights_only, len(_COLUMNS[0]), 1)
+        grid.addWidget(self.salvage, len(_COLUMNS[1]), 3)
 
     def choose_template(self) -> None:
         if path := dialogs.choose_file(self, "Choose a checkpoint of the target model"):
@@ -97,7 +106,7 @@ class Details(QWidget):
         for name in _PAIRS:
             words = [word.strip() for word in self.fields[name].text().split(";") if word.strip()]
             if malformed := [word for word in words if "=" not in word]:
-                raise Refused(f'"{malformed[0]}" needs an equals sign, as in {_PAIRS[name][1]}')
+                raise Refused(f'"{malformed[0]}" needs an equals sign, as in {_PAIRS[name]}')
             found[name] = {
                 key.strip(): value.strip() for key, _, value in (word.partition("=") for word in words)
             }

@@ -125,7 +125,7 @@ class LinesPlot(Plot):
             # Room above the data for the legend.
             low = floor if any(one.style == "bars" for one in self.series) else finite.min()
             lines = math.ceil(len(curves) / legend_columns([name for _, name in curves]))
-            item.setYRange(low, finite.max() + (finite.max() - low) * (0.2 + 0.1 * lines))
+            item.setYRange(low, finite.max() + (finite.max() - low) * (0.35 + 0.1 * lines))
 
     def _nearest(self, point: QPointF) -> int | None:
         return (
