@@ -163,5 +163,8 @@ class Embedded(File):
         self._require_inside(offset, len(target))
         self._source.read_into(offset, target)
 
+    def expect(self, offset: int, size: int) -> None:
+        self._source.expect(offset, size)
+
     def verify(self) -> None:
         self._source.verify()

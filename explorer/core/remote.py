@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from explorer.core import progress
 from explorer.core.errors import CheckpointError, Unreadable
 from explorer.core.files import Change, File
+from explorer.core.source import CHUNK_BYTES
 from explorer.core.urls import Url, without_credentials
 
 T = TypeVar("T")
@@ -50,7 +52,7 @@ _sftp_lock = threading.Lock()
 class RemoteFile(File):
     """Small reads are served from recent ranges, and one that carries on from the last fetches ahead."""
 
-    __slots__ = ("_key", "_version")
+    __slots__ = ("_expected", "_key", "_version")
     path: Url
 
     def __init__(self, url: Url) -> None:
@@ -60,6 +62,7 @@ class RemoteFile(File):
         self.size = self._version.size
         # A server that gives no stamp could serve other bytes the next time the file is opened.
         self._key = url, time.time_ns()
+        self._expected = range(0)
         self._keep(0, head)
 
     def read_into(self, offset: int, target: memoryview) -> None:
@@ -70,8 +73,12 @@ class RemoteFile(File):
             target[: len(part)] = part
             target, offset = target[len(part) :], offset + len(part)
 
+    def expect(self, offset: int, size: int) -> None:
+        self._expected = range(offset, offset + size)
+
     def _range_at(self, offset: int, size: int) -> tuple[int, bytes]:
-        ahead = _FIRST_FETCH
+        expected = self._expected
+        ahead = min(expected.stop - offset, _LARGEST_READ_AHEAD) if offset in expected else _FIRST_FETCH
         with _cache_lock:
             for at in reversed(range(len(_cache))):
                 file, start, data = _cache[at]
@@ -79,7 +86,9 @@ class RemoteFile(File):
                     if offset < start + len(data):
                         _cache.append(_cache.pop(at))
                         return start, data
-                    ahead = max(ahead, min(2 * len(data), _LARGEST_READ_AHEAD))
+                    # Longer reads are a scan's, whose next task is being fetched already.
+                    if size <= CHUNK_BYTES:
+                        ahead = max(ahead, min(2 * len(data), _LARGEST_READ_AHEAD))
         stop = min(self.size, offset + min(max(size, ahead), _CACHED_BYTES // 2))
         with _explained(self.path):
             try:
@@ -212,6 +221,8 @@ def _file_system(url: Url) -> tuple[Any, str]:
     except ImportError as error:
         extra = _EXTRAS.get(url.scheme)
         how = f'Install it with: pip install "checkpoint-explorer[{extra}]"' if extra else str(error)
+        if getattr(sys, "frozen", False):
+            how = f"The installers read only files and web links, so this takes the Python package. {how}"
         raise Unreadable(f"Reading {url.scheme}:// needs a package that is not installed. {how}") from None
     if _EXTRAS.get(url.scheme) == "sftp":
         from explorer.core.ssh import connection_options

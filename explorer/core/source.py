@@ -30,6 +30,10 @@ class ByteSource(ABC):
         """Raise if these bytes, or the record that they are part of, fail a stored checksum."""
         return
 
+    def expect(self, offset: int, size: int) -> None:
+        """A hint that many short reads from this range are coming."""
+        return
+
     def read(self, offset: int, size: int) -> bytearray:
         data = bytearray(size)
         self.read_into(offset, memoryview(data))
@@ -78,6 +82,9 @@ class Slice(ByteSource):
 
     def read_into(self, offset: int, target: memoryview) -> None:
         self._source.read_into(self._start + offset, target)
+
+    def expect(self, offset: int, size: int) -> None:
+        self._source.expect(self._start + offset, size)
 
     def verify(self) -> None:
         self._source.verify()

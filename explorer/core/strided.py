@@ -13,6 +13,7 @@ from explorer.core.tensor import Array, Shape
 _MAX_SPAN_BYTES = 2 << 20
 # Past this, a read of its own costs less than reading through the gap to it.
 _GAP_BYTES = 16 << 10
+_REMOTE_GAP_BYTES = 1 << 20
 
 
 def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, strides: Shape) -> Array:
@@ -31,6 +32,8 @@ def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, s
     row_span = span - (length - 1) * stride
     rows = np.empty((length, *row_shape), dtype)
     far_apart = (stride - row_span) * dtype.itemsize > _GAP_BYTES
+    if far_apart and stride * dtype.itemsize <= _REMOTE_GAP_BYTES:
+        source.expect(start * dtype.itemsize, span * dtype.itemsize)
     if far_apart and all(
         n == 1 or s * dtype.itemsize == own
         for n, s, own in zip(row_shape, row_strides, rows.strides[1:], strict=True)

@@ -68,7 +68,7 @@ class Url:
     @property
     def name(self) -> str:
         last = self.path.rstrip("/").rpartition("/")[2]
-        return (unquote(last) if self.is_http else last) or self.host
+        return (re.sub(r"[/\\\0]", "_", unquote(last)) if self.is_http else last) or self.host
 
     @property
     def stem(self) -> str:

@@ -64,6 +64,16 @@ class Member(ByteSource):
     def read_into(self, offset: int, target: memoryview) -> None:
         if offset + len(target) > self.size:
             raise self._damaged("is shorter than what it holds")
+        (self._data or self._located()).read_into(offset, target)
+        if _summing.get():
+            if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
+                self.read(offset - gap, gap)
+            self._sum(offset, target)
+
+    def expect(self, offset: int, size: int) -> None:
+        self._located().expect(offset, size)
+
+    def _located(self) -> ByteSource:
         if self._data is None:
             signature, *_, name_length, extra_length = _LOCAL.unpack(
                 self._file.read(self._header, _LOCAL.size)
@@ -73,11 +83,7 @@ class Member(ByteSource):
             start = self._header + _LOCAL.size + name_length + extra_length
             data = Slice(self._file, start, self.packed_size)
             self._data = Inflated(data, self.size, self.name) if self._deflated else data
-        self._data.read_into(offset, target)
-        if _summing.get():
-            if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
-                self.read(offset - gap, gap)
-            self._sum(offset, target)
+        return self._data
 
     def _sum(self, offset: int, data: Buffer) -> None:
         done, running = self._checked

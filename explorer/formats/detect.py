@@ -40,6 +40,8 @@ def _read_zip(file: File) -> Checkpoint:
 def read_json(file: File) -> Checkpoint:
     if file.size > MAX_JSON_BYTES:
         raise PastLimit("it is JSON of more than 256 MiB")
+    if not file.size:
+        raise Unreadable(f"{file.path.name} is empty.")
     try:
         return Checkpoint.of(file, JSON, json.loads(file.read(0, file.size)))
     except UnicodeDecodeError:
@@ -110,9 +112,12 @@ def read_file(file: File, json_too: bool = False) -> Checkpoint:
     if read is None and json_too and _is_json(head):
         read = read_json
     if read is None:
-        from explorer.formats.lookalikes import diagnosis
+        from explorer.formats.lookalikes import UNKNOWN, diagnosis
 
-        raise diagnosis(file, head)
+        error = diagnosis(file, head)
+        if not (json_too and file.path.suffix.lower() == ".json" and str(error).endswith(UNKNOWN)):
+            raise error
+        read = read_json  # which says where it stops being JSON
     with parsing(file):
         checkpoint = read(file)
         if checkpoint.cut_short:

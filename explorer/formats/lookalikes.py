@@ -12,6 +12,7 @@ _NOT_READ = (
 )
 _PACKED = "is compressed with {}. Unpack it first."
 _TEXT = rb"(?i)(\xef\xbb\xbf)?\s*"
+UNKNOWN = "is not a PyTorch, Paddle, safetensors or NumPy checkpoint."
 TENSORFLOW = _NOT_READ.format("a TensorFlow model or checkpoint")
 PADDLE_PROGRAM = "is a Paddle program, which holds no weights. Open the .pdiparams file that goes with it."
 
@@ -69,7 +70,7 @@ def diagnosis(file: File, head: bytes) -> Unreadable:
         *(cause for start, cause in _BY_START if re.match(start, head)),
         *(cause for ending, cause in _BY_NAME if re.search(ending, name.lower())),
         *[f"starts with nothing but zeros, so it was never filled. {what_to_do(file)}"] * (not any(head)),
-        "is not a PyTorch, Paddle, safetensors or NumPy checkpoint.",
+        UNKNOWN,
     ]
     return Unreadable(f"{name} {causes[0]}")
 

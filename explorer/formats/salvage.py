@@ -17,7 +17,8 @@ from explorer.formats.pytorch.rebuild import is_special_tensor
 def survivors(checkpoint: Checkpoint) -> Checkpoint:
     """The tree without the tensors that reach past the end. In a list, a word keeps a lost one's place."""
     stand_ins: dict[int, str] = {}
-    shortened: set[Storage] = set()
+    # How much of each cut storage its whole tensors use.
+    needed: dict[Storage, int] = {}
 
     def is_lost(value: Any) -> bool:
         if type(value) is Storage:
@@ -25,8 +26,9 @@ def survivors(checkpoint: Checkpoint) -> Checkpoint:
         if isinstance(value, StoredTensor):
             if not is_lost(value.storage):
                 return False
-            shortened.add(value.storage)
-            return value.end > value.storage.source.size
+            if whole := value.end <= value.storage.source.size:
+                needed[value.storage] = max(needed.get(value.storage, 0), value.end)
+            return not whole
         if isinstance(value, Tensor):
             return any(map(is_lost, value.parts))
         return is_special_tensor(value) and any(is_lost(part) for _, part in _held(tree.index(value)))
@@ -49,11 +51,8 @@ def survivors(checkpoint: Checkpoint) -> Checkpoint:
         raise EOFError
     last = next((path for path, value in lost.items() if _ends_inside(value)), None)
     place = f"inside {last}" if last else "between two tensors" if lost else "after its last tensor"
-    for storage in shortened:
-        storage.nbytes = storage.source.size - storage.source.size % (
-            storage.dtype.size if storage.dtype else 1
-        )
-        storage.source = Partial(storage.source, 0, storage.nbytes)
+    for storage, nbytes in needed.items():
+        storage.nbytes, storage.source = nbytes, Partial(storage.source, 0, nbytes)
     note = f"{checkpoint.name} is cut short: it ends {place}."
     return replace(checkpoint, root=root, lost=tuple(lost), notes=(note, *checkpoint.notes))
 

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -64,9 +65,9 @@ def checked_choices(given: dict[str, Any], where: str) -> dict[str, Any]:
 def read_recipe(path: Path) -> dict[str, Any]:
     with open_json(path) as opened:
         saved = opened.root
-    if not isinstance(saved, dict) or type(saved.get("version")) is not int:
+    if not isinstance(saved, dict) or not re.fullmatch(r"\d+(\.0)?", str(saved.get("version"))):
         raise Unreadable(f'{path.name} is not a recipe: it has no "version" number.')
-    if saved["version"] != VERSION:
+    if float(saved["version"]) != VERSION:
         raise Unreadable(
             f"{path.name} is a version {saved['version']} recipe, and this release reads version "
             f"{VERSION}. Upgrade Checkpoint Explorer."

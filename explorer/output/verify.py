@@ -160,7 +160,15 @@ def _load_with_framework(loads: list[_Load], python: str | None, progress: Progr
 def _run(command: list[str], request: str, progress: Progress) -> tuple[int, str, str]:
     pipe = subprocess.PIPE
     try:
-        child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, errors="replace")
+        child = subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            text=True,
+            errors="replace",
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
     except OSError as error:
         raise WriteFailed(f"Cannot run {command[0]}: {error.strerror}. Nothing was written.") from None
     with child:

@@ -22,6 +22,7 @@ from safetensors.torch import load_file, save_file
 
 import explorer
 from explorer.cli.listing import print_info
+from explorer.core.source import Partial
 from tests.formats.test_layouts import Mixed, special_tensors, write_torch_tar
 from tests.formats.test_pytorch import repack, views
 from tests.support import Small, raw_bytes, train
@@ -153,7 +154,11 @@ def exercise(kind, saved):
                 )
         explorer.export(checkpoint, "out.pt", from_layout="torch", salvage=True, force=True)
         if kind in CHECKSUMMED:
-            assert values(explorer.open("out.pt")) <= saved
+            written = explorer.open("out.pt")
+            for path, tensor in checkpoint.tensors:
+                # A record that is cut has lost its checksum.
+                if not isinstance(tensor.storage.source, Partial):
+                    assert written[path].numpy().tobytes() in saved
         if kind == "safetensors" and not checkpoint.cut_short and checkpoint.format.name == "safetensors":
             assert values(checkpoint) == set(map(raw_bytes, load_file("sample").values()))
 

@@ -47,6 +47,12 @@ def test_listing_fetches_the_index_and_exporting_each_byte_about_once(name, weig
     ckpt("check", f"{server.url}/{name}")
 
 
+def test_a_block_of_columns_is_not_fetched_row_by_row(server):
+    torch.save(saved := torch.randn(300, 6000), "model.pt")
+    block = explorer.open(f"{server.url}/model.pt").root.read((slice(0, 300), slice(5, 9)))
+    assert (block == saved[:, 5:9].numpy()).all() and len(server.requests) < 6
+
+
 def test_shards_and_other_halves_are_found_beside_a_url(weights, server):
     explorer.export("model.pt", "folder", max_shard_size="5MB")
     for address in ("folder/", "folder/model.safetensors.index.json?download=true"):

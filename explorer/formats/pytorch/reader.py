@@ -84,6 +84,8 @@ def locate(
         if source.size > storage.nbytes:
             source = Slice(source, 0, storage.nbytes)
         if spelled == b"big" and (dtype := storage.dtype or viewed_as.get(storage)):
+            if storage.nbytes % dtype.size:
+                raise ValueError(f"its record {kind}/{key} ends inside a number")
             source = swapped(source, dtype)
         storage.source = source if source.size == storage.nbytes else Partial(source, 0, source.size)
     storages.locate_views()
