@@ -11,7 +11,7 @@ from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication
 
 from explorer.gui import theme
-from explorer.gui.application import configure
+from explorer.gui.application import make_application
 from explorer.gui.optimizer.groups import LR_MULT
 from explorer.gui.tab import Side
 from explorer.gui.window import MainWindow
@@ -91,7 +91,7 @@ if __name__ == "__main__":
         make_run(run := Path(scratch, "run"))
         gc.disable()
         QSettings.setPath(QSettings.Format.NativeFormat, QSettings.Scope.UserScope, scratch)
-        configure(application := QApplication([]))
+        make_application()
         theme.choose("Light")
         window = MainWindow()
         window.resize(1280, 720)

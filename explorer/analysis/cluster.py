@@ -35,7 +35,9 @@ def connected(address: str) -> Iterator[Cluster]:
     try:
         import distributed
     except ImportError:
-        raise Refused('A cluster needs Dask. Install it: pip install "checkpoint-explorer[dask]"') from None
+        raise Refused(
+            'A cluster needs Dask, which only pip installs: pip install "checkpoint-explorer[dask]"'
+        ) from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -22,26 +22,31 @@ from explorer.gui.loading import Loading
 from explorer.gui.tab import Side
 from explorer.gui.window import TITLE, MainWindow
 
+_AFTER_FIRST_PAINT_MILLISECONDS = 150
 _COLLECT_MILLISECONDS = 250
 _YOUNG_GARBAGE = 20_000
 _LARGE_TREE = 150_000
 
 
-def configure(application: QApplication) -> None:
+def make_application() -> QApplication:
+    # As an argument, the style spares PySide making QStyle's hundreds of constants.
+    application = QApplication([TITLE, "-style", "fusion"])
     application.setOrganizationName("checkpoint-explorer")
     application.setApplicationName("checkpoint-explorer")
     application.setApplicationVersion(__version__)
     application.setDesktopFileName("checkpoint-explorer")
     application.setWindowIcon(QIcon(str(resource("icons/app.svg"))))
     theme.install(application)
+    return application
 
 
 def run(instance: Instance, request: Request, loading: dict[Location, Loading]) -> int:
-    application = QApplication([TITLE])
-    configure(application)
+    application = make_application()
     sys.excepthook = _show_crash
     window = MainWindow()
-    instance.listen(partial(_bring_forward, window))
+    QTimer.singleShot(
+        _AFTER_FIRST_PAINT_MILLISECONDS, lambda: instance.listen(partial(_bring_forward, window))
+    )
     if sys.platform == "darwin":
         application.installEventFilter(FinderOpens(window))
     _open(window, request, loading)

@@ -1,20 +1,24 @@
 """One window per user and screen: a later start hands its files to the first, and leaves."""
 
-import hashlib
+from __future__ import annotations
+
 import json
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from PySide6.QtCore import QLockFile, QStandardPaths, qInstallMessageHandler
-from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location
 from explorer.core.urls import Url
+
+if TYPE_CHECKING:
+    from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 # Several files double-clicked together start as many programs, while the first is still loading Qt.
 _PATIENCE_SECONDS = 4
@@ -51,7 +55,7 @@ def _address() -> str:
     )
     qInstallMessageHandler(None)
     screen = repr([os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")])
-    return folder and f"{folder}/checkpoint-explorer-{hashlib.sha256(screen.encode()).hexdigest()[:8]}"
+    return folder and f"{folder}/checkpoint-explorer-{zlib.crc32(screen.encode()):x}"
 
 
 class Instance:
@@ -68,6 +72,8 @@ class Instance:
         while self._address and not self._lock.tryLock(0) and time.monotonic() < end:
             if self._lock.error() != QLockFile.LockError.LockFailedError:
                 break
+            from PySide6.QtNetwork import QLocalSocket
+
             socket = QLocalSocket()
             socket.connectToServer(self._address)
             if socket.waitForConnected(_PATIENCE_SECONDS * 1000):
@@ -79,6 +85,8 @@ class Instance:
         """Does nothing unless `hand_over` found this program to be the first."""
         if not self._lock.isLocked():
             return
+        from PySide6.QtNetwork import QLocalServer
+
         QLocalServer.removeServer(self._address)
         server = self._server = QLocalServer()
         server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)

@@ -57,7 +57,6 @@ def is_dark() -> bool:
 
 
 def install(application: QApplication) -> None:
-    application.setStyle("Fusion")
     application.styleHints().colorSchemeChanged.connect(lambda: _apply(application))
     _apply(application)
 

@@ -50,8 +50,9 @@ def configured(widget: W, **properties: object) -> W:
 def set_look(widget: QWidget, name: str, value: object) -> None:
     """Change a property that the style sheet goes by."""
     widget.setProperty(name, value)
-    widget.style().unpolish(widget)
-    widget.style().polish(widget)
+    if widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
 
 
 class Label(QLabel):

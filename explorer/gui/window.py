@@ -7,7 +7,6 @@ from PySide6.QtCore import QByteArray, QMimeData, QSettings, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget
 
-from explorer.analysis.history.listing import is_run
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location, is_folder
@@ -39,9 +38,11 @@ def _locations(dropped: QMimeData) -> list[Location]:
 
 
 def _run_folder(location: Location) -> Path | None:
-    if isinstance(location, Path) and is_folder(location) and wait_for(lambda: is_run(location)):
-        return location
-    return None
+    if not (isinstance(location, Path) and is_folder(location)):
+        return None
+    from explorer.analysis.history.listing import is_run
+
+    return location if wait_for(lambda: is_run(location)) else None
 
 
 class MainWindow(QMainWindow):

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QSettings, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMessageBox
 
-from explorer.gui.application import configure
+from explorer.gui.application import make_application
 from explorer.gui.window import MainWindow
 
 LEFT = Qt.MouseButton.LeftButton
@@ -111,13 +111,12 @@ class User:
 
 
 @pytest.fixture(scope="session")
-def application(qapp):
-    configure(qapp)
-    return qapp
+def qapp():
+    return make_application()
 
 
 @pytest.fixture
-def user(application, qtbot, monkeypatch, tmp_path_factory):
+def user(qapp, qtbot, monkeypatch, tmp_path_factory):
     QSettings.setPath(
         QSettings.Format.NativeFormat, QSettings.Scope.UserScope, str(tmp_path_factory.mktemp("settings"))
     )

@@ -19,7 +19,6 @@ from explorer.gui.tree.outline import Entry
 from explorer.gui.tree.rename import ask_new_prefix
 from explorer.gui.tree.rows import descendants, text_filter
 from explorer.gui.tree.view import TreeView
-from explorer.training.edits import shaping
 from explorer.training.weights import StateDict, state_dicts
 
 
@@ -134,6 +133,8 @@ class TensorsPage(QWidget):
         return menu
 
     def _add_shaping(self, menu: QMenu, entries: list[Entry], model: StateDict | None, key: str) -> None:
+        from explorer.training.edits import shaping
+
         entry, edit = entries[0], self.edit_wanted.emit
         globs = tuple("/" + escape(one.path) + "*" * one.is_module for one in entries)
         widgets.action(menu, "Drop", lambda: edit(shaping.Drop(globs)))
@@ -149,8 +150,10 @@ class TensorsPage(QWidget):
             widgets.action(menu, "Pick as the whole checkpoint", lambda: edit(shaping.Pick(entry.path)))
 
     def _rename(self, prefix: str, model: StateDict) -> None:
+        from explorer.training.edits.shaping import Rename
+
         if pair := ask_new_prefix(self, prefix, list(model.entries)):
-            self.edit_wanted.emit(shaping.Rename((pair,)))
+            self.edit_wanted.emit(Rename((pair,)))
 
     def _python_line(self, path: str) -> str:
         checkpoint = self._view.checkpoint
