@@ -10,7 +10,7 @@ _DIVERGING = ("053061", "4393c3", "f7f7f7", "e08214", "6b2f04")
 _DIVERGING_ON_DARK = ("bfe4ff", "2f8fd0", "16181c", "d07a10", "ffe2a8")
 _SEQUENTIAL = ("0b1a3a", "31588c", "21918c", "6ece58", "fde725")
 # Magenta, which neither scale comes near.
-_NOT_FINITE = (255, 0, 255)
+NOT_FINITE = (255, 0, 255)
 _STEPS = 255
 
 
@@ -40,5 +40,5 @@ def paint(values: Array, span: Levels, dark: bool) -> Array:
         shares = ((values / 2 - low / 2) / (high / 2 - low / 2)).clip(0, 1)
         steps = (shares * (_STEPS - 1)).round().astype(np.uint8)
     picture: Array = scale(span, dark).take(steps, axis=0, mode="clip")
-    picture[~np.isfinite(values)] = _NOT_FINITE
+    picture[~np.isfinite(values)] = NOT_FINITE
     return picture

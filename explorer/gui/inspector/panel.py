@@ -144,7 +144,7 @@ class Inspector(QWidget):
                 getattr(found, name.lower()) if found and (found.finite or name in ("NaN", "Inf")) else None
             )
             share = (
-                f"{100 * value / found.elements:.3g}%"
+                f"{text.number(100 * value / found.elements, 3)}%"
                 if found and value is not None and name == "zeros"
                 else ""
             )

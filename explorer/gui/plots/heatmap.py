@@ -19,6 +19,7 @@ from explorer.gui.plots.base import Axis, Plot, colour
 
 _AXIS_HEIGHT = 20
 _MAX_GRID_LINES = 100
+_MAX_RINGS = 30
 
 
 class _Panel:
@@ -29,7 +30,8 @@ class _Panel:
         self.item.vb.setDefaultPadding(0)
         # The whole tensor stays underneath, so that panning never shows a hole.
         self.whole, self.detail, self.grid = pg.ImageItem(), pg.ImageItem(), pg.PlotCurveItem(antialias=False)
-        for layer in (self.whole, self.detail, self.grid):
+        self.rings = pg.ScatterPlotItem(size=14, brush=None, pen=pg.mkPen(colouring.NOT_FINITE, width=2))
+        for layer in (self.whole, self.detail, self.grid, self.rings):
             self.item.addItem(layer)
         self.levels = (-1.0, 1.0)
         self.bar = pg.ImageItem()
@@ -52,6 +54,13 @@ class _Panel:
         image.setImage(colouring.paint(found.values, self.levels, theme.is_dark()), autoLevels=False)
         rows, columns = found.box
         image.setRect(QRectF(columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start))
+
+    def ring_faults(self, found: Overview) -> None:
+        """A lone NaN among millions is one dot, which the eye would miss."""
+        cells = np.argwhere(~np.isfinite(found.values))
+        starts, stops = np.array([(part.start, part.stop) for part in found.box]).T
+        centres = starts + (cells + 0.5) * (stops - starts) / found.values.shape
+        self.rings.setData(pos=centres[:, ::-1]) if 0 < len(cells) <= _MAX_RINGS else self.rings.clear()
 
     def paint_bar(self) -> None:
         if self.bar_item:
@@ -121,6 +130,7 @@ class HeatmapPlot(Plot):
             panel.paint(panel.whole, found)
             panel.paint_bar()
             panel.detail.clear()
+            panel.rings.clear()
             panel.item.setTitle(panel.title or None, color=colour("text"))
         self._settled.start()
 
@@ -165,6 +175,7 @@ class HeatmapPlot(Plot):
     def _show_detail(self, found: list[Overview]) -> None:
         for panel, one in zip(self._panels, found, strict=True):
             panel.paint(panel.detail, one)
+            panel.ring_faults(one)
 
     def _draw_grid(self, box: Box) -> None:
         """Lines between kernels, once they are far enough apart."""

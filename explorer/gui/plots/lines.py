@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from explorer.gui.plots.base import Plot, colour, legend_columns
 _MAX_MARKERS = 40
 _MAX_BARS = 2000
 _MAX_NAMED_TICKS = 7
+_TICK_LETTERS = 14
 
 
 class Series(NamedTuple):
@@ -23,6 +25,12 @@ class Series(NamedTuple):
     # "line", "dashed", "points" or "bars": series differ by more than colour.
     style: str = "line"
     symbol: str | None = None
+
+
+def _ending(name: str) -> str:
+    """As many of its last parts as fit under a tick."""
+    end = name[-_TICK_LETTERS - 1 :]
+    return name if len(name) <= _TICK_LETTERS else end.partition(".")[2] or end
 
 
 class LinesPlot(Plot):
@@ -65,17 +73,27 @@ class LinesPlot(Plot):
             values = np.log10(values) if self._log else values
         return np.where(np.abs(values) < 1e30, values, np.nan)
 
+    def _named_ticks(self, heights: list[Any]) -> list[list[tuple[int, str]]] | None:
+        """The places that have a value get their names, if they are far enough apart."""
+        if not self._names or not heights:
+            return None
+        filled = np.flatnonzero(np.isfinite(heights).any(axis=0)).tolist()
+        if any((after - at) * _MAX_NAMED_TICKS < len(self._names) for at, after in pairwise(filled)):
+            return None
+        return [[(at, _ending(text.printable(self._names[at]))) for at in filled]]
+
+    def reset_zoom(self) -> None:
+        super().reset_zoom()
+        # Layers with no value keep their places: that they did not change is the finding.
+        if self._names:
+            self._item.setXRange(-0.7, len(self._names) - 0.3, padding=0.02)
+
     def draw(self) -> None:
         item, curves = self._item, []
         item.clear()
         item.getAxis("left").powers = self._log
-        few = 0 < len(self._names) <= _MAX_NAMED_TICKS
-        ticks = [
-            (at, text.printable(".".join(name.split(".")[-2:]))[-14:])
-            for at, name in enumerate(self._names if few else ())
-        ]
-        item.getAxis("bottom").setTicks([ticks] if few else None)
         heights = [self._heights(series) for series in self.series]
+        item.getAxis("bottom").setTicks(self._named_ticks(heights))
         finite = np.concatenate([values[np.isfinite(values)] for values in heights] or [np.zeros(0)])
         floor = np.floor(finite.min() - 0.3) if self._log and finite.size else 0
         for series, y in zip(self.series, heights, strict=True):
