@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("job", choices=JOBS)
     name = parser.parse_args().job
     job = JOBS[name]
-    if Path(sys.prefix) == BUILD / "venv":
+    if Path(sys.prefix).resolve() == (BUILD / "venv").resolve():
         module, function = job.function.split(".")
         getattr(import_module(f"installers.{module}"), function)()
         return
@@ -54,7 +54,7 @@ def main() -> None:
         if "screen" in job.packages:
             screen = ["xvfb-run", "-n", "20", "-a", "-s", "-screen 0 1400x900x24"]
     _make_environment()
-    sys.exit(subprocess.call([*screen, PYTHON, "-m", "installers", name], cwd=ROOT))
+    sys.exit(subprocess.call([*screen, PYTHON, "-X", "utf8", "-m", "installers", name], cwd=ROOT))
 
 
 main()

@@ -14,14 +14,15 @@ _ONLY_FOR_BUILDING = re.compile(
     r"|spdx|wheel"
 )
 _NOTICE = re.compile(r"(?i)licen[cs]e|copying|notice|\.spdx$")
-# Qt's wheels name their licence without its text.
-_QT_TEXTS = ("LGPL-3.0", "GPL-3.0")
+# Qt's wheels come without the texts of their licences.
+_QT_TEXTS = ("LGPL-3.0", "GPL-3.0", "ICU")
 _INTRODUCTION = """\
 Checkpoint Explorer is under the MIT licence, in LICENSE.txt. It contains the software below, whose
 licences are in the folders beside this file.
 
 Qt, PySide6 and Shiboken are used under the LGPL, version 3. They are unchanged shared libraries, which
-you may replace. Their source is at https://code.qt.io.
+you may replace. Their source is at https://code.qt.io, and the notices of the components inside Qt
+are at https://doc.qt.io/qt-6/licenses-used-in-qt.html.
 
 """
 
@@ -51,9 +52,12 @@ def _notices(package: Distribution) -> dict[str, Path]:
         if file.parts[0].endswith(".dist-info") and _NOTICE.search(file.as_posix())
     }
     if re.match(r"(?i)pyside6|shiboken6", package.name):
-        texts = Path(str(distribution("spdx").locate_file("spdx/data")))
-        found |= {f"{name}.txt": texts / f"{name}.txt" for name in _QT_TEXTS}
+        found |= {path.name: path for path in map(_standard_text, _QT_TEXTS)}
     return found
+
+
+def _standard_text(licence: str) -> Path:
+    return Path(str(distribution("spdx").locate_file(f"spdx/data/{licence}.txt")))
 
 
 def of_conda(packages: Mapping[str, Path], names: Iterable[str]) -> dict[str, list[Path]]:
@@ -66,6 +70,5 @@ def of_conda(packages: Mapping[str, Path], names: Iterable[str]) -> dict[str, li
 def of_this_python() -> dict[str, list[Path]]:
     version = "{}.{}".format(*sys.version_info)
     places = ("LICENSE.txt", f"lib/python{version}/LICENSE.txt")
-    return {
-        f"Python {version}": [path for place in places if (path := Path(sys.base_prefix, place)).is_file()]
-    }
+    files = [path for place in places if (path := Path(sys.base_prefix, place)).is_file()]
+    return {f"Python {version}": files, "OpenSSL": [_standard_text("Apache-2.0")]}

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from explorer.desktop.file_types import IDENTIFIER, NAME, TITLE
+from explorer.desktop.file_types import FILE_TYPES, IDENTIFIER, NAME, TITLE
 from installers import freeze, linux, smoke
 from installers.smoke import PADDLE, TORCH, User, require
 from installers.tools import LINUX, MACOS, WINDOWS, output, run, write
@@ -100,7 +100,7 @@ def deb() -> None:
     left = [path for path in installed if NAME in str(path) and os.path.lexists(path)]
     indexes = (Path("/usr/share/mime/globs2"), Path("/usr/share/applications/mimeinfo.cache"))
     left += [path for path in indexes if path.exists() and "x-paddle" in path.read_text()]
-    require(not left, f"removal leaves nothing behind {left or ''}")
+    require(not left, f"removal leaves nothing behind {left or ''}".strip())
 
 
 def macos() -> None:
@@ -114,7 +114,6 @@ def macos() -> None:
     run("codesign", "--verify", "--deep", app)
     check_libraries(app)
     smoke.test(user, app / "Contents/MacOS", freeze.probe("macos"))
-    run("open", "-a", app, user.folder / PADDLE)
     try:
         remembered = ("defaults", "read", f"com.{NAME}.{NAME}", "recent")
         shutil.copyfile(user.folder / PADDLE, user.folder / "from-finder.pdparams")
@@ -140,28 +139,33 @@ def windows() -> None:
 def _try_windows(user: User, setup: Path, local: Callable[[str], Path]) -> None:
     classes = r"HKCU\Software\Classes"
 
-    def registry() -> list[str]:
-        keys = [rf"{classes}\{suffix}" for suffix in (".pth", ".pt", ".ckpt", ".pdparams", ".safetensors")]
-        keys += [r"HKCU\Environment", rf"{classes}\CheckpointExplorer.pytorch", rf"HKCU\Software\{NAME}"]
-        keys += [rf"HKCU\Software\Microsoft\Windows\CurrentVersion\Uninstall\{NAME}"]
-        return [user.run("reg", "query", key, "/s", status=None) for key in keys]
+    variables, settings = r"HKCU\Environment", rf"HKCU\Software\{NAME}"
+    owned, free = rf"{classes}\.pt", rf"{classes}\.pdparams"
+    watched = [variables, settings, rf"HKCU\Software\Microsoft\Windows\CurrentVersion\Uninstall\{NAME}"]
+    watched += [rf"{classes}\{suffix}" for kind in FILE_TYPES for suffix in kind.last_suffixes]
+    watched += [rf"{classes}\CheckpointExplorer.{kind.key}" for kind in FILE_TYPES]
+
+    def registry(key: str) -> str:
+        return user.run("reg", "query", key, "/s", status=None)
 
     def place(variable: str) -> Path:
         return local(user.run("cmd", "/c", "echo", f"%{variable}%").strip())
 
     programs = place("LOCALAPPDATA") / "Programs" / TITLE
     shortcut = place("APPDATA") / f"Microsoft/Windows/Start Menu/Programs/{TITLE}.lnk"
-    if programs.exists() or registry()[1].count("REG_"):
-        sys.exit(f"This trial needs an account where {TITLE} is not installed and .pt files have no owner.")
-    user.run("reg", "add", rf"{classes}\.pt", "/ve", "/d", "Another.Program", "/f")
+    if programs.exists() or "REG_" in registry(owned) + registry(settings):
+        sys.exit(f"This trial needs an account that has never used {TITLE}, where .pt files have no owner.")
+    user.run("reg", "add", owned, "/ve", "/d", "Another.Program", "/f")
     try:
-        before = registry()
+        before = list(map(registry, watched))
         user.run(setup, "/S")
         try:
-            _, owned, _, paddle, _, variables, *_ = registry()
             require(shortcut.is_file(), "the Start menu has an entry")
-            require(TITLE in variables, "ckpt is on PATH")
-            require("Another.Program" in owned and "CheckpointExplorer" in paddle, ".pt keeps its owner")
+            # Wine reads PATH afresh for each program; on Windows only a new terminal would.
+            found = WINDOWS or user.run("cmd", "/c", "ckpt", "--version")
+            require(TITLE in registry(variables) and found, "ckpt is on PATH")
+            require("CheckpointExplorer" in registry(free), ".pdparams files are ours")
+            require("Another.Program" in registry(owned), ".pt files keep their owner")
             smoke.check_contents(programs)
             smoke.test(user, programs, freeze.probe("windows"))
             _open_by_association(user)
@@ -170,9 +174,9 @@ def _try_windows(user: User, setup: Path, local: Callable[[str], Path]) -> None:
             # It goes on as a copy of itself, and its folder is the last thing that it removes.
             gone = _soon(lambda: not programs.exists())
         require(gone and not shortcut.exists(), "uninstalling removes the files")
-        require(registry() == before, "uninstalling leaves the registry as it was")
+        require(list(map(registry, watched)) == before, "uninstalling leaves the registry as it was")
     finally:
-        user.run("reg", "delete", rf"{classes}\.pt", "/f")
+        user.run("reg", "delete", owned, "/f")
 
 
 def _open_by_association(user: User) -> None:
