@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 from explorer.core import progress
 from explorer.core.errors import CheckpointError, Unreadable
@@ -258,6 +259,6 @@ def _explained(url: Url) -> Iterator[None]:
                 "again, or download the file."
             ) from None
         cause = without_credentials(str(error)) or type(error).__name__
-        for secret in filter(None, (url.query, url.login, url.login.partition(":")[2])):
-            cause = cause.replace(secret, "…")
+        for secret in filter(None, (url.query, url.login.partition(":")[2])):
+            cause = cause.replace(secret, "…").replace(unquote(secret), "…")
         raise Unreadable(f"Cannot read {url}: {cause.rstrip('.')}.") from None

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from explorer.core import text
 from explorer.core.derived import Cast, Packed, Scaled
 from explorer.core.dtypes import DTYPES, DType
-from explorer.core.errors import ChoiceNeeded
+from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.formats.paddle import NAME_TABLE
-from explorer.formats.values import number
+from explorer.formats.values import describe, number
 from explorer.mapping.convert import Conversion
 from explorer.mapping.moves import Move
 from explorer.mapping.pairs import ARGUMENTS, CAVEATS, NADAM_BASE, PAIRS, Pair, no_equivalent
@@ -76,6 +76,7 @@ def optimizer_to_paddle(
     last_epoch: float | None,
 ) -> Converted:
     """`slots` gives each trained source weight its slot."""
+    _require_usable(optimizer, pair)
     state: dict[Any, Any] = {}
     masters: dict[str, Tensor] = {}
     members: dict[int, dict[str, str]] = {}
@@ -111,6 +112,26 @@ def optimizer_to_paddle(
             "as learning_rate."
         )
     return Converted(state, _code(optimizer, pair, members, lr, bool(masters)), notes)
+
+
+def _require_usable(optimizer: Optimizer, pair: Pair) -> None:
+    """The conversion computes with these, so each must be what torch itself could have trained with."""
+    for group in optimizer.groups:
+        for key, default in pair.defaults.items():
+            value = group.fields.get(key, None if key == "betas" else default)
+            listed = value if type(default) is tuple and isinstance(value, list | tuple) else [value]
+            numbers = [number(one) for one in listed]
+            limit = 1 if key == "betas" else 1e100
+            usable = len(listed) == (2 if type(default) is tuple else 1) and all(
+                one is not None and 0 <= one < limit for one in numbers
+            )
+            if not usable and type(default) is not bool:
+                raise Refused(
+                    f"The {key} of group {group.number} is {describe(value)}, so the optimizer cannot be "
+                    f"converted. Correct it with --set {key}=VALUE, or add --weights-only."
+                )
+    if not all(map(_damping, optimizer.groups)) or any((slot.step or 0) < 0 for slot in optimizer.slots):
+        raise no_equivalent("The optimizer has a dampening of 1 or a negative step.")
 
 
 def _damping(group: Group) -> float:

@@ -52,7 +52,8 @@ def optimizer_to_torch(
     names = [key for key in order if key in moves and first[conversion.tensors[key].identity] == key]
     schedule = fields_of(optimizer.fields.get(PADDLE_SCHEDULER)) if optimizer else None
     counted = parsed_like(0, given["step"], "step") if "step" in given else None
-    fallback = int(number((schedule or {}).get("last_epoch")) or 0)
+    last_epoch = number((schedule or {}).get("last_epoch")) or 0
+    fallback = int(last_epoch) if 0 < last_epoch < 1e18 else 0
     state = {}
     for position, name in enumerate(names):
         own = [slots[key] for key in moves[name].sources if key in slots]

@@ -57,6 +57,7 @@ def check_sources(plan: Plan) -> None:
     """Fails on a stored checksum of any record that was used, unless only a small part of it was."""
     used: dict[Storage, int] = defaultdict(int)
     pending = [tensor for file in plan.files for _, tensor in file.index.tensors]
+    used.update({storage: storage.nbytes for file in plan.files for _, storage in file.index.storages})
     while pending:
         tensor = pending.pop()
         if isinstance(tensor, StoredTensor):

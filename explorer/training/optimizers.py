@@ -193,7 +193,9 @@ def _torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> Optimize
     slots, prefix = [], join(path, "state/")
     for group in groups:
         for key in group.fields["params"]:
-            if (type(key) in SCALARS or isinstance(key, Tensor | Record)) and key in positions:
+            if type(key) not in SCALARS and not isinstance(key, Tensor | Record):
+                return None
+            if key in positions:
                 slots.append(
                     Slot(
                         key, group.number, fields_of(state[key]) or {}, prefix + key_text(key, positions[key])

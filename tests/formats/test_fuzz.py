@@ -1,6 +1,6 @@
 """Seeded mutations of files that the frameworks wrote. Each is read or refused; nothing else may happen.
 
-For a long run, set MUTATIONS (for each sample) and SEED.
+The long run is among the `large` tests. The variable SEED gives it other mutations.
 """
 
 import io
@@ -8,9 +8,12 @@ import os
 import pickle
 import random
 import re
+import resource
+import signal
+import sys
 import zipfile
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +32,7 @@ from tests.support import Small, raw_bytes, train
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-MUTATIONS, SEED = int(os.environ.get("MUTATIONS", "30")), os.environ.get("SEED", "0")
+SEED = os.environ.get("SEED", "0")
 _TELLING = [0, 1, 2, 0x7F, 0x80, 0xFF, *b"()]}NRKbehqstu0\x85\x86\x88"]
 
 
@@ -163,8 +166,43 @@ def exercise(kind, saved):
             assert values(checkpoint) == set(map(raw_bytes, load_file("sample").values()))
 
 
+@pytest.mark.parametrize(
+    "spoiled", [{"betas": None}, {"betas": [0.9]}, {"betas": (1, 1)}, {"eps": "small"}, {"params": [{1}]}]
+)
+def test_a_sound_file_with_senseless_settings_is_read_or_refused(spoiled):
+    saved = run()
+    torch.save(saved, "original")
+    saved["o"]["param_groups"][0] |= spoiled
+    torch.save(saved, "sample")
+    explorer.diff("sample", "original")
+    if "params" not in spoiled:
+        with pytest.raises(explorer.Refused, match=f"The {next(iter(spoiled))} of group 0"):
+            explorer.export("sample", "out.pdparams")
+
+
+@contextmanager
+def capped():
+    """Ten seconds of processor time, and on Linux a gigabyte more than the process has."""
+
+    def too_slow(*arguments):
+        pytest.fail("It took more than ten seconds.")
+
+    limits, handler = resource.getrlimit(resource.RLIMIT_AS), signal.signal(signal.SIGPROF, too_slow)
+    if sys.platform == "linux":
+        held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (held + (1 << 30), limits[1]))
+    signal.setitimer(signal.ITIMER_PROF, 10)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+@pytest.mark.parametrize("count", [30, pytest.param(4000, marks=pytest.mark.large)])
 @pytest.mark.parametrize("kind", SAMPLES)
-def test_a_mutated_file_is_read_correctly_or_refused(kind, monkeypatch, capsys, record_property):
+def test_a_mutated_file_is_read_correctly_or_refused(kind, count, monkeypatch, capsys):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     for name in ("original", "sample"):
         torch.manual_seed(0)
@@ -172,19 +210,20 @@ def test_a_mutated_file_is_read_correctly_or_refused(kind, monkeypatch, capsys, 
     files = sorted(Path("sample").iterdir()) if Path("sample").is_dir() else [Path("sample")]
     saved, outcomes = values(explorer.open("sample")) if kind in CHECKSUMMED else None, Counter()
     exercise(kind, saved)
-    for number in range(MUTATIONS):
+    for number in range(count):
         rng = random.Random(f"{SEED} {kind} {number}")
         content = (path := rng.choice(files)).read_bytes()
         path.write_bytes(mutated(content, rng))
         try:
-            exercise(kind, saved)
+            with capped():
+                exercise(kind, saved)
             outcomes["read"] += 1
         except explorer.CheckpointError:
             outcomes["refused"] += 1
-        except Exception as error:
+        except BaseException as error:
             error.add_note(f"Mutation {number} is in {path.absolute()}")
             raise
         path.write_bytes(content)
         capsys.readouterr()
-    record_property("outcomes", dict(outcomes))
+    print(kind, dict(outcomes))
     assert outcomes["refused"]

@@ -123,7 +123,7 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
 
         root: dict[Any, Any] = {}
         names = {name for name in index.names if not name.startswith(_OWN_NAMES)}
-        paths = metadata.get("planner_data") or {}
+        paths, listed = metadata.get("planner_data") or {}, 0
         for key, entry in metadata["state_dict_metadata"].items():
             progress.check()
             if entry.class_name.endswith(".BytesStorageMetadata"):
@@ -140,7 +140,8 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
                 ]
                 _require_tiling(key, shape, pieces)
                 value = pieces[0][1] if len(pieces) == 1 else _Assembled(dtype, shape, pieces)
-            _place(root, paths.get(key, (key,)), value)
+            if (listed := listed + _place(root, paths.get(key, (key,)), value)) > MAX_NODES:
+                raise PastLimit(f"its lists have more than {MAX_NODES:,} items")
         title = f"PyTorch distributed, {text.counted(len(ranks), 'file')}"
         checkpoint = replace(
             index,
@@ -219,16 +220,20 @@ def _require_tiling(key: str, shape: Shape, pieces: list[tuple[Shape, Tensor]]) 
         reaching.append(span)
 
 
-def _place(root: dict[Any, Any], path: Any, value: Any) -> None:
-    """In a path, text is a dict's key and a number is a list's index."""
+def _place(root: dict[Any, Any], path: Any, value: Any) -> int:
+    """In a path, text is a dict's key and a number is a list's index. Gives how much the lists grew."""
     if not all(type(step) is str or (type(step) is int and step >= 0) for step in path):
         raise ValueError("a path in it is garbled")
-    if len(path) > MAX_DEPTH or any(type(step) is int and step > MAX_NODES // 10 for step in path):
-        raise PastLimit("a path in it is too deep, or reaches too far into a list")
+    if len(path) > MAX_DEPTH:
+        raise PastLimit(f"it is nested more than {MAX_DEPTH:,} levels deep")
     container: Any = root
+    grown = 0
     for step, following in zip(path, [*path[1:], None], strict=True):
         if type(container) is list:
-            container += [None] * (step + 1 - len(container))
+            grown += (missing := max(0, step + 1 - len(container)))
+            if grown > MAX_NODES:
+                break
+            container += [None] * missing
         elif step not in container:
             container[step] = None
         if following is None:
@@ -236,6 +241,7 @@ def _place(root: dict[Any, Any], path: Any, value: Any) -> None:
         elif container[step] is None:
             container[step] = {} if type(following) is str else []
         container = container[step]
+    return grown
 
 
 def _restore_numbers(optimizer: Any) -> None:
