@@ -52,7 +52,7 @@ def main() -> None:
         python = ["python"] * (sys.base_prefix == "/usr")
         run(ROOT / "scripts/system_packages.sh", *job.packages.split(), *python)
         if "screen" in job.packages:
-            screen = ["xvfb-run", "-n", "20", "-a", "-s", "-screen 0 1400x900x24"]
+            screen = ["xvfb-run", "-n", "20", "-a", "-s", "-screen 0 1400x900x24 -noreset"]
     _make_environment()
     sys.exit(subprocess.call([*screen, PYTHON, "-X", "utf8", "-m", "installers", name], cwd=ROOT))
 
