@@ -98,3 +98,14 @@ def test_trainer_folders_and_paddle_pairs_are_one_checkpoint_each():
 def test_a_folder_without_checkpoints_says_so(ckpt):
     assert "holds no checkpoints" in ckpt("history", ".", status=2).err
     assert "Cannot list" in ckpt("history", "nowhere", status=2).err
+
+
+def test_shards_are_listed_once_by_their_index(ckpt):
+    torch.save({name: torch.ones(100) for name in "abc"}, "step_5.pth")
+    ckpt("export", "step_5.pth", "-o", "step_20.safetensors", "--max-shard-size", "500")
+    listed = ckpt("history", ".", "--json").json["checkpoints"]
+    assert [(one["file"], one["step"]) for one in listed] == [
+        ("step_5.pth", 5),
+        ("step_20.safetensors.index.json", 20),
+    ]
+    assert listed[1]["size"] > 1200

@@ -15,6 +15,7 @@ from explorer.core.objects import fields_of
 from explorer.core.paths import stem_of
 from explorer.core.progress import Progress
 from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
+from explorer.formats.shards import INDEX_SUFFIX
 from explorer.formats.values import number
 from explorer.training.frameworks import COUNTER_KEYS, counters
 from explorer.training.optimizers import optimizers
@@ -22,6 +23,7 @@ from explorer.training.weights import state_dicts
 
 _SUFFIXES = {".pth", ".pt", ".ckpt", ".tar", ".th", ".state", ".bin", ".safetensors", ".pdparams", ".pdopt"}
 _STATE_SUFFIXES = (".state", ".pdopt")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}\.")
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
 # In order of trust. A number with a decimal point is a score, and one glued to a word is a model's name.
@@ -57,7 +59,7 @@ class Saved:
 def is_run(folder: Path) -> bool:
     """Whether a folder is a run, rather than one checkpoint in parts."""
     try:
-        whole = _parts_of_one(folder) or any(folder.glob("*.index.json"))
+        whole = _parts_of_one(folder) or len(list(folder.glob("*" + INDEX_SUFFIX))) == 1
         found = [path for path, _ in _candidates(folder, _DEPTH)]
     except OSError:
         return False
@@ -73,6 +75,12 @@ def _parts_of_one(folder: Path) -> list[Path]:
     if (folder / DISTRIBUTED_INDEX).is_file():
         return [folder / DISTRIBUTED_INDEX, *sorted(folder.glob("*.distcp"))]
     return trainer_parts(folder)
+
+
+def _is_checkpoint_name(name: str) -> bool:
+    """Shards go by their index."""
+    name = name.lower()
+    return Path(name.removesuffix(INDEX_SUFFIX)).suffix in _SUFFIXES and not _SHARD.search(name)
 
 
 def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
@@ -92,7 +100,7 @@ def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
                 )
             elif entry.is_dir(follow_symlinks=False) and depth:
                 found += _candidates(path, depth - 1)
-            elif path.suffix.lower() in _SUFFIXES and entry.is_file():
+            elif _is_checkpoint_name(entry.name) and entry.is_file():
                 found.append((path, ((entry.stat().st_size, entry.stat().st_mtime_ns),)))
         except OSError:  # the trainer has just removed it
             continue
@@ -117,6 +125,7 @@ def _read(path: Path, version: tuple[Any, ...]) -> Saved:
             found = optimizers(checkpoint)
             return replace(
                 saved,
+                size=checkpoint.size,
                 weights=(path,) * bool(state_dicts(checkpoint)),
                 state=path if found or path.suffix in _STATE_SUFFIXES else None,
                 counters=counters(checkpoint),
