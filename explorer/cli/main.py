@@ -288,8 +288,10 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    # Redirected output on Windows would have the ANSI code page.
+    encoding = "utf-8" if sys.platform == "win32" else None
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     # Being told to stop unwinds like Ctrl+C, so that no temporary file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # One command makes next to no garbage, and freeing a large tree only delays the prompt.

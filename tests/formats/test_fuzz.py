@@ -25,7 +25,6 @@ from safetensors.torch import load_file, save_file
 
 import explorer
 from explorer.cli.listing import print_info
-from explorer.core.source import Partial
 from tests.formats.test_layouts import Mixed, special_tensors, write_torch_tar
 from tests.formats.test_pytorch import repack, views
 from tests.support import Small, raw_bytes, train
@@ -157,10 +156,10 @@ def exercise(kind, saved):
                 )
         explorer.export(checkpoint, "out.pt", from_layout="torch", salvage=True, force=True)
         if kind in CHECKSUMMED:
-            written = explorer.open("out.pt")
+            written = dict(explorer.open("out.pt").tensors)
             for path, tensor in checkpoint.tensors:
-                # A record that is cut has lost its checksum.
-                if not isinstance(tensor.storage.source, Partial):
+                # The record in which a file ends has lost its checksum.
+                if not checkpoint.cut_short or tensor.storage.source.crc:
                     assert written[path].numpy().tobytes() in saved
         if kind == "safetensors" and not checkpoint.cut_short and checkpoint.format.name == "safetensors":
             assert values(checkpoint) == set(map(raw_bytes, load_file("sample").values()))

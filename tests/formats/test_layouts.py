@@ -75,6 +75,7 @@ def test_a_save_from_two_ranks_is_put_together_again(ckpt, monkeypatch):
     content = second.read_bytes()
     second.write_bytes(content.replace(raw_bytes(model["rows"][4:]), bytes(36)))
     assert "checksum" in ckpt("export", "saved", "-o", "bad.pt", status=2).err
+    assert "checksum" in ckpt("check", "saved", status=1).out
     second.write_bytes(content[:-9])
     assert "__1_0.distcp is cut short" in ckpt("info", "saved", status=2).err
     second.unlink()

@@ -57,7 +57,8 @@ _ORDINARY = re.compile(
             rb"p\d{1,7}\n",
         ]
     )
-    + b")*+",
+    # The alternative that never matches keeps early Python 3.11 from ending the run mid-instruction.
+    + b"|(?!))*+",
     re.DOTALL,
 )
 # Instructions followed by a length, and that length's width.
