@@ -44,6 +44,13 @@ class _Measure(NamedTuple):
     combine: Callable[..., Array] = lambda values: values
 
 
+def _betas(group: Group) -> list[float] | None:
+    saved = plain(group.fields.get("betas"))
+    betas = saved[:2] if isinstance(saved, tuple | list) else ()
+    usable = [beta for beta in betas if type(beta) in (int, float) and 0 <= beta < 1]
+    return usable if len(usable) == 2 else None
+
+
 def _update(optimizer: Optimizer, group: Group, slot: Slot) -> _Measure | None:
     state, lr = slot.state, group.lr
     eps = number(group.fields.get("eps")) or 1e-8
@@ -59,12 +66,8 @@ def _update(optimizer: Optimizer, group: Group, slot: Slot) -> _Measure | None:
     if "moment1" in state and "beta1_pow_acc" in state:
         first, second = (1 - (number(state.get(f"beta{n}_pow_acc")) or 0) for n in (1, 2))
         momentum, squares = state["moment1"], state.get("moment2")
-    elif (
-        "exp_avg" in state
-        and slot.step
-        and isinstance(betas := plain(group.fields.get("betas")), tuple | list)
-    ):
-        first, second = (1 - beta**slot.step for beta in betas[:2])
+    elif "exp_avg" in state and slot.step and slot.step > 0 and (betas := _betas(group)):
+        first, second = (1 - beta**slot.step for beta in betas)
         momentum, squares = state["exp_avg"], state.get("max_exp_avg_sq", state.get("exp_avg_sq"))
     else:
         return None

@@ -150,7 +150,8 @@ def per_checkpoint(compute: Callable[[Checkpoint], T]) -> Callable[[Checkpoint],
     def cached(checkpoint: Checkpoint) -> T:
         if compute not in checkpoint._derived:
             with tree.paused_gc():
-                checkpoint._derived[compute] = compute(checkpoint)
+                # If two threads compute at once, both must go on with the same objects.
+                checkpoint._derived.setdefault(compute, compute(checkpoint))
         result: T = checkpoint._derived[compute]
         return result
 

@@ -66,13 +66,13 @@ def seconds_to_read(paths):
 
 
 def seconds_to_write(size):
-    """Writing that many bytes from memory, and syncing them."""
+    """Writing that many bytes from memory, and syncing them meanwhile."""
     chunk = os.urandom(_CHUNK)
-    with tempfile.TemporaryFile(dir="out", buffering=0) as file:
-        started = time.perf_counter()
+    with tempfile.TemporaryFile(dir="out", buffering=0) as file, ThreadPoolExecutor(1) as background:
+        started, syncing = time.perf_counter(), None
         for offset in range(0, size, _CHUNK):
             file.write(chunk)
-            # This starts the disk on the chunk while the next is written.
-            os.posix_fadvise(file.fileno(), offset, _CHUNK, os.POSIX_FADV_DONTNEED)
+            if not offset % (16 * _CHUNK) and (not syncing or syncing.done()):
+                syncing = background.submit(os.fdatasync, file.fileno())
         os.fsync(file.fileno())
         return time.perf_counter() - started
