@@ -58,6 +58,12 @@ def _many(given: Any) -> list[Any]:
     )
 
 
+def _pairs(given: Mapping[Any, Any] | None, name: str) -> Iterable[tuple[Any, Any]]:
+    if given and not isinstance(given, Mapping):
+        raise Refused(f"{name} must be a dict, such as {{0: 0.1}}, not {given!r}.")
+    return (given or {}).items()
+
+
 def open(
     path: Given, with_: Others = None, *, salvage: bool = False, progress: Progress | None = None
 ) -> Checkpoint:
@@ -214,15 +220,12 @@ def edit(
         *(groups.Split(str(selector), optimizer) for selector in _many(split)),
         *([rates.SetBase("lr", base_lr, optimizer)] if base_lr is not None else []),
         *([rates.SetBase("decay", base_decay, optimizer)] if base_decay is not None else []),
-        *(
-            rates.SetMultiplier("lr", str(key), value, optimizer)
-            for key, value in dict(lr_mult or {}).items()
-        ),
+        *(rates.SetMultiplier("lr", str(key), value, optimizer) for key, value in _pairs(lr_mult, "lr_mult")),
         *(
             rates.SetMultiplier("decay", str(key), value, optimizer)
-            for key, value in dict(decay_mult or {}).items()
+            for key, value in _pairs(decay_mult, "decay_mult")
         ),
-        *(SetValue(target, value, optimizer) for target, value in dict(set or {}).items()),
+        *(SetValue(target, value, optimizer) for target, value in _pairs(set, "set")),
         *(ResetMomentum(str(selector), optimizer) for selector in _many(reset_momentum)),
         # These renumber the groups, so they come after everything that selects by number.
         *(groups.Merge(selector, optimizer) for selector in _many(merge)),

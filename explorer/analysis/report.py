@@ -17,6 +17,7 @@ from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.values import describe
+from explorer.training import catalog
 from explorer.training.companions import companions
 from explorer.training.edits.typed import is_editable, plain
 from explorer.training.frameworks import counters, layout
@@ -143,6 +144,7 @@ def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> 
         "buffers": {
             str(name): optimizer.buffer_meaning(name) for slot in optimizer.slots for name in slot.state
         },
+        "meanings": {key: catalog.meaning(key) for group in optimizer.groups[:1] for key in group.settings},
         "names_from": naming.evidence,
         "schedulers": [
             {"path": one.path, "kind": one.kind}

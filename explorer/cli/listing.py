@@ -113,7 +113,9 @@ def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     say(f"  Named {len(names) - names.count(None):,} of {len(names):,}: {optimizer['names_from']}.")
     if explain and groups:
         say()
-        settings = [(key, str(value), catalog.meaning(key)) for key, value in groups[0]["settings"].items()]
+        settings = [
+            (key, str(value), optimizer["meanings"][key]) for key, value in groups[0]["settings"].items()
+        ]
         table(
             ("Setting or buffer", "Group 0", "Meaning"),
             settings + [(key, "", line) for key, line in optimizer["buffers"].items()],

@@ -8,7 +8,7 @@ from explorer.core import text
 from explorer.core.derived import Packed
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
-from explorer.mapping.evidence import Hints, Judge, Side
+from explorer.mapping.evidence import BY_NAME, Hints, Judge, Side
 from explorer.mapping.moves import Move, Mover
 from explorer.training.weights import StateDict
 from explorer.training.wrappers import unwrapped
@@ -55,6 +55,11 @@ def convert(
         notes.append(
             f"Three-dimensional weights were taken as convolutions ({text.some(assumed, 2)}). A Bilinear "
             "looks the same: mark one with --layer NAME=bilinear."
+        )
+    if by_name := [name for name, decision in decisions.items() if decision.reason.startswith(BY_NAME)]:
+        notes.append(
+            f"{text.counted(len(by_name), 'layer was', 'layers were')} known only by name "
+            f"({text.some(by_name, 3)}). --dry-run lists them, and --like checks them."
         )
     if any(decision.kind == "batchnorm" for decision in decisions.values()):
         notes.append("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")

@@ -27,8 +27,10 @@ from explorer.training.weights import StateDict
 from explorer.training.wrappers import unwrapped
 
 HINTS_KEY = "torch_layers"
+BY_NAME = "by its name"
 # These answer the open questions and overrule nothing.
 _CATCH_ALL = ("*", "*.weight", "*weight")
+_WIDE_KERNEL = 16
 
 
 class Decision(NamedTuple):
@@ -310,13 +312,19 @@ class Judge:
             return shown
         if module.bias_shape or stated:
             return self._square_linear(module, stated)
+        # Factorization machines keep a one-column Embedding under the name fc.
+        doubtful = module.shape[0] == module.shape[1] or (module.shape[1] == 1 and module.own_name == "fc")
+        if doubtful and names.VAGUE.search(module.name):
+            return _open(
+                f"with this shape, the name {module.own_name} is too weak a hint", "linear", "embedding"
+            )
         for pattern, kind in (
             (names.EMBEDDING, "embedding"),
             (names.LINEAR, "linear"),
             (names.NORM, "layernorm"),
         ):
             if pattern.search(module.name):
-                return Decision(kind, "inferred", f"by its name, {module.own_name}")
+                return Decision(kind, "inferred", f"{BY_NAME}, {module.own_name}")
         return _open("without a bias, a Linear and an Embedding look alike", "linear", "embedding")
 
     def _square_linear(self, module: Module, stated: Decision | None) -> Decision:
@@ -353,7 +361,14 @@ class Judge:
             return _UNCHANGED
         if len(shape) > 1:
             if len(shape) == 3 and names.BILINEAR.search(name):
-                return Decision("bilinear", "inferred", f"by its name, {module.own_name}")
+                return Decision("bilinear", "inferred", f"{BY_NAME}, {module.own_name}")
+            if (
+                len(shape) == 3
+                and shape[1] == shape[2] >= _WIDE_KERNEL
+                and module.bias_shape
+                and "conv" not in name.lower()
+            ):
+                return _open("it may be a Bilinear, or a convolution with a wide kernel", "bilinear", "as-is")
             if 1 not in shape and (
                 module.bias_shape == shape or (not module.bias_shape and names.NORM.search(name))
             ):

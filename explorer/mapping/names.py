@@ -25,6 +25,10 @@ LINEAR = _ending(
     r"(DenseReluDense|feed_forward|mlp|ffn|experts\.\d+)\.(w[123io]|wi_\d)",
     r"lora_(A|B|down|up)(\.\w+)?",
 )
+# Too common to go by where a wrong guess would load without complaint.
+VAGUE = _ending(
+    r"emb(ed(ding)?)?s?|\w+_emb(ed)?", r"fc|(?<!attn\.)(?<!attention\.)proj|head|output|out|classifier|score"
+)
 NORM = _ending(r"\w*norm\w*(\.\d+)?", r"(\w+_)?(ln|gn|rms)(_?\d+|_\w+)?")
 INSTANCE_NORM = _ending(r"\w*inst(ance)?_?norm\w*(\.\d+)?", r"inorm\d*", r"in_?\d*")
 BATCH_NORM = _ending(r"\w*(bn|batch_?norm)\w*")

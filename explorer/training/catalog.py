@@ -184,6 +184,7 @@ SCHEDULER_SETTINGS = {
         "Steps at which the next scheduler takes over", "in order", lambda s: list(s) == sorted(s)
     ),
     "gamma": _not_negative("Factor applied at each drop"),
+    "min_lrs": Setting("Each group's floor", "0 or more", lambda rates: min(rates) >= 0, real=True),
     "factor": Setting(
         "Factor applied to the rate", "above 0, up to 1", lambda value: 0 < value <= 1, real=True
     ),

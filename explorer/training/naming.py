@@ -1,5 +1,6 @@
 """Says which parameter each optimizer slot belongs to. A wrong name is worse than none."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import groupby, permutations
@@ -10,7 +11,7 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.tensor import Shape, Tensor
 from explorer.training.companions import companions
 from explorer.training.matching import Matches, Wanted, match_in_order, match_unordered
-from explorer.training.optimizers import Optimizer, optimizers
+from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
 from explorer.training.weights import StateDict, state_dicts
 from explorer.training.wrappers import unwrapped
 
@@ -56,7 +57,12 @@ class Naming(NamedTuple):
     def unclaimed(self) -> list[Weight]:
         """Weights that no slot is known to hold."""
         claimed = {name.weight.key for name in self.names if name and name.weight}
-        return [Weight(model, key) for model in self.models for key in model.parameters if key not in claimed]
+        return [
+            Weight(model, key)
+            for model in self.models or self.unmatched
+            for key in model.parameters
+            if key not in claimed
+        ]
 
 
 @per_checkpoint
@@ -64,7 +70,28 @@ def namings(checkpoint: Checkpoint) -> dict[Optimizer, Naming]:
     if not optimizers(checkpoint):
         return {}
     models = [model for part in (checkpoint, *companions(checkpoint).opened) for model in state_dicts(part)]
-    return {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
+    found = {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
+    originals = copied_optimizers(checkpoint)
+
+    def trained_by_others(optimizer: Optimizer) -> list[StateDict]:
+        itself = originals.get(optimizer, optimizer)
+        others = (naming for one, naming in found.items() if originals.get(one, one) is not itself)
+        return [model for naming in others if any(naming.names) for model in naming.models]
+
+    return {
+        optimizer: _apart_from(trained_by_others(optimizer), optimizer, naming)
+        for optimizer, naming in found.items()
+    }
+
+
+def _apart_from(taken: list[StateDict], optimizer: Optimizer, naming: Naming) -> Naming:
+    """An optimizer with nothing to show for a model that another one trains may be an unsaved model's."""
+    if not taken:
+        return naming
+    inferred = all(name is None or name.certainty == "inferred" for name in naming.names)
+    if inferred and all(slot.shape is None for slot in optimizer.slots) and set(naming.models) & set(taken):
+        return Naming([None] * len(naming.names), "it has no state to show which weights are its own", [])
+    return naming._replace(unmatched=[model for model in naming.unmatched if model not in taken])
 
 
 @per_checkpoint
@@ -167,8 +194,9 @@ def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
                 fit for choice in choices if (fit := _fit(optimizer, wanted, choice, ordered)) is not None
             ]
             if fits:
+                shown = "shapes and " if any(shape is not None for shape in wanted) else "only "
                 evidence = (
-                    "shapes and the model's order" if ordered else "unique shapes; the order is of no help"
+                    f"{shown}the model's order" if ordered else "unique shapes; the order is of no help"
                 )
                 return _named(
                     _agreed(fits),
@@ -176,6 +204,10 @@ def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
                     evidence,
                     _models_of([w for fit in fits for w in fit]) or models,
                 )
+    if fits := [fit for model in models if (fit := _fit_with_outsiders(optimizer, wanted, model))]:
+        return _named(
+            _agreed(fits), "inferred", "shapes and the model's order; it trains more than the model", models
+        )
     reason = (
         "the state does not fit the weights"
         if models
@@ -196,12 +228,47 @@ def _fit(
     matches = match_unordered(wanted, shapes)
     # A model that lost its order still competes, or another that merely has the shapes would win.
     if matches is not None and ordered and all(map(_keeps_order, models)):
-        matches = (
-            _one_group_each(optimizer, wanted, shapes)
-            or _biases_apart(optimizer, wanted, weights)
-            or match_in_order(wanted, optimizer.members, shapes)
-        )
+        matches = _one_group_each(optimizer, wanted, shapes)
+        return _picked(weights, matches) if matches else _in_group_order(optimizer, wanted, weights)
+    return _picked(weights, matches)
+
+
+def _picked(weights: list[Weight], matches: Matches | None) -> list[Weight | None] | None:
     return None if matches is None else [None if match is None else weights[match] for match in matches]
+
+
+def _in_group_order(
+    optimizer: Optimizer, wanted: Wanted, weights: list[Weight]
+) -> list[Weight | None] | None:
+    """Scripts such as minGPT's list each group alphabetically. If both orders fit, they must agree."""
+
+    def fit(order: list[Weight]) -> list[Weight | None] | None:
+        shapes = [weight.tensor.shape for weight in order]
+        return _picked(
+            order,
+            _biases_apart(optimizer, wanted, order) or match_in_order(wanted, optimizer.members, shapes),
+        )
+
+    found = fit(weights)
+    if found and len(optimizer.groups) > 1 and (other := fit(sorted(weights, key=lambda weight: weight.key))):
+        return [ours if theirs in (None, ours) else None for ours, theirs in zip(found, other, strict=True)]
+    return found
+
+
+def _fit_with_outsiders(optimizer: Optimizer, wanted: Wanted, model: StateDict) -> list[Weight | None] | None:
+    """For all of a model's parameters and a few of shapes that it lacks, such as a loss's temperature."""
+    shapes = [tensor.shape for tensor in model.parameters.values()]
+    known = {None, *shapes}
+    inside = [slot for slot, shape in enumerate(wanted) if shape in known]
+    if len(inside) != len(shapes) or 2 * len(inside) <= len(wanted) or not _keeps_order(model):
+        return None
+    groups = [
+        range(bisect_left(inside, one.start), bisect_left(inside, one.stop)) for one in optimizer.members
+    ]
+    weights = [Weight(model, key) for key in model.parameters]
+    found = _picked(weights, match_in_order([wanted[slot] for slot in inside], groups, shapes))
+    by_slot = dict(zip(inside, found or (), strict=False))
+    return [by_slot.get(slot) for slot in range(len(wanted))] if found else None
 
 
 def _keeps_order(model: StateDict) -> bool:

@@ -179,6 +179,33 @@ def optimizers(checkpoint: Checkpoint) -> list[Optimizer]:
     return found
 
 
+@per_checkpoint
+def copied_optimizers(checkpoint: Checkpoint) -> dict[Optimizer, Optimizer]:
+    """A scheduler saved as an object brings its optimizer along. Maps that copy to the one saved apart."""
+    found = optimizers(checkpoint)
+    holders = {
+        id(fields_of(fields["optimizer"]))
+        for _, value in (checkpoint.index.mappings if len(found) > 1 else ())
+        if (fields := fields_of(value))
+        and "optimizer" in fields
+        and "last_epoch" in fields
+        and type(value) is Record
+    }
+    apart = [one for one in found if id(one.fields) not in holders]
+
+    def buffers(optimizer: Optimizer) -> set[object]:
+        values = (value for slot in optimizer.slots for value in slot.state.values())
+        return {value.identity for value in values if isinstance(value, Tensor)}
+
+    originals = {}
+    for copy in (one for one in found if one not in apart):
+        alike = [one for one in apart if len(one.slots) == len(copy.slots)]
+        alike = [one for one in alike if buffers(one) & buffers(copy)] or alike
+        if len(alike) == 1:
+            originals[copy] = alike[0]
+    return originals
+
+
 def _torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> Optimizer | None:
     if type(fields["param_groups"]) is not list:
         return None

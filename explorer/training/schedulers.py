@@ -11,7 +11,7 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.objects import fields_of
 from explorer.core.tree import is_within
 from explorer.formats.values import number
-from explorer.training.optimizers import Optimizer, optimizers
+from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
 
 # Lists with one entry per group. The last three of the rates are mmengine's and timm's.
 RATE_LISTS = ("base_lrs", "max_lrs", "min_lrs", "_last_lr", "base_values", "_last_value", "min_values")
@@ -94,7 +94,11 @@ def schedulers(checkpoint: Checkpoint) -> list[Scheduler]:
                 found[-1].stages.append(stage)
             else:
                 found.append(Scheduler([stage]))
-    driven = [optimizer for optimizer in optimizers(checkpoint) if optimizer.framework == "torch"]
+    driven = [
+        optimizer
+        for optimizer in optimizers(checkpoint)
+        if optimizer.framework == "torch" and optimizer not in copied_optimizers(checkpoint)
+    ]
     for scheduler in found:
         scheduler.candidates = _candidates(scheduler, driven, len(found))
     return found

@@ -185,3 +185,23 @@ def test_the_summary_tells_a_reshaped_layer_from_the_rest_of_its_module(ckpt):
     assert ckpt("diff", "a.pth", "b.pth", "--json", status=1).json["summary"] == (
         "net.fc reshaped 10 -> 5; the rest of net changed by 140%; other identical."
     )
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ({0: torch.zeros(2), "0": torch.ones(2)}, {0: torch.ones(2), "0": torch.ones(2)}),
+        (
+            {"a/b": torch.zeros(2), "a": {"b": torch.ones(2)}},
+            {"a/b": torch.ones(2), "a": {"b": torch.ones(2)}},
+        ),
+        ({"n": torch.tensor([2**60 + 1])}, {"n": torch.tensor([2.0**60], dtype=torch.float64)}),
+        ({"n": torch.tensor([2**63], dtype=torch.uint64)}, {"n": torch.tensor([2**63 - 1])}),
+    ],
+)
+def test_paths_spelled_alike_and_integers_past_float64_hide_no_change(ckpt, a, b):
+    torch.save(a, "a.pth")
+    torch.save(b, "b.pth")
+    assert [
+        one["status"] for one in ckpt("diff", "a.pth", "b.pth", "--json", status=1).json["tensors"]
+    ].count("changed") == 1

@@ -125,3 +125,22 @@ def test_paddles_own_eval_is_not_marked():
     owner = paddle.ones([2])
     paddle.save({"dense": [owner.value().get_tensor()], "epoch": 1}, "in.pdparams")
     assert explorer.check("in.pdparams").findings == []
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "level"),
+    [
+        ("logit_scale", math.inf, "error"),
+        ("rnn.bias_hh_l0", [0, 0, math.inf], "error"),
+        ("mask_token", [1, -math.inf], "error"),
+        ("mixing", [math.inf, math.inf], "error"),
+        ("offsets", [-1, -2, -math.inf], "warning"),
+        ("alibi", [[0, -math.inf], [-1, 0]], None),
+        ("causal", [[0, -math.inf], [0, 0]], None),
+        ("observer.min_val", math.inf, None),
+    ],
+)
+def test_an_infinity_is_a_fault_in_a_parameter_and_not_in_a_mask_or_bound(ckpt, key, values, level):
+    torch.save({"fc.weight": torch.ones(2, 2), key: torch.tensor(values)}, "in.pth")
+    findings = ckpt("check", "in.pth", "--json", status=int(level == "error")).json["findings"]
+    assert [finding["level"] for finding in findings] == [level] * bool(level)

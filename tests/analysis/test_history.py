@@ -109,3 +109,30 @@ def test_shards_are_listed_once_by_their_index(ckpt):
         ("step_20.safetensors.index.json", 20),
     ]
     assert listed[1]["size"] > 1200
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {
+            "resnet-50_best": {"epoch": 4},
+            "resnet-50_epoch_10": {"epoch": 10},
+            "resnet-50_last": {"epoch": 12},
+        },
+        {"model_2_acc_91": {}, "model_10_acc_85": {}},
+        {"model_2_91": {"epoch": 2}, "model_10_85": {"epoch": 10}},
+        {"vit_224_e2": {}, "vit_224_e3": {}, "vit_224_e10": {}},
+        {"model_2_seed_42": {}, "model_10_seed_42": {}},
+        {"ckpt_500": {}, "ckpt_2k": {}},
+        {"iter_500": {"meta": {"epoch": 5, "iter": 500}}, "epoch_10": {"meta": {"epoch": 10, "iter": 1000}}},
+        {"epoch_2_iter_900": {}, "epoch_3_iter_100": {}},
+        {"model1": {}, "model2": {}, "model10": {}},
+    ],
+    ids=lambda run: next(iter(run)),
+)
+def test_names_as_people_give_them_are_put_in_the_order_of_training(ckpt, run):
+    for name, counters in reversed(run.items()):
+        torch.save({"state_dict": {"fc.weight": torch.ones(2, 2)}, **counters}, f"{name}.pth")
+    found = ckpt("history", ".", "--json").json
+    assert [one["file"] for one in found["checkpoints"]] == [f"{name}.pth" for name in run]
+    assert found["latest"] == found["checkpoints"][-1]["file"]

@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 PROJECT = HERE.parents[1]
 FOLDER = PROJECT / "build" / "bench"
 PROGRAMS = Path(sys.executable).parent
-FROZEN = PROJECT / "build" / "frozen" / "checkpoint-explorer"
+FROZEN = PROJECT / "build" / "linux" / "frozen" / "checkpoint-explorer"
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 STARTS = {
     "ckpt": [PROGRAMS / "ckpt"],

@@ -327,3 +327,17 @@ def test_a_dtype_that_paddle_would_misread_is_refused(dtype):
     torch.save({"table": torch.zeros(3, dtype=dtype)}, "in.pth")
     with pytest.raises(explorer.Refused, match="Paddle cannot hold table"):
         explorer.export("in.pth", "out.pdparams")
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"),
+    [
+        ("embed", lambda: torch.nn.Linear(4, 4, bias=False)),
+        ("head", lambda: torch.nn.Embedding(4, 4)),
+        ("fc", lambda: torch.nn.Embedding(10, 1)),
+        ("score", lambda: torch.nn.Bilinear(16, 16, 3)),
+    ],
+)
+def test_a_vague_name_does_not_settle_a_shape_that_fits_two_layers(ckpt, name, layer):
+    torch.save(torch.nn.ModuleDict({name: layer()}).state_dict(), "in.pth")
+    assert "--layer" in ckpt("export", "in.pth", "-o", "out.pdparams", status=2).err

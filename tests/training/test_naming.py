@@ -177,3 +177,43 @@ def test_one_optimizer_over_two_saved_models_is_named_from_both():
         "run.pth",
     )
     assert names_in("run.pth") == ["0.weight", "0.bias", "weight", "bias"]
+
+
+def test_groups_listed_alphabetically_get_no_wrong_name():
+    model = nn.Sequential(*(nn.Linear(4, 4) for _ in range(12)))
+    named = sorted(model.named_parameters())
+    groups = [
+        {"params": [one for name, one in named if name.endswith(leaf)], "weight_decay": decay}
+        for leaf, decay in (("weight", 0.1), ("bias", 0))
+    ]
+    optimizer = torch.optim.AdamW(groups)
+    train(model, optimizer, 1)
+    found = names_in(save_run("run.pth", model, optimizer))
+    assert found[:2] == ["0.weight", "1.weight"]
+    assert all(ours in (None, true) for ours, true in zip(found, true_names(model, optimizer), strict=True))
+
+
+@pytest.mark.parametrize("shape", [(), (5,)])
+def test_a_parameter_outside_the_model_keeps_a_dropped_weight_from_keeping_its_state(shape):
+    model, outsider = Small(), nn.Parameter(torch.zeros(shape))
+    optimizer = torch.optim.Adam([outsider, *model.parameters()])
+    train(nn.ParameterList([outsider, *model.parameters()]), optimizer)
+    save_run("run.pth", model, optimizer)
+    if shape:  # a bias has this shape too
+        with pytest.raises(explorer.Refused, match="cannot be cleared"):
+            explorer.export("run.pth", "out.pth", drop="head.*")
+        return
+    assert names_in("run.pth") == [None, *dict(model.named_parameters())]
+    explorer.export("run.pth", "out.pth", drop="head.*")
+    assert list(torch.load("out.pth")["optimizer"]["state"]) == list(range(7))
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
+def test_the_optimizer_of_an_unsaved_model_is_neither_named_nor_faulted(kind):
+    saved, unsaved = nn.Linear(3, 4), nn.Linear(4, 1)
+    own, other = torch.optim.Adam(saved.parameters()), kind(unsaved.parameters())
+    train(saved, own)
+    train(unsaved, other)
+    found = explorer.info(save_run("run.pth", saved, own, other=other.state_dict()))["optimizers"]
+    assert [one["groups"][0]["params"] for one in found] == [["weight", "bias"], [None, None]]
+    assert explorer.check("run.pth").healthy

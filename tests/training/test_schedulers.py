@@ -189,3 +189,28 @@ def test_cycled_momentum_is_not_saved_as_if_it_would_hold(ckpt):
         "edit", save_after(5, ALL["OneCycle"]), "-o", "out.pth", "--set", "momentum=0.5", status=2
     ).err
     assert "cycle_momentum = False" in error
+
+
+def test_a_scheduler_saved_as_an_object_is_edited_with_both_copies_of_its_optimizer(ckpt):
+    model = Small()
+    optimizer = torch.optim.SGD(two_groups(model), 0.1, momentum=0.9)
+    scheduler = schedule.CosineAnnealingWarmRestarts(optimizer, 5)
+    train(model, optimizer)
+    torch.save(
+        {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "scheduler": scheduler}, "in.pth"
+    )
+    assert "Will it hold? Yes" in ckpt("edit", "in.pth", "-o", "out.pth", "--lr-mult", "1=5").out
+    saved = torch.load("out.pth", weights_only=False)
+    for groups in (saved["optimizer"]["param_groups"], saved["scheduler"].optimizer.param_groups):
+        assert [group["lr"] for group in groups] == saved["scheduler"].base_lrs == [0.1, 0.5]
+    assert "own copy" in ckpt("edit", "in.pth", "-o", "no.pth", "--split", "*.bias", status=2).err
+
+
+def test_scheduler_settings_go_by_the_names_and_spellings_that_scripts_use(ckpt):
+    model = Small()
+    optimizer = torch.optim.SGD(two_groups(model), 0.1)
+    save_run("a.pth", model, optimizer, schedule.ReduceLROnPlateau(optimizer))
+    ckpt("edit", "a.pth", "-o", "out.pth", "--set", "min_lr=1e-5")
+    assert torch.load("out.pth")["scheduler"]["min_lrs"] == [1e-5, 1e-5]
+    save_run("b.pth", model, optimizer, schedule.MultiStepLR(optimizer, [2, 4]))
+    assert "[6, 7]" in ckpt("edit", "b.pth", "-o", "b2.pth", "--set", "milestones=6,7").out

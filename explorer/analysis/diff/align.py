@@ -61,6 +61,14 @@ def _everything(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return found
 
 
+def _take(left: dict[str, Tensor], placed: Placed) -> None:
+    """Of the tensors whose paths are spelled alike, this one."""
+    path = placed.path
+    while path + "'" in left and left.get(path) is not placed.tensor:
+        path += "'"
+    left.pop(path, None)
+
+
 def _pair_everything(comparison: Comparison) -> None:
     a, b = comparison.a, comparison.b
     ours, theirs = _everything(a), _everything(b)
@@ -71,14 +79,14 @@ def _pair_everything(comparison: Comparison) -> None:
         comparison.pairs += (pairs := pair_weights(comparison, x, y))
         comparison.obstacles += key_obstacles(pairs)
         for model, left in ((x, ours), (y, theirs)):
-            for key in model.tensors:
-                left.pop(model.path_of(key), None)
+            for key, tensor in model.tensors.items():
+                _take(left, Placed(model.path_of(key), tensor))
     paired = pair_optimizers(comparison)
     for first, second in paired:
         comparison.pairs += (pairs := pair_state(comparison, first, second))
         for pair in pairs:
             for placed, left in ((pair.a, ours), (pair.b, theirs)):
-                left.pop(placed.path, None) if placed else None
+                _take(left, placed) if placed else None
     owners = {**buffer_owners(b), **buffer_owners(a)}
     for path in {**ours, **theirs}:
         x_placed, y_placed = (Placed(path, side[path]) if path in side else None for side in (ours, theirs))

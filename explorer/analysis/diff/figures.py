@@ -106,6 +106,9 @@ def _carefully(a: Array, b: Array, tolerance: Tolerance) -> Figures:
         gaps = (np.maximum(a, b).astype(np.uint64) - np.minimum(a, b).astype(np.uint64)).astype(np.float64)
     else:
         gaps = np.abs(y - x)
+        if wide is np.float64 and {a.dtype.kind, b.dtype.kind} & {"i", "u"}:
+            rounded = np.flatnonzero((gaps == 0) & (np.abs(x) >= 2.0**53))
+            gaps[rounded] = [abs(int(a[at]) - int(b[at])) for at in rounded]
     changed = int(
         np.count_nonzero(gaps > (tolerance.atol + tolerance.rtol * np.abs(x) if any(tolerance) else 0))
     )

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+Level = Literal["error", "warning", "note"]
 LEVELS = ("error", "warning", "note")
 
 
@@ -17,7 +18,7 @@ class Fix(NamedTuple):
 
 
 class Finding(NamedTuple):
-    level: Literal["error", "warning", "note"]
+    level: Level
     path: str
     message: str
     fix: Fix | None = None

@@ -187,8 +187,6 @@ def _left_over(optimizer: Optimizer, model: StateDict) -> list[tuple[Slot, Weigh
         )
     else:
         return []
-    return (
-        [(slot, Weight(model, key)) for slot, key in pairs]
-        if len(pairs) <= max(2, len(optimizer.slots) // 2)
-        else []
-    )
+    resized = all(len(slot.shape or ()) == len(model.tensors[key].shape) for slot, key in pairs)
+    few = len(pairs) <= max(2, len(optimizer.slots) // 2)
+    return [(slot, Weight(model, key)) for slot, key in pairs] if resized and few else []

@@ -1,6 +1,6 @@
 """Checks that read the tensors: NaN and Inf, negative variances, and checksums."""
 
-import math
+import re
 import shlex
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
@@ -10,7 +10,7 @@ import numpy as np
 
 from explorer.analysis import scan
 from explorer.analysis.blocks import TASK_ELEMENTS, real
-from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix
+from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix, Level
 from explorer.analysis.statistics import Statistics, statistics_of_all
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -42,6 +42,8 @@ _SQUARES = {
         "_avg_squared_update",
     ),
 }
+_TRAINED = re.compile(r"^weight|^bias_[ih]h|proj_(weight|bias)$|_token$|embed|^gamma|^beta|scale$")
+_MAY_BE_INFINITE = re.compile(r"mask|alibi|bound|limit|thresh|best|(?<![a-z])a?(min|max|low|high|upper|inf)")
 
 
 def reset_fix(relation: Relation) -> Fix:
@@ -120,7 +122,12 @@ def bad_values(
             )
         # Without a model or an optimizer, the arrays are all that there is.
         vital = bool(key) or (not weights and not buffers and tensor.numel > 1)
-        if found.nan or (found.inf and vital and (relation or not _is_mask(key or path, tensor, found))):
+        level: Level | None = None
+        if found.nan or (found.inf and relation and key):
+            level = "error"
+        elif found.inf and (vital or tensor.numel > 1):
+            level = _level_of_infinities(key or path, tensor, found, progress)
+        if level:
             counts = " and ".join(
                 f"{count:,} {name}" for count, name in ((found.nan, "NaN"), (found.inf, "Inf")) if count
             )
@@ -128,7 +135,7 @@ def bad_values(
             message = (
                 f"{what} holds {counts} in {text.counted(tensor.numel, 'element')}; the first is at {first}."
             )
-            yield Finding("error" if vital else "warning", path, message, fix)
+            yield Finding(level if vital else "warning", path, message, fix)
         elif leaf in _SQUARES and found.min < 0 and (identity in buffers or leaf in BUFFER_NAMES):
             first = _first_index(tensor, lambda values: values < 0, progress)
             yield Finding(
@@ -139,15 +146,20 @@ def bad_values(
             )
 
 
-def _is_mask(key: str, tensor: Tensor, found: Statistics) -> bool:
-    """Attention masks and observers' bounds hold infinities on purpose, beside one other value at most."""
-    leaf = key.rpartition(".")[2]
-    if leaf == "weight" or leaf in BUFFER_NAMES or (leaf == "bias" and len(tensor.shape) == 1):
-        return False
-    return "mask" in leaf.lower() or found.min == found.max or math.isnan(found.min)
+def _level_of_infinities(key: str, tensor: Tensor, found: Statistics, progress: Progress) -> Level | None:
+    """Masks and bounds hold them on purpose. Where the name does not tell, the values are weighed."""
+    leaf = re.split(r"[./]", key)[-1].lower()
+    if _TRAINED.search(leaf) or leaf in BUFFER_NAMES or (leaf == "bias" and len(tensor.shape) == 1):
+        return "error"
+    if _MAY_BE_INFINITE.search(leaf):
+        return None
+    varied = found.min < found.max
+    if _first_index(tensor, lambda values: values == np.inf, progress) is None:
+        return "warning" if varied else None
+    return "error" if varied or tensor.numel > 1 else "warning"
 
 
-def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Progress) -> list[int]:
+def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Progress) -> list[int] | None:
     passed = 0
     for block in tensor.blocks(TASK_ELEMENTS):
         progress.check()
@@ -156,4 +168,4 @@ def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Pro
         if bad.any():
             return [int(at) for at in np.unravel_index(passed + int(bad.argmax()), tensor.shape)]
         passed += block.size
-    return []
+    return None

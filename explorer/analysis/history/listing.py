@@ -9,10 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from explorer.analysis.history.steps import Marks, settled_steps, steps_in_names
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.objects import fields_of
-from explorer.core.paths import stem_of
 from explorer.core.progress import Progress
 from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
 from explorer.formats.shards import INDEX_SUFFIX
@@ -26,12 +26,6 @@ _STATE_SUFFIXES = (".state", ".pdopt")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}\.")
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
-# In order of trust. A number with a decimal point is a score, and one glued to a word is a model's name.
-_STEP_IN_NAME = (
-    re.compile(r"(?:step|iter|iteration)s?[=_-]?(\d+)(?!\.?\d)"),
-    re.compile(r"(?:epoch|ep|ckpt|checkpoint)[=_-]?(\d+)(?!\.?\d)"),
-    re.compile(r"(?<![a-z\d.])(\d+)(?![a-z\d]|\.\d)"),
-)
 _METRIC_HOLDERS = re.compile(r"metric|stats|result|score|log_history", re.IGNORECASE)
 
 
@@ -108,18 +102,9 @@ def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
     return [(path, version) for path, version in found if not path.is_symlink() or path.resolve() not in real]
 
 
-def _step_in_name(path: Path) -> int | None:
-    for name in (stem_of(path).lower(), path.parent.name.lower()):
-        # A folder's name counts only if it says what its number is: version_0 is no step.
-        for pattern in _STEP_IN_NAME if name != path.parent.name.lower() else _STEP_IN_NAME[:2]:
-            if found := pattern.findall(name):
-                return int(found[-1])
-    return None
-
-
 @lru_cache(maxsize=20_000)
 def _read(path: Path, version: tuple[Any, ...]) -> Saved:
-    saved = Saved(path, _step_in_name(path), version, sum(size for size, _ in version))
+    saved = Saved(path, None, version, sum(size for size, _ in version))
     try:
         with open_checkpoint(path) as checkpoint:
             found = optimizers(checkpoint)
@@ -171,17 +156,15 @@ def list_run(folder: Path, progress: Progress) -> list[Saved]:
         candidates = sorted(_candidates(folder, _DEPTH))
     except OSError as error:
         raise Unreadable(f"Cannot list {folder} as a run's folder: {error.strerror}.") from None
-    files = []
-    for path, version in candidates:
+    files, steps = [], steps_in_names([path for path, _ in candidates])
+    for (path, version), step in zip(candidates, steps, strict=True):
         progress.check()
-        saved = _read(path, version)
+        saved = replace(_read(path, version), step=step)
         if (saved.weights or saved.state) and not (
             saved.problem and saved.step is None and path.suffix == ".bin"
         ):
             files.append(saved)
-    return sorted(
-        _placed(_paired(files)), key=lambda saved: (saved.step is None, saved.step or 0, saved.version[0][1])
-    )
+    return _in_order(_paired(files))
 
 
 def _paired(files: list[Saved]) -> list[Saved]:
@@ -218,23 +201,10 @@ def _paired(files: list[Saved]) -> list[Saved]:
     return whole
 
 
-def _placed(run: list[Saved]) -> list[Saved]:
-    """One called last or best is placed by the counter that the numbered ones are named after."""
-    for counter in ("step", "epoch"):
-        offsets = {
-            saved.step - saved.counters[counter]
-            for saved in run
-            if saved.step is not None and counter in saved.counters
-        }
-        if len(offsets) == 1 or (not offsets and all(saved.step is None for saved in run)):
-            offset = offsets.pop() if offsets else 0
-            run = [
-                replace(saved, step=int(count + offset))
-                if saved.step is None and math.isfinite(count := saved.counters.get(counter, math.nan))
-                else saved
-                for saved in run
-            ]
-    return run
+def _in_order(run: list[Saved]) -> list[Saved]:
+    steps = settled_steps([Marks(saved.step, saved.counters, saved.path) for saved in run])
+    placed = [(key, replace(saved, step=step)) for saved, (step, key) in zip(run, steps, strict=True)]
+    return [saved for _, saved in sorted(placed, key=lambda pair: (pair[0], pair[1].version[0][1]))]
 
 
 def latest(run: list[Saved]) -> Saved | None:

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 from explorer.core import text
 from explorer.core.tree import SCALARS
-from explorer.formats.values import describe
 from explorer.gui.tables import Column
 from explorer.training import catalog
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import SetMultiplier
 from explorer.training.edits.settings import SetValue, checked
-from explorer.training.edits.typed import is_editable, plain, rate, spelled
+from explorer.training.edits.typed import described, plain, rate, spelled
 from explorer.training.naming import Naming
 from explorer.training.optimizers import Bases, Group, Optimizer
 
@@ -41,7 +40,7 @@ def likeness(value: Any) -> Hashable:
     """Equal for equal settings."""
     if type(value) is tuple:
         return tuple(map(likeness, value))
-    return value if type(value) in SCALARS else describe(plain(value) if is_editable(value) else value)
+    return value if type(value) in SCALARS else described(value)
 
 
 def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:

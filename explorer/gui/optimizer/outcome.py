@@ -4,18 +4,18 @@ from PySide6.QtWidgets import QComboBox, QTabWidget
 
 from explorer.core import text
 from explorer.core.compare import Change
-from explorer.formats.values import describe
 from explorer.gui import widgets
 from explorer.gui.lazy_plots import PlotPlace
 from explorer.gui.tables import Column, Table
 from explorer.training.edits.apply import Edited
+from explorer.training.edits.typed import described
 from explorer.training.optimizers import Optimizer
 
 _TITLES = {"torch": "PyTorch", "paddle": "Paddle", "mmengine": "mmcv / mmengine"}
 
 
 def _short(value: object) -> str:
-    return text.number(value, 5) if type(value) is float else describe(value, 1)
+    return text.number(value, 5) if type(value) is float else described(value, 1)
 
 
 class OutcomePane(QTabWidget):
@@ -28,14 +28,14 @@ class OutcomePane(QTabWidget):
                 lambda change: _short(change.old),
                 9,
                 right=True,
-                tooltip=lambda change: describe(change.old),
+                tooltip=lambda change: described(change.old),
             ),
             Column(
                 "Becomes",
                 lambda change: _short(change.new),
                 9,
                 right=True,
-                tooltip=lambda change: describe(change.new),
+                tooltip=lambda change: described(change.new),
                 mark=lambda _: "accent",
             ),
         ]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change, changes
-from explorer.core.errors import WouldNotHold
+from explorer.core.errors import Refused, WouldNotHold
 from explorer.core.tree import paused_gc
 from explorer.training.edits import scripts
 from explorer.training.edits.draft import Draft, Edit, Tuning, Verdict
 from explorer.training.edits.verdicts import judge_rates
 from explorer.training.frameworks import layout
 from explorer.training.naming import namings
-from explorer.training.optimizers import Bases, Optimizer, optimizers
+from explorer.training.optimizers import Bases, Optimizer, copied_optimizers, optimizers
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,25 @@ def apply_edits(checkpoint: Checkpoint, edits: Sequence[Edit]) -> Edited:
                 )
             judge_rates(draft, optimizer)
             notes += _notes(draft, optimizer, tuning)
+        _update_copies(checkpoint, draft)
         draft.refresh()
         found = list(changes(checkpoint.root, draft.checkpoint.root))
     return Edited(checkpoint, draft.checkpoint, found, draft.verdicts if found else [], notes, draft.tunings)
+
+
+def _update_copies(original: Checkpoint, draft: Draft) -> None:
+    """Whichever of an optimizer and its copy the script resumes from, it gets the new settings."""
+    now = {optimizer.path: optimizer for optimizer in optimizers(draft.checkpoint)}
+    for copy, apart in copied_optimizers(original).items():
+        if copy.path not in now or apart.path not in draft.tunings:
+            continue
+        if draft.tunings[apart.path].regrouped:
+            raise Refused(
+                f"The scheduler was saved as an object, with its own copy of the optimizer at {copy.path}, "
+                "whose groups cannot be changed. Select whole groups, or export the file without it."
+            )
+        for stale, group in zip(now[copy.path].groups, now[apart.path].groups, strict=False):
+            stale.fields.update(group.settings)
 
 
 def _notes(draft: Draft, optimizer: Optimizer, tuning: Tuning) -> list[str]:

@@ -12,7 +12,7 @@ from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.tree import Place, clone, is_within, join, locate
 from explorer.training.companions import named_part
 from explorer.training.naming import Name, Naming, Weight, namings
-from explorer.training.optimizers import Bases, Optimizer, optimizers
+from explorer.training.optimizers import Bases, Optimizer, copied_optimizers, optimizers
 from explorer.training.schedulers import Scheduler, Stage, schedulers
 
 NO_SCHEDULER = "none"
@@ -93,7 +93,8 @@ class Draft:
         return None
 
     def optimizer(self, path: str | None) -> Optimizer:
-        found = optimizers(self.checkpoint)
+        originals = copied_optimizers(self.checkpoint)
+        found = [one for one in optimizers(self.checkpoint) if one not in originals]
         if not found:
             raise Refused(
                 f"{self.checkpoint.name} holds no optimizer. Open the file that has the optimizer's state."
@@ -104,9 +105,9 @@ class Draft:
         if path is None:
             return found[0]
         full = (self.find(path) or (None,))[0]
-        for optimizer in found:
+        for optimizer in optimizers(self.checkpoint):
             if optimizer.path in (full, path):
-                return optimizer
+                return originals.get(optimizer, optimizer)
         raise Refused(
             f"There is no optimizer at {path}. There is at: {text.some([one.path or '/' for one in found])}."
         )

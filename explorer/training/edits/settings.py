@@ -67,7 +67,11 @@ class SetValue(Edit):
             stages = [stage for scheduler in schedulers(checkpoint) for stage in scheduler.stages]
         else:
             stages = draft.stages(draft.optimizer(self.optimizer))
-        paths = [join(stage.path, key) for stage in stages if key in stage.fields]
+        # ReduceLROnPlateau keeps its min_lr argument as one entry for each group.
+        saved_as = (
+            "min_lrs" if key == "min_lr" and any("min_lrs" in stage.fields for stage in stages) else key
+        )
+        paths = [join(stage.path, saved_as) for stage in stages if saved_as in stage.fields]
         if len(paths) == 1:
             return paths[0]
         if (
@@ -215,6 +219,8 @@ def _set_in_scheduler(draft: Draft, stage: Stage, key: str, given: Any) -> None:
     fields = stage.fields
     old = plain(fields[key])
     value = checked(catalog.SCHEDULER_SETTINGS.get(key), fields[key], given, key)
+    if key == "min_lrs" and len(value) == 1:
+        value *= len(old)
     if value == old:
         return
     if type(old) is list and key != "milestones" and len(value) != len(old):

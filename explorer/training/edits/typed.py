@@ -42,6 +42,10 @@ def plain(value: Any) -> Any:
     return value if (held := number(value)) is None else held
 
 
+def described(value: Any, depth: int = 2) -> str:
+    return describe(plain(value) if is_editable(value) else value, depth)
+
+
 def spelled(value: Any) -> str:
     """How the user would type an editable value."""
     value = plain(value)
