@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 import time
@@ -53,13 +54,14 @@ _sftp_lock = threading.Lock()
 class RemoteFile(File):
     """Small reads are served from recent ranges, and one that carries on from the last fetches ahead."""
 
-    __slots__ = ("_expected", "_key", "_version")
+    __slots__ = ("_expected", "_key", "_pinned", "_version")
     path: Url
 
     def __init__(self, url: Url) -> None:
         self.path = url
         with _explained(url):
-            head, self._version = _fetch(url, 0, _FIRST_FETCH)
+            self._pinned = (_call(url, _at_commit) if url.scheme == "hf" else None) or url
+            head, self._version = _fetch(self._pinned, 0, _FIRST_FETCH)
         self.size = self._version.size
         # A server that gives no stamp could serve other bytes the next time the file is opened.
         self._key = url, time.time_ns()
@@ -93,7 +95,7 @@ class RemoteFile(File):
         stop = min(self.size, offset + min(max(size, ahead), _CACHED_BYTES // 2))
         with _explained(self.path):
             try:
-                data, version = _fetch(self.path, offset, stop)
+                data, version = _fetch(self._pinned, offset, stop)
             except FileNotFoundError:
                 raise self._changed("deleted") from None
         if version != self._version:
@@ -137,8 +139,12 @@ def is_file(url: Url) -> bool:
 
 
 def is_dir(url: Url) -> bool:
+    """S3's own `isdir` starts with a listing, which someone who may read a file need not be allowed."""
     with _explained(url):
-        return bool(_call(url, lambda system, path: system.isdir(path)))
+        try:
+            return bool(_call(url, lambda system, path: system.info(path))["type"] == "directory")
+        except FileNotFoundError:
+            return False
 
 
 def names_in(folder: Url) -> list[str]:
@@ -156,10 +162,10 @@ def _fetch(url: Url, start: int, stop: int) -> tuple[bytes, Version]:
     else:
 
         def read(system: Any, path: str) -> tuple[bytes, int, str]:
-            before = _version_of(system, path) if not start else None
+            before = _version_of(system, url, path) if not start else None
             end = min(stop, before.size) if before else stop
             data = system.cat_file(path, start=start, end=end, **_unbuffered(url)) if end else b""
-            after = _version_of(system, path)
+            after = _version_of(system, url, path)
             if before not in (None, after):
                 raise Unreadable(f"{url.name} is still being written. Try again when that is done.")
             return data, *after
@@ -174,8 +180,19 @@ def _unbuffered(url: Url) -> dict[str, str]:
     return {"cache_type": "none"} if url.scheme == "hf" else {}
 
 
-def _version_of(system: Any, path: str) -> Version:
-    system.invalidate_cache(path)
+def _at_commit(hub: Any, path: str) -> Url | None:
+    """A file on the Hub cannot change within a commit, so its folder need not be listed for each range."""
+    place = hub.resolve_path(path)
+    if not hasattr(place, "repo_id"):  # a bucket has no commits
+        return None
+    commit = hub._api.repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision).sha
+    kind = "" if place.repo_type == "model" else f"{place.repo_type}s/"
+    return Url.parse(f"hf://{kind}{place.repo_id}@{commit}/{place.path_in_repo}")
+
+
+def _version_of(system: Any, url: Url, path: str) -> Version:
+    if url.scheme != "hf" or not re.search(r"@[0-9a-f]{40}/", path):
+        system.invalidate_cache(path)
     info = system.info(path)
     return Version(info["size"], next((str(info[key]) for key in _STAMPS if info.get(key)), ""))
 

@@ -6,6 +6,8 @@ import pickle
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import fsspec
 import paddle
@@ -15,7 +17,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from safetensors.torch import load_file, save_file
 
 import explorer
-from explorer.core import remote
+from explorer.core import remote, ssh
 from explorer.core.paths import as_location
 from explorer.output.options import ExportOptions
 from tests.support import Small, assert_same, files_here, serving
@@ -159,12 +161,49 @@ def bucket(request, monkeypatch):
     class Store(MemoryFileSystem):
         protocol, cachable, store, pseudo_dirs = request.param, False, {}, [""]
 
+        def resolve_path(self, path):
+            """As for a bucket on the Hub, which belongs to no repository."""
+
         @classmethod
         def _strip_protocol(cls, path):
             return super()._strip_protocol(path.removeprefix(f"{cls.protocol}://"))
 
     monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, request.param, Store)
     return Store()
+
+
+def test_a_file_opens_without_the_right_to_list(bucket, weights, monkeypatch):
+    bucket.pipe_file("/runs/model.pt", Path("model.pt").read_bytes())
+    for listing in ("ls", "isdir"):
+        monkeypatch.setattr(type(bucket), listing, mock.Mock(side_effect=PermissionError))
+    assert explorer.diff(f"{bucket.protocol}://runs/model.pt", "model.pt").same
+
+
+def test_the_hub_is_read_at_one_commit_without_listing_it_again(weights, monkeypatch):
+    commit, content = "a" * 40, Path("model.pt").read_bytes()
+    hub = mock.Mock()
+    hub.resolve_path().configure_mock(repo_id="o/r", repo_type="model", path_in_repo="model.pt")
+    hub._api.repo_info().sha = commit
+    hub.info.return_value = {"type": "file", "size": len(content), "blob_id": "b"}
+    hub.cat_file.side_effect = lambda path, start, end, cache_type: content[start:end]
+    monkeypatch.setattr(remote, "_file_system", lambda url: (hub, url.host + url.path))
+    assert explorer.diff("hf://o/r/model.pt", "model.pt").same
+    assert {call.args[0] for call in hub.cat_file.call_args_list} == {f"o/r@{commit}/model.pt"}
+    hub.invalidate_cache.assert_not_called()
+
+
+def test_ssh_asks_for_a_known_key_that_is_not_revoked(monkeypatch):
+    Path("known").write_text(
+        "@cert-authority * ssh-ed25519 CA\nother,[box]:2222 ssh-ed25519 OLD\n@revoked * ssh-ed25519 OLD\n"
+        "[box]:2222 ecdsa-sha2-nistp256 NEW a comment\n"
+    )
+    options = SimpleNamespace(key_types=("ssh-ed25519", "ecdsa-sha2-nistp256"))
+    paramiko = mock.Mock(**{"Transport.return_value.get_security_options.return_value": options})
+    monkeypatch.setitem(sys.modules, "paramiko", paramiko)
+    monkeypatch.setattr(ssh, "_known_hosts", lambda: Path("known"))
+    assert ssh._known_keys("[box]:2222") == {("ecdsa-sha2-nistp256", "NEW")}
+    ssh._asking_for_known_keys("box", 2222)()
+    assert options.key_types[0] == "ecdsa-sha2-nistp256"
 
 
 def test_object_stores_open_files_and_folders_and_notice_a_change(bucket, weights):
