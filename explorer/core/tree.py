@@ -151,6 +151,19 @@ def index(root: Any) -> Index:
     return found
 
 
+def attached(tensors: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """The tensors that are reached only through attributes of these, as after `p.main_param = ...`."""
+    found: dict[str, Tensor] = {}
+    known = set()
+    while held := {
+        join(path, "(attributes)"): one.traits.attributes for path, one in tensors if one.traits.attributes
+    }:
+        known.update([one.identity for _, one in tensors])
+        tensors = [(path, one) for path, one in index(held).tensors if one.identity not in known]
+        found.update(tensors)
+    return found
+
+
 def _only_tensors(value: Any) -> bool:
     return isinstance(value, dict) and all(isinstance(child, Tensor) for child in value.values())
 

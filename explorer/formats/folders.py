@@ -12,7 +12,7 @@ from explorer.core.files import open_source
 from explorer.core.paths import Location, is_folder
 from explorer.core.source import Buffer
 from explorer.core.urls import Url
-from explorer.formats import shards
+from explorer.formats import safetensors, shards
 from explorer.formats.detect import JSON, open_file, parsing, read_json
 
 TRAINER = Format("folder", "Hugging Face folder", "torch")
@@ -55,7 +55,11 @@ def _open(path: Location) -> Checkpoint:
     if _DISTRIBUTED_CLASS in checkpoint.names and checkpoint.format.name == "pickle":
         from explorer.formats.pytorch.distributed import read_distributed
 
-        return read_distributed(checkpoint)
+        return read_distributed([checkpoint], path.parent if path.name == DISTRIBUTED_INDEX else path)
+    if path.suffix == ".metadata" and any(
+        name.startswith("paddle.distributed.") for name in checkpoint.names
+    ):
+        raise _paddle_distributed(path.absolute().parent)
     return checkpoint
 
 
@@ -97,6 +101,11 @@ def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
         for shard in (
             path for path in listed if re.search(r"-\d{5}-of-\d{5}\.(safetensors|bin)$", path.name)
         ):
+            if shard.name.startswith(safetensors.RANK_PREFIX):
+                raise Unreadable(
+                    f"{folder} holds each rank's pieces of the tensors, as HuggingFaceStorageWriter saves "
+                    f"them with save_distributed=True. {safetensors.JOIN_PIECES}"
+                )
             raise Unreadable(
                 f"{folder} has shards such as {shard.name}, but not the {shards.INDEX_SUFFIX} that lists "
                 "them. The save or the download did not finish. Each shard can still be opened alone."
@@ -129,15 +138,31 @@ def _joined(folder: Location, format: Format, paths: list[Location]) -> Checkpoi
 
 def _open_distributed(folder: Location) -> Checkpoint:
     if not (folder / DISTRIBUTED_INDEX).is_file():
-        if (folder / f"__0{DISTRIBUTED_INDEX}").is_file():
-            raise Unreadable(
-                f"Each rank saved an index of its own in {folder}. Open one, such as __0{DISTRIBUTED_INDEX}."
-            )
+        indexes: list[Checkpoint] = []
+        while (own := folder / f"__{len(indexes)}{DISTRIBUTED_INDEX}").is_file():  # use_collectives=False
+            indexes.append(open_file(own))
+            indexes[-1].files[0].release()
+        if indexes:
+            ranks = {re.split("[_.]", path.name[2:])[0] for path in folder.glob("__[0-9]*")}
+            if len(ranks) > len(indexes):
+                raise Unreadable(f"{folder} lacks {own.name}. Gather every rank's files in one folder.")
+            from explorer.formats.pytorch.distributed import read_distributed
+
+            return read_distributed(indexes, folder)
+        if any(folder.glob("[0-9]*.distcp")):  # torch's start with __
+            raise _paddle_distributed(folder)
         raise Unreadable(
             f"{folder} lacks {DISTRIBUTED_INDEX}, the index of a distributed checkpoint. It is written last, "
             "so the save may be still being written or have failed; and as a hidden file, a copy may skip it."
         )
     return _open(folder / DISTRIBUTED_INDEX)
+
+
+def _paddle_distributed(folder: Location) -> Unreadable:
+    return Unreadable(
+        f"{folder} was saved by paddle.distributed.save_state_dict, whose layout cannot be read. Load it "
+        "with paddle.distributed.load_state_dict, and save the result with paddle.save."
+    )
 
 
 def open_json(path: Location) -> Checkpoint:

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.files import File
 from explorer.core.objects import NO_STATE, Record
 from explorer.core.source import Buffer, Chain
-from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
+from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.pickles.reader import load
@@ -25,6 +26,7 @@ PICKLE = Format("pickle", "Pickle", None)
 TORCH_PICKLE = Format("pickle", "Pickle of torch tensors", "torch")
 
 NAME_TABLE = "StructuredToParameterName@@"
+MAYBE_BFLOAT16 = "If Paddle saved the file, those are bfloat16: export it with --from-layout paddle."
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
 _DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"
 _PADDLE_CALLS = {"builtins.tuple", _DENSE_TENSOR}
@@ -54,35 +56,57 @@ def read_pickle(file: File) -> Checkpoint:
     names = storages.names(names)
     if evaluations and all(evaluations):
         names = names - {"builtins.eval"} | {_DENSE_TENSOR}
+    start = min(file.size, end + len(_TRAILER))
+    has_trailer = file.read(end, start - end) == _TRAILER
+    trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
+    metadata = {key: value for key, value in json.loads(trailer or "{}").items() if type(value) is str}
     # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
     is_paddle = not storages.used and (
         (isinstance(root, dict) and NAME_TABLE in root)
         or bool(names & _PADDLE_CALLS)
+        or metadata.get("format") == "paddle"
         or _PADDLE_NAME.search(file.path.name) is not None
     )
+    notes: tuple[str, ...] = ()
 
     def as_tensor(value: Any) -> Tensor | None:
+        nonlocal notes
+        if (
+            is_paddle and type(value) is tuple and len(value) == 2
+        ):  # a wrapper that was loaded and saved again
+            value = Record(named("builtins", "tuple"), (value,))
         array, name = _unwrapped(value)
         tensor = None if is_scalar(array) else as_array(array)
         if tensor is None:
             return None
-        if is_paddle and tensor.dtype.name == "uint16":
+        if tensor.dtype.name == "uint16" and (is_paddle or has_trailer):
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
-        if array.state is NO_STATE:  # made from a buffer, which only protocol 5 can write back
-            tensor.traits = tensor.traits._replace(origin=None)
+        elif tensor.dtype.name == "uint16" and not storages.used:
+            notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
+        if array.state is NO_STATE and not storages.used:  # protocol 5's buffer becomes an ordinary array
+            tensor.traits = tensor.traits._replace(origin=None)
         return tensor
 
     root = clone(root, as_tensor)
     if isinstance(root, dict) and _SPLIT_TABLE in root:
         _join_split_parameters(root)
-    start = min(file.size, end + len(_TRAILER))
-    has_trailer = file.read(end, start - end) == _TRAILER
-    trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
-    metadata = {key: value for key, value in json.loads(trailer or "{}").items() if type(value) is str}
     format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
-    return Checkpoint.of(file, format, root, metadata, names)
+    return replace(Checkpoint.of(file, format, root, metadata, names), notes=notes)
+
+
+def with_bfloat16(unmarked: Checkpoint) -> Checkpoint:
+    """A plain pickle, once the user has said that Paddle saved it."""
+
+    def relabelled(value: Any) -> Tensor | None:
+        if not isinstance(value, StoredTensor) or value.dtype.name != "uint16":
+            return None
+        dtype = DTYPES["bfloat16"]
+        storage = Storage(value.storage.source, value.storage.nbytes, dtype)
+        return StoredTensor(storage, dtype, value.shape, value.strides, value.offset, value.traits)
+
+    return replace(unmarked, root=clone(unmarked.root, relabelled), notes=())
 
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:
@@ -115,19 +139,21 @@ def _join_split_parameters(root: dict[Any, Any]) -> None:
 
 def can_hold(tensor: Tensor) -> bool:
     """Paddle would load uint16 as bfloat16, and fails on the wider unsigned types."""
-    if tensor.traits.origin is not None or tensor.dtype.name == "bfloat16":
-        return True
-    return tensor.dtype.numpy_code not in (None, "u2", "u4", "u8")
+    return tensor.dtype.name == "bfloat16" or tensor.dtype.numpy_code not in (None, "u2", "u4", "u8")
 
 
 def write_paddle(root: Any, metadata: dict[str, str], write: Callable[[Buffer], None]) -> None:
-    _PaddlePickler(write, protocol=4).dump(root)
-    if metadata:
+    pickler = _PaddlePickler(write, protocol=4)
+    pickler.dump(root)
+    if metadata or pickler.wrote_bfloat16:
         write(_TRAILER + json.dumps(metadata).encode())
 
 
 class _PaddlePickler(PickleWriter):
+    wrote_bfloat16 = False
+
     def foreign(self, value: Any) -> Steps:
+        self.wrote_bfloat16 |= isinstance(value, Tensor) and value.dtype.name == "bfloat16"
         if not isinstance(value, Tensor):
             yield from super().foreign(value)
         elif value.traits.origin is not None:

@@ -30,6 +30,7 @@ _DTYPES = {
     **dict(enumerate(("uint8", "int8", "bfloat16", "complex64", "complex128"), 20)),
     32: "float8_e4m3fn",
     33: "float8_e5m2",
+    **dict(enumerate(("uint16", "uint32", "uint64"), 36)),
 }
 _DENSE_TENSOR = 7
 _MAX_DESCRIPTION_BYTES = 1024
@@ -162,7 +163,9 @@ def _companions(path: Location) -> Iterator[tuple[str, Listed, dict[str, str]]]:
 
 def _from_json(file: File) -> tuple[Listed, dict[str, str]]:
     operations = detect.read_json(file).root["program"]["regions"][0]["blocks"][0]["ops"]
-    return {str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in operations if one["#"] == "p"}, {}
+    # The first of "OA" says whether a parameter is saved. An RNN's dropout state is not.
+    saved = (one for one in operations if one["#"] == "p" and one.get("OA", [])[:1] != [0])
+    return {str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in saved}, {}
 
 
 def _from_program(file: File) -> tuple[Listed, dict[str, str]]:
@@ -210,10 +213,12 @@ def read_folder(folder: Location) -> Checkpoint:
             raise Unreadable(f"{name} in {folder.name} holds many tensors. Open that file itself.")
         root[name] = first.with_traits(Traits(paddle_name=name))
         files.append(file)
-    if (folder / "__model__").is_file():
-        program = open_source(folder / "__model__")
+    for program_name, read in (("__model__", _from_program), ("__model__.json", _from_json)):
+        if program_name not in others:
+            continue
+        program = open_source(folder / program_name)
         with detect.parsing(program):
-            missing = [name for name in _from_program(program)[0] if name not in root]
+            missing = [name for name in read(program)[0] if name not in root]
         if missing:
             raise Unreadable(f"{folder} lacks tensors that its program needs: {text.some(missing)}.")
     return Checkpoint(folder, TENSOR_FILES, root, tuple(files), unread=tuple(others))

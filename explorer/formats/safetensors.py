@@ -1,6 +1,7 @@
 """safetensors: a JSON header, then the tensors back to back."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
@@ -8,7 +9,7 @@ from typing import Any
 
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import PastLimit, Refused
+from explorer.core.errors import PastLimit, Refused, Unreadable
 from explorer.core.files import File
 from explorer.core.source import Buffer, Partial, Slice
 from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
@@ -20,12 +21,18 @@ METADATA_KEY = "__metadata__"
 _BY_CODE = {dtype.safetensors: dtype for dtype in DTYPES.values() if dtype.safetensors}
 # The header counts 4-bit items, where torch counts the bytes that hold two each.
 _PAIRED = DTYPES["float4_e2m1fn_x2"]
+_SIX_BITS = ("F6_E2M3", "F6_E3M2")
 _FRAMEWORKS = {"pt": "torch", "paddle": "paddle", "pd": "paddle"}
 FORMAT_TAGS = {"torch": "pt", "paddle": "paddle"}
+RANK_PREFIX = "shard-"
+JOIN_PIECES = (
+    "Join the pieces with torch.distributed.checkpoint's HuggingFaceStorageReader, or save with "
+    "enable_consolidation=True."
+)
 
 
 def is_safetensors(head: bytes) -> bool:
-    return head[8:9] == b"{" and head[4:8] == bytes(4)
+    return head[8:].lstrip().startswith(b"{") and head[4:8] == bytes(4)
 
 
 def read_safetensors(file: File) -> Checkpoint:
@@ -48,7 +55,14 @@ def read_safetensors(file: File) -> Checkpoint:
     if 8 + length + end < file.size:
         raise ValueError("it goes on after its last tensor")
     format = Format("safetensors", "safetensors", framework_of(metadata))
-    return replace(Checkpoint.of(file, format, root, metadata), cut_short=8 + length + end > file.size)
+    found = replace(Checkpoint.of(file, format, root, metadata), cut_short=8 + length + end > file.size)
+    # Whole tensors get this entry too, and so does the first rank, with offsets of 0: only the name differs.
+    if (pieces := metadata.get("DCP_SHARDING_INFO")) and (
+        file.path.name.startswith(RANK_PREFIX) or re.search(r'"saved_offsets": \[[0, ]*[1-9]', pieces)
+    ):
+        note = f"{file.path.name} is what one rank saved, so its tensors may be pieces. {JOIN_PIECES}"
+        return replace(found, notes=(note,))
+    return found
 
 
 def framework_of(metadata: dict[str, str]) -> str | None:
@@ -61,6 +75,8 @@ def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
             pass
         case _:
             raise ValueError(f"the header entry of {name} is incomplete")
+    if code in _SIX_BITS:
+        raise _unaligned(file, name, code)
     if code not in _BY_CODE:
         raise ValueError(f"{name} has the unknown dtype {code}")
     if len(shape) > MAX_DIMENSIONS or not all(type(length) is int and length >= 0 for length in shape):
@@ -68,7 +84,7 @@ def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
     dtype = _BY_CODE[code]
     if dtype is _PAIRED:
         if not shape or shape[-1] % 2:
-            raise ValueError(f"the rows of {name} do not fill whole bytes")
+            raise _unaligned(file, name, f"{code} with an odd last axis")
         shape = [*shape[:-1], shape[-1] // 2]
     if prod(shape) * dtype.size != stop - start:
         raise ValueError(f"the shape of {name} does not match its {stop - start} bytes")
@@ -76,6 +92,13 @@ def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
     if data_start + stop > file.size and stop > start:
         tensor.storage.source = Partial(file, data_start + start, max(0, file.size - data_start - start))
     return tensor if stop > start else tensor.checked()
+
+
+def _unaligned(file: File, name: str, what: str) -> Unreadable:
+    return Unreadable(
+        f"{file.path.name} holds {name} as {what}, which cannot be read: neither torch nor Paddle has such "
+        "a tensor. Save it in a wider type."
+    )
 
 
 def can_hold(tensor: Tensor) -> bool:

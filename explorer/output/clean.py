@@ -76,7 +76,7 @@ def compacted(weights: dict[Any, Any]) -> dict[Any, Any]:
 
     def compact(tensor: Tensor) -> Tensor:
         if isinstance(tensor, Encoded):
-            return tensor.with_traits(PLAIN) if tensor.traits.parameter else tensor
+            return tensor.with_traits(PLAIN) if tensor.traits.parameter or tensor.traits.subclass else tensor
         if not isinstance(tensor, StoredTensor):
             return Packed(tensor)
         views = covering.get(tensor.storage, ())

@@ -9,7 +9,7 @@ from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered
 from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
-from explorer.formats import folders, shards
+from explorer.formats import folders, paddle, shards
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
@@ -20,7 +20,7 @@ from explorer.mapping.convert import template_report
 from explorer.mapping.evidence import HINTS_KEY
 from explorer.output import conversion, shaped
 from explorer.output.clean import choose_model, compacted, with_model_names
-from explorer.output.fitting import check_fits, decode, flatten, outside
+from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, outside, warn_of_attached
 from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.output.plan import LOST_NAMED, OutputFile, Plan
 from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
@@ -35,6 +35,8 @@ _FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin
 
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
     with tree.paused_gc():
+        if checkpoint.format is paddle.PICKLE and options.from_layout == "paddle":
+            checkpoint = paddle.with_bfloat16(checkpoint)
         plan = Plan(checkpoint, [])
         _note_source(plan, checkpoint, options)
         if options.max_shard_size is not None and target_named_by(out) is None:
@@ -47,7 +49,10 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
             _plan_checkpoint(plan, checkpoint, OutputFile(out, target, None), options)
         for file in plan.files:
             decode(plan, file, options.dtype)
-            check_fits(file)
+            check_fits(file, checkpoint)
+        warn_of_attached(plan, checkpoint)
+        if out.suffix.lower() == ".pdopt" and len(plan.files) == 1:
+            _require_optimizer(checkpoint, plan.files[0])
         if (
             checkpoint.tensors
             and not plan.tensor_count
@@ -59,6 +64,16 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
         if options.max_shard_size is not None:
             _shard(plan, shards.parse_size(options.max_shard_size))
         return plan
+
+
+def _require_optimizer(source: Checkpoint, file: OutputFile) -> None:
+    written = replace(source, root=file.root, parts={})
+    # Plain SGD's .pdopt holds no tensors, and nothing else to know it by.
+    if written.tensors and source.path.suffix.lower() != ".pdopt" and not optimizers(written):
+        raise Refused(
+            f"{file.path.name} is the name of an optimizer's file, but the output would hold no optimizer. "
+            "Give weights a name that ends in .pdparams."
+        )
 
 
 def _note_source(plan: Plan, checkpoint: Checkpoint, options: ExportOptions) -> None:
@@ -122,9 +137,7 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
         file.metadata = dict(
             checkpoint.metadata if target is not PADDLE or checkpoint.format.name == "paddle" else {}
         )
-        file.metadata |= (
-            {"format": FORMAT_TAGS[tag]} if (tag := wanted or layout) and target is not PADDLE else {}
-        )
+        file.metadata |= {"format": FORMAT_TAGS[tag]} if (tag := wanted or layout) else {}
     elif unheld := [key for key in checkpoint.metadata if key not in ("format", HINTS_KEY)]:
         plan.warnings.append(
             f"Left out, as {target.title} has no place for it: the metadata {text.some(unheld)}."
@@ -168,6 +181,8 @@ def _plan_within_framework(
         raise Refused("--layer says how to convert a layer, but this export stays in one framework's layout.")
     if not options.weights_only:
         file.root = shaped.shaped_tree(checkpoint, options).root
+        if checkpoint.format is paddle.TORCH_PICKLE and file.target is TORCH:
+            keep_arrays(plan, file)
         if any(
             group.fields.get("capturable") is True for one in optimizers(checkpoint) for group in one.groups
         ):
@@ -191,6 +206,12 @@ def _note_weights_only(
     plan: Plan, checkpoint: Checkpoint, model: StateDict, also_kept: list[str], warn: bool = False
 ) -> None:
     plan.omission = "not part of the weights"
+    plan.warnings += model.doubts
+    if checkpoint.format.name == "torchscript" and model.path == "constants":
+        plan.warnings.append(
+            "These are the program's constants, numbered as it uses them. Freezing takes the names from a "
+            "model's weights, so they will not load into it: export the model from before it was frozen."
+        )
     plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
     kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
     if others := list(outside(checkpoint.root, [*kept, *also_kept])):

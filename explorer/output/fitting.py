@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from explorer.core import text, tree
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.derived import Packed, origins
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered
-from explorer.core.tensor import Encoded, Tensor
-from explorer.formats.paddle import NAME_TABLE
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
+from explorer.formats.paddle import MAYBE_BFLOAT16, NAME_TABLE
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.safetensors import METADATA_KEY
 from explorer.output.plan import OutputFile, Plan
-from explorer.output.targets import SAFETENSORS, TORCH
+from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
 from explorer.training.edits.shaping import cast_weight
 
 
@@ -60,6 +61,10 @@ def flatten(plan: Plan, file: OutputFile) -> None:
         raise Refused(
             f"Two entries would both be called {text.some(repeated) or METADATA_KEY}. Drop one of them."
         )
+    try:
+        "".join(tensors).encode()
+    except UnicodeEncodeError:
+        raise Refused(f"A key is not valid Unicode, so {title} cannot hold it.") from None
     lost = list(outside(file.root, [path for path, _ in found.tensors]))
     lost += ["the modules' versions (_metadata)"] * any(
         type(value) is Ordered and bool(value.metadata) for _, value in found.mappings
@@ -83,14 +88,41 @@ def flatten(plan: Plan, file: OutputFile) -> None:
     file.root = tensors
 
 
-def check_fits(file: OutputFile) -> None:
-    if unfit := [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]:
+def check_fits(file: OutputFile, source: Checkpoint) -> None:
+    unfit = [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]
+    if (
+        file.target is PADDLE and source.format.framework == "paddle"
+    ):  # what Paddle saved goes back as it came
+        unfit = [(path, tensor) for path, tensor in unfit if tensor.traits.origin is None]
+    if unfit:
         names = text.some([f"{path or 'the tensor'} ({tensor.dtype.name})" for path, tensor in unfit])
         floats = all(tensor.dtype.kind == "float" for _, tensor in unfit)
         problem = f"{file.target.title} cannot hold {names}."
         if floats:
             raise ChoiceNeeded(problem, "dtype", {"float32": "--dtype float32"})
-        raise Refused(f"{problem} Leave it out with --drop, or choose another format.")
+        doubts = [note for note in source.notes if note.endswith(MAYBE_BFLOAT16)]
+        raise Refused(" ".join([problem, "Leave it out with --drop, or choose another format.", *doubts]))
+
+
+def keep_arrays(plan: Plan, file: OutputFile) -> None:
+    """A pickle of torch tensors lists its NumPy arrays as tensors too, but its script expects arrays."""
+
+    def as_saved(value: Any) -> Any:
+        if not isinstance(value, StoredTensor) or value.traits.origin is None:
+            return None
+        plan.omissions[id(value)] = "written as the NumPy array that it was"
+        return value.traits.origin
+
+    file.root = tree.clone(file.root, as_saved)
+
+
+def warn_of_attached(plan: Plan, source: Checkpoint) -> None:
+    if not (held := tree.attached(source.tensors)):
+        return
+    written = [pair for file in plan.files if file.target is TORCH for pair in file.index.tensors]
+    kept = set(map(id, tree.attached(written).values()))
+    if lost := [path for path, tensor in held.items() if id(tensor) not in kept]:
+        plan.warnings.append(f"Left out, as they are attributes of other tensors: {text.some(lost, 12)}.")
 
 
 def decode(plan: Plan, file: OutputFile, dtype: str | None) -> None:

@@ -8,8 +8,9 @@ from explorer.core.errors import Refused
 from explorer.core.files import MANY_FILES, File, open_source
 from explorer.core.paths import Location, is_folder
 from explorer.formats.folders import trainer_parts
+from explorer.output.fitting import check_fits
 from explorer.output.plan import OutputFile, Plan
-from explorer.output.targets import COPY, own_target, target_named_by
+from explorer.output.targets import COPY, PADDLE, own_target, target_named_by
 from explorer.training.companions import named_part
 from explorer.training.edits.apply import Edited
 
@@ -63,6 +64,8 @@ def plan_save(edited: Edited, out: Path) -> Plan:
                 f"Edits are saved in the file's own format, not as {named.title}. Save first, then export "
                 "to convert."
             )
+        if named is PADDLE and part.format.name == "pickle":
+            check_fits(plan.files[0], part)
     if any(
         part.format.name in ("torch-legacy", "torch-tar")
         for part in edited.checkpoint.parts.values() or [edited.checkpoint]

@@ -11,7 +11,7 @@ from explorer.output.options import ExportOptions
 from explorer.training.edits import shaping
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.settings import SetValue
-from explorer.training.weights import StateDict, as_state_dict, state_dicts
+from explorer.training.weights import StateDict, as_state_dict, is_step_count, state_dicts
 from explorer.training.wrappers import unwrapped
 
 
@@ -76,6 +76,10 @@ def cast(weights: dict[Any, Any], dtype: str | None) -> dict[Any, Any]:
     """Changes `weights` in place."""
     if dtype is not None:
         weights.update(
-            {key: cast for key, value in weights.items() if (cast := shaping.cast_weight(value, dtype, key))}
+            {
+                key: cast
+                for key, value in weights.items()
+                if (cast := shaping.cast_weight(value, dtype, key)) and not is_step_count(key, value)
+            }
         )
     return weights

@@ -85,11 +85,7 @@ def _reopened(file: OutputFile, path: Path) -> Checkpoint:
 
 def _compare_index(file: OutputFile, written: Checkpoint) -> None:
     def described(tensors: list[tuple[str, Tensor]]) -> list[tuple[str, tuple[int, ...], str]]:
-        # Paddle has one spelling for both.
-        alias = {"uint16": "bfloat16"} if file.target is PADDLE else {}
-        return [
-            (path, tensor.shape, alias.get(tensor.dtype.name, tensor.dtype.name)) for path, tensor in tensors
-        ]
+        return [(path, tensor.shape, tensor.dtype.name) for path, tensor in tensors]
 
     planned, found = described(file.index.tensors), described(written.tensors)
     if planned != found:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.objects import Ordered, Record, fields_of
@@ -20,6 +21,9 @@ from explorer.training.optimizers import optimizers
 BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
 _AVERAGE = re.compile(r"(?<![a-z])(ema|swa)|ema(?![a-z])")
 _OWN_STATE_DICT = re.compile(r"torch\.(ao\.)?nn\.(\w+\.)?quantized\.(?!reference|.*functional)")
+_STEP_COUNT = re.compile(r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$")
+# torch's checkpoint_wrapper holds its module under this name, and a hook takes that out of the keys.
+_CHECKPOINTED = "_checkpoint_wrapped_module"
 _MAX_MODULE_ENTRIES = 2_000_000
 
 
@@ -36,6 +40,8 @@ class StateDict:
     modules: dict[str, Record] = field(default_factory=dict)
     # Classes in it whose weights only their own code can turn into a state_dict.
     custom: list[str] = field(default_factory=list)
+    # How the entries may differ from what the module's own state_dict() returns.
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def is_module(self) -> bool:
@@ -80,6 +86,11 @@ class StateDict:
 
 def is_weight(value: Any) -> bool:
     return isinstance(value, Tensor) or is_special_tensor(value)
+
+
+def is_step_count(key: str, tensor: Tensor) -> bool:
+    """A counter that a model keeps as a float, and that a narrower type would round."""
+    return tensor.numel == 1 and tensor.dtype.size >= 4 and _STEP_COUNT.search(key) is not None
 
 
 def as_state_dict(path: str, value: Any) -> StateDict | None:
@@ -180,14 +191,20 @@ def _from_module(path: str, root: Record) -> StateDict | None:
     """What `state_dict()` would return, unless the class overrides it."""
     found = StateDict(path, root, {}, buffers=set())
     assert found.buffers is not None
+    hooked, unset = [], []
     for prefix, place, module in _submodules(path, root):
         found.modules[prefix.removesuffix(".")] = module
         fields = _module_fields(module) or {}
         unsaved = fields.get("_non_persistent_buffers_set")
-        children = (fields_of(fields["_modules"]) or {}).values()
+        match unsaved:
+            case Record(maker=Record(args=("set",)), args=(list(names),)):  # as dill spells a set
+                unsaved = {name for name in names if type(name) is str}
+        children = fields_of(fields["_modules"]) or {}
+        if len(fields_of(fields.get("_state_dict_hooks")) or ()) > (_CHECKPOINTED in children):
+            hooked.append(prefix.removesuffix(".") or "the model")
         found.custom += [
             one.class_name
-            for one in (module, *children)
+            for one in (module, *children.values())
             if type(one) is Record and (_module_fields(one) is None or _OWN_STATE_DICT.match(one.class_name))
         ]
         for section in ("_parameters", "_buffers"):
@@ -199,6 +216,15 @@ def _from_module(path: str, root: Record) -> StateDict | None:
                     found.places[f"{prefix}{name}"] = join(place, f"{section}/{name}")
                     if section == "_buffers":
                         found.buffers.add(f"{prefix}{name}")
+                elif type(value) is Record and ".Uninitialized" in value.class_name:
+                    unset.append(f"{prefix}{name}")
+    if hooked:
+        found.doubts.append(
+            f"The state_dict hooks of {text.some(hooked)} were not run, so the weights may differ from "
+            "state_dict()."
+        )
+    if unset:
+        found.doubts.append(f"Left out, as their lazy layers have no values yet: {text.some(unset)}.")
     return found if found.entries or found.custom else None
 
 
@@ -212,5 +238,6 @@ def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:
         ancestors = (*ancestors, module)
         for name, child in reversed((fields_of((_module_fields(module) or {})["_modules"]) or {}).items()):
             if _module_fields(child) is not None and child not in ancestors:
-                pending.append((f"{prefix}{name}.", join(place, f"_modules/{name}"), child, ancestors))
+                inner = prefix if name == _CHECKPOINTED else f"{prefix}{name}."
+                pending.append((inner, join(place, f"_modules/{name}"), child, ancestors))
     raise Unreadable(f"The pickled model has more than {_MAX_MODULE_ENTRIES:,} submodules.")

@@ -45,6 +45,7 @@ mesh, whole = init_device_mesh("cpu", (2,)), torch.load("whole.pt")
 for key, how in (("rows", Shard(0)), ("columns", Shard(1)), ("one_row", Shard(0)), ("copied", Replicate())):
     whole["model"][key] = distribute_tensor(whole["model"][key], mesh, [how])
 dcp.save(whole, checkpoint_id="saved")
+dcp.save(whole, checkpoint_id="apart", use_collectives=False)
 dist.destroy_process_group()
 """
 
@@ -66,8 +67,11 @@ def test_a_save_from_two_ranks_is_put_together_again(ckpt, monkeypatch):
 
     assert_usable("saved", {f"model/{key}": value for key, value in model.items()})
     assert_same({key: torch.load("out.pt")["model"][key] for key in model}, model)
-    for inside in ("saved/.metadata", "saved/__1_0.distcp"):
+    for inside in ("saved/.metadata", "saved/__1_0.distcp", "apart"):
         assert explorer.diff(inside, "whole.pt").same
+    assert "only a part of" in ckpt("info", "apart/__0.metadata", status=2).err
+    Path("apart/__1.metadata").unlink()
+    assert "lacks __1.metadata" in ckpt("info", "apart", status=2).err
     box = (slice(1, 3), slice(2, 4), slice(1, 2))
     assert explorer.open("saved")["model/columns"].read(box).tobytes() == raw_bytes(model["columns"][box])
 

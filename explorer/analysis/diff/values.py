@@ -1,15 +1,18 @@
 """Plain values that differ: rates, counters and configuration."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from explorer.analysis.diff.pairs import ValueChange
+from explorer.analysis.hashing import hashes
 from explorer.core import tree
 from explorer.core.compare import ABSENT, changes
+from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, Tensor
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles.arrays import as_array
-from explorer.formats.values import number
+from explorer.formats.values import describe, number
 
 
 def _judge(old: Any, new: Any) -> bool | None:
@@ -29,9 +32,19 @@ def _holds_tensors(value: Any) -> bool:
     return bool(found.tensors or found.storages)
 
 
+def _attached(root: Any) -> dict[str, str]:
+    """Tensors that are attributes of others are not in the index, so they are compared by their hashes."""
+    found = tree.attached(tree.index(root).tensors)
+    digests = hashes(list(found.values()), Progress()) if found else []
+    return {
+        path: f"{describe(tensor)} with hash {digest[:16]}"
+        for (path, tensor), digest in zip(found.items(), digests, strict=True)
+    }
+
+
 def value_changes(old: Any, new: Any, old_path: str = "", new_path: str = "") -> Iterator[ValueChange]:
     """Whatever holds tensors on one side only shows as those tensors, added or removed."""
-    for path, before, after in changes(old, new, _judge):
+    for path, before, after in chain(changes(old, new, _judge), changes(_attached(old), _attached(new))):
         if isinstance(before, Tensor) or isinstance(after, Tensor) or NAME_TABLE in path:
             continue
         if ABSENT in (before, after) and (_holds_tensors(before) or _holds_tensors(after)):

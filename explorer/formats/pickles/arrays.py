@@ -31,11 +31,11 @@ def as_array(value: Any) -> StoredTensor | None:
     """The tensor that a pickled array or scalar of numbers stands for; None for any other value."""
     if type(value) is not Record:
         return None
-    maker = value.class_name
+    maker, axes = value.class_name, None
     if maker in _RECONSTRUCT and type(value.state) is tuple and len(value.state) == 5:
         _, shape, described, fortran, data = value.state
-    elif maker in _FROM_BUFFER and len(value.args) == 4:
-        data, described, shape, order = value.args
+    elif maker in _FROM_BUFFER and len(value.args) in (4, 5):
+        data, described, shape, order, axes = (*value.args, None)[:5]
         fortran = order == "F"
     elif maker in _SCALAR and len(value.args) == 2:
         (described, data), shape, fortran = value.args, (), False
@@ -52,6 +52,10 @@ def as_array(value: Any) -> StoredTensor | None:
     if described.state[1] == ">":
         source = swapped(source, dtype)
     strides = c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
+    if axes is not None:
+        if type(axes) is not tuple or sorted(a for a in axes if type(a) is int) != list(range(len(shape))):
+            return None
+        shape, strides = (tuple(numbers[axis] for axis in axes) for numbers in (shape, strides))
     tensor = StoredTensor(Storage(source, source.size, dtype), dtype, shape, strides, 0, Traits(origin=value))
     try:
         return tensor.checked()
@@ -61,6 +65,16 @@ def as_array(value: Any) -> StoredTensor | None:
 
 def is_scalar(value: Any) -> bool:
     return type(value) is Record and value.class_name in _SCALAR
+
+
+def with_data_as_bytes(record: Record) -> tuple[tuple[Any, ...], Any]:
+    """A record's arguments and state. Python 2's bytes are read as text, which NumPy would not take back."""
+    match record.args, record.state:
+        case (described, str(data)), state if record.class_name in _SCALAR:
+            return (described, data.encode("utf-8", "surrogateescape")), state
+        case args, (*head, str(data)) if record.class_name in _RECONSTRUCT:
+            return args, (*head, data.encode("utf-8", "surrogateescape"))
+    return record.args, record.state
 
 
 def swapped(source: ByteSource, dtype: DType) -> ByteSource:

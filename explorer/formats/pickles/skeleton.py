@@ -81,7 +81,8 @@ _AFTER_STORAGE = rb"(?s)" + _FRAME + rb"(?:" + _ENCODED + rb")?" + _MEMO + rb"(?
 _STORAGE_STARTS = (b"\x80\x02\x8a\x0al", b"\xc2\x80\x02\xc2\x8a")
 _BEFORE_BUFFER = rb"(?s)(?:_frombuffer\x94\x93\x94|h.|j....)\(\Z"
 _AFTER_BUFFER = (
-    rb"(?s)" + _FRAME + _MEMO + rb"(?:\x8c\x05numpy|h.|j....).{0,200}?(?:\x8c\x01[CF]\x94|h.|j....)t\x94R"
+    rb"(?s)" + _FRAME + _MEMO + rb"(?:\x8c\x05numpy|h.|j....).{0,200}?(?:\x8c\x01[CFK]\x94|h.|j....)"
+    rb"(?:\(?(?:K.)+[\x87t]\x94)?t\x94R"
 )
 _compiled = cache(re.compile)
 

@@ -10,6 +10,7 @@ from typing import Any
 from explorer.core.errors import Refused
 from explorer.core.objects import NO_STATE, Global, Ordered, Record
 from explorer.core.source import Buffer
+from explorer.formats.pickles.arrays import with_data_as_bytes
 from explorer.formats.pickles.skeleton import Payload
 
 _BATCH = 1000
@@ -83,6 +84,10 @@ class PickleWriter:
 
     def foreign(self, value: Any) -> Steps:
         raise Refused(f"This format cannot hold the checkpoint's {value!r}. Drop it.")
+
+    def contents(self, record: Record) -> tuple[tuple[Any, ...], Any]:
+        """The arguments and the state to write for a record."""
+        return with_data_as_bytes(record)
 
     def remember(self, value: object) -> None:
         """Memoize the object just built. A cycle through its arguments may have built it already."""
@@ -180,8 +185,9 @@ class PickleWriter:
         self.code += pickle.GLOBAL + f"{module}\n{value.name}\n".encode()
 
     def _record(self, record: Record) -> Steps:
+        args, state = self.contents(record)
         yield record.maker
-        yield from self._tuple_of(record.args)
+        yield from self._tuple_of(args)
         if record.kwargs:
             yield record.kwargs
             self.code += pickle.NEWOBJ_EX
@@ -192,7 +198,7 @@ class PickleWriter:
         if not built_already:
             yield from self._items(record.items or [])
             yield from self._entries(record.entries or {})
-            yield from self._state(record.state)
+            yield from self._state(state)
 
     def _items(self, items: list[Any]) -> Steps:
         for start in range(0, len(items), _BATCH):

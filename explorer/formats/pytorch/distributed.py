@@ -13,11 +13,13 @@ from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
 from explorer.core.files import MANY_FILES, Embedded, File, open_source
+from explorer.core.objects import Record
 from explorer.core.paths import Location, inside, is_file
 from explorer.core.source import Buffer, Slice
 from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Array, Box, Shape, Tensor
 from explorer.core.tree import MAX_DEPTH, MAX_NODES, paused_gc
 from explorer.formats import archive, detect
+from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch.rebuild import lengths
 from explorer.formats.safetensors import read_safetensors
 
@@ -86,14 +88,22 @@ def _saved(file: File) -> Checkpoint:
     return found
 
 
-def read_distributed(index: Checkpoint) -> Checkpoint:
-    """`index` is the .metadata file, read as a plain pickle."""
+def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
+    """`indexes` are read as plain pickles: the .metadata file, or the one that each rank saved."""
+    index = indexes[0]
     with detect.parsing(index.files[0]), paused_gc():
-        metadata = index.root.state
-        places = {
-            (key.state["fqn"], lengths(key.state.get("offset") or ())): place.state
-            for key, place in metadata["storage_data"].items()
-        }
+        places: dict[tuple[str, Shape], dict[str, Any]] = {}
+        entries: dict[str, list[Any]] = {}
+        paths: dict[str, Any] = {}
+        repeated: dict[str, None] = {}
+        for metadata in (one.root.state for one in indexes):
+            paths |= metadata.get("planner_data") or {}
+            for key, entry in metadata["state_dict_metadata"].items():
+                entries.setdefault(key, []).append(entry)
+            for key, place in metadata["storage_data"].items():
+                at = key.state["fqn"], lengths(key.state.get("offset") or ())
+                if places.setdefault(at, place.state) is not place.state:
+                    repeated[at[0]] = None
         ranks = _rank_files(index, list(places.values()))
 
         def saved_at(key: str, corner: Shape) -> File:
@@ -108,6 +118,8 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
 
         def piece(key: str, corner: Shape, dtype: DType, shape: Shape) -> Tensor:
             place = places[key, corner]
+            if dtype.name.startswith("q"):  # its scales are in the piece, not in the index
+                return _quantized(_saved(saved_at(key, corner)), key, shape)
             if place["length"] != prod(shape) * dtype.size:
                 return _Piece(saved_at(key, corner), dtype, shape)
             # With no room for a zip around it, it is in the safetensors file that starts there.
@@ -123,21 +135,27 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
 
         root: dict[Any, Any] = {}
         names = {name for name in index.names if not name.startswith(_OWN_NAMES)}
-        paths, listed = metadata.get("planner_data") or {}, 0
-        for key, entry in metadata["state_dict_metadata"].items():
+        listed = 0
+        for key, (entry, *others) in entries.items():
             progress.check()
             if entry.class_name.endswith(".BytesStorageMetadata"):
                 saved = _saved(saved_at(key, ()))
                 value, names = saved.root, names | saved.names
             else:
                 dtype, shape = _dtype(entry.state["properties"].state), _shape(entry.state["size"])
-                boxes = [
+                boxes = dict.fromkeys(
                     (_shape(one.state["offsets"]), _shape(one.state["sizes"]))
-                    for one in entry.state["chunks"]
-                ]
+                    for listing in (entry, *others)
+                    for one in listing.state["chunks"]
+                )
                 pieces: list[tuple[Shape, Tensor]] = [
                     (corner, piece(key, corner, dtype, size)) for corner, size in boxes if prod(size)
                 ]
+                if index.name.startswith("__") and sum(one.numel for _, one in pieces) < prod(shape):
+                    raise Unreadable(
+                        f"{path} has only a part of {key}, as each rank saved an index of its own. Open the "
+                        "folder, with every rank's files in it."
+                    )
                 _require_tiling(key, shape, pieces)
                 value = pieces[0][1] if len(pieces) == 1 else _Assembled(dtype, shape, pieces)
             if (listed := listed + _place(root, paths.get(key, (key,)), value)) > MAX_NODES:
@@ -145,15 +163,30 @@ def read_distributed(index: Checkpoint) -> Checkpoint:
         title = f"PyTorch distributed, {text.counted(len(ranks), 'file')}"
         checkpoint = replace(
             index,
-            path=index.path.parent if index.name == ".metadata" else index.path,
+            path=path,
             format=Format("torch-distributed", title, "torch"),
             root=root,
-            files=(*index.files, *ranks.values()),
+            files=(*(one.files[0] for one in indexes), *ranks.values()),
             names=frozenset(names),
+            notes=(
+                f"Several ranks saved {text.some(list(repeated))}, and the first one's copy is read. For "
+                "another's, open its own index, such as __1.metadata.",
+            )
+            * bool(repeated),
         )
         for _, mapping in checkpoint.index.mappings:
             _restore_numbers(mapping)
+            _restore_milestones(mapping)
         return checkpoint.with_root(root)
+
+
+def _quantized(saved: Checkpoint, key: str, shape: Shape) -> Tensor:
+    if not isinstance(saved.root, Tensor) or saved.root.shape != shape:
+        raise Unreadable(
+            f"{key} in {saved.name} is quantized in a way that cannot be read here. Convert the folder with "
+            "torch.distributed.checkpoint.format_utils."
+        )
+    return saved.root
 
 
 def _dtype(properties: Any) -> DType:
@@ -251,3 +284,13 @@ def _restore_numbers(optimizer: Any) -> None:
         state = optimizer.setdefault("state", {})
         numbers = {str(key): key for one in groups for key in one["params"] if type(key) is int}
         optimizer["state"] = {numbers.get(key, key): value for key, value in state.items()}
+
+
+def _restore_milestones(scheduler: Any) -> None:
+    """MultiStepLR looks its epoch up in a Counter, and would never find it among keys that are text."""
+    counts = scheduler.get("milestones") if type(scheduler) is dict and "last_epoch" in scheduler else None
+    if type(counts) is dict and all(
+        type(key) is str and key.replace(".", "", 1).isdecimal() for key in counts
+    ):
+        epochs = {float(key) if "." in key else int(key): count for key, count in counts.items()}
+        scheduler["milestones"] = Record(named("collections", "Counter"), (epochs,))

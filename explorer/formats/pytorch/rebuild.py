@@ -192,8 +192,11 @@ def _encoded(builder: str, *args: Any) -> Any:
 
 
 def _subclass(rebuild: Any, subclass: Any, args: Any, attributes: Any) -> Any:
-    tensor = rebuild(*args) if type(rebuild) is Global and rebuild.qualified in _PLAIN_TENSORS else None
-    if type(tensor) is not StoredTensor:
+    known = type(rebuild) is Global and (
+        rebuild.qualified in _PLAIN_TENSORS or rebuild.qualified in ENCODED_BUILDERS
+    )
+    tensor = rebuild(*args) if known else None
+    if not isinstance(tensor, StoredTensor | Encoded):
         return NotImplemented
     return tensor.with_traits(tensor.traits._replace(subclass=subclass, attributes=attributes))
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from explorer.core.dtypes import DType
-from explorer.core.objects import Global, Ordered
+from explorer.core.objects import Global, Ordered, Record
 from explorer.core.source import Buffer
 from explorer.core.tensor import Encoded, Shape, Storage, StoredTensor, Tensor, c_strides
 from explorer.formats.archive import ArchiveWriter
@@ -34,6 +34,18 @@ def _utility(name: str) -> Global:
     return named("torch._utils", name)
 
 
+def _on_cpu(maker: Any, args: Any) -> Any:
+    """A wrapper subclass has no storage, and names its device among its arguments."""
+    match getattr(maker, "qualified", None), args:
+        case "torch._tensor._rebuild_from_type_v2", (Global() as rebuild, subclass, inner, attributes):
+            if rebuild.name == "_rebuild_wrapper_subclass":
+                return rebuild, subclass, _on_cpu(rebuild, inner), attributes
+        case "torch._utils._rebuild_wrapper_subclass", (*before, Record() as device, requires_grad):
+            if device.args != ("meta",):
+                return *before, Record(named("torch", "device"), ("cpu",)), requires_grad
+    return args
+
+
 @lru_cache(maxsize=4096)
 def _layout_code(offset: int, shape: Shape, strides: Shape) -> bytes:
     tuples = (pickle.MARK + b"".join(map(int_code, numbers)) + pickle.TUPLE for numbers in (shape, strides))
@@ -58,6 +70,10 @@ class _TorchPickler(PickleWriter):
             return self._subclass(value)
         return self._plain(value, value.traits.requires_grad)
 
+    def contents(self, record: Record) -> tuple[tuple[Any, ...], Any]:
+        args, state = super().contents(record)
+        return args if self._keep_devices else _on_cpu(record.maker, args), state
+
     def _parameter(self, tensor: Tensor) -> Steps:
         traits = tensor.traits
         state = () if traits.attributes is None else (traits.attributes,)
@@ -70,9 +86,11 @@ class _TorchPickler(PickleWriter):
     def _subclass(self, tensor: Tensor) -> Steps:
         yield named("torch._tensor", "_rebuild_from_type_v2")
         self.code += pickle.MARK
-        yield self._rebuilder(tensor)
-        yield tensor.traits.subclass
-        yield from self._arguments(tensor, tensor.traits.requires_grad)
+        if isinstance(tensor, Encoded) and (origin := tensor.traits.origin):
+            yield from (origin.maker, tensor.traits.subclass, origin.args)
+        else:
+            yield from (self._rebuilder(tensor), tensor.traits.subclass)
+            yield from self._arguments(tensor, tensor.traits.requires_grad)
         yield tensor.traits.attributes
         self.code += pickle.TUPLE + pickle.REDUCE
 
