@@ -110,6 +110,7 @@ def info(
     source: Source,
     *,
     stats: bool = False,
+    zeros: bool = False,
     sha256: bool = False,
     layers: bool = False,
     salvage: bool = False,
@@ -121,7 +122,8 @@ def info(
     from explorer.analysis import report
 
     with _opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
-        return Result(report.info(checkpoint, stats, sha256, layers, progress or Progress()))
+        extras = ["sha256"] * sha256 + ["stats"] * stats + ["zeros"] * zeros
+        return Result(report.info(checkpoint, extras, layers, progress or Progress()))
 
 
 def check(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+import numkong
 import numpy as np
 
 from explorer.core.tensor import Array, Tensor
@@ -13,8 +14,6 @@ TASK_ELEMENTS = 1 << 20
 BLOCK_ELEMENTS = 1 << 18
 # numpy lets other threads run only during a call that has more than 500 runs.
 _RUN = 512
-# A float32 sum of squares inside this range has lost nothing that matters to underflow or overflow.
-SAFE_SQUARES = (1e-25, 1e35)
 
 # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages.
 np.empty(24 << 20, np.uint8)
@@ -59,6 +58,13 @@ def dot(a: Array, b: Array) -> float:
         else 0
     )
     return float(runs) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
+
+
+def extremes(finite: Array) -> tuple[float, float]:
+    """The lowest and highest float32 value, in one pass."""
+    found = numkong.minmax(finite)
+    assert found is not None
+    return found[0], found[2]
 
 
 def small_blocks(values: Array) -> Iterator[Array]:

@@ -12,15 +12,13 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from explorer.analysis.scan import Task
+from explorer.analysis.scan import Task, bundles
 from explorer.core.errors import CheckpointError, Refused, Unreadable
 from explorer.core.progress import Progress
 
 T = TypeVar("T")
 
-# Dask spends milliseconds on each submission, so tasks travel in bundles.
 _BUNDLE_BYTES = 64 << 20
-_BUNDLE_TASKS = 2000
 _BUNDLES_PER_THREAD = 3
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60
@@ -46,18 +44,6 @@ def connected(address: str) -> Iterator[Cluster]:
         yield Cluster(client)
 
 
-def _bundles(tasks: Iterable[Task[T]]) -> Iterator[tuple[int, list[Callable[[], T]]]]:
-    size, bundle = 0, []
-    for nbytes, task in tasks:
-        size += nbytes
-        bundle.append(task)
-        if size >= _BUNDLE_BYTES or len(bundle) == _BUNDLE_TASKS:
-            yield size, bundle
-            size, bundle = 0, []
-    if bundle:
-        yield size, bundle
-
-
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -74,7 +60,7 @@ class Cluster:
                 progress.advance(nbytes)
 
         in_flight = _BUNDLES_PER_THREAD * max(1, self._threads())
-        for nbytes, bundle in _bundles(tasks):
+        for nbytes, bundle in bundles(tasks, _BUNDLE_BYTES):
             running.append((nbytes, self._submit(bundle)))
             yield from drain(in_flight)
         yield from drain(0)

@@ -26,9 +26,8 @@ from explorer.training.optimizers import Optimizer, optimizers
 from explorer.training.schedulers import schedulers
 
 
-def info(
-    checkpoint: Checkpoint, stats: bool, sha256: bool, layers: bool, progress: Progress
-) -> dict[str, Any]:
+def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Progress) -> dict[str, Any]:
+    """`extras` are the fields that take reading a tensor: sha256, stats and zeros."""
     tensors: list[dict[str, Any]] = [
         {"path": path, "dtype": tensor.dtype.name, "shape": list(tensor.shape), "device": tensor.device}
         for path, tensor in checkpoint.tensors
@@ -36,10 +35,11 @@ def info(
     if not checkpoint.names.isdisjoint(ENCODED_BUILDERS):
         for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
             entry |= {"form": tensor.form} if isinstance(tensor, Encoded) else {}
-    if stats or sha256:
+    if extras:
         distinct = {tensor.identity: tensor for _, tensor in checkpoint.tensors if tensor.device != "meta"}
-        progress.begin((stats + sha256) * sum(tensor.nbytes for tensor in distinct.values()))
-        for field, compute in (("sha256", hashes),) * sha256 + (("stats", _statistics),) * stats:
+        progress.begin(len(extras) * sum(tensor.nbytes for tensor in distinct.values()))
+        for field in extras:
+            compute = {"sha256": hashes, "stats": _statistics, "zeros": _zeros}[field]
             results: dict[Hashable, Any] = dict(
                 zip(distinct, compute(list(distinct.values()), progress), strict=True)
             )
@@ -114,6 +114,12 @@ def _statistics(tensors: list[Tensor], progress: Progress) -> list[Any]:
         None if found is None else {**found._asdict(), **({} if found.finite else undefined)}
         for found in statistics_of_all(tensors, progress)
     ]
+
+
+def _zeros(tensors: list[Tensor], progress: Progress) -> list[Any]:
+    from explorer.analysis.statistics import zeros_of_all
+
+    return list(zeros_of_all(tensors, progress))
 
 
 def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> dict[str, Any]:

@@ -20,7 +20,9 @@ Task = tuple[int, Callable[[], T]]
 
 # More would only queue for the interpreter, and each needs up to 30 MiB.
 _WORKERS = min(6, os.cpu_count() or 1)
-# A smaller task costs more to hand over than to do.
+_BUNDLE_BYTES = 24 << 20
+_BUNDLE_TASKS = 1000
+# Smaller tasks are nearly all interpreter time, which threads cannot share.
 _INLINE_BYTES = 128 << 10
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
@@ -49,27 +51,41 @@ def _executor() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_WORKERS, thread_name_prefix="scan")
 
 
+def bundles(tasks: Iterable[Task[T]], size: int) -> Iterator[tuple[int, list[Callable[[], T]]]]:
+    """Handing over has a price, so tasks go in runs that read about `size` bytes."""
+    total, bundle = 0, []
+    for nbytes, task in tasks:
+        total += nbytes
+        bundle.append(task)
+        if total >= size or len(bundle) == _BUNDLE_TASKS:
+            yield total, bundle
+            total, bundle = 0, []
+    if bundle:
+        yield total, bundle
+
+
+def _run_all(bundle: list[Callable[[], T]]) -> list[T]:
+    return [task() for task in bundle]
+
+
 def _run_here(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
-    running: deque[tuple[int, Future[T]]] = deque()
+    running: deque[tuple[int, Future[list[T]]]] = deque()
 
     def drain(keep: int) -> Iterator[T]:
         while len(running) > keep:
             nbytes, future = running.popleft()
-            yield future.result()
+            yield from future.result()
             progress.advance(nbytes)
 
     try:
-        for nbytes, task in tasks:
-            if nbytes < _INLINE_BYTES and not running:
-                yield task()
+        for nbytes, bundle in bundles(tasks, _BUNDLE_BYTES):
+            if nbytes < _INLINE_BYTES * len(bundle):
+                yield from drain(0)
+                yield from _run_all(bundle)
                 progress.advance(nbytes)
             else:
-                running.append((nbytes, _executor().submit(task)))
-                yield from drain(
-                    0
-                    if nbytes < _INLINE_BYTES and all(n < _INLINE_BYTES for n, _ in running)
-                    else 4 * _WORKERS
-                )
+                running.append((nbytes, _executor().submit(_run_all, bundle)))
+                yield from drain(3 * _WORKERS)
         yield from drain(0)
     finally:
         for _, future in running:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import islice
-from typing import NamedTuple
+from itertools import islice, tee
+from typing import NamedTuple, TypeVar
 
+import numkong
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, dot, has_numbers, real, small_blocks
+from explorer.analysis.blocks import TASK_ELEMENTS, dot, extremes, has_numbers, real, small_blocks
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, Tensor, boxes
 
+T = TypeVar("T")
+
 _MAX_BINS = 128
+_FAR_FROM_ZERO = 1e4
 
 
 class Statistics(NamedTuple):
@@ -26,7 +30,6 @@ class Statistics(NamedTuple):
     max: float = math.nan
     mean: float = math.nan
     std: float = math.nan
-    zeros: int = 0
     nan: int = 0
     inf: int = 0
 
@@ -39,7 +42,7 @@ class Statistics(NamedTuple):
         return math.hypot(self.mean, self.std) * math.sqrt(self.finite) if self.finite else 0.0
 
     def merged(self, other: Statistics) -> Statistics:
-        counts = (self.zeros + other.zeros, self.nan + other.nan, self.inf + other.inf)
+        counts = (self.nan + other.nan, self.inf + other.inf)
         if not self.finite or not other.finite:
             return Statistics(*(self if self.finite else other)[:5], *counts)
         finite = self.finite + other.finite
@@ -56,6 +59,21 @@ class Statistics(NamedTuple):
 
 
 def _of_block(block: Array) -> Statistics:
+    return (block.dtype == np.float32 and _quickly(block)) or _carefully(block)
+
+
+def _quickly(block: Array) -> Statistics | None:
+    """None if something is not finite, or so far from zero that the variance would lose digits."""
+    total, squares = numkong.moments(block)  # summed in float64
+    mean = total / block.size
+    variance = squares / block.size - mean * mean
+    if not (math.isfinite(squares) and mean * mean < _FAR_FROM_ZERO * variance):
+        return None
+    low, high = extremes(block)
+    return Statistics(block.size, low, high, mean, math.sqrt(variance))
+
+
+def _carefully(block: Array) -> Statistics:
     low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
     if not (math.isfinite(low) and math.isfinite(high)):
         nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
@@ -65,21 +83,11 @@ def _of_block(block: Array) -> Statistics:
         low, high = block.min().item(), block.max().item()
     if type(low) is bool:
         low, high = int(low), int(high)
-    zeros = int(np.count_nonzero(block == 0)) if low <= 0 <= high else 0
-    if low == high:
-        return Statistics(block.size, low, high, float(low), 0.0, zeros, nan, inf)
-    return Statistics(
-        block.size, low, high, *_mean_and_spread(block, float(max(-low, high))), zeros, nan, inf
-    )
+    mean, std = (float(low), 0.0) if low == high else _mean_and_spread(block, float(max(-low, high)))
+    return Statistics(block.size, low, high, mean, std, nan, inf)
 
 
 def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
-    if block.dtype == np.float32:
-        mean, squares = float(np.einsum("i->", block, dtype=np.float64)) / block.size, dot(block, block)
-        variance = squares / block.size - mean * mean
-        # Otherwise the subtraction would cost digits, and the values must be centred first.
-        if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1] and mean * mean < 2 * variance:
-            return mean, math.sqrt(variance)
     wide, scale = block.astype(np.float64), 1.0 if 1e-100 < reach < 1e100 else reach
     if scale != 1:
         wide /= scale
@@ -96,23 +104,36 @@ def _parts(tensor: Tensor) -> list[tuple[int, Tensor, Box]]:
     ]
 
 
-def _of_part(tensor: Tensor, box: Box) -> Statistics:
+def _of_part(measure: Callable[[Array], T], tensor: Tensor, box: Box) -> T:
     with np.errstate(all="ignore"):
-        return _of_block(real(tensor.read(box).ravel()))
+        return measure(real(tensor.read(box).ravel()))
+
+
+def _by_part(
+    measure: Callable[[Array], T], tensors: Sequence[Tensor], progress: Progress
+) -> Iterator[list[T]]:
+    """For each tensor, `measure` of each of its parts."""
+    listed, counted = tee(map(_parts, tensors))
+    tasks = (
+        (nbytes, partial(_of_part, measure, tensor, box)) for own in listed for nbytes, tensor, box in own
+    )
+    results = scan.run(tasks, progress)
+    return (list(islice(results, len(own))) for own in counted)
 
 
 def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
     """In order; None for a tensor of packed bits."""
-    parts = [_parts(tensor) for tensor in tensors]
-    tasks = ((nbytes, partial(_of_part, tensor, box)) for own in parts for nbytes, tensor, box in own)
-    results = scan.run(tasks, progress)
-    for tensor, own in zip(tensors, parts, strict=True):
-        merged = reduce(Statistics.merged, islice(results, len(own))) if own else Statistics()
-        yield merged if has_numbers(tensor) else None
+    for tensor, found in zip(tensors, _by_part(_of_block, tensors, progress), strict=True):
+        yield reduce(Statistics.merged, found or [Statistics()]) if has_numbers(tensor) else None
 
 
-def statistics(tensor: Tensor, progress: Progress | None = None) -> Statistics | None:
-    return next(statistics_of_all([tensor], progress or Progress()))
+def _zeros(block: Array) -> int:
+    return int(np.count_nonzero(block == 0))
+
+
+def zeros_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[int | None]:
+    for tensor, found in zip(tensors, _by_part(_zeros, tensors, progress), strict=True):
+        yield sum(found) if has_numbers(tensor) else None
 
 
 class Histogram(NamedTuple):
@@ -130,22 +151,20 @@ def _histogram(
         margin = abs(low) * 1e-3 or 0.5
         low, high, bins = low - margin, high + margin, 9
 
-    def count(tensor: Tensor, box: Box) -> Array:
+    def count(values: Array) -> Array:
         counts = np.zeros(bins + 1, np.int64)
-        with np.errstate(all="ignore"):
-            for block in map(real, small_blocks(tensor.read(box))):
-                finite = np.isfinite(block)
-                places = np.multiply(block if finite.all() else block[finite], 0.5, dtype=np.float64)
-                places -= low / 2
-                places /= high / 2 - low / 2
-                places *= bins
-                counts += np.bincount(places.astype(np.intp), minlength=bins + 1)
+        for block in small_blocks(values):
+            finite = np.isfinite(block)
+            places = np.multiply(block if finite.all() else block[finite], 0.5, dtype=np.float64)
+            places -= low / 2
+            places /= high / 2 - low / 2
+            places *= bins
+            counts += np.bincount(places.astype(np.intp), minlength=bins + 1)
         # The highest value belongs to the last bin.
         counts[-2] += counts[-1]
         return counts[:-1]
 
-    tasks = ((nbytes, partial(count, part, box)) for nbytes, part, box in _parts(tensor))
-    counts = sum(scan.run(tasks, progress), np.zeros(bins, np.int64))
+    counts = sum(next(_by_part(count, [tensor], progress)), np.zeros(bins, np.int64))
     return Histogram(np.linspace(low / 2, high / 2, bins + 1) * 2, counts)
 
 

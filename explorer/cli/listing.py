@@ -58,6 +58,9 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
     ]
     figures = ("min", "max", "mean", "std", "nan", "inf") * ("stats" in tensors[0])
     columns = {name: [figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
+    if "zeros" in tensors[0]:
+        columns["zeros"] = [figure(entry["zeros"]) for entry in tensors]
+    numeric = len(columns)
     if "sha256" in tensors[0]:
         columns["sha256"] = [entry["sha256"] or "-" for entry in tensors]
     if any("form" in entry for entry in tensors):
@@ -68,7 +71,7 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
         header.append(title)
         for row, cell in zip(rows, cells, strict=True):
             row.append(cell)
-    table(header, rows, right=range(4, 5 + len(figures)))
+    table(header, rows, right=range(4, 5 + numeric))
 
 
 def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:

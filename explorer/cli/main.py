@@ -78,6 +78,7 @@ ckpt.add_command(register)
 @click.argument("path")
 @_json
 @click.option("--stats", is_flag=True, help="Add each tensor's min, max, mean, std and NaN and Inf counts.")
+@click.option("--zeros", is_flag=True, help="Add how many of each tensor's elements are zero.")
 @click.option("--sha256", is_flag=True, help="Add a hash of each tensor's elements.")
 @click.option(
     "--layers", is_flag=True, help="Add each parameter's weight norm, momentum norm and update size."

@@ -26,7 +26,10 @@ def error(message: str, label: str = "Error") -> None:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
     """Plain columns: rich needs seconds for 100,000 rows."""
-    columns = [list(map(safe, column)) for column in zip(header, *rows, strict=True)]
+    columns = [
+        column if "".join(column).isprintable() else tuple(map(safe, column))
+        for column in zip(header, *rows, strict=True)
+    ]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
     line = "  ".join(f"{{:{'>' if at in right else '<'}{width}}}" for at, width in enumerate(widths))
     sys.stdout.write("".join([f"  {line.format(*cells).rstrip()}\n" for cells in zip(*columns, strict=True)]))

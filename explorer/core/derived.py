@@ -9,8 +9,6 @@ from explorer.core.errors import Refused
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, Array, Box, Shape, StoredTensor, Tensor, Traits
 
-_TILE = 64
-
 
 class Derived(Tensor):
     """`action` says what was done to `inputs`, in the words of an export's plan."""
@@ -32,7 +30,7 @@ class Derived(Tensor):
 
     @property
     def identity(self) -> Hashable:
-        return type(self), self.action, self.shape, tuple(tensor.identity for tensor in self.inputs)
+        return type(self).__name__, self.action, self.shape, tuple(tensor.identity for tensor in self.inputs)
 
 
 class Packed(Derived):
@@ -62,16 +60,9 @@ class Transposed(Derived):
         super().__init__("transpose", [matrix], matrix.shape[::-1])
 
     def read(self, box: Box) -> Array:
-        import numpy as np
+        from explorer.core.strided import in_c_order
 
-        stored = self.inputs[0].read(box[::-1])
-        if stored.flags.f_contiguous:
-            return stored.T
-        # In strips that stay in the cache; numpy's own copy is several times slower.
-        turned = np.empty(stored.shape[::-1], stored.dtype)
-        for row in range(0, len(stored), _TILE):
-            turned[:, row : row + _TILE] = stored[row : row + _TILE].T
-        return turned
+        return in_c_order(self.inputs[0].read(box[::-1]).T)
 
 
 class Rows(Derived):
@@ -154,8 +145,11 @@ class Cast(Derived):
         with np.errstate(all="ignore"):
             # torch takes every type through float32 on the way to a narrower one.
             single = values if self.dtype.size == 8 else values.astype(np.float32, copy=False)
+            fits = self.dtype.size > values.itemsize or not values.size or self._surely_fits(single)
+            if fits and self.dtype.name == "float16" and values.dtype == np.float32:
+                return _as_float16(values)
             cast = single.astype(self.dtype.numpy(), copy=False)
-            if self.dtype.size <= values.itemsize and values.size and not self._surely_fits(single):
+            if not fits:
                 lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
                 if lost.any():
                     raise Refused(
@@ -167,6 +161,17 @@ class Cast(Derived):
     def _surely_fits(self, values: Array) -> bool:
         limit = 65504 if self.dtype.name == "float16" else 3e38
         return bool(values.max() <= limit and values.min() >= -limit)
+
+
+def _as_float16(values: Array) -> Array:
+    """With the processor's own instruction, which numpy seldom uses: thirty times quicker."""
+    import numkong
+    import numpy as np
+
+    cast = np.empty(values.size, np.float16)
+    if values.size:
+        numkong.astype(values.ravel(), "float16", out=cast)
+    return cast.reshape(values.shape)
 
 
 def origins(tensor: Tensor) -> tuple[list[Tensor], list[str]]:

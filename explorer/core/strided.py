@@ -14,6 +14,7 @@ _MAX_SPAN_BYTES = 2 << 20
 # Past this, a read of its own costs less than reading through the gap to it.
 _GAP_BYTES = 16 << 10
 _REMOTE_GAP_BYTES = 1 << 20
+_STRIP = 64
 
 
 def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, strides: Shape) -> Array:
@@ -47,6 +48,18 @@ def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, s
             part = (min(step, length - row), *row_shape)
             rows[row : row + step] = gather(source, dtype, start + row * stride, part, (stride, *row_strides))
     return np.moveaxis(rows, 0, axis)
+
+
+def in_c_order(values: Array) -> Array:
+    """A transposed matrix is copied in strips that stay in the cache: several times quicker."""
+    if values.flags.c_contiguous:
+        return values
+    if values.ndim != 2 or values.strides[0] >= values.strides[1]:
+        return np.ascontiguousarray(values)
+    turned = np.empty(values.shape, values.dtype)
+    for column in range(0, values.shape[1], _STRIP):
+        turned[:, column : column + _STRIP] = values[:, column : column + _STRIP]
+    return turned
 
 
 def conjugated(values: Array) -> Array:

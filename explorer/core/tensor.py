@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from math import prod
@@ -75,8 +75,8 @@ class Traits(NamedTuple):
 PLAIN = Traits()
 
 
-class Tensor(Sealed, ABC):
-    """A dtype, a shape, and a way to read any block of the values."""
+class Tensor(Sealed):
+    """A dtype, a shape, and a way to read any block of the values. No ABC: that slows isinstance."""
 
     __slots__ = ("dtype", "shape", "traits")
     dtype: DType
@@ -115,8 +115,10 @@ class Tensor(Sealed, ABC):
 
     def blocks(self, elements: int) -> Iterator[Array]:
         """All values in C order, as flat arrays of at most `elements`."""
+        from explorer.core.strided import in_c_order
+
         for box in boxes(self.shape, elements):
-            yield self.read(box).ravel()
+            yield in_c_order(self.read(box)).ravel()
 
     def chunks(self) -> Iterator[Buffer]:
         """All values as little-endian bytes in C order. A chunk may be overwritten by the next."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import explorer
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
 from explorer.analysis.planes import Difference, Slicing, overview
-from explorer.analysis.statistics import histograms, statistics
+from explorer.analysis.statistics import histograms, statistics_of_all, zeros_of_all
 from explorer.core.dtypes import DTYPES
 from explorer.core.source import MemorySource
 from explorer.core.tensor import StoredTensor
@@ -59,6 +59,10 @@ def exactly(values, spread):
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64) / scale, scale
 
 
+def statistics(tensor):
+    return next(statistics_of_all([tensor], explorer.Progress()))
+
+
 @pytest.mark.parametrize(("name", "centre", "spread"), CASES)
 def test_statistics(name, centre, spread):
     values = drawn(name, centre, spread, 0)
@@ -68,7 +72,10 @@ def test_statistics(name, centre, spread):
         float(figure) * scale for figure in (wide.min(), wide.max(), wide.mean(), (wide - wide[0]).std())
     ]
     assert [found.min, found.max, found.mean, found.std] == pytest.approx(expected, rel=1e-5, abs=0)
-    assert (found.zeros, found.finite) == (np.count_nonzero(wide == 0), SIZE)
+    assert (next(zeros_of_all([stored(values)], explorer.Progress())), found.finite) == (
+        np.count_nonzero(wide == 0),
+        SIZE,
+    )
     assert histograms([stored(values)], [found], explorer.Progress())[0].counts.sum() == SIZE
 
 

@@ -300,3 +300,12 @@ def test_dry_run_prints_the_plan_and_writes_nothing(ckpt):
     assert "transpose" in ckpt(
         "export", "in.pth", "-o", "out.pdparams", "--dry-run"
     ).out and files_here() == ["in.pth"]
+
+
+def test_every_float16_tie_rounds_as_in_torch():
+    halves = torch.arange(0x7C00, dtype=torch.int16).view(torch.float16).float()
+    ties = (halves[:-1] + halves[1:]) / 2
+    weight = torch.stack([ties, -ties, ties.nextafter(halves[:-1]), ties.nextafter(halves[1:])]).t()
+    torch.save({"weight": weight}, "in.pth")
+    explorer.export("in.pth", "out.pth", dtype="float16")
+    assert torch.equal(torch.load("out.pth")["weight"].view(torch.int16), weight.half().view(torch.int16))

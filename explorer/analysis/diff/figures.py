@@ -12,9 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import SAFE_SQUARES, TASK_ELEMENTS, arithmetic, dot, small_blocks
+from explorer.analysis.blocks import TASK_ELEMENTS, arithmetic, dot, extremes, small_blocks
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, StoredTensor, Tensor, boxes
+
+# A float32 sum of squares inside this range has lost nothing that matters to underflow or overflow.
+_SAFE_SQUARES = (1e-25, 1e35)
 
 
 class Tolerance(NamedTuple):
@@ -70,11 +73,10 @@ class Figures(NamedTuple):
 
 def _in_float32(a: Array, b: Array) -> Figures | None:
     """None where that would not be exact enough, or where something is not finite."""
-    low, high = SAFE_SQUARES
+    low, high = _SAFE_SQUARES
     if not low < (aa := dot(a, a)) < high:
         return None
-    changed = int(np.count_nonzero(a != b))
-    if not changed:
+    if a[0] == b[0] and np.array_equal(a, b):
         return Figures(a.size, 0, 0.0, Decimal(aa), Decimal(aa), Decimal(aa))
     difference = b - a
     bb, dd = dot(b, b), dot(difference, difference)
@@ -84,15 +86,9 @@ def _in_float32(a: Array, b: Array) -> Figures | None:
     ab = (aa + bb - dd) / 2 if dd < aa / 2 else dot(a, b)
     if abs(ab) < math.sqrt(aa * bb) / 8:
         ab = float(np.einsum("i,i", a, b, dtype=np.float64))
-    return Figures(
-        a.size,
-        changed,
-        float(max(difference.max(), -difference.min())),
-        Decimal(aa),
-        Decimal(bb),
-        Decimal(ab),
-        Decimal(dd),
-    )
+    lowest, highest = extremes(difference)
+    changed = int(np.count_nonzero(difference != 0)) if lowest <= 0 <= highest else a.size
+    return Figures(a.size, changed, max(highest, -lowest), Decimal(aa), Decimal(bb), Decimal(ab), Decimal(dd))
 
 
 def _carefully(a: Array, b: Array, tolerance: Tolerance) -> Figures:

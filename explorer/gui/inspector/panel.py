@@ -69,6 +69,7 @@ class Inspector(QWidget):
         if self._pictures is None:
             self._pictures = Pictures()
             self._pictures.measured.connect(self._show_statistics)
+            self._pictures.zeros_counted.connect(self._show_zeros)
             self._pictures.failed.connect(self.failed)
             grid = QGridLayout()
             grid.setVerticalSpacing(0)
@@ -139,21 +140,22 @@ class Inspector(QWidget):
         if self._entry:
             self._figures.record(self._entry.path, tensors[0], found)
             self._figures.changed.emit()
-        for name, label in self.numbers.items():
-            value = (
-                getattr(found, name.lower()) if found and (found.finite or name in ("NaN", "Inf")) else None
-            )
-            share = (
-                f"{text.number(100 * value / found.elements, 3)}%"
-                if found and value is not None and name == "zeros"
-                else ""
-            )
+        for name in _FIGURES:
+            if name == "zeros":
+                continue
+            is_count = name in ("NaN", "Inf")
+            value = getattr(found, name.lower()) if found and (found.finite or is_count) else None
+            label = self.numbers[name]
             label.setText(
-                share
-                or ("–" if value is None else f"{value:,}" if type(value) is int else text.number(value, 4))
+                "–" if value is None else f"{value:,}" if type(value) is int else text.number(value, 4)
             )
             label.setToolTip("" if value is None else repr(value))
-            widgets.set_look(label, "tone", "error" if value and name in ("NaN", "Inf") else "")
+            widgets.set_look(label, "tone", "error" if value and is_count else "")
+
+    def _show_zeros(self, zeros: int | None, elements: int) -> None:
+        label = self.numbers["zeros"]
+        label.setText("–" if zeros is None or not elements else f"{text.number(100 * zeros / elements, 3)}%")
+        label.setToolTip("" if zeros is None else text.counted(zeros, "zero"))
 
     def _show_value(self, entry: Entry) -> None:
         value = entry.value

@@ -35,6 +35,8 @@ class Pictures(QWidget):
 
     # The tensors, and the statistics of each.
     measured = Signal(list, list)
+    # Of how many elements.
+    zeros_counted = Signal(object, object)
     failed = Signal(CheckpointError)
 
     def __init__(self, comparing: bool = False) -> None:
@@ -42,7 +44,7 @@ class Pictures(QWidget):
         self._titles = ("A", "B", "B − A") if comparing else ("",)
         self._tensors: list[Tensor] = []
         self._statistics: list[Statistics | None] | None = None
-        self._work = Latest(self, self._fail)
+        self._work, self._counting = Latest(self, self._fail), Latest(self, self._fail)
         self.histogram: PlotPlace[HistogramPlot] = PlotPlace(lambda: preload("histogram").HistogramPlot())
         self.heatmap: PlotPlace[HeatmapPlot] = PlotPlace(lambda: preload("heatmap").HeatmapPlot(self._titles))
         self.values = PlotPlace(_values_table)
@@ -62,10 +64,11 @@ class Pictures(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._work.progress is not None
+        return bool(self._work.progress or self._counting.progress)
 
     def show_tensors(self, *tensors: Tensor) -> None:
         self._tensors, self._statistics = list(tensors), None
+        self._counting.cancel()
         self._say(
             "Reading…"
             if sum(tensor.nbytes for tensor in tensors) > 32 << 20 or not self.histogram.made
@@ -94,6 +97,11 @@ class Pictures(QWidget):
     def _show_statistics(self, found: "list[Statistics | None]") -> None:
         self._statistics = found
         self.measured.emit(self._tensors, found)
+        if len(self._tensors) == 1:
+            tensor = self._tensors[0]
+            self._counting.start(
+                partial(_zeros, tensor), lambda count: self.zeros_counted.emit(count, tensor.numel)
+            )
         self._draw()
 
     def _draw(self) -> None:
@@ -147,6 +155,12 @@ def _measure(tensors: list[Tensor], progress: Progress) -> "list[Statistics | No
     from explorer.analysis.statistics import statistics_of_all
 
     return list(statistics_of_all(tensors, progress))
+
+
+def _zeros(tensor: Tensor, progress: Progress) -> int | None:
+    from explorer.analysis.statistics import zeros_of_all
+
+    return next(zeros_of_all([tensor], progress))
 
 
 def _overviews(planes: "list[Plane]", progress: Progress) -> list[Any]:

@@ -16,7 +16,7 @@ from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.selection import name_matcher, path_matcher
 from explorer.training.edits.state import remove_state
 from explorer.training.optimizers import optimizers
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.weights import StateDict, is_step_count, state_dicts
 from explorer.training.wrappers import unevenly_wrapped, unwrapped
 
 CAST_TYPES = {
@@ -303,6 +303,8 @@ class CastWeights(Edit):
 
         def cast(value: Any) -> Tensor | None:
             name = names.get(value.identity) if isinstance(value, Tensor) else None
-            return None if name is None else cast_weight(value, self.dtype, name)
+            if name is None or is_step_count(name, value):
+                return None
+            return cast_weight(value, self.dtype, name)
 
         draft.checkpoint = checkpoint.with_root(clone(checkpoint.root, cast))
