@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+XVFB := xvfb-run -a -s "-noreset -screen 0 1600x1000x24"
 
 INSTALLERS := deb tarball windows macos smoke try-deb try-tarball try-windows try-macos
 
@@ -26,14 +27,14 @@ test-frameworks: .venv/.test
 
 bench: .venv/.test
 	@scripts/system_packages.sh qt screen
-	xvfb-run -a $(BIN)/python -m tests.benchmarks.run $(JOBS)
+	$(XVFB) $(BIN)/python -m tests.benchmarks.run $(JOBS)
 
 samples: .venv/.test
 	$(BIN)/python scripts/make_samples.py
 
-screenshots: .venv/.app
+screenshots: .venv/.test
 	@scripts/system_packages.sh qt screen
-	xvfb-run -a -s "-screen 0 1600x1000x24" $(BIN)/python scripts/make_screenshots.py
+	$(XVFB) $(BIN)/python scripts/make_screenshots.py
 
 $(INSTALLERS):
 	$(PYTHON) -m installers $@

@@ -13,7 +13,7 @@ from explorer.core.tensor import Array, Tensor
 TASK_ELEMENTS = 1 << 20
 BLOCK_ELEMENTS = 1 << 18
 # numpy lets other threads run only during a call that has more than 500 runs.
-_RUN = 512
+_RUN = 1024
 
 # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages.
 np.empty(24 << 20, np.uint8)

@@ -35,7 +35,7 @@ def _edit(title, path):
 
 
 MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "out/x.safetensors"
-BOTH_FLAT = f"{FLAT} flat/b.safetensors"
+BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
 
 GROUPS = {
     "main": [
@@ -45,7 +45,9 @@ GROUPS = {
         _listing("Launch to filled window", MAIN, 4, face="window"),
         _listing("Launch to filled window, 100,000 tensors", TINY, 6, face="window"),
         _stats("Statistics of all tensors", MAIN, 6),
+        Job("The same, against a whole-tensor script", f"ckpt info {MAIN} --stats", f"plain_stats {MAIN}", 6),
         _diff("Diff", "main", 5),
+        Job("The same, against a whole-tensor script", f"ckpt diff {BOTH}", f"plain_diff {BOTH}", 5),
         _export("Clean weights", MAIN, "--weights-only", "clean", 3),
         _export("Cast to bfloat16", MAIN, "--weights-only --dtype bfloat16", "cast", 3),
         _edit("Edit lr and save", MAIN),
@@ -90,7 +92,7 @@ GROUPS = {
     ],
     "api": [
         Job("API: list", f"api \"explorer.info('{MAIN}')\"", f"listing {MAIN}"),
-        Job("API: diff", f"api \"explorer.diff('{MAIN}', 'main/b.pth')\"", f"diff {MAIN} main/b.pth"),
+        Job("API: diff", f"api \"explorer.diff('{MAIN}', 'main/b.pth')\"", f"diff {BOTH}"),
         Job(
             "API: clean weights",
             f"api \"explorer.export('{MAIN}', 'out/x.pth', weights_only=True)\"",
@@ -100,6 +102,6 @@ GROUPS = {
     "frozen": [
         _listing("Frozen: list", MAIN, face="frozen-ckpt info"),
         _listing("Frozen: launch to filled window", MAIN, face="frozen-window"),
-        Job("Frozen: diff", f"frozen-ckpt diff {MAIN} main/b.pth", f"diff {MAIN} main/b.pth"),
+        Job("Frozen: diff", f"frozen-ckpt diff {BOTH}", f"diff {BOTH}"),
     ],
 }

@@ -3,10 +3,14 @@
 The last line on standard error is the time taken after the imports.
 """
 
+import math
 import os
 import sys
 import time
 from pathlib import Path
+
+# Of the sizes tried, the quickest: a block stays in the processor's cache.
+BLOCK = 1 << 17
 
 job, *arguments = sys.argv[1:]
 if job != "list_paddle":
@@ -56,22 +60,60 @@ def list_paddle(path):
         print(name, array.shape, array.dtype)
 
 
+def as_stored(tensor):
+    return (tensor if tensor.is_contiguous() else tensor.t()).view(-1)
+
+
+def plain_stats(path):
+    for name, tensor in tensors(load(path)):
+        figures = (*tensor.aminmax(), *torch.std_mean(tensor, correction=0))
+        print(name, *map(float, figures), *faults(tensor, *figures[:2]))
+
+
+def faults(values, low, high):
+    return (0, 0) if math.isfinite(high - low) else (int(values.isnan().sum()), int(values.isinf().sum()))
+
+
 def stats(path):
     for name, tensor in tensors(load(path)):
-        values = tensor.float()
-        low, high = values.aminmax()
-        faults = (0, 0) if (high - low).isfinite() else (int(values.isnan().sum()), int(values.isinf().sum()))
-        print(name, float(low), float(high), float(values.mean()), float(values.std(correction=0)), *faults)
+        low, high, total, squares = math.inf, -math.inf, 0, 0
+        for block in as_stored(tensor).split(BLOCK):
+            block = block.float()
+            least, most = block.aminmax()
+            block = block.double()
+            low, high = min(low, float(least)), max(high, float(most))
+            total, squares = total + float(block.sum()), squares + float(block @ block)
+        mean = total / tensor.numel()
+        print(
+            name, low, high, mean, abs(squares / tensor.numel() - mean**2) ** 0.5, *faults(tensor, 0, total)
+        )
+
+
+def pairs(first, second):
+    others = dict(tensors(load(second)))
+    for name, a in tensors(load(first)):
+        yield name, as_stored(a), as_stored(others[name])
+
+
+def plain_diff(first, second):
+    for name, a, b in pairs(first, second):
+        change, size = b - a, a.square().sum().sqrt()
+        cosine = (a * b).sum() / size / b.square().sum().sqrt()
+        figures = (change.abs().max(), change.square().sum().sqrt() / size, cosine, change.count_nonzero())
+        print(name, *map(float, figures))
 
 
 def diff(first, second):
-    others = dict(tensors(load(second)))
-    for name, tensor in tensors(load(first)):
-        a, b = tensor.float().flatten(), others[name].float().flatten()
-        change, size = b - a, a.norm()
-        low, high = change.aminmax()
-        figures = (max(-low, high), change.norm() / size, a @ b / size / b.norm(), change.count_nonzero())
-        print(name, *map(float, figures))
+    for name, whole_a, whole_b in pairs(first, second):
+        largest = changed = aa = bb = ab = dd = 0
+        for a, b in zip(whole_a.split(BLOCK), whole_b.split(BLOCK), strict=True):
+            a, b = a.float(), b.float()
+            low, high = (change := b - a).aminmax()
+            largest, changed = max(largest, -float(low), float(high)), changed + int(change.count_nonzero())
+            # In float32, sum() keeps its digits where norm() and @ do not.
+            aa, bb = aa + float((a * a).sum()), bb + float((b * b).sum())
+            ab, dd = ab + float((a * b).sum()), dd + float((change * change).sum())
+        print(name, largest, (dd / aa) ** 0.5, ab / (aa * bb) ** 0.5, changed)
 
 
 def check(path):

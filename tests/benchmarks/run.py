@@ -1,6 +1,6 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
-Arguments are groups of jobs (main, sft, wide, api, frozen, stalls) or words from a job's title.
+Arguments are groups of jobs (main, sft, wide, api, frozen, stalls) or patterns for a job's title.
 """
 
 import compileall
@@ -120,7 +120,7 @@ def main(wanted):
         job
         for group, members in GROUPS.items()
         for job in members
-        if any(word == group or (word not in GROUPS and word in job.title) for word in wanted)
+        if any(word == group or (word not in GROUPS and re.search(word, job.title)) for word in wanted)
     ]
     for cells in (COLUMNS, ["---"] * len(COLUMNS)) if jobs else ():
         print("|", " | ".join(cells), "|")

@@ -78,14 +78,16 @@ def _in_float32(a: Array, b: Array) -> Figures | None:
         return None
     if a[0] == b[0] and np.array_equal(a, b):
         return Figures(a.size, 0, 0.0, Decimal(aa), Decimal(aa), Decimal(aa))
+    ab = dot(a, b)
+    # Where B has kept much of A, the other three sums give this one without losing digits.
+    bb = None if ab > aa / 2 else dot(b, b)
+    if bb is not None and abs(ab) < math.sqrt(aa * bb) / 8:
+        ab = float(np.einsum("i,i", a, b, dtype=np.float64))
     difference = b - a
-    bb, dd = dot(b, b), dot(difference, difference)
+    dd = dot(difference, difference)
+    bb = dd + 2 * ab - aa if bb is None else bb
     if not (low < bb < high and low < dd < high):
         return None
-    # For close tensors the other three sums give this one; for unrelated ones it is small, and needs float64.
-    ab = (aa + bb - dd) / 2 if dd < aa / 2 else dot(a, b)
-    if abs(ab) < math.sqrt(aa * bb) / 8:
-        ab = float(np.einsum("i,i", a, b, dtype=np.float64))
     lowest, highest = extremes(difference)
     changed = int(np.count_nonzero(difference != 0)) if lowest <= 0 <= highest else a.size
     return Figures(a.size, changed, max(highest, -lowest), Decimal(aa), Decimal(bb), Decimal(ab), Decimal(dd))

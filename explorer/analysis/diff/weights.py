@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role
 from explorer.core import text
 from explorer.core.errors import Refused
-from explorer.mapping.convert import convert
-from explorer.mapping.evidence import Hints, Side, guess_layout
 from explorer.training.weights import StateDict
 from explorer.training.wrappers import unwrapped, wrappers_in
 
@@ -64,9 +62,13 @@ def _prefixes(ours: Iterable[str], theirs: Iterable[str]) -> tuple[str, str]:
 def _in_layout_of(comparison: Comparison, a: StateDict, b: StateDict, ignored: set[str]) -> dict[str, Placed]:
     """B's weights under the names and in the layout that A's framework would give them."""
     stated = [side.format.framework for side in (comparison.a, comparison.b)]
+    if "paddle" not in stated:
+        return _as_saved(b)
+    from explorer.mapping.convert import convert
+    from explorer.mapping.evidence import Hints, Side, guess_layout
+
     ours, theirs = (
-        known or (guess_layout(model) or (None,))[0] if "paddle" in stated else known
-        for known, model in zip(stated, (a, b), strict=True)
+        known or (guess_layout(model) or (None,))[0] for known, model in zip(stated, (a, b), strict=True)
     )
     if ours and theirs and ours != theirs:
         try:
@@ -85,7 +87,11 @@ def _in_layout_of(comparison: Comparison, a: StateDict, b: StateDict, ignored: s
                 for move in done.moves
                 if move.sources
             }
-    return {key: Placed(b.path_of(key), tensor) for key, tensor in b.tensors.items()}
+    return _as_saved(b)
+
+
+def _as_saved(model: StateDict) -> dict[str, Placed]:
+    return {key: Placed(model.path_of(key), tensor) for key, tensor in model.tensors.items()}
 
 
 def pair_weights(comparison: Comparison, a: StateDict, b: StateDict) -> list[Pair]:
