@@ -78,7 +78,7 @@ PLAIN = Traits()
 class Tensor(Sealed):
     """A dtype, a shape, and a way to read any block of the values. No ABC: that slows isinstance."""
 
-    __slots__ = ("dtype", "shape", "traits")
+    __slots__ = ("__weakref__", "dtype", "shape", "traits")
     dtype: DType
     shape: Shape
     traits: Traits

@@ -3,6 +3,7 @@
 import struct
 from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from explorer.core import text
 from explorer.core.objects import NO_STATE, Global, Ordered, Record
@@ -13,6 +14,8 @@ from explorer.formats.pickles.arrays import as_array, is_scalar
 _STRUCT_CODES = {"float32": "<f", "float64": "<d", "int64": "<q", "int32": "<i"}
 _SHOWN_ITEMS = 12
 _SHOWN_CHARACTERS = 200
+# Read once: the window paints a rate that is a tensor many times, and its file may be remote or gone by then.
+_numbers: WeakKeyDictionary[Tensor, float] = WeakKeyDictionary()
 
 
 def number(value: Any) -> float | None:
@@ -23,9 +26,15 @@ def number(value: Any) -> float | None:
         value = as_array(value)
     if not isinstance(value, Tensor) or value.numel != 1 or value.dtype.kind not in ("float", "int"):
         return None
-    if value.dtype.name not in _STRUCT_CODES:
-        return float(value.numpy().item()) if value.dtype.kind == "float" else int(value.numpy().item())
-    found: float = struct.unpack(_STRUCT_CODES[value.dtype.name], next(value.chunks()))[0]
+    if value not in _numbers:
+        _numbers[value] = _only_element(value)
+    return _numbers[value]
+
+
+def _only_element(tensor: Tensor) -> float:
+    if tensor.dtype.name not in _STRUCT_CODES:
+        return float(tensor.numpy().item()) if tensor.dtype.kind == "float" else int(tensor.numpy().item())
+    found: float = struct.unpack(_STRUCT_CODES[tensor.dtype.name], next(tensor.chunks()))[0]
     return found
 
 

@@ -15,7 +15,7 @@ from explorer.core.progress import Progress, watched_by
 T = TypeVar("T")
 
 _workers = ThreadPoolExecutor(16, "window")
-_UNNOTICED_SECONDS = 0.03
+_UNNOTICED_SECONDS = 0.02
 
 
 class _Courier(QObject):

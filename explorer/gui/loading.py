@@ -10,6 +10,8 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.gui.tree.outline import Outline, outline
 from explorer.training.companions import companions, with_companions
+from explorer.training.edits.typed import plain
+from explorer.training.optimizers import optimizers
 from explorer.training.schedulers import schedulers
 
 
@@ -32,6 +34,9 @@ class Loading(NamedTuple):
 
 
 def view_of(checkpoint: Checkpoint) -> View:
+    # The pages ask for these on the window's thread, and a rate may be a tensor that has to be read.
+    for group in (group for optimizer in optimizers(checkpoint) for group in optimizer.groups):
+        plain(list(group.settings.values()))
     schedulers(checkpoint)
     return View(checkpoint, summarize(checkpoint), outline(checkpoint))
 

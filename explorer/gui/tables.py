@@ -125,7 +125,7 @@ class _Checker(QValidator):
         self, field: QLineEdit, check: Callable[[str], object], refused: Callable[[str], None]
     ) -> None:
         super().__init__(field)
-        self._field, self._check, self._refused = field, check, refused
+        self._check, self._refused = check, refused
 
     def problem(self, typed: str) -> str:
         try:

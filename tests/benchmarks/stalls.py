@@ -29,7 +29,8 @@ def watch(title, act, done=lambda: True, repeat=1):
         worst, last = max(worst, now - last), now
         if left:
             left -= 1
-            act()
+            # Not from here: a timer does not fire again while its own slot is waiting.
+            QTimer.singleShot(0, act)
         elif not done():
             finished = None
             assert now < started + 120, title

@@ -17,7 +17,9 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.core import text
+from explorer.core.progress import Progress
 from explorer.gui import widgets
+from explorer.gui.background import Latest
 from explorer.gui.document import Document
 from explorer.gui.optimizer.by_name import ByNameDialog
 from explorer.gui.optimizer.charts import ChartsPane, driving
@@ -34,7 +36,16 @@ from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Group, Optimizer, optimizers
 
 _FOLD_FROM = 20
-_STEPS_READ = 500
+
+
+def _steps(optimizer: Optimizer, progress: Progress) -> dict[str | None, int]:
+    """By the path of each parameter's state. Each is a read of the file."""
+    steps = {}
+    for slot in optimizer.slots:
+        progress.check()
+        if (step := slot.step) is not None:
+            steps[slot.path] = step
+    return steps
 
 
 class OptimizerPage(QWidget):
@@ -54,6 +65,7 @@ class OptimizerPage(QWidget):
         self.attach = widgets.button("Attach model…", self.attach_wanted.emit)
         self.table: Table[GroupRow] = Table("Param groups", [])
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
+        self._reading_steps = Latest(self, lambda error: None)
         self._lay_out()
         self.setFocusProxy(self.table)
 
@@ -179,10 +191,12 @@ class OptimizerPage(QWidget):
         self.which.setCurrentIndex(max(self.which.findData(path), 0))
         self.which.setVisible(len(found) > 1)
         if not found:
+            self._reading_steps.cancel()
             self.table.show_rows([])
             return
         optimizer, naming = self.optimizer, self._naming
-        self.facts.setText(text.printable(self._facts()))
+        self._show_steps({})
+        self._reading_steps.start(partial(_steps, optimizer), self._show_steps)
         self.attach.setVisible(not naming.complete and not naming.models)
         self.fold.setVisible(len(optimizer.groups) > 3)
         self._show_bases()
@@ -203,9 +217,13 @@ class OptimizerPage(QWidget):
         self.outcome.show_edits(edited, optimizer)
         self._show_verdicts()
 
+    def _show_steps(self, steps: dict[str | None, int]) -> None:
+        self.selection.show_steps(steps)
+        self.facts.setText(text.printable(self._facts()))
+
     def _facts(self) -> str:
         optimizer, naming = self.optimizer, self._naming
-        steps = [step for slot in optimizer.slots[:_STEPS_READ] if (step := slot.step) is not None]
+        steps = self.selection.steps.values()
         stateless, named = (
             sum(not slot.state for slot in optimizer.slots),
             len(naming.names) - naming.names.count(None),

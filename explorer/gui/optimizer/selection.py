@@ -58,14 +58,7 @@ _PARAMETERS = [
         tooltip=lambda row: f"{row.name.text}\nThe name is {row.name.certainty}." if row.name else "",
     ),
     Column("Shape", lambda row: "" if (shape := _shape(row)) is None else text.shape(shape), 11),
-    Column("State", lambda row: _state(row.slot), 10, right=True, tooltip=lambda row: _buffers(row)),
 ]
-
-
-def _state(slot: Slot) -> str:
-    if not slot.state:
-        return "none"
-    return text.counted(len(slot.state), "buffer") if slot.step is None else f"step {slot.step:,}"
 
 
 def _buffers(row: Relation) -> str:
@@ -83,7 +76,9 @@ class SelectionPane(QTabWidget):
     def __init__(self) -> None:
         super().__init__(documentMode=True)
         self._optimizer = ""
-        self.parameters: Table[Relation] = Table("Parameters", _PARAMETERS)
+        self.steps: dict[str | None, int] = {}
+        state = Column("State", lambda row: self._state(row.slot), 10, right=True, tooltip=_buffers)
+        self.parameters: Table[Relation] = Table("Parameters", [*_PARAMETERS, state])
         self.settings: Table[Setting] = Table("Settings", _SETTINGS)
         self.scheduler: Table[Setting] = Table("Scheduler", _SETTINGS)
         for table in (self.parameters, self.settings, self.scheduler):
@@ -95,6 +90,15 @@ class SelectionPane(QTabWidget):
         self.parameters.activated.connect(self._show_in_tree)
         self.parameters.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.parameters.customContextMenuRequested.connect(self._open_menu)
+
+    def show_steps(self, steps: dict[str | None, int]) -> None:
+        self.steps = steps
+        self.parameters.viewport().update()
+
+    def _state(self, slot: Slot) -> str:
+        if slot.path in self.steps:
+            return f"step {self.steps[slot.path]:,}"
+        return text.counted(len(slot.state), "buffer") if slot.state else "none"
 
     def show_groups(
         self, optimizer: Optimizer, naming: Naming, groups: list[Group], schedulers: list[Scheduler]
