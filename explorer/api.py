@@ -22,6 +22,7 @@ from explorer.formats.folders import open_checkpoint
 if TYPE_CHECKING:
     from explorer.output.engine import Report
     from explorer.output.plan import Plan
+    from explorer.output.staging import Force
 
 __all__ = [
     "Checkpoint",
@@ -75,7 +76,7 @@ def open(
         checkpoint = open_checkpoint(as_location(path), salvage=True)
         if checkpoint.cut_short and not salvage:
             from explorer.formats.salvage import refusal
-            from explorer.training.losses import whole_weights
+            from explorer.training.lost import whole_weights
 
             raise refusal(checkpoint, whole_weights(checkpoint))
         return _attach(checkpoint, with_)
@@ -251,7 +252,7 @@ def export(
     recipe: PathLike | None = None,
     save_recipe: PathLike | None = None,
     with_: Others = None,
-    force: bool = False,
+    force: Force = False,
     dry_run: bool = False,
     verify: bool = False,
     python: PathLike | None = None,
@@ -315,7 +316,7 @@ def export_many(
 
 def _carry_out(
     plan: Plan,
-    force: bool,
+    force: Force,
     dry_run: bool,
     on_plan: Callable[[Plan], None] | None,
     progress: Progress | None,

@@ -6,14 +6,13 @@ from xml.sax.saxutils import escape
 
 from explorer import __version__
 from explorer.desktop.file_types import FILE_TYPES, IDENTIFIER, NAME, SUMMARY, TITLE
-from installers.tools import AUTHORS
+from installers.tools import AUTHORS, OLDEST_MACOS
 
 ABOUT = (
     "Checkpoint Explorer opens PyTorch, Paddle and safetensors files without running them, and needs "
     "neither framework. It shows tensors and optimizer state, edits learning rates, compares checkpoints, "
     "and exports or converts weights, in a window or with the ckpt command."
 )
-OLDEST_MACOS = "14.0"
 
 
 def appstream() -> str:

@@ -12,7 +12,7 @@ from explorer import __version__
 from explorer.desktop.file_types import IDENTIFIER, NAME, SUMMARY
 from explorer.desktop.linux import shared_files
 from installers import descriptions, freeze
-from installers.tools import AUTHORS, BUILD, DIST, ROOT, announce, download, emptied, output, run, write
+from installers.tools import AUTHORS, BUILD, DIST, ROOT, announce, dist_path, emptied, output, run, write
 
 # Their triggers index our files, so the package needs no scripts of its own.
 _DESKTOP = "shared-mime-info, desktop-file-utils, hicolor-icon-theme"
@@ -25,7 +25,7 @@ def deb_path() -> Path:
 
 
 def tarball_path() -> Path:
-    return download(f"linux-{platform.machine()}.tar.xz")
+    return dist_path(f"linux-{platform.machine()}.tar.xz")
 
 
 def tarball() -> None:

@@ -16,12 +16,14 @@ from installers.tools import (
     BUILD,
     FOREIGN_PYTHON,
     HERE,
+    IN_PYTHON,
     MACOS,
+    OLDEST_MACOS,
     ROOT,
     announce,
     conda_packages,
     dependencies,
-    download,
+    dist_path,
     emptied,
     foreign_wheels,
     made_from,
@@ -32,7 +34,6 @@ from installers.tools import (
 
 _WORK = BUILD / "macos"
 _PYTHON = f"python{FOREIGN_PYTHON}"
-_IN_PYTHON = ("python", "bzip2", "libexpat", "libffi", "liblzma", "libzlib", "openssl")
 _ARM64 = 0x0100000C
 _MAGIC = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _PART_OF_MACOS = ("/usr/lib/", "/System/Library/")
@@ -45,7 +46,7 @@ exec "$here/{python}" -E -s -B "$here/../Resources/programs/{script}.py" "$@"
 
 
 def archive_path() -> Path:
-    return download("macos-arm64.zip")
+    return dist_path("macos-arm64.zip")
 
 
 def archive() -> None:
@@ -68,13 +69,13 @@ def _assemble() -> Path:
     library = resources / "lib" / _PYTHON
     # An installed prefix has had paths rewritten inside its binaries, which breaks their signatures.
     conda = conda_packages(_WORK / "python", "osx-arm64", f"python={FOREIGN_PYTHON}")
-    for name in _IN_PYTHON:
+    for name in IN_PYTHON:
         shutil.copytree(conda[name] / "lib", resources / "lib", symlinks=True, dirs_exist_ok=True)
     write(programs / _PYTHON, (conda["python"] / "bin" / _PYTHON).read_bytes(), 0o755)
     (app / "Contents/lib").symlink_to("Resources/lib")
     with made_from(wheels := _WORK / "wheels", *dependencies()) as stale:
         if stale:
-            foreign_wheels(wheels, f"macosx_{descriptions.OLDEST_MACOS.replace('.', '_')}_arm64")
+            foreign_wheels(wheels, f"macosx_{OLDEST_MACOS.replace('.', '_')}_arm64")
     packages = shutil.copytree(wheels, library / "site-packages", dirs_exist_ok=True)
     shutil.copytree(ROOT / "explorer", packages / "explorer")
     shutil.copytree(ROOT / "resources", packages / "explorer/resources")
@@ -88,7 +89,7 @@ def _assemble() -> Path:
         write(programs / name, _LAUNCHER.format(python=_PYTHON, script=script), 0o755)
     write(app / "Contents/Info.plist", plistlib.dumps(descriptions.info_plist()))
     icons.save(resources / "app.icns")
-    licences.gather(resources / "licences", wheels, licences.of_conda(conda, _IN_PYTHON))
+    licences.gather(resources / "licences", wheels, licences.of_conda(conda, IN_PYTHON))
     return app
 
 

@@ -25,6 +25,9 @@ AUTHORS = "The Checkpoint Explorer authors"
 # The Python inside an installer that is built for another system.
 FOREIGN_PYTHON = "3.12"
 _LARGEST_DOWNLOAD = 80_000_000
+OLDEST_MACOS = "14.0"
+# The conda packages whose libraries end up in a bundled Python.
+IN_PYTHON = ("python", "bzip2", "libexpat", "libffi", "liblzma", "libzlib", "openssl")
 
 
 def run(*command: object, cwd: Path = ROOT, **how: Any) -> str:
@@ -65,7 +68,7 @@ def conda_packages(prefix: Path, platform: str, *wanted: str) -> dict[str, Path]
     run(
         *("micromamba", "create", "--quiet", "--yes", "--prefix", prefix, "--platform", platform),
         *("--override-channels", "--channel", "conda-forge", *wanted),
-        env={**os.environ, "CONDA_OVERRIDE_OSX": "14.0"},
+        env={**os.environ, "CONDA_OVERRIDE_OSX": OLDEST_MACOS},
         stdout=subprocess.PIPE,
     )
     records = (json.loads(path.read_bytes()) for path in prefix.glob("conda-meta/*.json"))
@@ -108,7 +111,7 @@ def made_from(folder: Path, *inputs: str | Path) -> Iterator[bool]:
     stamp.write_text(digest.hexdigest())
 
 
-def download(ending: str) -> Path:
+def dist_path(ending: str) -> Path:
     DIST.mkdir(exist_ok=True)
     return DIST / f"{NAME}-{__version__}-{ending}"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from explorer import __version__
 from explorer.desktop.file_types import NAME, TITLE
 from installers import freeze, wine
-from installers.tools import AUTHORS, HERE, WINDOWS, announce, download, run
+from installers.tools import AUTHORS, HERE, WINDOWS, announce, dist_path, run
 
 
 def installer_path() -> Path:
-    return download("windows-x64-setup.exe")
+    return dist_path("windows-x64-setup.exe")
 
 
 def installer() -> None:

@@ -13,6 +13,7 @@ from installers.tools import (
     BUILD,
     FOREIGN_PYTHON,
     HERE,
+    IN_PYTHON,
     conda_packages,
     dependencies,
     emptied,
@@ -31,7 +32,7 @@ _PREFIX = BUILD / "windows/wine"
 _QT = "PySide6-Essentials==6.11.3"
 # pip decides which dependencies apply by the system that it runs on.
 _WINDOWS_ONLY = ("colorama", "pefile", "pywin32-ctypes")
-_IN_PYTHON = ("python", "bzip2", "libexpat", "libffi", "liblzma", "libzlib", "openssl", "vc14_runtime")
+_IN_PYTHON = (*IN_PYTHON, "vc14_runtime")
 
 
 @contextmanager

@@ -69,7 +69,7 @@ def picture_jobs(window, run):
     table = tab.optimizer.table
     table.entered.emit(table.rows[2], LR_MULT, "5")
     shoot(window, "optimizer", lambda: tab.optimizer.charts.schedule.made)
-    tab.history.undo()
+    tab.undo_stack.undo()
 
     history = opened(window, run)
     shoot(window, "history", lambda: not history.busy)

@@ -23,7 +23,7 @@ from explorer.training.edits.typed import is_editable, plain
 from explorer.training.frameworks import counters, layout
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Optimizer, optimizers
-from explorer.training.schedulers import schedulers
+from explorer.training.schedulers import may_drive
 
 
 def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Progress) -> dict[str, Any]:
@@ -152,10 +152,6 @@ def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> 
         },
         "meanings": {key: catalog.meaning(key) for group in optimizer.groups[:1] for key in group.settings},
         "names_from": naming.evidence,
-        "schedulers": [
-            {"path": one.path, "kind": one.kind}
-            for one in schedulers(checkpoint)
-            if optimizer in one.candidates
-        ],
+        "schedulers": [{"path": one.path, "kind": one.kind} for one in may_drive(checkpoint, optimizer)],
         "groups": groups,
     }

@@ -33,14 +33,6 @@ class Statistics(NamedTuple):
     nan: int = 0
     inf: int = 0
 
-    @property
-    def elements(self) -> int:
-        return self.finite + self.nan + self.inf
-
-    @property
-    def norm(self) -> float:
-        return math.hypot(self.mean, self.std) * math.sqrt(self.finite) if self.finite else 0.0
-
     def merged(self, other: Statistics) -> Statistics:
         counts = (self.nan + other.nan, self.inf + other.inf)
         if not self.finite or not other.finite:

@@ -1,6 +1,7 @@
 """What is this file, and why is it so big? Answered from the index alone."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 from explorer.core import text
@@ -68,3 +69,11 @@ def summarize(checkpoint: Checkpoint) -> Summary:
     ]
     wrappers = wrappers_in(key for model in models for key in model.entries)
     return Summary([text.printable(fact) for fact in facts if fact], sum(own), shares, wrappers, accelerators)
+
+
+def state_facts(steps: Collection[int], stateless: int, parameters: int) -> list[str]:
+    """How far an optimizer's parameters have come, and how many have no state."""
+    low, high = min(steps, default=0), max(steps, default=0)
+    counted = f"step {low:,}" + f" to {high:,}" * (high > low)
+    missing = "empty state" if stateless == parameters else f"{stateless:,} without state"
+    return [counted] * bool(steps) + [missing] * bool(stateless)

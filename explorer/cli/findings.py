@@ -17,6 +17,8 @@ def _limited(header: tuple[str, ...], rows: list[list[str]], right: tuple[int, .
 
 
 def print_diff(found: dict[str, Any]) -> None:
+    from explorer.analysis.diff.words import FIGURES
+
     say(found["summary"])
     for line in found["aligned"]:
         say(text.printable(line))
@@ -31,7 +33,7 @@ def print_diff(found: dict[str, Any]) -> None:
         for entry in found["tensors"]
         if entry["status"] != "same"
     ]
-    _limited(("Tensor", "Status", "Relative L2", "Largest", "Cosine", "Changed", ""), rows, (2, 3, 4, 5))
+    _limited(("Tensor", "Status", *FIGURES.values(), ""), rows, (2, 3, 4, 5))
     _limited(
         ("Value", "Old -> new"),
         [[entry["a"] or entry["b"] or "(root)", entry["change"]] for entry in found["values"]],

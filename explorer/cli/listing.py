@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from explorer.analysis.report import plain_values
-from explorer.analysis.summary import summarize
+from explorer.analysis.summary import state_facts, summarize
 from explorer.cli.terminal import figure, say, table
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -77,17 +77,12 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
 def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     groups = optimizer["groups"]
     names = [name for group in groups for name in group["params"]]
-    steps = sorted({step for group in groups for step in group["steps"] if step is not None})
+    steps = {step for group in groups for step in group["steps"] if step is not None}
     stateless = sum(group["without_state"] for group in groups)
     facts = [
         f"{optimizer['kind']} at {optimizer['path'] or 'the root'}",
         f"base lr {figure(optimizer['base_lr'])}",
-        *([f"step {steps[0]:,}" + f" to {steps[-1]:,}" * (len(steps) > 1)] if steps else []),
-        *(
-            ["empty state" if stateless == len(names) else f"{stateless:,} without state"]
-            if stateless
-            else []
-        ),
+        *state_facts(steps, stateless, len(names)),
         *(scheduler["kind"] for scheduler in optimizer["schedulers"]),
     ]
     say(text.printable(" · ".join(facts)))

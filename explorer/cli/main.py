@@ -13,6 +13,7 @@ import click
 from explorer import __version__, api
 from explorer.cli import terminal
 from explorer.cli.desktop import register
+from explorer.core import text
 from explorer.core.errors import CheckpointError, CutShort
 from explorer.core.urls import without_credentials
 
@@ -21,17 +22,12 @@ ERROR = 2
 
 
 def _pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for word in given:
-        # A value may hold "=" where it is free text; elsewhere it is the name that may.
-        name, equals, value = (
-            word.partition("=") if option.name in ("set", "rename") else word.rpartition("=")
-        )
-        if not equals:
-            raise click.BadParameter(f"{terminal.safe(word)} is not of the form {option.metavar}.")
-        pairs.pop(name.strip(), None)
-        pairs[name.strip()] = value.strip()
-    return pairs
+    try:
+        return text.pairs(given, option.name or "")
+    except ValueError as malformed:
+        raise click.BadParameter(
+            f"{terminal.safe(str(malformed))} is not of the form {option.metavar}."
+        ) from None
 
 
 def _pair_option(name: str, metavar: str, help: str) -> Callable[[Any], Any]:
@@ -175,7 +171,7 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
 )
 @click.option("--reset-momentum", metavar="SEL", multiple=True, help="Make these parameters start afresh.")
 @click.option("--split", metavar="GLOB", multiple=True, help="Move these parameters to a group of their own.")
-@click.option("--merge", metavar="SEL", help="Merge groups into the first of them.")
+@click.option("--merge", metavar="SEL", multiple=True, help="Merge groups into the first of them.")
 @click.option(
     "--add-group", metavar="GLOB", multiple=True, help="Add a group for weights that are not being trained."
 )
@@ -256,9 +252,10 @@ def export(paths: tuple[str, ...], out: str, as_json: bool, **arguments: Any) ->
             for source, outcome in api.export_many(
                 paths, out, on_plan=printer.plan, progress=progress, **arguments
             ):
-                printer.failure(source, outcome) if isinstance(outcome, CheckpointError) else printer.report(
-                    outcome
-                )
+                if isinstance(outcome, CheckpointError):
+                    printer.failure(source, outcome)
+                else:
+                    printer.report(outcome)
         else:
             printer.report(api.export(paths[0], out, on_plan=printer.plan, progress=progress, **arguments))
     printer.finish()

@@ -10,7 +10,7 @@ from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location
 from explorer.output.engine import Report
 from explorer.output.plan import LOST_NAMED, Plan
-from explorer.training.edits.typed import described
+from explorer.training.edits.typed import describe_plain
 
 _MAX_CHANGES = 40
 
@@ -49,7 +49,7 @@ class Printer:
             return
         table(
             ("Field", "Was", "Becomes"),
-            [(one.path, described(one.old, 1), described(one.new, 1)) for one in shown],
+            [(one.path, describe_plain(one.old, 1), describe_plain(one.new, 1)) for one in shown],
         )
         if len(shown) < len(changes):
             say(f"  and {len(changes) - len(shown):,} more; --dry-run lists them all")

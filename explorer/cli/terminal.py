@@ -16,12 +16,12 @@ _QUIET_SECONDS = 0.4
 
 
 def say(message: str = "") -> None:
-    sys.stdout.write("".join(f"{safe(line)}\n" for line in message.split("\n")))
+    sys.stdout.write(text.printable_lines(message) + "\n")
 
 
 def error(message: str, label: str = "Error") -> None:
     sys.stdout.flush()
-    sys.stderr.write("".join(f"{safe(line)}\n" for line in f"{label}: {message}".split("\n")))
+    sys.stderr.write(text.printable_lines(f"{label}: {message}") + "\n")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import tree
 from explorer.core.errors import CheckpointError
-from explorer.core.files import Change, File
+from explorer.core.files import File, FileChange
 from explorer.core.paths import Location
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 
@@ -105,8 +105,11 @@ class Checkpoint:
         parts = {name: part.with_root(root[name]) for name, part in self.parts.items()}
         return replace(self, root=root, parts=parts)
 
+    def _find(self, path: str) -> tree.Place | None:
+        return tree.locate(self.root, path) or tree.locate(self.root, path.strip("/"))
+
     def locate(self, path: str) -> tree.Place:
-        place = tree.locate(self.root, path) or tree.locate(self.root, path.strip("/"))
+        place = self._find(path)
         if place is None:
             top = [name for (name, _), _ in zip(tree.named_children(self.root), range(8), strict=False)]
             hint = f" Paths start with keys such as {', '.join(top)}." if top else ""
@@ -117,12 +120,12 @@ class Checkpoint:
         return self.locate(path).value
 
     def __contains__(self, path: str) -> bool:
-        return tree.locate(self.root, path) is not None
+        return self._find(path) is not None
 
     def __iter__(self) -> Iterator[str]:
         return (path for path, _ in self.tensors)
 
-    def changed_files(self) -> list[tuple[Location, Change]]:
+    def changed_files(self) -> list[tuple[Location, FileChange]]:
         """The files that are no longer as they were opened. It takes a stat each, or a request for a URL."""
         own = [(file.path, change) for file in self.files if (change := file.change())]
         return own + [changed for other in self.attached for changed in other.changed_files()]

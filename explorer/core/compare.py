@@ -22,10 +22,10 @@ class Change(NamedTuple):
     new: Any
 
 
-Verdict = Callable[[Any, Any], bool | None]
+Equality = Callable[[Any, Any], bool | None]
 
 
-def changes(old_root: Any, new_root: Any, judge: Verdict = lambda old, new: None) -> Iterator[Change]:
+def changes(old_root: Any, new_root: Any, judge: Equality = lambda old, new: None) -> Iterator[Change]:
     """In file order. Tensors differ unless they are one object, or `judge` says that they are equal."""
     pending, seen = [("", old_root, new_root)], set()
     while pending:
@@ -73,7 +73,7 @@ def _reported_whole(old: Any, new: Any) -> bool:
     return isinstance(old, set | frozenset) or all(type(item) in SCALARS for item in (*old, *new))
 
 
-def _equal(old: Any, new: Any, judge: Verdict) -> bool:
+def _equal(old: Any, new: Any, judge: Equality) -> bool:
     """Compares in depth, with NaN equal to NaN."""
     pending, seen = [(old, new)], set()
     while pending:

@@ -53,6 +53,10 @@ class ValueNeeded(Refused):
         self.setting = setting
 
 
+class NeedsBareWeights(Refused):
+    """It would work for the weights alone."""
+
+
 class WouldNotHold(Refused):
     """Resumed training would ignore the edit. `code` is what makes the change in the script."""
 

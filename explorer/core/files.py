@@ -13,7 +13,7 @@ from explorer.core.errors import CheckpointError, SourceChanged, Unreadable
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 
-Change = Literal["replaced", "truncated", "deleted"]
+FileChange = Literal["replaced", "truncated", "deleted"]
 
 # A checkpoint of more files than this holds none of them open: macOS allows a process 256.
 MANY_FILES = 64
@@ -26,7 +26,7 @@ class File(ByteSource):
     __slots__ = ("path",)
     path: Location
 
-    def change(self) -> Change | None:
+    def change(self) -> FileChange | None:
         """What has become of the file under this name since it was opened."""
         return None
 
@@ -44,7 +44,7 @@ class File(ByteSource):
         if offset < 0 or offset + size > self.size:
             raise Unreadable(f"{self.path.name} is cut short: it ends before the data that it lists.")
 
-    def _changed(self, change: Change | None) -> SourceChanged:
+    def _changed(self, change: FileChange | None) -> SourceChanged:
         how = "been deleted" if change == "deleted" else "changed"
         return SourceChanged(f"{self.path.name} has {how} since it was opened. Open it again.")
 
@@ -114,7 +114,7 @@ class FileSource(File):
     def _is(self, status: os.stat_result) -> bool:
         return _version(status) == self._version and self._inode in (None, status.st_ino)
 
-    def change(self) -> Change | None:
+    def change(self) -> FileChange | None:
         try:
             status = self.path.stat()
         except OSError:

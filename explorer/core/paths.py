@@ -47,6 +47,13 @@ def is_file(location: Location) -> bool:
     return location.is_file() if isinstance(location, Url) else os.path.isfile(location)  # noqa: PTH113
 
 
+def listing(folder: Location) -> list[Location]:
+    try:
+        return sorted(folder.iterdir(), key=lambda path: path.name)
+    except OSError as error:
+        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
+
+
 def stem_of(path: Location) -> str:
     """epoch_3 for epoch_3.pth.tar, and a folder's whole name. It never uses the network."""
     name = Path(path.absolute().name.removesuffix(".index.json").removesuffix(".tar"))

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 from explorer.core import progress
 from explorer.core.errors import CheckpointError, Unreadable
-from explorer.core.files import Change, File
+from explorer.core.files import File, FileChange
 from explorer.core.source import CHUNK_BYTES
 from explorer.core.urls import Url, without_credentials
 
@@ -111,7 +111,7 @@ class RemoteFile(File):
             while len(_cache) > _CACHED_RANGES or sum(len(one.data) for one in _cache) > _CACHED_BYTES:
                 del _cache[0]
 
-    def change(self) -> Change | None:
+    def change(self) -> FileChange | None:
         """Takes a request. A server that cannot be reached says nothing about the file."""
         try:
             with _explained(self.path):

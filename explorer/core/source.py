@@ -132,3 +132,9 @@ class ByteSwapped(ByteSource):
 
     def verify(self) -> None:
         self._source.verify()
+
+
+def what_is_left(source: ByteSource, start: int, size: int) -> ByteSource:
+    """Of a part of a source that may end before it does."""
+    present = max(0, min(size, source.size - start))
+    return (Slice if present == size else Partial)(source, start, present)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -321,6 +321,14 @@ def _span(shape: Shape, strides: Shape) -> int:
     if count > max(span, MAX_UNSTORED_ELEMENTS):
         raise PastLimit(f"a tensor repeats its values to more than {MAX_UNSTORED_ELEMENTS:,} elements")
     return span
+
+
+def is_shape(lengths: Sequence[object]) -> bool:
+    return len(lengths) <= MAX_DIMENSIONS and all(type(length) is int and length >= 0 for length in lengths)
+
+
+def strides_of(shape: Shape, fortran: bool) -> Shape:
+    return c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
 
 
 @lru_cache(maxsize=4096)

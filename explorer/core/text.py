@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from explorer.core.errors import Refused
 
@@ -15,6 +15,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def size(nbytes: float) -> str:
@@ -68,3 +72,16 @@ def some(names: Sequence[str], limit: int = 4) -> str:
     """The first few names, and how many more there are."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def pairs(words: Iterable[str], option: str) -> dict[str, str]:
+    """NAME=VALUE words, in the order of their last mention. Raises ValueError with a word that has no =."""
+    found: dict[str, str] = {}
+    for word in words:
+        # A value may hold "=" where it is free text; elsewhere it is the name that may.
+        name, equals, value = word.partition("=") if option in ("set", "rename") else word.rpartition("=")
+        if not equals:
+            raise ValueError(word)
+        found.pop(name.strip(), None)
+        found[name.strip()] = value.strip()
+    return found

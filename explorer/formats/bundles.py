@@ -47,7 +47,8 @@ def read_bundle(file: File, kind: str, members: Mapping[str, ByteSource]) -> Che
         {name: one.root for name, one in found.items()},
         names=(name for one in found.values() for name in one.names),
     )
-    return replace(whole, unread=(*others, *(what for one in found.values() for what in one.unread)))
+    unread = (*others, *(what for one in found.values() for what in one.unread))
+    return replace(whole, unread=unread, notes=tuple(note for one in found.values() for note in one.notes))
 
 
 def read_tar(file: File) -> Checkpoint:

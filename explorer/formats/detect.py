@@ -1,6 +1,5 @@
 """Opens a file by what it contains, whatever it is called. Rare formats are imported when they are met."""
 
-import json
 import pickle
 import re
 import struct
@@ -8,16 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
-from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CutShort, PastLimit, SourceChanged, Unreadable
 from explorer.core.files import File, open_source
 from explorer.core.paths import Location
 from explorer.core.tree import paused_gc
 from explorer.formats import archive, numpy_files, paddle, safetensors
+from explorer.formats.json_files import is_json, read_json
 from explorer.formats.pytorch import reader as pytorch
 
-JSON = Format("json", "JSON", None)
-MAX_JSON_BYTES = 256 << 20
 HEAD_BYTES = 512
 
 Reader = Callable[[File], Checkpoint]
@@ -35,19 +33,6 @@ def _read_zip(file: File) -> Checkpoint:
     from explorer.formats.bundles import read_bundle
 
     return read_bundle(file, "zip", listing.members)
-
-
-def read_json(file: File) -> Checkpoint:
-    if file.size > MAX_JSON_BYTES:
-        raise PastLimit("it is JSON of more than 256 MiB")
-    if not file.size:
-        raise Unreadable(f"{file.path.name} is empty.")
-    try:
-        return Checkpoint.of(file, JSON, json.loads(file.read(0, file.size)))
-    except UnicodeDecodeError:
-        raise Unreadable(f"{file.path.name} is not UTF-8 text. Save it again as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise Unreadable(f"{file.path.name} is not valid JSON: {error}.") from None
 
 
 def _lazily(module: str, function: str) -> Reader:
@@ -109,14 +94,15 @@ def open_file(path: Location, json_too: bool = False) -> Checkpoint:
 def read_file(file: File, json_too: bool = False) -> Checkpoint:
     head = head_of(file)
     read = reader_for(head)
-    if read is None and json_too and _is_json(head):
+    if read is None and json_too and is_json(head):
         read = read_json
     if read is None:
         from explorer.formats.lookalikes import UNKNOWN, diagnosis
 
-        error = diagnosis(file, head)
-        if not (json_too and file.path.suffix.lower() == ".json" and str(error).endswith(UNKNOWN)):
+        if error := diagnosis(file, head):
             raise error
+        if not (json_too and file.path.suffix.lower() == ".json"):
+            raise Unreadable(f"{file.path.name} {UNKNOWN}")
         read = read_json  # which says where it stops being JSON
     with parsing(file):
         checkpoint = read(file)
@@ -128,10 +114,6 @@ def read_file(file: File, json_too: bool = False) -> Checkpoint:
     return checkpoint
 
 
-def _is_json(head: bytes) -> bool:
-    return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
-
-
 @contextmanager
 def parsing(file: File) -> Iterator[None]:
     """Turns whatever a parser raises into an error that names the file and the cause."""
@@ -139,7 +121,7 @@ def parsing(file: File) -> Iterator[None]:
     try:
         yield
     except EOFError:
-        raise CutShort(f"{name} is cut short after {file.size:,} bytes. {what_to_do(file)}") from None
+        raise cut_short(file) from None
     except PastLimit as error:
         raise Unreadable(f"{name} is past a limit: {error}.") from None
     except MemoryError:
@@ -149,7 +131,11 @@ def parsing(file: File) -> Iterator[None]:
         raise Unreadable(f"{name} is damaged: {cause[:300]}. Copy or download it again.") from error
 
 
-def what_to_do(cut_short: File) -> str:
-    if cut_short.just_written:
+def cut_short(file: File) -> CutShort:
+    return CutShort(f"{file.path.name} is cut short after {file.size:,} bytes. {what_to_do(file)}")
+
+
+def what_to_do(unfinished: File) -> str:
+    if unfinished.just_written:
         return "It was modified moments ago, so it may be still being written: try again when that is done."
     return "The save or the copy was interrupted: fetch it again, or go back to an earlier checkpoint."

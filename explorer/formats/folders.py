@@ -1,6 +1,5 @@
 """Opens whatever the user names: a file, an index of shards, or a folder with one checkpoint in parts."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import partial
@@ -9,11 +8,11 @@ from typing import Any, TypeVar
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import Unreadable
 from explorer.core.files import open_source
-from explorer.core.paths import Location, is_folder
-from explorer.core.source import Buffer
+from explorer.core.paths import Location, is_folder, listing
 from explorer.core.urls import Url
 from explorer.formats import safetensors, shards
-from explorer.formats.detect import JSON, open_file, parsing, read_json
+from explorer.formats.detect import open_file, parsing
+from explorer.formats.json_files import JSON, read_json
 
 TRAINER = Format("folder", "Hugging Face folder", "torch")
 PADDLE_PAIR = Format("folder", "Paddle folder", "paddle")
@@ -85,8 +84,8 @@ def is_one_checkpoint(folder: Location) -> bool:
 
 
 def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
+    listed = listing(folder)
     try:
-        listed: list[Location] = sorted(folder.iterdir(), key=lambda path: path.name)
         paths = trainer_parts(folder) or [one for one in listed if one.name.endswith(shards.INDEX_SUFFIX)]
         distributed = (folder / DISTRIBUTED_INDEX).is_file()
     except OSError as error:
@@ -98,9 +97,7 @@ def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
     if distributed or ending(".distcp"):
         return partial(_open_distributed, folder)
     if not any(path.name in _TRAINER_WEIGHTS or path.name.endswith(shards.INDEX_SUFFIX) for path in paths):
-        for shard in (
-            path for path in listed if re.search(r"-\d{5}-of-\d{5}\.(safetensors|bin)$", path.name)
-        ):
+        for shard in (path for path in ending(".safetensors", ".bin") if shards.SHARD_NAME.search(path.name)):
             if shard.name.startswith(safetensors.RANK_PREFIX):
                 raise Unreadable(
                     f"{folder} holds each rank's pieces of the tensors, as HuggingFaceStorageWriter saves "
@@ -169,7 +166,3 @@ def open_json(path: Location) -> Checkpoint:
     file = open_source(path)
     with parsing(file):
         return read_json(file)
-
-
-def write_json(root: Any, write: Callable[[Buffer], None]) -> None:
-    write(json.dumps(root, indent=2).encode() + b"\n")

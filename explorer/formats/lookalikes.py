@@ -2,9 +2,9 @@
 
 import re
 
-from explorer.core.errors import CutShort, Unreadable
+from explorer.core.errors import Unreadable
 from explorer.core.files import File
-from explorer.formats.detect import what_to_do
+from explorer.formats.detect import cut_short, what_to_do
 
 _NOT_READ = (
     "is {}, which Checkpoint Explorer does not read. Open the PyTorch, Paddle or safetensors file that it "
@@ -60,19 +60,18 @@ _BY_NAME = (
 _SIGNATURES = (b"PK\x03\x04", b"\x93NUMPY", b"\x80\x02")
 
 
-def diagnosis(file: File, head: bytes) -> Unreadable:
+def diagnosis(file: File, head: bytes) -> Unreadable | None:
     name = file.path.name
     if head and (
         any(start.startswith(head) for start in _SIGNATURES) or (len(head) <= 8 and name.endswith("tensors"))
     ):
-        return CutShort(f"{name} is cut short after {file.size} bytes. {what_to_do(file)}")
+        return cut_short(file)
     causes = [
         *(cause for start, cause in _BY_START if re.match(start, head)),
         *(cause for ending, cause in _BY_NAME if re.search(ending, name.lower())),
         *[f"starts with nothing but zeros, so it was never filled. {what_to_do(file)}"] * (not any(head)),
-        UNKNOWN,
     ]
-    return Unreadable(f"{name} {causes[0]}")
+    return Unreadable(f"{name} {causes[0]}") if causes else None
 
 
 def of_archive(names: list[str]) -> str | None:

@@ -11,8 +11,9 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.files import File
 from explorer.core.objects import Opaque
 from explorer.core.source import Buffer, ByteSource, Slice
-from explorer.core.tensor import Storage, StoredTensor, Tensor, c_strides
+from explorer.core.tensor import Storage, StoredTensor, Tensor, strides_of
 from explorer.formats import archive
+from explorer.formats.archive_writer import ArchiveWriter
 from explorer.formats.pickles.arrays import swapped
 from explorer.formats.safetensors import framework_of
 
@@ -62,7 +63,7 @@ def _array(source: ByteSource) -> Tensor | Opaque:
         raise EOFError
     if described.byteorder == ">":
         data = swapped(data, dtype)
-    strides = c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
+    strides = strides_of(shape, fortran)
     return StoredTensor(Storage(data, data.size, dtype), dtype, shape, strides).checked()
 
 
@@ -87,7 +88,7 @@ def write_npy(tensor: Tensor, write: Callable[[Buffer], None]) -> None:
 
 def write_npz(tensors: dict[str, Tensor], metadata: dict[str, str], write: Callable[[Buffer], None]) -> None:
     """The metadata goes into the zip comment, which numpy ignores."""
-    zipped = archive.ArchiveWriter(write)
+    zipped = ArchiveWriter(write)
     for name, tensor in tensors.items():
         with zipped.member(f"{name}.npy", tensor.nbytes + _MAX_HEADER_BYTES) as write_member:
             write_npy(tensor, write_member)

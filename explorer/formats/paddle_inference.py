@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from math import prod
+from pathlib import Path
 from typing import Any
 
 from explorer.core import progress, text
@@ -15,11 +16,12 @@ from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import Embedded, File, open_source
-from explorer.core.paths import Location, is_folder
+from explorer.core.paths import Location, is_folder, listing
 from explorer.core.source import Slice
 from explorer.core.tensor import Shape, StoredTensor, Tensor, Traits
 from explorer.core.tree import MAX_NODES
 from explorer.formats import detect
+from explorer.formats.json_files import MAX_JSON_BYTES, read_json
 from explorer.formats.pickles.reader import load
 
 INFERENCE = Format("paddle-inference", "Paddle inference", "paddle")
@@ -152,7 +154,7 @@ def _companions(path: Location) -> Iterator[tuple[str, Listed, dict[str, str]]]:
         if (path.parent / name).is_file():
             try:
                 file = open_source(path.parent / name)
-                if file.size > detect.MAX_JSON_BYTES:
+                if file.size > MAX_JSON_BYTES:
                     continue
                 with detect.parsing(file):
                     listed, names = read(file)
@@ -162,7 +164,7 @@ def _companions(path: Location) -> Iterator[tuple[str, Listed, dict[str, str]]]:
 
 
 def _from_json(file: File) -> tuple[Listed, dict[str, str]]:
-    operations = detect.read_json(file).root["program"]["regions"][0]["blocks"][0]["ops"]
+    operations = read_json(file).root["program"]["regions"][0]["blocks"][0]["ops"]
     # The first of "OA" says whether a parameter is saved. An RNN's dropout state is not.
     saved = (one for one in operations if one["#"] == "p" and one.get("OA", [])[:1] != [0])
     return {str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in saved}, {}
@@ -226,13 +228,9 @@ def read_folder(folder: Location) -> Checkpoint:
 
 def _files_in(folder: Location, prefix: str, depth: int) -> Iterator[tuple[str, Location]]:
     """A slash in a tensor's name makes a subfolder."""
-    try:
-        listed: list[Location] = sorted(folder.iterdir(), key=lambda path: path.name)
-    except OSError as error:
-        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
-    for path in listed:
+    for path in listing(folder):
         progress.check()
         if not is_folder(path):
             yield prefix + path.name, path
-        elif depth and not path.name.startswith(".") and not getattr(path, "is_symlink", bool)():
+        elif depth and not path.name.startswith(".") and not (isinstance(path, Path) and path.is_symlink()):
             yield from _files_in(path, f"{prefix}{path.name}/", depth - 1)

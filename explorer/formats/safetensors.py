@@ -12,7 +12,7 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import PastLimit, Refused, Unreadable
 from explorer.core.files import File
 from explorer.core.source import Buffer, Partial, Slice
-from explorer.core.tensor import MAX_DIMENSIONS, StoredTensor, Tensor
+from explorer.core.tensor import StoredTensor, Tensor, is_shape
 from explorer.core.tree import paused_gc
 
 MAX_HEADER_BYTES = 100_000_000
@@ -79,7 +79,7 @@ def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
         raise _unaligned(file, name, code)
     if code not in _BY_CODE:
         raise ValueError(f"{name} has the unknown dtype {code}")
-    if len(shape) > MAX_DIMENSIONS or not all(type(length) is int and length >= 0 for length in shape):
+    if not is_shape(shape):
         raise ValueError(f"{name} has an impossible shape")
     dtype = _BY_CODE[code]
     if dtype is _PAIRED:

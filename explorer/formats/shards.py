@@ -14,7 +14,8 @@ from explorer.core.paths import Location, inside, is_file
 from explorer.core.tensor import Tensor
 
 INDEX_SUFFIX = ".index.json"
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
+SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}\.\w+$")
+_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
 
 
 def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint]) -> Checkpoint:
@@ -40,9 +41,9 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint])
     for name, path in paths.items():
         try:
             shards[name] = open_file(path)
-        except CutShort as error:  # with nothing left in it; the other shards may still be salvaged
+        except CutShort:  # with nothing left in it; the other shards may still be salvaged
             keys = tuple(key for key, holder in weight_map.items() if holder == name)
-            cause = str(error).partition(" bytes. ")[0] + " bytes."
+            cause = f"{name} is cut short before its first whole tensor."
             shards[name] = replace(index, root={}, files=(), cut_short=True, lost=keys, notes=(cause,))
         if len(paths) > MANY_FILES:
             for file in shards[name].files:

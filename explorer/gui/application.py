@@ -16,13 +16,14 @@ from PySide6.QtWidgets import QApplication
 from explorer import __version__
 from explorer.core.paths import Location
 from explorer.core.resources import resource
+from explorer.desktop.file_types import NAME, TITLE
 from explorer.gui import dialogs, theme
 from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
+from explorer.gui.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
 from explorer.gui.loading import Loading
 from explorer.gui.tab import Side
-from explorer.gui.window import TITLE, MainWindow
+from explorer.gui.window import MainWindow
 
-_AFTER_FIRST_PAINT_MILLISECONDS = 150
 _COLLECT_MILLISECONDS = 250
 _YOUNG_GARBAGE = 20_000
 _LARGE_TREE = 150_000
@@ -31,10 +32,10 @@ _LARGE_TREE = 150_000
 def make_application() -> QApplication:
     # As an argument, the style spares PySide making QStyle's hundreds of constants.
     application = QApplication([TITLE, "-style", "fusion"])
-    application.setOrganizationName("checkpoint-explorer")
-    application.setApplicationName("checkpoint-explorer")
+    application.setOrganizationName(NAME)
+    application.setApplicationName(NAME)
     application.setApplicationVersion(__version__)
-    application.setDesktopFileName("checkpoint-explorer")
+    application.setDesktopFileName(NAME)
     application.setWindowIcon(QIcon(str(resource("icons/app.svg"))))
     theme.install(application)
     return application
@@ -45,7 +46,7 @@ def run(instance: Instance, request: Request, loading: dict[Location, Loading]) 
     sys.excepthook = _show_crash
     window = MainWindow()
     QTimer.singleShot(
-        _AFTER_FIRST_PAINT_MILLISECONDS, lambda: instance.listen(partial(_bring_forward, window))
+        AFTER_FIRST_PAINT_MILLISECONDS, lambda: instance.listen(partial(_bring_forward, window))
     )
     if sys.platform == "darwin":
         application.installEventFilter(FinderOpens(window))

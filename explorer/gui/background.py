@@ -86,12 +86,12 @@ class Latest(QObject):
 
         self.follow(_workers.submit(run), done, progress)
 
-    def follow(self, future: Future[T], done: Callable[[T], Any], progress: Progress | None = None) -> None:
+    def follow(self, future: Future[T], done: Callable[[T], Any], progress: Progress) -> None:
         self.cancel()
-        self._running.append(mine := progress or Progress())
+        self._running.append(progress)
 
         def finished(future: Future[T]) -> None:
-            if self.progress is not mine:
+            if self.progress is not progress:
                 return
             self._running.clear()
             error = future.exception()
@@ -100,7 +100,10 @@ class Latest(QObject):
             elif not isinstance(error, Cancelled):
                 self._failed(as_checkpoint_error(error))
 
-        finished(future) if future.done() else when_done(future, self, finished)
+        if future.done():
+            finished(future)
+        else:
+            when_done(future, self, finished)
 
     def cancel(self) -> None:
         _cancel(self._running)

@@ -26,7 +26,7 @@ from explorer.gui.tree.page import TensorsPage
 from explorer.gui.watcher import FileWatcher
 from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
 from explorer.training.edits.draft import ChooseSchedulers, Edit
-from explorer.training.losses import whole_weights
+from explorer.training.lost import whole_weights
 
 if TYPE_CHECKING:
     from explorer.analysis.health.findings import Fix
@@ -72,8 +72,8 @@ class CheckpointTab(Tab):
         return bool(self.document and self.document.modified)
 
     @property
-    def history(self) -> QUndoStack | None:
-        return self.document.history if self.document else None
+    def undo_stack(self) -> QUndoStack | None:
+        return self.document.undo_stack if self.document else None
 
     @property
     def optimizer(self) -> OptimizerPage:
@@ -87,8 +87,8 @@ class CheckpointTab(Tab):
 
     def reload(self, keep_edits: bool = True) -> None:
         path, attached = self.path, self.attached
-        edits = self.document.edits if self.document and keep_edits else ()
-        self._loading.start(partial(load, path, attached), partial(self._show, edits=edits))
+        dropped = len(self.document.steps) if self.document and not keep_edits else 0
+        self._loading.start(partial(load, path, attached), partial(self._show, dropped=dropped))
         self.opening.watch()
 
     def attach(self, path: Path) -> None:
@@ -105,11 +105,13 @@ class CheckpointTab(Tab):
         self.attached = ()
         self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
 
-    def _show(self, loaded: Loaded, edits: tuple[Edit, ...] = ()) -> None:
+    def _show(self, loaded: Loaded, dropped: int = 0) -> None:
+        """All but the first `dropped` steps carry over, those made while the file was loading too."""
+        steps = self.document.steps[dropped:] if self.document else ()
         document = Document(loaded.view.checkpoint, self)
         try:
-            for edit in edits:
-                document.apply(edit)
+            for step in steps:
+                document.apply(*step)
         except CheckpointError as error:
             message = (
                 f"The file as it is now does not take your edits, so the earlier version stays open. {error}"
@@ -130,7 +132,9 @@ class CheckpointTab(Tab):
         self._body.show()
         self.ready, self.name, self.description = True, self.path.name, str(self.path)
         settings.add_recent(self.path)
-        self._edited() if edits else self.changed.emit()
+        if steps:
+            self._edited()
+        self.changed.emit()
         if self.query:
             self.set_filter(self.query)
         self.setFocusProxy(self.tensors)
@@ -199,21 +203,22 @@ class CheckpointTab(Tab):
     def _fix(self, fix: Fix) -> None:
         from explorer.training.edits.state import ResetMomentum
 
-        if fix.action == "export":
-            self.salvage() if self.view.checkpoint.cut_short else self.export(fix.target)
+        if fix.action == "salvage":
+            self.salvage()
+        elif fix.action in ("clean", "cpu"):
+            self.export((CLEAN_WEIGHTS if fix.action == "clean" else SAME_ON_CPU).name)
         elif fix.action == "reset":
-            self.apply(ResetMomentum(fix.target, fix.optimizer))
+            self.apply(ResetMomentum(fix.parameter, fix.optimizer))
         else:
             self.show_history()
 
     def show_history(self) -> None:
-        folder = self.path.parent
-        if not isinstance(folder, Path):
-            self.show_error(Refused("A run's history is read from a local folder, not from a URL."))
-        elif folder.name in ("models", "training_states") or folder.name.startswith("checkpoint-"):
-            self.history_wanted.emit(folder.parent)
+        from explorer.analysis.history.listing import run_folder_of
+
+        if isinstance(self.path, Path):
+            self.history_wanted.emit(run_folder_of(self.path))
         else:
-            self.history_wanted.emit(folder)
+            self.show_error(Refused("A run's history is read from a local folder, not from a URL."))
 
     @property
     def side(self) -> Side:
@@ -292,11 +297,11 @@ class CheckpointTab(Tab):
         from explorer.gui.export.actions import save_edits
 
         assert self.document is not None
-        saved = self.document.edits
+        saved = self.document.steps
 
         def continue_with(path: Path, whole: bool) -> None:
             """The tab goes on with the saved file, unless it was edited again meanwhile."""
-            if self.document and self.document.edits == saved:
+            if self.document and self.document.steps == saved:
                 others = [part.path for part in self.document.checkpoint.parts.values()]
                 self.path, self.attached = (
                     path,

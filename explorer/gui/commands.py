@@ -30,8 +30,8 @@ class Commands(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
         self._window = window
-        self._history = QUndoGroup(window)
-        self._no_history = QUndoStack(self._history)
+        self._stacks = QUndoGroup(window)
+        self._no_stack = QUndoStack(self._stacks)
         self._icons: dict[QAction, str] = {}
         self._need_tab: list[QAction] = []
         self._need_checkpoint: list[QAction] = []
@@ -61,9 +61,9 @@ class Commands(QObject):
         self.filter.setEnabled(tab is not None)
         if self.filter.text() != (query := tab.query if tab else ""):
             self.filter.setText(query)
-        if tab and tab.history:
-            self._history.addStack(tab.history)
-        self._history.setActiveStack(tab.history if tab and tab.history else self._no_history)
+        if tab and tab.undo_stack:
+            self._stacks.addStack(tab.undo_stack)
+        self._stacks.setActiveStack(tab.undo_stack if tab and tab.undo_stack else self._no_stack)
 
     def _on_tab(
         self,
@@ -103,8 +103,8 @@ class Commands(QObject):
 
     def _edit_menu(self, menu: QMenu) -> None:
         self.undo, self.redo = (
-            self._history.createUndoAction(menu, "&Undo"),
-            self._history.createRedoAction(menu, "&Redo"),
+            self._stacks.createUndoAction(menu, "&Undo"),
+            self._stacks.createRedoAction(menu, "&Redo"),
         )
         self.undo.setShortcut(Keys.Undo)
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
@@ -209,6 +209,6 @@ def _show_page(number: int, tab: CheckpointTab) -> None:
 
 
 def _strip_wrappers(tab: CheckpointTab) -> None:
-    from explorer.training.edits.shaping import StripWrappers
+    from explorer.training.edits.renaming import StripWrappers
 
     tab.apply(StripWrappers())

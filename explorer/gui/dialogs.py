@@ -9,21 +9,20 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QLineEdit,
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location
 from explorer.core.urls import is_url
+from explorer.desktop.file_types import TITLE
+from explorer.formats import suffixes
 from explorer.gui import settings
 from explorer.gui.widgets import Label, TextView, button, column, configured, copy, literal, row
 
-CHECKPOINTS = (
-    "Checkpoints (*.pth *.pt *.ckpt *.tar *.bin *.safetensors *.pdparams *.pdopt *.pkl *.state *.th *.npz "
-    "*.npy *.pdiparams *.zip *.index.json)"
-    ";;All files (*)"
-)
+_SUFFIXES = (*suffixes.TORCH, *suffixes.PADDLE, *suffixes.SAFETENSORS, *suffixes.OTHERS)
+CHECKPOINTS = f"Checkpoints (*{' *'.join(_SUFFIXES)});;All files (*)"
 
 
 def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: str = "") -> int | None:
     """The number of the answer given; None for Cancel, which Escape and Enter both mean."""
     box = QMessageBox(
         QMessageBox.Icon.Question,
-        "Checkpoint Explorer",
+        TITLE,
         question + f"\n\n{detail}" * bool(detail),
         parent=parent,
     )
@@ -37,7 +36,7 @@ def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: s
 
 
 def tell(parent: QWidget, message: str) -> None:
-    box = QMessageBox(QMessageBox.Icon.Information, "Checkpoint Explorer", message, parent=parent)
+    box = QMessageBox(QMessageBox.Icon.Information, TITLE, message, parent=parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     box.open()

@@ -1,23 +1,23 @@
 """An open checkpoint with its pending edits."""
 
-import itertools
 from dataclasses import replace
-from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import changes
-from explorer.core.paths import Location, stem_of
-from explorer.core.resources import resource
 from explorer.core.text import printable
 from explorer.gui.background import wait_for
+from explorer.gui.widgets import literal
 from explorer.training.companions import named_part
 from explorer.training.edits.apply import Edited, apply_edits
 from explorer.training.edits.draft import Edit
 from explorer.training.naming import namings
 from explorer.training.schedulers import schedulers
+
+# The edits so far, as they are undone: one or a few at a time.
+Steps = tuple[tuple[Edit, ...], ...]
 
 
 class Document(QObject):
@@ -26,10 +26,10 @@ class Document(QObject):
     def __init__(self, original: Checkpoint, parent: QObject) -> None:
         super().__init__(parent)
         self.original = original
-        self.edits: tuple[Edit, ...] = ()
+        self.steps: Steps = ()
         self.edited = Edited(original, original)
         self._saved: Edited | None = None
-        self.history = QUndoStack(self)
+        self.undo_stack = QUndoStack(self)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -44,21 +44,22 @@ class Document(QObject):
 
     def apply(self, *edits: Edit) -> None:
         """As one step that can be undone. Raises CheckpointError, and changes nothing, if it is refused."""
-        every, before = self.edits + edits, self.checkpoint
+        steps, before = (*self.steps, edits), self.checkpoint
 
         def work() -> Edited | None:
-            edited = apply_edits(self.original, every)
+            edited = apply_edits(self.original, [edit for step in steps for edit in step])
             if next(changes(before.root, edited.checkpoint.root), None) is None:
                 return None
             # What the pages ask for at once.
-            edited.changes, namings(edited.checkpoint), schedulers(edited.checkpoint)
+            namings(edited.checkpoint)
+            schedulers(edited.checkpoint)
             return edited
 
         if edited := wait_for(work):
-            self.history.push(_Step(self, every, edited))
+            self.undo_stack.push(_Step(self, steps, edited))
 
-    def become(self, edits: tuple[Edit, ...], edited: Edited) -> None:
-        self.edits, self.edited = edits, edited
+    def become(self, steps: Steps, edited: Edited) -> None:
+        self.steps, self.edited = steps, edited
         self.changed.emit()
 
     @property
@@ -72,26 +73,11 @@ class Document(QObject):
         )
 
 
-def output_folder(source: Location) -> Path:
-    """The source's own, unless it is remote or a bundled sample."""
-    return (
-        source.parent if isinstance(source, Path) and not source.is_relative_to(resource("")) else Path.home()
-    )
-
-
-def beside(source: Location, tag: str, suffix: str) -> Path:
-    """A free name next to `source`."""
-    folder = output_folder(source)
-    copies = itertools.chain(["", "_copy"], (f"_copy{number}" for number in itertools.count(2)))
-    names = (f"{stem_of(source)}{tag}{copy}{suffix}" for copy in copies)
-    return next(folder / name for name in names if not (folder / name).exists())
-
-
 class _Step(QUndoCommand):
-    def __init__(self, document: Document, edits: tuple[Edit, ...], edited: Edited) -> None:
-        super().__init__(printable(edits[-1].label)[:60].replace("&", "&&"))
+    def __init__(self, document: Document, steps: Steps, edited: Edited) -> None:
+        super().__init__(literal(printable(steps[-1][-1].label)[:60]))
         self._document = document
-        self._before, self._after = (document.edits, document.edited), (edits, edited)
+        self._before, self._after = (document.steps, document.edited), (steps, edited)
 
     def redo(self) -> None:
         self._document.become(*self._after)

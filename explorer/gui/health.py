@@ -14,7 +14,7 @@ from explorer.gui.background import Latest
 from explorer.gui.document import Document
 from explorer.gui.running import RunningBar
 from explorer.gui.tables import Column, Table
-from explorer.gui.tree.figures import Figures
+from explorer.gui.tree.figures import StatisticsCache
 
 _LOOKS = {"error": ("✖ Error", "error"), "warning": ("▲ Warning", "orange"), "note": ("● Note", "muted")}
 _COLUMNS = [
@@ -31,14 +31,14 @@ class HealthPage(QWidget):
     fix_wanted = Signal(object)
     failed = Signal(CheckpointError)
 
-    def __init__(self, document: Document, figures: Figures) -> None:
+    def __init__(self, document: Document, figures: StatisticsCache) -> None:
         super().__init__()
         self._document, self._figures = document, figures
         self._checked: Checkpoint | None = None
         self.verdict = widgets.Label(bold=True)
         self.table: Table[Finding] = Table("Findings", _COLUMNS)
         self.detail = widgets.Banner()
-        self._work = Latest(self, self.failed.emit)
+        self._work = Latest(self, self._fail)
         self.running = RunningBar(self._work, "Checking", self._check)
         widgets.column(
             widgets.row(self.verdict, None, (self.running, 1)),
@@ -68,6 +68,11 @@ class HealthPage(QWidget):
         self._figures.forget_faults()
         self._work.start(lambda progress: check(checkpoint, progress, record), self._show)
         self.running.watch()
+
+    def _fail(self, error: CheckpointError) -> None:
+        self._checked = None
+        self.verdict.setText("The check did not finish.")
+        self.failed.emit(error)
 
     def _show(self, findings: list[Finding]) -> None:
         counts = [sum(finding.level == level for finding in findings) for level in LEVELS]

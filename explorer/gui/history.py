@@ -28,10 +28,6 @@ _STYLES = [
 ]
 
 
-def _key(saved: Saved) -> tuple[Any, ...]:
-    return saved.path, saved.version
-
-
 class HistoryTab(Tab):
     path: Path
     open_wanted = Signal(Path)
@@ -41,15 +37,15 @@ class HistoryTab(Tab):
         super().__init__()
         self.path, self.name, self.description = folder, f"{folder.name}/", str(folder)
         self.run: list[Saved] = []
-        # Both by `_key`, so that a checkpoint is read once however often the folder is listed.
+        # Both by `Saved.key`, so that a checkpoint is read once however often the folder is listed.
         self._faults: dict[tuple[Any, ...], str | None] = {}
         self._drifts: dict[tuple[Any, ...], dict[str, float]] = {}
-        self.banner = widgets.Banner()
+        self.banner, self._not_listed = widgets.Banner(), widgets.Banner()
         self.verdict = widgets.Label("Listing…", bold=True, wrap=True)
         self.table: Table[Saved] = Table("Checkpoints", [])
         self.table.setSelectionMode(Table.SelectionMode.MultiSelection)
         self.compare = widgets.button("Compare", self._compare, primary=True)
-        self.open = widgets.button("Open", self._open)
+        self.open = widgets.button("Open", lambda: self._open(self.table.chosen()[-1]))
         self.which_metric, self.which_layer = (
             widgets.configured(QComboBox(), accessibleName=name) for name in ("Metric", "Layer")
         )
@@ -61,12 +57,12 @@ class HistoryTab(Tab):
                 ("Drift", "‖now − first‖ / ‖first‖"),
             )
         )
-        self._listing, self._scanning = Latest(self, self.banner.error), Latest(self, self.banner.error)
+        self._listing, self._scanning = Latest(self, self._not_listed.error), Latest(self, self.banner.error)
         self.running = RunningBar(self._scanning, "Reading weights", self._scan_next)
         self._lay_out()
 
         self.table.selected.connect(self._follow_selection)
-        self.table.doubleClicked.connect(self._open)
+        self.table.doubleClicked.connect(lambda index: self._open(self.table.rows[index.row()]))
         for box in (self.which_metric, self.which_layer):
             box.activated.connect(self._draw)
         self._drawn: dict[PlotPlace[LinesPlot], object] = {}
@@ -105,7 +101,7 @@ class HistoryTab(Tab):
         splitter = widgets.splitter(
             "history", (widgets.panel((self.table, 1), tools), 48), (plots, 52), vertical=True
         )
-        widgets.column(self.banner, self.verdict, (splitter, 1), on=self, margin=8)
+        widgets.column(self._not_listed, self.banner, self.verdict, (splitter, 1), on=self, margin=8)
 
     @property
     def busy(self) -> bool:
@@ -120,9 +116,10 @@ class HistoryTab(Tab):
         self._show_table()
 
     def _show_run(self, run: list[Saved]) -> None:
-        self.banner.hide()
+        self._not_listed.hide()
         if self.ready and run == self.run:
             return
+        self.banner.hide()
         first = (scans.first_readable(self.run), scans.first_readable(run))
         if first[0] != first[1]:
             self._drifts = {}
@@ -132,29 +129,20 @@ class HistoryTab(Tab):
         self._scan_next()
         self.changed.emit()
 
-    def _sound(self) -> tuple[Saved | None, Saved | None]:
-        """The latest checkpoint known to be sound, or else the next one to check."""
-        for saved in scans.newest_first(self.run):
-            if _key(saved) not in self._faults:
-                return None, saved
-            if self._faults[_key(saved)] is None:
-                return saved, None
-        return None, None
-
     def _scan_next(self) -> None:
         """One checkpoint at a time: first which is sound, then the drift of each."""
-        unchecked, first = self._sound()[1], scans.first_readable(self.run)
+        unchecked, first = scans.sound_or_next(self.run, self._faults)[1], scans.first_readable(self.run)
         unmeasured = (
-            next((saved for saved in self.run if _key(saved) not in self._drifts), None) if first else None
+            next((saved for saved in self.run if saved.key not in self._drifts), None) if first else None
         )
         faults, drifts = self._faults, self._drifts
 
         def work(progress: Progress) -> None:
             preload("lines")
             if unchecked:
-                faults[_key(unchecked)] = scans.fault_of(unchecked, progress)
+                faults[unchecked.key] = scans.fault_of(unchecked, progress)
             elif first and unmeasured:
-                drifts[_key(unmeasured)] = scans.drift(first, unmeasured, progress)
+                drifts[unmeasured.key] = scans.drift(first, unmeasured, progress)
 
         def done(_: None) -> None:
             if unchecked:
@@ -167,16 +155,19 @@ class HistoryTab(Tab):
         self._scanning.start(work, done)
         self.running.watch()
 
+    def _fault(self, saved: Saved) -> str | None:
+        return saved.problem or self._faults.get(saved.key)
+
     def _remarks(self) -> dict[tuple[Any, ...], str]:
-        last, sound, remarks = latest(self.run), self._sound()[0], {}
+        last, sound, remarks = latest(self.run), scans.sound_or_next(self.run, self._faults)[0], {}
         for saved in self.run:
-            fault = saved.problem or self._faults.get(_key(saved))
+            fault = self._fault(saved)
             marks = [
                 "▶ auto-resume takes this" * (saved is last),
                 "✔ whole and finite" * (saved is sound),
                 f"✖ {fault}" * bool(fault),
             ]
-            remarks[_key(saved)] = "   " + "   ".join(filter(None, marks))
+            remarks[saved.key] = "   " + "   ".join(filter(None, marks))
         return remarks
 
     def _files(self, saved: Saved) -> str:
@@ -200,9 +191,9 @@ class HistoryTab(Tab):
             *map(metric_column, names[:3]),
             Column(
                 "",
-                lambda saved: remarks[_key(saved)],
+                lambda saved: remarks[saved.key],
                 prose=True,
-                mark=lambda saved: "error" if "✖" in remarks[_key(saved)] else "green",
+                mark=lambda saved: "error" if self._fault(saved) else "green",
             ),
         ]
         chosen = {saved.path for saved in self.table.chosen()}
@@ -212,7 +203,7 @@ class HistoryTab(Tab):
         self.verdict.setText(text.printable(self._verdict()))
 
     def _verdict(self) -> str:
-        last, (sound, unchecked) = latest(self.run), self._sound()
+        last, (sound, unchecked) = latest(self.run), scans.sound_or_next(self.run, self._faults)
         if last is None:
             return "There are no checkpoints here yet. They will appear as training writes them."
         said = f"{text.counted(len(self.run), 'checkpoint')}. Auto-resume would take {last.path.name}"
@@ -226,7 +217,7 @@ class HistoryTab(Tab):
 
     def _draw(self) -> None:
         run = [saved for saved in self.run if saved.step is not None] or self.run
-        drifts = [self._drifts.get(_key(saved), {}) for saved in run]
+        drifts = [self._drifts.get(saved.key, {}) for saved in run]
         last = next((drift for drift in reversed(drifts) if drift), {})
         _offer(self.which_metric, list({name: None for saved in run for name in saved.metrics}))
         self._metrics_pane.setVisible(bool(self.which_metric.count()))
@@ -273,9 +264,8 @@ class HistoryTab(Tab):
         self.compare.setEnabled(len(chosen) == 2)
         self.open.setEnabled(bool(chosen))
 
-    def _open(self) -> None:
-        if saved := self.table.current():
-            self.open_wanted.emit(saved.path)
+    def _open(self, saved: Saved) -> None:
+        self.open_wanted.emit(saved.path)
 
     def _compare(self) -> None:
         self.compare_wanted.emit(

@@ -17,7 +17,7 @@ from explorer.gui.widgets import Label
 W = TypeVar("W", bound=QWidget)
 
 _QT_MODULES = ("QtCore", "QtGui", "QtWidgets", "QtSvg", "QtOpenGL", "QtOpenGLWidgets", "QtTest")
-_AFTER_FIRST_PAINT_MILLISECONDS = 150
+AFTER_FIRST_PAINT_MILLISECONDS = 150
 _SLICE_SECONDS = 0.015
 _qt_classes_made = threading.Event()
 
@@ -39,7 +39,7 @@ def _make_qt_classes() -> None:
         else:
             _qt_classes_made.set()
 
-    QTimer.singleShot(_AFTER_FIRST_PAINT_MILLISECONDS, make_some)
+    QTimer.singleShot(AFTER_FIRST_PAINT_MILLISECONDS, make_some)
 
 
 def preload(name: str) -> ModuleType:

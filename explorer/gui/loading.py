@@ -12,6 +12,7 @@ from explorer.gui.tree.outline import Outline, outline
 from explorer.training.companions import companions, with_companions
 from explorer.training.edits.typed import plain
 from explorer.training.optimizers import optimizers
+from explorer.training.relations import relations
 from explorer.training.schedulers import schedulers
 
 
@@ -38,6 +39,7 @@ def view_of(checkpoint: Checkpoint) -> View:
     for group in (group for optimizer in optimizers(checkpoint) for group in optimizer.groups):
         plain(list(group.settings.values()))
     schedulers(checkpoint)
+    relations(checkpoint)
     return View(checkpoint, summarize(checkpoint), outline(checkpoint))
 
 

@@ -17,7 +17,7 @@ def save_now(parent: QWidget, plan: Plan) -> None:
     existing = existing_outputs(plan)
     if dialogs.confirm_replacing(parent, existing):
         try:
-            execute(plan, Progress(), force=bool(existing))
+            execute(plan, Progress(), force=existing)
         except CheckpointError as error:
             dialogs.show_text(parent, "Not saved", "The file was not saved.", str(error), code=False)
 

@@ -43,7 +43,7 @@ class Tab(QWidget):
         return False
 
     @property
-    def history(self) -> QUndoStack | None:
+    def undo_stack(self) -> QUndoStack | None:
         return None
 
     def set_filter(self, query: str) -> None:

@@ -13,7 +13,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QFont, QKeyEvent, QKeySequence, QValidator
+from PySide6.QtGui import QColor, QFont, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
@@ -24,10 +24,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from explorer.core.errors import CheckpointError
 from explorer.core.text import printable
 from explorer.gui import theme
-from explorer.gui.widgets import copy, set_look, tip
+from explorer.gui.fields import guard
+from explorer.gui.widgets import copy, tip
 
 T = TypeVar("T")
 Index = QModelIndex | QPersistentModelIndex
@@ -118,39 +118,6 @@ class RowsModel(QAbstractTableModel):
         if str(value) != self.data(index, Role.EditRole):
             self.entered.emit(index.row(), index.column(), str(value))
         return True
-
-
-class _Checker(QValidator):
-    def __init__(
-        self, field: QLineEdit, check: Callable[[str], object], refused: Callable[[str], None]
-    ) -> None:
-        super().__init__(field)
-        self._check, self._refused = check, refused
-
-    def problem(self, typed: str) -> str:
-        try:
-            self._check(typed)
-        except CheckpointError as error:
-            return str(error)
-        return ""
-
-    def validate(self, typed: str, position: int) -> object:
-        return QValidator.State.Intermediate if self.problem(typed) else QValidator.State.Acceptable
-
-    def fixup(self, typed: str) -> str:
-        """Qt calls this when the user tries to leave a field that is not acceptable."""
-        if problem := self.problem(typed):
-            self._refused(problem)
-        return typed
-
-
-def guard(field: QLineEdit, check: Callable[[str], object], refused: Callable[[str], None]) -> None:
-    """Makes `field` show, and refuse to give up, text that `check` rejects."""
-    checker = _Checker(field, check, refused)
-    field.setValidator(checker)
-    field.textChanged.connect(
-        lambda typed: set_look(field, "invalid", bool(typed and checker.problem(typed)))
-    )
 
 
 class _Editor(QStyledItemDelegate):

@@ -6,11 +6,11 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.files import Change
+from explorer.core.files import FileChange
 from explorer.core.paths import Location
 from explorer.gui.background import Latest
 
-# Change notifications do not cross network file systems, where runs usually are.
+# FileChange notifications do not cross network file systems, where runs usually are.
 POLL_MILLISECONDS = 2000
 
 
@@ -22,7 +22,7 @@ class FileWatcher(QObject):
     def __init__(self, owner: QWidget) -> None:
         super().__init__(owner)
         self._watched: Checkpoint | None = None
-        self._told: list[tuple[Location, Change]] = []
+        self._told: list[tuple[Location, FileChange]] = []
         self._asking = Latest(self, lambda error: None)
         poll = QTimer(self, interval=POLL_MILLISECONDS)
         poll.timeout.connect(lambda: self._look() if owner.isVisible() else None)
@@ -37,7 +37,7 @@ class FileWatcher(QObject):
         if (watched := self._watched) is not None and not self._asking.progress:
             self._asking.start(lambda progress: watched.changed_files(), self._tell)
 
-    def _tell(self, changes: list[tuple[Location, Change]]) -> None:
+    def _tell(self, changes: list[tuple[Location, FileChange]]) -> None:
         if changes and changes != self._told:
             path, change = changes[0]
             self.changed.emit(f"{path.name} has been {change} since it was opened.")

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from explorer.core.text import printable_lines
 from explorer.gui import settings, theme
 
 W = TypeVar("W", bound=QWidget)
@@ -28,7 +29,9 @@ _MAX_TIP = 2000
 
 
 def tip(text: str) -> str:
-    return f"<p style='white-space:pre-wrap'>{html.escape(text[:_MAX_TIP])}</p>" if text else ""
+    return (
+        f"<p style='white-space:pre-wrap'>{html.escape(printable_lines(text[:_MAX_TIP]))}</p>" if text else ""
+    )
 
 
 def literal(text: str) -> str:
@@ -191,7 +194,7 @@ class Banner(QFrame):
         colours = theme.colours()
         colour = {"error": colours.error, "warning": colours.orange}.get(tone, colours.accent)
         self._icon.setPixmap(theme.icon("note" if tone == "note" else "warning", colour).pixmap(16))
-        self.message.setText(message)
+        self.message.setText(printable_lines(message))
         set_look(self, "banner", tone)
         clear(self._buttons)
         for control in controls:

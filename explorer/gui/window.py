@@ -11,6 +11,7 @@ from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location, is_folder
 from explorer.core.urls import is_url
+from explorer.desktop.file_types import TITLE
 from explorer.gui import dialogs, settings, widgets
 from explorer.gui.background import wait_for
 from explorer.gui.checkpoint_tab import CheckpointTab
@@ -21,7 +22,6 @@ from explorer.gui.tab import Side, Tab
 from explorer.gui.tree.rows import natural
 from explorer.gui.welcome import Welcome
 
-TITLE = "Checkpoint Explorer"
 # Room for the title bar and borders on a small screen.
 _FRAME = QSize(8, 36)
 

@@ -8,9 +8,10 @@ from explorer.core import text
 from explorer.core.derived import Packed
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
-from explorer.mapping.evidence import BY_NAME, Hints, Judge, Side
+from explorer.mapping.evidence import Judge, Side
+from explorer.mapping.hints import Hints
 from explorer.mapping.moves import Move, Mover
-from explorer.training.weights import StateDict
+from explorer.training.state_dict import StateDict
 from explorer.training.wrappers import unwrapped
 
 
@@ -56,7 +57,7 @@ def convert(
             f"Three-dimensional weights were taken as convolutions ({text.some(assumed, 2)}). A Bilinear "
             "looks the same: mark one with --layer NAME=bilinear."
         )
-    if by_name := [name for name, decision in decisions.items() if decision.reason.startswith(BY_NAME)]:
+    if by_name := [name for name, decision in decisions.items() if decision.basis == "name"]:
         notes.append(
             f"{text.counted(len(by_name), 'layer was', 'layers were')} known only by name "
             f"({text.some(by_name, 3)}). --dry-run lists them, and --like checks them."

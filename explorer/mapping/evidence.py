@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from math import prod
@@ -11,8 +10,8 @@ from typing import Literal, NamedTuple
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.objects import fields_of
-from explorer.core.tensor import Shape
 from explorer.mapping import names
+from explorer.mapping.hints import Hints
 from explorer.mapping.layers import (
     ALIASES,
     LAYERS,
@@ -23,11 +22,9 @@ from explorer.mapping.layers import (
     modules_of,
 )
 from explorer.training.edits.selection import name_matcher
-from explorer.training.weights import StateDict
+from explorer.training.state_dict import StateDict
 from explorer.training.wrappers import unwrapped
 
-HINTS_KEY = "torch_layers"
-BY_NAME = "by its name"
 # These answer the open questions and overrule nothing.
 _CATCH_ALL = ("*", "*.weight", "*weight")
 _WIDE_KERNEL = 16
@@ -38,29 +35,18 @@ class Decision(NamedTuple):
     certainty: Literal["exact", "inferred", "chosen", "open"]
     reason: str
     choices: tuple[str, ...] = ()
+    basis: Literal["", "class", "name"] = ""
+
+
+_UNCHANGED = Decision("as-is", "exact", "")
+
+
+def _by_name(kind: str, module: Module) -> Decision:
+    return Decision(kind, "inferred", f"by its name, {module.own_name}", basis="name")
 
 
 def _open(reason: str, *choices: str) -> Decision:
     return Decision("as-is", "open", reason, choices)
-
-
-class Hints(NamedTuple):
-    """What a Paddle layout cannot express, kept beside the weights for the way back."""
-
-    kinds: dict[str, str]
-    shapes: dict[str, Shape]
-
-    @classmethod
-    def read(cls, metadata: Mapping[str, str]) -> Hints:
-        try:
-            saved = json.loads(metadata[HINTS_KEY])
-            kinds = {name: kind for name, kind in saved["kinds"].items() if kind in LAYERS}
-            return cls(kinds, {key: tuple(map(int, shape)) for key, shape in saved["shapes"].items()})
-        except (KeyError, ValueError, TypeError, AttributeError):
-            return cls({}, {})
-
-    def as_metadata(self) -> dict[str, str]:
-        return {HINTS_KEY: json.dumps(self._asdict())} if any(self) else {}
 
 
 class Side:
@@ -73,12 +59,13 @@ class Side:
             unwrapped(name, True): module.class_name for name, module in model.modules.items()
         }
 
-    def stated_kind(self, module: Module) -> tuple[str, str] | None:
-        """The kind that a pickled class or Paddle's internal name gives, and which that was."""
+    def stated(self, module: Module) -> Decision | None:
+        """The kind that a pickled class or Paddle's internal name gives."""
         if (stated := self._classes.get(unwrapped(module.name, True))) and (kind := kind_of_class(stated)):
-            return kind, f"its class is {stated.rpartition('.')[2]}"
+            return Decision(kind, "exact", f"its class is {stated.rpartition('.')[2]}", basis="class")
         internal = self.model.paddle_names.get(module.keys.get(module.weight_leaf, ""), "")
-        return (kind, f"Paddle calls it {internal}") if (kind := kind_of_internal_name(internal)) else None
+        kind = kind_of_internal_name(internal)
+        return Decision(kind, "exact", f"Paddle calls it {internal}") if kind else None
 
     def version(self, module: Module) -> object:
         return (fields_of((self.model.metadata or {}).get(module.name)) or {}).get("version")
@@ -214,9 +201,9 @@ class Judge:
             if twin and leaf in twin.tensors and leaf not in module.tensors and module.rank == 1:
                 return Decision(kind, "exact", f"the template has {leaf} there")
         if "running_mean" in module.tensors and "running_var" in module.tensors:
-            stated = self.source.stated_kind(module)
-            if stated and stated[0] == "instancenorm":
-                return Decision("instancenorm", "exact", stated[1])
+            stated = self.source.stated(module)
+            if stated and stated.kind == "instancenorm":
+                return stated
             if twin and "running_mean" in twin.tensors:
                 return Decision("as-is", "exact", "the template has the same names")
             return Decision("batchnorm", "exact", "it has running statistics")
@@ -281,8 +268,8 @@ class Judge:
         twin = self.twin(module)
         sides = [(self.source, module, ""), (self._template, twin, " in the template")]
         for side, layer, where in sides if self.to_paddle else sides[::-1]:
-            if side and layer and (stated := side.stated_kind(layer)) and LAYERS[stated[0]].fits(module):
-                return Decision(stated[0], "exact", stated[1] + where)
+            if side and layer and (stated := side.stated(layer)) and LAYERS[stated.kind].fits(module):
+                return stated._replace(reason=stated.reason + where)
         return None
 
     def _by_bias(self, module: Module) -> Decision | None:
@@ -299,7 +286,7 @@ class Judge:
     def _matrix(self, module: Module) -> Decision:
         assert module.shape is not None
         stated = self._by_class(module)
-        if stated and (stated.kind != "linear" or stated.reason.startswith("its class")):
+        if stated and (stated.kind != "linear" or stated.basis == "class"):
             return stated
         may_be_conv1d = self._like_gpt2 and module.own_name in names.CONV1D and module.bias_shape is not None
         if may_be_conv1d and not self.to_paddle and not self.twin(module):
@@ -324,7 +311,7 @@ class Judge:
             (names.NORM, "layernorm"),
         ):
             if pattern.search(module.name):
-                return Decision(kind, "inferred", f"{BY_NAME}, {module.own_name}")
+                return _by_name(kind, module)
         return _open("without a bias, a Linear and an Embedding look alike", "linear", "embedding")
 
     def _square_linear(self, module: Module, stated: Decision | None) -> Decision:
@@ -361,7 +348,7 @@ class Judge:
             return _UNCHANGED
         if len(shape) > 1:
             if len(shape) == 3 and names.BILINEAR.search(name):
-                return Decision("bilinear", "inferred", f"{BY_NAME}, {module.own_name}")
+                return _by_name("bilinear", module)
             if (
                 len(shape) == 3
                 and shape[1] == shape[2] >= _WIDE_KERNEL
@@ -387,21 +374,3 @@ class Judge:
         if shape == (1,) or names.PRELU.search(name):
             return Decision("prelu", "inferred", "a lone slope")
         return _open("a lone vector may be a PReLU's slopes or a norm's scales", "prelu", "as-is")
-
-
-_UNCHANGED = Decision("as-is", "exact", "")
-
-
-def guess_layout(model: StateDict) -> tuple[str, str] | None:
-    """Whose layout weights of unknown origin have, and why; None if they do not show it or disagree."""
-    signs: dict[str, str] = {}
-    for module in modules_of(model.tensors).values():
-        for leaf, layout in (("running_mean", "torch"), ("in_proj_weight", "torch"), ("_mean", "paddle")):
-            if leaf in module.tensors:
-                signs.setdefault(layout, module.keys[leaf])
-        shape = module.shape
-        if shape and len(shape) == 2 and shape[0] != shape[1] and module.own_name not in names.CONV1D:
-            for layout, outputs in zip(("torch", "paddle"), shape, strict=True):
-                if module.bias_shape == (outputs,):
-                    signs.setdefault(layout, module.keys["bias"])
-    return next(iter(signs.items())) if len(signs) == 1 else None

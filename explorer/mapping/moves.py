@@ -11,7 +11,8 @@ from explorer.core.derived import Joined, Reshaped, Rows, Transposed
 from explorer.core.dtypes import DTYPES
 from explorer.core.tensor import Shape, StoredTensor, Tensor
 from explorer.mapping import names
-from explorer.mapping.evidence import Decision, Hints, Judge
+from explorer.mapping.evidence import Decision, Judge
+from explorer.mapping.hints import Hints
 from explorer.mapping.layers import LAYERS, PARAMETRIZED, PROJECTIONS, RNN_CELL, RNN_FLAT, Module
 
 _MATRICES = ("weight", "weight_v", "weight_orig", "weight_mask")
@@ -141,7 +142,7 @@ class Mover:
             yield Move(
                 module.key("in_proj_weight"),
                 sources,
-                lambda *all: Joined(list(map(Transposed, all))),
+                lambda *pieces: Joined(list(map(Transposed, pieces))),
                 module,
                 decision,
             )
@@ -150,7 +151,7 @@ class Mover:
                 yield Move(module.key(f"{name}_weight"), (part.keys["weight"],), Transposed, module, decision)
         if parts[0].bias_shape:
             sources = tuple(part.keys["bias"] for part in parts)
-            yield Move(module.key("in_proj_bias"), sources, lambda *all: Joined(all), module, decision)
+            yield Move(module.key("in_proj_bias"), sources, lambda *pieces: Joined(pieces), module, decision)
 
     def _to_torch(self, module: Module) -> Iterator[Move]:
         decision = self._decisions[module.name]
@@ -195,7 +196,8 @@ class Mover:
     def _torch_key(self, module: Module, leaf: str) -> str:
         if leaf in _PARAMETRIZED_KEYS:
             twin, newer = self._judge.twin(module), module.key(_PARAMETRIZED_KEYS["weight_g"])
-            if "parametrizations" in twin.keys.get(leaf, "") if twin else newer in self._judge.hints.shapes:
+            in_template = twin is not None and "parametrizations" in twin.keys.get(leaf, "")
+            if in_template or (twin is None and newer in self._judge.hints.shapes):
                 return module.key(_PARAMETRIZED_KEYS[leaf])
         return module.key(leaf)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from explorer.core.errors import Refused
+from explorer.core.errors import ChoiceNeeded, NeedsBareWeights, Refused
 
 
 class Pair(NamedTuple):
@@ -13,6 +13,10 @@ class Pair(NamedTuple):
     buffers: Mapping[str, str]
     # By torch's name: Paddle's default, which is what a script that does not say otherwise trained with.
     defaults: Mapping[str, Any]
+
+    @property
+    def caveats(self) -> list[str]:
+        return [_CAVEATS[self.torch]] if self.torch in _CAVEATS else []
 
 
 _MOMENTS = {"exp_avg": "moment1", "exp_avg_sq": "moment2"}
@@ -58,7 +62,7 @@ ARGUMENTS = {
     "alpha": "rho",
     "step_sizes": "learning_rate_range",
 }
-CAVEATS = {
+_CAVEATS = {
     "RMSprop": (
         "RMSProp is matched closely, not exactly: Paddle puts epsilon inside the square root and the rate "
         "inside the momentum, so the two part when the rate changes."
@@ -69,5 +73,15 @@ CAVEATS = {
 NADAM_BASE = 0.96
 
 
+def which_adam(question: str) -> ChoiceNeeded:
+    return ChoiceNeeded(question, "kind", {one: f"--set kind={one}" for one in ("Adam", "AdamW")})
+
+
 def no_equivalent(what: str) -> Refused:
-    return Refused(f"{what} Convert the weights alone with --weights-only.")
+    return NeedsBareWeights(f"{what} Convert the weights alone with --weights-only.")
+
+
+class Converted(NamedTuple):
+    root: dict[Any, Any]
+    code: str
+    notes: list[str]

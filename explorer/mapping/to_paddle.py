@@ -2,31 +2,25 @@
 
 import struct
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from explorer.core import text
 from explorer.core.derived import Cast, Packed, Scaled
 from explorer.core.dtypes import DTYPES, DType
-from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.errors import NeedsBareWeights
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.values import describe, number
 from explorer.mapping.convert import Conversion
 from explorer.mapping.moves import Move
-from explorer.mapping.pairs import ARGUMENTS, CAVEATS, NADAM_BASE, PAIRS, Pair, no_equivalent
+from explorer.mapping.pairs import ARGUMENTS, NADAM_BASE, PAIRS, Converted, Pair, no_equivalent, which_adam
 from explorer.training import catalog
 from explorer.training.edits.scripts import paddle_script
 from explorer.training.edits.typed import plain
-from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Optimizer, Slot
+from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Optimizer, Slot, ratio
 
 # Below this, float32 would hold 0, from which Paddle's NAdam computes something else.
 _SMALLEST_POWER = 1.7e-44
-
-
-class Converted(NamedTuple):
-    root: dict[Any, Any]
-    code: str
-    notes: list[str]
 
 
 def pair_for(optimizer: Optimizer, kind: str | None) -> Pair:
@@ -34,8 +28,9 @@ def pair_for(optimizer: Optimizer, kind: str | None) -> Pair:
     name = optimizer.kind
     if name == catalog.ADAM_OR_ADAMW:
         if kind not in ("Adam", "AdamW"):
-            question = "This file has weight decay, and is too old to say whether it is Adam's or AdamW's."
-            raise ChoiceNeeded(question, "kind", {one: f"--set kind={one}" for one in ("Adam", "AdamW")})
+            raise which_adam(
+                "This file has weight decay, and is too old to say whether it is Adam's or AdamW's."
+            )
         name = kind
     groups = [{key: plain(value) for key, value in group.settings.items()} for group in optimizer.groups]
     pairs = [pair for pair in PAIRS if pair.torch == name]
@@ -104,7 +99,7 @@ def optimizer_to_paddle(
     else:
         state[NAME_TABLE] = {key: key for key in state}
     lr = _rate(optimizer.base_group or optimizer.groups[0])
-    notes = [CAVEATS[pair.torch]] if pair.torch in CAVEATS else []
+    notes = pair.caveats
     if last_epoch is not None:
         state[PADDLE_SCHEDULER] = {"last_epoch": last_epoch, "last_lr": lr}
         notes.append(
@@ -126,7 +121,7 @@ def _require_usable(optimizer: Optimizer, pair: Pair) -> None:
                 one is not None and 0 <= one < limit for one in numbers
             )
             if not usable and type(default) is not bool:
-                raise Refused(
+                raise NeedsBareWeights(
                     f"The {key} of group {group.number} is {describe(value)}, so the optimizer cannot be "
                     f"converted. Correct it with --set {key}=VALUE, or add --weights-only."
                 )
@@ -207,7 +202,7 @@ def _code(
     listed = [
         (
             list(members[group.number].values()),
-            float(f"{_rate(group) / lr:.12g}") if lr else None,
+            ratio(_rate(group), lr),
             None if group.weight_decay is None else repr(float(group.weight_decay)),
         )
         for group in groups

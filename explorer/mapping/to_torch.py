@@ -7,19 +7,18 @@ from typing import Any
 from explorer.core import text
 from explorer.core.derived import Packed, Scaled
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import ChoiceNeeded, Refused, ValueNeeded
+from explorer.core.errors import Refused, ValueNeeded
 from explorer.core.objects import fields_of
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.values import number
 from explorer.mapping.convert import Conversion
 from explorer.mapping.moves import Move
-from explorer.mapping.pairs import ARGUMENTS, CAVEATS, PAIRS, Pair, no_equivalent
-from explorer.mapping.to_paddle import Converted
+from explorer.mapping.pairs import ARGUMENTS, PAIRS, Converted, Pair, no_equivalent, which_adam
 from explorer.training import catalog
 from explorer.training.edits.settings import checked
 from explorer.training.edits.typed import parsed_like, rate, spelled
 from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Optimizer, Slot
-from explorer.training.weights import BUFFER_NAMES
+from explorer.training.state_dict import BUFFER_NAMES
 
 # What torch's step() reads from a group besides the settings that both frameworks have.
 _FLAGS = {"maximize": False, "foreach": None, "differentiable": False}
@@ -44,8 +43,8 @@ def optimizer_to_torch(
     given: Mapping[str, Any],
 ) -> Converted:
     """`optimizer` is None for the empty .pdopt of plain SGD. `order` lists the target's weights."""
-    given = _in_torch_words(given)
-    pair = _pair(optimizer, given)
+    pair = _pair(optimizer, given := _in_torch_words(given))
+    given = _rmsprop_in_torch_terms(given) if pair.paddle == "RMSProp" else _renamed(given, epsilon="eps")
     settings, notes = _settings(optimizer, pair, given)
     moves = {move.target: move for move in conversion.moves if _is_parameter(move, conversion, slots)}
     first = {conversion.tensors[key].identity: key for key in reversed(order) if key in moves}
@@ -78,13 +77,25 @@ def optimizer_to_torch(
     return Converted({"state": state, "param_groups": [group]}, code, list(dict.fromkeys(notes)))
 
 
+def _renamed(given: Mapping[str, Any], **words: str) -> dict[str, Any]:
+    return {words.get(key, key): value for key, value in given.items()}
+
+
+def _rmsprop_in_torch_terms(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Paddle's epsilon sits inside the square root."""
+    found = _renamed(given, rho="alpha")
+    if "epsilon" in found:
+        found["eps"] = math.sqrt(rate(found.pop("epsilon"), "epsilon"))
+    return found
+
+
 def _in_torch_words(given: Mapping[str, Any]) -> dict[str, Any]:
     words = {
         "learning_rate": "lr",
         "optimizer": "kind",
-        **{theirs: ours for ours, theirs in ARGUMENTS.items() if theirs != "rho"},
+        **{theirs: ours for ours, theirs in ARGUMENTS.items() if theirs not in ("rho", "epsilon")},
     }
-    found = {words.get(key, key): value for key, value in given.items()}
+    found = _renamed(given, **words)
     if "beta1" in found or "beta2" in found:
         found["betas"] = (found.pop("beta1", 0.9), found.pop("beta2", 0.999))
     if "decoupled_weight_decay" in found:
@@ -112,8 +123,7 @@ def _pair(optimizer: Optimizer | None, given: Mapping[str, Any]) -> Pair:
             )
         return named[0]
     if saved == "Adam" and rate(given.get("weight_decay", 0), "weight_decay"):
-        question = "Adam and AdamW save the same state, but apply weight decay differently."
-        raise ChoiceNeeded(question, "kind", {one: f"--set kind={one}" for one in ("Adam", "AdamW")})
+        raise which_adam("Adam and AdamW save the same state, but apply weight decay differently.")
     return fitting[0] if saved else next(pair for pair in PAIRS if pair.paddle == "SGD")
 
 
@@ -137,7 +147,7 @@ def _settings(
         settings[key] = checked(catalog.HYPERPARAMETERS[key], default, given.get(key, default), key)
     if optimizer and any("moment2_max" in slot.state for slot in optimizer.slots):
         settings["amsgrad"] = True
-    notes = [CAVEATS[pair.torch]] if pair.torch in CAVEATS else []
+    notes = pair.caveats
     if taken := [f"{key} = {spelled(value)}" for key, value in pair.defaults.items() if key not in given]:
         notes.append(
             f"A .pdopt holds no hyperparameters, so Paddle's defaults were taken: {'; '.join(taken)}. "

@@ -12,8 +12,11 @@ from explorer.core.objects import Ordered
 from explorer.core.tensor import PLAIN, Encoded, Storage, StoredTensor, Tensor
 from explorer.core.tree import is_within
 from explorer.formats.paddle import NAME_TABLE
+from explorer.output.fitting import outside
 from explorer.output.options import shell_line
-from explorer.training.weights import StateDict, as_state_dict, state_dicts
+from explorer.output.plan import Plan
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import as_state_dict, state_dicts
 
 
 def choose_model(checkpoint: Checkpoint, pick: str | None) -> StateDict:
@@ -91,3 +94,20 @@ def compacted(weights: dict[Any, Any]) -> dict[Any, Any]:
     if isinstance(weights, Ordered) and isinstance(result, Ordered):
         result.state = weights.state
     return result
+
+
+def note_weights_only(
+    plan: Plan, checkpoint: Checkpoint, model: StateDict, also_kept: list[str], warn: bool = False
+) -> None:
+    plan.omission = "not part of the weights"
+    plan.warnings += model.doubts
+    if checkpoint.format.name == "torchscript" and model.path == "constants":
+        plan.warnings.append(
+            "These are the program's constants, numbered as it uses them. Freezing takes the names from a "
+            "model's weights, so they will not load into it: export the model from before it was frozen."
+        )
+    plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
+    kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
+    if others := list(outside(checkpoint.root, [*kept, *also_kept])):
+        reason = f", as {plan.files[0].target.title} has no place for it" * warn
+        (plan.warnings if warn else plan.notes).append(f"Left out{reason}: {text.some(others, 12)}.")

@@ -12,16 +12,19 @@ from explorer.core.objects import fields_of
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.values import number
 from explorer.mapping.convert import Conversion, convert
-from explorer.mapping.evidence import Hints, Side, guess_layout
+from explorer.mapping.evidence import Side
+from explorer.mapping.hints import Hints
+from explorer.mapping.layout import guess_layout
 from explorer.mapping.numbering import fresh_names
-from explorer.mapping.pairs import no_equivalent
-from explorer.mapping.to_paddle import Converted, optimizer_to_paddle, pair_for
+from explorer.mapping.pairs import Converted, no_equivalent
+from explorer.mapping.to_paddle import optimizer_to_paddle, pair_for
 from explorer.mapping.to_torch import optimizer_to_torch
 from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Optimizer, Slot
-from explorer.training.schedulers import schedulers
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.schedulers import driving
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 from explorer.training.wrappers import unwrapped
 
 
@@ -204,8 +207,8 @@ def _to_paddle(
     whole: Checkpoint, optimizer: Optimizer, slots: dict[str, Slot], result: Result, options: ExportOptions
 ) -> Converted:
     word = {"adam": "Adam", "adamw": "AdamW"}.get(str(options.set.get("kind", "")).lower())
-    driving = [one for one in schedulers(whole) if one.candidates == [optimizer]]
-    last_epoch = number(driving[0].stages[0].fields.get("last_epoch")) if driving else None
+    scheduled = driving(whole, optimizer)
+    last_epoch = number(scheduled[0].stages[0].fields.get("last_epoch")) if scheduled else None
     shared = {key for key, tensor in result.weights.tensors.items() if "transpose" in origins(tensor)[1]}
     tied = {
         id(slots[key])

@@ -12,7 +12,7 @@ from explorer.core.progress import Progress, watched_by
 from explorer.formats.archive import summing
 from explorer.output import verify as verification
 from explorer.output.plan import Plan
-from explorer.output.staging import Staging, require_absent
+from explorer.output.staging import Force, Staging, may_replace, require_absent
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def existing_outputs(plan: Plan) -> list[Path]:
     return [path for path in paths if path.is_symlink() or path.exists()]
 
 
-def check_destination(plan: Plan, force: bool) -> None:
+def check_destination(plan: Plan, force: Force) -> None:
     try:
         first = plan.folder or plan.files[0].path
         if not first.parent.is_dir():
@@ -44,7 +44,7 @@ def check_destination(plan: Plan, force: bool) -> None:
                     f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name the file to "
                     "write."
                 )
-            if not force:
+            if not may_replace(force, path):
                 require_absent(path)
         free = shutil.disk_usage(first if first.is_dir() else first.parent).free
     except OSError as error:
@@ -57,7 +57,7 @@ def check_destination(plan: Plan, force: bool) -> None:
 
 
 def execute(
-    plan: Plan, progress: Progress, force: bool = False, verify: bool = False, python: str | None = None
+    plan: Plan, progress: Progress, force: Force = False, verify: bool = False, python: str | None = None
 ) -> Report:
     started = time.monotonic()
     plan.require_answers()
@@ -65,8 +65,9 @@ def execute(
         return Report(plan)
     check_destination(plan, force)
     progress.begin(plan.size * (1 + 2 * verify))
+    staging = Staging(plan.folder if plan.folder and not plan.folder.exists() else None)
     try:
-        with Staging(plan.folder if plan.folder and not plan.folder.exists() else None) as staging:
+        with staging:
             with summing(), watched_by(progress):
                 for file in plan.files:
                     with staging.writing(file.path, progress) as write:
@@ -76,16 +77,19 @@ def execute(
             checks = verification.check(plan, staged, progress, verify, python)
             size = sum(path.stat().st_size for _, path in staged)
             progress.check()
-            staging.commit(replace=force)
-            for path in plan.superseded if force else ():
-                path.unlink(missing_ok=True)
+            staging.commit(force)
+            for path in plan.superseded:
+                if may_replace(force, path):
+                    path.unlink(missing_ok=True)
     except OSError as error:
         cause = (
             "the disk is full (no space left)"
             if error.errno in (errno.ENOSPC, errno.EDQUOT)
             else error.strerror
         )
+        written = text.some([path.name for path in staging.committed])
+        outcome = f"Only {written} got written." if written else "Nothing was replaced."
         raise WriteFailed(
-            f"Could not write {plan.folder or plan.files[0].path}: {cause}. Nothing was replaced."
+            f"Could not write {plan.folder or plan.files[0].path}: {cause}. {outcome}"
         ) from None
     return Report(plan, [file.path for file in plan.files], size, time.monotonic() - started, checks)

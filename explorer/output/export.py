@@ -6,31 +6,28 @@ from pathlib import Path
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
-from explorer.core.objects import Ordered
 from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
 from explorer.formats import folders, paddle, shards
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
-from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.formats.safetensors import FORMAT_TAGS
 from explorer.mapping.convert import template_report
-from explorer.mapping.evidence import HINTS_KEY
+from explorer.mapping.hints import HINTS_KEY
 from explorer.output import conversion, shaped
-from explorer.output.clean import choose_model, compacted, with_model_names
-from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, outside, warn_of_attached
+from explorer.output.clean import choose_model, compacted, note_weights_only, with_model_names
+from explorer.output.conversion_plan import plan_conversion
+from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached
 from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.output.plan import LOST_NAMED, OutputFile, Plan
-from explorer.output.targets import JSON, PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
-from explorer.training.companions import with_companions
-from explorer.training.losses import lost_state
+from explorer.output.sharding import FOLDER_NAMES, shard
+from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
+from explorer.training.lost import lost_state
 from explorer.training.optimizers import optimizers
-from explorer.training.schedulers import schedulers
-from explorer.training.weights import StateDict, state_dicts
-
-_FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin"}
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 
 
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
@@ -41,7 +38,7 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
         _note_source(plan, checkpoint, options)
         if options.max_shard_size is not None and target_named_by(out) is None:
             plan.folder, options = out, replace(options, to=options.to or SAFETENSORS.name)
-            out = out / _FOLDER_NAMES.get(target_for(out, options.to).name, "model")
+            out = out / FOLDER_NAMES.get(target_for(out, options.to).name, "model")
         target = target_for(out, options.to)
         if target.holds == "tensor":
             _plan_tensor(plan, checkpoint, OutputFile(out, target, None), options)
@@ -62,7 +59,7 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
                 f"The output would have no tensors, though {checkpoint.name} has {len(checkpoint.tensors):,}."
             )
         if options.max_shard_size is not None:
-            _shard(plan, shards.parse_size(options.max_shard_size))
+            shard(plan, shards.parse_size(options.max_shard_size))
         return plan
 
 
@@ -143,7 +140,7 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
             f"Left out, as {target.title} has no place for it: the metadata {text.some(unheld)}."
         )
     if wanted not in (None, layout):
-        _plan_conversion(plan, checkpoint, file, options, template, to_paddle=wanted == "paddle")
+        plan_conversion(plan, checkpoint, file, options, template, to_paddle=wanted == "paddle")
     else:
         _plan_within_framework(plan, shaped.with_values_set(checkpoint, options), file, options)
     if target.holds == "names":
@@ -199,119 +196,4 @@ def _plan_within_framework(
         file.root = dict(file.root)
     else:
         file.root.pop(NAME_TABLE, None)
-    _note_weights_only(plan, checkpoint, model, [])
-
-
-def _note_weights_only(
-    plan: Plan, checkpoint: Checkpoint, model: StateDict, also_kept: list[str], warn: bool = False
-) -> None:
-    plan.omission = "not part of the weights"
-    plan.warnings += model.doubts
-    if checkpoint.format.name == "torchscript" and model.path == "constants":
-        plan.warnings.append(
-            "These are the program's constants, numbered as it uses them. Freezing takes the names from a "
-            "model's weights, so they will not load into it: export the model from before it was frozen."
-        )
-    plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
-    kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
-    if others := list(outside(checkpoint.root, [*kept, *also_kept])):
-        reason = f", as {plan.files[0].target.title} has no place for it" * warn
-        (plan.warnings if warn else plan.notes).append(f"Left out{reason}: {text.some(others, 12)}.")
-
-
-def _plan_conversion(
-    plan: Plan,
-    checkpoint: Checkpoint,
-    file: OutputFile,
-    options: ExportOptions,
-    template: StateDict | None,
-    to_paddle: bool,
-) -> None:
-    with_optimizer = not options.weights_only and file.target.holds == "tree"
-    if with_optimizer and checkpoint.lost and lost_state(checkpoint):
-        raise ChoiceNeeded(
-            "A part of the optimizer's state is lost, so it cannot be converted.",
-            "weights_only",
-            {True: "--weights-only"},
-        )
-    whole = with_companions(checkpoint) if with_optimizer or not state_dicts(checkpoint) else checkpoint
-    if to_paddle:
-        whole = shaped.with_values_set(
-            whole, replace(options, set={k: v for k, v in options.set.items() if k != "kind"})
-        )
-        options = replace(options, set={k: v for k, v in options.set.items() if k == "kind"})
-    pick = options.pick
-    if whole.parts and not checkpoint.parts and state_dicts(checkpoint):
-        pick = tree.join(checkpoint.name, pick or "").rstrip("/")
-    model = choose_model(whole, pick)
-    weights = shaped.shaped_weights(whole, model, options)
-    if special := [key for key, value in weights.entries.items() if is_special_tensor(value)]:
-        raise Refused(
-            f"Tensors with a layout of their own cannot be converted: {text.some(special)}. Leave them out "
-            "with --drop."
-        )
-    result = conversion.convert_checkpoint(
-        whole, model, weights, template, options, to_paddle, with_optimizer
-    )
-    converted = shaped.cast(dict(result.weights.tensors), options.dtype)
-
-    plan.source, plan.converts = whole, True
-    plan.notes += result.notes
-    plan.code = result.optimizer.code if result.optimizer else ""
-    for move in result.weights.moves:
-        if move.decision.certainty != "open" or not move.target.endswith("bias"):
-            plan.decisions[id(converted[move.target])] = move.module.name, move.decision
-    file.metadata.pop(HINTS_KEY, None)
-    file.metadata |= result.weights.hints.as_metadata()
-    kept = [] if result.optimizer_path is None else [result.optimizer_path]
-    kept += [
-        one.path
-        for one in schedulers(whole)
-        if to_paddle and [found.path for found in one.candidates] == kept[:1]
-    ]
-    if file.target is PADDLE:
-        file.root = {**converted, NAME_TABLE: result.paddle_names}
-        if result.optimizer:
-            file.path = (
-                file.path.with_suffix(".pdparams") if file.path.suffix.lower() == ".pdopt" else file.path
-            )
-            plan.files.append(OutputFile(file.path.with_suffix(".pdopt"), PADDLE, result.optimizer.root))
-        elif file.path.suffix.lower() == ".pdparams":
-            _warn_of_stale_pdopt(plan, file.path.with_suffix(".pdopt"))
-    elif result.optimizer:
-        carried = conversion.carried_values(whole)
-        file.root = {**carried, "model": Ordered(converted), "optimizer": result.optimizer.root}
-        kept += [tree.join(part, key) for key in carried for part in ("", *whole.parts)]
-        kept += [name for name, part in whole.parts.items() if not part.tensors]
-    else:
-        file.root = Ordered(converted)
-    _note_weights_only(plan, whole, model, kept, warn=not options.weights_only)
-    plan.omissions |= {id(weights.tensors[key]): reason for key, reason in result.weights.dropped.items()}
-    plan.omissions |= {
-        id(tensor): "the target keeps this in another form"
-        for path, tensor in whole.tensors
-        if kept and tree.is_within(path, kept[0])
-    }
-    if extra := [key for key, value in weights.entries.items() if not isinstance(value, Tensor)]:
-        plan.warnings.append(f"Left out, as they are not tensors: {text.some(extra)}.")
-
-
-def _warn_of_stale_pdopt(plan: Plan, pdopt: Path) -> None:
-    if pdopt.exists():
-        plan.warnings.append(f"{pdopt.name} is there already, and does not belong to these weights.")
-
-
-def _shard(plan: Plan, limit: int) -> None:
-    file = plan.files[0]
-    flat = isinstance(file.root, dict) and all(isinstance(value, Tensor) for value in file.root.values())
-    if file.target not in (TORCH, SAFETENSORS) or not flat:
-        raise Refused("Only bare weights in safetensors or PyTorch files can be sharded. Add --weights-only.")
-    index = file.path.with_name(file.path.name + shards.INDEX_SUFFIX)
-    parts = shards.split(file.root, limit)
-    if len(parts) == 1:
-        plan.superseded = [index]
-        return
-    named = {shards.shard_name(file.path, number, len(parts)): part for number, part in enumerate(parts)}
-    plan.files = [replace(file, path=file.path.with_name(name), root=part) for name, part in named.items()]
-    plan.files.append(OutputFile(index, JSON, shards.index_of(named)))
-    plan.superseded = [file.path]
+    note_weights_only(plan, checkpoint, model, [])

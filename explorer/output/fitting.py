@@ -15,7 +15,7 @@ from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.safetensors import METADATA_KEY
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
-from explorer.training.edits.shaping import cast_weight
+from explorer.training.edits.casting import cast_weight
 
 
 def outside(root: Any, kept: list[str]) -> Iterator[str]:

@@ -84,6 +84,6 @@ def plan_recipe(options: ExportOptions, path: Path) -> Plan:
     choices = options.changed()
     if options.like and not is_url(options.like):
         # Relative to the recipe where it can be, so that the two can move together.
-        like, folder = Path(options.like).absolute(), path.absolute().parent
+        like, folder = as_path(options.like).absolute(), path.absolute().parent
         choices["like"] = like.relative_to(folder).as_posix() if like.is_relative_to(folder) else str(like)
     return Plan(None, [OutputFile(path, JSON, {"version": VERSION, **choices})])

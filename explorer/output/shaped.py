@@ -8,10 +8,11 @@ from explorer.core.errors import Refused
 from explorer.core.objects import Ordered
 from explorer.output.clean import bare_state_dict
 from explorer.output.options import ExportOptions
-from explorer.training.edits import shaping
+from explorer.training.edits import casting, renaming, shaping
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.settings import SetValue
-from explorer.training.weights import StateDict, as_state_dict, is_step_count, state_dicts
+from explorer.training.state_dict import StateDict, is_step_count
+from explorer.training.weights import as_state_dict, state_dicts
 from explorer.training.wrappers import unwrapped
 
 
@@ -21,10 +22,10 @@ def _selecting(options: ExportOptions, drop: tuple[str, ...]) -> list[Edit]:
 
 def _renaming(options: ExportOptions, strip_by_default: bool) -> list[Edit]:
     strip = strip_by_default if options.strip_prefix is None else options.strip_prefix
-    edits: list[Edit] = [shaping.StripWrappers(insisted=bool(options.strip_prefix))] * strip
+    edits: list[Edit] = [renaming.StripWrappers(insisted=bool(options.strip_prefix))] * strip
     # The user may have typed a prefix as the file shows it, wrappers and all.
     prefixes = tuple((unwrapped(old) if strip else old, new) for old, new in options.rename.items())
-    return edits + [shaping.Rename(prefixes)] * bool(prefixes)
+    return edits + [renaming.Rename(prefixes)] * bool(prefixes)
 
 
 def _applied(checkpoint: Checkpoint, edits: list[Edit]) -> Checkpoint:
@@ -45,7 +46,7 @@ def shaped_tree(checkpoint: Checkpoint, options: ExportOptions) -> Checkpoint:
     edits = _selecting(options, options.drop)
     edits += [shaping.Pick(options.pick)] if options.pick is not None else []
     edits += _renaming(options, strip_by_default=False)
-    return _applied(checkpoint, edits + ([shaping.CastWeights(options.dtype)] if options.dtype else []))
+    return _applied(checkpoint, edits + ([casting.CastWeights(options.dtype)] if options.dtype else []))
 
 
 def shaped_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> StateDict:
@@ -79,7 +80,7 @@ def cast(weights: dict[Any, Any], dtype: str | None) -> dict[Any, Any]:
             {
                 key: cast
                 for key, value in weights.items()
-                if (cast := shaping.cast_weight(value, dtype, key)) and not is_step_count(key, value)
+                if (cast := casting.cast_weight(value, dtype, key)) and not is_step_count(key, value)
             }
         )
     return weights

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,6 +23,14 @@ _ABANDONED_SECONDS = 3600
 _sync_data = getattr(os, "fdatasync", os.fsync)
 
 
+# Leave to replace whatever is in the way, or only the files that the user was asked about.
+Force = bool | Collection[Path]
+
+
+def may_replace(force: Force, path: Path) -> bool:
+    return path in force if isinstance(force, Collection) else bool(force)
+
+
 class Staging:
     """What is not committed is removed on exit; what a kill leaves, by the next export there."""
 
@@ -31,6 +39,7 @@ class Staging:
         self._staged: dict[Path, Path] = {}
         self._cleanup = ExitStack()
         self._swept: set[Path] = set()
+        self.committed: list[Path] = []
 
     def __enter__(self) -> Self:
         if self._new_folder:
@@ -64,10 +73,11 @@ class Staging:
             yield sink.write
             sink.finish()
 
-    def commit(self, replace: bool) -> None:
+    def commit(self, force: Force) -> None:
         moves = {path: staged for path, staged in self._staged.items() if not self._in_new_folder(path)}
-        for path in () if replace else moves:
-            require_absent(path)
+        for path in moves:
+            if not may_replace(force, path):
+                require_absent(path)
         if self._new_folder:
             require_absent(self._new_folder)
             moves = {self._new_folder: self._folder, **moves}
@@ -75,6 +85,7 @@ class Staging:
             with suppress(FileNotFoundError):
                 shutil.copymode(path, staged)
             staged.replace(path)
+            self.committed.append(path)
         for folder in {path.parent for path in moves}:
             _sync_folder(folder)
 
@@ -117,7 +128,10 @@ def _sweep(folder: Path) -> None:
                 descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
                 held.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

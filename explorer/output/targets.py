@@ -11,7 +11,8 @@ from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.paths import Location
 from explorer.core.source import Buffer
 from explorer.core.tensor import Tensor
-from explorer.formats import folders, numpy_files, paddle, safetensors
+from explorer.formats import numpy_files, paddle, safetensors, suffixes
+from explorer.formats.json_files import write_json
 from explorer.formats.pytorch.writer import write_torch
 
 if TYPE_CHECKING:
@@ -39,14 +40,14 @@ def _copy(file: OutputFile, write: Write) -> None:
 TORCH = Target(
     "torch",
     "PyTorch",
-    (".pth", ".pt", ".ckpt", ".bin", ".tar", ".th", ".state"),
+    suffixes.TORCH,
     lambda file, write: write_torch(file.root, write, file.keep_devices),
     framework="torch",
 )
 PADDLE = Target(
     "paddle",
     "Paddle",
-    (".pdparams", ".pdopt", ".pdtensor", ".pdstates"),
+    suffixes.PADDLE,
     lambda file, write: paddle.write_paddle(file.root, file.metadata, write),
     framework="paddle",
     can_hold=paddle.can_hold,
@@ -54,7 +55,7 @@ PADDLE = Target(
 SAFETENSORS = Target(
     "safetensors",
     "safetensors",
-    (".safetensors", ".sft"),
+    suffixes.SAFETENSORS,
     lambda file, write: safetensors.write_safetensors(file.root, file.metadata, write),
     "names",
     can_hold=safetensors.can_hold,
@@ -83,7 +84,7 @@ CSV = Target(
     "tensor",
     can_hold=lambda tensor: tensor.dtype.kind in ("float", "int", "bool"),
 )
-JSON = Target("json", "JSON", (".json",), lambda file, write: folders.write_json(file.root, write), "other")
+JSON = Target("json", "JSON", (".json",), lambda file, write: write_json(file.root, write), "other")
 COPY = Target("copy", "copy", (), _copy, "other")
 
 TARGETS = {target.name: target for target in (TORCH, PADDLE, SAFETENSORS, NPZ, NPY, CSV)}

@@ -265,8 +265,8 @@ PADDLE_BUFFERS = {
     "d": "Sum of the remembered gradients",
     "m": "Steps taken",
 }
-# Buffers that have their parameter's shape, the momentum first.
 MOMENTUM_BUFFERS = ("momentum_buffer", "exp_avg", "velocity", "moment1", "momentum")
+# Buffers that have their parameter's shape, the momentum first.
 SHAPED_BUFFERS = (*MOMENTUM_BUFFERS, "sum", "square_avg", "ax", "prev", "variance", "exp_avg_sq")
 
 

@@ -14,6 +14,10 @@ MIN_STEPS = 20
 MAX_STEPS = 200_000
 
 
+class _ScheduleEnded(Exception):
+    """OneCycleLR refuses to go past its last step."""
+
+
 class _Running:
     """A scheduler's state for one group, stepped as torch steps it."""
 
@@ -97,7 +101,7 @@ def _warm_restarts(state: _Running, lr: float) -> float:
 
 def _one_cycle(state: _Running, lr: float) -> float:
     if state.epoch > state["total_steps"]:
-        raise StopIteration
+        raise _ScheduleEnded
     start = 0.0
     for phase in state["_schedule_phases"]:
         if state.epoch <= phase["end_step"] or phase is state["_schedule_phases"][-1]:
@@ -113,7 +117,7 @@ def _one_cycle(state: _Running, lr: float) -> float:
 def _cyclic(state: _Running, lr: float) -> float:
     # A script's own scale function is not saved, and leaves the mode unchanged; only a callable object shows.
     if state.values.get("_scale_fn_custom") is not None:
-        raise KeyError("scale_fn")
+        raise NotImplementedError
     cycle, share = divmod(state.epoch / state["total_size"], 1)
     rising = state["step_ratio"]
     height = share / rising if share <= rising else (share - 1) / (rising - 1)
@@ -171,8 +175,8 @@ def forecast(schedulers: list[Scheduler], group: Group, steps: int | None = None
             for state in running:
                 lr = state.step(lr)
             rates.append(float(lr))
-    except StopIteration:  # OneCycleLR refuses to go on
+    except _ScheduleEnded:
         pass
-    except (LookupError, TypeError, AttributeError, ArithmeticError, ValueError):
+    except (NotImplementedError, LookupError, TypeError, AttributeError, ArithmeticError, ValueError):
         return None  # a kind with no rule, or a custom scheduler that only borrows the keys of one
     return rates

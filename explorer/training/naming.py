@@ -12,7 +12,8 @@ from explorer.core.tensor import Shape, Tensor
 from explorer.training.companions import companions
 from explorer.training.matching import Matches, Wanted, match_in_order, match_unordered
 from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 from explorer.training.wrappers import unwrapped
 
 _MAX_JOINED_MODELS = 3

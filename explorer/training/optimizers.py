@@ -21,6 +21,8 @@ _PADDLE_KEY = re.compile(
 )
 PADDLE_SCHEDULER = "LR_Scheduler"
 MASTER_WEIGHTS = "master_weights"
+# mmengine keeps the defaults as one more group under this key, and schedules it with the others.
+MMENGINE_BASE = "base_param_settings"
 LISTS_OF_PARAMETERS = ("params", "param_names")
 
 
@@ -98,13 +100,13 @@ class Bases(NamedTuple):
     decay: float | None
 
     def lr_mult(self, group: Group) -> float | None:
-        return _ratio(group.lr, self.lr)
+        return ratio(group.lr, self.lr)
 
     def decay_mult(self, group: Group) -> float | None:
-        return _ratio(group.weight_decay, self.decay)
+        return ratio(group.weight_decay, self.decay)
 
 
-def _ratio(value: float | None, base: float | None) -> float | None:
+def ratio(value: float | None, base: float | None) -> float | None:
     return float(f"{value / base:.12g}") if value is not None and base else None
 
 
@@ -131,6 +133,10 @@ class Optimizer:
                 (kind for name, kind in catalog.PADDLE_KINDS.items() if name in buffers), catalog.UNKNOWN
             )
         return catalog.recognise([group.fields for group in self.groups], buffers)
+
+    @property
+    def scheduled_groups(self) -> int:
+        return len(self.groups) + (MMENGINE_BASE in self.fields)
 
     @property
     def title(self) -> str:

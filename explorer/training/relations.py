@@ -7,7 +7,7 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.tensor import Tensor
 from explorer.training import catalog
 from explorer.training.naming import Name, namings
-from explorer.training.optimizers import Optimizer, Slot, optimizers
+from explorer.training.optimizers import LISTS_OF_PARAMETERS, Optimizer, Slot, optimizers
 from explorer.training.schedulers import schedulers
 
 
@@ -60,7 +60,7 @@ def meaning_at(checkpoint: Checkpoint, path: str) -> str:
         if optimizer.framework == "torch"
         for group in optimizer.groups
     ):
-        return "" if key in ("params", "param_names") else catalog.meaning(key)
+        return "" if key in LISTS_OF_PARAMETERS else catalog.meaning(key)
     if key in catalog.SCHEDULER_SETTINGS and any(
         stage.path == parent for one in schedulers(checkpoint) for stage in one.stages
     ):

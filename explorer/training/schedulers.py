@@ -104,6 +104,15 @@ def schedulers(checkpoint: Checkpoint) -> list[Scheduler]:
     return found
 
 
+def may_drive(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Scheduler]:
+    return [scheduler for scheduler in schedulers(checkpoint) if optimizer in scheduler.candidates]
+
+
+def driving(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Scheduler]:
+    """Those that the file settles as this optimizer's."""
+    return [scheduler for scheduler in schedulers(checkpoint) if scheduler.candidates == [optimizer]]
+
+
 def _is_scheduler(stage: Stage) -> bool:
     """A config may have a list called base_lrs too, but it counts no steps."""
     counts_steps = any(
@@ -119,7 +128,7 @@ def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: 
     length = max(
         (len(values) for stage in scheduler.stages for _, values in stage.lists(RATE_LISTS)), default=0
     )
-    candidates = [one for one in driven if length <= len(one.groups) + ("base_param_settings" in one.fields)]
+    candidates = [one for one in driven if length <= one.scheduled_groups]
     words = _own_words(scheduler.path)
 
     def named_alike(optimizer: Optimizer) -> bool:
@@ -129,7 +138,7 @@ def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: 
         return bool(own) and words[: len(own)] == own and (not by_position or scheduler_count == len(driven))
 
     for fits in (
-        lambda one: length == len(one.groups) + ("base_param_settings" in one.fields),
+        lambda one: length == one.scheduled_groups,
         lambda one: _agrees(scheduler, one, ("base_lrs", "base_values"), "initial_lr"),
         lambda one: _agrees(scheduler, one, ("_last_lr", "_last_value"), "lr"),
         named_alike,

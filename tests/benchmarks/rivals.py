@@ -113,7 +113,7 @@ def diff(first, second):
             # In float32, sum() keeps its digits where norm() and @ do not.
             aa, bb = aa + float((a * a).sum()), bb + float((b * b).sum())
             ab, dd = ab + float((a * b).sum()), dd + float((change * change).sum())
-        print(name, largest, (dd / aa) ** 0.5, ab / (aa * bb) ** 0.5, changed)
+        print(name, largest, (dd / (aa or 1)) ** 0.5, ab / (aa * bb or 1) ** 0.5, changed)
 
 
 def check(path):

@@ -1,15 +1,18 @@
 """Files that are remote, cut short, or changed while they are open."""
 
 import os
+import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from explorer.gui import watcher
+from explorer.gui import checkpoint_tab, loading, watcher
 from explorer.gui.export.dialog import ExportDialog
+from explorer.training.edits.settings import SetValue
 from tests.support import Small, save_run, serving, train
 
 
@@ -100,3 +103,15 @@ def test_a_change_on_disk_is_noticed_and_the_edits_outlive_it(user, monkeypatch,
         user.press(tab.banner, "Reload")
     user.wait(lambda: tab.document.checkpoint["model/head.bias"].shape == (7,))
     assert tab.document.checkpoint["optimizer/param_groups/0/lr"] == 0.5
+
+
+def test_an_edit_made_while_reloading_is_kept(user):
+    torch.save({"w": torch.ones(3), "epoch": 1}, "in.pth")
+    tab = user.open("in.pth")
+    before, release = tab.document, threading.Event()
+    with mock.patch.object(checkpoint_tab, "load", lambda *how: release.wait() and loading.load(*how)):
+        tab.reload()
+        tab.apply(SetValue("epoch", 7))
+        release.set()
+        user.wait(lambda: tab.document is not before)
+    assert tab.document.checkpoint["epoch"] == 7

@@ -231,3 +231,26 @@ def test_an_old_adam_file_with_decay_is_asked_about_and_the_pair_is_never_half_r
     with pytest.raises(explorer.Refused, match=r"out\.pdopt exists"):
         explorer.export("in.pth", "out.pdparams", set={"kind": "AdamW"})
     assert files_here() == ["in.pth", "out.pdopt"]
+
+
+def test_rmsprop_takes_its_settings_in_paddles_words_and_meaning(ckpt):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 4))
+    optimizer = torch.optim.RMSprop(model.parameters())
+    model(torch.ones(3)).sum().backward()
+    optimizer.step()
+    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "in.pth")
+    ckpt("export", "in.pth", "-o", "twin.pdparams")
+    ckpt(
+        "export",
+        "twin.pdparams",
+        "-o",
+        "out.pth",
+        "--set",
+        "lr=0.1",
+        "--set",
+        "epsilon=1e-4",
+        "--set",
+        "rho=0.9",
+    )
+    (group,) = torch.load("out.pth")["optimizer"]["param_groups"]
+    assert (group["eps"], group["alpha"]) == (pytest.approx(1e-2), 0.9)

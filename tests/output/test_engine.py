@@ -167,3 +167,12 @@ def test_the_queue_goes_on_after_a_failure_and_a_cancel():
     ]
     assert files_here() == ["c.pth", "in.pth", "out.pth"] and jobs[2].progress.fraction > 0.99
     queue.close()
+
+
+def test_leave_to_replace_one_file_does_not_cover_another():
+    torch.save({name: torch.ones(100) for name in "ab"}, "in.pth")
+    explorer.export("in.pth", "m.safetensors", max_shard_size=500)
+    Path("m.safetensors").touch()
+    with pytest.raises(explorer.Refused, match="00001-of-00002"):
+        explorer.export("in.pth", "m.safetensors", max_shard_size=500, force=[Path("m.safetensors")])
+    assert Path("m.safetensors").exists()

@@ -322,3 +322,12 @@ def test_update_sizes_are_those_of_the_last_real_step():
     assert [layer[key] for key in ("weight_norm", "momentum_norm", "relative_update")] == pytest.approx(
         list(map(float, expected)), rel=1e-4
     )
+
+
+@pytest.mark.parametrize("setting", ["betas=0.5", "betas=", "optimizer/param_groups/0/betas/0=5"])
+def test_betas_held_as_a_list_are_checked_like_any_others(ckpt, setting):
+    model = Small()
+    optimizer = torch.optim.Adam(model.parameters())
+    optimizer.param_groups[0]["betas"] = [0.9, 0.99]
+    save_run("in.pth", model, optimizer)
+    assert "betas" in ckpt("edit", "in.pth", "-o", "out.pth", "--set", setting, status=2).err

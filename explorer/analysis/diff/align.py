@@ -20,7 +20,8 @@ from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join, paused_gc
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.naming import buffer_owners
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 
 
 def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str | None = None) -> Comparison:
@@ -86,7 +87,8 @@ def _pair_everything(comparison: Comparison) -> None:
         comparison.pairs += (pairs := pair_state(comparison, first, second))
         for pair in pairs:
             for placed, left in ((pair.a, ours), (pair.b, theirs)):
-                _take(left, placed) if placed else None
+                if placed:
+                    _take(left, placed)
     owners = {**buffer_owners(b), **buffer_owners(a)}
     for path in {**ours, **theirs}:
         x_placed, y_placed = (Placed(path, side[path]) if path in side else None for side in (ours, theirs))

@@ -29,8 +29,8 @@ def _text(words: object) -> str:
     return html.escape(text.printable(str(words)))
 
 
-def _figure(value: float | None, digits: int = 3) -> str:
-    return "" if value is None else text.number(value, digits)
+def _figure(value: float, digits: int = 3) -> str:
+    return text.number(value, digits)
 
 
 def report(comparison: Comparison, progress: Progress) -> bytes:
@@ -89,7 +89,7 @@ def _pair_table(pairs: list[Pair]) -> str:
         [join(pair.section, pair.name), pair.status, *words.cells(pair.figures), pair.remark]
         for pair in pairs
     ]
-    return _table(["Tensor", "Status", *words.FIGURE_TITLES, "Note"], rows, (2, 3, 4, 5))
+    return _table(["Tensor", "Status", *words.FIGURES.values(), "Note"], rows, (2, 3, 4, 5))
 
 
 def _layer_chart(comparison: Comparison) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role
 from explorer.core import text
 from explorer.core.errors import Refused
-from explorer.training.weights import StateDict
+from explorer.training.state_dict import StateDict
 from explorer.training.wrappers import unwrapped, wrappers_in
 
 
@@ -46,15 +46,13 @@ def _prefixes(ours: Iterable[str], theirs: Iterable[str]) -> tuple[str, str]:
     starts: dict[str, list[str]] = {}
     for start, rest in (cut for name in theirs for cut in cuts(name)):
         starts.setdefault(rest, []).append(start)
-    # Two layers with different names still share "weight".
-    votes = Counter(
-        (start, other)
-        for name in ours
-        for start, rest in cuts(name)
-        for other in (
-            starts.get(rest, ()) if "." in rest or not start else [""] * ("" in starts.get(rest, ())[:1])
-        )[:8]
-    )
+    votes: Counter[tuple[str, str]] = Counter()
+    for start, rest in (cut for name in ours for cut in cuts(name)):
+        others = starts.get(rest, [])
+        # Two layers with different names still share "weight", so that counts only against a bare name.
+        if start and "." not in rest:
+            others = [""] if others[:1] == [""] else []
+        votes.update((start, other) for other in others[:8])
     best = max(votes, key=lambda pair: (votes[pair], -len("".join(pair))), default=("", ""))
     return best if 2 * votes[best] > min(len(ours), len(theirs)) else ("", "")
 
@@ -65,7 +63,9 @@ def _in_layout_of(comparison: Comparison, a: StateDict, b: StateDict, ignored: s
     if "paddle" not in stated:
         return _as_saved(b)
     from explorer.mapping.convert import convert
-    from explorer.mapping.evidence import Hints, Side, guess_layout
+    from explorer.mapping.evidence import Side
+    from explorer.mapping.hints import Hints
+    from explorer.mapping.layout import guess_layout
 
     ours, theirs = (
         known or (guess_layout(model) or (None,))[0] for known, model in zip(stated, (a, b), strict=True)

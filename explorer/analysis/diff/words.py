@@ -11,8 +11,10 @@ from explorer.analysis.report import as_data
 from explorer.core import text
 from explorer.core.tree import join
 from explorer.formats.values import describe
-from explorer.training.weights import BUFFER_NAMES
+from explorer.training.state_dict import BUFFER_NAMES
 
+# Each field of `Figures` that is shown, and its title.
+FIGURES = {"rel_l2": "Relative L2", "max_abs": "Largest", "cosine": "Cosine", "share_changed": "Changed"}
 _MAX_CLAUSES = 8
 
 
@@ -138,8 +140,7 @@ def old_to_new(old: Any, new: Any) -> str:
 
 
 def _figures(figures: Figures | None) -> dict[str, float | None]:
-    names = ("max_abs", "rel_l2", "cosine", "share_changed")
-    return {name: getattr(figures, name) if figures else None for name in names}
+    return {name: getattr(figures, name) if figures else None for name in FIGURES}
 
 
 def as_document(comparison: Comparison) -> dict[str, Any]:
@@ -186,12 +187,9 @@ def by_change(pair: Pair) -> float:
     return pair.figures.rel_l2 if pair.figures else math.inf if pair.status else -1.0
 
 
-FIGURE_TITLES = ("Relative L2", "Largest", "Cosine", "Changed")
-
-
 def cells(figures: Figures | None) -> list[str]:
     if figures is None or not (figures.changed or figures.max_abs):
-        return [""] * len(FIGURE_TITLES)
+        return [""] * len(FIGURES)
     cosine = "" if figures.cosine is None else f"{figures.cosine:.4f}"
     return [
         text.number(figures.rel_l2, 3),

@@ -7,13 +7,12 @@ LEVELS = ("error", "warning", "note")
 
 
 class Fix(NamedTuple):
-    """`target` is a preset's name for "export", and a parameter's name for "reset"."""
-
-    action: Literal["export", "reset", "history"]
+    action: Literal["clean", "cpu", "salvage", "reset", "history"]
     title: str
     # The same in a terminal: what follows `ckpt`, with FILE for the checkpoint.
     command: str
-    target: str = ""
+    # For "reset".
+    parameter: str = ""
     optimizer: str | None = None
 
 
@@ -24,6 +23,6 @@ class Finding(NamedTuple):
     fix: Fix | None = None
 
 
-CLEAN_WEIGHTS = Fix("export", "Export clean weights", "export FILE -o OUT --weights-only", "Clean weights")
-ON_CPU = Fix("export", "Export for CPU", "export FILE -o OUT", "Same checkpoint on CPU")
+CLEAN_WEIGHTS = Fix("clean", "Export clean weights", "export FILE -o OUT --weights-only")
+ON_CPU = Fix("cpu", "Export for CPU", "export FILE -o OUT")
 GO_BACK = Fix("history", "Find the last sound checkpoint", "history FOLDER")

@@ -17,12 +17,13 @@ from explorer.training import catalog
 from explorer.training.naming import Naming, Weight, namings
 from explorer.training.optimizers import Optimizer, Slot
 from explorer.training.relations import Relation
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 from explorer.training.wrappers import unwrapped
 
 _WASTE_BYTES = 64 << 10
 _MAX_LOST = 100
-_SALVAGE = Fix("export", "Export what is whole", "export FILE -o OUT --salvage", "Same checkpoint on CPU")
+_SALVAGE = Fix("salvage", "Export what is whole", "export FILE -o OUT --salvage")
 
 
 def missing_values(checkpoint: Checkpoint) -> Iterator[Finding]:

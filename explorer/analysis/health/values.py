@@ -19,7 +19,8 @@ from explorer.core.progress import Progress
 from explorer.core.tensor import Array, StoredTensor, Tensor
 from explorer.training.optimizers import optimizers
 from explorer.training.relations import Relation, relations
-from explorer.training.weights import BUFFER_NAMES, state_dicts
+from explorer.training.state_dict import BUFFER_NAMES
+from explorer.training.weights import state_dicts
 
 _SQUARES = {
     *(

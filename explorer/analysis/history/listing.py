@@ -14,16 +14,16 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.objects import fields_of
 from explorer.core.progress import Progress
+from explorer.formats import suffixes
 from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
-from explorer.formats.shards import INDEX_SUFFIX
+from explorer.formats.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.values import number
 from explorer.training.frameworks import COUNTER_KEYS, counters
 from explorer.training.optimizers import optimizers
 from explorer.training.weights import state_dicts
 
-_SUFFIXES = {".pth", ".pt", ".ckpt", ".tar", ".th", ".state", ".bin", ".safetensors", ".pdparams", ".pdopt"}
+_SUFFIXES = {*suffixes.TORCH, *suffixes.PADDLE[:2], *suffixes.SAFETENSORS}
 _STATE_SUFFIXES = (".state", ".pdopt")
-_SHARD = re.compile(r"-\d{5}-of-\d{5}\.")
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
 _METRIC_HOLDERS = re.compile(r"metric|stats|result|score|log_history", re.IGNORECASE)
@@ -46,8 +46,18 @@ class Saved:
     problem: str | None = None
 
     @property
+    def key(self) -> tuple[Any, ...]:
+        return self.path, self.version
+
+    @property
     def files(self) -> list[Path]:
         return list(dict.fromkeys([self.path, *self.weights, *filter(None, [self.state])]))
+
+
+def run_folder_of(checkpoint: Path) -> Path:
+    folder = checkpoint.parent
+    inside_run = folder.name in ("models", "training_states") or folder.name.startswith("checkpoint-")
+    return folder.parent if inside_run else folder
 
 
 def is_run(folder: Path) -> bool:
@@ -61,7 +71,9 @@ def is_run(folder: Path) -> bool:
         return any(path.is_dir() for path in found)
     if not found:
         return not is_one_checkpoint(folder)
-    return not (len({path.with_suffix("") for path in found}) == 1 and found[0].suffix.startswith(".pd"))
+    return not (
+        len({path.with_suffix("") for path in found}) == 1 and found[0].suffix.lower().startswith(".pd")
+    )
 
 
 def _parts_of_one(folder: Path) -> list[Path]:
@@ -74,7 +86,7 @@ def _parts_of_one(folder: Path) -> list[Path]:
 def _is_checkpoint_name(name: str) -> bool:
     """Shards go by their index."""
     name = name.lower()
-    return Path(name.removesuffix(INDEX_SUFFIX)).suffix in _SUFFIXES and not _SHARD.search(name)
+    return Path(name.removesuffix(INDEX_SUFFIX)).suffix in _SUFFIXES and not SHARD_NAME.search(name)
 
 
 def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
@@ -112,13 +124,13 @@ def _read(path: Path, version: tuple[Any, ...]) -> Saved:
                 saved,
                 size=checkpoint.size,
                 weights=(path,) * bool(state_dicts(checkpoint)),
-                state=path if found or path.suffix in _STATE_SUFFIXES else None,
+                state=path if found or path.suffix.lower() in _STATE_SUFFIXES else None,
                 counters=counters(checkpoint),
                 lr=found[0].bases.lr if found else None,
                 metrics=_metrics(checkpoint),
             )
     except Unreadable as error:
-        is_state = path.suffix in _STATE_SUFFIXES or path.name.startswith("optim")
+        is_state = path.suffix.lower() in _STATE_SUFFIXES or path.name.startswith("optim")
         return replace(
             saved, weights=(path,) * (not is_state), state=path if is_state else None, problem=str(error)
         )
@@ -183,7 +195,11 @@ def _paired(files: list[Saved]) -> list[Saved]:
             continue
         # Auto-resume goes by the .state file; every other layout is known by its weights.
         group.sort(
-            key=lambda saved: (saved.path.suffix != ".state", not saved.weights, "net_d" in saved.path.name)
+            key=lambda saved: (
+                saved.path.suffix.lower() != ".state",
+                not saved.weights,
+                "net_d" in saved.path.name,
+            )
         )
         whole.append(
             replace(

@@ -1,6 +1,7 @@
 """What takes reading a run's tensors: which checkpoint is sound, and how far each layer has drifted."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def fault_of(saved: Saved, progress: Progress) -> str | None:
     return None
 
 
-def newest_first(run: list[Saved]) -> list[Saved]:
+def _newest_first(run: list[Saved]) -> list[Saved]:
     """Those that a run could be resumed from, starting with the one that auto-resume would take."""
     start = latest(run)
     return (
@@ -47,6 +48,16 @@ def newest_first(run: list[Saved]) -> list[Saved]:
         if start
         else []
     )
+
+
+def sound_or_next(run: list[Saved], faults: Mapping[Any, str | None]) -> tuple[Saved | None, Saved | None]:
+    """The latest checkpoint known to be sound, or else the next one to check. `faults` go by `Saved.key`."""
+    for saved in _newest_first(run):
+        if saved.key not in faults:
+            return None, saved
+        if faults[saved.key] is None:
+            return saved, None
+    return None, None
 
 
 def drift(first: Saved, saved: Saved, progress: Progress) -> dict[str, float]:
@@ -83,11 +94,9 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
     run = list_run(folder, progress)
     if not run:
         raise Unreadable(f"{folder} holds no checkpoints, in itself or up to two folders down.")
-    faults: dict[Path, str | None] = {}
-    for saved in newest_first(run):
-        faults[saved.path] = fault_of(saved, progress)
-        if faults[saved.path] is None:
-            break
+    faults: dict[Any, str | None] = {}
+    while unchecked := sound_or_next(run, faults)[1]:
+        faults[unchecked.key] = fault_of(unchecked, progress)
 
     def name(path: Path | None) -> str | None:
         return path.relative_to(folder).as_posix() if path else None
@@ -104,14 +113,14 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
             "iteration": saved.counters.get("step"),
             "lr": saved.lr,
             "metrics": saved.metrics,
-            "problem": saved.problem or faults.get(saved.path),
+            "problem": saved.problem or faults.get(saved.key),
             **({"drift": drift(first, saved, progress)} if with_drift and first else {}),
         }
         for saved in run
     ]
-    sound = next((path for path, fault in faults.items() if fault is None), None)
+    sound = sound_or_next(run, faults)[0]
     return {
         "latest": name(last.path if last else None),
-        "latest_sound": name(sound),
+        "latest_sound": name(sound.path if sound else None),
         "checkpoints": checkpoints,
     }

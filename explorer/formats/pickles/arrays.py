@@ -11,7 +11,7 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Unreadable
 from explorer.core.objects import Record
 from explorer.core.source import ByteSource, ByteSwapped, MemorySource
-from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, c_strides
+from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, strides_of
 from explorer.formats.pickles.skeleton import Payload
 
 _BY_CODE = {dtype.numpy_code: dtype for dtype in DTYPES.values() if dtype.numpy_code}
@@ -51,7 +51,7 @@ def as_array(value: Any) -> StoredTensor | None:
         return None
     if described.state[1] == ">":
         source = swapped(source, dtype)
-    strides = c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
+    strides = strides_of(shape, fortran)
     if axes is not None:
         if type(axes) is not tuple or sorted(a for a in axes if type(a) is int) != list(range(len(shape))):
             return None

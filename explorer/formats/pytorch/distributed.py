@@ -16,7 +16,7 @@ from explorer.core.files import MANY_FILES, Embedded, File, open_source
 from explorer.core.objects import Record
 from explorer.core.paths import Location, inside, is_file
 from explorer.core.source import Buffer, Slice
-from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Array, Box, Shape, Tensor
+from explorer.core.tensor import PLAIN, Array, Box, Shape, Tensor, is_shape
 from explorer.core.tree import MAX_DEPTH, MAX_NODES, paused_gc
 from explorer.formats import archive, detect
 from explorer.formats.pickles.writer import named
@@ -177,6 +177,7 @@ def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
         for _, mapping in checkpoint.index.mappings:
             _restore_numbers(mapping)
             _restore_milestones(mapping)
+        # Anew, because the restoring has made its index stale.
         return checkpoint.with_root(root)
 
 
@@ -195,9 +196,7 @@ def _dtype(properties: Any) -> DType:
 
 def _shape(size: Any) -> Shape:
     shape = lengths(size)
-    if len(shape) > MAX_DIMENSIONS or not all(
-        type(length) is int and 0 <= length < 1 << 48 for length in shape
-    ):
+    if not is_shape(shape) or max(shape, default=0) >= 1 << 48:
         raise ValueError("a tensor has an impossible shape")
     return shape
 

@@ -11,7 +11,6 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.objects import Global, Record
 from explorer.core.tensor import (
-    MAX_DIMENSIONS,
     MAX_UNSTORED_ELEMENTS,
     Array,
     Box,
@@ -21,6 +20,7 @@ from explorer.core.tensor import (
     StoredTensor,
     Tensor,
     Traits,
+    is_shape,
 )
 from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch.rebuild import BUILDERS, lengths
@@ -33,7 +33,7 @@ _INTEGERS = {"qint8": "int8", "quint8": "uint8", "qint32": "int32"}
 
 
 def _made(kind: Any, form: str, dtype: DType, shape: Shape, function: str, args: Any, *parts: Tensor) -> Any:
-    if len(shape) > MAX_DIMENSIONS or not all(type(length) is int and length >= 0 for length in shape):
+    if not is_shape(shape):
         raise ValueError(f"a {form} tensor has an impossible shape")
     if not parts and prod(length or 1 for length in shape) > MAX_UNSTORED_ELEMENTS:
         return NotImplemented

@@ -9,7 +9,7 @@ from explorer.core import tree
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import PastLimit
 from explorer.core.files import Embedded, File
-from explorer.core.source import ByteSource, Partial, Slice
+from explorer.core.source import ByteSource, Partial, Slice, what_is_left
 from explorer.core.tensor import Storage, StoredTensor
 from explorer.formats.archive import Member
 from explorer.formats.pickles.arrays import bytes_source, swapped
@@ -114,8 +114,7 @@ def read_legacy(file: File) -> Checkpoint:
             count = int.from_bytes(file.read(position, 8), "little")
             if count * (storage.dtype.size if storage.dtype else 1) != storage.nbytes:
                 raise ValueError("a storage is not as long as its tensor says")
-        present = max(0, min(storage.nbytes, file.size - start))
-        storage.source = (Slice if present == storage.nbytes else Partial)(file, start, present)
+        storage.source = what_is_left(file, start, storage.nbytes)
         position = start + storage.nbytes
     storages.locate_views()
     return replace(Checkpoint.of(file, LEGACY, root, names=names), cut_short=position > file.size)

@@ -10,7 +10,7 @@ from typing import Any
 
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.objects import Global, Record
-from explorer.core.source import MemorySource, Partial, Slice
+from explorer.core.source import MemorySource, what_is_left
 from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Encoded, Storage, StoredTensor, Traits
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pickles.reader import BY_NEW, Builders
@@ -71,8 +71,7 @@ class Storages:
         for view in self._views.values():
             assert view.within is not None
             whole, start = view.within
-            present = max(0, min(view.nbytes, whole.source.size - start))
-            view.source = (Slice if present == view.nbytes else Partial)(whole.source, start, present)
+            view.source = what_is_left(whole.source, start, view.nbytes)
 
 
 def _parsed(identifier: str) -> tuple[Any, ...]:
@@ -176,13 +175,9 @@ def _empty(dtype: DType, *args: Any) -> Any:
 
 def _variable(parameter: bool, *args: Any) -> Any:
     data = args[0] if args else _empty(DTYPES["float32"])
-    return _Early.like(
-        _parameter(data, *args[1:])
-        if parameter
-        else data
-        if isinstance(data, StoredTensor)
-        else NotImplemented
-    )
+    if parameter:
+        return _Early.like(_parameter(data, *args[1:]))
+    return _Early.like(data) if isinstance(data, StoredTensor) else NotImplemented
 
 
 def _encoded(builder: str, *args: Any) -> Any:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import File
-from explorer.formats.archive import Member, walk
+from explorer.formats.archive import Member
+from explorer.formats.archive_remains import walk
 from explorer.formats.pytorch.reader import ZIP, load_record, locate
 
 

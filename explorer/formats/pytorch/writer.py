@@ -9,7 +9,7 @@ from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered, Record
 from explorer.core.source import Buffer
 from explorer.core.tensor import Encoded, Shape, Storage, StoredTensor, Tensor, c_strides
-from explorer.formats.archive import ArchiveWriter
+from explorer.formats.archive_writer import ArchiveWriter
 from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
 
 

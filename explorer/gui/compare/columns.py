@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 
 from explorer.analysis.diff import words
-from explorer.gui.compare.outline import Change
+from explorer.gui.compare.outline import DiffNode
 from explorer.gui.tables import Column
 from explorer.gui.tree.rows import natural
 
-_FIELDS = ("rel_l2", "max_abs", "cosine", "share_changed")
+_FIELDS = tuple(words.FIGURES)
 _MEANINGS = (
     "‖B − A‖ / ‖A‖",
     "The largest |B − A|",
@@ -19,36 +19,28 @@ _MEANINGS = (
 _BAR_DECADES = 5
 
 
-def _bar(node: Change) -> float:
+def _bar(node: DiffNode) -> float:
     change = node.shown_figures.rel_l2 if node.shown_figures else 0
     return max(0.02, 1 + math.log10(change) / _BAR_DECADES) if change else 0
 
 
-def _mark(node: Change) -> str | None:
-    status = node.status_text
-    broken = node.shown_figures is not None and node.shown_figures.broken
-    return (
-        "error"
-        if broken
-        else "muted"
-        if status in ("= same", "…")
-        else None
-        if status.startswith("≠")
-        else "orange"
-    )
+def _mark(node: DiffNode) -> str | None:
+    if node.shown_figures and node.shown_figures.broken:
+        return "error"
+    return {"": "muted", "same": "muted", "changed": None}.get(node.overall_status, "orange")
 
 
 def _figure_column(number: int) -> Column:
-    def exact(node: Change) -> float | None:
+    def exact(node: DiffNode) -> float | None:
         return getattr(node.shown_figures, _FIELDS[number]) if node.shown_figures else None
 
-    def order(node: Change) -> float:
+    def order(node: DiffNode) -> float:
         found = exact(node)
         return found if found is not None else math.inf if node.differs and node.pair else -math.inf
 
-    bar: Callable[[Change], float] | None = None if number else _bar
+    bar: Callable[[DiffNode], float] | None = None if number else _bar
     return Column(
-        words.FIGURE_TITLES[number],
+        words.FIGURES[_FIELDS[number]],
         lambda node: words.cells(node.shown_figures)[number],
         (12, 8, 7, 8)[number],
         right=True,
@@ -58,7 +50,7 @@ def _figure_column(number: int) -> Column:
     )
 
 
-def _paths(node: Change) -> str:
+def _paths(node: DiffNode) -> str:
     if node.pair is None:
         return f"{node.name}\n{node.detail}"
     sides = (("A", node.pair.a), ("B", node.pair.b))

@@ -1,4 +1,4 @@
-"""A comparison as one aligned tree, with figures that roll up by module. No Qt, so workers can."""
+"""A comparison as one aligned tree, with figures that roll up by module. It runs on a worker."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from explorer.analysis.diff import words
 from explorer.analysis.diff.figures import Figures
-from explorer.analysis.diff.pairs import STATUSES, Comparison, Pair
+from explorer.analysis.diff.pairs import Comparison, Pair
 from explorer.core.tree import join, paused_gc
 from explorer.gui.tree.rows import Node, fold
 
@@ -16,9 +16,9 @@ VALUES = "\0"
 _SIGNS = {"same": "=", "changed": "≠", "reshaped": "⇄", "added": "+", "removed": "−"}
 
 
-class Change(Node):
+class DiffNode(Node):
     __slots__ = ("counts", "detail", "figures", "pair")
-    children: list[Change]
+    children: list[DiffNode]
 
     def __init__(self, name: str, path: str, pair: Pair | None = None, detail: str = "") -> None:
         super().__init__(name, path)
@@ -41,18 +41,22 @@ class Change(Node):
         return self.pair.figures if self.pair else self.figures
 
     @property
+    def overall_status(self) -> str:
+        """A branch whose leaves differ in status has changed. Empty until all of them are measured."""
+        if not self.children:
+            return self.status
+        present = +(self.counts or Counter([""]))
+        return "" if present[""] else next(iter(present)) if len(present) == 1 else "changed"
+
+    @property
     def status_text(self) -> str:
         if self.path.startswith(VALUES):
             return ""
-        if not self.children:
-            return f"{_SIGNS[self.status]} {self.status}" if self.status else "…"
-        if self.counts is None or self.counts[""]:
+        if not (status := self.overall_status):
             return "…"
-        differing, total = self.counts.total() - self.counts["same"], self.counts.total()
-        if len(+self.counts) == 1:
-            status = next(status for status in STATUSES if self.counts[status])
-            return f"{_SIGNS[status]} {status}"
-        return f"≠ {differing:,} of {total:,}"
+        if self.counts and len(+self.counts) > 1:
+            return f"≠ {self.counts.total() - self.counts['same']:,} of {self.counts.total():,}"
+        return f"{_SIGNS[status]} {status}"
 
     @property
     def remark(self) -> str:
@@ -61,21 +65,21 @@ class Change(Node):
         return self.detail
 
 
-def outline(comparison: Comparison) -> list[Change]:
-    sections: dict[str, list[Change]] = defaultdict(list)
+def outline(comparison: Comparison) -> list[DiffNode]:
+    sections: dict[str, list[DiffNode]] = defaultdict(list)
     with paused_gc():
         for pair in comparison.pairs:
-            sections[pair.section].append(Change(pair.name, join(pair.section, pair.name), pair))
-        roots = fold(sections.pop("", []), Change)
+            sections[pair.section].append(DiffNode(pair.name, join(pair.section, pair.name), pair))
+        roots = fold(sections.pop("", []), DiffNode)
         for section, members in sections.items():
-            roots.append(branch := Change(section, section + "/"))
-            branch.children = fold(members, Change)
+            roots.append(branch := DiffNode(section, section + "/"))
+            branch.children = fold(members, DiffNode)
         if comparison.values:
-            roots.append(values := Change("Changed values", VALUES))
+            roots.append(values := DiffNode("Changed values", VALUES))
             for change in comparison.values:
                 path = change.a or change.b or "(root)"
                 values.children.append(
-                    Change(
+                    DiffNode(
                         path,
                         VALUES + path,
                         detail=words.old_to_new(change.old, change.new).replace(" -> ", " → "),
@@ -84,7 +88,7 @@ def outline(comparison: Comparison) -> list[Change]:
     return roots
 
 
-def roll_up(nodes: list[Change]) -> tuple[Figures, Figures, Counter[str]]:
+def roll_up(nodes: list[DiffNode]) -> tuple[Figures, Figures, Counter[str]]:
     """Sets each branch's figures. Returns those of all parameters, those of the rest, and the statuses."""
     parameters, others, counts = Figures(), Figures(), Counter[str]()
     for node in nodes:
@@ -105,12 +109,12 @@ def roll_up(nodes: list[Change]) -> tuple[Figures, Figures, Counter[str]]:
     return parameters, others, counts
 
 
-def with_status(wanted: str, also: Callable[[Node], bool] | None) -> Callable[[Change], bool] | None:
+def with_status(wanted: str, also: Callable[[Node], bool] | None) -> Callable[[DiffNode], bool] | None:
     """`wanted` is a status, "different", or empty for any."""
     if not wanted:
         return also
 
-    def fits(node: Change) -> bool:
+    def fits(node: DiffNode) -> bool:
         matches = node.differs if wanted == "different" else not node.children and node.status == wanted
         return matches and (also is None or also(node))
 

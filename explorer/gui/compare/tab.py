@@ -22,14 +22,14 @@ from explorer.core.tree import join
 from explorer.gui import dialogs, widgets
 from explorer.gui.background import Latest
 from explorer.gui.compare.columns import COLUMNS
-from explorer.gui.compare.outline import VALUES, Change, outline, roll_up, with_status
-from explorer.gui.document import beside
+from explorer.gui.compare.outline import VALUES, DiffNode, outline, roll_up, with_status
+from explorer.gui.fields import guard
 from explorer.gui.inspector.pictures import Pictures
 from explorer.gui.lazy_plots import PlotPlace, preload
+from explorer.gui.output_names import beside
 from explorer.gui.running import RunningBar
 from explorer.gui.saving import save_now
 from explorer.gui.tab import Side, Tab
-from explorer.gui.tables import guard
 from explorer.gui.tree.rows import descendants, opened_far_enough, text_filter
 from explorer.gui.tree.view import TreeView
 from explorer.output.plan import plan_bytes
@@ -63,7 +63,7 @@ class CompareTab(Tab):
         for status in ("", "different", *STATUSES):
             self.status.addItem(status.capitalize() or "Show all", status)
         self.atol, self.rtol = self._tolerance_field("atol"), self._tolerance_field("rtol")
-        self.tree: TreeView[Change] = TreeView("Differences", COLUMNS)
+        self.tree: TreeView[DiffNode] = TreeView("Differences", COLUMNS)
         self.tree.detail = lambda node: node.remark
         self.chart: PlotPlace[LinesPlot] = PlotPlace(self._make_chart)
         self.selected = widgets.ElidedLabel(bold=True)
@@ -137,7 +137,7 @@ class CompareTab(Tab):
         self.summary.setText("Opening…")
         self.chart.say("The chart of change by layer appears when every tensor has been compared.")
 
-        def work(progress: Progress) -> tuple[Comparison, list[Change]]:
+        def work(progress: Progress) -> tuple[Comparison, list[DiffNode]]:
             comparison = align(a.open(progress), b.open(progress), a.pick, b.pick)
             return comparison, outline(comparison)
 
@@ -150,7 +150,7 @@ class CompareTab(Tab):
         self.summary.setText("")
         self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
 
-    def _show_structure(self, result: tuple[Comparison, list[Change]]) -> None:
+    def _show_structure(self, result: tuple[Comparison, list[DiffNode]]) -> None:
         comparison, roots = result
         self.comparison, self.ready = comparison, True
         self.titles.setText(
@@ -218,7 +218,7 @@ class CompareTab(Tab):
         """To the next or previous difference, inside closed branches too."""
         self.tree.step_to(lambda node: node.differs, by)
 
-    def _inspect(self, node: Change | None) -> None:
+    def _inspect(self, node: DiffNode | None) -> None:
         pair = node.pair if node else None
         tensors = [side.tensor for side in (pair.a, pair.b) if side] if pair else []
         self.selected.setText(
@@ -261,7 +261,7 @@ def _chart(comparison: Comparison) -> "tuple[list[words.Layer], list[Series]]":
     return layers, series
 
 
-def _first_to_show(roots: list[Change]) -> str | None:
+def _first_to_show(roots: list[DiffNode]) -> str | None:
     """A changed parameter has pictures, so it goes before any other difference."""
     differing = [(node.path, node.pair) for node in descendants(roots) if node.differs and node.pair]
     pictured = (path for path, pair in differing if pair.comparable and pair.role == "parameter")

@@ -12,8 +12,9 @@ from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, stem_of
 from explorer.gui import dialogs
 from explorer.gui.background import wait_for, when_done
-from explorer.gui.document import Document, beside
+from explorer.gui.document import Document
 from explorer.gui.jobs import JobsPanel
+from explorer.gui.output_names import beside
 from explorer.output import save
 from explorer.output.engine import Report, check_destination, execute, existing_outputs
 from explorer.output.export import plan_export
@@ -29,12 +30,12 @@ def submit(
     parent: QWidget, plan: Plan, jobs: JobsPanel, verify: bool = False, python: str | None = None
 ) -> Job | None:
     """Queue `plan`, having asked before it replaces anything. Raises if it cannot be written there."""
-    check_destination(plan, force=True)
+    wait_for(lambda: check_destination(plan, force=True))
     existing = existing_outputs(plan)
     if not dialogs.confirm_replacing(parent, existing):
         return None
     name = plan.folder.name if plan.folder else " + ".join(file.path.name for file in plan.files[:2])
-    return jobs.submit(name, lambda progress: execute(plan, progress, bool(existing), verify, python))
+    return jobs.submit(name, lambda progress: execute(plan, progress, existing, verify, python))
 
 
 def save_edits(

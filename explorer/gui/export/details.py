@@ -8,11 +8,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEdit, QWidget
 
 from explorer.core.errors import Refused
-from explorer.core.text import printable
+from explorer.core.text import pairs, printable
 from explorer.gui import dialogs, widgets
 from explorer.output.options import ExportOptions
 from explorer.output.targets import TARGETS
-from explorer.training.edits.shaping import CAST_TYPES
+from explorer.training.edits.casting import CAST_TYPES
 
 _COLUMNS = (
     {"to": "&Format", "pick": "&Pick", "dtype": "Precisio&n", "strip_prefix": "Wr&appers"},
@@ -105,11 +105,10 @@ class Details(QWidget):
         found |= {name: tuple(_words(self.fields[name].text())) for name in _LISTS}
         for name in _PAIRS:
             words = [word.strip() for word in self.fields[name].text().split(";") if word.strip()]
-            if malformed := [word for word in words if "=" not in word]:
-                raise Refused(f'"{malformed[0]}" needs an equals sign, as in {_PAIRS[name]}')
-            found[name] = {
-                key.strip(): value.strip() for key, _, value in (word.partition("=") for word in words)
-            }
+            try:
+                found[name] = pairs(words, name)
+            except ValueError as malformed:
+                raise Refused(f'"{malformed}" needs an equals sign, as in {_PAIRS[name]}') from None
         return ExportOptions(
             weights_only=self.weights_only.isChecked(), salvage=self.salvage.isChecked(), **found
         )

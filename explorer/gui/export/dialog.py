@@ -22,16 +22,16 @@ from PySide6.QtWidgets import (
 from explorer import api
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
+from explorer.core.errors import CheckpointError, ChoiceNeeded, NeedsBareWeights, ValueNeeded
 from explorer.core.paths import as_path
 from explorer.core.progress import Progress
 from explorer.gui import dialogs, settings, widgets
 from explorer.gui.background import Latest
-from explorer.gui.document import beside, output_folder
 from explorer.gui.export.actions import submit
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
 from explorer.gui.jobs import JobsPanel
+from explorer.gui.output_names import beside, output_folder
 from explorer.gui.saving import save_now
 from explorer.output import recipes
 from explorer.output.batch import output_names
@@ -242,7 +242,7 @@ class ExportDialog(QDialog):
             )
             self.problem.tell(f"{error.question} Type it here.", "warning", field, weights_only)
         else:
-            self.problem.tell(str(error), "error", *[weights_only] * ("--weights-only" in str(error)))
+            self.problem.tell(str(error), "error", *[weights_only] * isinstance(error, NeedsBareWeights))
 
     def _answer(self, setting: str, value: Any) -> None:
         if hasattr(DEFAULTS, setting):
@@ -320,7 +320,9 @@ class ExportDialog(QDialog):
 
     def _apply_to_files(self) -> None:
         def queue(sources: list[Path], folder: Path) -> None:
-            choices = self.details.options().changed()
+            options = self.details.options()
+            # `changed` is for showing, and has taken the credentials out of a template's URL.
+            choices: dict[str, Any] = options.changed() | {"like": options.like}
             outs = output_names(sources, folder, choices["to"])
             existing = [
                 path
@@ -330,12 +332,11 @@ class ExportDialog(QDialog):
             ]
             if dialogs.confirm_replacing(self, existing):
                 for source, out in zip(sources, outs, strict=True):
-                    force = out in existing or out.with_suffix(".pdopt") in existing
                     work = partial(
                         api.export,
                         source,
                         out,
-                        force=force,
+                        force=existing,
                         verify=self.verify.isChecked(),
                         python=settings.text("python") or None if self.verify.isChecked() else None,
                         **choices,

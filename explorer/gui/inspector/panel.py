@@ -14,9 +14,9 @@ from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.values import describe
 from explorer.gui import widgets
+from explorer.gui.fields import guard
 from explorer.gui.inspector.pictures import Pictures
-from explorer.gui.tables import guard
-from explorer.gui.tree.figures import Figures
+from explorer.gui.tree.figures import StatisticsCache
 from explorer.gui.tree.outline import Entry
 from explorer.training.edits.settings import SetValue
 from explorer.training.edits.typed import is_editable, parsed_like, spelled
@@ -35,7 +35,7 @@ class Inspector(QWidget):
     edit_wanted = Signal(object)
     failed = Signal(CheckpointError)
 
-    def __init__(self, figures: Figures) -> None:
+    def __init__(self, figures: StatisticsCache) -> None:
         super().__init__()
         self._figures = figures
         self._entry: Entry | None = None
@@ -176,7 +176,7 @@ class Inspector(QWidget):
         else:
             shown = value[:_MAX_TEXT] if type(value) is str else describe(value, 4)
         self.text.setVisible(not editable or len(shown) > 40)
-        self.text.setPlainText("\n".join(map(text.printable, shown.split("\n"))))
+        self.text.setPlainText(text.printable_lines(shown))
         self._stack.setCurrentWidget(self._value_page if shown or editable else self._blank)
 
     def _check(self, typed: str) -> None:

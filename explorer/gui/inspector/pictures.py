@@ -74,9 +74,9 @@ class Pictures(QWidget):
             if sum(tensor.nbytes for tensor in tensors) > 32 << 20 or not self.histogram.made
             else None
         )
-        self._work.start(
-            partial(_measure, self._tensors), self._show_statistics
-        ) if tensors else self._work.cancel()
+        self._work.cancel()
+        if tensors:
+            self._work.start(partial(_measure, self._tensors), self._show_statistics)
 
     def show_nothing(self, message: str) -> None:
         self.show_tensors()

@@ -1,19 +1,23 @@
 """A tensor's exact values in a table that reads only what is in view."""
 
-from functools import lru_cache
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QObject, Qt, Signal
+from PySide6.QtCore import QAbstractTableModel, QObject, Qt, QTimer, Signal
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QHeaderView, QSpinBox, QTableView, QWidget
 
 from explorer.analysis.planes import Plane, exact_text
 from explorer.core.errors import CheckpointError
+from explorer.core.progress import Progress
 from explorer.core.tensor import Array
 from explorer.gui import widgets
+from explorer.gui.background import Latest
 from explorer.gui.tables import RIGHT, ROOT, Index, Role
 
+Place = tuple[int, int]
+
 _PAGE = 64
+_KEPT_PAGES = 16
 # Qt keeps a few bytes for every row, so a longer axis is shown in stretches of this length.
 _MAX_ROWS = 1_000_000
 _MAX_COPIED = 100_000
@@ -26,12 +30,18 @@ class _Values(QAbstractTableModel):
         super().__init__(parent)
         self.plane: Plane | None = None
         self.origin = (0, 0)
-        self._page = lru_cache(16)(self._read_page)
+        self._pages: dict[Place, Array] = {}
+        self._wanted: set[Place] = set()
+        self._reading = Latest(self, self.failed.emit)
+        # One read for all the cells of a paint.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._fetch)
 
     def show_plane(self, plane: Plane, origin: tuple[int, int]) -> None:
         self.beginResetModel()
         self.plane, self.origin = plane, origin
-        self._page.cache_clear()
+        self._pages, self._wanted = {}, set()
+        self._reading.cancel()
         self.endResetModel()
 
     def _length(self, axis: int, parent: Index) -> int:
@@ -59,24 +69,36 @@ class _Values(QAbstractTableModel):
         if role != Role.DisplayRole or not index.isValid():
             return None
         row, column = index.row() + self.origin[0], index.column() + self.origin[1]
-        page = self._page(row // _PAGE, column // _PAGE)
-        return "?" if page is None else exact_text(page[row % _PAGE, column % _PAGE])
+        place = row // _PAGE, column // _PAGE
+        if place not in self._pages:
+            self._wanted.add(place)
+            self._soon.start()
+            return "…"
+        return exact_text(self._pages[place][row % _PAGE, column % _PAGE])
 
-    def read(self, rows: range, columns: range) -> "Array | None":
-        assert self.plane is not None
-        try:
-            return self.plane.read(
-                tuple(
-                    slice(part.start, min(part.stop, length))
-                    for part, length in zip((rows, columns), self.plane.shape, strict=True)
-                )
-            )
-        except CheckpointError as error:
-            self.failed.emit(error)
-            return None
+    def _fetch(self) -> None:
+        plane, places, self._wanted = self.plane, self._wanted, set()
+        assert plane is not None
 
-    def _read_page(self, down: int, across: int) -> "Array | None":
-        return self.read(range(down * _PAGE, (down + 1) * _PAGE), range(across * _PAGE, (across + 1) * _PAGE))
+        def work(progress: Progress) -> "dict[Place, Array]":
+            return {
+                place: _read(plane, *(range(at * _PAGE, (at + 1) * _PAGE) for at in place))
+                for place in places
+            }
+
+        self._reading.start(work, self._keep)
+
+    def _keep(self, pages: "dict[Place, Array]") -> None:
+        self._pages = dict(list(self._pages.items())[-_KEPT_PAGES:]) | pages
+        self.dataChanged.emit(self.index(0, 0), self.index(self.rowCount() - 1, self.columnCount() - 1))
+
+
+def _read(plane: Plane, *spans: range) -> Array:
+    return plane.read(
+        tuple(
+            slice(span.start, min(span.stop, length)) for span, length in zip(spans, plane.shape, strict=True)
+        )
+    )
 
 
 class ValuesTable(QWidget):
@@ -107,6 +129,7 @@ class ValuesTable(QWidget):
         for spin in (self._row, self._column):
             spin.valueChanged.connect(self._go)
         self.model.failed.connect(lambda error: self._status.setText(str(error)))
+        self._copying = Latest(self, self.model.failed.emit)
         copying = widgets.action(self.view, "Copy", self.copy, QKeySequence.StandardKey.Copy)
         copying.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
@@ -142,10 +165,18 @@ class ValuesTable(QWidget):
                 f"At most {_MAX_COPIED:,} values can be copied. Save the tensor from the tree's menu instead."
             )
             return
-        values = self.model.read(
+        plane = self.model.plane
+        assert plane is not None
+        spans = (
             range(top + part.top(), top + part.bottom() + 1),
             range(left + part.left(), left + part.right() + 1),
         )
-        if values is not None:
-            widgets.copy("\n".join("\t".join(map(exact_text, row)) for row in values))
-            self._status.setText(f"Copied {values.shape[0]:,} × {values.shape[1]:,}.")
+
+        def work(progress: Progress) -> str:
+            return "\n".join("\t".join(map(exact_text, row)) for row in _read(plane, *spans))
+
+        def copy(spelled: str) -> None:
+            widgets.copy(spelled)
+            self._status.setText(f"Copied {len(spans[0]):,} × {len(spans[1]):,}.")
+
+        self._copying.start(work, copy)

@@ -5,7 +5,8 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout,
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.gui import dialogs, widgets
-from explorer.gui.tables import Column, Table, guard
+from explorer.gui.fields import guard
+from explorer.gui.tables import Column, Table
 from explorer.training.edits import groups
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import SetMultiplier

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget
 
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.gui.background import Latest
 from explorer.gui.lazy_plots import PlotPlace, preload
@@ -13,14 +12,10 @@ from explorer.training.edits.apply import Edited
 from explorer.training.forecast import forecast
 from explorer.training.naming import namings
 from explorer.training.optimizers import Group, Optimizer, optimizers
-from explorer.training.schedulers import Scheduler, schedulers
+from explorer.training.schedulers import driving
 
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot
-
-
-def driving(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Scheduler]:
-    return [scheduler for scheduler in schedulers(checkpoint) if scheduler.candidates == [optimizer]]
 
 
 class ChartsPane(QTabWidget):
@@ -102,9 +97,10 @@ class ChartsPane(QTabWidget):
 
         def show(result: tuple[list[Any], list[str]]) -> None:
             curves, names = result
-            self.layers.plot().show_series(curves, names=names, log=True) if curves else self.layers.say(
-                "There are no weights or momentum to measure."
-            )
+            if curves:
+                self.layers.plot().show_series(curves, names=names, log=True)
+            else:
+                self.layers.say("There are no weights or momentum to measure.")
 
         self._measuring.start(work, show)
 

@@ -11,7 +11,7 @@ from explorer.training import catalog
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import SetMultiplier
 from explorer.training.edits.settings import SetValue, checked
-from explorer.training.edits.typed import described, plain, rate, spelled
+from explorer.training.edits.typed import describe_plain, plain, rate, spelled
 from explorer.training.naming import Naming
 from explorer.training.optimizers import Bases, Group, Optimizer
 
@@ -32,7 +32,9 @@ def selector(groups: list[Group]) -> str:
     """0-3,7"""
     runs: list[list[int]] = []
     for number in sorted(group.number for group in groups):
-        runs[-1].append(number) if runs and runs[-1][-1] == number - 1 else runs.append([number])
+        if not runs or runs[-1][-1] != number - 1:
+            runs.append([])
+        runs[-1].append(number)
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
@@ -40,7 +42,7 @@ def likeness(value: Any) -> Hashable:
     """Equal for equal settings."""
     if type(value) is tuple:
         return tuple(map(likeness, value))
-    return value if type(value) in SCALARS else described(value)
+    return value if type(value) in SCALARS else describe_plain(value)
 
 
 def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:
@@ -108,9 +110,7 @@ def group_columns(optimizer: Optimizer, naming: Naming, bases: Bases, changed: s
         number_column("decay ×", "weight_decay", bases.decay_mult, "weight decay = this × base decay"),
         Column(
             key,
-            lambda row: catalog.memory_in_words(plain(momentum(row))).replace(
-                "-", "–", 1 * (momentum(row) is None)
-            ),
+            lambda row: "–" if momentum(row) is None else catalog.memory_in_words(plain(momentum(row))),
             30 if key == "betas" else 20,
             right=True,
             tooltip=lambda row: catalog.meaning(key),

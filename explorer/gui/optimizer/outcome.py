@@ -8,14 +8,14 @@ from explorer.gui import widgets
 from explorer.gui.lazy_plots import PlotPlace
 from explorer.gui.tables import Column, Table
 from explorer.training.edits.apply import Edited
-from explorer.training.edits.typed import described
+from explorer.training.edits.typed import describe_plain
 from explorer.training.optimizers import Optimizer
 
 _TITLES = {"torch": "PyTorch", "paddle": "Paddle", "mmengine": "mmcv / mmengine"}
 
 
 def _short(value: object) -> str:
-    return text.number(value, 5) if type(value) is float else described(value, 1)
+    return text.number(value, 5) if type(value) is float else describe_plain(value, 1)
 
 
 class OutcomePane(QTabWidget):
@@ -28,14 +28,14 @@ class OutcomePane(QTabWidget):
                 lambda change: _short(change.old),
                 9,
                 right=True,
-                tooltip=lambda change: described(change.old),
+                tooltip=lambda change: describe_plain(change.old),
             ),
             Column(
                 "Becomes",
                 lambda change: _short(change.new),
                 9,
                 right=True,
-                tooltip=lambda change: described(change.new),
+                tooltip=lambda change: describe_plain(change.new),
                 mark=lambda _: "accent",
             ),
         ]

@@ -16,17 +16,19 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from explorer.analysis.summary import state_facts
 from explorer.core import text
 from explorer.core.progress import Progress
 from explorer.gui import widgets
 from explorer.gui.background import Latest
 from explorer.gui.document import Document
+from explorer.gui.fields import guard
 from explorer.gui.optimizer.by_name import ByNameDialog
-from explorer.gui.optimizer.charts import ChartsPane, driving
+from explorer.gui.optimizer.charts import ChartsPane
 from explorer.gui.optimizer.groups import GroupRow, edit_for, group_columns, group_rows, selector
 from explorer.gui.optimizer.outcome import OutcomePane
 from explorer.gui.optimizer.selection import SelectionPane
-from explorer.gui.tables import RIGHT, Table, guard
+from explorer.gui.tables import RIGHT, Table
 from explorer.training.edits import groups
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import AddInitialLr, SetBase
@@ -34,6 +36,7 @@ from explorer.training.edits.state import ResetMomentum
 from explorer.training.edits.typed import rate
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Group, Optimizer, optimizers
+from explorer.training.schedulers import driving
 
 _FOLD_FROM = 20
 
@@ -231,10 +234,7 @@ class OptimizerPage(QWidget):
         facts = [
             optimizer.title,
             *(scheduler.kind for scheduler in driving(self._document.checkpoint, optimizer)),
-            f"step {max(steps):,}" if steps else "",
-            "empty state"
-            if stateless == len(optimizer.slots)
-            else f"{stateless:,} without state" * bool(stateless),
+            *state_facts(steps, stateless, len(optimizer.slots)),
             f"{named:,} of {len(naming.names):,} named ({naming.evidence})",
         ]
         return " · ".join(filter(None, facts))

@@ -60,7 +60,9 @@ class _Panel:
         cells = np.argwhere(~np.isfinite(found.values))
         starts, stops = np.array([(part.start, part.stop) for part in found.box]).T
         centres = starts + (cells + 0.5) * (stops - starts) / found.values.shape
-        self.rings.setData(pos=centres[:, ::-1]) if 0 < len(cells) <= _MAX_RINGS else self.rings.clear()
+        self.rings.clear()
+        if 0 < len(cells) <= _MAX_RINGS:
+            self.rings.setData(pos=centres[:, ::-1])
 
     def paint_bar(self) -> None:
         if self.bar_item:

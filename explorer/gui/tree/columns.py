@@ -6,7 +6,7 @@ from collections.abc import Callable
 from explorer.core import text
 from explorer.formats.values import describe, type_name
 from explorer.gui.tables import Column
-from explorer.gui.tree.figures import Figures
+from explorer.gui.tree.figures import StatisticsCache
 from explorer.gui.tree.outline import Entry
 from explorer.gui.tree.rows import natural
 
@@ -66,7 +66,7 @@ def tree_columns(total_bytes: int, flat: bool) -> list[Column]:
     ]
 
 
-def statistics_columns(figures: Figures) -> list[Column]:
+def statistics_columns(figures: StatisticsCache) -> list[Column]:
     def column(field: str) -> Column:
         def value(entry: Entry) -> float | None:
             found = figures.known.get(entry.value) if entry.tensor else None

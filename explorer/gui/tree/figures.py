@@ -19,7 +19,7 @@ _BATCH_BYTES = 64 << 20
 _BATCH_TENSORS = 500
 
 
-class Figures(QObject):
+class StatisticsCache(QObject):
     changed = Signal()
 
     def __init__(self, parent: QObject, failed: Callable[[CheckpointError], None]) -> None:
@@ -29,7 +29,8 @@ class Figures(QObject):
         # By the path of a tensor, or of any branch above it.
         self._faulty: dict[str, str] = {}
         self._urgent: deque[Entry] = deque()
-        self._scan = Latest(self, failed)
+        self._failed = failed
+        self._scan = Latest(self, self._fail)
         self._repaint = QTimer(self, interval=150)
         self._repaint.timeout.connect(self.changed)
 
@@ -64,6 +65,10 @@ class Figures(QObject):
         self._scan.cancel()
         self._repaint.stop()
         self.changed.emit()
+
+    def _fail(self, error: CheckpointError) -> None:
+        self.stop()
+        self._failed(error)
 
     def _work(self, rest: Iterator[Entry], progress: Progress) -> None:
         from explorer.analysis.statistics import statistics_of_all

@@ -14,12 +14,13 @@ from explorer.gui import widgets
 from explorer.gui.inspector.panel import Inspector
 from explorer.gui.loading import View
 from explorer.gui.tree.columns import statistics_columns, tree_columns
-from explorer.gui.tree.figures import Figures
+from explorer.gui.tree.figures import StatisticsCache
 from explorer.gui.tree.outline import Entry
 from explorer.gui.tree.rename import ask_new_prefix
 from explorer.gui.tree.rows import descendants, text_filter
 from explorer.gui.tree.view import TreeView
-from explorer.training.weights import StateDict, state_dicts
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 
 
 class TensorsPage(QWidget):
@@ -31,7 +32,7 @@ class TensorsPage(QWidget):
     def __init__(self, view: View) -> None:
         super().__init__()
         self._view = view
-        self.figures = Figures(self, self.failed.emit)
+        self.figures = StatisticsCache(self, self.failed.emit)
         self.tree: TreeView[Entry] = TreeView("Keys", tree_columns(view.outline.nbytes, flat=False))
         self.tree.detail = lambda entry: entry.detail
         self.tree.badges = self._badges
@@ -140,7 +141,7 @@ class TensorsPage(QWidget):
         widgets.action(menu, "Drop", lambda: edit(shaping.Drop(globs)))
         if model and not model.is_module:
             widgets.action(menu, "Keep only these weights", lambda: edit(shaping.Keep(globs)))
-            widgets.action(menu, "Rename prefix…", lambda: self._rename(key + "." * entry.is_module, model))
+            widgets.action(menu, "Rename prefix…", lambda: self._rename(key + "." * entry.is_module))
         if (
             len(entries) == 1
             and not entry.is_module
@@ -149,10 +150,11 @@ class TensorsPage(QWidget):
         ):
             widgets.action(menu, "Pick as the whole checkpoint", lambda: edit(shaping.Pick(entry.path)))
 
-    def _rename(self, prefix: str, model: StateDict) -> None:
-        from explorer.training.edits.shaping import Rename
+    def _rename(self, prefix: str) -> None:
+        from explorer.training.edits.renaming import Rename
 
-        if pair := ask_new_prefix(self, prefix, list(model.entries)):
+        models = state_dicts(self._view.checkpoint)
+        if pair := ask_new_prefix(self, prefix, [(one.path, key) for one in models for key in one.entries]):
             self.edit_wanted.emit(Rename((pair,)))
 
     def _python_line(self, path: str) -> str:

@@ -1,4 +1,4 @@
-"""Folds dotted names into a tree, and flattens a tree into the rows on screen. No Qt, so workers can."""
+"""Folds dotted names into a tree, and flattens a tree into the rows on screen. It runs on a worker."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ def natural(name: str) -> str:
 def text_filter(query: str) -> Callable[[Node], bool] | None:
     """Every word must occur, in any case; a word may hold * and ?."""
     words = [
-        re.compile(translate(f"*{word}*").removesuffix(r"\Z")).match
+        re.compile(translate(f"*{word}*")).match
         if "*" in word or "?" in word
         else re.compile(re.escape(word)).search
         for word in query.lower().split()

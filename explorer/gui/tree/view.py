@@ -88,9 +88,10 @@ class TreeView(Table[N]):
         """Each click goes on: one way, the other way, then the file's own order."""
         first = self.source.columns[column].right
         if self.source.columns[column].order:
-            self._sorted = {(column, first): (column, not first), (column, not first): None}.get(
-                self._sorted or (-1, False), (column, first)
-            )
+            if self._sorted == (column, first):
+                self._sorted = column, not first
+            else:
+                self._sorted = None if self._sorted == (column, not first) else (column, first)
             self.arrange()
         header = self.horizontalHeader()
         header.setSortIndicatorShown(self._sorted is not None)
@@ -101,8 +102,10 @@ class TreeView(Table[N]):
             )
 
     def set_columns(self, columns: Sequence[Column]) -> None:
-        if self._sorted and self._sorted[0] >= len(columns):
+        at = self._sorted[0] if self._sorted else 0
+        if at >= len(columns) or columns[at].title != self.source.columns[at].title:
             self._sorted = None
+            self.horizontalHeader().setSortIndicatorShown(False)
         self.show_rows(self.rows, columns, keep=True)
 
     def is_open(self, node: N) -> bool:
@@ -111,7 +114,10 @@ class TreeView(Table[N]):
     def set_open(self, nodes: list[N], is_open: bool, deep: bool = False) -> None:
         paths = {node.path for node in (descendants(nodes) if deep else nodes) if node.children or not deep}
         marked = self._closed if self._wanted else self._opened
-        marked.update(paths) if is_open != bool(self._wanted) else marked.difference_update(paths)
+        if is_open == bool(self._wanted):
+            marked -= paths
+        else:
+            marked |= paths
         self.arrange()
 
     def arrange(self, reveal: str | None = None) -> None:

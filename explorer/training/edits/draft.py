@@ -13,7 +13,7 @@ from explorer.core.tree import Place, clone, is_within, join, locate
 from explorer.training.companions import named_part
 from explorer.training.naming import Name, Naming, Weight, namings
 from explorer.training.optimizers import Bases, Optimizer, copied_optimizers, optimizers
-from explorer.training.schedulers import Scheduler, Stage, schedulers
+from explorer.training.schedulers import Scheduler, Stage, may_drive, schedulers
 
 NO_SCHEDULER = "none"
 
@@ -121,9 +121,7 @@ class Draft:
         return namings(self.checkpoint)[optimizer]
 
     def schedulers(self, optimizer: Optimizer) -> list[Scheduler]:
-        possible = [
-            scheduler for scheduler in schedulers(self.checkpoint) if optimizer in scheduler.candidates
-        ]
+        possible = may_drive(self.checkpoint, optimizer)
         if (chosen := self.tuning(optimizer).chosen_schedulers) is not None:
             return [scheduler for scheduler in schedulers(self.checkpoint) if scheduler.path in chosen]
         if unsettled := [scheduler.path for scheduler in possible if len(scheduler.candidates) > 1]:

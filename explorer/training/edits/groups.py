@@ -13,10 +13,8 @@ from explorer.training.edits.selection import matching_slots, name_matcher, whol
 from explorer.training.edits.state import fresh_adagrad_state
 from explorer.training.frameworks import layout
 from explorer.training.naming import Name
-from explorer.training.optimizers import Group, Optimizer
+from explorer.training.optimizers import LISTS_OF_PARAMETERS, MMENGINE_BASE, Group, Optimizer
 from explorer.training.schedulers import GROUP_LISTS
-
-MMENGINE_BASE = "base_param_settings"
 
 
 class _Member(NamedTuple):
@@ -69,9 +67,7 @@ def _regroup(draft: Draft, optimizer: Optimizer, wanted: list[_NewGroup]) -> Non
     built, factors = [], {}
     for new in wanted:
         like = optimizer.groups[new.like].fields
-        fields = {
-            key: None if key in ("params", "param_names") else clone(value) for key, value in like.items()
-        }
+        fields = {key: None if key in LISTS_OF_PARAMETERS else clone(value) for key, value in like.items()}
         fields["params"] = [member.key for member in new.members]
         if keep_names:
             fields["param_names"] = [member.name.text for member in new.members if member.name]

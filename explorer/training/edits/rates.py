@@ -10,11 +10,11 @@ from explorer.core.errors import Refused, WouldNotHold
 from explorer.core.objects import fields_of
 from explorer.formats.values import number
 from explorer.training.edits.draft import Draft, Edit
-from explorer.training.edits.groups import MMENGINE_BASE, isolate
+from explorer.training.edits.groups import isolate
 from explorer.training.edits.selection import matching_slots
 from explorer.training.edits.typed import rate, store
 from explorer.training.frameworks import layout
-from explorer.training.optimizers import PADDLE_SCHEDULER, Group, Optimizer
+from explorer.training.optimizers import MMENGINE_BASE, PADDLE_SCHEDULER, Group, Optimizer
 from explorer.training.schedulers import RATE_LISTS, SHARED_RATES, Stage
 
 _GROUP_RATES = ("lr", "initial_lr", "max_lr", "min_lr", "swa_lr")

@@ -71,7 +71,7 @@ def _has_literal(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
 
-def torch_script(optimizer: Optimizer, naming: Naming, tuning: Tuning | None = None) -> str | None:
+def torch_script(optimizer: Optimizer, naming: Naming, tuning: Tuning | None) -> str | None:
     settings = [_torch_settings(group) for group in optimizer.groups]
     if names := _names(optimizer, naming):
         code = _by_name(list(zip(names, settings, strict=True)))

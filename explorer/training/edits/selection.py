@@ -16,6 +16,7 @@ _INDICES = re.compile(r"\d{1,9}(-\d{1,9})?( *, *\d{1,9}(-\d{1,9})?)*")
 
 def name_matcher(glob: str) -> Callable[[str], bool]:
     """A glob matches a name with or without its wrappers, and a module's name matches all inside it."""
+    glob = glob.strip()
     pattern = re.compile(
         "|".join([translate(glob), re.escape(glob.removesuffix(".")) + r"(\..*)?\Z"]), re.DOTALL
     )
@@ -53,7 +54,7 @@ def matching_slots(optimizer: Optimizer, naming: Naming, selector: str) -> list[
     """Positions in `optimizer.slots`. Refused if a parameter with no known name might match too."""
     if (numbers := whole_groups(optimizer, selector)) is not None:
         return [position for number in numbers for position in optimizer.members[number]]
-    matches = name_matcher(selector.strip())
+    matches = name_matcher(selector)
     found = [
         position
         for position, name in enumerate(naming.names)

@@ -14,10 +14,10 @@ from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.groups import isolate
 from explorer.training.edits.selection import EVERYTHING
 from explorer.training.edits.state import add_needed_buffers
-from explorer.training.edits.typed import parsed_like, plain, rate, store
+from explorer.training.edits.typed import is_editable, parsed_like, plain, rate, store
 from explorer.training.frameworks import layout
 from explorer.training.optimizers import PADDLE_SCHEDULER, Group, Optimizer, optimizers
-from explorer.training.schedulers import Stage, schedulers
+from explorer.training.schedulers import Stage, may_drive, schedulers
 
 # Lightning restores its progress from these, and only writes `epoch` and `global_step`.
 _LIGHTNING_LOOP = "loops/fit_loop"
@@ -57,6 +57,11 @@ class SetValue(Edit):
         elif colon or in_groups:
             optimizer, groups = isolate(draft, self.optimizer, selector or EVERYTHING)
             _set_in_groups(draft, optimizer, groups, key, self.value)
+        elif key in catalog.HYPERPARAMETERS and any(
+            one.framework == "paddle" for one in optimizers(draft.checkpoint)
+        ):
+            optimizer = draft.optimizer(self.optimizer)
+            _set_in_groups(draft, optimizer, optimizer.groups, key, self.value)
         else:
             path = self._scheduler_path(draft, key)
             _set_at(draft, path, draft.checkpoint.locate(path), self.value)
@@ -74,11 +79,6 @@ class SetValue(Edit):
         paths = [join(stage.path, saved_as) for stage in stages if saved_as in stage.fields]
         if len(paths) == 1:
             return paths[0]
-        if (
-            any(optimizer.framework == "paddle" for optimizer in optimizers(checkpoint))
-            and key in catalog.HYPERPARAMETERS
-        ):
-            _set_in_groups(draft, draft.optimizer(self.optimizer), [], key, self.value)
         leaf = key.rpartition("/")[2]
         paths = paths or [
             join(path, leaf) for path, held in checkpoint.index.mappings if leaf in (fields_of(held) or {})
@@ -87,12 +87,21 @@ class SetValue(Edit):
         raise Refused(f"{checkpoint.name} has no single value or setting called {key}.{hint}")
 
 
+def _is_checked_list(draft: Draft, container: Any) -> bool:
+    """A group's or a scheduler's list is set as a whole, so that its checks apply to each item."""
+    checkpoint = draft.checkpoint
+    owners = [group.settings for optimizer in optimizers(checkpoint) for group in optimizer.groups]
+    owners += [stage.fields for scheduler in schedulers(checkpoint) for stage in scheduler.stages]
+    held = (value for fields in owners for value in fields.values())
+    return type(container) is list and is_editable(container) and any(value is container for value in held)
+
+
 def _set_at(draft: Draft, path: str, place: Place, given: Any) -> None:
     container, key, old = place
     parent = path.rpartition("/")[0]
-    if isinstance(container, tuple | set | frozenset):
-        if not isinstance(container, tuple):
-            raise Refused(f"{path} is in a set, which cannot be edited.")
+    if isinstance(container, set | frozenset):
+        raise Refused(f"{path} is in a set, which cannot be edited.")
+    if isinstance(container, tuple) or _is_checked_list(draft, container):
         items = [given if position == key else plain(item) for position, item in enumerate(container)]
         _set_at(draft, parent, draft.checkpoint.locate(parent), items)
         return
@@ -134,6 +143,11 @@ def _shift_lightning_progress(top: Any, counter: str, shift: int) -> None:
 
 def checked(setting: catalog.Setting | None, old: Any, given: Any, key: str) -> Any:
     value = parsed_like(old, given, key, real=bool(setting and setting.real))
+    if type(value) is list and key != "milestones" and type(old) is list:
+        # ReduceLROnPlateau takes one min_lr for all groups.
+        value = value * len(old) if key == "min_lrs" and len(value) == 1 else value
+        if len(value) != len(old):
+            raise Refused(f"{key} takes {text.counted(len(old), 'value')}.")
     try:
         accepted = setting is None or setting.accepts(value)
     except (TypeError, IndexError):
@@ -145,9 +159,7 @@ def checked(setting: catalog.Setting | None, old: Any, given: Any, key: str) -> 
 
 def _set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: str, given: Any) -> None:
     if key == "lr":
-        rates.set_rates(
-            draft, optimizer, {group.number: rate(given, key) for group in groups or optimizer.groups}
-        )
+        rates.set_rates(draft, optimizer, {group.number: rate(given, key) for group in groups})
         return
     if optimizer.framework == "paddle":
         raise WouldNotHold(
@@ -204,7 +216,7 @@ def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key:
 
 
 def _check_momentum_is_free(draft: Draft, optimizer: Optimizer, group: Group, momentum: float) -> None:
-    driving = [scheduler for scheduler in schedulers(draft.checkpoint) if optimizer in scheduler.candidates]
+    driving = may_drive(draft.checkpoint, optimizer)
     if any(stage.fields.get("cycle_momentum") is True for scheduler in driving for stage in scheduler.stages):
         raise WouldNotHold(
             "The scheduler cycles the momentum, and overwrites it at every step.",
@@ -219,12 +231,8 @@ def _set_in_scheduler(draft: Draft, stage: Stage, key: str, given: Any) -> None:
     fields = stage.fields
     old = plain(fields[key])
     value = checked(catalog.SCHEDULER_SETTINGS.get(key), fields[key], given, key)
-    if key == "min_lrs" and len(value) == 1:
-        value *= len(old)
     if value == old:
         return
-    if type(old) is list and key != "milestones" and len(value) != len(old):
-        raise Refused(f"{key} takes {text.counted(len(old), 'value')}.")
     now = number(fields.get("last_epoch")) or 0
     if key == "total_steps" and stage.kind == "OneCycleLR":
         if value < now:

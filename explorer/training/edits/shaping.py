@@ -1,32 +1,23 @@
-"""Edits to which weights there are, what they are called, and their precision."""
+"""Changing which weights there are."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 from explorer.core import text
-from explorer.core.derived import Cast
-from explorer.core.dtypes import DTYPES
-from explorer.core.errors import ChoiceNeeded, Refused
-from explorer.core.objects import Ordered, Record, fields_of
-from explorer.core.tensor import Encoded, Tensor
-from explorer.core.tree import CONTAINERS, children, clone, is_within, join, key_text
+from explorer.core.errors import Refused
+from explorer.core.objects import Record, fields_of
+from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.selection import name_matcher, path_matcher
 from explorer.training.edits.state import remove_state
 from explorer.training.optimizers import optimizers
-from explorer.training.weights import StateDict, is_step_count, state_dicts
-from explorer.training.wrappers import unevenly_wrapped, unwrapped
-
-CAST_TYPES = {
-    "float32": ("fp32", "f32", "float"),
-    "float16": ("fp16", "f16", "half"),
-    "bfloat16": ("bf16",),
-}
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
 
 
-def _own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
+def own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
     fields = fields_of(model.holder)
     if model.is_module or fields is None:
         raise Refused(
@@ -38,7 +29,7 @@ def _own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
 
 def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[tuple[str, Any, Any]]:
     """The (path, container, key) of each outermost node whose path, or name as a weight, fits `glob`."""
-    by_name, by_path = name_matcher(glob.strip()), path_matcher(glob)
+    by_name, by_path = name_matcher(glob), path_matcher(glob)
     weight_dicts = {id(model.holder): model for model in models}
     found: list[tuple[str, Any, Any]] = []
     pending, seen = [("", root)], set()
@@ -46,7 +37,7 @@ def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[tuple[
         path, container = pending.pop()
         model = weight_dicts.get(id(container))
         if model and model.is_module and any(map(by_name, model.entries)):
-            _own_dict(model, "dropped")
+            own_dict(model, "dropped")
         for position, (key, child) in enumerate(children(container)):
             here = join(path, key_text(key, position))
             if key == NAME_TABLE:
@@ -74,15 +65,12 @@ def _remove(draft: Draft, nodes: list[tuple[str, Any, Any]]) -> None:
         fields = fields_of(model.holder) or {}
         if not model.is_module and any(key not in fields for key in model.entries):
             kept = {tensor.identity for key, tensor in model.tensors.items() if key in fields}
-            _forget(
-                draft, {key: tensor for key, tensor in model.tensors.items() if tensor.identity not in kept}
-            )
+            _forget(draft, model.identities.keys() - kept)
     draft.refresh()
 
 
-def _forget(draft: Draft, dropped: dict[str, Tensor]) -> None:
+def _forget(draft: Draft, identities: set[Hashable]) -> None:
     """Clear the optimizer state of dropped weights. Their slots stay, so a new layer there resumes."""
-    identities = {tensor.identity for tensor in dropped.values()}
     for optimizer in optimizers(draft.checkpoint):
         if optimizer.path and draft.find(optimizer.path) is None:
             continue
@@ -151,7 +139,7 @@ class Keep(Edit):
             kept |= found
         _remove(
             draft,
-            [(path, _own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
+            [(path, own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
         )
 
 
@@ -168,143 +156,3 @@ class Pick(Edit):
     def apply(self, draft: Draft) -> None:
         found = draft.find(self.path)
         draft.replace_root(found[0] if found else self.path)
-
-
-def _renamed(model: StateDict, rename: Callable[[str], str]) -> dict[str, str]:
-    """The new name of each weight that gets one."""
-    moves = {key: new for key in model.entries if (new := rename(key)) != key}
-    taken: dict[Any, Any] = {}
-    for key in _own_dict(model, "renamed") if moves else ():
-        new = moves.get(key, key)
-        if taken.setdefault(new, key) != key:
-            raise Refused(
-                f"{taken[new]} and {key} would both be called {new}. Drop or rename one of them, or keep "
-                "the prefix."
-            )
-        if not new:
-            raise Refused(f"{key} would have no name left.")
-    return moves
-
-
-def _rename(draft: Draft, rename: Callable[[str], str]) -> int:
-    """Renames weights, and what refers to them by name. Returns how many."""
-    count = 0
-    draft.remember_names()
-    for model in state_dicts(draft.checkpoint):
-        if not (moves := _renamed(model, rename)):
-            continue
-        count += len(moves)
-        fields = _own_dict(model, "renamed")
-        for names in (fields_of(fields.get(NAME_TABLE)) or {}, fields):
-            entries = [(moves.get(key, key), value) for key, value in names.items()]
-            names.clear()
-            names.update(entries)
-        if type(model.holder) is Ordered and model.metadata is not None:
-            # A module is renamed as a weight inside it would be. Inner modules overwrite their wrappers.
-            modules = Ordered(
-                (rename(f"{name}.\0".lstrip("."))[:-1].rstrip("."), value)
-                for name, value in model.metadata.items()
-            )
-            for old, new in moves.items():
-                if (owner := old.rpartition(".")[0]) in model.metadata:
-                    modules[new.rpartition(".")[0]] = model.metadata[owner]
-            model.holder.state = {**model.holder.state, "_metadata": modules}
-    for optimizer in optimizers(draft.checkpoint) if count else ():
-        for group in optimizer.groups:
-            if type(listed := group.fields.get("param_names")) is list:
-                listed[:] = [rename(name) if type(name) is str else name for name in listed]
-    draft.refresh()
-    return count
-
-
-@dataclass(frozen=True)
-class Rename(Edit):
-    """Replaces the start of weight names. For each name, the first pair that fits applies."""
-
-    prefixes: tuple[tuple[str, str], ...]
-
-    @property
-    def label(self) -> str:
-        return "Rename " + text.some([f"{old} to {new}" for old, new in self.prefixes], 2)
-
-    def apply(self, draft: Draft) -> None:
-        names = [key for model in state_dicts(draft.checkpoint) for key in model.entries]
-        for old, _ in self.prefixes:
-            if not any(name.startswith(old) for name in names):
-                raise Refused(
-                    f'No weight\'s name starts with "{old}". They are named like {text.some(names, 3)}.'
-                )
-
-        def rename(name: str) -> str:
-            return next((new + name[len(old) :] for old, new in self.prefixes if name.startswith(old)), name)
-
-        _rename(draft, rename)
-
-
-@dataclass(frozen=True)
-class StripWrappers(Edit):
-    """Unless the user `insisted`, asks where `module` may be a real child of the model."""
-
-    insisted: bool = True
-
-    @property
-    def label(self) -> str:
-        return "Strip wrapper prefixes"
-
-    def apply(self, draft: Draft) -> None:
-        for model in state_dicts(draft.checkpoint):
-            if _renamed(model, unwrapped) and not self.insisted and (pair := unevenly_wrapped(model.entries)):
-                raise ChoiceNeeded(
-                    f'Only some names start with "module.": {pair[0]} does, {pair[1]} does not. '
-                    "It may be a real part of the model rather than a wrapper.",
-                    "strip_prefix",
-                    {True: "--strip-prefix", False: "--keep-prefix"},
-                )
-        _rename(draft, unwrapped)
-
-
-def cast_type(given: str) -> str:
-    word = given.strip().lower().removeprefix("torch.").removeprefix("paddle.")
-    for name, aliases in CAST_TYPES.items():
-        if word == name or word in aliases:
-            return name
-    raise Refused(f"Weights can be cast to {', '.join(CAST_TYPES)}; not to {given}.")
-
-
-def cast_weight(value: Any, dtype: str, name: str) -> Tensor | None:
-    """None for what a cast leaves alone. That would make a sparse or quantized tensor dense."""
-    wanted = DTYPES[cast_type(dtype)]
-    if isinstance(value, Encoded):
-        return None
-    if isinstance(value, Tensor) and value.dtype.kind == "float" and value.dtype != wanted:
-        return Cast(value, wanted, name)
-    return None
-
-
-@dataclass(frozen=True)
-class CastWeights(Edit):
-    """Integers and optimizer state stay as they are: squared gradients would vanish in float16."""
-
-    dtype: str
-
-    @property
-    def label(self) -> str:
-        return f"Cast weights to {self.dtype}"
-
-    def apply(self, draft: Draft) -> None:
-        checkpoint = draft.checkpoint
-        names = {
-            tensor.identity: key for model in state_dicts(checkpoint) for key, tensor in model.tensors.items()
-        }
-        if not names and not optimizers(checkpoint):
-            names = {tensor.identity: path or "The tensor" for path, tensor in checkpoint.tensors}
-        if not names:
-            raise Refused(f"{checkpoint.name} holds no weights to cast.")
-
-        def cast(value: Any) -> Tensor | None:
-            name = names.get(value.identity) if isinstance(value, Tensor) else None
-            if name is None or is_step_count(name, value):
-                return None
-            return cast_weight(value, self.dtype, name)
-
-        draft.checkpoint = checkpoint.with_root(clone(checkpoint.root, cast))

@@ -42,7 +42,7 @@ def plain(value: Any) -> Any:
     return value if (held := number(value)) is None else held
 
 
-def described(value: Any, depth: int = 2) -> str:
+def describe_plain(value: Any, depth: int = 2) -> str:
     return describe(plain(value) if is_editable(value) else value, depth)
 
 

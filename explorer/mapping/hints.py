@@ -1,0 +1,31 @@
+"""What a Paddle layout cannot express, kept beside the weights for the way back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from explorer.core.tensor import Shape
+from explorer.mapping.layers import (
+    LAYERS,
+)
+
+HINTS_KEY = "torch_layers"
+
+
+class Hints(NamedTuple):
+    kinds: dict[str, str]
+    shapes: dict[str, Shape]
+
+    @classmethod
+    def read(cls, metadata: Mapping[str, str]) -> Hints:
+        try:
+            saved = json.loads(metadata[HINTS_KEY])
+            kinds = {name: kind for name, kind in saved["kinds"].items() if kind in LAYERS}
+            return cls(kinds, {key: tuple(map(int, shape)) for key, shape in saved["shapes"].items()})
+        except (KeyError, ValueError, TypeError, AttributeError):
+            return cls({}, {})
+
+    def as_metadata(self) -> dict[str, str]:
+        return {HINTS_KEY: json.dumps(self._asdict())} if any(self) else {}

@@ -1,0 +1,112 @@
+"""Changing what weights are called."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from explorer.core import text
+from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.objects import Ordered, fields_of
+from explorer.formats.paddle import NAME_TABLE
+from explorer.training.edits.draft import Draft, Edit
+from explorer.training.edits.shaping import own_dict
+from explorer.training.optimizers import optimizers
+from explorer.training.state_dict import StateDict
+from explorer.training.weights import state_dicts
+from explorer.training.wrappers import unevenly_wrapped, unwrapped
+
+
+def _renamed(model: StateDict, rename: Callable[[str], str]) -> dict[str, str]:
+    """The new name of each weight that gets one."""
+    moves = {key: new for key in model.entries if (new := rename(key)) != key}
+    taken: dict[Any, Any] = {}
+    for key in own_dict(model, "renamed") if moves else ():
+        new = moves.get(key, key)
+        if taken.setdefault(new, key) != key:
+            raise Refused(
+                f"{taken[new]} and {key} would both be called {new}. Drop or rename one of them, or keep "
+                "the prefix."
+            )
+        if not new:
+            raise Refused(f"{key} would have no name left.")
+    return moves
+
+
+def _renamed_module(name: str, rename: Callable[[str], str]) -> str:
+    """As the name of a weight inside it would be; a NUL stands in for that weight's own name."""
+    return rename(f"{name}.\0".lstrip(".")).removesuffix("\0").rstrip(".")
+
+
+def _rename(draft: Draft, rename: Callable[[str], str]) -> None:
+    """Renames weights, and what refers to them by name."""
+    renamed = False
+    draft.remember_names()
+    for model in state_dicts(draft.checkpoint):
+        if not (moves := _renamed(model, rename)):
+            continue
+        renamed = True
+        fields = own_dict(model, "renamed")
+        for names in (fields_of(fields.get(NAME_TABLE)) or {}, fields):
+            entries = [(moves.get(key, key), value) for key, value in names.items()]
+            names.clear()
+            names.update(entries)
+        if type(model.holder) is Ordered and model.metadata is not None:
+            # Inner modules overwrite their wrappers.
+            modules = Ordered(
+                (_renamed_module(name, rename), value) for name, value in model.metadata.items()
+            )
+            for old, new in moves.items():
+                if (owner := old.rpartition(".")[0]) in model.metadata:
+                    modules[new.rpartition(".")[0]] = model.metadata[owner]
+            model.holder.state = {**model.holder.state, "_metadata": modules}
+    for optimizer in optimizers(draft.checkpoint) if renamed else ():
+        for group in optimizer.groups:
+            if type(listed := group.fields.get("param_names")) is list:
+                listed[:] = [rename(name) if type(name) is str else name for name in listed]
+    draft.refresh()
+
+
+@dataclass(frozen=True)
+class Rename(Edit):
+    """Replaces the start of weight names. For each name, the first pair that fits applies."""
+
+    prefixes: tuple[tuple[str, str], ...]
+
+    @property
+    def label(self) -> str:
+        return "Rename " + text.some([f"{old} to {new}" for old, new in self.prefixes], 2)
+
+    def apply(self, draft: Draft) -> None:
+        names = [key for model in state_dicts(draft.checkpoint) for key in model.entries]
+        for old, _ in self.prefixes:
+            if not any(name.startswith(old) for name in names):
+                raise Refused(
+                    f'No weight\'s name starts with "{old}". They are named like {text.some(names, 3)}.'
+                )
+
+        def rename(name: str) -> str:
+            return next((new + name[len(old) :] for old, new in self.prefixes if name.startswith(old)), name)
+
+        _rename(draft, rename)
+
+
+@dataclass(frozen=True)
+class StripWrappers(Edit):
+    """Unless the user `insisted`, asks where `module` may be a real child of the model."""
+
+    insisted: bool = True
+
+    @property
+    def label(self) -> str:
+        return "Strip wrapper prefixes"
+
+    def apply(self, draft: Draft) -> None:
+        for model in state_dicts(draft.checkpoint):
+            if _renamed(model, unwrapped) and not self.insisted and (pair := unevenly_wrapped(model.entries)):
+                raise ChoiceNeeded(
+                    f'Only some names start with "module.": {pair[0]} does, {pair[1]} does not. '
+                    "It may be a real part of the model rather than a wrapper.",
+                    "strip_prefix",
+                    {True: "--strip-prefix", False: "--keep-prefix"},
+                )
+        _rename(draft, unwrapped)
