@@ -43,7 +43,7 @@ class Sealed:
     def __reduce__(self) -> tuple[Any, ...]:
         """For a scan in another process, which needs the values but not the objects that came with them."""
         names = [name for kind in type(self).__mro__ for name in vars(kind).get("__slots__", ())]
-        held = {name: getattr(self, name) for name in names}
+        held = {name: getattr(self, name) for name in names if name != "__weakref__"}
         if "traits" in held:
             held["traits"] = held["traits"]._replace(subclass=None, attributes=None, origin=None)
         return _unpickled, (type(self), held)

@@ -154,7 +154,9 @@ def test_a_tensor_shows_statistics_pictures_and_exact_values(user):
     select(user, tab, "model/fc.weight")
     user.wait(lambda: pictures.values.made.view.model().columnCount() == 4)
     pictures.values.made.view.selectAll()
+    user.wait(lambda: user.cells(pictures.values.made.view, 0)[:2] == ["0.0", "0.5714286"])
     user.press(pictures.values, "Copy")
+    user.wait(lambda: "\t" in QApplication.clipboard().text())
     copied = [
         [float(cell) for cell in line.split("\t")] for line in QApplication.clipboard().text().split("\n")
     ]
