@@ -25,9 +25,11 @@ def has_numbers(tensor: Tensor) -> bool:
 
 def arithmetic(values: Array) -> Array:
     """The same values in a type that numpy computes with quickly."""
+    if values.dtype == np.float32:
+        return values
     if values.dtype.names:
         return np.asarray(values["real"] + 1j * values["imag"].astype(np.float64))
-    if values.dtype.kind in "iubc" or values.dtype in (np.float32, np.float64):
+    if values.dtype.kind in "iubc" or values.dtype == np.float64:
         return values
     if values.dtype == np.float16 or values.dtype.itemsize == 1:
         return np.asarray(
@@ -51,12 +53,10 @@ def real(values: Array) -> Array:
 
 def dot(a: Array, b: Array) -> float:
     """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
+    if a.size <= _RUN:
+        return float(a.dot(b))
     whole = a.size - a.size % _RUN
-    runs = (
-        np.vecdot(a[:whole].reshape(-1, _RUN), b[:whole].reshape(-1, _RUN)).sum(dtype=np.float64)
-        if whole
-        else 0
-    )
+    runs = np.vecdot(a[:whole].reshape(-1, _RUN), b[:whole].reshape(-1, _RUN)).sum(dtype=np.float64)
     return float(runs) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
 
 

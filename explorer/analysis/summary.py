@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection
+from math import prod
 from typing import NamedTuple
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
+from explorer.core.dtypes import DTYPES
 from explorer.core.tensor import Tensor
 from explorer.training.frameworks import counters, layout
 from explorer.training.optimizers import optimizers
@@ -47,8 +49,9 @@ def summarize(checkpoint: Checkpoint) -> Summary:
     }
 
     by_dtype: Counter[str] = Counter()
-    for tensor in weights or everything:
-        by_dtype[tensor.dtype.name] += tensor.nbytes
+    layouts = Counter([(tensor.dtype.name, tensor.shape) for tensor in weights or everything])
+    for (dtype, shape), count in layouts.items():
+        by_dtype[dtype] += count * prod(shape) * DTYPES[dtype].size
     main_dtypes = [name for name, nbytes in by_dtype.most_common(3) if nbytes * 50 >= by_dtype.total()]
     devices = {tensor.device for tensor in everything} | {
         storage.device for _, storage in checkpoint.index.storages

@@ -8,12 +8,12 @@ from explorer.core import text
 _MAX_ROWS = 200
 
 
-def _limited(header: tuple[str, ...], rows: list[list[str]], right: tuple[int, ...] = ()) -> None:
+def _limited(header: tuple[str, ...], rows: list[list[str]], total: int, right: tuple[int, ...] = ()) -> None:
     if rows:
         say()
-        table(header, rows[:_MAX_ROWS], right)
-    if len(rows) > _MAX_ROWS:
-        say(f"  and {len(rows) - _MAX_ROWS:,} more; --json lists them all")
+        table(header, rows, right)
+    if total > len(rows):
+        say(f"  and {total - len(rows):,} more; --json lists them all")
 
 
 def print_diff(found: dict[str, Any]) -> None:
@@ -22,6 +22,7 @@ def print_diff(found: dict[str, Any]) -> None:
     say(found["summary"])
     for line in found["aligned"]:
         say(text.printable(line))
+    differing = [entry for entry in found["tensors"] if entry["status"] != "same"]
     rows = [
         [
             entry["a"] or entry["b"] or "(root)",
@@ -30,13 +31,13 @@ def print_diff(found: dict[str, Any]) -> None:
             "-" if entry["share_changed"] is None else f"{text.number(100 * entry['share_changed'], 3)}%",
             entry["note"],
         ]
-        for entry in found["tensors"]
-        if entry["status"] != "same"
+        for entry in differing[:_MAX_ROWS]
     ]
-    _limited(("Tensor", "Status", *FIGURES.values(), ""), rows, (2, 3, 4, 5))
+    _limited(("Tensor", "Status", *FIGURES.values(), ""), rows, len(differing), (2, 3, 4, 5))
     _limited(
         ("Value", "Old -> new"),
-        [[entry["a"] or entry["b"] or "(root)", entry["change"]] for entry in found["values"]],
+        [[entry["a"] or entry["b"] or "(root)", entry["change"]] for entry in found["values"][:_MAX_ROWS]],
+        len(found["values"]),
     )
     if found["would_not_load"]:
         say("\nB would not load where A does:")

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.analysis.report import plain_values
 from explorer.analysis.summary import state_facts, summarize
-from explorer.cli.terminal import figure, say, table
+from explorer.cli.terminal import figure, say, table, table_of_columns
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
@@ -52,10 +52,8 @@ def _layout_cells(dtype: str, shape: tuple[int, ...], device: str) -> tuple[str,
 
 def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> None:
     header = ["Tensor", "Shape", "Type", "Device", "Size"]
-    rows = [
-        [entry["path"] or "(root)", *_layout_cells(entry["dtype"], tuple(entry["shape"]), entry["device"])]
-        for entry in tensors
-    ]
+    paths = [entry["path"] or "(root)" for entry in tensors]
+    layouts = [_layout_cells(entry["dtype"], tuple(entry["shape"]), entry["device"]) for entry in tensors]
     figures = ("min", "max", "mean", "std", "nan", "inf") * ("stats" in tensors[0])
     columns = {name: [figure((entry["stats"] or {}).get(name)) for entry in tensors] for name in figures}
     if "zeros" in tensors[0]:
@@ -67,11 +65,8 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
         columns["Stored as"] = [entry.get("form", "") for entry in tensors]
     if owners:
         columns["Parameter"] = [owners.get(entry["path"], "") for entry in tensors]
-    for title, cells in columns.items():
-        header.append(title)
-        for row, cell in zip(rows, cells, strict=True):
-            row.append(cell)
-    table(header, rows, right=range(4, 5 + numeric))
+    cells = [paths, *zip(*layouts, strict=True), *columns.values()]
+    table_of_columns([*header, *columns], cells, right=range(4, 5 + numeric))
 
 
 def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:

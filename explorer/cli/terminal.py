@@ -25,14 +25,16 @@ def error(message: str, label: str = "Error") -> None:
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+    table_of_columns(header, list(zip(*rows, strict=True)) or [()] * len(header), right)
+
+
+def table_of_columns(header: Sequence[str], cells: Sequence[Sequence[str]], right: Sequence[int]) -> None:
     """Plain columns: rich needs seconds for 100,000 rows."""
-    columns = [
-        column if "".join(column).isprintable() else tuple(map(safe, column))
-        for column in zip(header, *rows, strict=True)
-    ]
+    columns = [[title, *column] for title, column in zip(header, cells, strict=True)]
+    columns = [column if "".join(column).isprintable() else list(map(safe, column)) for column in columns]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
-    line = "  ".join(f"{{:{'>' if at in right else '<'}{width}}}" for at, width in enumerate(widths))
-    sys.stdout.write("".join([f"  {line.format(*cells).rstrip()}\n" for cells in zip(*columns, strict=True)]))
+    line = "".join(f"  %{'' if at in right else '-'}{width}s" for at, width in enumerate(widths))
+    sys.stdout.write("".join([(line % row).rstrip() + "\n" for row in zip(*columns, strict=True)]))
 
 
 def print_json(document: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from explorer.core.source import ByteSource
-from explorer.core.tensor import Array, Shape
+from explorer.core.tensor import Array, Shape, c_strides
 
 _MAX_SPAN_BYTES = 2 << 20
 # Past this, a read of its own costs less than reading through the gap to it.
@@ -20,6 +20,10 @@ _STRIP = 64
 def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, strides: Shape) -> Array:
     if 0 in shape:
         return np.empty(shape, dtype)
+    if strides == c_strides(shape):
+        raw = np.empty(prod(shape) * dtype.itemsize, np.uint8)
+        source.read_into(start * dtype.itemsize, raw.data)
+        return np.ndarray(shape, dtype, raw)
     span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
     if span <= prod(shape) or span * dtype.itemsize <= _MAX_SPAN_BYTES:
         raw = np.empty(span * dtype.itemsize, np.uint8)

@@ -264,11 +264,8 @@ class StoredTensor(Tensor):
     def identity(self) -> Hashable:
         if not self.storage.nbytes:
             return id(self)
-        return self.storage, self.offset, self.shape, self.strides, self.dtype.name, self._signs
-
-    @property
-    def _signs(self) -> tuple[bool, bool]:
-        return self.traits.conjugate, self.traits.negative
+        signs = self.traits.conjugate, self.traits.negative
+        return self.storage, self.offset, self.shape, self.strides, self.dtype.name, signs
 
     @property
     def contiguous(self) -> bool:
@@ -278,7 +275,7 @@ class StoredTensor(Tensor):
             if stride != step and length > 1:
                 return False
             step *= length
-        return not any(self._signs)
+        return not (self.traits.conjugate or self.traits.negative)
 
     def read(self, box: Box) -> Array:
         from explorer.core.strided import conjugated, gather

@@ -55,7 +55,7 @@ def run(instance: Instance, request: Request, loading: dict[Location, Loading]) 
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())
     # Its timer also gives Python the chance to notice those signals.
-    collect_garbage(application)
+    keep_responsive(application)
     status = application.exec()
     instance.close()
     window.jobs.queue.close()
@@ -92,7 +92,9 @@ class FinderOpens(QObject):
         return False
 
 
-def collect_garbage(application: QApplication) -> None:
+def keep_responsive(application: QApplication) -> None:
+    # Each call from Qt into Python waits this long for a busy worker.
+    sys.setswitchinterval(0.0001)
     collector = QTimer(application, interval=_COLLECT_MILLISECONDS)
     collector.timeout.connect(_collect)
     collector.start()

@@ -22,8 +22,6 @@ def tune_interpreter() -> None:
     # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Each call from Qt into Python waits this long for a busy worker.
-    sys.setswitchinterval(0.0001)
 
 
 def _location(typed: str) -> Location:

@@ -9,7 +9,7 @@ tune_interpreter()
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer  # noqa: E402
 
-from explorer.gui.application import collect_garbage, make_application  # noqa: E402
+from explorer.gui.application import keep_responsive, make_application  # noqa: E402
 from explorer.gui.export.dialog import ExportDialog  # noqa: E402
 from explorer.gui.tab import Side  # noqa: E402
 from explorer.gui.window import MainWindow  # noqa: E402
@@ -78,7 +78,7 @@ def browse(name, path, query, key):
     watch(f"{name}: close", lambda: window.close_tab(window.tab), repeat=2)
 
 
-collect_garbage(make_application())
+keep_responsive(make_application())
 window = MainWindow()
 window.show()
 print("\n| In the window | Took | Longest stall |\n| --- | --- | --- |")

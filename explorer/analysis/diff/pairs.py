@@ -51,9 +51,9 @@ class Pair:
         """Empty until a comparable pair has been measured."""
         if self.a is None or self.b is None:
             return "added" if self.a is None else "removed"
-        if not self.comparable:
-            return "reshaped"
-        return "" if self.figures is None else "changed" if self.figures.changed else "same"
+        if self.figures is None:
+            return "" if self.comparable else "reshaped"
+        return "changed" if self.figures.changed else "same"
 
     @property
     def remark(self) -> str:

@@ -46,10 +46,12 @@ def likeness(value: Any) -> Hashable:
 
 
 def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:
+    if not folded:
+        return [GroupRow([group]) for group in optimizer.groups]
     alike: dict[object, list[Group]] = defaultdict(list)
     for group in optimizer.groups:
         settings = ((key, likeness(value)) for key, value in group.settings.items() if key != "name")
-        alike[tuple(settings) if folded else group.number].append(group)
+        alike[tuple(settings)].append(group)
     return [GroupRow(groups) for groups in alike.values()]
 
 

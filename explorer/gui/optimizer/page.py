@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -69,6 +69,11 @@ class OptimizerPage(QWidget):
         self.table: Table[GroupRow] = Table("Param groups", [])
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
         self._reading_steps = Latest(self, lambda error: None)
+        # A worker that started at once would slow the painting.
+        self._painted = QTimer(self, singleShot=True, interval=60)
+        self._painted.timeout.connect(
+            lambda: self._reading_steps.start(partial(_steps, self.optimizer), self._show_steps)
+        )
         self._lay_out()
         self.setFocusProxy(self.table)
 
@@ -195,11 +200,13 @@ class OptimizerPage(QWidget):
         self.which.setVisible(len(found) > 1)
         if not found:
             self._reading_steps.cancel()
+            self._painted.stop()
             self.table.show_rows([])
             return
         optimizer, naming = self.optimizer, self._naming
         self._show_steps({})
-        self._reading_steps.start(partial(_steps, optimizer), self._show_steps)
+        self._reading_steps.cancel()
+        self._painted.start()
         self.attach.setVisible(not naming.complete and not naming.models)
         self.fold.setVisible(len(optimizer.groups) > 3)
         self._show_bases()

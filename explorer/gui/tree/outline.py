@@ -101,8 +101,9 @@ class _Builder:
             return entry
         entry.note = self.notes.get(path, "")
         if isinstance(value, Tensor):
-            entry.nbytes = value.nbytes
-            entry.parameters = value.numel if id(value) in self.parameters else 0
+            elements = value.numel
+            entry.nbytes = elements * value.dtype.size
+            entry.parameters = elements if id(value) in self.parameters else 0
             if (first := self._first.setdefault(value.identity, path)) != path:
                 entry.tied_to, entry.ties = first, 1
             self.tensors.append(entry)
