@@ -39,6 +39,7 @@ from explorer.training.optimizers import Group, Optimizer, optimizers
 from explorer.training.schedulers import driving
 
 _FOLD_FROM = 20
+_SECOND_TURN_MILLISECONDS = 30
 
 
 def _steps(optimizer: Optimizer, progress: Progress) -> dict[str | None, int]:
@@ -223,7 +224,10 @@ class OptimizerPage(QWidget):
             self._rows.setSizes(
                 [(min(max(len(rows), 3), 7) + 2) * self.table.verticalHeader().defaultSectionSize(), 1]
             )
-        self._show_selection()
+        if len(optimizer.groups) > _FOLD_FROM:  # so many take long enough to do in two turns
+            QTimer.singleShot(_SECOND_TURN_MILLISECONDS, self, self._show_selection)
+        else:
+            self._show_selection()
         self.outcome.show_edits(edited, optimizer)
         self._show_verdicts()
 
