@@ -12,7 +12,7 @@ run: .venv/.app
 	@$(BIN)/python scripts/first_run.py
 
 test: .venv/.test
-	@scripts/system_packages.sh qt screen
+	@scripts/system_packages.sh qt screen desktop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -16,6 +16,8 @@ from explorer.gui.widgets import Label, TextView, button, column, configured, co
 
 _SUFFIXES = (*suffixes.TORCH, *suffixes.PADDLE, *suffixes.SAFETENSORS, *suffixes.OTHERS)
 CHECKPOINTS = f"Checkpoints (*{' *'.join(_SUFFIXES)});;All files (*)"
+# Qt's own dialog would otherwise delete and rename files at a key press.
+_READ_ONLY = QFileDialog.Option.ReadOnly
 
 
 def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: str = "") -> int | None:
@@ -83,12 +85,15 @@ def ok_and_cancel(dialog: QDialog, verb: str) -> QDialogButtonBox:
 
 def choose_files(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> list[Path]:
     return [
-        Path(name) for name in QFileDialog.getOpenFileNames(parent, title, settings.text("folder"), kinds)[0]
+        Path(name)
+        for name in QFileDialog.getOpenFileNames(
+            parent, title, settings.text("folder"), kinds, options=_READ_ONLY
+        )[0]
     ]
 
 
 def choose_file(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> Path | None:
-    name = QFileDialog.getOpenFileName(parent, title, settings.text("folder"), kinds)[0]
+    name = QFileDialog.getOpenFileName(parent, title, settings.text("folder"), kinds, options=_READ_ONLY)[0]
     return Path(name) if name else None
 
 
