@@ -65,7 +65,7 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
         "cut_short": checkpoint.cut_short,
         "lost": list(checkpoint.lost),
         "notes": [
-            *map(danger.warning, danger.dangerous(checkpoint.names)),
+            *danger.warnings(checkpoint.names),
             *checkpoint.notes,
             *[f"Not read: {text.some(checkpoint.unread, 12)}."] * bool(checkpoint.unread),
             *(companions(checkpoint).problems if found else ()),

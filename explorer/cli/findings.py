@@ -20,7 +20,7 @@ def print_diff(found: dict[str, Any]) -> None:
     from explorer.analysis.diff.words import FIGURES
 
     say(found["summary"])
-    for line in found["aligned"]:
+    for line in [*found["aligned"], *found["warnings"]]:
         say(text.printable(line))
     differing = [entry for entry in found["tensors"] if entry["status"] != "same"]
     rows = [
@@ -80,6 +80,8 @@ def print_history(found: dict[str, Any]) -> None:
         for entry in entries
     ]
     table(("Step", "Files", "Size", "lr", *metrics, ""), rows, (0, *range(2, 4 + len(metrics))))
+    for line in found["warnings"]:
+        say(text.printable(line))
     if layers := list({name: None for entry in entries for name in entry.get("drift", ())}):
         say()
         shown = entries[-8:]

@@ -8,6 +8,7 @@ from explorer.analysis.summary import Summary, summarize
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
+from explorer.formats.pickles import danger
 from explorer.gui.tree.outline import Outline, outline
 from explorer.training.companions import companions, with_companions
 from explorer.training.edits.typed import plain
@@ -46,4 +47,5 @@ def view_of(checkpoint: Checkpoint) -> View:
 def load(path: Location, attached: tuple[Location, ...], progress: Progress) -> Loaded:
     with watched_by(progress):
         named = api.open(path, attached, salvage=True)
-        return Loaded(view_of(with_companions(named)), [*named.notes, *companions(named).problems])
+        problems = [*danger.warnings(named.names)[:1], *named.notes, *companions(named).problems]
+        return Loaded(view_of(with_companions(named)), problems)

@@ -8,6 +8,7 @@ from explorer.core.errors import Refused
 from explorer.core.files import MANY_FILES, File, open_source
 from explorer.core.paths import Location, is_folder
 from explorer.formats.folders import trainer_parts
+from explorer.formats.pickles import danger
 from explorer.output.fitting import check_fits
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import COPY, PADDLE, own_target, target_named_by
@@ -53,6 +54,7 @@ def plan_save(edited: Edited, out: Path) -> Plan:
             f"{edited.checkpoint.name} is cut short, so edits cannot be saved. Export it with --salvage."
         )
     plan = Plan(edited.checkpoint, [], notes=list(edited.notes), edited=edited)
+    plan.warnings += danger.warnings(edited.checkpoint.names)
     if needs_folder(edited):
         plan.folder, plan.files = out, _folder_files(edited, out)
     else:

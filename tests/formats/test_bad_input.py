@@ -150,10 +150,12 @@ def test_a_pickle_that_would_run_a_command_opens_is_flagged_and_runs_nothing(kin
             archive.writestr("inner.pth", content)
     for command in ("check", "info"):
         assert "system, which could run commands" in ckpt(command, path).out
-    ckpt("diff", path, path, "--html", "report.html")
-    ckpt("history", "run", "--drift")
+    assert "could run commands" in ckpt("diff", path, path, "--html", "report.html").out
+    assert "could run commands" in ckpt("history", "run", "--drift").out
     if kind not in ("nested", "bundle"):
-        ckpt("edit", path, "-o", f"edited{path.suffix}", "--set", "epoch=2")
+        assert (
+            "could run commands" in ckpt("edit", path, "-o", f"edited{path.suffix}", "--set", "epoch=2").out
+        )
     verify = ["--verify"] * (kind in ("paddle", "nested"))
     assert "could run commands" in ckpt("export", path, "-o", f"out{path.suffix}", *verify).out
     assert "could run commands" not in ckpt("export", path, "-o", f"clean{path.suffix}", "--weights-only").out

@@ -10,6 +10,7 @@ from explorer.analysis.diff.pairs import STATUSES, Comparison, Pair
 from explorer.analysis.report import as_data
 from explorer.core import text
 from explorer.core.tree import join
+from explorer.formats.pickles import danger
 from explorer.formats.values import describe
 from explorer.training.state_dict import BUFFER_NAMES
 
@@ -163,6 +164,7 @@ def as_document(comparison: Comparison) -> dict[str, Any]:
         "same": comparison.same,
         "summary": summary(comparison),
         "aligned": comparison.aligned,
+        "warnings": [*danger.warnings(comparison.a.names, "A"), *danger.warnings(comparison.b.names, "B")],
         "would_not_load": comparison.obstacles,
         "tensors": tensors,
         "modules": [

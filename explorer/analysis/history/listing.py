@@ -16,6 +16,7 @@ from explorer.core.objects import fields_of
 from explorer.core.progress import Progress
 from explorer.formats import suffixes
 from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
+from explorer.formats.pickles import danger
 from explorer.formats.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.values import number
 from explorer.training.frameworks import COUNTER_KEYS, counters
@@ -44,6 +45,7 @@ class Saved:
     lr: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     problem: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -128,6 +130,7 @@ def _read(path: Path, version: tuple[Any, ...]) -> Saved:
                 counters=counters(checkpoint),
                 lr=found[0].bases.lr if found else None,
                 metrics=_metrics(checkpoint),
+                warnings=tuple(danger.warnings(checkpoint.names, path.name)),
             )
     except Unreadable as error:
         is_state = path.suffix.lower() in _STATE_SUFFIXES or path.name.startswith("optim")
@@ -210,6 +213,7 @@ def _paired(files: list[Saved]) -> list[Saved]:
                 state=states[0].path,
                 counters={key: value for saved in group for key, value in saved.counters.items()},
                 lr=states[0].lr,
+                warnings=tuple(line for saved in group for line in saved.warnings),
                 metrics={key: value for saved in group for key, value in saved.metrics.items()},
                 problem=next((saved.problem for saved in group if saved.problem), None),
             )

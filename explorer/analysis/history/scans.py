@@ -123,4 +123,5 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
         "latest": name(last.path if last else None),
         "latest_sound": name(sound.path if sound else None),
         "checkpoints": checkpoints,
+        "warnings": [line for saved in run for line in saved.warnings],
     }

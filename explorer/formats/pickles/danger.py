@@ -20,8 +20,12 @@ def dangerous(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not _USUAL.fullmatch(name) and re.match(_CAN_RUN_COMMANDS, name))
 
 
-def warning(names: str) -> str:
+def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
+    return [warning(name, file) for name in dangerous(names)]
+
+
+def warning(names: str, file: str = "The file") -> str:
     return (
-        f"The file names {names}, which could run commands when it is loaded with pickle or "
+        f"{file} names {names}, which could run commands when it is loaded with pickle or "
         "weights_only=False. Nothing was run here."
     )
