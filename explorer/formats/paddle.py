@@ -59,7 +59,8 @@ def read_pickle(file: File) -> Checkpoint:
     start = min(file.size, end + len(_TRAILER))
     has_trailer = file.read(end, start - end) == _TRAILER
     trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
-    metadata = {key: value for key, value in json.loads(trailer or "{}").items() if type(value) is str}
+    noted = json.loads(trailer or "{}")
+    metadata = {key: value for key, value in noted.items() if type(value) is str}
     # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
     is_paddle = not storages.used and (
         (isinstance(root, dict) and NAME_TABLE in root)
@@ -67,10 +68,10 @@ def read_pickle(file: File) -> Checkpoint:
         or metadata.get("format") == "paddle"
         or _PADDLE_NAME.search(file.path.name) is not None
     )
-    notes: tuple[str, ...] = ()
+    unsigned: list[StoredTensor] = []
+    wrappers: list[str] = []
 
     def as_tensor(value: Any) -> Tensor | None:
-        nonlocal notes
         if (
             is_paddle and type(value) is tuple and len(value) == 2
         ):  # a wrapper that was loaded and saved again
@@ -79,10 +80,8 @@ def read_pickle(file: File) -> Checkpoint:
         tensor = None if is_scalar(array) else as_array(array)
         if tensor is None:
             return None
-        if tensor.dtype.name == "uint16" and (is_paddle or has_trailer):
-            tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
-        elif tensor.dtype.name == "uint16" and not storages.used:
-            notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)
+        unsigned.extend([tensor] * (tensor.dtype.name == "uint16"))
+        wrappers.extend([] if name is None else [name])
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
         if array.state is NO_STATE and not storages.used:  # protocol 5's buffer becomes an ordinary array
@@ -90,10 +89,27 @@ def read_pickle(file: File) -> Checkpoint:
         return tensor
 
     root = clone(root, as_tensor)
+    notes: tuple[str, ...] = ()
+    if unsigned and (is_paddle or has_trailer):
+        for tensor in _loaded_as_tensors(unsigned, root, bool(wrappers), noted.get("bfloat16") is True):
+            tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
+    elif unsigned and not storages.used:
+        notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)
     if isinstance(root, dict) and _SPLIT_TABLE in root:
         _join_split_parameters(root)
     format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
     return replace(Checkpoint.of(file, format, root, metadata, names), notes=notes)
+
+
+def _loaded_as_tensors(
+    arrays: list[StoredTensor], root: Any, has_wrappers: bool, noted: bool
+) -> list[StoredTensor]:
+    """Those of the uint16 arrays that Paddle makes tensors of, which is what makes them bfloat16."""
+    if isinstance(root, dict) and isinstance(table := root.get(NAME_TABLE), dict):
+        # A slice of a split parameter goes by its parameter's name.
+        listed = {id(value) for key, value in root.items() if str(key).partition("@@.")[0] in table}
+        return [array for array in arrays if noted or id(array) in listed or array.traits.paddle_name]
+    return [array for array in arrays if array.traits.paddle_name is not None or not has_wrappers]
 
 
 def with_bfloat16(unmarked: Checkpoint) -> Checkpoint:
@@ -146,7 +162,10 @@ def write_paddle(root: Any, metadata: dict[str, str], write: Callable[[Buffer], 
     pickler = _PaddlePickler(write, protocol=4)
     pickler.dump(root)
     if metadata or pickler.wrote_bfloat16:
-        write(_TRAILER + json.dumps(metadata).encode())
+        write(
+            _TRAILER
+            + json.dumps({**metadata, **({"bfloat16": True} if pickler.wrote_bfloat16 else {})}).encode()
+        )
 
 
 class _PaddlePickler(PickleWriter):

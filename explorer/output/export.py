@@ -19,11 +19,12 @@ from explorer.mapping.hints import HINTS_KEY
 from explorer.output import conversion, shaped
 from explorer.output.clean import choose_model, compacted, note_weights_only, with_model_names
 from explorer.output.conversion_plan import plan_conversion
-from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached
+from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached, widen
 from explorer.output.options import FRAMEWORKS, ExportOptions
 from explorer.output.plan import LOST_NAMED, OutputFile, Plan
 from explorer.output.sharding import FOLDER_NAMES, shard
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
+from explorer.training.edits.casting import cast_type
 from explorer.training.lost import lost_state
 from explorer.training.optimizers import optimizers
 from explorer.training.state_dict import StateDict
@@ -46,6 +47,8 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
             _plan_checkpoint(plan, checkpoint, OutputFile(out, target, None), options)
         for file in plan.files:
             decode(plan, file, options.dtype)
+            if options.dtype and cast_type(options.dtype) == "float32" and file.target is not TORCH:
+                widen(file)
             check_fits(file, checkpoint)
         warn_of_attached(plan, checkpoint)
         if out.suffix.lower() == ".pdopt" and len(plan.files) == 1:

@@ -88,11 +88,28 @@ def flatten(plan: Plan, file: OutputFile) -> None:
     file.root = tensors
 
 
+def _stay_arrays(file: OutputFile) -> bool:
+    """Paddle makes tensors of all bare arrays, unless the file has a named tensor or a name table."""
+    if any(tensor.traits.paddle_name is not None for _, tensor in file.index.tensors):
+        return True
+    if isinstance(file.root, dict) and NAME_TABLE not in file.root:
+        file.root = {**file.root, NAME_TABLE: {}}
+    return isinstance(file.root, dict)
+
+
+def widen(file: OutputFile) -> None:
+    """A cast touches only weights, but float32 also holds every other float that the target lacks."""
+
+    def wider(value: Any) -> Tensor | None:
+        unfit = isinstance(value, Tensor) and not file.target.can_hold(value)
+        return cast_weight(value, "float32", "A tensor") if unfit else None
+
+    file.root = tree.clone(file.root, wider)
+
+
 def check_fits(file: OutputFile, source: Checkpoint) -> None:
     unfit = [(path, tensor) for path, tensor in file.index.tensors if not file.target.can_hold(tensor)]
-    if (
-        file.target is PADDLE and source.format.framework == "paddle"
-    ):  # what Paddle saved goes back as it came
+    if unfit and file.target is PADDLE and source.format.framework == "paddle" and _stay_arrays(file):
         unfit = [(path, tensor) for path, tensor in unfit if tensor.traits.origin is None]
     if unfit:
         names = text.some([f"{path or 'the tensor'} ({tensor.dtype.name})" for path, tensor in unfit])

@@ -64,6 +64,24 @@ GROUPS = {
             f"sft cast {FLAT} -o {FLAT_OUT} --dtype fp16",
             3,
         ),
+        Job(
+            "safetensors: drop keys",
+            f"ckpt export {FLAT} -o {FLAT_OUT} --drop *.bias",
+            f"sft slice {FLAT} -o {FLAT_OUT} --exclude **.bias",
+            3,
+        ),
+        Job(
+            "safetensors: rename",
+            f"ckpt export {FLAT} -o {FLAT_OUT} --rename blocks.=layers.",
+            f"sft rename {FLAT} -o {FLAT_OUT} --sub blocks --sub layers",
+            3,
+        ),
+        Job(
+            "safetensors: shard",
+            f"ckpt export {FLAT} -o {FLAT_OUT} --max-shard-size 200MB",
+            f"sft split {FLAT} -o ../out/x-{{index}}.safetensors --max-size 200MB",
+            3,
+        ),
     ],
     "wide": [
         Job("Check", f"ckpt check {MAIN}", f"check {MAIN}"),

@@ -251,3 +251,32 @@ def test_a_models_step_count_is_not_cast():
     torch.save({"fc.weight": torch.ones(2, 2), "step": torch.tensor(3001.0)}, "a.pt")
     export("a.pt", "b.pt", weights_only=True, dtype="bfloat16")
     assert (load("b.pt")["fc.weight"].dtype, load("b.pt")["step"].item()) == (torch.bfloat16, 3001)
+
+
+def test_unsigned_arrays_beside_paddle_tensors_stay_what_they_are():
+    ids = np.array([1, 40000], "u2")
+    half = paddle.ones([2]).astype("bfloat16")
+    paddle.save({"model": {"w": half}, "ids": ids, "seed": np.array([7], "u4")}, "a.pdparams")
+    with explorer.open("a.pdparams") as opened:
+        assert (opened["ids"].dtype.name, opened["model/w"].dtype.name) == ("uint16", "bfloat16")
+    explorer.export("a.pdparams", "b.pdparams", drop=["model"])
+    loaded = paddle.load("b.pdparams")
+    assert (loaded["ids"].tolist(), loaded["seed"].tolist()) == ([1, 40000], [7])
+    with explorer.open("b.pdparams") as opened:
+        assert opened["ids"].dtype.name == "uint16"
+
+
+def test_float32_widens_whatever_the_target_cannot_hold():
+    torch.save(
+        {"model": {"a.weight": torch.ones(2, 2).bfloat16()}, "loss": torch.tensor(1.5).bfloat16()}, "a.pt"
+    )
+    explorer.export("a.pt", "b.npz", dtype="float32")
+    assert np.load("b.npz")["loss"] == 1.5
+
+
+def test_a_large_protocol_5_array_stays_writable():
+    torch.save({"w": torch.ones(2), "a": np.arange(100_000.0)}, "a.pt", pickle_protocol=5)
+    explorer.export("a.pt", "b.pt")
+    array = torch.load("b.pt", weights_only=False)["a"]
+    assert array.flags.writeable and array[-1] == 99_999
+    assert explorer.diff("a.pt", "b.pt").same

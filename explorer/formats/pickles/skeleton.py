@@ -90,10 +90,11 @@ _compiled = cache(re.compile)
 class Payload(Sealed):
     """An array's bytes, still in the file. Protocol 2 spells them as UTF-8 `text`."""
 
-    __slots__ = ("source", "text")
+    __slots__ = ("mutable", "source", "text")
 
-    def __init__(self, source: ByteSource, text: bool) -> None:
-        self.source, self.text = source, text
+    def __init__(self, source: ByteSource, opcode: int) -> None:
+        self.source = source
+        self.text, self.mutable = opcode == pickle.BINUNICODE[0], opcode == pickle.BYTEARRAY8[0]
 
 
 class Skeleton(NamedTuple):
@@ -170,7 +171,7 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
             at = after - base
             if length >= _LAZY_FROM and is_payload(opcode, first):
                 code += pickle.BININT + len(payloads).to_bytes(4, "little") + pickle.BINPERSID
-                payloads.append(Payload(Slice(source, first, length), text=opcode == pickle.BINUNICODE[0]))
+                payloads.append(Payload(Slice(source, first, length), opcode))
             elif len(code) + length > MAX_SKELETON_BYTES:
                 raise PastLimit("its index is larger than 512 MiB")
             else:

@@ -102,8 +102,12 @@ class PickleWriter:
         yield from self._tuple_of(args)
         self.code += pickle.REDUCE
 
-    def stream_bytes(self, size: int, chunks: Iterable[Buffer], text: bool = False) -> None:
-        if size < 1 << 32:
+    def stream_bytes(
+        self, size: int, chunks: Iterable[Buffer], text: bool = False, mutable: bool = False
+    ) -> None:
+        if mutable:  # as bytes, an array over them would load read-only
+            self.code += pickle.BYTEARRAY8 + size.to_bytes(8, "little")
+        elif size < 1 << 32:
             self.code += (pickle.BINUNICODE if text else pickle.BINBYTES) + size.to_bytes(4, "little")
         else:
             self.code += (pickle.BINUNICODE8 if text else pickle.BINBYTES8) + size.to_bytes(8, "little")
@@ -163,7 +167,7 @@ class PickleWriter:
         elif kind is bytes:
             self.stream_bytes(len(value), [value])
         elif kind is Payload:
-            self.stream_bytes(value.source.size, value.source.chunks(), value.text)
+            self.stream_bytes(value.source.size, value.source.chunks(), value.text, value.mutable)
         else:
             yield from self.foreign(value)
 
