@@ -69,9 +69,10 @@ def read_pickle(file: File) -> Checkpoint:
         or _PADDLE_NAME.search(file.path.name) is not None
     )
     unsigned: list[StoredTensor] = []
-    wrappers: list[str] = []
+    has_wrappers = False
 
     def as_tensor(value: Any) -> Tensor | None:
+        nonlocal has_wrappers
         if (
             is_paddle and type(value) is tuple and len(value) == 2
         ):  # a wrapper that was loaded and saved again
@@ -80,8 +81,9 @@ def read_pickle(file: File) -> Checkpoint:
         tensor = None if is_scalar(array) else as_array(array)
         if tensor is None:
             return None
-        unsigned.extend([tensor] * (tensor.dtype.name == "uint16"))
-        wrappers.extend([] if name is None else [name])
+        if tensor.dtype.name == "uint16":
+            unsigned.append(tensor)
+        has_wrappers |= name is not None
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
         if array.state is NO_STATE and not storages.used:  # protocol 5's buffer becomes an ordinary array
@@ -91,7 +93,7 @@ def read_pickle(file: File) -> Checkpoint:
     root = clone(root, as_tensor)
     notes: tuple[str, ...] = ()
     if unsigned and (is_paddle or has_trailer):
-        for tensor in _loaded_as_tensors(unsigned, root, bool(wrappers), noted.get("bfloat16") is True):
+        for tensor in _loaded_as_tensors(unsigned, root, has_wrappers, noted.get("bfloat16") is True):
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
     elif unsigned and not storages.used:
         notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)

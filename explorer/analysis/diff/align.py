@@ -110,7 +110,7 @@ def _pair_everything(comparison: Comparison) -> None:
     ]
     others = [
         change
-        for change in value_changes(a.root, b.root)
+        for change in value_changes(a.root, b.root, indexes=(a.index, b.index))
         if not any(is_within(change.a or change.b or "", path) for path in covered)
     ]
     if others and any(map(_is_bare_weights, (a, b))) and not all(change.a and change.b for change in others):

@@ -32,9 +32,9 @@ def _holds_tensors(value: Any) -> bool:
     return bool(found.tensors or found.storages)
 
 
-def _attached(root: Any) -> dict[str, str]:
+def _attached(index: tree.Index) -> dict[str, str]:
     """Tensors that are attributes of others are not in the index, so they are compared by their hashes."""
-    found = tree.attached(tree.index(root).tensors)
+    found = tree.attached(index.tensors)
     digests = hashes(list(found.values()), Progress()) if found else []
     return {
         path: f"{describe(tensor)} with hash {digest[:16]}"
@@ -42,9 +42,17 @@ def _attached(root: Any) -> dict[str, str]:
     }
 
 
-def value_changes(old: Any, new: Any, old_path: str = "", new_path: str = "") -> Iterator[ValueChange]:
+def value_changes(
+    old: Any,
+    new: Any,
+    old_path: str = "",
+    new_path: str = "",
+    indexes: tuple[tree.Index, tree.Index] | None = None,
+) -> Iterator[ValueChange]:
     """Whatever holds tensors on one side only shows as those tensors, added or removed."""
-    for path, before, after in chain(changes(old, new, _judge), changes(_attached(old), _attached(new))):
+    old_index, new_index = indexes or (tree.index(old), tree.index(new))
+    attached = changes(_attached(old_index), _attached(new_index))
+    for path, before, after in chain(changes(old, new, _judge), attached):
         if isinstance(before, Tensor) or isinstance(after, Tensor) or NAME_TABLE in path:
             continue
         if ABSENT in (before, after) and (_holds_tensors(before) or _holds_tensors(after)):

@@ -73,8 +73,9 @@ def settled_steps(run: list[Marks]) -> list[tuple[int | None, tuple[float, ...]]
     steps = _by_counters(run) or _by_names(run)
     # Where the steps start again with each epoch, the epoch goes first.
     epochs = [_found(_EPOCH, stem_of(marks.path).lower()) for marks in run]
+    by_epoch = None not in epochs
     return [
-        (step, (step is None, 0 if None in epochs else epoch or 0, step or 0))
+        (step, (step is None, (epoch or 0) if by_epoch else 0, step or 0))
         for step, epoch in zip(steps, epochs, strict=True)
     ]
 

@@ -23,6 +23,7 @@ _MARGIN = 512
 _SHORT = 64
 _LAZY_FROM = 256
 MAX_SKELETON_BYTES = 512 << 20
+_TOO_LARGE = f"its index is larger than {MAX_SKELETON_BYTES >> 20} MiB"
 # Counted by the bytes that could be such an instruction, which overstates them a little.
 MAX_OBJECTS = 40_000_000
 _MAKERS = b"]})2NR\x81\x85\x86\x87\x88\x89\x8f"
@@ -143,7 +144,7 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
             at += 1
             continue
         if len(code) > MAX_SKELETON_BYTES:
-            raise PastLimit("its index is larger than 512 MiB")
+            raise PastLimit(_TOO_LARGE)
         if objects > MAX_OBJECTS:
             raise PastLimit(f"its index builds more than {MAX_OBJECTS:,} objects")
         if len(window) - at < _MARGIN and more_follows():
@@ -173,13 +174,13 @@ def skeleton(source: ByteSource, start: int) -> Skeleton:
                 code += pickle.BININT + len(payloads).to_bytes(4, "little") + pickle.BINPERSID
                 payloads.append(Payload(Slice(source, first, length), opcode))
             elif len(code) + length > MAX_SKELETON_BYTES:
-                raise PastLimit("its index is larger than 512 MiB")
+                raise PastLimit(_TOO_LARGE)
             else:
                 held = before[first - before_base : after - before_base]
                 code += head + (held if len(held) == length else source.read(first, length))
         elif opcode in _LINES and more_follows() and window.count(b"\n", at) < 2:
             if (window_size := 2 * window_size) > MAX_SKELETON_BYTES:
-                raise PastLimit("its index is larger than 512 MiB")
+                raise PastLimit(_TOO_LARGE)
             move_to(base + at)
         elif opcode == pickle.LONG_BINPUT[0] and at + 5 <= len(window):
             raise ValueError(f"byte {base + at:,} numbers an object past the limit of {1 << 25:,}")
