@@ -136,3 +136,11 @@ def test_names_as_people_give_them_are_put_in_the_order_of_training(ckpt, run):
     found = ckpt("history", ".", "--json").json
     assert [one["file"] for one in found["checkpoints"]] == [f"{name}.pth" for name in run]
     assert found["latest"] == found["checkpoints"][-1]["file"]
+
+
+@pytest.mark.parametrize("suffix", [".state", ".STATE"])
+def test_a_state_goes_by_its_name_whatever_the_case_of_its_suffix(suffix):
+    optimizer = torch.optim.Adam(Small().parameters(), 0.1)
+    for named, counted in ((100, 900), (200, 300)):
+        torch.save({"iter": counted, "optimizers": [optimizer.state_dict()]}, f"{named}{suffix}")
+    assert explorer.history(".").latest == f"200{suffix}"

@@ -176,7 +176,7 @@ def list_run(folder: Path, progress: Progress) -> list[Saved]:
         progress.check()
         saved = replace(_read(path, version), step=step)
         if (saved.weights or saved.state) and not (
-            saved.problem and saved.step is None and path.suffix == ".bin"
+            saved.problem and saved.step is None and path.suffix.lower() == ".bin"
         ):
             files.append(saved)
     return _in_order(_paired(files))

@@ -82,7 +82,7 @@ def settled_steps(run: list[Marks]) -> list[tuple[int | None, tuple[float, ...]]
 
 def _by_counters(run: list[Marks]) -> list[int | None] | None:
     """The files' own counters, if the names contradict them. Auto-resume goes by a .state's name."""
-    for name in ("step", "epoch") if all(marks.path.suffix != ".state" for marks in run) else ():
+    for name in ("step", "epoch") if all(marks.path.suffix.lower() != ".state" for marks in run) else ():
         counts = [marks.counter(name) for marks in run]
         both = sorted(
             (marks.named, count)
