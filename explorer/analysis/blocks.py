@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numkong
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from explorer.core.tensor import Array, Tensor
 
 # One task reads this many elements. Work that makes several float64 copies takes them in smaller blocks.
-TASK_ELEMENTS = 1 << 20
+TASK_ELEMENTS = 5 << 18
 BLOCK_ELEMENTS = 1 << 18
 # numpy lets other threads run only during a call that has more than 500 runs.
-_RUN = 1024
+RUN = 1024
 
 # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages.
 np.empty(24 << 20, np.uint8)
@@ -31,18 +31,20 @@ def arithmetic(values: Array) -> Array:
         return np.asarray(values["real"] + 1j * values["imag"].astype(np.float64))
     if values.dtype.kind in "iubc" or values.dtype == np.float64:
         return values
-    if values.dtype == np.float16 or values.dtype.itemsize == 1:
-        return np.asarray(
-            _every_value(values.dtype).take(values.view(f"u{values.dtype.itemsize}"), mode="wrap")
-        )
+    if values.dtype == np.float16 and values.size:  # numpy seldom uses the processor's own instruction
+        single = np.empty(values.size, np.float32)
+        numkong.astype(values.ravel(), "float32", out=single)
+        return single.reshape(values.shape)
+    if values.dtype.itemsize == 1:
+        return np.asarray(_every_value(values.dtype).take(values.view(np.uint8), mode="wrap"))
     return values.astype(np.float32)
 
 
 @cache
 def _every_value(dtype: np.dtype[Any]) -> Array:
-    """Looking float16 and float8 up is several times quicker than numpy's own conversion."""
+    """Looking float8 up is several times quicker than converting it."""
     with np.errstate(invalid="ignore"):
-        return np.arange(1 << 8 * dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype(np.float32)
+        return np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)
 
 
 def real(values: Array) -> Array:
@@ -53,18 +55,17 @@ def real(values: Array) -> Array:
 
 def dot(a: Array, b: Array) -> float:
     """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
-    if a.size <= _RUN:
+    if a.size <= RUN:
         return float(a.dot(b))
-    whole = a.size - a.size % _RUN
-    runs = np.vecdot(a[:whole].reshape(-1, _RUN), b[:whole].reshape(-1, _RUN)).sum(dtype=np.float64)
-    return float(runs) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
+    whole = a.size - a.size % RUN
+    runs = np.vecdot(a[:whole].reshape(-1, RUN), b[:whole].reshape(-1, RUN))
+    return cast(float, numkong.sum(runs)) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
 
 
-def extremes(finite: Array) -> tuple[float, float]:
-    """The lowest and highest float32 value, in one pass."""
-    found = numkong.minmax(finite)
-    assert found is not None
-    return found[0], found[2]
+def wide_dot(a: Array, b: Array) -> float:
+    """Of float32 values, multiplied and summed in float64: three times slower than `dot`."""
+    # numkong lets other threads run only when it is given rows.
+    return float(np.asarray(numkong.dot(a[None], b[None]))[0])
 
 
 def small_blocks(values: Array) -> Iterator[Array]:

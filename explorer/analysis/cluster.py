@@ -5,21 +5,17 @@ from __future__ import annotations
 import copyreg
 import pickle
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from explorer.analysis.scan import Task, bundles
 from explorer.core.errors import CheckpointError, Refused, Unreadable
 from explorer.core.progress import Progress
 
 T = TypeVar("T")
 
-_BUNDLE_BYTES = 64 << 20
-_BUNDLES_PER_THREAD = 3
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60
 _POLL_SECONDS = 0.25
@@ -45,27 +41,16 @@ def connected(address: str) -> Iterator[Cluster]:
 
 
 class Cluster:
+    """Dask itself runs a lost worker's bundles again on the others."""
+
+    bundle_bytes = 64 << 20
+    inline_bytes = 0
+
     def __init__(self, client: Any) -> None:
         self._client = client
         self._version = version("checkpoint-explorer")
 
-    def run(self, tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
-        """Dask itself runs a lost worker's bundles again on the others."""
-        running: deque[tuple[int, Any]] = deque()
-
-        def drain(keep: int) -> Iterator[T]:
-            while len(running) > keep:
-                nbytes, future = running.popleft()
-                yield from self._result(future, progress)
-                progress.advance(nbytes)
-
-        in_flight = _BUNDLES_PER_THREAD * max(1, self._threads())
-        for nbytes, bundle in bundles(tasks, _BUNDLE_BYTES):
-            running.append((nbytes, self._submit(bundle)))
-            yield from drain(in_flight)
-        yield from drain(0)
-
-    def _submit(self, bundle: list[Callable[[], T]]) -> Any:
+    def submit(self, bundle: list[Callable[[], T]]) -> Any:
         from distributed.protocol.pickle import dumps
 
         needed = self._version
@@ -78,17 +63,17 @@ class Cluster:
 
         return self._client.submit(unpack_and_run, dumps(bundle), pure=False)  # type: ignore[no-untyped-call]
 
-    def _threads(self) -> int:
+    def threads(self) -> int:
         return sum(self._client.nthreads().values())
 
-    def _result(self, future: Any, progress: Progress) -> list[Any]:
+    def result(self, future: Any, progress: Progress) -> list[Any]:
         from distributed import KilledWorker
 
         staffed = time.monotonic()
         try:
             while not self._finished(future):
                 progress.check()
-                staffed = time.monotonic() if self._threads() else staffed
+                staffed = time.monotonic() if self.threads() else staffed
                 if time.monotonic() - staffed > _NO_WORKER_SECONDS:
                     raise CheckpointError(f"The cluster has had no worker for {_NO_WORKER_SECONDS} seconds.")
             return list(future.result())

@@ -20,4 +20,4 @@ def hashes(tensors: Sequence[Tensor], progress: Progress) -> list[str]:
             progress.check()
         return running.hexdigest()
 
-    return list(scan.run(((tensor.nbytes, partial(digest, tensor)) for tensor in tensors), progress))
+    return list(scan.run((scan.Task(tensor.nbytes, partial(digest, tensor)) for tensor in tensors), progress))

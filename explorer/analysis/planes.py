@@ -146,7 +146,7 @@ def overview(plane: Tensor, box: Box, cells: tuple[int, int], progress: Progress
         return (slice(top, top + len(rows)), slice(left, left + len(columns))), found[0], found[1]
 
     tasks = (
-        (min(size[0] * size[1], TASK_ELEMENTS) * 4, partial(extremes, part))
+        scan.Task(min(size[0] * size[1], TASK_ELEMENTS) * 4, partial(extremes, part))
         for part in boxes(size, TASK_ELEMENTS)
     )
     for place, high, low in scan.run(tasks, progress):

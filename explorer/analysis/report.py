@@ -8,7 +8,6 @@ from explorer.analysis.hashing import hashes
 from explorer.analysis.summary import summarize
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import ABSENT
 from explorer.core.objects import Record, fields_of
 from explorer.core.progress import Progress
 from explorer.core.tensor import Encoded, Tensor
@@ -19,7 +18,7 @@ from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.values import describe
 from explorer.training import catalog
 from explorer.training.companions import companions
-from explorer.training.edits.typed import is_editable, plain
+from explorer.training.edits.typed import as_data, is_editable
 from explorer.training.frameworks import counters, layout
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Optimizer, optimizers
@@ -71,11 +70,6 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
             *(companions(checkpoint).problems if found else ()),
         ],
     }
-
-
-def as_data(value: Any) -> Any:
-    """A value for JSON: itself if it is plain, else its description."""
-    return None if value is ABSENT else plain(value) if is_editable(value) else describe(value)
 
 
 def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from explorer.core.progress import Progress
 
@@ -15,16 +15,18 @@ if TYPE_CHECKING:
     from explorer.analysis.cluster import Cluster
 
 T = TypeVar("T")
-# The bytes that a task reads, and the task.
-Task = tuple[int, Callable[[], T]]
 
 # More would only queue for the interpreter, and each needs up to 30 MiB.
-_WORKERS = min(6, os.cpu_count() or 1)
-_BUNDLE_BYTES = 24 << 20
-_BUNDLE_TASKS = 1000
-# Smaller tasks are nearly all interpreter time, which threads cannot share.
-_INLINE_BYTES = 128 << 10
+_THREADS = min(6, os.cpu_count() or 1)
+_BUNDLES_PER_THREAD = 16
+_BUNDLE_TENSORS = 1000
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+
+
+class Task(NamedTuple, Generic[T]):
+    nbytes: int
+    run: Callable[[], T]
+    tensors: int = 1
 
 
 @contextmanager
@@ -42,51 +44,69 @@ def using(address: str) -> Iterator[None]:
 
 def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
     """Results keep the tasks' order."""
-    cluster = _cluster.get()
-    return cluster.run(tasks, progress) if cluster else _run_here(tasks, progress)
-
-
-@cache
-def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_WORKERS, thread_name_prefix="scan")
-
-
-def bundles(tasks: Iterable[Task[T]], size: int) -> Iterator[tuple[int, list[Callable[[], T]]]]:
-    """Handing over has a price, so tasks go in runs that read about `size` bytes."""
-    total, bundle = 0, []
-    for nbytes, task in tasks:
-        total += nbytes
-        bundle.append(task)
-        if total >= size or len(bundle) == _BUNDLE_TASKS:
-            yield total, bundle
-            total, bundle = 0, []
-    if bundle:
-        yield total, bundle
-
-
-def _run_all(bundle: list[Callable[[], T]]) -> list[T]:
-    return [task() for task in bundle]
-
-
-def _run_here(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
-    running: deque[tuple[int, Future[list[T]]]] = deque()
+    workers = _cluster.get() or _Threads()
+    running: deque[tuple[int, Any]] = deque()
 
     def drain(keep: int) -> Iterator[T]:
         while len(running) > keep:
             nbytes, future = running.popleft()
-            yield from future.result()
+            yield from workers.result(future, progress)
             progress.advance(nbytes)
 
+    in_flight = _BUNDLES_PER_THREAD * max(1, workers.threads())
     try:
-        for nbytes, bundle in bundles(tasks, _BUNDLE_BYTES):
-            if nbytes < _INLINE_BYTES * len(bundle):
+        for bundle in _bundles(tasks, workers.bundle_bytes):
+            nbytes, calls = sum(task.nbytes for task in bundle), [task.run for task in bundle]
+            if nbytes < workers.inline_bytes * sum(task.tensors for task in bundle):
+                done = _run_all(calls)
                 yield from drain(0)
-                yield from _run_all(bundle)
+                yield from done
                 progress.advance(nbytes)
             else:
-                running.append((nbytes, _executor().submit(_run_all, bundle)))
-                yield from drain(3 * _WORKERS)
+                running.append((nbytes, workers.submit(calls)))
+                # Topping up many at a time takes the interpreter from the workers less often.
+                if len(running) == in_flight:
+                    yield from drain(in_flight // 2)
         yield from drain(0)
     finally:
         for _, future in running:
             future.cancel()
+
+
+def _bundles(tasks: Iterable[Task[T]], size: int) -> Iterator[list[Task[T]]]:
+    """Handing over has a price, so tasks go in runs that read about `size` bytes."""
+    nbytes, tensors, bundle = 0, 0, []
+    for task in tasks:
+        bundle.append(task)
+        nbytes, tensors = nbytes + task.nbytes, tensors + task.tensors
+        if nbytes >= size or tensors >= _BUNDLE_TENSORS:
+            yield bundle
+            nbytes, tensors, bundle = 0, 0, []
+    if bundle:
+        yield bundle
+
+
+def _run_all(calls: list[Callable[[], T]]) -> list[T]:
+    return [call() for call in calls]
+
+
+@cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="scan")
+
+
+class _Threads:
+    """This machine, with the same members as a Cluster."""
+
+    bundle_bytes = 48 << 20
+    # Smaller tensors are nearly all interpreter time, which threads cannot share.
+    inline_bytes = 32 << 10
+
+    def threads(self) -> int:
+        return _THREADS
+
+    def submit(self, calls: list[Callable[[], T]]) -> Future[list[T]]:
+        return _executor().submit(_run_all, calls)
+
+    def result(self, future: Future[list[T]], progress: Progress) -> list[T]:
+        return future.result()

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
-from itertools import islice, tee
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numkong
 import numpy as np
 
-from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, dot, extremes, has_numbers, real, small_blocks
+from explorer.analysis.blocks import dot, has_numbers, real, small_blocks
+from explorer.analysis.parts import Measure, measured, split
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, Box, Tensor, boxes
+from explorer.core.tensor import Array, Tensor
 
 T = TypeVar("T")
 
@@ -50,19 +49,41 @@ class Statistics(NamedTuple):
         return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, *counts)
 
 
-def _of_block(block: Array) -> Statistics:
-    return (block.dtype == np.float32 and _quickly(block)) or _carefully(block)
+def _of_parts(sides: list[Array], starts: list[int]) -> list[Statistics]:
+    values = real(sides[0])
+    quick: Sequence[Statistics | None] = [None] * len(starts)
+    if values.dtype == np.float32:
+        quick = [_of_one(values)] if len(starts) == 1 else _of_many(values, starts)
+    return [found or _carefully(values[part]) for found, part in zip(quick, split(starts), strict=True)]
 
 
-def _quickly(block: Array) -> Statistics | None:
+def _of_many(values: Array, starts: list[int]) -> list[Statistics | None]:
+    """All at once, in float64. None for a part in which something is not finite."""
+    sizes, wide = np.diff([*starts, values.size]), values.astype(np.float64)
+    means = np.add.reduceat(wide, starts) / sizes
+    wide -= np.repeat(means, sizes)
+    spreads = np.sqrt(np.add.reduceat(wide * wide, starts) / sizes)
+    columns = (
+        sizes,
+        np.minimum.reduceat(values, starts),
+        np.maximum.reduceat(values, starts),
+        means,
+        spreads,
+    )
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [Statistics(*row) if math.isfinite(row[-1]) else None for row in rows]
+
+
+def _of_one(block: Array) -> Statistics | None:
     """None if something is not finite, or so far from zero that the variance would lose digits."""
     total, squares = numkong.moments(block)  # summed in float64
     mean = total / block.size
     variance = squares / block.size - mean * mean
     if not (math.isfinite(squares) and mean * mean < _FAR_FROM_ZERO * variance):
         return None
-    low, high = extremes(block)
-    return Statistics(block.size, low, high, mean, math.sqrt(variance))
+    extremes = numkong.minmax(block)
+    assert extremes is not None
+    return Statistics(block.size, extremes[0], extremes[2], mean, math.sqrt(variance))
 
 
 def _carefully(block: Array) -> Statistics:
@@ -88,43 +109,22 @@ def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
     return mean * scale, math.sqrt(dot(wide, wide) / block.size) * scale
 
 
-def _parts(tensor: Tensor) -> list[tuple[int, Tensor, Box]]:
-    tensor = tensor.unordered()
-    parts = boxes(tensor.shape, TASK_ELEMENTS) if has_numbers(tensor) else ()
-    return [
-        (math.prod(part.stop - part.start for part in box) * tensor.dtype.size, tensor, box) for box in parts
-    ]
-
-
-def _of_part(measure: Callable[[Array], T], tensor: Tensor, box: Box) -> T:
-    with np.errstate(all="ignore"):
-        return measure(real(tensor.read(box).ravel()))
-
-
-def _by_part(
-    measure: Callable[[Array], T], tensors: Sequence[Tensor], progress: Progress
-) -> Iterator[list[T]]:
-    """For each tensor, `measure` of each of its parts."""
-    listed, counted = tee(map(_parts, tensors))
-    tasks = (
-        (nbytes, partial(_of_part, measure, tensor, box)) for own in listed for nbytes, tensor, box in own
-    )
-    results = scan.run(tasks, progress)
-    return (list(islice(results, len(own))) for own in counted)
+def _measured(tensors: Iterable[Tensor], measure: Measure[T], progress: Progress) -> Iterator[list[T]]:
+    return measured(((one.unordered(),) if has_numbers(one) else () for one in tensors), measure, progress)
 
 
 def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
     """In order; None for a tensor of packed bits."""
-    for tensor, found in zip(tensors, _by_part(_of_block, tensors, progress), strict=True):
+    for tensor, found in zip(tensors, _measured(tensors, _of_parts, progress), strict=True):
         yield reduce(Statistics.merged, found or [Statistics()]) if has_numbers(tensor) else None
 
 
-def _zeros(block: Array) -> int:
-    return int(np.count_nonzero(block == 0))
+def _zeros(sides: list[Array], starts: list[int]) -> list[int]:
+    return [int(np.count_nonzero(sides[0][part] == 0)) for part in split(starts)]
 
 
 def zeros_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[int | None]:
-    for tensor, found in zip(tensors, _by_part(_zeros, tensors, progress), strict=True):
+    for tensor, found in zip(tensors, _measured(tensors, _zeros, progress), strict=True):
         yield sum(found) if has_numbers(tensor) else None
 
 
@@ -143,9 +143,9 @@ def _histogram(
         margin = abs(low) * 1e-3 or 0.5
         low, high, bins = low - margin, high + margin, 9
 
-    def count(values: Array) -> Array:
+    def count(sides: list[Array], _: list[int]) -> list[Array]:
         counts = np.zeros(bins + 1, np.int64)
-        for block in small_blocks(values):
+        for block in small_blocks(real(sides[0])):
             finite = np.isfinite(block)
             places = np.multiply(block if finite.all() else block[finite], 0.5, dtype=np.float64)
             places -= low / 2
@@ -154,9 +154,9 @@ def _histogram(
             counts += np.bincount(places.astype(np.intp), minlength=bins + 1)
         # The highest value belongs to the last bin.
         counts[-2] += counts[-1]
-        return counts[:-1]
+        return [counts[:-1]]
 
-    counts = sum(next(_by_part(count, [tensor], progress)), np.zeros(bins, np.int64))
+    counts = sum(next(_measured([tensor], count, progress)), np.zeros(bins, np.int64))
     return Histogram(np.linspace(low / 2, high / 2, bins + 1) * 2, counts)
 
 

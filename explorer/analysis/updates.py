@@ -106,16 +106,16 @@ def layers(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[Lay
         measures += map(_usable, found)
     parts = [list(boxes(measure.tensors[0].shape, TASK_ELEMENTS)) if measure else [] for measure in measures]
 
-    def tasks() -> Iterator[tuple[int, Callable[[], float]]]:
+    def tasks() -> Iterator[scan.Task[float]]:
         for measure, own in zip(measures, parts, strict=True):
             for box in own if measure else ():
                 assert measure is not None
-                yield (
+                yield scan.Task(
                     sum(one.nbytes for one in measure.tensors) // len(own),
                     partial(_norm_of_part, measure, box),
                 )
 
-    progress.begin(sum(nbytes for nbytes, _ in tasks()))
+    progress.begin(sum(task.nbytes for task in tasks()))
     results = scan.run(tasks(), progress)
     norms = iter(
         [

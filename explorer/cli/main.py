@@ -1,12 +1,9 @@
 """`ckpt`: its commands, options and exit statuses."""
 
-import gc
 import io
-import os
-import signal
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -283,23 +280,3 @@ def run(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:
         pass
     return 0
-
-
-def main() -> NoReturn:
-    # Redirected output on Windows would have the ANSI code page.
-    encoding = "utf-8" if sys.platform == "win32" else None
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
-    # Being told to stop unwinds like Ctrl+C, so that no temporary file stays behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # One command makes next to no garbage, and freeing a large tree only delays the prompt.
-    gc.disable()
-    # Scans have threads of their own, and starting OpenBLAS's only costs time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    status = run()
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            continue
-    os._exit(status)

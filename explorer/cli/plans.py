@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from explorer.analysis.report import as_data
 from explorer.cli import terminal
 from explorer.cli.terminal import say, table
 from explorer.core import text
@@ -10,7 +9,7 @@ from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location
 from explorer.output.engine import Report
 from explorer.output.plan import LOST_NAMED, Plan
-from explorer.training.edits.typed import describe_plain
+from explorer.training.edits.typed import as_data, describe_plain
 
 _MAX_CHANGES = 40
 

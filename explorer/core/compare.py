@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from explorer.core.objects import Global, Record, fields_of
-from explorer.core.tensor import Encoded, Tensor
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, join, named_children
 
 
@@ -46,7 +46,11 @@ def changes(old_root: Any, new_root: Any, judge: Equality = lambda old, new: Non
         before, after = _keyed(old), _keyed(new)
         below = [(name, child, after.pop(key, (name, ABSENT))[1]) for key, (name, child) in before.items()]
         below += [(name, ABSENT, child) for name, child in after.values()]
-        pending += [(join(path, name), a, b) for name, a, b in reversed(below) if a is not b]
+        pending += [
+            (join(path, name), a, b)
+            for name, a, b in reversed(below)
+            if a is not b and not (type(a) is type(b) is StoredTensor and judge(a, b))
+        ]
 
 
 def _keyed(container: Any) -> dict[object, tuple[str, Any]]:

@@ -21,13 +21,10 @@ def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, s
     if 0 in shape:
         return np.empty(shape, dtype)
     if strides == c_strides(shape):
-        raw = np.empty(prod(shape) * dtype.itemsize, np.uint8)
-        source.read_into(start * dtype.itemsize, raw.data)
-        return np.ndarray(shape, dtype, raw)
+        return np.ndarray(shape, dtype, _read(source, start * dtype.itemsize, prod(shape) * dtype.itemsize))
     span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
     if span <= prod(shape) or span * dtype.itemsize <= _MAX_SPAN_BYTES:
-        raw = np.empty(span * dtype.itemsize, np.uint8)
-        source.read_into(start * dtype.itemsize, raw.data)
+        raw = _read(source, start * dtype.itemsize, span * dtype.itemsize)
         byte_strides = tuple(s * dtype.itemsize if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
         return np.ndarray(shape, dtype, raw, strides=byte_strides)
 
@@ -52,6 +49,12 @@ def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, s
             part = (min(step, length - row), *row_shape)
             rows[row : row + step] = gather(source, dtype, start + row * stride, part, (stride, *row_strides))
     return np.moveaxis(rows, 0, axis)
+
+
+def _read(source: ByteSource, offset: int, size: int) -> Array:
+    raw = np.empty(size, np.uint8)
+    source.read_into(offset, raw.data)
+    return raw
 
 
 def in_c_order(values: Array) -> Array:

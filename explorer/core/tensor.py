@@ -85,7 +85,7 @@ class Tensor(Sealed):
 
     @abstractmethod
     def read(self, box: Box) -> Array:
-        """The values inside `box`: one slice per axis, with explicit bounds and no step."""
+        """The values inside `box`, in new memory. A box has a slice per axis, with bounds and no step."""
 
     @property
     def device(self) -> str:

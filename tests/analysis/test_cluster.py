@@ -54,9 +54,9 @@ def test_a_file_that_a_worker_cannot_see_is_named(cluster, tmp_path):
 
 
 def test_losing_a_worker_midway_changes_nothing(cluster, monkeypatch):
-    monkeypatch.setattr(remote, "_BUNDLE_BYTES", 1)
+    monkeypatch.setattr(remote.Cluster, "bundle_bytes", 1)
     for name in "ab":
-        torch.save({f"w{number}": torch.randn(50, 50) for number in range(60)}, name)
+        torch.save({f"w{number}": torch.randn(70, 70) for number in range(120)}, name)
     victim, killed = cluster.workers[0], threading.Event()
     process = victim.process.process
 

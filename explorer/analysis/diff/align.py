@@ -1,5 +1,6 @@
 """Lines two checkpoints up from their indexes alone, and then measures the pairs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -172,7 +173,8 @@ def _may_be_transposed(pair: Pair) -> bool:
     # A transpose keeps the norm, and is far from the original. Training does neither.
     found = pair.figures
     return found is None or (
-        abs(found.aa - found.bb) * 50_000 <= found.aa and (found.rel_l2 > 0.05 or found.elements < 1 << 16)
+        math.isclose(found.rms_a, found.rms_b, rel_tol=1e-5)
+        and (found.rel_l2 > 0.05 or found.elements < 1 << 16)
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, ValueChange
 from explorer.analysis.diff.values import value_changes
 from explorer.core import text
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
 from explorer.training.naming import namings
 from explorer.training.optimizers import Optimizer, Slot, optimizers
@@ -76,7 +76,7 @@ def pair_state(comparison: Comparison, a: Optimizer, b: Optimizer) -> list[Pair]
             )
             if x or y:
                 pairs.append(Pair(a.path or "optimizer", f"{name}.{key}", "optimizer", x, y))
-        if ours and theirs and a.framework == "torch":
+        if ours and theirs and a.framework == "torch" and not all(map(_holds_plain_tensors, states)):
             comparison.values += value_changes(states[0], states[1], ours.path or "", theirs.path or "")
     comparison.values += _setting_changes(a, b)
     sizes = [[group.size for group in one.groups] for one in (a, b)]
@@ -88,6 +88,10 @@ def pair_state(comparison: Comparison, a: Optimizer, b: Optimizer) -> list[Pair]
     if a.kind != b.kind:
         comparison.obstacles.append(f"The optimizer is {a.title} in A, but {b.title} in B.")
     return pairs
+
+
+def _holds_plain_tensors(state: dict[Any, Any]) -> bool:
+    return all(type(value) is StoredTensor and not value.traits.attributes for value in state.values())
 
 
 def _setting_changes(a: Optimizer, b: Optimizer) -> Iterator[ValueChange]:

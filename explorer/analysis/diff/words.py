@@ -2,16 +2,15 @@
 
 import math
 from collections import Counter, defaultdict
-from functools import reduce
 from typing import Any, NamedTuple
 
-from explorer.analysis.diff.figures import Figures
+from explorer.analysis.diff.figures import Figures, together
 from explorer.analysis.diff.pairs import STATUSES, Comparison, Pair
-from explorer.analysis.report import as_data
 from explorer.core import text
 from explorer.core.tree import join
 from explorer.formats.pickles import danger
 from explorer.formats.values import describe
+from explorer.training.edits.typed import as_data
 from explorer.training.state_dict import BUFFER_NAMES
 
 # Each field of `Figures` that is shown, and its title.
@@ -29,7 +28,7 @@ class Layer(NamedTuple):
 
 
 def total(pairs: list[Pair]) -> Figures:
-    return reduce(Figures.merged, (pair.figures for pair in pairs if pair.figures), Figures())
+    return together([pair.figures for pair in pairs if pair.figures])
 
 
 def layers(comparison: Comparison) -> list[Layer]:
@@ -63,11 +62,12 @@ def _module_clause(pairs: list[Pair]) -> str:
         return "renamed" if pairs[0].a else ""
     if len(counts) == 1 and "changed" not in counts:
         return pairs[0].status.replace("same", "identical")
-    change = total(pairs).rel_l2
+    figures = total(pairs)
+    change = figures.rel_l2
     size = (
         f" by {text.number(100 * change, 2) if change < 0.1 else round(100 * change)}%"
         if "changed" in counts and 0 < change < 100
-        else " (NaN or Inf)" * bool(total(pairs).broken)
+        else " (NaN or Inf)" * bool(figures.broken)
     )
     if len(counts) == 1:
         return f"changed{size}"

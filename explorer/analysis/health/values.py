@@ -78,7 +78,7 @@ def damaged_records(checkpoint: Checkpoint, progress: Progress) -> Iterator[Find
         for path, tensor in checkpoint.tensors
         if not isinstance(tensor, StoredTensor)
     ]
-    faults = scan.run(((nbytes, partial(_fault, verify)) for _, nbytes, verify in records), progress)
+    faults = scan.run((scan.Task(nbytes, partial(_fault, verify)) for _, nbytes, verify in records), progress)
     return (
         Finding("error", path, cause, GO_BACK)
         for (path, *_), cause in zip(records, faults, strict=True)

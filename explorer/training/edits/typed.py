@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from explorer.core import text
+from explorer.core.compare import ABSENT
 from explorer.core.errors import Refused
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import StoredTensor, Tensor
@@ -40,6 +41,11 @@ def plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(plain, value))
     return value if (held := number(value)) is None else held
+
+
+def as_data(value: Any) -> Any:
+    """A value for JSON: itself if it is plain, else its description."""
+    return None if value is ABSENT else plain(value) if is_editable(value) else describe(value)
 
 
 def describe_plain(value: Any, depth: int = 2) -> str:
