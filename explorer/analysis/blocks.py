@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numkong
 import numpy as np
 
-from explorer.core.tensor import Array, Tensor
+from explorer.analysis.parts import RUN, Flat
+from explorer.core.tensor import Array
 
-# One task reads this many elements. Work that makes several float64 copies takes them in smaller blocks.
-TASK_ELEMENTS = 5 << 18
+# Work that makes several float64 copies takes a task's elements in blocks of this many.
 BLOCK_ELEMENTS = 1 << 18
-# numpy lets other threads run only during a call that has more than 500 runs.
-RUN = 1024
 
 # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages.
 np.empty(24 << 20, np.uint8)
 
 
-def has_numbers(tensor: Tensor) -> bool:
-    return tensor.dtype.kind != "packed"
+def numbers(flat: Flat) -> Array:
+    return arithmetic(np.frombuffer(flat.raw, flat.dtype.numpy()))
 
 
 def arithmetic(values: Array) -> Array:
@@ -57,9 +55,9 @@ def dot(a: Array, b: Array) -> float:
     """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
     if a.size <= RUN:
         return float(a.dot(b))
-    whole = a.size - a.size % RUN
-    runs = np.vecdot(a[:whole].reshape(-1, RUN), b[:whole].reshape(-1, RUN))
-    return cast(float, numkong.sum(runs)) + (float(a[whole:] @ b[whole:]) if whole < a.size else 0)
+    if rest := a.size % RUN:
+        return dot(a[:-rest], b[:-rest]) + dot(a[-rest:], b[-rest:])
+    return float(numkong.sum(np.vecdot(a.reshape(-1, RUN), b.reshape(-1, RUN))))
 
 
 def wide_dot(a: Array, b: Array) -> float:

@@ -6,27 +6,43 @@ from functools import partial
 from itertools import accumulate, tee
 from math import ceil
 from mmap import ACCESS_COPY, mmap
-from typing import TypeGuard, TypeVar
-
-import numpy as np
+from typing import NamedTuple, TypeGuard, TypeVar
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import RUN, TASK_ELEMENTS, arithmetic
 from explorer.core.dtypes import DType
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, Box, StoredTensor, Tensor, boxes
+from explorer.core.tensor import Box, StoredTensor, Tensor, boxes
 
 T = TypeVar("T")
 # Tensors of one shape that are measured together: one for statistics, two for a diff, none to be passed by.
 Subject = tuple[Tensor, ...]
-# Takes each side's flat values, to overwrite but not keep, and where parts start. Gives a result per part.
-Measure = Callable[[list[Array], list[int]], list[T]]
 
+# One task reads up to this many elements: a few tasks at once still fit in the processor's cache.
+TASK_ELEMENTS = 5 << 18
+# Parts are summed in runs of this many. numpy lets other threads in only during a call with over 500 runs.
+RUN = 1024
 # Up to here, calling numpy costs more than what it computes.
 SMALL_ELEMENTS = 1 << 12
-# Small tensors wait for each other only within a stretch this long, so that results keep coming.
+# Small tensors are joined only within a stretch, which ends at any of these limits, so that results keep
+# coming and float64 copies stay in the cache.
+_STRETCH_SUBJECTS = 256
 _STRETCH_ELEMENTS = 1 << 24
-_STRETCH_SUBJECTS = TASK_ELEMENTS // SMALL_ELEMENTS
+_STRETCH_SMALL_ELEMENTS = 1 << 15
+
+
+class Flat(NamedTuple):
+    """Elements back to back. The memory may be overwritten, but not kept."""
+
+    raw: memoryview
+    dtype: DType
+
+
+# Takes the elements of each side, and where each part starts among them. Gives a result for each part.
+Measure = Callable[[list[Flat], list[int]], list[T]]
+
+
+def has_numbers(tensor: Tensor) -> bool:
+    return tensor.dtype.kind != "packed"
 
 
 def measured(subjects: Iterable[Subject], measure: Measure[T], progress: Progress) -> Iterator[list[T]]:
@@ -41,19 +57,24 @@ def measured(subjects: Iterable[Subject], measure: Measure[T], progress: Progres
         yield from found
 
 
+def measured_alone(tensors: Iterable[Tensor], measure: Measure[T], progress: Progress) -> Iterator[list[T]]:
+    """For a measure that does not mind the order of the elements."""
+    return measured(((one.unordered(),) if has_numbers(one) else () for one in tensors), measure, progress)
+
+
 def split(starts: list[int]) -> Iterator[slice]:
     return map(slice, starts, [*starts[1:], None])
 
 
 def _stretches(subjects: Iterable[Subject]) -> Iterator[list[tuple[Subject, int]]]:
     """Each subject with its number of elements."""
-    stretch, total = [], 0
+    stretch, total, small = [], 0, 0
     for subject in subjects:
         stretch.append((subject, elements := subject[0].numel if subject else 0))
-        total += elements
-        if total >= _STRETCH_ELEMENTS or len(stretch) == _STRETCH_SUBJECTS:
+        total, small = total + elements, small + elements * (elements <= SMALL_ELEMENTS)
+        if len(stretch) == _STRETCH_SUBJECTS or total > _STRETCH_ELEMENTS or small > _STRETCH_SMALL_ELEMENTS:
             yield stretch
-            stretch, total = [], 0
+            stretch, total, small = [], 0, 0
     yield stretch
 
 
@@ -91,43 +112,39 @@ def _width(subject: Subject) -> int:
 
 
 def _task(
-    measure: Measure[T], read: Callable[[], list[Array]], starts: list[int], nbytes: int
+    measure: Measure[T], read: Callable[[], list[Flat]], starts: list[int], nbytes: int
 ) -> scan.Task[list[T]]:
     return scan.Task(nbytes, partial(_carry_out, measure, read, starts), len(starts))
 
 
-@np.errstate(all="ignore")
-def _carry_out(measure: Measure[T], read: Callable[[], list[Array]], starts: list[int]) -> list[T]:
-    return measure(list(map(arithmetic, read())), starts)
+def _carry_out(measure: Measure[T], read: Callable[[], list[Flat]], starts: list[int]) -> list[T]:
+    return measure(read(), starts)
 
 
 def _is_flat(tensor: Tensor) -> TypeGuard[StoredTensor]:
     return isinstance(tensor, StoredTensor) and tensor.contiguous
 
 
-def _read_box(subject: Subject, box: Box) -> list[Array]:
-    return [tensor.read(box).ravel() for tensor in subject]
+def _read_box(subject: Subject, box: Box) -> list[Flat]:
+    return [Flat(tensor.read(box).ravel().view("u1").data, tensor.dtype) for tensor in subject]
 
 
-def _read_span(subject: Sequence[StoredTensor], span: slice) -> list[Array]:
-    sides = []
-    for side, tensor in enumerate(subject):
-        values, raw = _scratch.room(side, tensor.dtype, span.stop - span.start)
-        tensor.storage.source.read_into((tensor.offset + span.start) * tensor.dtype.size, raw)
-        sides.append(values)
+def _read_span(subject: Sequence[StoredTensor], span: slice) -> list[Flat]:
+    sides = [_scratch.room(side, one.dtype, span.stop - span.start) for side, one in enumerate(subject)]
+    for tensor, flat in zip(subject, sides, strict=True):
+        tensor.storage.source.read_into((tensor.offset + span.start) * flat.dtype.size, flat.raw)
     return sides
 
 
-def _read_joined(subjects: Sequence[Subject], bounds: list[int]) -> list[Array]:
-    sides = []
-    for side, tensors in enumerate(zip(*subjects, strict=True)):
-        (values, raw), size = _scratch.room(side, tensors[0].dtype, bounds[-1]), tensors[0].dtype.size
+def _read_joined(subjects: Sequence[Subject], bounds: list[int]) -> list[Flat]:
+    sides = [_scratch.room(side, one.dtype, bounds[-1]) for side, one in enumerate(subjects[0])]
+    for tensors, (raw, dtype) in zip(zip(*subjects, strict=True), sides, strict=True):
         for tensor, start, stop in zip(tensors, bounds, bounds[1:], strict=False):
+            target = raw[start * dtype.size : stop * dtype.size]
             if _is_flat(tensor):
-                tensor.storage.source.read_into(tensor.offset * size, raw[start * size : stop * size])
+                tensor.storage.source.read_into(tensor.offset * dtype.size, target)
             else:
-                values[start:stop] = tensor.read(next(boxes(tensor.shape, stop - start))).ravel()
-        sides.append(values)
+                (target[:],) = (block.view("u1").data for block in tensor.blocks(stop - start))
     return sides
 
 
@@ -137,13 +154,11 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self._buffers = [memoryview(b"")] * 2
 
-    def room(self, side: int, dtype: DType, elements: int) -> tuple[Array, memoryview]:
-        """The same memory as values and as bytes."""
+    def room(self, side: int, dtype: DType, elements: int) -> Flat:
         if len(self._buffers[side]) < elements * dtype.size:
-            # Unlike numpy's, this memory starts on a cache line, where arithmetic is a sixth quicker.
+            # Unlike the heap's, this memory starts on a cache line, where arithmetic is a sixth quicker.
             self._buffers[side] = memoryview(mmap(-1, TASK_ELEMENTS * dtype.size, access=ACCESS_COPY))
-        raw = self._buffers[side][: elements * dtype.size]
-        return np.frombuffer(raw, dtype.numpy()), raw
+        return Flat(self._buffers[side][: elements * dtype.size], dtype)
 
 
 _scratch = _Scratch()

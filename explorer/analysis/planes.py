@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, arithmetic, real
+from explorer.analysis.blocks import arithmetic, real
+from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.core.derived import Derived
 from explorer.core.dtypes import DTYPES
 from explorer.core.progress import Progress

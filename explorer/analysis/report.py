@@ -111,7 +111,7 @@ def _statistics(tensors: list[Tensor], progress: Progress) -> list[Any]:
 
 
 def _zeros(tensors: list[Tensor], progress: Progress) -> list[Any]:
-    from explorer.analysis.statistics import zeros_of_all
+    from explorer.analysis.counts import zeros_of_all
 
     return list(zeros_of_all(tensors, progress))
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, dot, real, small_blocks
+from explorer.analysis.blocks import dot, real, small_blocks
+from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, Box, Tensor, boxes
 from explorer.formats.values import number

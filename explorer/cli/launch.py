@@ -4,7 +4,16 @@ import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import NoReturn
+
+
+def _load_numkong_alone() -> None:
+    """It would import numpy, to register types that we never use. That is a quarter of a 1.5 GB scan."""
+    if "numpy" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        import_module("numkong")
+        del sys.modules["numpy"]
 
 
 def main() -> NoReturn:
@@ -18,6 +27,7 @@ def main() -> NoReturn:
     gc.disable()
     # Scans have threads of their own, and starting OpenBLAS's only costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _load_numkong_alone()
     from explorer.cli.main import run
 
     status = run()

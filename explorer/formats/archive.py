@@ -14,7 +14,7 @@ from zlib_ng.zlib_ng import crc32
 from explorer.core import progress
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
-from explorer.core.source import Buffer, ByteSource, Slice
+from explorer.core.source import Buffer, ByteSource, MemorySource, Slice
 from explorer.formats.inflate import MAX_RATIO, Inflated
 
 SIGNATURE = b"PK\x03\x04"
@@ -31,6 +31,9 @@ _ENCRYPTED = 1
 DESCRIPTOR = b"PK\x07\x08"
 # Skipped bytes up to this many, such as an array's header, are read again to keep the sum going.
 _GAP_BYTES = 16 << 10
+_SHORT_BYTES = 16 << 10
+# Enough for a local header with the names and padding that torch writes.
+_HEADER_BYTES = 256
 
 _summing = ContextVar("summing", default=False)
 
@@ -69,13 +72,19 @@ class Member(ByteSource):
         self._located().expect(offset, size)
 
     def _located(self) -> ByteSource:
-        if self._data is None:
-            signature, *_, name_length, extra_length = LOCAL.unpack(self._file.read(self._header, LOCAL.size))
-            if signature != SIGNATURE:
-                raise self._damaged("is not where the index says")
-            start = self._header + LOCAL.size + name_length + extra_length
-            data = Slice(self._file, start, self.packed_size)
-            self._data = Inflated(data, self.size, self.name) if self._deflated else data
+        """For one use: a short record comes along with its header, which saves a read."""
+        if self._data:
+            return self._data
+        along = _HEADER_BYTES + self.size if self.size <= _SHORT_BYTES else 0
+        head = self._file.read(self._header, max(LOCAL.size, min(along, self._file.size - self._header)))
+        signature, *_, name_length, extra_length = LOCAL.unpack_from(head)
+        if signature != SIGNATURE:
+            raise self._damaged("is not where the index says")
+        start = LOCAL.size + name_length + extra_length
+        if not self._deflated and start + self.size <= len(head):
+            return MemorySource(head[start : start + self.size])
+        data = Slice(self._file, self._header + start, self.packed_size)
+        self._data = Inflated(data, self.size, self.name) if self._deflated else data
         return self._data
 
     def _sum(self, offset: int, data: Buffer) -> None:

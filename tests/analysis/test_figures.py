@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import explorer
+from explorer.analysis.counts import histograms, zeros_of_all
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
 from explorer.analysis.planes import Difference, Slicing, overview
-from explorer.analysis.statistics import histograms, statistics_of_all, zeros_of_all
+from explorer.analysis.statistics import statistics_of_all
 from explorer.core.dtypes import DTYPES
 from explorer.core.source import MemorySource
 from explorer.core.tensor import StoredTensor

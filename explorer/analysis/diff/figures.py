@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.blocks import dot, small_blocks, wide_dot
-from explorer.analysis.parts import measured, split
+from explorer.analysis.blocks import dot, numbers, small_blocks, wide_dot
+from explorer.analysis.parts import Flat, measured, split
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, StoredTensor, Tensor
 
@@ -89,8 +89,9 @@ def _from_sums(
     return Figures(size, changed, largest, a, b, math.sqrt(dd / size), a and b and ab / size / a / b)
 
 
-def _of_parts(tolerance: Tolerance, sides: list[Array], starts: list[int]) -> list[Figures]:
-    a, b = sides
+@np.errstate(all="ignore")
+def _of_parts(tolerance: Tolerance, sides: list[Flat], starts: list[int]) -> list[Figures]:
+    a, b = map(numbers, sides)
     quick: Sequence[Figures | None] = [None] * len(starts)
     if a.dtype == b.dtype == np.float32:
         quick = [_of_one(a, b, tolerance)] if len(starts) == 1 else _of_many(a, b, starts, tolerance)
@@ -119,7 +120,9 @@ def _of_one(a: Array, b: Array, tolerance: Tolerance) -> Figures | None:
     bits = gaps.view(np.int32)
     bits &= 0x7FFFFFFF  # the absolute value
     dd, changed = _squares(gaps), int(np.count_nonzero(bits)) if beyond is None else beyond
-    return _from_sums(a.size, changed, float(gaps.max()), aa, dd + 2 * ab - aa if bb is None else bb, ab, dd)
+    return _from_sums(
+        a.size, changed, float(np.maximum.reduce(gaps)), aa, dd + 2 * ab - aa if bb is None else bb, ab, dd
+    )
 
 
 def _is_safe(squares: float) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 from zlib_ng import zlib_ng
 
 from explorer.analysis import colouring
+from explorer.analysis.counts import Histogram, histograms
 from explorer.analysis.diff import words
 from explorer.analysis.diff.pairs import Comparison, Pair
 from explorer.analysis.planes import Difference, Slicing, overview
-from explorer.analysis.statistics import Histogram, histograms, statistics_of_all
+from explorer.analysis.statistics import statistics_of_all
 from explorer.core import text
 from explorer.core.progress import Progress
 from explorer.core.resources import resource

@@ -9,8 +9,9 @@ from glob import escape
 import numpy as np
 
 from explorer.analysis import scan
-from explorer.analysis.blocks import TASK_ELEMENTS, real
+from explorer.analysis.blocks import real
 from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix, Level
+from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.analysis.statistics import Statistics, statistics_of_all
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint

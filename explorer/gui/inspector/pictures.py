@@ -136,7 +136,7 @@ class Pictures(QWidget):
         tensors, titles = self._tensors, self._titles
 
         def work(progress: Progress) -> dict[str, Any]:
-            from explorer.analysis.statistics import histograms
+            from explorer.analysis.counts import histograms
 
             preload("histogram")
             return dict(zip(titles, histograms(tensors, found, progress), strict=False))
@@ -158,7 +158,7 @@ def _measure(tensors: list[Tensor], progress: Progress) -> "list[Statistics | No
 
 
 def _zeros(tensor: Tensor, progress: Progress) -> int | None:
-    from explorer.analysis.statistics import zeros_of_all
+    from explorer.analysis.counts import zeros_of_all
 
     return next(zeros_of_all([tensor], progress))
 
