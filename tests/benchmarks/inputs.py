@@ -58,6 +58,19 @@ def main():
     save_steps(model, torch.optim.AdamW(groups, 3e-4, weight_decay=0.1), "a.pth", "b.pth")
 
 
+def distant():
+    """As checkpoints many steps apart are: unrelated momentum, tiny variances and a frozen embedding."""
+    import torch
+
+    for side in "ab":
+        saved = torch.load(f"../main/{side}.pth")
+        saved["model"]["word_embeddings.weight"] = weights("a")["word_embeddings.weight"]
+        for state in saved["optimizer"]["state"].values():
+            state["exp_avg"].normal_(std=1e-9)
+            state["exp_avg_sq"] *= 1e-10
+        torch.save(saved, f"{side}.pth")
+
+
 def weights(side):
     import torch
 
@@ -152,6 +165,7 @@ def run():
 
 MAKERS = {
     "main": main,
+    "distant": distant,
     "flat": flat,
     "sharded": sharded,
     "legacy": legacy,

@@ -85,6 +85,8 @@ GROUPS = {
     ],
     "wide": [
         Job("Check", f"ckpt check {MAIN}", f"check {MAIN}"),
+        _diff("Diff, many steps apart", "distant"),
+        Job("Diff, with a tolerance", f"ckpt diff {BOTH} --atol 1e-6 --rtol 1e-3", f"diff {BOTH} 1e-6 1e-3"),
         *(
             job
             for dtype in ("bfloat16", "float16", "float8")

@@ -103,13 +103,14 @@ def plain_diff(first, second):
         print(name, *map(float, figures))
 
 
-def diff(first, second):
+def diff(first, second, atol=0, rtol=0):
     for name, whole_a, whole_b in pairs(first, second):
         largest = changed = aa = bb = ab = dd = 0
         for a, b in zip(whole_a.split(BLOCK), whole_b.split(BLOCK), strict=True):
             a, b = a.float(), b.float()
             low, high = (change := b - a).aminmax()
-            largest, changed = max(largest, -float(low), float(high)), changed + int(change.count_nonzero())
+            beyond = change.abs() > float(atol) + float(rtol) * a.abs() if atol or rtol else change
+            largest, changed = max(largest, -float(low), float(high)), changed + int(beyond.count_nonzero())
             # In float32, sum() keeps its digits where norm() and @ do not.
             aa, bb = aa + float((a * a).sum()), bb + float((b * b).sum())
             ab, dd = ab + float((a * b).sum()), dd + float((change * change).sum())

@@ -107,13 +107,14 @@ def _of_one(a: Array, b: Array, tolerance: Tolerance) -> Figures | None:
         return None
     if a[0] == b[0] and np.array_equal(a, b):
         return _from_sums(a.size, 0, 0.0, aa, aa, aa, 0.0)
-    ab = dot(a, b) if _is_safe(aa) else math.nan
+    ab = dot(a, b) if _is_safe(aa) else wide_dot(a, b)
     # Where B has kept much of A, the other three sums give this one without losing digits.
     bb = None if aa / 2 < ab < math.inf else _squares(b)
     if bb is not None:
         if not bb < _HUGE_SQUARES:
             return None
-        if not (_is_safe(bb) and math.sqrt(aa * bb) / 8 < abs(ab)):
+        # In float32, a sum whose terms nearly cancel has few digits left.
+        if _is_safe(aa) and not (_is_safe(bb) and math.sqrt(aa * bb) / 8 < abs(ab)):
             ab = wide_dot(a, b)
     beyond = _count_beyond(a, b, tolerance) if any(tolerance) else None
     gaps = np.subtract(b, a, out=b)
