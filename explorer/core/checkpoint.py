@@ -101,6 +101,10 @@ class Checkpoint:
         """Every tensor with its path, in file order. A shared tensor is listed under each key."""
         return self.index.tensors
 
+    def metadata_at(self, path: str) -> dict[str, str]:
+        """That of the file which holds this node."""
+        return next((part for name, part in self.parts.items() if tree.is_within(path, name)), self).metadata
+
     def with_root(self, root: Any) -> Checkpoint:
         parts = {name: part.with_root(root[name]) for name, part in self.parts.items()}
         return replace(self, root=root, parts=parts)

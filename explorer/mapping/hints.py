@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from explorer.core.tensor import Shape
-from explorer.mapping.layers import (
-    LAYERS,
-)
+from explorer.mapping.layers import LAYERS
 
 HINTS_KEY = "torch_layers"
 

@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from explorer.core.derived import Scaled
 from explorer.core.errors import ChoiceNeeded, NeedsBareWeights, Refused
+from explorer.core.tensor import Tensor
+from explorer.formats.values import number
+from explorer.training.optimizers import Group
 
 
 class Pair(NamedTuple):
@@ -71,6 +75,21 @@ _CAVEATS = {
     "NAdam": "Paddle's NAdam drifts from torch's after about 3,000 steps, converted or not.",
 }
 NADAM_BASE = 0.96
+
+
+def damping(group: Group) -> float:
+    """Paddle has no dampening; scaling the rate down and the velocity up by this amounts to the same."""
+    return 1 - (number(group.fields.get("dampening")) or 0) if number(group.fields.get("momentum")) else 1
+
+
+def paddle_rate(group: Group) -> float:
+    return float((group.lr or 0) * damping(group))
+
+
+def at_paddle_scale(buffer: Tensor, paddle_name: str, group: Group) -> Tensor:
+    """A buffer of torch's `group`. Paddle's RMSProp keeps the rate inside its momentum."""
+    factor = {"velocity": 1 / (damping(group) or 1), "momentum": group.lr or 0}.get(paddle_name, 1)
+    return buffer if factor == 1 else Scaled(buffer, factor)
 
 
 def which_adam(question: str) -> ChoiceNeeded:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from explorer.core import text
-from explorer.core.derived import Cast, Packed, Scaled
+from explorer.core.derived import Cast, Packed
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import NeedsBareWeights
 from explorer.core.tensor import StoredTensor, Tensor, Traits
@@ -13,7 +13,18 @@ from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.values import describe, number
 from explorer.mapping.convert import Conversion
 from explorer.mapping.moves import Move
-from explorer.mapping.pairs import ARGUMENTS, NADAM_BASE, PAIRS, Converted, Pair, no_equivalent, which_adam
+from explorer.mapping.pairs import (
+    ARGUMENTS,
+    NADAM_BASE,
+    PAIRS,
+    Converted,
+    Pair,
+    at_paddle_scale,
+    damping,
+    no_equivalent,
+    paddle_rate,
+    which_adam,
+)
 from explorer.training import catalog
 from explorer.training.edits.scripts import paddle_script
 from explorer.training.edits.typed import plain
@@ -98,7 +109,7 @@ def optimizer_to_paddle(
         state[MASTER_WEIGHTS] = masters
     else:
         state[NAME_TABLE] = {key: key for key in state}
-    lr = _rate(optimizer.base_group or optimizer.groups[0])
+    lr = paddle_rate(optimizer.base_group or optimizer.groups[0])
     notes = pair.caveats
     if last_epoch is not None:
         state[PADDLE_SCHEDULER] = {"last_epoch": last_epoch, "last_lr": lr}
@@ -125,17 +136,8 @@ def _require_usable(optimizer: Optimizer, pair: Pair) -> None:
                     f"The {key} of group {group.number} is {describe(value)}, so the optimizer cannot be "
                     f"converted. Correct it with --set {key}=VALUE, or add --weights-only."
                 )
-    if not all(map(_damping, optimizer.groups)) or any((slot.step or 0) < 0 for slot in optimizer.slots):
+    if not all(map(damping, optimizer.groups)) or any((slot.step or 0) < 0 for slot in optimizer.slots):
         raise no_equivalent("The optimizer has a dampening of 1 or a negative step.")
-
-
-def _damping(group: Group) -> float:
-    """Paddle has no dampening; scaling the rate down and the velocity up by this amounts to the same."""
-    return 1 - (number(group.fields.get("dampening")) or 0) if number(group.fields.get("momentum")) else 1
-
-
-def _rate(group: Group) -> float:
-    return float((group.lr or 0) * _damping(group))
 
 
 def _accumulators(
@@ -143,7 +145,6 @@ def _accumulators(
 ) -> dict[str, Tensor]:
     """A parameter without state gets that of step 0, since Paddle insists on finding some."""
     starts = {"step_size": group.lr or 0, "sum": number(group.fields.get("initial_accumulator_value")) or 0}
-    factors = {"velocity": 1 / _damping(group), "momentum": group.lr or 0}
     made: dict[str, Tensor] = {}
     for ours, theirs in pair.buffers.items():
         buffer = slot.state.get(ours)
@@ -151,7 +152,7 @@ def _accumulators(
             buffer = move.make(
                 buffer if buffer.dtype == dtype else Cast(buffer, dtype, slot.buffer_path(ours))
             )
-            made[theirs] = Packed(buffer if factors.get(theirs, 1) == 1 else Scaled(buffer, factors[theirs]))
+            made[theirs] = Packed(at_paddle_scale(buffer, theirs, group))
         elif ours != "max_exp_avg_sq" or group.fields.get("amsgrad"):
             made[theirs] = StoredTensor.holding(starts.get(ours, 0), dtype, weight.shape)
     if "betas" not in pair.defaults:
@@ -197,12 +198,12 @@ def _code(
     arguments |= {"multi_precision": True} if masters else {}
     spelled = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
     groups = [optimizer.groups[number] for number in members]
-    if all((_rate(group), group.weight_decay) == (lr, base.weight_decay) for group in groups):
+    if all((paddle_rate(group), group.weight_decay) == (lr, base.weight_decay) for group in groups):
         return f"optimizer = paddle.optimizer.{pair.paddle}({spelled}, parameters=model.parameters())"
     listed = [
         (
             list(members[group.number].values()),
-            ratio(_rate(group), lr),
+            ratio(paddle_rate(group), lr),
             None if group.weight_decay is None else repr(float(group.weight_decay)),
         )
         for group in groups

@@ -1,6 +1,5 @@
 """Plans a change of framework: the weights, and the optimizer if there is one."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +15,11 @@ from explorer.mapping.evidence import Side
 from explorer.mapping.hints import Hints
 from explorer.mapping.layout import guess_layout
 from explorer.mapping.numbering import fresh_names
-from explorer.mapping.pairs import Converted, no_equivalent
+from explorer.mapping.pairs import Converted
+from explorer.mapping.slots import optimizer_of, slots_by_key
 from explorer.mapping.to_paddle import optimizer_to_paddle, pair_for
 from explorer.mapping.to_torch import optimizer_to_torch
 from explorer.output.options import FRAMEWORKS, ExportOptions
-from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Optimizer, Slot
 from explorer.training.schedulers import driving
 from explorer.training.state_dict import StateDict
@@ -76,16 +75,17 @@ def convert_checkpoint(
     with_optimizer: bool,
 ) -> Result:
     """`model` is as `whole` has it, and `shaped` is the same after dropping and renaming."""
-    metadata = next(
-        (part.metadata for name, part in whole.parts.items() if model.path.startswith(name)), whole.metadata
-    )
     side = Side(shaped, _classes(model, shaped) or _scripted_classes(whole, model, shaped))
     weights = convert(
-        side, to_paddle, Side(template) if template else None, Hints.read(metadata), options.layer
+        side,
+        to_paddle,
+        Side(template) if template else None,
+        Hints.read(whole.metadata_at(model.path)),
+        options.layer,
     )
     result = Result(weights, notes=list(weights.notes))
-    found = _optimizer_of(whole, model) if with_optimizer else None
-    slots = _slots_by_key(*found, model, shaped) if found else {}
+    found = optimizer_of(whole, model) if with_optimizer else None
+    slots = slots_by_key(*found, model, shaped) if found else {}
     result.optimizer_path = found[0].path if found else None
     if to_paddle:
         result.paddle_names = _internal_names(weights, template, slots if found else None, result.notes)
@@ -127,63 +127,6 @@ def _scripted_classes(whole: Checkpoint, model: StateDict, shaped: StateDict) ->
 def _has_empty_pdopt(whole: Checkpoint) -> bool:
     """Plain SGD has no state, so its .pdopt holds nothing at all."""
     return any(name.lower().endswith(".pdopt") and not part.tensors for name, part in whole.parts.items())
-
-
-def _optimizer_of(whole: Checkpoint, model: StateDict) -> tuple[Optimizer, Naming] | None:
-    found = list(namings(whole).items())
-    if len(found) > 1:
-        own = [pair for pair in found if model in pair[1].models and any(pair[1].names)]
-        own = own or [
-            pair
-            for pair in found
-            if any(one.tensors.keys() == model.tensors.keys() for one in pair[1].models)
-        ]
-        if len(own) != 1:
-            paths = text.some([optimizer.path for optimizer, _ in own or found])
-            raise no_equivalent(
-                f"The file does not show one optimizer for these weights; it has {paths}. Leave out the "
-                "others with --drop."
-            )
-        return own[0]
-    return found[0] if found else None
-
-
-def _slots_by_key(
-    optimizer: Optimizer, naming: Naming, model: StateDict, shaped: StateDict
-) -> dict[str, Slot]:
-    """Every name of a tied weight gets its slot."""
-    by_identity: dict[Hashable, Slot] = {}
-    for position, (slot, name) in enumerate(zip(optimizer.slots, naming.names, strict=True)):
-        if name is None or name.weight is None:
-            # Where all groups are alike, a parameter with no state needs no name.
-            if slot.state or len(optimizer.groups) > 1:
-                raise no_equivalent(
-                    f"{text.counted(naming.names.count(None) or 1, 'parameter')} of the optimizer, such as "
-                    f"number {position}, could not be matched to a weight ({naming.evidence}), so its "
-                    "state cannot follow."
-                )
-        elif (
-            name.weight.key in model.tensors
-            and model.tensors[name.weight.key].shape == name.weight.tensor.shape
-        ):
-            by_identity[model.tensors[name.weight.key].identity] = slot
-    if optimizer.slots and not by_identity and any(naming.names):
-        raise no_equivalent(f"The optimizer trains other weights than those in {model.path}.")
-    slots = {
-        key: by_identity[tensor.identity]
-        for key, tensor in shaped.tensors.items()
-        if tensor.identity in by_identity
-    }
-    if optimizer.framework == "paddle":
-        by_internal = {slot.key: slot for slot in slots.values()}
-        return {
-            key: by_internal[internal]
-            for key, internal in shaped.paddle_names.items()
-            if internal in by_internal
-        }
-    if not naming.complete:
-        slots = {**{key: Slot(key, 0, {}, None) for key in shaped.parameters}, **slots}
-    return slots
 
 
 def _internal_names(

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 import explorer
 from explorer.analysis.counts import histograms, zeros_of_all
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
+from explorer.analysis.parts import SMALL_ELEMENTS
 from explorer.analysis.planes import Difference, Slicing, overview
 from explorer.analysis.statistics import statistics_of_all
+from explorer.core.derived import Packed
 from explorer.core.dtypes import DTYPES
 from explorer.core.source import MemorySource
 from explorer.core.tensor import StoredTensor
@@ -96,6 +98,55 @@ def test_diff_figures(name, centre, spread, related):
     ]
     assert [found.max_abs, found.rel_l2, found.cosine] == pytest.approx(expected, rel=1e-5, abs=0)
     assert found.changed == np.count_nonzero(x != y)
+
+
+def small_pair(rng):
+    """Of any kind that is measured in a way of its own, and around the size where joining ends."""
+    name = rng.choice(["float32"] * 5 + ["bfloat16", "float16", "float64", "int64", "bool"])
+    size = rng.choice([0, 1, 2, 7, 100, SMALL_ELEMENTS, SMALL_ELEMENTS + 1, 20_000])
+    centre, spread = rng.choice([(0, 1), (1e4, 0.1), (3, 0), (0, 1e-25)])
+    a = rng.normal(centre, spread, size)
+    b = [a, a + rng.normal(0, spread / 9, size), rng.normal(0, 1, size), -a, a * 0][rng.integers(5)]
+    a, b = (side.astype(DTYPES[name].numpy()) for side in (a, b))
+    if size and "float" in name and rng.random() < 0.2:
+        b[-1] = rng.choice([np.nan, np.inf])
+    return a, b
+
+
+@pytest.mark.parametrize("tolerance", [Tolerance(), Tolerance(0.05), Tolerance(1e-3, 0.1)])
+def test_many_tensors_at_once_each_get_their_own_figures(tolerance):
+    rng = np.random.default_rng(0)
+    pairs = [small_pair(rng) for _ in range(700)]
+    tensors = [(stored(a), stored(b)) for a, b in pairs]
+    # Every other B has no storage of its own.
+    tensors[::2] = [(a, Packed(b)) for a, b in tensors[::2]]
+    for (a, b), figures, of_b in zip(
+        pairs,
+        figures_of_all(tensors, tolerance, explorer.Progress()),
+        statistics_of_all([b for _, b in tensors], explorer.Progress()),
+        strict=True,
+    ):
+        finite = np.isfinite(b.astype(np.float64))
+        x, y = a[finite].astype(np.float64), b[finite].astype(np.float64)
+        beyond = np.count_nonzero(np.abs(y - x) > tolerance.atol + tolerance.rtol * np.abs(x))
+        assert (figures.elements, figures.changed) == (a.size, beyond + a.size - x.size)
+        assert (of_b.finite, of_b.nan + of_b.inf) == (y.size, b.size - y.size)
+        if y.size:
+            assert of_b[1:5] == pytest.approx([y.min(), y.max(), y.mean(), y.std()], rel=1e-5, abs=0)
+        if finite.all() and x.any() and y.any():
+            norm = np.linalg.norm
+            expected = [np.abs(y - x).max(), norm(y - x) / norm(x), x @ y / norm(x) / norm(y)]
+            assert [figures.max_abs, figures.rel_l2, figures.cosine] == pytest.approx(
+                expected, rel=1e-5, abs=0
+            )
+
+
+def test_a_zero_that_changes_its_sign_is_no_change():
+    a = np.tile(np.float32([1, 0.0, -0.0]), 10_000)
+    b = np.tile(np.float32([1, -0.0, 0.0]), 10_000)
+    b[0] = 3
+    (found,) = figures_of_all([(stored(a), stored(b))], Tolerance(), explorer.Progress())
+    assert (found.changed, found.max_abs) == (1, 2)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16, torch.int64])

@@ -34,11 +34,11 @@ PAIRS = {
     "AdamW": ("AdamW", {"weight_decay": 0.1}, "AdamW", {"weight_decay": 0.1}, 3e-7),
     "amsgrad": ("Adam", {"amsgrad": True}, "Adam", {"amsgrad": True}, 3e-7),
     "Adagrad": ("Adagrad", {}, "Adagrad", {}, 3e-7),
-    "Adadelta": ("Adadelta", {"lr": 0.5}, "Adadelta", {"learning_rate": 0.5}, 3e-7),
+    "Adadelta": ("Adadelta", {"lr": 0.5, "rho": 0.95}, "Adadelta", {"learning_rate": 0.5}, 3e-7),
     "Adamax": ("Adamax", {}, "Adamax", {}, 3e-7),
     "RMSprop": (
         "RMSprop",
-        {"momentum": 0.5, "centered": True},
+        {"momentum": 0.5, "centered": True, "alpha": 0.95},
         "RMSProp",
         {"momentum": 0.5, "centered": True, "epsilon": 1e-16},
         3e-7,
@@ -160,6 +160,61 @@ def test_paddle_training_goes_on_in_torch(pair):
     optimizer.load_state_dict(saved["optimizer"])
     step(range(3, 6), ours, optimizer, theirs, paddle_optimizer)
     assert_agree(ours, theirs, tolerance)
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_a_training_checkpoint_compares_as_the_same_as_its_conversion(pair):
+    name, arguments, *_ = PAIRS[pair]
+    ours, _ = models()
+    optimizer = getattr(torch.optim, name)(ours.parameters(), **{"lr": 0.01, **arguments})
+    step(range(3), ours, optimizer)
+    explorer.export(save_run("in.pth", ours, optimizer, epoch=3), "out.pdparams")
+    for sides in (("in.pth", "out.pdparams"), ("out.pdparams", "in.pth")):
+        found = explorer.diff(*sides)
+        assert found.same, found.summary
+        assert any(entry["role"] == "optimizer" for entry in found.tensors) == bool(optimizer.state)
+
+
+@pytest.mark.parametrize("pair", [pair for pair in PAIRS if PAIRS[pair][2]])
+def test_state_that_each_framework_trained_and_saved_is_compared_by_parameter(pair):
+    name, arguments, paddle_name, paddle_arguments, _ = PAIRS[pair]
+    ours, theirs = models()
+    torch.save(ours.state_dict(), "start.pth")
+    explorer.export("start.pth", "start.pdparams")
+    theirs.set_state_dict(paddle.load("start.pdparams"))
+    optimizer = getattr(torch.optim, name)(ours.parameters(), **{"lr": 0.01, **arguments})
+    paddle_optimizer = getattr(paddle.optimizer, paddle_name)(
+        parameters=theirs.parameters(), **{"learning_rate": 0.01, **paddle_arguments}
+    )
+    step(range(3), ours, optimizer, theirs, paddle_optimizer)
+    paddle.save(theirs.state_dict(), "b.pdparams")
+    paddle.save(paddle_optimizer.state_dict(), "b.pdopt")
+    found = explorer.diff(save_run("a.pth", ours, optimizer), "b.pdparams", atol=1e-6, rtol=1e-4)
+    assert found.same, found.summary
+
+    buffers = {key: value for key, value in optimizer.state[ours["fc"].weight].items() if value.ndim}
+    for value in buffers.values():
+        value[2, 1] += 1
+    found = explorer.diff("b.pdparams", save_run("a.pth", ours, optimizer), atol=1e-6, rtol=1e-4)
+    changed = [(entry["b"], entry["share_changed"]) for entry in found.tensors if entry["status"] != "same"]
+    assert sorted(changed) == [(f"optimizer/state/8/{key}", 1 / 12) for key in sorted(buffers)]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "says"),
+    [
+        ("Adam", {"amsgrad": True}, "10 optimizer tensors removed"),
+        ("SGD", {"momentum": 0.9}, "SGD in A, but Adam"),
+    ],
+)
+def test_state_that_the_paddle_side_lacks_is_not_passed_over(name, arguments, says, ckpt):
+    ours, _ = models()
+    optimizer = torch.optim.Adam(ours.parameters())
+    step(range(1), ours, optimizer)
+    explorer.export(save_run("a.pth", ours, optimizer), "b.pdparams")
+    optimizer = getattr(torch.optim, name)(ours.parameters(), lr=0.0, **arguments)
+    step(range(1), ours, optimizer)
+    assert says in ckpt("diff", save_run("a.pth", ours, optimizer), "b.pdparams", status=1).out
 
 
 @pytest.mark.parametrize("name", ["Adam", "AdamW", "NAdam", "RAdam", "Adamax", "RMSprop"])

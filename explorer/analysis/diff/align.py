@@ -1,15 +1,18 @@
 """Lines two checkpoints up from their indexes alone, and then measures the pairs."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
 from explorer.analysis.diff.optimizers import pair_optimizers, pair_state
-from explorer.analysis.diff.pairs import Comparison, Pair, Placed
+from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role, ValueChange
 from explorer.analysis.diff.values import value_changes
-from explorer.analysis.diff.weights import key_obstacles, pair_models, pair_weights
+from explorer.analysis.diff.weights import as_saved, key_obstacles, pair_models, pair_weights
 from explorer.analysis.hashing import hashes
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -20,9 +23,17 @@ from explorer.core.progress import Progress
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join, paused_gc
 from explorer.formats.paddle import NAME_TABLE
+from explorer.training.companions import with_companions
 from explorer.training.naming import buffer_owners
+from explorer.training.optimizers import Optimizer, optimizers
 from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
+
+if TYPE_CHECKING:
+    from explorer.mapping.convert import Conversion
+
+# Each side's tensors that have no pair yet, by path.
+Left = tuple[dict[str, Tensor], dict[str, Tensor]]
 
 
 def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str | None = None) -> Comparison:
@@ -31,7 +42,16 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
     if titles[0] == titles[1] and a.path != b.path:
         titles = [f"{side.path.parent.name}/{title}" for side, title in zip((a, b), titles, strict=True)]
     with paused_gc():
-        comparison = Comparison(_narrowed(a, pick_a), _narrowed(b, pick_b), (titles[0], titles[1]))
+        if pick_a or pick_b:
+            sides = _narrowed(a, pick_a), _narrowed(b, pick_b)
+        else:
+            sides = _with_state(a, b), _with_state(b, a)
+        comparison = Comparison(*sides, (titles[0], titles[1]))
+        comparison.aligned += (
+            f"{' and '.join(side.parts)} were read as one checkpoint."
+            for side, named in zip(sides, (a, b), strict=True)
+            if side.parts and not named.parts
+        )
         _pair_everything(comparison)
     starts = [(pick or "").strip("/") for pick in (pick_a, pick_b)]
     for pair in comparison.pairs if any(starts) else ():
@@ -50,6 +70,13 @@ def _narrowed(checkpoint: Checkpoint, pick: str | None) -> Checkpoint:
     return replace(checkpoint, root=checkpoint[pick], parts={}) if pick else checkpoint
 
 
+def _with_state(side: Checkpoint, other: Checkpoint) -> Checkpoint:
+    """Paddle needs two files for what torch saves in one, so a .pdparams brings its .pdopt along."""
+    if side.format.framework != "paddle" or optimizers(side):
+        return side
+    return with_companions(side) if any(one.framework == "torch" for one in optimizers(other)) else side
+
+
 def _everything(checkpoint: Checkpoint) -> dict[str, Tensor]:
     """Bare storages count too: quantized tensors keep their values in them."""
     found: dict[str, Tensor] = {}
@@ -63,46 +90,68 @@ def _everything(checkpoint: Checkpoint) -> dict[str, Tensor]:
     return found
 
 
-def _take(left: dict[str, Tensor], placed: Placed) -> None:
-    """Of the tensors whose paths are spelled alike, this one."""
-    path = placed.path
-    while path + "'" in left and left.get(path) is not placed.tensor:
-        path += "'"
-    left.pop(path, None)
+def _take(left: Left, ours: Iterable[Placed | None], theirs: Iterable[Placed | None]) -> None:
+    """Of the tensors whose paths are spelled alike, these."""
+    for own, taken in zip(left, (ours, theirs), strict=True):
+        for path, tensor in filter(None, taken):
+            while path + "'" in own and own.get(path) is not tensor:
+                path += "'"
+            own.pop(path, None)
 
 
 def _pair_everything(comparison: Comparison) -> None:
-    a, b = comparison.a, comparison.b
-    ours, theirs = _everything(a), _everything(b)
-    models = pair_models(state_dicts(a), state_dicts(b))
-    for x, y in models:
-        if _is_flattened_in(x, y) or _is_flattened_in(y, x):
-            continue
-        comparison.pairs += (pairs := pair_weights(comparison, x, y))
-        comparison.obstacles += key_obstacles(pairs)
-        for model, left in ((x, ours), (y, theirs)):
-            for key, tensor in model.tensors.items():
-                _take(left, Placed(model.path_of(key), tensor))
+    left = _everything(comparison.a), _everything(comparison.b)
+    converted = _pair_models(comparison, left)
     paired = pair_optimizers(comparison)
     for first, second in paired:
         comparison.pairs += (pairs := pair_state(comparison, first, second))
-        for pair in pairs:
-            for placed, left in ((pair.a, ours), (pair.b, theirs)):
-                if placed:
-                    _take(left, placed)
-    owners = {**buffer_owners(b), **buffer_owners(a)}
-    for path in {**ours, **theirs}:
-        x_placed, y_placed = (Placed(path, side[path]) if path in side else None for side in (ours, theirs))
-        section, _, name = path.rpartition("/")
-        if path in owners and path.count("/") >= 2 and not (x_placed and y_placed):
-            section, name = (
-                path.rsplit("/", 3)[0] if path.count("/") > 2 else "optimizer",
-                f"{owners[path]}.{name}",
-            )
-        comparison.pairs.append(
-            Pair(section, name or "(root)", "optimizer" if path in owners else "other", x_placed, y_placed)
-        )
+        _take(left, (pair.a for pair in pairs), (pair.b for pair in pairs))
+    for model, conversion in converted:
+        from explorer.analysis.diff.frameworks import pair_state_across
 
+        if matched := pair_state_across(comparison, model, conversion, paired):
+            comparison.pairs += matched.pairs
+            _take(left, *matched.settled)
+            paired.append(matched.optimizers)
+    _pair_by_path(comparison, left)
+    comparison.values = _other_values(comparison, paired, bool(converted)) + comparison.values
+
+
+def _pair_models(comparison: Comparison, left: Left) -> list[tuple[StateDict, Conversion]]:
+    """Returns those of A's models whose partner is of the other framework."""
+    converted = []
+    for a, b in pair_models(state_dicts(comparison.a), state_dicts(comparison.b)):
+        if _is_flattened_in(a, b) or _is_flattened_in(b, a):
+            continue
+        conversion = None
+        if "paddle" in (comparison.a.format.framework, comparison.b.format.framework):
+            from explorer.analysis.diff.frameworks import in_layout_of
+
+            conversion = in_layout_of(comparison, a, b)
+        converted += [(a, conversion)] if conversion else []
+        comparison.pairs += (pairs := pair_weights(comparison, a, b, conversion))
+        comparison.obstacles += key_obstacles(pairs)
+        _take(left, as_saved(a).values(), as_saved(b).values())
+    return converted
+
+
+def _pair_by_path(comparison: Comparison, left: Left) -> None:
+    owners = {**buffer_owners(comparison.b), **buffer_owners(comparison.a)}
+    for path in {**left[0], **left[1]}:
+        a, b = (Placed(path, side[path]) if path in side else None for side in left)
+        section, _, name = path.rpartition("/")
+        if path in owners and path.count("/") >= 2 and not (a and b):
+            section = path.rsplit("/", 3)[0] if path.count("/") > 2 else "optimizer"
+            name = f"{owners[path]}.{name}"
+        role: Role = "optimizer" if path in owners else "other"
+        comparison.pairs.append(Pair(section, name or "(root)", role, a, b))
+
+
+def _other_values(
+    comparison: Comparison, paired: list[tuple[Optimizer, Optimizer]], across_frameworks: bool
+) -> list[ValueChange]:
+    """Those outside the paired optimizers."""
+    a, b = comparison.a, comparison.b
     covered = [
         path
         for pair in paired
@@ -114,14 +163,16 @@ def _pair_everything(comparison: Comparison) -> None:
         for change in value_changes(a.root, b.root, indexes=(a.index, b.index))
         if not any(is_within(change.a or change.b or "", path) for path in covered)
     ]
-    if others and any(map(_is_bare_weights, (a, b))) and not all(change.a and change.b for change in others):
+    alone = [change.a or change.b or "values" for change in others if not (change.a and change.b)]
+    if alone and across_frameworks:
+        comparison.aligned.append(f"Left out, as only one side has it: {text.some(alone)}.")
+    elif alone and any(map(_is_bare_weights, (a, b))):
         comparison.aligned.append(
-            "One side holds only weights, so the other's "
-            f"{text.some([change.a or change.b or 'values' for change in others])} had nothing to be "
-            "compared with."
+            f"One side holds only weights, so the other's {text.some(alone)} had nothing to be compared with."
         )
-        others = []
-    comparison.values = others + comparison.values
+    else:
+        return others
+    return [change for change in others if change.a and change.b]
 
 
 def _is_flattened_in(nested: StateDict, flat: StateDict) -> bool:

@@ -1,13 +1,18 @@
-"""Lines up two models' weights across wrappers, prefixes and frameworks."""
+"""Lines up two models' weights across wrappers and prefixes."""
+
+from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role
 from explorer.core import text
-from explorer.core.errors import Refused
 from explorer.training.state_dict import StateDict
 from explorer.training.wrappers import unwrapped, wrappers_in
+
+if TYPE_CHECKING:
+    from explorer.mapping.convert import Conversion
 
 
 def pair_models(ours: list[StateDict], theirs: list[StateDict]) -> list[tuple[StateDict, StateDict]]:
@@ -57,46 +62,24 @@ def _prefixes(ours: Iterable[str], theirs: Iterable[str]) -> tuple[str, str]:
     return best if 2 * votes[best] > min(len(ours), len(theirs)) else ("", "")
 
 
-def _in_layout_of(comparison: Comparison, a: StateDict, b: StateDict, ignored: set[str]) -> dict[str, Placed]:
-    """B's weights under the names and in the layout that A's framework would give them."""
-    stated = [side.format.framework for side in (comparison.a, comparison.b)]
-    if "paddle" not in stated:
-        return _as_saved(b)
-    from explorer.mapping.convert import convert
-    from explorer.mapping.evidence import Side
-    from explorer.mapping.hints import Hints
-    from explorer.mapping.layout import guess_layout
-
-    ours, theirs = (
-        known or (guess_layout(model) or (None,))[0] for known, model in zip(stated, (a, b), strict=True)
-    )
-    if ours and theirs and ours != theirs:
-        try:
-            done = convert(Side(b), ours == "paddle", Side(a), Hints.read(comparison.b.metadata), {})
-        except Refused:
-            pass
-        else:
-            comparison.aligned.append(
-                f"B's weights were read in {ours}'s layout and names, leaving out what only one framework "
-                "keeps."
-            )
-            comparison.obstacles.append(f"A is laid out for {ours} and B for {theirs}: convert it first.")
-            ignored.update(unwrapped(move.target) for move in done.moves if not move.sources)
-            return {
-                move.target: Placed(b.path_of(move.sources[0]), done.tensors[move.target])
-                for move in done.moves
-                if move.sources
-            }
-    return _as_saved(b)
-
-
-def _as_saved(model: StateDict) -> dict[str, Placed]:
+def as_saved(model: StateDict) -> dict[str, Placed]:
     return {key: Placed(model.path_of(key), tensor) for key, tensor in model.tensors.items()}
 
 
-def pair_weights(comparison: Comparison, a: StateDict, b: StateDict) -> list[Pair]:
-    ignored: set[str] = set()
-    placed = _in_layout_of(comparison, a, b, ignored)
+def _as_converted(conversion: Conversion) -> dict[str, Placed]:
+    return {
+        move.target: Placed(conversion.source.path_of(move.sources[0]), conversion.tensors[move.target])
+        for move in conversion.moves
+        if move.sources
+    }
+
+
+def pair_weights(
+    comparison: Comparison, a: StateDict, b: StateDict, conversion: Conversion | None
+) -> list[Pair]:
+    """`conversion` brings B into A's framework."""
+    placed = _as_converted(conversion) if conversion else as_saved(b)
+    ignored = {unwrapped(move.target) for move in conversion.moves if not move.sources} if conversion else ()
     ours, theirs = _plain_names(a.tensors), _plain_names(placed)
     if a.path != b.path:
         comparison.aligned.append(
