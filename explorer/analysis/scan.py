@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -106,7 +106,7 @@ class _Threads:
         return _THREADS
 
     def submit(self, calls: list[Callable[[], T]]) -> Future[list[T]]:
-        return _executor().submit(_run_all, calls)
+        return _executor().submit(copy_context().run, _run_all, calls)
 
     def result(self, future: Future[list[T]], progress: Progress) -> list[T]:
         return future.result()

@@ -1,7 +1,7 @@
 """`ckpt info` as text."""
 
 from functools import cache
-from itertools import groupby, islice
+from itertools import islice
 from math import prod
 from typing import Any
 
@@ -12,10 +12,12 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
 from explorer.training import catalog
+from explorer.training.folding import MANY_GROUPS, listed_groups, selector
 from explorer.training.naming import buffer_owners
+from explorer.training.optimizers import Group, optimizers
 
 _MAX_VALUES = 60
-_MAX_GROUPS = 20
+_MAX_LABEL = 24
 
 
 def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> None:
@@ -27,9 +29,9 @@ def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> 
     if found["lost"]:
         say()
         table(("Lost",), [(path,) for path in found["lost"]])
-    for optimizer in found["optimizers"]:
+    for optimizer, described in zip(optimizers(checkpoint), found["optimizers"], strict=True):
         say()
-        _print_optimizer(optimizer, explain)
+        _print_optimizer(described, listed_groups(optimizer, len(optimizer.groups) > MANY_GROUPS), explain)
     if values := list(islice(plain_values(checkpoint), _MAX_VALUES + 1)):
         say()
         table(
@@ -69,7 +71,7 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
     table_of_columns([*header, *columns], cells, right=range(4, 5 + numeric))
 
 
-def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
+def _print_optimizer(optimizer: dict[str, Any], listed: list[list[Group]], explain: bool) -> None:
     groups = optimizer["groups"]
     names = [name for group in groups for name in group["params"]]
     steps = {step for group in groups for step in group["steps"] if step is not None}
@@ -82,12 +84,12 @@ def _print_optimizer(optimizer: dict[str, Any], explain: bool) -> None:
     ]
     say(text.printable(" · ".join(facts)))
     rows = []
-    alike = groupby(
-        enumerate(groups), lambda pair: pair[1]["settings"] if len(groups) > _MAX_GROUPS else pair[0]
-    )
-    for run in (list(run) for _, run in alike):
-        (first, group), members = run[0], [name for _, one in run for name in one["params"]]
-        label = f"{first}-{run[-1][0]}" if len(run) > 1 else f"{first} {group['name'] or ''}"
+    for alike in listed:
+        group = groups[alike[0].number]
+        members = [name for one in alike for name in groups[one.number]["params"]]
+        label = selector(alike) + f" {group['name'] or ''}" * (len(alike) == 1)
+        if len(alike) > 1 and len(label) > _MAX_LABEL:
+            label = label[:_MAX_LABEL].rpartition(",")[0] + ",…"
         figures = map(figure, (group["lr"], group["lr_mult"], group["weight_decay"], group["decay_mult"]))
         rows.append(
             [

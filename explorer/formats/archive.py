@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from zlib_ng.zlib_ng import crc32
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from explorer.core import progress
 from explorer.core.errors import PastLimit, Unreadable
@@ -31,6 +31,7 @@ _ENCRYPTED = 1
 DESCRIPTOR = b"PK\x07\x08"
 # Skipped bytes up to this many, such as an array's header, are read again to keep the sum going.
 _GAP_BYTES = 16 << 10
+_PIECE_BYTES = 256 << 10
 _SHORT_BYTES = 16 << 10
 # Enough for a local header with the names and padding that torch writes.
 _HEADER_BYTES = 256
@@ -41,7 +42,7 @@ _summing = ContextVar("summing", default=False)
 class Member(ByteSource):
     """One record. Where its bytes start is known only from its local header, which is read on first use."""
 
-    __slots__ = ("_checked", "_crc", "_data", "_deflated", "_file", "_header", "name")
+    __slots__ = ("_checked", "_crc", "_data", "_deflated", "_file", "_header", "_later", "name")
 
     def __init__(self, file: File, name: str, header: int, size: int, crc: int, deflated: int) -> None:
         """`deflated` is the compressed size, or 0 for a record that is stored as it is."""
@@ -50,6 +51,8 @@ class Member(ByteSource):
         self._data: ByteSource | None = None
         # How many bytes from the start have been summed, and their CRC.
         self._checked = (0, 0)
+        # By offset, the length and CRC of pieces further on, which threads have read out of order.
+        self._later: dict[int, tuple[int, int]] | None = None
 
     @property
     def crc(self) -> int | None:
@@ -66,6 +69,9 @@ class Member(ByteSource):
         if _summing.get():
             if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
                 self.read(offset - gap, gap)
+            if self._crc and offset > self._checked[0] and len(target) >= _PIECE_BYTES:
+                self._later = later = self._later or {}
+                later[offset] = len(target), crc32(target)
             self._sum(offset, target)
 
     def expect(self, offset: int, size: int) -> None:
@@ -104,15 +110,17 @@ class Member(ByteSource):
         if not self._crc:
             self._file.verify()
             return
-        offset = self._checked[0]
-        for chunk in Slice(self, offset, self.size - offset).chunks() if offset < self.size else ():
-            progress.check()
-            self._sum(offset, chunk)
-            offset += len(chunk)
-        # Another thread may have set the sum back.
-        if self._checked[0] < self.size:
-            self.verify()
-        elif self._checked[1] != self._crc:
+        offset, running = self._checked
+        for start, (length, crc) in [*sorted((self._later or {}).copy().items()), (self.size, (0, 0))]:
+            if start >= offset:
+                for chunk in (
+                    Slice(self._located(), offset, start - offset).chunks() if start > offset else ()
+                ):
+                    progress.check()
+                    running = crc32(chunk, running)
+                offset, running = start + length, crc32_combine(running, crc, length)
+        self._checked, self._later = (offset, running), None
+        if running != self._crc:
             raise self._damaged("does not match its checksum")
 
     def _damaged(self, how: str) -> Unreadable:
@@ -123,7 +131,7 @@ class Member(ByteSource):
 
 @contextmanager
 def summing() -> Iterator[None]:
-    """Records that this thread reads in order are summed on the way, so `verify` need not read them again."""
+    """What this thread and its scans read is summed on the way, so `verify` need not read it again."""
     token = _summing.set(True)
     try:
         yield

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
@@ -30,16 +31,17 @@ def _trainer(path: Location) -> Iterator[Location]:
 def _basicsr(path: Location) -> Iterator[Location]:
     """training_states/<iter>.state goes with models/<name>_<iter>.pth."""
     run = path.parent.parent
-    if path.parent.name == "training_states" and path.suffix == ".state" and path.stem.isdecimal():
+    if path.parent.name == "training_states" and path.suffix.lower() == ".state" and path.stem.isdecimal():
         yield from _matching(run / "models", f"*_{path.stem}.pth")
-    elif path.parent.name == "models" and (step := re.search(r"_(\d+)\.pth$", path.name)):
+    elif path.parent.name == "models" and (step := re.search(r"_(\d+)\.pth$", path.name.lower())):
         yield from _matching(path.parent, f"*_{step[1]}.pth")
-        yield run / "training_states" / f"{step[1]}.state"
+        state = f"{step[1]}.state"
+        yield from _matching(run / "training_states", state) or [run / "training_states" / state]
 
 
 def _matching(folder: Location, pattern: str) -> list[Location]:
-    found: list[Location] = list(folder.glob(pattern))
-    return sorted(found, key=str)
+    """In any case. A web server's folders list nothing."""
+    return sorted((path for path in folder.glob("*") if fnmatchcase(path.name.lower(), pattern)), key=str)
 
 
 def _stable_baselines(path: Location) -> Iterator[Location]:

@@ -46,7 +46,12 @@ def test_listing_fetches_the_index_and_exporting_each_byte_about_once(name, weig
     assert server.sent < 1.1 * Path(name).stat().st_size and len(server.requests) < 30
     assert all(torch.equal(tensor, weights[key]) for key, tensor in load_file("out.safetensors").items())
     ckpt("diff", f"{server.url}/{name}", "model.pt")
-    ckpt("check", f"{server.url}/{name}")
+
+
+def test_checking_fetches_values_and_checksums_in_one_pass(server, ckpt):
+    torch.save({f"w{number}": torch.randn(4_000_000) for number in range(4)}, "model.pt")
+    ckpt("check", f"{server.url}/model.pt")
+    assert server.sent < 1.1 * Path("model.pt").stat().st_size
 
 
 def test_a_block_of_columns_is_not_fetched_row_by_row(server):

@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 from torch.optim.lr_scheduler import CosineAnnealingWarmRestarts, LambdaLR
 
 import explorer
+from explorer.training.companions import with_companions
 from tests.support import Small, files_here, train, two_groups
 
 
@@ -145,6 +146,17 @@ def test_lightning_epoch_reaches_the_loop_that_restores_it():
         ]
         == 5
     )
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_basicsr_halves_find_each_other_whatever_the_case_of_their_suffixes(case):
+    model, optimizer, _ = parts()
+    weights, state = Path("models/net_g_5" + case(".pth")), Path("training_states/5" + case(".state"))
+    for path, saved in ((weights, {"params": model}), (state, {"optimizers": [optimizer]})):
+        path.parent.mkdir()
+        torch.save(saved, path)
+    assert explorer.info(state)["optimizers"][0]["groups"][1]["params"] == ["head.weight", "head.bias"]
+    assert list(with_companions(explorer.open(weights)).parts) == [weights.name, state.name]
 
 
 def test_basicsr_state_is_named_from_its_models_and_edited_by_position():

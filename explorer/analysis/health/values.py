@@ -1,15 +1,13 @@
 """Checks that read the tensors: NaN and Inf, negative variances, and checksums."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from glob import escape
 
-import numpy as np
-
 from explorer.analysis import scan
-from explorer.analysis.blocks import real
 from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix, Level
 from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.analysis.statistics import Statistics, statistics_of_all
@@ -133,7 +131,7 @@ def bad_values(
             counts = " and ".join(
                 f"{count:,} {name}" for count, name in ((found.nan, "NaN"), (found.inf, "Inf")) if count
             )
-            first = _first_index(tensor, lambda values: ~np.isfinite(values), progress)
+            first = _first_index(tensor, lambda values: ~(abs(values) < math.inf), progress)
             message = (
                 f"{what} holds {counts} in {text.counted(tensor.numel, 'element')}; the first is at {first}."
             )
@@ -156,12 +154,16 @@ def _level_of_infinities(key: str, tensor: Tensor, found: Statistics, progress: 
     if _MAY_BE_INFINITE.search(leaf):
         return None
     varied = found.min < found.max
-    if _first_index(tensor, lambda values: values == np.inf, progress) is None:
+    if _first_index(tensor, lambda values: values == math.inf, progress) is None:
         return "warning" if varied else None
     return "error" if varied or tensor.numel > 1 else "warning"
 
 
 def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Progress) -> list[int] | None:
+    import numpy as np
+
+    from explorer.analysis.blocks import real
+
     passed = 0
     for block in tensor.blocks(TASK_ELEMENTS):
         progress.check()

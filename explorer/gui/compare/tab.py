@@ -56,7 +56,7 @@ class CompareTab(Tab):
         self.measured = False
         self._layers: list[words.Layer] = []
         self.banner = widgets.Banner()
-        self.titles = widgets.ElidedLabel(tone="muted")
+        self.titles = widgets.Label(tone="muted", wrap=True)
         self.summary = widgets.Label(wrap=True, bold=True)
         self.obstacles = widgets.Banner()
         self.status = widgets.configured(QComboBox(), accessibleName="Status to show")
@@ -154,7 +154,9 @@ class CompareTab(Tab):
         comparison, roots = result
         self.comparison, self.ready = comparison, True
         self.titles.setText(
-            text.printable("A  {}      B  {}      ".format(*comparison.titles) + " ".join(comparison.aligned))
+            text.printable(
+                "A  {}      B  {}      ".format(*comparison.titles) + " ".join(comparison.aligned)
+            )[:600]
         )
         self.summary.setText(f"Comparing {text.counted(len(comparison.pairs), 'tensor')}…")
         self.obstacles.tell(

@@ -1,17 +1,16 @@
 """The table of param groups."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from explorer.core import text
-from explorer.core.tree import SCALARS
 from explorer.gui.tables import Column
 from explorer.training import catalog
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import SetMultiplier
 from explorer.training.edits.settings import SetValue, checked
-from explorer.training.edits.typed import describe_plain, plain, rate, spelled
+from explorer.training.edits.typed import plain, rate, spelled
+from explorer.training.folding import listed_groups, selector
 from explorer.training.naming import Naming
 from explorer.training.optimizers import Bases, Group, Optimizer
 
@@ -28,31 +27,8 @@ class GroupRow(NamedTuple):
         return self.groups[0]
 
 
-def selector(groups: list[Group]) -> str:
-    """0-3,7"""
-    runs: list[list[int]] = []
-    for number in sorted(group.number for group in groups):
-        if not runs or runs[-1][-1] != number - 1:
-            runs.append([])
-        runs[-1].append(number)
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-
-
-def likeness(value: Any) -> Hashable:
-    """Equal for equal settings."""
-    if type(value) is tuple:
-        return tuple(map(likeness, value))
-    return value if type(value) in SCALARS else describe_plain(value)
-
-
 def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:
-    if not folded:
-        return [GroupRow([group]) for group in optimizer.groups]
-    alike: dict[object, list[Group]] = defaultdict(list)
-    for group in optimizer.groups:
-        settings = ((key, likeness(value)) for key, value in group.settings.items() if key != "name")
-        alike[tuple(settings)].append(group)
-    return [GroupRow(groups) for groups in alike.values()]
+    return list(map(GroupRow, listed_groups(optimizer, folded)))
 
 
 def momentum_key(optimizer: Optimizer) -> str:

@@ -25,7 +25,7 @@ from explorer.gui.document import Document
 from explorer.gui.fields import guard
 from explorer.gui.optimizer.by_name import ByNameDialog
 from explorer.gui.optimizer.charts import ChartsPane
-from explorer.gui.optimizer.groups import GroupRow, edit_for, group_columns, group_rows, selector
+from explorer.gui.optimizer.groups import GroupRow, edit_for, group_columns, group_rows
 from explorer.gui.optimizer.outcome import OutcomePane
 from explorer.gui.optimizer.selection import SelectionPane
 from explorer.gui.tables import RIGHT, Table
@@ -34,11 +34,11 @@ from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import AddInitialLr, SetBase
 from explorer.training.edits.state import ResetMomentum
 from explorer.training.edits.typed import rate
+from explorer.training.folding import MANY_GROUPS, selector
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Group, Optimizer, optimizers
 from explorer.training.schedulers import driving
 
-_FOLD_FROM = 20
 _SECOND_TURN_MILLISECONDS = 30
 
 
@@ -89,7 +89,7 @@ class OptimizerPage(QWidget):
         for pane in (self.selection, self.charts):
             pane.path_wanted.connect(self.path_wanted)
         document.changed.connect(self._refresh)
-        self.fold.setChecked(any(len(one.groups) > _FOLD_FROM for one in optimizers(document.checkpoint)))
+        self.fold.setChecked(any(len(one.groups) > MANY_GROUPS for one in optimizers(document.checkpoint)))
         self._refresh()
 
     def _lay_out(self) -> None:
@@ -224,7 +224,7 @@ class OptimizerPage(QWidget):
             self._rows.setSizes(
                 [(min(max(len(rows), 3), 7) + 2) * self.table.verticalHeader().defaultSectionSize(), 1]
             )
-        if len(optimizer.groups) > _FOLD_FROM:  # so many take long enough to do in two turns
+        if len(optimizer.groups) > MANY_GROUPS:  # so many take long enough to do in two turns
             QTimer.singleShot(_SECOND_TURN_MILLISECONDS, self, self._show_selection)
         else:
             self._show_selection()

@@ -10,12 +10,12 @@ from explorer.core import text
 from explorer.core.tree import join
 from explorer.formats.values import describe
 from explorer.gui import widgets
-from explorer.gui.optimizer.groups import likeness, selector
 from explorer.gui.tables import Column, Table
 from explorer.training import catalog
 from explorer.training.edits.settings import SetValue
 from explorer.training.edits.state import ResetMomentum
 from explorer.training.edits.typed import is_editable, spelled
+from explorer.training.folding import likeness, selector
 from explorer.training.naming import Naming
 from explorer.training.optimizers import Group, Optimizer, Slot
 from explorer.training.relations import Relation
