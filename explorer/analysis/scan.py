@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 # More would only queue for the interpreter, and each needs up to 30 MiB.
 _THREADS = min(6, os.cpu_count() or 1)
-_BUNDLES_PER_THREAD = 16
+# Scans share the threads, so a long queue would keep a picture waiting behind a diff.
+_BUNDLES_PER_THREAD = 3
 _BUNDLE_TENSORS = 1000
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
@@ -57,16 +58,14 @@ def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
     try:
         for bundle in _bundles(tasks, workers.bundle_bytes):
             nbytes, calls = sum(task.nbytes for task in bundle), [task.run for task in bundle]
-            if nbytes < workers.inline_bytes * sum(task.tensors for task in bundle):
+            if all(task.nbytes < workers.inline_bytes * task.tensors for task in bundle):
                 done = _run_all(calls)
                 yield from drain(0)
                 yield from done
                 progress.advance(nbytes)
             else:
                 running.append((nbytes, workers.submit(calls)))
-                # Topping up many at a time takes the interpreter from the workers less often.
-                if len(running) == in_flight:
-                    yield from drain(in_flight // 2)
+                yield from drain(in_flight)
         yield from drain(0)
     finally:
         for _, future in running:
@@ -98,9 +97,9 @@ def _executor() -> ThreadPoolExecutor:
 class _Threads:
     """This machine, with the same members as a Cluster."""
 
-    bundle_bytes = 48 << 20
+    bundle_bytes = 32 << 20
     # Smaller tensors are nearly all interpreter time, which threads cannot share.
-    inline_bytes = 32 << 10
+    inline_bytes = 192 << 10
 
     def threads(self) -> int:
         return _THREADS
