@@ -82,12 +82,12 @@ def _jobs(
     stretch: list[tuple[Subject, int]], measure: Measure[T]
 ) -> Iterator[tuple[list[int], scan.Task[list[T]]]]:
     """Each task, after the places of the subjects that its results belong to."""
-    small: dict[tuple[str, ...], list[int]] = {}
+    small: dict[tuple[DType, ...], list[int]] = {}
     for place, (subject, elements) in enumerate(stretch):
         if elements > SMALL_ELEMENTS:
             yield from (([place], task) for task in _cut(subject, elements, measure))
         elif elements:
-            small.setdefault(tuple([tensor.dtype.name for tensor in subject]), []).append(place)
+            small.setdefault(tuple([tensor.dtype for tensor in subject]), []).append(place)
     for places in small.values():
         subjects, sizes = zip(*(stretch[place] for place in places), strict=True)
         bounds = list(accumulate(sizes, initial=0))

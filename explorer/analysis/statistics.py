@@ -64,7 +64,7 @@ def _of_parts(sides: list[Flat], starts: list[int]) -> list[Statistics]:
 
 
 def _of_float32(values: memoryview[Any]) -> Statistics | None:
-    """None if something is not finite."""
+    """None if something is not finite, or is too far from the mean for float32."""
     mean, variance = _moments(values)
     if not math.isfinite(variance) or not (extremes := numkong.minmax(values)):
         return None
@@ -73,7 +73,7 @@ def _of_float32(values: memoryview[Any]) -> Statistics | None:
         mean, variance = low, 0.0
     elif mean * mean > _FAR_FROM_ZERO * variance:  # then the variance has lost digits
         _, variance = _moments(numkong.scale(values, alpha=1, beta=-mean))
-    return Statistics(len(values), low, high, mean, math.sqrt(variance))
+    return Statistics(len(values), low, high, mean, math.sqrt(variance)) if math.isfinite(variance) else None
 
 
 def _moments(values: Any) -> tuple[float, float]:

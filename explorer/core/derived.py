@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
-from explorer.core.dtypes import DType
+from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, Array, Box, Shape, StoredTensor, Tensor, Traits
@@ -80,12 +80,17 @@ class Rows(Derived):
 
 
 class Joined(Derived):
-    """Along the first axis."""
+    """Along the first axis. Floats of several types become one that holds them all."""
 
     __slots__ = ()
 
     def __init__(self, parts: Sequence[Tensor]) -> None:
         super().__init__("join", parts, (sum(part.shape[0] for part in parts), *parts[0].shape[1:]))
+        if len(dtypes := {part.dtype for part in parts}) > 1:
+            if any(dtype.kind != "float" for dtype in dtypes):
+                names = " and ".join(sorted(dtype.name for dtype in dtypes))
+                raise Refused(f"Weights of types {names} would have to be joined into one tensor.")
+            self.dtype = DTYPES["float64" if DTYPES["float64"] in dtypes else "float32"]
 
     def read(self, box: Box) -> Array:
         import numpy as np
@@ -93,7 +98,7 @@ class Joined(Derived):
         pieces, start = [], 0
         for part in self.inputs:
             first, last = (min(max(end - start, 0), part.shape[0]) for end in (box[0].start, box[0].stop))
-            pieces.append(part.read((slice(first, last), *box[1:])))
+            pieces.append(part.read((slice(first, last), *box[1:])).astype(self.dtype.numpy(), copy=False))
             start += part.shape[0]
         return np.concatenate(pieces)
 

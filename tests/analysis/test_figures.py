@@ -141,6 +141,12 @@ def test_many_tensors_at_once_each_get_their_own_figures(tolerance):
             )
 
 
+def test_one_value_at_the_far_end_of_float32_from_all_the_others():
+    values = np.full(1_000_000, 3e38, np.float32)
+    values[7] *= -1
+    assert statistics(stored(values)).std == pytest.approx(values.astype(np.float64).std(), rel=1e-5)
+
+
 def test_a_zero_that_changes_its_sign_is_no_change():
     a = np.tile(np.float32([1, 0.0, -0.0]), 10_000)
     b = np.tile(np.float32([1, -0.0, 0.0]), 10_000)

@@ -341,3 +341,13 @@ def test_a_dtype_that_paddle_would_misread_is_refused(dtype):
 def test_a_vague_name_does_not_settle_a_shape_that_fits_two_layers(ckpt, name, layer):
     torch.save(torch.nn.ModuleDict({name: layer()}).state_dict(), "in.pth")
     assert "--layer" in ckpt("export", "in.pth", "-o", "out.pdparams", status=2).err
+
+
+def test_projections_of_several_dtypes_are_fused_without_loss():
+    saved = pn.LayerDict({"attn": pn.MultiHeadAttention(4, 2)}).state_dict()
+    saved["attn.q_proj.weight"] = saved["attn.q_proj.weight"].astype("float16")
+    paddle.save(saved, "in.pdparams")
+    explorer.export("in.pdparams", "out.pth")
+    expected = np.concatenate([saved[f"attn.{name}_proj.weight"].numpy().T for name in "qkv"])
+    assert np.array_equal(torch.load("out.pth")["attn.in_proj_weight"].numpy(), expected)
+    assert explorer.diff("out.pth", "in.pdparams").same

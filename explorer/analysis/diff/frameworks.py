@@ -56,7 +56,9 @@ def pair_state_across(
     b = conversion.source
     try:
         found_a, found_b = optimizer_of(comparison.a, a), optimizer_of(comparison.b, b)
-        if not found_a or not found_b or any(found_a[0] is x or found_b[0] is y for x, y in paired):
+        if not found_a or not found_b or found_a[0].framework == found_b[0].framework:
+            return None
+        if any(found_a[0] is x or found_b[0] is y for x, y in paired):
             return None
         slots = {unwrapped(key): slot for key, slot in slots_by_key(*found_a, a, a).items()}
         their_slots = slots_by_key(*found_b, b, b)
