@@ -86,8 +86,7 @@ def pair_state_across(
     )
     comparison.values += _rate_change(torch, paddle, ours)
     comparison.aligned.append(
-        "Optimizer state was matched by parameter. Step counts and settings other than a scheduled lr were "
-        "left out, as Paddle does not save them."
+        "Optimizer state was matched by parameter; Paddle saves no step counts or settings."
     )
     return matched
 
