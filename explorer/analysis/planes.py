@@ -11,12 +11,14 @@ import numpy as np
 
 from explorer.analysis import scan
 from explorer.analysis.blocks import arithmetic, real
-from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.core.derived import Derived
 from explorer.core.dtypes import DTYPES
 from explorer.core.progress import Progress
 from explorer.core.source import MemorySource
 from explorer.core.tensor import Array, Box, StoredTensor, Tensor, boxes
+
+# Fewer than a scan's, because each thread holds A, B and their difference in float64.
+_PART_ELEMENTS = 1 << 19
 
 
 class Slicing(NamedTuple):
@@ -107,9 +109,11 @@ class Difference(Derived):
         super().__init__("difference", [a, b], dtype=DTYPES["complex128" if is_complex else "float64"])
 
     def read(self, box: Box) -> Array:
-        a, b = (arithmetic(tensor.read(box)).astype(self.dtype.numpy()) for tensor in self.inputs)
+        a, b = (arithmetic(tensor.read(box)) for tensor in self.inputs)
         with np.errstate(all="ignore"):
-            return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, b - a)
+            difference = np.asarray(np.subtract(b, a, dtype=self.dtype.numpy()))
+            difference[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        return difference
 
 
 class Overview(NamedTuple):
@@ -147,8 +151,8 @@ def overview(plane: Tensor, box: Box, cells: tuple[int, int], progress: Progress
         return (slice(top, top + len(rows)), slice(left, left + len(columns))), found[0], found[1]
 
     tasks = (
-        scan.Task(min(size[0] * size[1], TASK_ELEMENTS) * 4, partial(extremes, part))
-        for part in boxes(size, TASK_ELEMENTS)
+        scan.Task(min(size[0] * size[1], _PART_ELEMENTS) * 4, partial(extremes, part))
+        for part in boxes(size, _PART_ELEMENTS)
     )
     for place, high, low in scan.run(tasks, progress):
         highest[place], lowest[place] = np.maximum(highest[place], high), np.minimum(lowest[place], low)

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# More would only queue for the interpreter, and each needs up to 30 MiB.
-_THREADS = min(6, os.cpu_count() or 1)
+# More would only queue for the interpreter, and each needs about 20 MiB.
+_THREADS = min(4, os.cpu_count() or 1)
 # Scans share the threads, so a long queue would keep a picture waiting behind a diff.
 _BUNDLES_PER_THREAD = 3
 _BUNDLE_TENSORS = 1000

@@ -16,6 +16,7 @@ from explorer.gui.running import RunningBar
 from explorer.gui.tables import Column, Table
 from explorer.gui.tree.figures import StatisticsCache
 
+_UNFINISHED = "The check did not finish."
 _LOOKS = {"error": ("✖ Error", "error"), "warning": ("▲ Warning", "orange"), "note": ("● Note", "muted")}
 _COLUMNS = [
     Column(
@@ -40,6 +41,7 @@ class HealthPage(QWidget):
         self.detail = widgets.Banner()
         self._work = Latest(self, self._fail)
         self.running = RunningBar(self._work, "Checking", self._check)
+        self.running.cancelled.connect(lambda: self.verdict.setText(_UNFINISHED))
         widgets.column(
             widgets.row(self.verdict, None, (self.running, 1)),
             self.detail,
@@ -71,7 +73,7 @@ class HealthPage(QWidget):
 
     def _fail(self, error: CheckpointError) -> None:
         self._checked = None
-        self.verdict.setText("The check did not finish.")
+        self.verdict.setText(_UNFINISHED)
         self.failed.emit(error)
 
     def _show(self, findings: list[Finding]) -> None:

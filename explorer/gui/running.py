@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from explorer.core import text
@@ -11,6 +11,8 @@ from explorer.gui.background import Latest
 
 
 class RunningBar(QWidget):
+    cancelled = Signal()
+
     def __init__(self, work: Latest, verb: str, restart: Callable[[], None]) -> None:
         super().__init__()
         self._work, self._verb = work, verb
@@ -46,6 +48,7 @@ class RunningBar(QWidget):
         self._ticker.stop()
         self._work.cancel()
         self._show("Cancelled before the end.", running=False)
+        self.cancelled.emit()
 
     def _show(self, words: str, running: bool) -> None:
         self._label.setText(words)

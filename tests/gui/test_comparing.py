@@ -1,5 +1,6 @@
 import json
 import math
+import time
 from pathlib import Path
 
 import torch
@@ -98,3 +99,22 @@ def test_a_run_folder_follows_training_and_two_clicks_compare(user, monkeypatch)
         user.click_row(tab.table, number)
     user.press(tab, "Compare")
     assert compared(user).summary.text().startswith("backbone identical; head changed")
+
+
+def test_a_comparison_can_be_cancelled_and_started_again(user, monkeypatch):
+    def until_cancelled(comparison, tolerance, progress, on_pair):
+        while True:
+            progress.check()
+            time.sleep(0.01)
+
+    for name in ("a.pth", "b.pth"):
+        torch.save(Small().state_dict(), name)
+    with monkeypatch.context() as slow:
+        slow.setattr("explorer.gui.compare.tab.measure", until_cancelled)
+        drop(user, "a.pth", "b.pth")
+        tab = user.window.tab
+        user.wait(lambda: tab.ready and tab.running.cancel.isVisible())
+        user.press(tab, "Cancel")
+    assert "did not finish" in tab.summary.text() and not tab.save_button.isEnabled()
+    user.press(tab, "Start again")
+    assert "changed" in compared(user).summary.text()

@@ -71,6 +71,7 @@ class CompareTab(Tab):
         self.pictures = Pictures(comparing=True)
         self._work, self._reporting = Latest(self, self._failed), Latest(self, self.banner.error)
         self.running = RunningBar(self._work, "Comparing", self.reload)
+        self.running.cancelled.connect(self._show_cancelled)
         self._repaint = QTimer(self, interval=150)
         self._lay_out()
 
@@ -149,6 +150,10 @@ class CompareTab(Tab):
         self._repaint.stop()
         self.summary.setText("")
         self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
+
+    def _show_cancelled(self) -> None:
+        self._repaint.stop()
+        self.summary.setText("The comparison did not finish. A module's figures may cover only a part of it.")
 
     def _show_structure(self, result: tuple[Comparison, list[DiffNode]]) -> None:
         comparison, roots = result
