@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from explorer.core.progress import Progress
 
 _DIGITS = re.compile(r"\d+")
-_LAST_NAMED = re.compile(r"[^./]*\.(\d+\.)*$|$")
+_LAST_NAMED = re.compile(r"[^./]*\.(?:\d+\.)*$|$")
 
 
 class Node:
@@ -60,7 +60,10 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
 
     for node in nodes:
         prefix, _, leaf = node.name.rpartition(".")
-        if prefix and leaf and prefix.count(".") < 40 and ".." not in node.name and prefix[0] != ".":
+        if leaf and prefix in modules:
+            node.name = leaf
+            modules[prefix].children.append(node)
+        elif prefix and leaf and prefix.count(".") < 40 and ".." not in node.name and prefix[0] != ".":
             node.name = leaf
             siblings(prefix, node.path[: -len(leaf)]).append(node)
         else:
@@ -69,7 +72,7 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     def merged(node: N) -> N:
         if not node.path.endswith(".") or not node.children:
             return node
-        node.children = [merged(child) for child in node.children]
+        node.children = [merged(child) if child.children else child for child in node.children]
         if len(node.children) > 1:
             node.total_up()
             return node
@@ -81,9 +84,12 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     top = [merged(node) for node in top]
     # A bare 0 says little once its parent has scrolled away.
     for module in modules.values():
-        for child in module.children if len(module.children) > 1 else ():
-            if child.name[0].isdecimal():
-                child.name = f"{_LAST_NAMED.search(module.path)[0]}{child.name}"  # type: ignore[index]
+        if len(module.children) > 1 and (
+            numbered := [one for one in module.children if one.name[0].isdecimal()]
+        ):
+            parent = _LAST_NAMED.findall(module.path)[0]
+            for child in numbered:
+                child.name = parent + child.name
     return top
 
 
