@@ -67,9 +67,12 @@ class PlotPlace(QStackedWidget, Generic[W]):
         self.message.setText(message)
         self.setCurrentWidget(self.message)
 
-    def plot(self) -> W:
+    def prepare(self) -> W:
         if self.made is None:
             self.made = self._make()
             self.addWidget(self.made)
-        self.setCurrentWidget(self.made)
         return self.made
+
+    def plot(self) -> W:
+        self.setCurrentWidget(made := self.prepare())
+        return made

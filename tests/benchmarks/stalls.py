@@ -74,7 +74,11 @@ def browse(name, path, query, key):
     watch(f"{name}: plan an export", tab.export, lambda: tab.findChild(ExportDialog).plan)
     tab.findChild(ExportDialog).reject()
     sides = (Side(Path(path).with_stem(stem).absolute()) for stem in "ab")
-    watch(f"{name}: compare", lambda: window.compare(*sides), lambda: window.tab.measured)
+    watch(
+        f"{name}: compare",
+        lambda: window.compare(*sides),
+        lambda: window.tab.measured and not window.tab.pictures.busy,
+    )
     watch(f"{name}: close", lambda: window.close_tab(window.tab), repeat=2)
 
 

@@ -122,12 +122,19 @@ class Pictures(QWidget):
             self._draw_histograms([one for one in found if one])
         elif len({tensor.shape for tensor in tensors}) > 1:
             self.heatmap.say("The shapes differ, so the elements cannot be lined up. See the histograms.")
+        elif self.heatmap.made is None:
+            self._work.start(lambda _: preload("heatmap"), self._prepare_heatmap)
         else:
             planes = self._planes()
             self._work.start(
                 partial(_overviews, planes),
                 lambda overviews: self.heatmap.plot().show_planes(planes, overviews),
             )
+
+    def _prepare_heatmap(self, _: object) -> None:
+        """In a turn of its own: making and filling it at once would stall the window."""
+        self.heatmap.prepare()
+        self._draw()
 
     def _draw_histograms(self, found: "list[Statistics]") -> None:
         if not any(one.finite for one in found):
@@ -166,7 +173,6 @@ def _zeros(tensor: Tensor, progress: Progress) -> int | None:
 def _overviews(planes: "list[Plane]", progress: Progress) -> list[Any]:
     from explorer.analysis.planes import overview
 
-    preload("heatmap")
     return [
         overview(plane, tuple(slice(0, length) for length in plane.shape), _OVERVIEW_CELLS, progress)
         for plane in planes
