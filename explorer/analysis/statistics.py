@@ -77,7 +77,7 @@ def _of_float32(values: memoryview[Any]) -> Statistics | None:
 
 
 def _moments(values: Any) -> tuple[float, float]:
-    total, squares = numkong.moments(values)  # summed in float64
+    total, squares = numkong.moments(values)  # in float64; like minmax, it holds the interpreter's lock
     mean = total / len(values)
     return mean, squares / len(values) - mean * mean
 
