@@ -141,7 +141,7 @@ def test_a_tensor_shows_statistics_pictures_and_exact_values(user):
     assert QImage("picture.png").width() > 200
 
     pictures.tabs.setCurrentIndex(1)
-    user.wait(lambda: pictures.heatmap.made)
+    user.wait(lambda: pictures.heatmap.made and not pictures.busy)
     assert (
         pictures.heatmap.made.overviews[0].values.shape == (18, 12)
         and "Magenta" in pictures.heatmap.made.readout.text()
