@@ -82,7 +82,7 @@ def picture_jobs(window, run):
 
     theme.choose("Dark")
     comparison = window.compare(Side(run / "epoch_2.pth"), Side(run / "epoch_8.pth"))
-    shoot(window, "compare", lambda: comparison.measured)
+    shoot(window, "compare", lambda: comparison.measured and not comparison.pictures.busy)
 
 
 if __name__ == "__main__":

@@ -45,22 +45,20 @@ class Statistics(NamedTuple):
 
 
 def _of_parts(sides: list[Flat], starts: list[int]) -> list[Statistics]:
-    (flat,) = sides
+    values = _real_values(sides[0])
+    parts = [values[part] for part in split(starts)]
+    return [(values.format == "f" and _of_float32(part)) or _carefully(part) for part in parts]
+
+
+def _real_values(flat: Flat) -> memoryview[Any]:
     if flat.dtype.numpy_code == "f4":
-        values = flat.raw.cast("f")
-        found = [_of_float32(values[part]) for part in split(starts)]
-        if all(found):
-            return [one for one in found if one]
+        return flat.raw.cast("f")
     import numpy as np
 
     from explorer.analysis.blocks import numbers, real
 
     with np.errstate(all="ignore"):
-        array = real(numbers(flat))
-        return [
-            (array.dtype == np.float32 and _of_float32(array[part].data)) or _carefully(array[part])
-            for part in split(starts)
-        ]
+        return real(numbers(flat)).data
 
 
 def _of_float32(values: memoryview[Any]) -> Statistics | None:
@@ -82,20 +80,22 @@ def _moments(values: Any) -> tuple[float, float]:
     return mean, squares / len(values) - mean * mean
 
 
-def _carefully(block: Array) -> Statistics:
+def _carefully(values: memoryview[Any]) -> Statistics:
     import numpy as np
 
-    low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
-    if not (math.isfinite(low) and math.isfinite(high)):
-        nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
-        inf = size - nan - block.size
-        if not block.size:
-            return Statistics(nan=nan, inf=inf)
-        low, high = block.min().item(), block.max().item()
-    if type(low) is bool:
-        low, high = int(low), int(high)
-    mean, std = (float(low), 0.0) if low == high else _mean_and_spread(block, float(max(-low, high)))
-    return Statistics(block.size, low, high, mean, std, nan, inf)
+    block = np.asarray(values)
+    with np.errstate(all="ignore"):
+        low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
+        if not (math.isfinite(low) and math.isfinite(high)):
+            nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
+            inf = size - nan - block.size
+            if not block.size:
+                return Statistics(nan=nan, inf=inf)
+            low, high = block.min().item(), block.max().item()
+        if type(low) is bool:
+            low, high = int(low), int(high)
+        mean, std = (float(low), 0.0) if low == high else _mean_and_spread(block, float(max(-low, high)))
+        return Statistics(block.size, low, high, mean, std, nan, inf)
 
 
 def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:

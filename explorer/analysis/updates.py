@@ -4,7 +4,7 @@ The next gradient is unknown, so the update is the one that the saved averages g
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -107,17 +107,16 @@ def layers(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[Lay
         measures += map(_usable, found)
     parts = [list(boxes(measure.tensors[0].shape, TASK_ELEMENTS)) if measure else [] for measure in measures]
 
-    def tasks() -> Iterator[scan.Task[float]]:
-        for measure, own in zip(measures, parts, strict=True):
-            for box in own if measure else ():
-                assert measure is not None
-                yield scan.Task(
-                    sum(one.nbytes for one in measure.tensors) // len(own),
-                    partial(_norm_of_part, measure, box),
-                )
-
-    progress.begin(sum(task.nbytes for task in tasks()))
-    results = scan.run(tasks(), progress)
+    tasks = [
+        scan.Task(
+            sum(one.nbytes for one in measure.tensors) // len(own), partial(_norm_of_part, measure, box)
+        )
+        for measure, own in zip(measures, parts, strict=True)
+        if measure
+        for box in own
+    ]
+    progress.begin(sum(task.nbytes for task in tasks))
+    results = scan.run(tasks, progress)
     norms = iter(
         [
             measure.factor * math.hypot(*islice(results, len(own))) if measure else None

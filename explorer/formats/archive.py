@@ -69,9 +69,6 @@ class Member(ByteSource):
         if _summing.get():
             if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
                 self.read(offset - gap, gap)
-            if self._crc and offset > self._checked[0] and len(target) >= _PIECE_BYTES:
-                self._later = later = self._later or {}
-                later[offset] = len(target), crc32(target)
             self._sum(offset, target)
 
     def expect(self, offset: int, size: int) -> None:
@@ -97,6 +94,9 @@ class Member(ByteSource):
         done, running = self._checked
         if self._crc and offset <= done < offset + len(data):
             self._checked = offset + len(data), crc32(data[done - offset :], running)
+        elif self._crc and offset > done and len(data) >= _PIECE_BYTES:
+            self._later = later = self._later or {}
+            later[offset] = len(data), crc32(data)
 
     def chunks(self) -> Iterator[Buffer]:
         offset = 0
@@ -111,17 +111,21 @@ class Member(ByteSource):
             self._file.verify()
             return
         offset, running = self._checked
-        for start, (length, crc) in [*sorted((self._later or {}).copy().items()), (self.size, (0, 0))]:
+        for start, (length, crc) in sorted((self._later or {}).copy().items()):
             if start >= offset:
-                for chunk in (
-                    Slice(self._located(), offset, start - offset).chunks() if start > offset else ()
-                ):
-                    progress.check()
-                    running = crc32(chunk, running)
-                offset, running = start + length, crc32_combine(running, crc, length)
-        self._checked, self._later = (offset, running), None
+                running = crc32_combine(self._summed_on(running, offset, start), crc, length)
+                offset = start + length
+        running = self._summed_on(running, offset, self.size)
+        self._checked, self._later = (self.size, running), None
         if running != self._crc:
             raise self._damaged("does not match its checksum")
+
+    def _summed_on(self, running: int, start: int, stop: int) -> int:
+        if start < stop:
+            for chunk in Slice(self._located(), start, stop - start).chunks():
+                progress.check()
+                running = crc32(chunk, running)
+        return running
 
     def _damaged(self, how: str) -> Unreadable:
         return Unreadable(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from explorer.analysis.diff.optimizers import kinds_in_words
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, ValueChange
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
@@ -69,7 +70,7 @@ def pair_state_across(
     torch, paddle = (ours, theirs) if ours.framework == "torch" else (theirs, ours)
     buffers = _shared_buffers(torch, paddle)
     if not buffers and any(slot.state for one in (ours, theirs) for slot in one.slots):
-        comparison.obstacles.append(f"The optimizer is {ours.title} in A, but {theirs.title} in B.")
+        comparison.obstacles.append(kinds_in_words(ours, theirs))
         return None
 
     matched, done = MatchedState((ours, theirs), [], ([], [])), set()

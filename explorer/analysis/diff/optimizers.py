@@ -86,8 +86,12 @@ def pair_state(comparison: Comparison, a: Optimizer, b: Optimizer) -> list[Pair]
         )
         comparison.obstacles.append(f"The optimizer has {first} parameters in A, but {second} in B.")
     if a.kind != b.kind:
-        comparison.obstacles.append(f"The optimizer is {a.title} in A, but {b.title} in B.")
+        comparison.obstacles.append(kinds_in_words(a, b))
     return pairs
+
+
+def kinds_in_words(a: Optimizer, b: Optimizer) -> str:
+    return f"The optimizer is {a.title} in A, but {b.title} in B."
 
 
 def _holds_plain_tensors(state: dict[Any, Any]) -> bool:

@@ -60,7 +60,7 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
 
     for node in nodes:
         prefix, _, leaf = node.name.rpartition(".")
-        if leaf and prefix in modules:
+        if leaf and prefix in modules:  # most are, and the checks below add up over 100,000
             node.name = leaf
             modules[prefix].children.append(node)
         elif prefix and leaf and prefix.count(".") < 40 and ".." not in node.name and prefix[0] != ".":
