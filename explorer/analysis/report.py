@@ -52,6 +52,7 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
         for entry, (optimizer, naming) in zip(described, found.items(), strict=True):
             rows = measure(optimizer, naming, progress)
             entry["layers"] = [{**row._asdict(), "relative_update": row.relative_update} for row in rows]
+    others = [one.name for one in checkpoint.side_data] + [one.name for one in checkpoint.unread]
     return {
         "file": str(checkpoint.path),
         "format": checkpoint.format.name,
@@ -66,7 +67,7 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
         "notes": [
             *danger.warnings(checkpoint.names),
             *checkpoint.notes,
-            *[f"Not read: {text.some(checkpoint.unread, 12)}."] * bool(checkpoint.unread),
+            *[f"Not read: {text.some(others, 12)}."] * bool(others),
             *(companions(checkpoint).problems if found else ()),
         ],
     }

@@ -8,6 +8,7 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import tree
+from explorer.core.account import SideData, Unread
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
 from explorer.core.paths import Location
@@ -46,8 +47,9 @@ class Checkpoint:
     # Set when it was salvaged from a file that ends early: the paths of the tensors that are not in the tree.
     cut_short: bool = False
     lost: tuple[str, ...] = ()
-    # What the file holds besides the tree, such as a program, and so what no export carries over.
-    unread: tuple[str, ...] = ()
+    # With the tree, these two account for every file and part.
+    side_data: tuple[SideData, ...] = ()
+    unread: tuple[Unread, ...] = ()
     # What the reader could not settle.
     notes: tuple[str, ...] = ()
     # From a saved program: the class of each layer, and the model's own name for each internal one.
@@ -79,6 +81,7 @@ class Checkpoint:
             names=names,
             cut_short=any(part.cut_short for part in parts.values()),
             lost=tuple(tree.join(name, lost) for name, part in parts.items() for lost in part.lost),
+            side_data=tuple(what for part in parts.values() for what in part.side_data),
             unread=tuple(what for part in parts.values() for what in part.unread),
             notes=tuple(note for part in parts.values() for note in part.notes),
         )
@@ -106,7 +109,7 @@ class Checkpoint:
         return next((part for name, part in self.parts.items() if tree.is_within(path, name)), self).metadata
 
     def with_root(self, root: Any) -> Checkpoint:
-        parts = {name: part.with_root(root[name]) for name, part in self.parts.items()}
+        parts = {name: part.with_root(root[name]) for name, part in self.parts.items() if name in root}
         return replace(self, root=root, parts=parts)
 
     def _find(self, path: str) -> tree.Place | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.core import progress, text
+from explorer.core.account import SideData
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import Embedded, File
@@ -34,7 +35,7 @@ def read_bundle(file: File, kind: str, members: Mapping[str, ByteSource]) -> Che
             if found[name].cut_short:
                 raise Unreadable(f"{name} in {file.path.name} is cut short. Unpack it to salvage it.")
         elif source.size:
-            others.append(name)
+            others.append(SideData(name, source))
     if not found:
         raise Unreadable(f"{file.path.name} is a {kind} archive, but holds no checkpoint.")
     if any(name.endswith(".distcp") for name in found):
@@ -47,8 +48,12 @@ def read_bundle(file: File, kind: str, members: Mapping[str, ByteSource]) -> Che
         {name: one.root for name, one in found.items()},
         names=(name for one in found.values() for name in one.names),
     )
-    unread = (*others, *(what for one in found.values() for what in one.unread))
-    return replace(whole, unread=unread, notes=tuple(note for one in found.values() for note in one.notes))
+    return replace(
+        whole,
+        side_data=(*others, *(what for one in found.values() for what in one.side_data)),
+        unread=tuple(what for one in found.values() for what in one.unread),
+        notes=tuple(note for one in found.values() for note in one.notes),
+    )
 
 
 def read_tar(file: File) -> Checkpoint:

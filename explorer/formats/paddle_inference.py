@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core import progress, text
+from explorer.core.account import SideData
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import PastLimit, Unreadable
@@ -199,7 +200,8 @@ def holds_tensor_files(listed: list[Location]) -> bool:
 
 def read_folder(folder: Location) -> Checkpoint:
     root: dict[str, Tensor] = {}
-    files, others = [], []
+    files: list[File] = []
+    others: dict[str, SideData] = {}
     for name, path in _files_in(folder, "", _MAX_FOLDER_DEPTH):
         file = open_source(path)
         file.release()
@@ -207,7 +209,7 @@ def read_folder(folder: Location) -> Checkpoint:
         if len(head) < 21 and not any(head[:16]) and not path.name.startswith(("_", ".")):
             raise Unreadable(f"{name} in {folder.name} is empty or cut short. Copy the folder again.")
         if not detect.is_paddle_tensor(head):
-            others.append(name)
+            others[name] = SideData(name, file)
             continue
         with detect.parsing(file):
             first, *more = islice(_tensors(file), 2)
@@ -223,7 +225,7 @@ def read_folder(folder: Location) -> Checkpoint:
             missing = [name for name in read(program)[0] if name not in root]
         if missing:
             raise Unreadable(f"{folder} lacks tensors that its program needs: {text.some(missing)}.")
-    return Checkpoint(folder, TENSOR_FILES, root, tuple(files), unread=tuple(others))
+    return Checkpoint(folder, TENSOR_FILES, root, tuple(files), side_data=tuple(others.values()))
 
 
 def _files_in(folder: Location, prefix: str, depth: int) -> Iterator[tuple[str, Location]]:

@@ -93,10 +93,8 @@ def _note_source(plan: Plan, checkpoint: Checkpoint, options: ExportOptions) -> 
         return
     if checkpoint.lost and lost_state(checkpoint):
         plan.warnings.append("The optimizer's state is incomplete, so training cannot resume from it.")
-    if checkpoint.unread:
-        plan.warnings.append(
-            f"Left out, as only tensors and values are read: {text.some(checkpoint.unread)}."
-        )
+    if others := [one.name for one in checkpoint.side_data] + [one.name for one in checkpoint.unread]:
+        plan.warnings.append(f"Left out, as only tensors and values are read: {text.some(others)}.")
 
 
 def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:

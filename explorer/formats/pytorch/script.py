@@ -7,10 +7,12 @@ from functools import cache
 from typing import Any
 
 from explorer.core import tree
+from explorer.core.account import SideData
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import PastLimit
 from explorer.core.files import File
 from explorer.core.objects import Ordered, Record
+from explorer.core.source import Chain
 from explorer.core.tensor import Tensor
 from explorer.formats.archive import Member
 from explorer.formats.pickles.reader import Loaded
@@ -74,8 +76,9 @@ def read_script(file: File, members: Mapping[str, Member], folder: str, module: 
     }
     root = {name: part for name, part in {"state_dict": weights, **others}.items() if part}
     names = (name for name in module.names | constants.names if not name.startswith(_OWN_NAMES))
+    program = [member for name, member in sorted(code.items()) if name.endswith(".py")]
     return replace(
         Checkpoint.of(file, SCRIPT, root if any(others.values()) else weights, names=names),
-        unread=("the TorchScript program",),
+        side_data=(SideData("the TorchScript program", Chain(program)),),
         classes=classes,
     )

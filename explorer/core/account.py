@@ -1,0 +1,35 @@
+"""What a checkpoint holds besides its tree. Every verdict covers these, or names them."""
+
+from typing import NamedTuple
+
+from explorer.core.files import open_source
+from explorer.core.paths import Location
+from explorer.core.source import ByteSource
+
+# A file is opened only when its bytes are wanted, as a folder may hold thousands.
+Content = ByteSource | Location
+
+
+class SideData(NamedTuple):
+    """A config, a tokenizer, a program: it goes with the checkpoint, and is compared byte for byte."""
+
+    name: str
+    content: Content
+
+
+class Unread(NamedTuple):
+    """A file, or a part of one, that may hold tensors or settings which the tree does not show."""
+
+    name: str
+    # One or more whole sentences.
+    reason: str
+    # Whether loading the model or resuming the run fails without it.
+    needed: bool = False
+    content: Content | None = None
+
+    def as_document(self) -> dict[str, object]:
+        return {"path": self.name, "reason": self.reason, "needed": self.needed}
+
+
+def bytes_of(content: Content) -> ByteSource:
+    return content if isinstance(content, ByteSource) else open_source(content)
