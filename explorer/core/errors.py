@@ -6,6 +6,13 @@ from typing import Any
 class CheckpointError(Exception):
     """Names the thing, the cause and, where there is one, the next step."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Python would call the class with the message alone, which not every kind of error takes."""
+        return _unpickled, (type(self), self.args), self._to_pickle()
+
+    def _to_pickle(self) -> dict[str, Any]:
+        return vars(self)
+
 
 class Unreadable(CheckpointError):
     """The file is missing, damaged, or not a checkpoint that we read."""
@@ -26,8 +33,8 @@ class CutShort(Unreadable):
         super().__init__(message)
         self.survivors = survivors
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CutShort, self.args
+    def _to_pickle(self) -> dict[str, Any]:
+        return vars(self) | {"survivors": None}
 
 
 class Refused(CheckpointError):
@@ -73,3 +80,9 @@ class WriteFailed(CheckpointError):
 class Cancelled(CheckpointError):
     def __init__(self, message: str = "Cancelled.") -> None:
         super().__init__(message)
+
+
+def _unpickled(kind: type[CheckpointError], args: tuple[Any, ...]) -> CheckpointError:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
