@@ -16,7 +16,15 @@ def _load_numkong_alone() -> None:
         del sys.modules["numpy"]
 
 
+def _fill_closed_streams() -> None:
+    """In order, so that each takes its own descriptor, which an output file would get otherwise."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+
+
 def main() -> NoReturn:
+    _fill_closed_streams()
     # Redirected output on Windows would have the ANSI code page.
     encoding = "utf-8" if sys.platform == "win32" else None
     for stream in (sys.stdout, sys.stderr):

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import click
@@ -49,7 +50,9 @@ _salvage = click.option(
     help="Of a file that is cut short, take the tensors that are whole.",
 )
 _out = click.option("-o", "--out", required=True, metavar="OUT", help="Where to write.")
-_force = click.option("--force", is_flag=True, help="Replace OUT if it exists.")
+_force = click.option(
+    "--force", is_flag=True, help="Replace OUT, and old files that would be loaded with it."
+)
 _dry_run = click.option("--dry-run", is_flag=True, help="Print the plan and write nothing.")
 
 
@@ -261,10 +264,24 @@ def export(paths: tuple[str, ...], out: str, as_json: bool, **arguments: Any) ->
 
 
 def run(arguments: list[str] | None = None) -> int:
+    """A command runs to its end, whatever becomes of its streams."""
+    out, err = terminal.Stream(sys.stdout), terminal.Stream(sys.stderr)
+    with redirect_stdout(out), redirect_stderr(err):
+        status = _run(arguments)
+        out.flush()
+        if out.failure is None:
+            return status
+        terminal.error(
+            f"The result could not be printed: {out.failure.strerror}. The command itself ran to its end, "
+            f"with status {status}, and any files that it wrote are whole."
+        )
+        return ERROR
+
+
+def _run(arguments: list[str] | None) -> int:
     try:
         # Globs are ours to match; click would expand them against the current folder on Windows.
         ckpt.main(arguments, prog_name="ckpt", standalone_mode=False, windows_expand_args=False)
-        sys.stdout.flush()
     except SystemExit as leaving:
         return int(leaving.code or 0)
     except click.ClickException as error:
@@ -277,6 +294,4 @@ def run(arguments: list[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         terminal.error("Cancelled.")
         return ERROR
-    except BrokenPipeError:
-        pass
     return 0

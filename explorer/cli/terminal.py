@@ -1,9 +1,10 @@
 """Printing. Text from a file passes through `safe`, so that it cannot steer the terminal."""
 
+import errno
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 from explorer.core import text
 from explorer.core.progress import Progress
@@ -13,6 +14,35 @@ safe = text.printable
 
 _WIDEST_PADDING = 72
 _QUIET_SECONDS = 0.4
+# The second is how Windows reports a closed pipe.
+_READER_LEFT = (errno.EPIPE, errno.EINVAL)
+
+
+class Stream:
+    """A standard stream that never raises. After a failure it drops what it is given."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._open = stream, True
+        # It stays None when the reader has only had enough, as `head` does.
+        self.failure: OSError | None = None
+
+    def write(self, message: str) -> int:
+        self._attempt(self._stream.write, message)
+        return len(message)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[..., object], *arguments: str) -> None:
+        try:
+            if self._open:
+                action(*arguments)
+        except OSError as error:
+            self._open = False
+            self.failure = None if error.errno in _READER_LEFT else error
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def say(message: str = "") -> None:
