@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from explorer.core.checkpoint import Checkpoint
@@ -20,9 +21,12 @@ from explorer.core.urls import Url
 from explorer.formats.folders import open_checkpoint
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from explorer.output.destination import Force
     from explorer.output.engine import Report
+    from explorer.output.inputs import FileSet
     from explorer.output.plan import Plan
-    from explorer.output.staging import Force
 
 __all__ = [
     "Checkpoint",
@@ -63,6 +67,21 @@ def _pairs(given: Mapping[Any, Any] | None, name: str) -> Iterable[tuple[Any, An
     if given and not isinstance(given, Mapping):
         raise Refused(f"{name} must be a dict, such as {{0: 0.1}}, not {given!r}.")
     return (given or {}).items()
+
+
+def _named(*given: Source | None) -> list[Location]:
+    """Those of the arguments that name a file or a folder."""
+    return [as_location(one) for one in given if one and not isinstance(one, Checkpoint)]
+
+
+def _ends_in_slash(given: PathLike) -> bool:
+    return os.fspath(given).replace(os.sep, "/").endswith(("/", "/."))
+
+
+def _file_to_write(given: PathLike) -> Path:
+    if _ends_in_slash(given):
+        raise Refused(f"{given} names a folder, but this output is one file. Add the file's name.")
+    return as_path(given)
 
 
 def open(
@@ -156,20 +175,21 @@ def diff(
     from explorer.training.edits.typed import rate
 
     tolerance, progress = figures.Tolerance(rate(atol, "atol"), rate(rtol, "rtol")), progress or Progress()
-    if html:
-        from explorer.analysis.diff.html import report
-        from explorer.output import engine, plan
-
-        engine.check_destination(plan.plan_bytes(b"", as_path(html)), force)
     with (
         _opened(a, None, progress, salvage) as first,
         _opened(b, None, progress, salvage) as second,
         _scanning_on(cluster),
     ):
+        if html:
+            from explorer.analysis.diff.html import report
+            from explorer.output import engine, plan
+
+            page = partial(plan.plan_bytes, path=_file_to_write(html), inputs=[first, second, *_named(a, b)])
+            engine.check_destination(page(b""), force)
         comparison = align.align(first, second, pick_a, pick_b)
         align.measure(comparison, tolerance, progress)
         if html:
-            engine.execute(plan.plan_bytes(report(comparison, progress), as_path(html)), progress, force)
+            engine.execute(page(report(comparison, progress)), progress, force)
         return Result(words.as_document(comparison))
 
 
@@ -242,7 +262,8 @@ def edit(
     with _opened(source, with_, progress) as checkpoint:
         edited = apply_edits(with_companions(checkpoint), edits)
         save.require_named_file(edited, checkpoint)
-        return _carry_out(save.plan_save(edited, as_path(out)), force, dry_run, on_plan, progress)
+        plan = save.plan_save(edited, as_path(out) if save.needs_folder(edited) else _file_to_write(out))
+        return _carry_out(plan, force, dry_run, on_plan, progress)
 
 
 def export(
@@ -256,27 +277,35 @@ def export(
     dry_run: bool = False,
     verify: bool = False,
     python: PathLike | None = None,
+    protected: FileSet | None = None,
     on_plan: Callable[[Plan], None] | None = None,
     progress: Progress | None = None,
     **choices: Any,
 ) -> Report:
     """Write CPU tensors in the format that `out` names.
 
-    `choices` are the options of `ckpt export`. They outrank a recipe's.
+    `choices` are the options of `ckpt export`. They outrank a recipe's. A batch names its other files in
+    `protected`, and those are never replaced.
     """
     from explorer.output import recipes
     from explorer.output.export import plan_export
+    from explorer.output.inputs import files_of
     from explorer.output.options import ExportOptions
+    from explorer.output.sharding import writes_folder
 
     if choices.pop("keep_prefix", False):
         choices["strip_prefix"] = False
     saved = recipes.read_recipe(as_path(recipe)) if recipe else {}
     options = ExportOptions(**{**saved, **recipes.checked_choices(choices, "export()")})
+    path = as_path(out) if writes_folder(as_path(out), options) else _file_to_write(out)
     with _opened(source, with_, progress, options.salvage) as checkpoint:
-        plan = plan_export(checkpoint, as_path(out), options)
+        plan = plan_export(checkpoint, path, options)
+        plan.protected.update(files_of([*checkpoint.attached, *_named(recipe, options.like)]))
+        if protected:
+            plan.protected.update(protected)
         if save_recipe and not dry_run:
             plan.files += recipes.plan_recipe(
-                replace(options, to=plan.files[0].target.name), as_path(save_recipe)
+                replace(options, to=plan.files[0].target.name), _file_to_write(save_recipe), _named(source)
             ).files
         return _carry_out(
             plan,
@@ -296,22 +325,28 @@ def export_many(
 
     `out` is a folder, or a name in which {stem} stands for each source's.
     """
-    from explorer.output.batch import output_names
+    from explorer.output.batch import STEM, others_of_each, output_names
+    from explorer.output.inputs import FileSet
     from explorer.output.recipes import read_recipe
 
     paths = [as_location(source) for source in sources]
     to = arguments.get("to") or (
         read_recipe(as_path(arguments["recipe"])).get("to") if arguments.get("recipe") else None
     )
-    for source, target in zip(paths, output_names(paths, as_path(out), to), strict=True):
+    names, written = output_names(paths, as_path(out), to), FileSet()
+    ending = "/" if STEM in os.fspath(out) and _ends_in_slash(out) else ""
+    for source, name, others in zip(paths, names, others_of_each(paths, names), strict=True):
+        others.update(written)
         try:
-            yield source, export(source, target, **arguments)
+            report = export(source, f"{name}{ending}", protected=others, **arguments)
         except Cancelled:
             raise
         except CheckpointError as error:
             yield source, error
         else:
             arguments["save_recipe"] = None
+            written.update(FileSet(report.written))
+            yield source, report
 
 
 def _carry_out(
@@ -328,10 +363,9 @@ def _carry_out(
     if not dry_run and plan.files:
         plan.require_answers()
         engine.check_destination(plan, force)
+    foreseen = engine.foreseen(plan)
     if on_plan:
-        on_plan(plan)
-    return (
-        engine.Report(plan)
-        if dry_run
-        else engine.execute(plan, progress or Progress(), force, verify, python)
-    )
+        on_plan(foreseen)
+    if dry_run:
+        return engine.Report(foreseen)
+    return engine.execute(plan, progress or Progress(), force, verify, python)

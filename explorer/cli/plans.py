@@ -18,12 +18,14 @@ class Printer:
     def __init__(self, as_json: bool, dry_run: bool, many: bool = False) -> None:
         self._as_json, self._dry_run, self.many = as_json, dry_run, many
         self._documents: list[dict[str, Any]] = []
+        self._warned = 0
         self.failed = False
 
     def plan(self, plan: Plan) -> None:
         """Called before anything is written."""
         if self._as_json:
             return
+        self._warned = len(plan.warnings)
         if plan.edited:
             self._print_edits(plan)
         elif self._dry_run:
@@ -60,12 +62,16 @@ class Printer:
         names = text.some([str(plan.folder)] if plan.folder else [str(file.path) for file in plan.files])
         if self._as_json:
             self._documents.append(_document(report, self._dry_run))
+        elif not plan.files:
+            say("No file needs to be written.")
         elif self._dry_run:
             say(
                 f"Would write {names}: {text.counted(plan.tensor_count, 'tensor')}, about "
                 f"{text.size(plan.size)}."
             )
         else:
+            for line in plan.warnings[self._warned :]:  # those that only writing could show
+                say(f"Warning: {text.printable(line)}")
             say(
                 f"Wrote {names}: {text.counted(plan.tensor_count, 'tensor')}, {text.size(report.size)} in "
                 f"{report.seconds:.1f} s."
@@ -93,7 +99,8 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
     document: dict[str, Any] = {
         "source": str(plan.source.path) if plan.source else None,
         "files": [str(file.path) for file in plan.files],
-        "written": not dry_run,
+        "written": bool(report.written),
+        "removed": [str(path) for path in report.removed],
         "size": plan.size if dry_run else report.size,
         "warnings": plan.warnings,
         "notes": plan.notes,

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 
+from explorer.core import underflow
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, Array, Box, Shape, StoredTensor, Tensor, Traits
+
+# A cast looks over this many values at a time, while they are still in the processor's cache.
+_PIECE = 1 << 17
 
 
 class Derived(Tensor):
@@ -134,7 +138,10 @@ class Scaled(Derived):
 
 
 class Cast(Derived):
-    """Rounds as torch does. Reading fails if a finite value would become infinite."""
+    """Rounds as torch does. Reading fails if a finite value would become infinite.
+
+    Values that become 0 are counted for whoever is writing them.
+    """
 
     __slots__ = ("_name",)
 
@@ -148,35 +155,41 @@ class Cast(Derived):
 
         values = self.inputs[0].read(box)
         with np.errstate(all="ignore"):
-            # torch takes every type through float32 on the way to a narrower one.
-            single = values if self.dtype.size == 8 else values.astype(np.float32, copy=False)
-            fits = self.dtype.size > values.itemsize or not values.size or self._surely_fits(single)
-            if fits and self.dtype.name == "float16" and values.dtype == np.float32:
-                return _as_float16(values)
-            cast = single.astype(self.dtype.numpy(), copy=False)
-            if not fits:
-                lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
-                if lost.any():
-                    raise Refused(
-                        f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
-                        f"{self.dtype.name}. Choose a wider type, or drop that tensor."
-                    )
-        return cast
+            if self.dtype.size > values.itemsize:
+                return values.astype(self.dtype.numpy())
+            flat, cast = values.ravel(), np.empty(values.size, self.dtype.numpy())
+            pieces = [slice(start, start + _PIECE) for start in range(0, flat.size, _PIECE)]
+            losses = [self._narrow(flat[piece], cast[piece]) for piece in pieces]
+        underflow.record(self, self._name, box, losses)
+        return cast.reshape(values.shape)
 
-    def _surely_fits(self, values: Array) -> bool:
-        limit = 65504 if self.dtype.name == "float16" else 3e38
-        return bool(values.max() <= limit and values.min() >= -limit)
+    def _narrow(self, values: Array, cast: Array) -> underflow.Loss:
+        """Fills `cast`."""
+        import numpy as np
 
+        # torch takes every type through float32 on the way to a narrower one.
+        single = values.astype(np.float32, copy=False)
+        if self.dtype.name == "float16":
+            import numkong
 
-def _as_float16(values: Array) -> Array:
-    """With the processor's own instruction, which numpy seldom uses: thirty times quicker."""
-    import numkong
-    import numpy as np
-
-    cast = np.empty(values.size, np.float16)
-    if values.size:
-        numkong.astype(values.ravel(), "float16", out=cast)
-    return cast.reshape(values.shape)
+            # With the processor's own instruction, which numpy seldom uses: thirty times quicker.
+            numkong.astype(single, "float16", out=cast)
+        else:
+            cast[:] = single
+        # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
+        unsigned, no_sign = f"u{self.dtype.size}", (1 << 8 * self.dtype.size - 1) - 1
+        sizes = cast.view(unsigned) & no_sign
+        largest = sizes.max()
+        if largest >= np.array(np.inf, cast.dtype).view(unsigned) - 1:
+            cast[:] = single  # numpy settles NaN and what is at the edge of the range
+            lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
+            if lost.any():
+                raise Refused(
+                    f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
+                    f"{self.dtype.name}. Choose a wider type, or drop that tensor."
+                )
+        now_zero = values[:0] if sizes.min() else values[sizes == 0]
+        return underflow.Loss(len(now_zero), int(np.count_nonzero(now_zero)), float(largest.view(cast.dtype)))
 
 
 def origins(tensor: Tensor) -> tuple[list[Tensor], list[str]]:

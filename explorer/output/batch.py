@@ -1,12 +1,13 @@
 """Names the outputs when one set of choices is applied to many files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.paths import Location, stem_of
+from explorer.output.inputs import FileSet, files_of
 from explorer.output.targets import target_for, target_named_by
 
 STEM = "{stem}"
@@ -30,9 +31,24 @@ def output_names(sources: Sequence[Location], out: Path, to: str | None) -> list
         raise Refused(
             f"Several sources would be written to {text.some(repeated)}. Export them to separate folders."
         )
-    inputs = {source.resolve(): number for number, source in enumerate(sources) if isinstance(source, Path)}
+    inputs = FileSet(sources)
     if taken := [
-        str(name) for number, name in enumerate(names) if inputs.get(name.resolve(), number) != number
+        str(name)
+        for source, name in zip(sources, names, strict=True)
+        if inputs.find(name) not in (None, source)
     ]:
         raise Refused(f"{text.some(taken)} is a source too, and would be replaced by another's output.")
     return names
+
+
+def others_of_each(sources: Sequence[Location], names: Sequence[Path]) -> Iterator[FileSet]:
+    """For each export in turn, the sources and outputs of all the others, which it must leave alone."""
+    each = [files_of([source]) for source in sources]
+    for files, name in zip(each, names, strict=True):
+        files.update(FileSet([name]))
+    for own in each:
+        others = FileSet()
+        for files in each:
+            if files is not own:
+                others.update(files)
+        yield others

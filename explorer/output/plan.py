@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from explorer.core.errors import Refused
 from explorer.core.source import MemorySource
 from explorer.core.tensor import Tensor
 from explorer.mapping.evidence import Decision
+from explorer.output.inputs import FileSet, Input, files_of
 from explorer.output.options import shell_line
 from explorer.output.targets import COPY, TORCH, Target
 from explorer.training.edits.apply import Edited
@@ -33,6 +34,14 @@ class OutputFile:
     root: Any
     metadata: dict[str, str] = field(default_factory=dict)
     keep_devices: bool = False
+    # For a saved edit: the file that this is a copy or a new version of.
+    original: Path | None = None
+    # For a by-product, such as a report or a recipe: the inputs that it must not replace.
+    made_from: FileSet | None = None
+
+    @property
+    def is_by_product(self) -> bool:
+        return self.made_from is not None
 
     @cached_property
     def index(self) -> tree.Index:
@@ -78,8 +87,15 @@ class Plan:
     # By id() of a source tensor: why it is left out, where `omission` does not say it.
     omissions: dict[int, str] = field(default_factory=dict)
     omission: str = "dropped"
-    # Files of an earlier export under the same name that a loader would take in place of the new ones.
+    # For a copy of a folder: where each of its links leads, the mode of each folder, and the files of
+    # another run that are in the way.
+    links: dict[Path, Path] = field(default_factory=dict)
+    folders: dict[Path, int] = field(default_factory=dict)
     superseded: list[Path] = field(default_factory=list)
+    # For shards: the name that they have as a whole.
+    sharded_as: Path | None = None
+    # What the run needs besides the source, such as a template or the other files of a batch.
+    protected: FileSet = field(default_factory=FileSet)
     converts: bool = False
     edited: Edited | None = None
 
@@ -168,6 +184,6 @@ def _plain_steps(source: str, target: str, inputs: list[Tensor], file: OutputFil
     return ["rename"] * bool(renamed) + ["to CPU"] * moved
 
 
-def plan_bytes(content: bytes, path: Path) -> Plan:
-    """A report or a picture is saved as safely as a checkpoint."""
-    return Plan(None, [OutputFile(path, COPY, MemorySource(content))])
+def plan_bytes(content: bytes, path: Path, inputs: Iterable[Input] = ()) -> Plan:
+    """A report or a picture is saved as safely as a checkpoint, and never over one of its `inputs`."""
+    return Plan(None, [OutputFile(path, COPY, MemorySource(content), made_from=files_of(inputs))])

@@ -3,15 +3,16 @@
 import difflib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from explorer.core.errors import Refused, Unreadable
-from explorer.core.paths import as_path
+from explorer.core.paths import as_location, as_path
 from explorer.core.urls import Url, is_url, without_credentials
 from explorer.formats.folders import open_json
+from explorer.output.inputs import Input, files_of
 from explorer.output.options import ExportOptions
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import JSON
@@ -80,10 +81,12 @@ def read_recipe(path: Path) -> dict[str, Any]:
     return choices
 
 
-def plan_recipe(options: ExportOptions, path: Path) -> Plan:
+def plan_recipe(options: ExportOptions, path: Path, inputs: Iterable[Input] = ()) -> Plan:
+    """It never replaces the template, or one of `inputs`."""
     choices = options.changed()
     if options.like and not is_url(options.like):
         # Relative to the recipe where it can be, so that the two can move together.
         like, folder = as_path(options.like).absolute(), path.absolute().parent
         choices["like"] = like.relative_to(folder).as_posix() if like.is_relative_to(folder) else str(like)
-    return Plan(None, [OutputFile(path, JSON, {"version": VERSION, **choices})])
+    made_from = files_of([*inputs, as_location(options.like)] if options.like else inputs)
+    return Plan(None, [OutputFile(path, JSON, {"version": VERSION, **choices}, made_from=made_from)])

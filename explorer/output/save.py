@@ -1,15 +1,20 @@
 """Plans the saving of edits: the same checkpoint in the same format, with only the edits changed."""
 
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.files import MANY_FILES, File, open_source
-from explorer.core.paths import Location, is_folder
+from explorer.core.paths import Location, inside, is_folder
 from explorer.formats.folders import trainer_parts
 from explorer.formats.pickles import danger
+from explorer.output import stale
 from explorer.output.fitting import check_fits
+from explorer.output.folder_copy import Contents, real
+from explorer.output.inputs import FileSet
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.targets import COPY, PADDLE, own_target, target_named_by
 from explorer.training.companions import named_part
@@ -56,7 +61,7 @@ def plan_save(edited: Edited, out: Path) -> Plan:
     plan = Plan(edited.checkpoint, [], notes=list(edited.notes), edited=edited)
     plan.warnings += danger.warnings(edited.checkpoint.names)
     if needs_folder(edited):
-        plan.folder, plan.files = out, _folder_files(edited, out)
+        _plan_folder(plan, edited, out)
     else:
         part = part_to_save(edited)
         plan.source, plan.files = part, [_rewritten(part, out)]
@@ -82,25 +87,31 @@ def _rewritten(part: Checkpoint, path: Path) -> OutputFile:
     target = own_target(part)
     if target is None or (target.holds == "names" and not isinstance(part.root, dict)):
         raise Refused(f"Edits to {part.name} cannot be saved in its own format. Export it instead.")
-    return OutputFile(path, target, part.root, part.metadata, keep_devices=True)
+    return OutputFile(path, target, part.root, part.metadata, keep_devices=True, original=_local(part.path))
 
 
-def _folder_files(edited: Edited, out: Path) -> list[OutputFile]:
-    checkpoint, changed = edited.checkpoint, changed_parts(edited)
+def _local(path: Location) -> Path | None:
+    return path if isinstance(path, Path) else None
+
+
+def _plan_folder(plan: Plan, edited: Edited, out: Path) -> None:
+    checkpoint = edited.checkpoint
+    rewritten = {checkpoint.parts[name].path: checkpoint.parts[name] for name in changed_parts(edited)}
     folder = checkpoint.path if is_folder(checkpoint.path) else checkpoint.path.parent
-    sources: dict[Location, Path]
+    plan.folder = out
     if isinstance(folder, Path) and (folder == checkpoint.path or checkpoint.path in trainer_parts(folder)):
-        if out.resolve() != folder.resolve() and out.resolve().is_relative_to(folder.resolve()):
-            raise Refused(f"{out} is inside the folder that is being copied. Choose a place outside it.")
-        sources = {path: path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()}
+        sources = _plan_copy(plan, folder, out, rewritten)
     else:
-        sources = {file.path: Path(file.path.name) for file in checkpoint.files}
-    rewritten = {checkpoint.parts[name].path: checkpoint.parts[name] for name in changed}
-    sources |= {path: Path(path.name) for path in rewritten if path not in sources}
-    if len(set(sources.values())) < len(sources):
-        raise Refused(
-            f"Two of the files have the same name, so one folder cannot hold them: {text.some(changed)}."
-        )
+        others = [*(one.content for one in checkpoint.side_data), *(one.content for one in checkpoint.unread)]
+        paths = [
+            *(file.path for file in checkpoint.files),
+            *(one for one in others if isinstance(one, Location)),
+        ]
+        sources = {path: _name_within(folder, path) for path in paths}
+    sources |= {path: _name_within(folder, path) for path in rewritten if path not in sources}
+    names = Counter([*sources.values(), *(path.relative_to(out) for path in plan.links)])
+    if repeated := [str(name) for name, count in names.items() if count > 1]:
+        raise Refused(f"Two of the files are called {text.some(repeated)}, so one folder cannot hold them.")
     opened = {file.path: file for file in checkpoint.files}
 
     def source_of(path: Location) -> File:
@@ -109,10 +120,45 @@ def _folder_files(edited: Edited, out: Path) -> list[OutputFile]:
             file.release()
         return file
 
-    return [
-        _rewritten(rewritten[path], out / name)
-        if path in rewritten
-        else OutputFile(out / name, COPY, source_of(path))
-        for path, name in sources.items()
-        if path in rewritten or not isinstance(path, Path) or (out / name).resolve() != path.resolve()
-    ]
+    # The checkpoint's own files go first, as the first name stays blocked while the others are replaced.
+    for path in sorted(sources, key=lambda path: (path not in rewritten, path not in opened)):
+        name = out / sources[path]
+        if path in rewritten:
+            plan.files.append(_rewritten(rewritten[path], name))
+        elif not isinstance(path, Path) or real(name) != real(path):
+            plan.files.append(OutputFile(name, COPY, source_of(path), original=_local(path)))
+    if not isinstance(folder, Path) or real(folder) != real(out):
+        arriving = {*(out / name for name in names), *plan.folders}
+        plan.superseded = stale.earlier_run(out, arriving)
+
+
+def _name_within(folder: Location, path: Location) -> Path:
+    """A file from elsewhere goes to the top of the copy."""
+    if isinstance(path, Path):
+        return (
+            path.relative_to(folder)
+            if isinstance(folder, Path) and folder in path.parents
+            else Path(path.name)
+        )
+    steps, top = [path.name], str(folder).rstrip("/") + "/"
+    while str(path).startswith(top) and str(path := path.parent) != top:
+        steps.insert(0, path.name)
+    return Path(str(inside(Path(), "/".join(steps), folder.name)))
+
+
+def _plan_copy(plan: Plan, folder: Path, out: Path, rewritten: Collection[Location]) -> dict[Location, Path]:
+    """Adds the folder's links and folders to the plan, and returns its files with their names in the copy."""
+    if real(out) == real(folder):
+        return {}
+    if real(out).is_relative_to(real(folder)):
+        raise Refused(f"{out} is inside the folder that is being copied. Choose a place outside it.")
+    contents = Contents(folder)
+    plan.folders = {out / name: mode for name, mode in contents.folders.items()}
+    # An edited file is written in place of its link, never through it.
+    links = [name for name in contents.links if folder / name not in rewritten]
+    plan.links = {out / name: contents.link_target(name, out) for name in links}
+    plan.protected.update(FileSet(folder / name for name in contents.files))
+    if contents.special:
+        names = text.some([str(name) for name in contents.special])
+        plan.warnings.append(f"Left out, as they are pipes, sockets or devices: {names}.")
+    return {folder / name: name for name in contents.files}

@@ -1,14 +1,20 @@
 """Turns a plan for one file of weights into a plan for shards and their index."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from explorer.core.errors import NeedsBareWeights
 from explorer.core.tensor import Tensor
 from explorer.formats import shards
+from explorer.output.options import ExportOptions
 from explorer.output.plan import OutputFile, Plan
-from explorer.output.targets import JSON, SAFETENSORS, TORCH
+from explorer.output.targets import JSON, SAFETENSORS, TORCH, target_named_by
 
 FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin"}
+
+
+def writes_folder(out: Path, options: ExportOptions) -> bool:
+    return options.max_shard_size is not None and target_named_by(out) is None
 
 
 def shard(plan: Plan, limit: int) -> None:
@@ -18,12 +24,11 @@ def shard(plan: Plan, limit: int) -> None:
         raise NeedsBareWeights(
             "Only bare weights in safetensors or PyTorch files can be sharded. Add --weights-only."
         )
-    index = file.path.with_name(file.path.name + shards.INDEX_SUFFIX)
+    plan.sharded_as = file.path
     parts = shards.split(file.root, limit)
     if len(parts) == 1:
-        plan.superseded = [index]
         return
     named = {shards.shard_name(file.path, number, len(parts)): part for number, part in enumerate(parts)}
     plan.files = [replace(file, path=file.path.with_name(name), root=part) for name, part in named.items()]
+    index = file.path.with_name(file.path.name + shards.INDEX_SUFFIX)
     plan.files.append(OutputFile(index, JSON, shards.index_of(named)))
-    plan.superseded = [file.path]

@@ -1,146 +1,125 @@
-"""Writes files beside their targets, syncs them, and only then gives them their names."""
+"""Writes files in a private work folder beside their targets, syncs them, and only then names them."""
 
 import os
 import shutil
 import sys
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from explorer.core.errors import Refused
+from explorer.core.errors import WriteFailed
 from explorer.core.progress import Progress
 from explorer.core.source import Buffer
+from explorer.output import swap
 from explorer.output.targets import Write
 
-_SUFFIX = ".ckpt-partial"
+WORK_SUFFIX = ".ckpt-partial"
+# It shows other exports that this one is alive. On SMB shares a lock bars every other descriptor, so the
+# lock has a file of its own, which nobody reads or writes.
+_LOCK = "lock"
+# On Windows a private folder's access list would pass to its files, and stay with them.
+_PRIVATE = 0o777 if sys.platform == "win32" else 0o700
 # The disk starts on this much while the rest is still being produced.
 _SYNC_BYTES = 16 << 20
-# Windows has no lock that outlasts closing the file, so there a leftover is known by its age.
-_ABANDONED_SECONDS = 3600
 _sync_data = getattr(os, "fdatasync", os.fsync)
 
 
-# Leave to replace whatever is in the way, or only the files that the user was asked about.
-Force = bool | Collection[Path]
-
-
-def may_replace(force: Force, path: Path) -> bool:
-    return path in force if isinstance(force, Collection) else bool(force)
-
-
 class Staging:
-    """What is not committed is removed on exit; what a kill leaves, by the next export there."""
+    """For outputs under `root`. Leftovers are removed on exit, or after a kill by the next export."""
 
-    def __init__(self, new_folder: Path | None) -> None:
-        self._new_folder = new_folder
-        self._staged: dict[Path, Path] = {}
-        self._cleanup = ExitStack()
-        self._swept: set[Path] = set()
-        self.committed: list[Path] = []
+    def __init__(self, root: Path) -> None:
+        self._root = root
 
     def __enter__(self) -> Self:
-        if self._new_folder:
-            self._folder = self._beside(self._new_folder)
-            self._folder.mkdir()
-            self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
-            self._claim(self._folder)
+        _sweep(self._root)
+        with ExitStack() as cleanup:
+            while not self._claim(cleanup):
+                continue
+            self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._cleanup.close()
 
+    def _claim(self, cleanup: ExitStack) -> bool:
+        """False if another export swept the new folder away before it was locked."""
+        self._work = self._root / f".{os.urandom(6).hex()}{WORK_SUFFIX}"
+        cleanup.callback(_sweep, self._root)
+        cleanup.callback(_discard, self._work)
+        self._work.mkdir(_PRIVATE)
+        try:
+            lock = cleanup.enter_context((self._work / _LOCK).open("ab"))
+        except FileNotFoundError:
+            return False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # some network file systems have no locks, and then nothing is swept
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        return (self._work / _LOCK).exists()
+
     def staged(self, path: Path) -> Path:
-        return self._staged[path]
+        return self._work / swap.NEW / path.relative_to(self._root)
+
+    def _prepared(self, path: Path) -> Path:
+        staged = self.staged(path)
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        return staged
 
     @contextmanager
     def writing(self, path: Path, progress: Progress) -> Iterator[Write]:
-        if self._in_new_folder(path):
-            assert self._new_folder is not None
-            staged = self._folder / path.relative_to(self._new_folder)
-            staged.parent.mkdir(parents=True, exist_ok=True)
-        else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            staged = self._beside(path)
-            self._cleanup.callback(staged.unlink, missing_ok=True)
-        self._staged[path] = staged
-        with staged.open("xb", buffering=1 << 18) as file, ThreadPoolExecutor(1, "sync") as background:
-            if not self._in_new_folder(path):
-                self._claim(staged)
+        with (
+            self._prepared(path).open("xb", buffering=1 << 18) as file,
+            ThreadPoolExecutor(1, "sync") as background,
+        ):
             sink = _Sink(file, background, progress)
             yield sink.write
             sink.finish()
 
-    def commit(self, force: Force) -> None:
-        moves = {path: staged for path, staged in self._staged.items() if not self._in_new_folder(path)}
-        for path in moves:
-            if not may_replace(force, path):
-                require_absent(path)
-        if self._new_folder:
-            require_absent(self._new_folder)
-            moves = {self._new_folder: self._folder, **moves}
-        for path, staged in moves.items():
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, staged)
-            staged.replace(path)
-            self.committed.append(path)
-        for folder in {path.parent for path in moves}:
-            _sync_folder(folder)
+    def add_link(self, path: Path, target: Path) -> None:
+        self._prepared(path).symlink_to(target)
 
-    def _in_new_folder(self, path: Path) -> bool:
-        return self._new_folder is not None and path.is_relative_to(self._new_folder)
-
-    def _beside(self, path: Path) -> Path:
-        if path.parent not in self._swept:
-            self._swept.add(path.parent)
-            _sweep(path.parent)
-        # Cut in bytes: a name near the limit must still fit with what is added.
-        name = os.fsencode(path.name)[-160:].decode(errors="ignore")
-        return path.with_name(f".{name}.{os.urandom(4).hex()}{_SUFFIX}")
-
-    def _claim(self, path: Path) -> None:
-        """A lock shows other exports that this one is alive; it goes with the process."""
-        if sys.platform != "win32":
-            import fcntl
-
-            descriptor = os.open(path, os.O_RDONLY)
-            self._cleanup.callback(os.close, descriptor)
-            with suppress(OSError):  # some network file systems have no locks, and then nothing is swept
-                fcntl.flock(descriptor, fcntl.LOCK_SH)
+    def commit(self, paths: Sequence[Path]) -> None:
+        """Each path gets what was staged for it, or is removed if nothing was."""
+        if len(paths) == 1:
+            self.staged(paths[0]).replace(paths[0])
+            swap.sync_folder(paths[0].parent)
+            return
+        try:
+            swap.Swap(self._work, [path.relative_to(self._root) for path in paths]).run()
+        except OSError as error:
+            if not swap.is_unfinished(self._work):
+                raise
+            raise WriteFailed(
+                f"Could not replace the files in {self._root}, nor put the old ones back: {error.strerror}. "
+                f"Nothing is lost: {self._work} holds them. Open {paths[0]} as text for the next step."
+            ) from None
 
 
-def require_absent(path: Path) -> None:
-    if os.path.lexists(path):
-        raise Refused(f"{path} exists already. Choose another name, or replace it with --force.")
+def _discard(work: Path) -> None:
+    with suppress(OSError):
+        if not swap.is_unfinished(work):
+            shutil.rmtree(work, ignore_errors=True)
 
 
 def _sweep(folder: Path) -> None:
-    for path in folder.glob(f".*{_SUFFIX}"):
-        with suppress(OSError), ExitStack() as held:
+    """Discards the work folders of exports that were killed."""
+    for work in folder.glob(f".*{WORK_SUFFIX}"):
+        if work.is_symlink() or (work / _LOCK).is_symlink():
+            continue
+        with suppress(OSError):
             if sys.platform == "win32":
-                if time.time() - path.stat().st_mtime < _ABANDONED_SECONDS:
-                    continue
+                (work / _LOCK).unlink(missing_ok=True)  # which fails while a process has it open
+                _discard(work)
             else:
                 import fcntl
 
-                descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-                held.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-
-
-def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Windows and some file systems cannot
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+                with (work / _LOCK).open("a+b", buffering=0) as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _discard(work)
+                work.rmdir()  # NFS keeps a file, and so its folder, until the file is closed
 
 
 class _Sink:

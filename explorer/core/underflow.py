@@ -1,0 +1,83 @@
+"""Keeps count of the values that casts turn into 0 while an output is written."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from explorer.core import text
+from explorer.core.errors import Refused
+from explorer.core.tensor import Box, Tensor
+
+# Other values are divided by the root of these, with an epsilon of 1e-8 or less, so not one may be lost.
+# BatchNorm's variances are not among them: its epsilon is 1e-5, and trained ResNets have dead channels.
+_SECOND_MOMENT = re.compile(
+    r"(^|[./])((max_)?exp_avg_sq(_row|_col)?|square_avg|(row_|col_)?var|variance)$|moment2|mean_square"
+)
+_NAMED = 12
+
+
+class Loss(NamedTuple):
+    """Of a run of cast values: how many are 0, how many of those were not, and the size of the largest."""
+
+    zeros: int
+    flushed: int
+    largest: float
+
+
+class Underflow:
+    def __init__(self) -> None:
+        # By block, as a tied tensor is read once for each of its names.
+        self.blocks: dict[tuple[Tensor, str], dict[tuple[int, ...], Loss]] = {}
+
+    def warnings(self) -> list[str]:
+        """Raises where the loss would change what a tensor means."""
+        totals = ((cast, name, _total(list(blocks.values()))) for (cast, name), blocks in self.blocks.items())
+        found = [(cast, name, loss) for cast, name, loss in totals if loss.flushed]
+        if not found:
+            return []
+        for cast, name, loss in found:
+            _require_harmless(cast, name, loss)
+        found.sort(key=lambda one: -one[2].flushed / one[0].numel)
+        names = [f"{name} ({loss.flushed:,} of {cast.numel:,})" for cast, name, loss in found]
+        types = " or ".join(sorted({cast.dtype.name for cast, _, _ in found}))
+        total = text.counted(sum(loss.flushed for _, _, loss in found), "value")
+        return [f"Too small for {types}, and now 0: {total}, in {text.some(names, _NAMED)}."]
+
+
+def _total(losses: list[Loss]) -> Loss:
+    zeros, flushed, largest = zip(Loss(0, 0, 0.0), *losses, strict=True)
+    return Loss(sum(zeros), sum(flushed), max(largest))
+
+
+def _require_harmless(cast: Tensor, name: str, loss: Loss) -> None:
+    were_not_zero = cast.numel - loss.zeros + loss.flushed
+    mostly = 2 * loss.flushed > were_not_zero
+    # Beside a value in the normal range, what becomes 0 is less than that value's own rounding.
+    all_tiny = loss.largest < 2.0 ** (-14 if cast.dtype.name == "float16" else -126)
+    if _SECOND_MOMENT.search(name) or (mostly and (all_tiny or name.endswith(("_var", "_variance")))):
+        wider = "bfloat16 or float32" if cast.dtype.name == "float16" else "a wider type"
+        raise Refused(
+            f"{name} holds values that are too small for {cast.dtype.name}: {loss.flushed:,} of its "
+            f"{were_not_zero:,} non-zero values would become 0. Choose {wider}, or drop that tensor."
+        )
+
+
+_counting: ContextVar[Underflow | None] = ContextVar("underflow", default=None)
+
+
+@contextmanager
+def counting_underflow() -> Iterator[Underflow]:
+    """For the casts that this thread reads."""
+    token = _counting.set(underflow := Underflow())
+    try:
+        yield underflow
+    finally:
+        _counting.reset(token)
+
+
+def record(cast: Tensor, name: str, box: Box, losses: list[Loss]) -> None:
+    if underflow := _counting.get():
+        corner = tuple(part.start for part in box)
+        underflow.blocks.setdefault((cast, name), {})[corner] = _total(losses)
