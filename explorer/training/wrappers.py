@@ -1,21 +1,36 @@
-"""The segments that DataParallel and torch.compile put into weight names."""
+"""The segments that DataParallel, torch.compile, FSDP and their like put into weight names."""
 
 from collections.abc import Iterable
 
 _PARALLEL = "module"
-_COMPILED = "_orig_mod"
+# No model has a child of such a name, so these are wrappers at any depth.
+_ANYWHERE = frozenset(
+    {
+        "_orig_mod",  # torch.compile
+        "_fsdp_wrapped_module",
+        "_fpw_module",  # inside the FSDP of fairscale and of torch 1.x
+        "_checkpoint_wrapped_module",  # activation checkpointing and offloading
+        "_dmp_wrapped_module",  # TorchRec
+        "_forward_module",  # Lightning
+    }
+)
+
+
+def _may_be_wrapped(name: str) -> bool:
+    """Most names are not, and this is much quicker than splitting them."""
+    return "_mod" in name or name.startswith(_PARALLEL)
 
 
 def unwrapped(name: str, is_module: bool = False) -> str:
-    """`name` without leading `module.` and without `_orig_mod.` anywhere.
+    """`name` without leading `module.` and without the other wrappers anywhere.
 
     The last segment of a weight's name is the weight itself, so it is never a wrapper.
     """
-    if _COMPILED not in name and not name.startswith(_PARALLEL):
+    if not _may_be_wrapped(name):
         return name
     segments = name.split(".")
     leaf = [] if is_module else [segments.pop()]
-    segments = [segment for segment in segments if segment != _COMPILED]
+    segments = [segment for segment in segments if segment not in _ANYWHERE]
     while segments and segments[0] == _PARALLEL:
         del segments[0]
     return ".".join(segments + leaf)
@@ -23,12 +38,10 @@ def unwrapped(name: str, is_module: bool = False) -> str:
 
 def wrappers_in(names: Iterable[str]) -> list[str]:
     found: dict[str, None] = {}
-    for name in names:
-        if unwrapped(name) != name:
-            if _parallel_depth(name):
-                found[_PARALLEL + "."] = None
-            if _COMPILED in name.split(".")[:-1]:
-                found[_COMPILED + "."] = None
+    for name in filter(_may_be_wrapped, names):
+        if _parallel_depth(name):
+            found[f"{_PARALLEL}."] = None
+        found.update({f"{segment}.": None for segment in name.split(".")[:-1] if segment in _ANYWHERE})
     return list(found)
 
 
@@ -42,7 +55,7 @@ def unevenly_wrapped(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def _parallel_depth(name: str) -> int:
-    if not name.startswith((_PARALLEL, _COMPILED)):
+    if not _may_be_wrapped(name):
         return 0
-    modules = [segment for segment in name.split(".")[:-1] if segment != _COMPILED]
+    modules = [segment for segment in name.split(".")[:-1] if segment not in _ANYWHERE]
     return next((depth for depth, segment in enumerate(modules) if segment != _PARALLEL), len(modules))

@@ -10,7 +10,7 @@ from explorer.core.objects import Ordered, fields_of
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.shaping import own_dict
-from explorer.training.optimizers import optimizers
+from explorer.training.optimizers import LISTS_OF_PARAMETERS, Optimizer, optimizers
 from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
 from explorer.training.wrappers import unevenly_wrapped, unwrapped
@@ -32,38 +32,68 @@ def _renamed(model: StateDict, rename: Callable[[str], str]) -> dict[str, str]:
     return moves
 
 
-def _renamed_module(name: str, rename: Callable[[str], str]) -> str:
+def renamed_module(name: str, rename: Callable[[str], str]) -> str:
     """As the name of a weight inside it would be; a NUL stands in for that weight's own name."""
     return rename(f"{name}.\0".lstrip(".")).removesuffix("\0").rstrip(".")
 
 
+def rekey(fields: dict[Any, Any], moves: dict[str, str]) -> None:
+    entries = [(moves.get(key, key), value) for key, value in fields.items()]
+    fields.clear()
+    fields.update(entries)
+
+
 def _rename(draft: Draft, rename: Callable[[str], str]) -> None:
     """Renames weights, and what refers to them by name."""
-    renamed = False
     draft.remember_names()
+    found = optimizers(draft.checkpoint)
+    bare_moves: dict[str, str] = {}
     for model in state_dicts(draft.checkpoint):
-        if not (moves := _renamed(model, rename)):
-            continue
-        renamed = True
-        fields = own_dict(model, "renamed")
-        for names in (fields_of(fields.get(NAME_TABLE)) or {}, fields):
-            entries = [(moves.get(key, key), value) for key, value in names.items()]
-            names.clear()
-            names.update(entries)
+        if moves := _renamed(model, rename):
+            fields = own_dict(model, "renamed")
+            rekey(fields_of(fields.get(NAME_TABLE)) or {}, moves)
+            rekey(fields, moves)
+            bare_moves |= {unwrapped(old): unwrapped(new) for old, new in moves.items()} if found else {}
+        # A wrapper may take itself out of the weights' names, and still be listed here.
         if type(model.holder) is Ordered and model.metadata is not None:
             # Inner modules overwrite their wrappers.
             modules = Ordered(
-                (_renamed_module(name, rename), value) for name, value in model.metadata.items()
+                (renamed_module(name, rename) if type(name) is str else name, value)
+                for name, value in model.metadata.items()
             )
             for old, new in moves.items():
                 if (owner := old.rpartition(".")[0]) in model.metadata:
                     modules[new.rpartition(".")[0]] = model.metadata[owner]
             model.holder.state = {**model.holder.state, "_metadata": modules}
-    for optimizer in optimizers(draft.checkpoint) if renamed else ():
-        for group in optimizer.groups:
-            if type(listed := group.fields.get("param_names")) is list:
-                listed[:] = [rename(name) if type(name) is str else name for name in listed]
+
+    def rename_parameter(name: str) -> str:
+        """An optimizer's names may have other wrappers than the saved weights have."""
+        new = rename(name)
+        return bare_moves.get(unwrapped(name), name) if new == name else new
+
+    for optimizer in found:
+        if optimizer.framework == "torch":
+            _rename_parameters(optimizer, rename_parameter)
     draft.refresh()
+
+
+def _rename_parameters(optimizer: Optimizer, rename: Callable[[str], str]) -> None:
+    """FSDP and distributed checkpoints key the state itself by name."""
+    lists = [
+        listed
+        for group in optimizer.groups
+        for key in LISTS_OF_PARAMETERS
+        if type(listed := group.fields.get(key)) is list
+    ]
+    moves = {name: rename(name) for listed in lists for name in listed if type(name) is str}
+    if len(set(moves.values())) < len(moves):
+        raise Refused(
+            f"Two parameters of {optimizer.path or 'the optimizer'} would get the same name. Rename them "
+            "apart, or keep the prefix."
+        )
+    for listed in lists:
+        listed[:] = [moves[name] if type(name) is str else name for name in listed]
+    rekey(optimizer.state, moves)
 
 
 @dataclass(frozen=True)
@@ -83,11 +113,10 @@ class Rename(Edit):
                 raise Refused(
                     f'No weight\'s name starts with "{old}". They are named like {text.some(names, 3)}.'
                 )
+        _rename(draft, self.new_name)
 
-        def rename(name: str) -> str:
-            return next((new + name[len(old) :] for old, new in self.prefixes if name.startswith(old)), name)
-
-        _rename(draft, rename)
+    def new_name(self, name: str) -> str:
+        return next((new + name[len(old) :] for old, new in self.prefixes if name.startswith(old)), name)
 
 
 @dataclass(frozen=True)
