@@ -8,11 +8,11 @@ from explorer.core import text
 from explorer.core.derived import Packed
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
-from explorer.mapping.evidence import Judge, Side
+from explorer.mapping.evidence import Judge, may_be_bilinear
 from explorer.mapping.hints import Hints
 from explorer.mapping.moves import Move, Mover
+from explorer.mapping.side import Side
 from explorer.training.state_dict import StateDict
-from explorer.training.wrappers import unwrapped
 
 
 @dataclass
@@ -27,15 +27,24 @@ class Conversion:
 
 
 def convert(
-    source: Side, to_paddle: bool, template: Side | None, hints: Hints, chosen: Mapping[str, str]
+    source: Side,
+    to_paddle: bool,
+    template: Side | None,
+    hints: Hints,
+    chosen: Mapping[str, str],
+    stand_ins: Mapping[str, Tensor] = {},
 ) -> Conversion:
+    """`chosen` maps globs to kinds of layer. `stand_ins` replace the weights of their keys."""
     judge = Judge(source, to_paddle, template, hints)
     decisions = judge.decide_all(chosen)
     mover = Mover(judge, decisions)
     moves = mover.moves()
+    if template and template.layer_keys:
+        spelled = {layer_key: key for key, layer_key in template.layer_keys.items()}
+        moves = [move._replace(target=spelled.get(move.target, move.target)) for move in moves]
     if repeated := [key for key, count in Counter(move.target for move in moves).items() if count > 1]:
         raise Refused(f"Two weights would both be called {text.some(repeated)}. Drop or rename one of them.")
-    weights = dict(source.model.tensors)
+    weights = {**source.model.tensors, **stand_ins}
     # Paddle stores tied weights twice, under one internal name.
     first: dict[object, Tensor] = {}
     for key, internal in source.model.paddle_names.items():
@@ -50,17 +59,23 @@ def convert(
     assumed = [
         name
         for name, module in source.modules.items()
-        if module.rank == 3 and module.bias_shape and decisions[name][:2] == ("as-is", "inferred")
+        if may_be_bilinear(module) and decisions[name][:2] == ("as-is", "inferred")
     ]
     if assumed:
         notes.append(
             f"Three-dimensional weights were taken as convolutions ({text.some(assumed, 2)}). A Bilinear "
-            "looks the same: mark one with --layer NAME=bilinear."
+            "looks the same, and Paddle would report its bias as misshapen: mark one with --layer "
+            "NAME=bilinear."
         )
     if by_name := [name for name, decision in decisions.items() if decision.basis == "name"]:
         notes.append(
             f"{text.counted(len(by_name), 'layer was', 'layers were')} known only by name "
             f"({text.some(by_name, 3)}). --dry-run lists them, and --like checks them."
+        )
+    if source.layer_keys:
+        notes.append(
+            "The file has only Paddle's internal names, so the layers are called as in linear_0.weight. For "
+            "the model's own names, give a .pdparams of it as --like."
         )
     if any(decision.kind == "batchnorm" for decision in decisions.values()):
         notes.append("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")
@@ -81,25 +96,3 @@ class _Tied(Packed):
     @property
     def identity(self) -> Hashable:
         return self._other.identity
-
-
-def template_report(tensors: Mapping[str, Tensor], template: StateDict, name: str) -> list[str]:
-    """What loading `tensors` into the template's model would complain of."""
-    wanted = {unwrapped(key): tensor for key, tensor in template.tensors.items()}
-    given = {unwrapped(key): tensor for key, tensor in tensors.items()}
-    both = [(key, given[key], tensor) for key, tensor in wanted.items() if key in given]
-    problems = {
-        "Missing": [key for key in wanted if key not in given],
-        "Unexpected": [key for key in given if key not in wanted],
-        "Misshapen": [
-            f"{key} is {list(a.shape)}, not {list(b.shape)}" for key, a, b in both if a.shape != b.shape
-        ],
-        "Of another dtype": [
-            f"{key} is {a.dtype.name}, not {b.dtype.name}" for key, a, b in both if a.dtype != b.dtype
-        ],
-    }
-    return [
-        f"{what} for the model in {name} ({len(keys):,}): {text.some(keys, 8)}."
-        for what, keys in problems.items()
-        if keys
-    ]

@@ -9,25 +9,18 @@ from typing import Literal, NamedTuple
 
 from explorer.core import text
 from explorer.core.errors import Refused
-from explorer.core.objects import fields_of
 from explorer.mapping import names
 from explorer.mapping.hints import Hints
-from explorer.mapping.layers import (
-    ALIASES,
-    LAYERS,
-    PROJECTIONS,
-    Module,
-    kind_of_class,
-    kind_of_internal_name,
-    modules_of,
-)
+from explorer.mapping.internal_names import kind_of_internal_name
+from explorer.mapping.layers import ALIASES, LAYERS, PROJECTIONS, Module, kind_of_class
+from explorer.mapping.side import Side
 from explorer.training.edits.selection import name_matcher
-from explorer.training.state_dict import StateDict
 from explorer.training.wrappers import unwrapped
 
 # These answer the open questions and overrule nothing.
 _CATCH_ALL = ("*", "*.weight", "*weight")
 _WIDE_KERNEL = 16
+_NAMED_MATRICES = ((names.EMBEDDING, "embedding"), (names.LINEAR, "linear"), (names.NORM, "layernorm"))
 
 
 class Decision(NamedTuple):
@@ -41,34 +34,30 @@ class Decision(NamedTuple):
 _UNCHANGED = Decision("as-is", "exact", "")
 
 
-def _by_name(kind: str, module: Module) -> Decision:
-    return Decision(kind, "inferred", f"by its name, {module.own_name}", basis="name")
+def _by_name(kind: str, name: str) -> Decision:
+    return Decision(kind, "inferred", f"by its name, {name.rpartition('.')[2]}", basis="name")
 
 
 def _open(reason: str, *choices: str) -> Decision:
     return Decision("as-is", "open", reason, choices)
 
 
-class Side:
-    """One framework's view of a model: its layers, and the classes that its file reveals."""
+def _stated(side: Side, module: Module) -> Decision | None:
+    """The kind that a pickled class or Paddle's internal name gives."""
+    if kind := kind_of_class(stated := side.class_of(module)):
+        return Decision(kind, "exact", f"its class is {stated.rpartition('.')[2]}", basis="class")
+    kind = kind_of_internal_name(internal := side.internal_name(module, module.weight_leaf))
+    return Decision(kind, "exact", f"Paddle calls it {internal}") if kind else None
 
-    def __init__(self, model: StateDict, classes: Mapping[str, str] | None = None) -> None:
-        self.model = model
-        self.modules = modules_of(model.tensors)
-        self._classes = classes or {
-            unwrapped(name, True): module.class_name for name, module in model.modules.items()
-        }
 
-    def stated(self, module: Module) -> Decision | None:
-        """The kind that a pickled class or Paddle's internal name gives."""
-        if (stated := self._classes.get(unwrapped(module.name, True))) and (kind := kind_of_class(stated)):
-            return Decision(kind, "exact", f"its class is {stated.rpartition('.')[2]}", basis="class")
-        internal = self.model.paddle_names.get(module.keys.get(module.weight_leaf, ""), "")
-        kind = kind_of_internal_name(internal)
-        return Decision(kind, "exact", f"Paddle calls it {internal}") if kind else None
+def has_conv1d_name(module: Module) -> bool:
+    return not names.CONV1D.isdisjoint(module.own_names)
 
-    def version(self, module: Module) -> object:
-        return (fields_of((self.model.metadata or {}).get(module.name)) or {}).get("version")
+
+def may_be_bilinear(module: Module) -> bool:
+    """torch's Bilinear has the weight and bias of a Conv1d."""
+    shape = module.shape or ()
+    return len(shape) == 3 and module.bias_shape == shape[:1] and not module.is_named(names.CONVOLUTION)
 
 
 class Judge:
@@ -92,10 +81,11 @@ class Judge:
                 and module.bias_shape
                 and (shown := self._by_template_shape(module) or self._by_bias(module))
             ):
-                self._orientations[module.own_name].add("linear" if shown.kind == "linear" else "as-is")
+                for own_name in module.own_names:
+                    self._orientations[own_name].add("linear" if shown.kind == "linear" else "as-is")
         self._has_turned = any("as-is" in kinds for kinds in self._orientations.values())
         self._like_gpt2 = any(
-            module.own_name == "c_attn" and module.bias_shape for module in self.modules.values()
+            "c_attn" in module.own_names and module.bias_shape for module in self.modules.values()
         )
 
     def _add_attention_parents(self) -> None:
@@ -139,7 +129,7 @@ class Judge:
         if own and (glob == own.name or glob in own.keys.values()) and LAYERS[kind].fits(own):
             return [own.name]
         matches = name_matcher(glob)
-        found = [m for m in self.modules.values() if matches(m.name) or any(map(matches, m.keys.values()))]
+        found = [m for m in self.modules.values() if any(map(matches, (*m.names, *m.keys.values())))]
         if fitting := [module.name for module in found if LAYERS[kind].fits(module)]:
             return fitting
         what = (
@@ -201,7 +191,7 @@ class Judge:
             if twin and leaf in twin.tensors and leaf not in module.tensors and module.rank == 1:
                 return Decision(kind, "exact", f"the template has {leaf} there")
         if "running_mean" in module.tensors and "running_var" in module.tensors:
-            stated = self.source.stated(module)
+            stated = _stated(self.source, module)
             if stated and stated.kind == "instancenorm":
                 return stated
             if twin and "running_mean" in twin.tensors:
@@ -210,12 +200,12 @@ class Judge:
         return None
 
     def _scale_in_paddle(self, module: Module, twin: Module | None) -> Decision:
-        internal = self.source.model.paddle_names.get(module.keys["scale"])
+        internal = self.source.internal_name(module, "scale")
         if twin or (internal and kind_of_internal_name(internal) == "instancenorm"):
             return Decision(
                 "instancenorm", "exact", f"Paddle calls it {internal}" if internal else "by the template"
             )
-        if internal is None and "bias" in module.tensors:
+        if not internal and "bias" in module.tensors:
             return Decision("instancenorm", "inferred", "it has a scale and a bias")
         return _UNCHANGED
 
@@ -268,7 +258,7 @@ class Judge:
         twin = self.twin(module)
         sides = [(self.source, module, ""), (self._template, twin, " in the template")]
         for side, layer, where in sides if self.to_paddle else sides[::-1]:
-            if side and layer and (stated := side.stated(layer)) and LAYERS[stated.kind].fits(module):
+            if side and layer and (stated := _stated(side, layer)) and LAYERS[stated.kind].fits(module):
                 return stated._replace(reason=stated.reason + where)
         return None
 
@@ -288,7 +278,7 @@ class Judge:
         stated = self._by_class(module)
         if stated and (stated.kind != "linear" or stated.basis == "class"):
             return stated
-        may_be_conv1d = self._like_gpt2 and module.own_name in names.CONV1D and module.bias_shape is not None
+        may_be_conv1d = self._like_gpt2 and has_conv1d_name(module) and module.bias_shape is not None
         if may_be_conv1d and not self.to_paddle and not self.twin(module):
             return _open(
                 "Hugging Face's GPT-2 keeps these as Paddle does, while nanoGPT has Linears",
@@ -300,25 +290,23 @@ class Judge:
         if module.bias_shape or stated:
             return self._square_linear(module, stated)
         # Factorization machines keep a one-column Embedding under the name fc.
-        doubtful = module.shape[0] == module.shape[1] or (module.shape[1] == 1 and module.own_name == "fc")
-        if doubtful and names.VAGUE.search(module.name):
+        doubtful = module.shape[0] == module.shape[1] or (module.shape[1] == 1 and "fc" in module.own_names)
+        for name in module.names:
+            if not (doubtful and names.VAGUE.search(name)):
+                for pattern, kind in _NAMED_MATRICES:
+                    if pattern.search(name):
+                        return _by_name(kind, name)
+        if doubtful and module.is_named(names.VAGUE):
             return _open(
                 f"with this shape, the name {module.own_name} is too weak a hint", "linear", "embedding"
             )
-        for pattern, kind in (
-            (names.EMBEDDING, "embedding"),
-            (names.LINEAR, "linear"),
-            (names.NORM, "layernorm"),
-        ):
-            if pattern.search(module.name):
-                return _by_name(kind, module)
         return _open("without a bias, a Linear and an Embedding look alike", "linear", "embedding")
 
     def _square_linear(self, module: Module, stated: Decision | None) -> Decision:
         assert module.shape is not None
         if self._has_turned and (module.bias_shape or (not self.to_paddle and self._template is None)):
-            kin = self._orientations.get(module.own_name)
-            if not kin and module.own_name in names.CONV1D:
+            kin = self._orientations.get(module.own_names[0])
+            if not kin and has_conv1d_name(module):
                 kin = self._orientations.get("c_attn")
             if not kin or len(kin) > 1:
                 return _open(
@@ -343,21 +331,16 @@ class Judge:
         )
 
     def _other_in_torch(self, module: Module) -> Decision:
-        name, shape = module.name, module.shape
+        shape = module.shape
         if shape is None:
             return _UNCHANGED
         if len(shape) > 1:
-            if len(shape) == 3 and names.BILINEAR.search(name):
-                return _by_name("bilinear", module)
-            if (
-                len(shape) == 3
-                and shape[1] == shape[2] >= _WIDE_KERNEL
-                and module.bias_shape
-                and "conv" not in name.lower()
-            ):
+            if len(shape) == 3 and module.is_named(names.BILINEAR):
+                return _by_name("bilinear", next(filter(names.BILINEAR.search, module.names)))
+            if may_be_bilinear(module) and min(shape[1:]) >= _WIDE_KERNEL:
                 return _open("it may be a Bilinear, or a convolution with a wide kernel", "bilinear", "as-is")
             if 1 not in shape and (
-                module.bias_shape == shape or (not module.bias_shape and names.NORM.search(name))
+                module.bias_shape == shape or (not module.bias_shape and module.is_named(names.NORM))
             ):
                 return Decision("layernorm", "inferred", "Paddle stores a LayerNorm flat")
             return Decision(
@@ -365,12 +348,12 @@ class Judge:
             )
         # Only BatchNorm and InstanceNorm are at version 2.
         version = self.source.version(module)
-        if (version == 2 and not names.BATCH_NORM.search(name)) or (
-            version is None and names.INSTANCE_NORM.search(name)
+        if (version == 2 and not module.is_named(names.BATCH_NORM)) or (
+            version is None and module.is_named(names.INSTANCE_NORM)
         ):
             return Decision("instancenorm", "inferred", "it is a norm without running statistics")
-        if module.bias_shape or names.NORM.search(name) or version == 2:
+        if module.bias_shape or module.is_named(names.NORM) or version == 2:
             return Decision("as-is", "inferred", "norms are alike in both")
-        if shape == (1,) or names.PRELU.search(name):
+        if shape == (1,) or module.is_named(names.PRELU):
             return Decision("prelu", "inferred", "a lone slope")
         return _open("a lone vector may be a PReLU's slopes or a norm's scales", "prelu", "as-is")

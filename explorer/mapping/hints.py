@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from explorer.core.tensor import Shape
 from explorer.mapping.layers import LAYERS
+from explorer.training.edits.renaming import renamed_module
 
 HINTS_KEY = "torch_layers"
 
@@ -24,6 +25,11 @@ class Hints(NamedTuple):
             return cls(kinds, {key: tuple(map(int, shape)) for key, shape in saved["shapes"].items()})
         except (KeyError, ValueError, TypeError, AttributeError):
             return cls({}, {})
+
+    def renamed(self, rename: Callable[[str], str]) -> Hints:
+        """`rename` gives a weight's new name."""
+        kinds = {renamed_module(name, rename): kind for name, kind in self.kinds.items()}
+        return Hints(kinds, {rename(key): shape for key, shape in self.shapes.items()})
 
     def as_metadata(self) -> dict[str, str]:
         return {HINTS_KEY: json.dumps(self._asdict())} if any(self) else {}

@@ -23,6 +23,22 @@ class Module:
     # By leaf name. weight_norm's two spellings are both held as weight_g and weight_v.
     tensors: dict[str, Tensor] = field(default_factory=dict)
     keys: dict[str, str] = field(default_factory=dict)
+    # What the file called it, if the user has renamed it.
+    former_name: str | None = None
+    # A bias still shows what the layer is after the user has dropped it.
+    former_bias: tuple[int, ...] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Both are evidence of what it is, the file's own first."""
+        return (self.name,) if self.former_name is None else (self.former_name, self.name)
+
+    @property
+    def own_names(self) -> list[str]:
+        return [name.rpartition(".")[2] for name in self.names]
+
+    def is_named(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self.names))
 
     def key(self, leaf: str) -> str:
         return f"{self.name}.{leaf}" if self.name else leaf
@@ -52,13 +68,14 @@ class Module:
 
     @property
     def bias_shape(self) -> tuple[int, ...] | None:
-        return self.tensors["bias"].shape if "bias" in self.tensors else None
+        return self.tensors["bias"].shape if "bias" in self.tensors else self.former_bias
 
 
-def modules_of(tensors: Mapping[str, Tensor]) -> dict[str, Module]:
+def modules_of(tensors: Mapping[str, Tensor], read_as: Mapping[str, str] = {}) -> dict[str, Module]:
+    """`read_as` gives keys the spelling that shows their layer and leaf."""
     modules: dict[str, Module] = {}
     for key, tensor in tensors.items():
-        name, _, leaf = key.rpartition(".")
+        name, _, leaf = read_as.get(key, key).rpartition(".")
         if ("parametrizations." in key or ".cell" in key) and (match := _SPLIT.fullmatch(key)):
             owner = Module(match[1] or "")
             if match[2].startswith("parametrizations") or owner.key("weight_ih_l0") in tensors:
@@ -141,9 +158,3 @@ _CLASSES = (
 def kind_of_class(name: str) -> str | None:
     word = name.rpartition(".")[2].removeprefix("Parametrized").lower().replace("_", "")
     return next((kind for pattern, kind in _CLASSES if re.fullmatch(pattern, word)), None)
-
-
-def kind_of_internal_name(name: str) -> str | None:
-    """linear_3.w_0 was made by a Linear."""
-    match = re.fullmatch(r"(\w+?)_\d+\.[wb]_\d+(_deepcopy_\d+)*", name)
-    return kind_of_class(match[1]) if match else None

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from explorer.core.derived import Joined, Reshaped, Rows, Transposed
 from explorer.core.dtypes import DTYPES
+from explorer.core.errors import Refused
 from explorer.core.tensor import Shape, StoredTensor, Tensor
-from explorer.mapping import names
-from explorer.mapping.evidence import Decision, Judge
+from explorer.mapping.evidence import Decision, Judge, has_conv1d_name
 from explorer.mapping.hints import Hints
 from explorer.mapping.layers import LAYERS, PARAMETRIZED, PROJECTIONS, RNN_CELL, RNN_FLAT, Module
 
@@ -99,7 +99,7 @@ class Mover:
 
     def _note_for_the_way_back(self, module: Module, decision: Decision) -> None:
         """Record what the Paddle file alone would leave open, or would suggest wrongly."""
-        special = module.own_name in names.CONV1D or "weight_g" in module.tensors
+        special = has_conv1d_name(module) or "weight_g" in module.tensors or module.former_name is not None
         if (module.rank == 2 and (special or decision.kind == "as-is" or decision.certainty == "chosen")) or (
             decision.kind == "layernorm" and module.rank != 1
         ):
@@ -149,8 +149,9 @@ class Mover:
         else:
             for name, part in zip(PROJECTIONS, parts, strict=True):
                 yield Move(module.key(f"{name}_weight"), (part.keys["weight"],), Transposed, module, decision)
-        if parts[0].bias_shape:
-            sources = tuple(part.keys["bias"] for part in parts)
+        if sources := tuple(part.keys["bias"] for part in parts if "bias" in part.keys):
+            if len(sources) < len(parts):
+                raise Refused(f"torch joins the three biases of {module.name}. Keep all of them, or none.")
             yield Move(module.key("in_proj_bias"), sources, lambda *pieces: Joined(pieces), module, decision)
 
     def _to_torch(self, module: Module) -> Iterator[Move]:

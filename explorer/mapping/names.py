@@ -27,10 +27,14 @@ LINEAR = _ending(
 )
 # Too common to go by where a wrong guess would load without complaint.
 VAGUE = _ending(
-    r"emb(ed(ding)?)?s?|\w+_emb(ed)?", r"fc|(?<!attn\.)(?<!attention\.)proj|head|output|out|classifier|score"
+    r"emb(ed(ding)?)?s?|\w+_emb(ed)?|shared|(type|segment|item|user|query|row|col|rel)_?embeddings?",
+    r"fc|(?<!attn\.)(?<!attention\.)proj|head|output|out|classifier|score",
 )
+# In a language model, these take vectors as wide as the embedding's.
+READS_EMBEDDING = _ending(r"lm_head|mlp\.gate_proj")
 NORM = _ending(r"\w*norm\w*(\.\d+)?", r"(\w+_)?(ln|gn|rms)(_?\d+|_\w+)?")
 INSTANCE_NORM = _ending(r"\w*inst(ance)?_?norm\w*(\.\d+)?", r"inorm\d*", r"in_?\d*")
 BATCH_NORM = _ending(r"\w*(bn|batch_?norm)\w*")
 PRELU = _ending(r"\w*p?relu\w*", r"act(ivation)?(_?\d+|_fn)?")
+CONVOLUTION = re.compile("conv", re.IGNORECASE)
 BILINEAR = _ending(r"\w*bilin(ear)?\w*")

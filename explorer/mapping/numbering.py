@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 
 from explorer.core.tensor import Tensor
+from explorer.mapping.internal_names import CONVERTED
 from explorer.mapping.layers import RNN_CELL, RNN_FLAT, Module
 from explorer.mapping.moves import Move
+from explorer.mapping.order import paddle_could_mix_up
 
 _CLASSES = {
     "linear": "linear",
@@ -26,13 +28,24 @@ _SLOTS = {
 }
 
 
-def fresh_names(
+def internal_names(
+    moves: list[Move], tensors: Mapping[str, Tensor], trained: Collection[str] | None, is_whole: bool
+) -> dict[str, str]:
+    """Names for a model whose own we do not know: each is right, or makes loading its state fail.
+
+    `trained` holds the source keys that an optimizer has, where that is known. The model is not whole if
+    weights were dropped, whose layers would take numbers too.
+    """
+    names = _fresh_names(moves, tensors, trained)
+    if is_whole and not paddle_could_mix_up({name: tensors[key].shape for key, name in names.items()}):
+        return names
+    return {key: name + CONVERTED for key, name in names.items()}
+
+
+def _fresh_names(
     moves: list[Move], tensors: Mapping[str, Tensor], trained: Collection[str] | None
 ) -> dict[str, str]:
-    """As a script that builds this model first, and each layer once, would number them.
-
-    `trained` holds the source keys that an optimizer has, where that is known.
-    """
+    """As a script would number them that builds this model first, and its layers in this order."""
     made: Counter[str] = Counter()
     layers: dict[Hashable, str] = {}
     tied: dict[Hashable, str] = {}

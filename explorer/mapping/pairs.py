@@ -102,5 +102,8 @@ def no_equivalent(what: str) -> Refused:
 
 class Converted(NamedTuple):
     root: dict[Any, Any]
+    # Builds `optimizer` for `model`.
     code: str
     notes: list[str]
+    warnings: list[str]
+    metadata: Mapping[str, str] = {}

@@ -1,13 +1,13 @@
 """A torch optimizer's state as a .pdopt."""
 
-import struct
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from explorer.core import text
 from explorer.core.derived import Cast, Packed
 from explorer.core.dtypes import DTYPES, DType
-from explorer.core.errors import NeedsBareWeights
+from explorer.core.errors import NeedsBareWeights, Refused
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.values import describe, number
@@ -25,24 +25,30 @@ from explorer.mapping.pairs import (
     paddle_rate,
     which_adam,
 )
+from explorer.mapping.slots import INFERRED_STATE, Training
 from explorer.training import catalog
 from explorer.training.edits.scripts import paddle_script
 from explorer.training.edits.typed import plain
 from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Optimizer, Slot, ratio
 
-# Below this, float32 would hold 0, from which Paddle's NAdam computes something else.
-_SMALLEST_POWER = 1.7e-44
+# In the metadata of a .pdopt whose master weights hold no more than the weights do.
+COPIED_MASTERS = "master_weights_copied"
 
 
 def pair_for(optimizer: Optimizer, kind: str | None) -> Pair:
     """`kind` is the user's word, where the file does not say which Adam it is."""
     name = optimizer.kind
+    kind = kind and {"adam": "Adam", "adamw": "AdamW"}.get(kind.strip().lower(), kind)
     if name == catalog.ADAM_OR_ADAMW:
         if kind not in ("Adam", "AdamW"):
             raise which_adam(
                 "This file has weight decay, and is too old to say whether it is Adam's or AdamW's."
             )
-        name = kind
+    elif kind not in (None, name) and (
+        {kind, name} != {"Adam", "AdamW"} or any(group.weight_decay for group in optimizer.groups)
+    ):
+        raise Refused(f"The optimizer is {optimizer.title}, so it cannot be converted as {kind}.")
+    name = kind or name
     groups = [{key: plain(value) for key, value in group.settings.items()} for group in optimizer.groups]
     pairs = [pair for pair in PAIRS if pair.torch == name]
     if not pairs:
@@ -74,50 +80,64 @@ def pair_for(optimizer: Optimizer, kind: str | None) -> Pair:
 
 
 def optimizer_to_paddle(
-    optimizer: Optimizer,
+    training: Training,
     pair: Pair,
-    slots: Mapping[str, Slot],
     conversion: Conversion,
+    written: Mapping[str, Tensor],
     internal_names: Mapping[str, str],
     last_epoch: float | None,
 ) -> Converted:
-    """`slots` gives each trained source weight its slot."""
+    """`written` are the conversion's weights as the output has them, after any cast."""
+    optimizer = training.optimizer
     _require_usable(optimizer, pair)
     state: dict[Any, Any] = {}
     masters: dict[str, Tensor] = {}
     members: dict[int, dict[str, str]] = {}
     for move in conversion.moves:
-        slot, internal = slots.get(move.sources[0]), internal_names.get(move.target)
-        if slot is None or internal is None or internal in members.setdefault(slot.group, {}):
+        slot, internal = training.slots.get(move.sources[0]), internal_names[move.target]
+        if slot is None or internal in members.setdefault(slot.group, {}):
             continue
         members[slot.group][internal] = move.target
-        weight = conversion.tensors[move.target]
-        dtype = weight.dtype if weight.dtype.size >= 4 else DTYPES["float32"]
-        prefix = internal
-        if dtype != weight.dtype:
-            masters[internal] = Packed(
-                Cast(weight, dtype, move.target), traits=Traits(paddle_name=f"{internal}_fp32_master_0")
-            )
-            prefix = f"{internal}_fp32_master_0"
+        weight, dtype, prefix = conversion.tensors[move.target], written[move.target].dtype, internal
+        if dtype.size < 4:
+            dtype, prefix = DTYPES["float32"], f"{internal}_fp32_master_0"
+            master = weight if weight.dtype == dtype else Cast(weight, dtype, move.target)
+            masters[internal] = Packed(master, traits=Traits(paddle_name=prefix))
         for name, tensor in _accumulators(
             pair, optimizer.groups[slot.group], slot, move, weight, dtype
         ).items():
             state[f"{prefix}_{name}_0"] = tensor
+    metadata = {INFERRED_STATE: training.inferred} if training.inferred else {}
     if masters:
         # With these in it, paddle.save spells every tensor as a (name, array) pair and writes no name table.
         state = {key: Packed(tensor, traits=Traits(paddle_name=key)) for key, tensor in state.items()}
         state[MASTER_WEIGHTS] = masters
+        if all(tensor.dtype == conversion.tensors[key].dtype for key, tensor in written.items()):
+            metadata[COPIED_MASTERS] = "true"
     else:
         state[NAME_TABLE] = {key: key for key in state}
-    lr = paddle_rate(optimizer.base_group or optimizer.groups[0])
-    notes = pair.caveats
+    notes = []
     if last_epoch is not None:
-        state[PADDLE_SCHEDULER] = {"last_epoch": last_epoch, "last_lr": lr}
+        state[PADDLE_SCHEDULER] = {"last_epoch": last_epoch, "last_lr": paddle_rate(_base_group(optimizer))}
         notes.append(
             "Paddle saves only a scheduler's position. Build the same schedule in the script and pass it "
             "as learning_rate."
         )
-    return Converted(state, _code(optimizer, pair, members, lr, bool(masters)), notes)
+    trains_all = all(key in training.slots for key in conversion.source.parameters)
+    code = _code(optimizer, pair, members, trains_all, bool(masters))
+    return Converted(state, code, notes, pair.caveats, metadata)
+
+
+def _base_group(optimizer: Optimizer) -> Group:
+    """Paddle's other groups multiply its rate, so that must not be 0 while theirs is not."""
+    base = optimizer.base_group or optimizer.groups[0]
+    return base if paddle_rate(base) else max(optimizer.groups, key=paddle_rate)
+
+
+def _multiplier(group: Group, base: Group) -> float | None:
+    """A schedule that stands at 0 still shows the groups' proportions in where it started."""
+    starts = (number(one.fields.get("initial_lr")) for one in (group, base))
+    return ratio(paddle_rate(group), paddle_rate(base)) if paddle_rate(base) else ratio(*starts)
 
 
 def _require_usable(optimizer: Optimizer, pair: Pair) -> None:
@@ -157,36 +177,39 @@ def _accumulators(
             made[theirs] = StoredTensor.holding(starts.get(ours, 0), dtype, weight.shape)
     if "betas" not in pair.defaults:
         return made
+    from explorer.mapping.powers import power_of
+
     step, (beta1, beta2) = slot.step or 0, plain(group.fields["betas"])
+    power = power_of if dtype.size == 4 else math.pow
     if pair.paddle == "NAdam":
         product = number(slot.state.get("mu_product"))
         powers = {
-            "momentum_decay_pow": max(NADAM_BASE**step, _SMALLEST_POWER),
-            "beta2_pow": beta2**step,
+            "momentum_decay_pow": power(NADAM_BASE, step),
+            "beta2_pow": power(beta2, step),
             "mu_product": 1 if product is None else product,
         }
     elif pair.paddle == "RAdam":
         # Paddle computes with beta2 in float32, and rho is sensitive to that rounding.
-        power = (struct.unpack("f", struct.pack("f", beta2))[0] if dtype.size == 4 else beta2) ** step
+        second = power(beta2, 1) ** step
         powers = {
-            "beta1_pow": beta1**step,
-            "beta2_pow": power,
-            "rho": step * power / (1 - power) if step else 1,
+            "beta1_pow": power(beta1, step),
+            "beta2_pow": power(beta2, step),
+            "rho": step * second / (1 - second) if second < 1 else 1,
         }
     else:
         betas = (beta1,) if pair.paddle == "Adamax" else (beta1, beta2)
         return made | {
-            f"beta{n}_pow_acc": StoredTensor.holding(beta ** (step + 1), dtype, (1,))
+            f"beta{n}_pow_acc": StoredTensor.holding(power(beta, step + 1), dtype, (1,))
             for n, beta in enumerate(betas, 1)
         }
     return made | {name: StoredTensor.holding(value, dtype, weight.shape) for name, value in powers.items()}
 
 
 def _code(
-    optimizer: Optimizer, pair: Pair, members: dict[int, dict[str, str]], lr: float, masters: bool
+    optimizer: Optimizer, pair: Pair, members: dict[int, dict[str, str]], trains_all: bool, masters: bool
 ) -> str:
-    base = optimizer.base_group or optimizer.groups[0]
-    arguments: dict[str, Any] = {"learning_rate": lr}
+    base = _base_group(optimizer)
+    arguments: dict[str, Any] = {"learning_rate": paddle_rate(base)}
     for key in pair.defaults:
         value = plain(base.fields.get(key, pair.defaults[key]))
         if key == "betas":
@@ -198,12 +221,15 @@ def _code(
     arguments |= {"multi_precision": True} if masters else {}
     spelled = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
     groups = [optimizer.groups[number] for number in members]
-    if all((paddle_rate(group), group.weight_decay) == (lr, base.weight_decay) for group in groups):
+    alike = all(
+        _multiplier(one, base) in (1, None) and one.weight_decay == base.weight_decay for one in groups
+    )
+    if trains_all and alike:
         return f"optimizer = paddle.optimizer.{pair.paddle}({spelled}, parameters=model.parameters())"
     listed = [
         (
             list(members[group.number].values()),
-            ratio(paddle_rate(group), lr),
+            _multiplier(group, base),
             None if group.weight_decay is None else repr(float(group.weight_decay)),
         )
         for group in groups

@@ -1,7 +1,7 @@
 """Picks out a model's weights, free of everything else that the checkpoint holds."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from explorer.core import text
@@ -19,8 +19,8 @@ from explorer.training.state_dict import StateDict
 from explorer.training.weights import as_state_dict, state_dicts
 
 
-def choose_model(checkpoint: Checkpoint, pick: str | None) -> StateDict:
-    models = state_dicts(checkpoint)
+def choose_model(checkpoint: Checkpoint, pick: str | None, is_dropped: Callable[[str], bool]) -> StateDict:
+    models = [model for model in state_dicts(checkpoint) if not is_dropped(model.path)]
     if pick is not None:
         place, path = checkpoint.locate(pick), pick.strip("/")
         inside = [model for model in models if is_within(model.path, path)]
@@ -97,7 +97,12 @@ def compacted(weights: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def note_weights_only(
-    plan: Plan, checkpoint: Checkpoint, model: StateDict, also_kept: list[str], warn: bool = False
+    plan: Plan,
+    checkpoint: Checkpoint,
+    model: StateDict,
+    also_kept: list[str],
+    warn: bool,
+    is_dropped: Callable[[str], bool],
 ) -> None:
     plan.omission = "not part of the weights"
     plan.warnings += model.doubts
@@ -108,6 +113,9 @@ def note_weights_only(
         )
     plan.omissions |= dict.fromkeys(map(id, model.tensors.values()), "dropped")
     kept = [model.path] if model.is_module else list(map(model.path_of, model.entries))
-    if others := list(outside(checkpoint.root, [*kept, *also_kept])):
-        reason = f", as {plan.files[0].target.title} has no place for it" * warn
-        (plan.warnings if warn else plan.notes).append(f"Left out{reason}: {text.some(others, 12)}.")
+    others = [path for path in outside(checkpoint.root, [*kept, *also_kept]) if not is_dropped(path)]
+    if others and warn:
+        title = plan.files[0].target.title
+        plan.warnings.append(f"Left out, as {title} has no place for it: {text.some(others, 12)}.")
+    elif others:
+        plan.notes.append(f"Left out: {text.some(others, 12)}.")

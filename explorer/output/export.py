@@ -6,29 +6,38 @@ from pathlib import Path
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
-from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
-from explorer.formats import folders, paddle, shards
+from explorer.formats import paddle, shards
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.formats.safetensors import FORMAT_TAGS
-from explorer.mapping.convert import template_report
-from explorer.mapping.hints import HINTS_KEY
-from explorer.output import conversion, shaped
+from explorer.mapping.hints import HINTS_KEY, Hints
+from explorer.mapping.slots import INFERRED_STATE
+from explorer.mapping.to_paddle import COPIED_MASTERS
+from explorer.output import shaped
 from explorer.output.clean import choose_model, compacted, note_weights_only, with_model_names
-from explorer.output.conversion_plan import plan_conversion
+from explorer.output.conversion_plan import plan_conversion, plan_lone_optimizer
+from explorer.output.cpu import on_cpu
 from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached, widen
-from explorer.output.options import FRAMEWORKS, ExportOptions
+from explorer.output.layouts import Layouts, settle_layouts
+from explorer.output.options import ExportOptions
+from explorer.output.paddle_names import SAME_SCRIPT, renumbered, with_template_keys
 from explorer.output.plan import LOST_NAMED, OutputFile, Plan
+from explorer.output.set_values import ValuesSet, set_values
 from explorer.output.sharding import FOLDER_NAMES, shard
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
-from explorer.training.edits.casting import cast_type
+from explorer.output.template import Template, open_template, require_fit, require_names_and_shapes
+from explorer.training.companions import with_companions
+from explorer.training.edits.casting import cast_type, cast_weight
 from explorer.training.lost import lost_state
 from explorer.training.optimizers import optimizers
-from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
+from explorer.training.wrappers import wrappers_in
+
+_OWN_METADATA = ("format", HINTS_KEY, INFERRED_STATE, COPIED_MASTERS)
+_NOT_FOR_ONE_TENSOR = ("strip_prefix", "drop", "keep", "rename", "layout", "like", "layer", "set")
 
 
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
@@ -98,6 +107,11 @@ def _note_source(plan: Plan, checkpoint: Checkpoint, options: ExportOptions) -> 
 
 
 def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
+    if unusable := [f"--{name.replace('_', '-')}" for name in _NOT_FOR_ONE_TENSOR if getattr(options, name)]:
+        raise Refused(
+            f"{file.target.title} holds one tensor as the source has it, so it cannot take "
+            f"{text.some(unusable, 8)}. Name the tensor with --pick, or export to .npz."
+        )
     if options.pick is None and len(checkpoint.tensors) != 1:
         raise Refused(
             f"{file.target.title} holds one tensor. Name it with --pick, as in --pick "
@@ -107,8 +121,8 @@ def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: 
     tensor = value if isinstance(value, Tensor) else as_array(value)
     if tensor is None:
         raise Refused(f"{options.pick} is not a tensor, and {file.target.title} holds exactly one.")
-    name = options.pick or "tensor"
-    file.root = shaped.cast({name: tensor}, options.dtype)[name]
+    cast = cast_weight(tensor, options.dtype, options.pick or "The tensor") if options.dtype else None
+    file.root = cast or tensor
     plan.files, plan.omission = [file], "not picked"
     if file.target.name == "csv" and len(tensor.shape) > 2:
         plan.notes.append(
@@ -117,40 +131,38 @@ def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: 
 
 
 def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
-    target = file.target
-    for given in (options.layout, options.from_layout):
-        if given not in (None, *FRAMEWORKS):
-            raise Refused(f'"{given}" is not a layout. They are: {", ".join(FRAMEWORKS)}.')
-    if target.framework and options.layout not in (None, target.framework):
-        raise Refused(
-            f"A {target.title} file has its own framework's layout. --layout is for safetensors and .npz."
-        )
-    wanted = target.framework or options.layout
-    layout = conversion.source_layout(checkpoint, options, wanted, plan.notes)
-    template = _template(options)
-    if options.weights_only or wanted not in (None, layout):
+    target, template = file.target, None if options.like is None else open_template(options.like)
+    layouts = settle_layouts(checkpoint, target, options, template, plan.notes)
+    if options.weights_only or layouts.differ or template:
         checkpoint = with_model_names(checkpoint)
+    named = with_template_keys(checkpoint, template, plan.notes) if template else None
+    if named:
+        checkpoint = plan.source = named
+    if template and options.strip_prefix is None and _needs_stripping(checkpoint, template):
+        options = replace(options, strip_prefix=True)
     plan.files = [file]
-    if target.holds == "names" or target is PADDLE:
-        file.metadata = dict(
-            checkpoint.metadata if target is not PADDLE or checkpoint.format.name == "paddle" else {}
-        )
-        file.metadata |= {"format": FORMAT_TAGS[tag]} if (tag := wanted or layout) else {}
-    elif unheld := [key for key in checkpoint.metadata if key not in ("format", HINTS_KEY)]:
-        plan.warnings.append(
-            f"Left out, as {target.title} has no place for it: the metadata {text.some(unheld)}."
-        )
-    if wanted not in (None, layout):
-        plan_conversion(plan, checkpoint, file, options, template, to_paddle=wanted == "paddle")
+    _carry_metadata(plan, checkpoint, file, layouts)
+    # A template of the other framework cannot be the target model, but may be the source's own.
+    if template and template.layout not in (None, layouts.output) and layouts.output:
+        if layouts.source == "paddle" and not state_dicts(with_companions(checkpoint)):
+            plan_lone_optimizer(plan, checkpoint, file, options, template)
+            return
+        if named is None and not checkpoint.model_names and state_dicts(checkpoint):
+            raise Refused(
+                f"{template.name} is laid out for {template.layout}, but the output is for {layouts.output}. "
+                "Give a checkpoint of the target model as --like."
+            )
+        models = state_dicts(with_companions(checkpoint))
+        require_names_and_shapes(models, template, checkpoint.name, SAME_SCRIPT)
+        template = None
+    if layouts.differ:
+        plan_conversion(plan, checkpoint, file, options, template, to_paddle=layouts.output == "paddle")
     else:
-        _plan_within_framework(plan, shaped.with_values_set(checkpoint, options), file, options)
+        _plan_within_framework(plan, checkpoint, file, options)
     if target.holds == "names":
         flatten(plan, file)
     if template:
-        weights = choose_model(replace(checkpoint, root=file.root, parts={}), None).tensors
-        mismatches = template_report(weights, template, as_location(options.like or "template").name)
-        plan.warnings += mismatches
-        plan.notes += [] if mismatches else ["Names, shapes and dtypes all match the template."]
+        _fit_template(plan, checkpoint, file, template, layouts)
     if (unsafe := danger.dangerous(checkpoint.names)) and danger.dangerous(rejected_names(file.root)):
         plan.warnings.append(f"{danger.warning(text.some(unsafe))} The output names it too.")
     if target is TORCH and (rejected := rejected_names(file.root)):
@@ -160,16 +172,34 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
         )
 
 
-def _template(options: ExportOptions) -> StateDict | None:
-    if options.like is None:
-        return None
-    opened = folders.open_checkpoint(as_location(options.like))
-    models = state_dicts(opened)
-    if not models or any(model.tensors.keys() != models[0].tensors.keys() for model in models):
-        raise Refused(
-            f"The template {opened.name} must hold the weights of one model; it holds {len(models)}."
+def _needs_stripping(checkpoint: Checkpoint, template: Template) -> bool:
+    """Whether only the source is wrapped. Where `module` may be a real child, the template says it is not."""
+    keys = (key for model in state_dicts(checkpoint) for key in model.entries)
+    return bool(wrappers_in(keys)) and not wrappers_in(template.model.entries)
+
+
+def _carry_metadata(plan: Plan, checkpoint: Checkpoint, file: OutputFile, layouts: Layouts) -> None:
+    target = file.target
+    if target.holds == "names" or target is PADDLE:
+        if target is not PADDLE or checkpoint.format.name == "paddle":
+            file.metadata = dict(checkpoint.metadata)
+        if layouts.output:
+            file.metadata["format"] = FORMAT_TAGS[layouts.output]
+    elif unheld := [key for key in checkpoint.metadata if key not in _OWN_METADATA]:
+        plan.warnings.append(
+            f"Left out, as {target.title} has no place for it: the metadata {text.some(unheld)}."
         )
-    return models[0]
+
+
+def _fit_template(
+    plan: Plan, source: Checkpoint, file: OutputFile, template: Template, layouts: Layouts
+) -> None:
+    written = replace(source, root=file.root, parts={})
+    has_paddle_state = any(optimizer.framework == "paddle" for optimizer in optimizers(written))
+    if state_dicts(written) or not has_paddle_state:
+        require_fit(plan, written, template, layouts.output)
+    if file.target is PADDLE and not layouts.differ and (template.paddle_names or has_paddle_state):
+        file.root = renumbered(plan, source, written, template)
 
 
 def _plan_within_framework(
@@ -177,24 +207,50 @@ def _plan_within_framework(
 ) -> None:
     if options.layer:
         raise Refused("--layer says how to convert a layer, but this export stays in one framework's layout.")
-    if not options.weights_only:
-        file.root = shaped.shaped_tree(checkpoint, options).root
-        if checkpoint.format is paddle.TORCH_PICKLE and file.target is TORCH:
-            keep_arrays(plan, file)
-        if any(
-            group.fields.get("capturable") is True for one in optimizers(checkpoint) for group in one.groups
-        ):
-            plan.notes.append(
-                "The optimizer has capturable on, which needs a GPU. To train on the CPU, add --set "
-                "capturable=false."
+    values = set_values(checkpoint, options.set)
+    plan.notes += values.notes
+    plan.code = values.code
+    if HINTS_KEY in file.metadata:
+        rename = shaped.renamer(options, strip_by_default=options.weights_only)
+        file.metadata |= Hints.read(file.metadata).renamed(rename).as_metadata()
+    if options.weights_only:
+        _plan_weights(plan, values, file, options)
+    else:
+        _plan_tree(plan, values, file, options)
+
+
+def _plan_tree(plan: Plan, values: ValuesSet, file: OutputFile, options: ExportOptions) -> None:
+    checkpoint = values.checkpoint
+    result = shaped.shaped_tree(checkpoint, options)
+    if values.changes:
+        dropped, pick = shaped.dropped_parts(checkpoint, options), (options.pick or "").strip("/")
+        picked = [tree.join(part, pick).rstrip("/") for part in ("", *checkpoint.parts)]
+        values.require_written(
+            lambda change: (
+                not dropped.covers(change.path)
+                and any(tree.is_within(change.path, path) for path in picked)
+                and (file.target.holds == "tree" or isinstance(change.new, Tensor))
             )
-        plan.omission = "dropped" if options.pick is None else "not picked, or dropped"
-        return
-    model = choose_model(checkpoint, options.pick)
-    weights = shaped.shaped_weights(checkpoint, model, options).holder
-    file.root = compacted(shaped.cast(weights, options.dtype))
+        )
+    if file.target is TORCH:
+        set_keys = {target.strip().replace(":", "/").rpartition("/")[2] for target in options.set}
+        result, notes = on_cpu(result, set_keys)
+        plan.notes += notes
+    file.root = result.root
+    if checkpoint.format is paddle.TORCH_PICKLE and file.target is TORCH:
+        keep_arrays(plan, file)
+    plan.omission = "dropped" if options.pick is None else "not picked, or dropped"
+
+
+def _plan_weights(plan: Plan, values: ValuesSet, file: OutputFile, options: ExportOptions) -> None:
+    checkpoint = values.checkpoint
+    is_dropped = shaped.dropped_parts(checkpoint, options).covers
+    model = choose_model(checkpoint, options.pick, is_dropped)
+    weights = shaped.shaped_weights(checkpoint, model, options).model
+    values.require_written(lambda change: any(change.new is one for one in weights.tensors.values()))
+    file.root = compacted(shaped.cast(weights.holder, options.dtype))
     if file.target is PADDLE:
         file.root = dict(file.root)
     else:
         file.root.pop(NAME_TABLE, None)
-    note_weights_only(plan, checkpoint, model, [])
+    note_weights_only(plan, checkpoint, model, [], False, is_dropped)

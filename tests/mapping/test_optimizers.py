@@ -126,10 +126,7 @@ def built_by(code, model):
 
 
 def resume_in_paddle(theirs, **choices):
-    optimizer = built_by(explorer.export("in.pth", "out.pdparams", **choices).plan.code, theirs)
-    theirs.set_state_dict(paddle.load("out.pdparams"))
-    optimizer.set_state_dict(paddle.load("out.pdopt"))
-    return optimizer
+    return built_by(explorer.export("in.pth", "out.pdparams", **choices).plan.code, theirs)
 
 
 @pytest.mark.parametrize("pair", PAIRS)
@@ -249,7 +246,9 @@ def test_what_a_pdopt_lacks_is_asked_for_and_defaults_are_listed(ckpt):
     assert "--set lr=" in ckpt(*export, status=2).err
     assert "--set kind=AdamW" in ckpt(*export, "--set", "lr=1e-3", "--set", "weight_decay=0.1", status=2).err
     printed = ckpt(*export, "--set", "lr=1e-3").out
-    assert "betas = 0.9, 0.999" in printed and "torch.optim.Adam(model.parameters(), lr=0.001" in printed
+    assert "beta1 = 0.9; beta2 = 0.999" in printed
+    assert "Paddle's defaults were written: eps = 1e-8; weight_decay = 0" in printed
+    assert "torch.optim.Adam(param_groups, lr=0.001" in printed
     assert torch.load("out.pth")["optimizer"]["state"][0]["step"] == 3
     ckpt(*export, "--weights-only", "--force")
     assert "fc.weight" in torch.load("out.pth")
@@ -258,7 +257,7 @@ def test_what_a_pdopt_lacks_is_asked_for_and_defaults_are_listed(ckpt):
 def test_betas_that_do_not_fit_the_state_are_asked_for():
     save_paddle_adam(beta2=0.95)
     with pytest.raises(explorer.ValueNeeded, match="does not fit betas"):
-        explorer.export("in.pdopt", "out.pth", set={"lr": 0.01})
+        explorer.export("in.pdopt", "out.pth", set={"lr": 0.01, "betas": (0.9, 0.999)})
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 from explorer.analysis.diff.optimizers import kinds_in_words
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, ValueChange
+from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
 from explorer.core.tree import is_within, join
 from explorer.mapping.convert import Conversion, convert
-from explorer.mapping.evidence import Side
 from explorer.mapping.hints import Hints
 from explorer.mapping.layout import guess_layout
 from explorer.mapping.moves import Move
 from explorer.mapping.pairs import PAIRS, at_paddle_scale, paddle_rate
-from explorer.mapping.slots import optimizer_of, slots_by_key
+from explorer.mapping.side import Origin, Side
+from explorer.mapping.slots import training_of
 from explorer.training import catalog
 from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Optimizer, Slot
 from explorer.training.state_dict import StateDict
@@ -33,12 +34,21 @@ def in_layout_of(comparison: Comparison, a: StateDict, b: StateDict) -> Conversi
     if not ours or not theirs or ours == theirs:
         return None
     try:
-        done = convert(Side(b), ours == "paddle", Side(a), Hints.read(comparison.b.metadata_at(b.path)), {})
+        source = Side(b, theirs == "paddle", Origin(b, {}, comparison.b.classes))
+        target = Side(a, ours == "paddle", Origin(a, {}, comparison.a.classes))
+        done = convert(source, ours == "paddle", target, Hints.read(comparison.b.metadata_at(b.path)), {})
     except Refused:
         return None
     comparison.aligned.append(
         f"B's weights were read in {ours}'s layout and names, leaving out what only one framework keeps."
     )
+    if undecided := list(
+        {move.module.name: None for move in done.moves if move.decision.certainty == "open"}
+    ):
+        comparison.aligned.append(
+            f"The files do not show what kind of layer these are, so they were compared as they lie, though "
+            f"a Linear would have to be transposed: {text.some(undecided)}."
+        )
     comparison.obstacles.append(f"A is laid out for {ours} and B for {theirs}: convert it first.")
     return done
 
@@ -56,17 +66,16 @@ def pair_state_across(
     """Buffers follow their weights. None unless both models have optimizers of one kind, not yet `paired`."""
     b = conversion.source
     try:
-        found_a, found_b = optimizer_of(comparison.a, a), optimizer_of(comparison.b, b)
-        if not found_a or not found_b or found_a[0].framework == found_b[0].framework:
-            return None
-        if any(found_a[0] is x or found_b[0] is y for x, y in paired):
-            return None
-        slots = {unwrapped(key): slot for key, slot in slots_by_key(*found_a, a, a).items()}
-        their_slots = slots_by_key(*found_b, b, b)
+        found_a, found_b = training_of(comparison.a, a, a), training_of(comparison.b, b, b)
     except Refused:
         comparison.aligned.append("Optimizer state was not matched: the files do not show whose it is.")
         return None
-    ours, theirs = found_a[0], found_b[0]
+    if not found_a or not found_b:
+        return None
+    ours, theirs = found_a.optimizer, found_b.optimizer
+    if ours.framework == theirs.framework or any(ours is x or theirs is y for x, y in paired):
+        return None
+    slots, their_slots = {unwrapped(key): slot for key, slot in found_a.slots.items()}, found_b.slots
     torch, paddle = (ours, theirs) if ours.framework == "torch" else (theirs, ours)
     buffers = _shared_buffers(torch, paddle)
     if not buffers and any(slot.state for one in (ours, theirs) for slot in one.slots):
@@ -89,6 +98,8 @@ def pair_state_across(
     comparison.aligned.append(
         "Optimizer state was matched by parameter; Paddle saves no step counts or settings."
     )
+    if inferred := found_a.inferred or found_b.inferred:
+        comparison.aligned.append(f"Whose state is whose was inferred from {inferred}.")
     return matched
 
 
