@@ -1,18 +1,15 @@
 """Models and helpers that several test files use."""
 
 import json
-import os
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from mimetypes import guess_type
 from pathlib import Path
 from unittest import mock
-from urllib.parse import unquote, urlsplit
 
 import pytest
 import torch
 from torch import nn
+
+from tests.servers.web import serving as serving
 
 PROJECT = Path(__file__).parents[1]
 CORPUS = PROJECT.parent / "shared" / "corpus"
@@ -134,63 +131,3 @@ def assert_same(ours, theirs):
 
 def files_here():
     return sorted(path.name for path in Path().iterdir())
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
-        server, path = self.server, Path(unquote(urlsplit(self.path).path).lstrip("/"))
-        server.requests.append((self.path, self.headers.get("Authorization")))
-        fault = server.faults.pop(0) if server.faults else None
-        if fault == "stall":
-            server.stopped.wait(10)
-            return
-        if type(fault) is int or not path.is_file():
-            self._answer(fault or 404, {}, b"")
-            return
-        size = path.stat().st_size
-        if fault == "no ranges":
-            self._answer(200, {"Content-Type": guess_type(path)[0]}, path.read_bytes())
-            return
-        start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-        if start >= size:
-            self._answer(416, {"Content-Range": f"bytes */{size}"}, b"")
-            return
-        with path.open("rb") as file:
-            file.seek(start)
-            data = file.read(last + 1 - start)
-        server.sent += len(data)
-        headers = {
-            "Content-Range": f"bytes {start}-{start + len(data) - 1}/{size}",
-            "ETag": f'"{path.stat().st_mtime_ns}"',
-        }
-        self._answer(206, headers, data, broken=fault == "break")
-
-    def _answer(self, status, headers, data, broken=False):
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(data)}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data[: len(data) // 2] if broken else data)
-        self.close_connection = broken
-
-    def log_message(self, *arguments):
-        pass
-
-
-@contextmanager
-def serving():
-    """Serves the current folder on the loopback address. `faults` says how the next requests go wrong."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.url, server.sent, server.requests = f"http://127.0.0.1:{server.server_port}", 0, []
-        server.faults, server.stopped, server.block_on_close = [], threading.Event(), False
-        server.handle_error = lambda *arguments: None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            with mock.patch.dict(os.environ, no_proxy="127.0.0.1"):
-                yield server
-        finally:
-            server.stopped.set()
-            server.shutdown()

@@ -11,9 +11,9 @@ Location = Path | Url
 
 
 def as_location(given: PathLike | Url) -> Location:
-    """Something to read."""
+    """Something to open. All files that are reached from a URL made here are read at one commit."""
     if isinstance(given, Url):
-        return given
+        return given.anew()
     if not isinstance(given, str) or not is_url(given):
         return as_path(given)
     url = Url.parse(given)

@@ -1,77 +1,173 @@
-"""How an sftp:// URL connects. Left alone, fsspec would trust any host and send it the password."""
+"""Files behind sftp:// URLs. asyncssh follows ~/.ssh/config, and only a known host is trusted."""
 
-from functools import cache
+import asyncio
+import re
+import stat
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from fnmatch import fnmatch
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import asyncssh
+
+from explorer.core import retries
 from explorer.core.errors import Unreadable
+from explorer.core.retries import Interrupted, NotConnected
 from explorer.core.urls import Url
+from explorer.core.versions import Piece, Version
+
+_BROKEN = (
+    asyncssh.DisconnectError,
+    asyncssh.ChannelOpenError,
+    asyncssh.SFTPConnectionLost,
+    asyncssh.SFTPNoConnection,
+    ConnectionError,
+)
+_ABSENT = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
 
 
-def connection_options(url: Url, patience: float) -> tuple[tuple[str, Any], ...]:
+class _Connection(NamedTuple):
+    ssh: asyncssh.SSHClientConnection
+    sftp: asyncssh.SFTPClient
+
+
+def fetch(url: Url, start: int, stop: int) -> Piece:
+    async def read() -> Piece:
+        async with _session(url) as (sftp, limit):
+            file = await sftp.open(url.path, "rb")
+            before = _version_of(await file.stat())
+            blocks = {}
+            async for offset, block in await file.read_parallel(
+                max(0, min(stop, before.size) - start), start
+            ):
+                blocks[offset] = block
+                limit.reschedule(asyncio.get_running_loop().time() + retries.TIMEOUT_SECONDS)
+            after = _version_of(await file.stat())
+            await file.close()
+        data = b"".join(blocks[offset] for offset in sorted(blocks))
+        if after != before or len(data) != max(0, min(stop, after.size) - start):
+            raise Interrupted("it is still being written")
+        return Piece(data, after, abs(time.time() - (after.modified or 0)) < 1)
+
+    return retries.on_loop(read())
+
+
+def _version_of(status: asyncssh.SFTPAttrs) -> Version:
+    return Version(status.size or 0, modified=status.mtime)
+
+
+def kind_of(url: Url) -> str:
+    async def look() -> str:
+        async with _session(url) as (sftp, _):
+            status = await sftp.stat(url.path or "/")
+        return "directory" if stat.S_ISDIR(status.permissions or 0) else "file"
+
+    return retries.on_loop(look())
+
+
+def names_in(folder: Url) -> list[str]:
+    async def look() -> list[str]:
+        async with _session(folder) as (sftp, _):
+            return [name for name in await sftp.listdir(folder.path or "/") if name not in (".", "..")]
+
+    return retries.on_loop(look())
+
+
+@cache
+def _idle_connections(loop: asyncio.AbstractEventLoop, login: str, host: str) -> list[_Connection]:
+    """A forked process has a loop of its own."""
+    return []
+
+
+@asynccontextmanager
+async def _session(url: Url) -> AsyncIterator[tuple[asyncssh.SFTPClient, asyncio.Timeout]]:
+    """A request has its connection to itself, so one that freezes holds up no other."""
+    idle = _idle_connections(asyncio.get_running_loop(), url.login, url.host)
+    try:
+        async with asyncio.timeout(retries.TIMEOUT_SECONDS) as limit:
+            connection = idle.pop() if idle else await _connect(url)
+            try:
+                yield connection.sftp, limit
+            except (*_ABSENT, asyncssh.SFTPPermissionDenied) as error:
+                idle.append(connection)
+                raise (FileNotFoundError if isinstance(error, _ABSENT) else PermissionError) from None
+            except BaseException:
+                # What ended this connection has likely ended those that were waiting.
+                for doubtful in (connection, *idle):
+                    doubtful.ssh.abort()
+                idle.clear()
+                raise
+            idle.append(connection)
+    except _BROKEN:
+        raise Interrupted("the server broke off the connection") from None
+
+
+async def _connect(url: Url) -> _Connection:
+    options = await asyncio.to_thread(_options, url)
+    try:
+        ssh = await asyncssh.connect(**options)
+    except asyncssh.HostKeyNotVerifiable:
+        raise Unreadable(
+            f"The key of {url.host} is not among your known hosts, or is revoked there. Connect once with "
+            "ssh to check and accept it."
+        ) from None
+    except asyncssh.PermissionDenied:
+        raise Unreadable(
+            f"{url.host} accepts none of your keys or passwords. Check the user's name, and add a key that "
+            "has a passphrase to the agent with ssh-add."
+        ) from None
+    except (ConnectionResetError, asyncssh.ConnectionLost, TimeoutError):
+        raise
+    except (OSError, asyncssh.Error) as error:
+        raise NotConnected(str(error)) from None
+    try:
+        return _Connection(ssh, await ssh.start_sftp_client(path_errors="surrogateescape"))
+    except BaseException:
+        ssh.abort()
+        raise
+
+
+def _options(url: Url) -> dict[str, Any]:
+    """The URL overrules ~/.ssh/config. Like ssh, and unlike asyncssh, this passes over a missing key file."""
     address = urlsplit(f"//{url.host}")
     user, _, password = url.login.partition(":")
-    options = {
+    typed: dict[str, Any] = {
         "host": address.hostname,
-        "port": address.port,
-        "username": unquote(user),
-        "password": unquote(password),
-        "host_key_policy": _known_hosts_only(),
-        "transport_factory": _asking_for_known_keys(address.hostname, address.port),
-        **dict.fromkeys(("timeout", "banner_timeout", "auth_timeout"), patience),
+        "port": address.port or (),
+        "username": unquote(user) or (),
+        "config": _existing(["~/.ssh/config"]),
     }
-    return tuple((name, value) for name, value in options.items() if value)
+    config: Any = asyncssh.SSHClientConnectionOptions(**typed, client_keys=None, agent_identities=None).config
+    host_files = [
+        *config.get("UserKnownHostsFile", ["~/.ssh/known_hosts"]),
+        *config.get("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts"]),
+    ]
+    return {
+        **typed,
+        "password": unquote(password) or None,
+        "client_keys": _existing(config.get("IdentityFile", [])),
+        "ignore_encrypted": True,
+        "agent_forwarding": False,
+        # Left to itself, asyncssh takes "UserKnownHostsFile none" to mean that any host will do.
+        "known_hosts": partial(_known_keys, _existing(host_files)),
+    }
 
 
-def _known_hosts() -> Path:
-    return Path.home() / ".ssh" / "known_hosts"
+def _existing(names: list[str]) -> list[Path]:
+    return [path for name in names if (path := Path(name).expanduser()).is_file()]
 
 
-def _known_keys(host: str) -> set[tuple[str, str]]:
-    """Each key's type and text. paramiko's own reader fails on a line with a marker, such as @revoked."""
-    from paramiko import HostKeys
-
-    def names_host(name: str) -> bool:
-        return name == (HostKeys.hash_host(host, name) if name.startswith("|1|") else host)
-
-    known, revoked = set(), set()
-    for line in _known_hosts().read_text(errors="replace").splitlines() if _known_hosts().is_file() else ():
-        match line.split():
-            case ["@revoked", _, kind, key, *_]:
-                revoked.add((kind, key))
-            case [names, kind, key, *_] if names[0] != "#" and any(map(names_host, names.split(","))):
-                known.add((kind, key))
-    return known - revoked
-
-
-@cache
-def _asking_for_known_keys(host: str, port: int | None) -> Any:
-    """A server has keys of several types, and shows the first that it is asked for."""
-    import paramiko
-
-    def connect(*args: Any, **kwargs: Any) -> Any:
-        known = {kind for kind, _ in _known_keys(host if port in (None, 22) else f"[{host}]:{port}")}
-        transport = paramiko.Transport(*args, **kwargs)
-        options = transport.get_security_options()
-        options.key_types = sorted(
-            options.key_types, key=lambda kind: ("ssh-rsa" if kind.startswith("rsa-") else kind) not in known
-        )
-        return transport
-
-    return connect
-
-
-@cache
-def _known_hosts_only() -> Any:
-    import paramiko
-
-    class KnownHostsOnly(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
-        def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
-            if (key.get_name(), key.get_base64()) not in _known_keys(hostname):
-                raise Unreadable(
-                    f"The key of {hostname} is not in {_known_hosts()}, or is revoked there. Connect once "
-                    "with ssh to check and accept it."
-                )
-
-    return KnownHostsOnly()
+def _known_keys(files: list[Path], host: str, address: str, port: int | None) -> Any:
+    """As in ssh, only the host's name counts, and a line with no port serves where none has this port."""
+    known = asyncssh.SSHKnownHosts()
+    for line in (line for file in files for line in file.read_text(errors="replace").splitlines()):
+        # Otherwise "*,![host]:2222" would serve as such a line.
+        negated = re.findall(r"(?:^|[\s,])!([^\s,]+)", line)
+        if not (port and any(fnmatch(f"[{host}]:{port}", one.replace("[", "[[]")) for one in negated)):
+            with suppress(ValueError):  # ssh too passes over a garbled line
+                known.load(line)
+    return known.match(host, "", port)[:3]

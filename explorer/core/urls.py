@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from explorer.core.errors import Refused
+from explorer.core.errors import CheckpointError, Refused
+
+if TYPE_CHECKING:
+    from explorer.core.versions import Version
 
 _SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
 _PARTS = r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)"
@@ -25,6 +30,24 @@ def without_credentials(message: str) -> str:
     return re.sub(rf"({_SCHEME})(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", message)
 
 
+class Unreachable(CheckpointError):
+    """The server of an open file failed or refused. It is not Unreadable, which would pass for damage."""
+
+
+class Visit:
+    """One opening of a URL. Every Url made from that one shares it, and so sees the same state of things."""
+
+    def __init__(self) -> None:
+        self.key = os.urandom(16).hex()
+        # False until the server has answered, and again once it has been given up.
+        self.answering = False
+        # The commit that each revision on the Hub was at.
+        self.commits: dict[str, str] = {}
+        # By each file's URL: the version that was opened, and the link that it redirected to.
+        self.versions: dict[str, Version] = {}
+        self.targets: dict[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Url:
     scheme: str
@@ -33,6 +56,7 @@ class Url:
     # Either may be a secret: user:password before the host, and a signature in the query.
     login: str = field(default="", repr=False)
     query: str = field(default="", repr=False)
+    visit: Visit = field(default_factory=Visit, repr=False, compare=False)
 
     @classmethod
     def parse(cls, typed: str) -> Url:
@@ -57,13 +81,19 @@ class Url:
     @property
     def with_credentials(self) -> str:
         """For the file system alone. Never show or store it."""
-        login, query = f"{self.login}@" * bool(self.login), f"?{self.query}" * bool(self.query)
+        login = f"{self.login}@" if self.login else ""
+        query = f"?{self.query}" if self.query else ""
         return f"{self.scheme}://{login}{self.host}{self.path}{query}"
 
     def __str__(self) -> str:
         # Over HTTP a token often takes the user's place.
         user = self.login.partition(":")[0] if self.scheme in ("sftp", "ssh") else ""
-        return f"{self.scheme}://{user}{'@' * bool(user)}{self.host}{self.path}"
+        host = f"{user}@{self.host}" if user else self.host
+        return f"{self.scheme}://{host}{self.path}"
+
+    def anew(self) -> Url:
+        """The same address, to see what is there now."""
+        return replace(self, visit=Visit())
 
     @property
     def name(self) -> str:
@@ -97,17 +127,18 @@ class Url:
     # The methods below may use the network.
 
     def is_file(self) -> bool:
-        from explorer.core.remote import is_file
+        from explorer.core.remote import kind_of
 
-        return is_file(self)
+        return kind_of(self) not in (None, "directory")
 
     def is_dir(self) -> bool:
         """HTTP has no folders, so there it takes a closing slash to name one."""
-        from explorer.core.remote import is_dir
+        from explorer.core.remote import kind_of
 
-        return self.path.endswith("/") or (not self.is_http and is_dir(self))
+        return self.path.endswith("/") or (not self.is_http and kind_of(self) == "directory")
 
     def iterdir(self) -> Iterator[Url]:
+        """A web server's folder lists nothing."""
         from explorer.core.remote import names_in
 
         return (self / name for name in ([] if self.is_http else names_in(self)))

@@ -1,39 +1,25 @@
-"""URLs, on a loopback server and on file systems that live in memory."""
+"""Files on a web server: what is fetched, which answers are accepted, and who sees the credentials."""
 
 import base64
 import json
+import multiprocessing
 import pickle
 import sys
 import threading
 from pathlib import Path
-from types import SimpleNamespace
-from unittest import mock
 
 import fsspec
 import paddle
 import pytest
 import torch
-from fsspec.implementations.memory import MemoryFileSystem
 from safetensors.torch import load_file, save_file
 
 import explorer
-from explorer.core import remote, ssh
+from explorer.core import retries
 from explorer.core.paths import as_location
 from explorer.output.options import ExportOptions
-from tests.support import Small, assert_same, files_here, serving
-
-
-@pytest.fixture
-def server():
-    with serving() as running:
-        yield running
-
-
-@pytest.fixture
-def weights():
-    made = {f"layer{number}.weight": torch.randn(250, 1000) for number in range(12)}
-    torch.save(made, "model.pt")
-    return made
+from tests.servers.web import serving
+from tests.support import Small, assert_same, files_here
 
 
 @pytest.mark.parametrize("name", ["model.pt", "model.safetensors", "权重 1.pt"])
@@ -78,18 +64,24 @@ def test_shards_and_other_halves_are_found_beside_a_url(weights, server):
     ("faults", "cause"),
     [
         (["no ranges"], "does not support range requests"),
-        (["stall"], "timed out"),
-        ([None, "stall"], "timed out"),
+        (["stall"] * 2, "timed out"),
+        ([None, "stall", "stall"], "timed out"),
+        (["trickle"] * 2, "timed out"),
+        ([(302, {"Location": "model.pt?key=SECRET"})] * 10, "redirects in a loop"),
+        ([{"Content-Encoding": "gzip"}], "compresses it (gzip)"),
+        ([(429, {"Retry-After": 3600})], "pause of 60 minutes"),
         ([404], "does not exist"),
         ([403], "permission denied"),
         ([418], "answers 418"),
         ([503] * 3, "answers 503"),
-        (["break"] * 3, "broke off"),
+        (["no body"] * 3, "broke off"),
     ],
 )
-def test_a_failing_server_is_named_without_the_credentials(faults, cause, server, ckpt, monkeypatch):
-    monkeypatch.setattr(remote, "TIMEOUT_SECONDS", 0.3 if "stall" in faults else 30)
-    torch.save(torch.ones(9999), "model.pt")
+def test_a_failing_server_is_named_without_the_credentials(
+    faults, cause, server, ckpt, monkeypatch, impatient
+):
+    monkeypatch.setattr(retries, "TIMEOUT_SECONDS", 0.25 if cause == "timed out" else 30)
+    torch.save(torch.ones(300_000), "model.pt")
     server.faults = list(faults)
     error = ckpt("info", server.url.replace("//", "//me:SECRET@") + "/model.pt?key=SECRET", status=2).err
     assert cause in error and f"{server.url}/model.pt" in error and "SECRET" not in error
@@ -104,12 +96,6 @@ def test_a_web_page_an_empty_file_and_a_closed_port_are_named(server, ckpt):
     with serving() as gone:
         pass
     assert "Cannot connect" in ckpt("info", f"{gone.url}/a.pt", status=2).err
-
-
-def test_a_dropped_connection_is_tried_again(weights, server):
-    server.faults = [None, "break", None, 503]
-    explorer.export(f"{server.url}/model.pt", "out.pt")
-    assert_same(torch.load("out.pt"), weights)
 
 
 def test_credentials_reach_the_server_and_nothing_else(server, ckpt):
@@ -159,81 +145,6 @@ def test_a_remote_file_that_changes_is_never_mixed_with_its_old_self(weights, se
     assert checkpoint.changed_files() == [(checkpoint.path, "deleted")]
 
 
-@pytest.fixture(params=["s3", "gs", "hf"])
-def bucket(request, monkeypatch):
-    """A file system in memory, under the name of a real one."""
-
-    class Store(MemoryFileSystem):
-        protocol, cachable, store, pseudo_dirs = request.param, False, {}, [""]
-
-        def resolve_path(self, path):
-            """As for a bucket on the Hub, which belongs to no repository."""
-
-        @classmethod
-        def _strip_protocol(cls, path):
-            return super()._strip_protocol(path.removeprefix(f"{cls.protocol}://"))
-
-    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, request.param, Store)
-    return Store()
-
-
-def test_a_file_opens_without_the_right_to_list(bucket, weights, monkeypatch):
-    bucket.pipe_file("/runs/model.pt", Path("model.pt").read_bytes())
-    for listing in ("ls", "isdir"):
-        monkeypatch.setattr(type(bucket), listing, mock.Mock(side_effect=PermissionError))
-    assert explorer.diff(f"{bucket.protocol}://runs/model.pt", "model.pt").same
-
-
-def test_the_hub_is_read_at_one_commit_without_listing_it_again(weights, monkeypatch):
-    commit, content = "a" * 40, Path("model.pt").read_bytes()
-    hub = mock.Mock()
-    hub.resolve_path().configure_mock(repo_id="o/r", repo_type="model", path_in_repo="model.pt")
-    hub._api.repo_info().sha = commit
-    hub.info.return_value = {"type": "file", "size": len(content), "blob_id": "b"}
-    hub.cat_file.side_effect = lambda path, start, end, cache_type: content[start:end]
-    monkeypatch.setattr(remote, "_file_system", lambda url: (hub, url.host + url.path))
-    assert explorer.diff("hf://o/r/model.pt", "model.pt").same
-    assert {call.args[0] for call in hub.cat_file.call_args_list} == {f"o/r@{commit}/model.pt"}
-    hub.invalidate_cache.assert_not_called()
-
-
-def test_ssh_asks_for_a_known_key_that_is_not_revoked(monkeypatch):
-    Path("known").write_text(
-        "@cert-authority * ssh-ed25519 CA\nother,[box]:2222 ssh-ed25519 OLD\n@revoked * ssh-ed25519 OLD\n"
-        "[box]:2222 ecdsa-sha2-nistp256 NEW a comment\n"
-    )
-    options = SimpleNamespace(key_types=("ssh-ed25519", "ecdsa-sha2-nistp256"))
-    paramiko = mock.Mock(**{"Transport.return_value.get_security_options.return_value": options})
-    monkeypatch.setitem(sys.modules, "paramiko", paramiko)
-    monkeypatch.setattr(ssh, "_known_hosts", lambda: Path("known"))
-    assert ssh._known_keys("[box]:2222") == {("ecdsa-sha2-nistp256", "NEW")}
-    ssh._asking_for_known_keys("box", 2222)()
-    assert options.key_types[0] == "ecdsa-sha2-nistp256"
-
-
-def test_object_stores_open_files_and_folders_and_notice_a_change(bucket, weights):
-    explorer.export("model.pt", "folder", max_shard_size="5MB")
-    for path in (Path("model.pt"), *Path("folder").iterdir()):
-        bucket.pipe_file(f"/runs/{path}", path.read_bytes())
-    root = f"{bucket.protocol}://runs"
-    assert explorer.diff(f"{root}/folder", "model.pt").same
-    with pytest.raises(explorer.Unreadable, match="does not exist"):
-        explorer.open(f"{root}/other.pt")
-    checkpoint = explorer.open(f"{root}/model.pt")
-    bucket.pipe_file("/runs/model.pt", Path("model.pt").read_bytes())
-    with pytest.raises(explorer.SourceChanged):
-        checkpoint["layer5.weight"].numpy()
-
-
-@pytest.mark.parametrize("scheme", ["s3", "gs", "sftp", "hf"])
-def test_a_missing_package_names_its_extra(scheme, ckpt, monkeypatch):
-    def missing(protocol):
-        raise ImportError
-
-    monkeypatch.setattr(fsspec, "get_filesystem_class", missing)
-    assert f"checkpoint-explorer[{scheme}]" in ckpt("info", f"{scheme}://127.0.0.1/a.pt", status=2).err
-
-
 @pytest.mark.parametrize(
     ("typed", "shown", "name"),
     [
@@ -246,3 +157,86 @@ def test_a_missing_package_names_its_extra(scheme, ckpt, monkeypatch):
 )
 def test_a_location_is_shown_without_credentials(typed, shown, name):
     assert (str(as_location(typed)), as_location(typed).name) == (shown, name)
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "sftp", "hf"])
+def test_a_missing_package_names_its_extra(scheme, ckpt, monkeypatch):
+    def missing(*arguments, **options):
+        raise ImportError
+
+    monkeypatch.setattr(fsspec, "url_to_fs", missing)
+    for module, package in (("ssh", "asyncssh"), ("hub", "huggingface_hub")):
+        monkeypatch.delitem(sys.modules, f"explorer.core.{module}", raising=False)
+        monkeypatch.setitem(sys.modules, package, None)
+    assert f"checkpoint-explorer[{scheme}]" in ckpt("info", f"{scheme}://127.0.0.1/a.pt", status=2).err
+
+
+@pytest.mark.parametrize("answer", ["short", "break", "from an earlier byte", "weak tag"])
+def test_a_valid_answer_of_another_shape_gives_the_same_values(answer, weights, server):
+    server.faults, server.rule = [None], lambda name: answer if len(server.requests) % 3 else None
+    explorer.export(f"{server.url}/model.pt", "out.pt")
+    assert_same(torch.load("out.pt"), weights)
+
+
+@pytest.mark.parametrize("count", [3, 100_000])
+def test_a_small_file_may_be_sent_whole(count, server):
+    save_file(saved := {"w": torch.randn(count)}, "small.safetensors")
+    server.rule = lambda name: "no ranges"
+    explorer.export(f"{server.url}/small.safetensors", "out.safetensors")
+    assert_same(load_file("out.safetensors"), saved)
+
+
+def test_a_tag_that_only_some_answers_have_is_no_change(weights, server):
+    dated = {"Last-Modified": "Sun, 09 Sep 2001 01:46:40 GMT"}
+    server.faults, server.rule = [dated], lambda name: {**dated, "ETag": None}
+    assert explorer.diff(f"{server.url}/model.pt", "model.pt").same
+
+
+def test_a_redirect_is_followed_once_and_its_target_gets_no_credentials(weights, server):
+    with serving() as cdn:
+        server.rule = lambda name: (302, {"Location": f"{cdn.url}/{name}?sig=a%2F%27%7e"})
+        assert explorer.diff(server.url.replace("//", "//me:SECRET@") + "/model.pt", "model.pt").same
+    assert len(server.requests) == 1
+    assert set(cdn.requests) == {("/model.pt?sig=a%2F%27%7e", None)}
+
+
+def test_a_target_on_the_same_server_still_gets_the_credentials(weights, server):
+    server.rule = lambda name: (307, {"Location": "model.pt"}) if name == "latest.pt" else None
+    assert explorer.diff(server.url.replace("//", "//me:SECRET@") + "/latest.pt", "model.pt").same
+    assert all(authorization for _, authorization in server.requests)
+
+
+@pytest.mark.parametrize("expired", [400, 403, 404, 410, 503, (200, {"Content-Encoding": "gzip"})])
+def test_a_target_that_has_expired_is_asked_for_again(expired, weights, server):
+    with serving() as cdn:
+        server.rule = lambda name: (302, {"Location": f"{cdn.url}/{name}"})
+        checkpoint = explorer.open(f"{server.url}/model.pt")
+        cdn.faults = [expired]
+        assert explorer.diff(checkpoint, "model.pt").same
+    assert len(server.requests) > 1
+
+
+def test_netrc_gives_a_login_unless_the_url_has_one(weights, server, own_home):
+    (own_home / ".netrc").write_text("machine 127.0.0.1 login stored password one")
+    explorer.open(f"{server.url}/model.pt")
+    explorer.open(server.url.replace("//", "//typed:two@") + "/model.pt")
+    logins = dict.fromkeys(base64.b64decode(login.split()[1]) for _, login in server.requests)
+    assert list(logins) == [b"stored:one", b"typed:two"]
+
+
+def test_a_proxy_is_obeyed(weights, server, monkeypatch):
+    with serving() as proxy, monkeypatch.context() as changed:
+        changed.setenv("http_proxy", proxy.url)
+        changed.delenv("no_proxy")
+        explorer.open(f"{server.url}/model.pt")
+    assert {path for path, _ in proxy.requests} == {f"{server.url}/model.pt"}
+    assert server.requests == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_process_reads_what_its_parent_opened(weights, server):
+    tensor = explorer.open(f"{server.url}/model.pt")["layer5.weight"]
+    child = multiprocessing.get_context("fork").Process(target=tensor.numpy, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
