@@ -12,13 +12,13 @@ from installers.tools import HERE, LINUX, MACOS, WINDOWS
 PROGRAMS = ("window", "ckpt", "probe")
 ICON = None if LINUX else str(Path(DISTPATH, "app.ico" if WINDOWS else "app.icns"))
 
-# Many of our own modules are imported by name, and so are fsspec's.
+# Many of our own modules are imported by name.
 own = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in ROOT.glob("explorer/**/[!_]*.py")]
 analysis = Analysis(
     [str(HERE / "programs" / f"{name}.py") for name in PROGRAMS],
     pathex=[str(ROOT)],
     datas=[(str(ROOT / "resources"), "explorer/resources")],
-    hiddenimports=[*own, "fsspec.implementations.http", *(f"PySide6.Qt{name}" for name in contents.QT_MODULES)],
+    hiddenimports=[*own, *(f"PySide6.Qt{name}" for name in contents.QT_MODULES)],
     excludes=[*contents.FRAMEWORKS, *contents.UNUSED_MODULES],
     # Loose modules are held once, not once per program; but a virus scanner would open each at every start.
     noarchive=LINUX,

@@ -15,11 +15,17 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          # The oldest runner, since a build needs the C library that it was made with or a later one.
-          - { system: linux, runner: ubuntu-22.04, jobs: deb tarball try-deb try-tarball }
+          - system: linux
+            runner: ubuntu-latest
+            # Ubuntu 22.04, since a build needs the libraries that it was made with or later ones.
+            container: buildpack-deps:jammy
+            # The runner's own Pythons need a later C library, so setup-python must not find them.
+            pythons: /opt/pythons
+            jobs: deb tarball try-deb try-tarball
           - { system: windows, runner: windows-latest, jobs: windows try-windows }
           - { system: macos, runner: macos-latest, jobs: macos try-macos }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     timeout-minutes: 40
     defaults:
       run:
@@ -27,8 +33,10 @@ jobs:
     env:
       PYTHONUTF8: "1"
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        env:
+          AGENT_TOOLSDIRECTORY: ${{ matrix.pythons }}
         with:
           python-version: "3.12"
       - name: Check that the tag names this version
@@ -36,12 +44,12 @@ jobs:
         run: test "$GITHUB_REF_NAME" = "v$(python -c 'import explorer; print(explorer.__version__, end="")')"
       - name: Build, install, smoke-test and remove
         run: for job in ${{ matrix.jobs }}; do python -m installers "$job"; done
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: installer-${{ matrix.system }}
           path: dist/
           if-no-files-found: error
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: screenshots-${{ matrix.system }}
@@ -54,7 +62,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: installer-*
           merge-multiple: true

@@ -38,18 +38,18 @@ class _Connection(NamedTuple):
 def fetch(url: Url, start: int, stop: int) -> Piece:
     async def read() -> Piece:
         async with _session(url) as (sftp, limit):
+            before = _version_of(await sftp.stat(url.path))
+            size = max(0, min(stop, before.size) - start)
+            # Not in a `with`, which would wait for a frozen server to close the file.
             file = await sftp.open(url.path, "rb")
-            before = _version_of(await file.stat())
             blocks = {}
-            async for offset, block in await file.read_parallel(
-                max(0, min(stop, before.size) - start), start
-            ):
+            async for offset, block in await file.read_parallel(size, start):
                 blocks[offset] = block
                 limit.reschedule(asyncio.get_running_loop().time() + retries.TIMEOUT_SECONDS)
-            after = _version_of(await file.stat())
             await file.close()
+            after = _version_of(await sftp.stat(url.path))
         data = b"".join(blocks[offset] for offset in sorted(blocks))
-        if after != before or len(data) != max(0, min(stop, after.size) - start):
+        if after != before or len(data) != size:
             raise Interrupted("it is still being written")
         return Piece(data, after, abs(time.time() - (after.modified or 0)) < 1)
 

@@ -70,6 +70,8 @@ class Url:
             raise Refused(
                 f"The {scheme}:// address is not well formed. In a password, write / as %2F and @ as %40."
             )
+        if not parts["host"].partition(":")[0] and scheme in ("http", "https", "sftp", "ssh"):
+            raise Refused(f"The {scheme}:// address names no host. Write it as {scheme}://HOST/PATH.")
         url = cls(scheme, parts["host"], parts["rest"], parts["login"] or "")
         path, _, query = url.path.partition("#")[0].partition("?")
         return replace(url, path=path, query=query) if url.is_http or query else url

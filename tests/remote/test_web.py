@@ -159,6 +159,12 @@ def test_a_location_is_shown_without_credentials(typed, shown, name):
     assert (str(as_location(typed)), as_location(typed).name) == (shown, name)
 
 
+@pytest.mark.parametrize("typed", ["http:///a.pt", "sftp://me@:22/a.pt"])
+def test_an_address_without_a_host_is_refused(typed):
+    with pytest.raises(explorer.Refused, match="names no host"):
+        as_location(typed)
+
+
 @pytest.mark.parametrize("scheme", ["s3", "gs", "sftp", "hf"])
 def test_a_missing_package_names_its_extra(scheme, ckpt, monkeypatch):
     def missing(*arguments, **options):
