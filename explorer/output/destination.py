@@ -94,13 +94,11 @@ class Destination:
     def _old_files(self) -> list[Path]:
         found = [path for path in self._plan.superseded if os.path.lexists(path)]
         found += [path for name in self._weights_names for path in stale.other_forms(name)]
-        sources = [part.path for part, _ in self._parts if part.path.suffix.lower() == ".pdparams"]
-        source = sources[0] if sources and isinstance(sources[0], Path) else None
         for file in self._outputs:
             if file.target is PADDLE or self._plan.folder:
                 found += [
                     path
-                    for path in stale.foreign_optimizers(file.path, source)
+                    for path in stale.foreign_halves(file.path, self._source_half(".pdparams"), ".pdopt")
                     if not self._part_with(path) and path not in self._other_inputs
                 ]
         written = set(self.written)
@@ -111,6 +109,12 @@ class Destination:
             for path in dict.fromkeys(found)
             if path not in written and not (path in replaced and _caseless(path) in spellings)
         ]
+
+    def _source_half(self, suffix: str) -> Path | None:
+        paths = (part.path for part, _ in self._parts)
+        return next(
+            (path for path in paths if isinstance(path, Path) and path.suffix.lower() == suffix), None
+        )
 
     def _source_can_stay(self) -> bool:
         """A source that loaders prefer to the output does no harm while the two hold the same tensors."""
@@ -137,7 +141,9 @@ class Destination:
             if file.is_by_product:
                 self._check_by_product(file)
         originals = {file.path: file.original for file in self._outputs}
-        for path in (*originals, *self._plan.links, *self.removed):
+        # A link that replaces a link loses nothing, though both may lead to an input.
+        links = [path for path in self._plan.links if not path.is_symlink()]
+        for path in (*originals, *links, *self.removed):
             original = originals.get(path)
             if original and path in FileSet([original]):
                 continue
@@ -256,16 +262,26 @@ class Destination:
             said.append(f"The source stays beside the output, with the same tensors: {names}.")
         if self._in_place and self._whole and not self._holds_the_same_as(self._whole):
             said.append("The output replaces its own source, so what it leaves out or rounds is gone.")
-        if others := self._other_parts():
+        if others := text.some([path.name for path in self._other_parts()], 8):
             said.append(f"These files stay beside the output, and were not saved with it: {others}.")
         return said
 
-    def _other_parts(self) -> str:
-        names = [path for path in self._weights_names if path.name in TRAINER_PARTS]
-        paths = [path.with_name(name) for path in names for name in TRAINER_PARTS]
-        if any(part.path.parent in FileSet(path.parent for path in names) for part, _ in self._parts):
-            return ""
-        return text.some([path.name for path in paths if is_file(path) and path not in self._touched], 8)
+    def _other_parts(self) -> list[Path]:
+        """They would be loaded with the output, but may be the only copy of a run's state or weights."""
+        beside = [
+            path.with_name(name)
+            for path in self._weights_names
+            if path.name in TRAINER_PARTS and path.parent not in self._source_folders
+            for name in TRAINER_PARTS
+        ]
+        for file in self._outputs:
+            if file.target is PADDLE:
+                beside += stale.foreign_halves(file.path, self._source_half(".pdopt"), ".pdparams")
+        return [path for path in beside if is_file(path) and path not in self._touched]
+
+    @cached_property
+    def _source_folders(self) -> FileSet:
+        return FileSet(part.path.parent for part, _ in self._parts)
 
     def _notes(self) -> list[str]:
         files = [file.path for file in self._plan.files if is_file(file.path)]

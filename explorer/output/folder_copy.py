@@ -50,7 +50,7 @@ class Contents:
         target = _one_step(folder / name.parent / spelled)
         if target.is_relative_to(folder):
             return Path(os.path.relpath(target, folder / name.parent))
-        if target.is_relative_to(copy):
+        if target.is_relative_to(copy) or real(target).is_relative_to(copy):
             raise Refused(
                 f"{self._folder / name} is a link into {out}, where the copy would go. Choose another place."
             )

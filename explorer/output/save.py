@@ -9,6 +9,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.files import MANY_FILES, File, open_source
 from explorer.core.paths import Location, inside, is_folder
+from explorer.core.source import ByteSource
 from explorer.formats.folders import trainer_parts
 from explorer.formats.pickles import danger
 from explorer.output import stale
@@ -73,6 +74,10 @@ def plan_save(edited: Edited, out: Path) -> Plan:
             )
         if named is PADDLE and part.format.name == "pickle":
             check_fits(plan.files[0], part)
+    for file in plan.files:
+        for part in edited.checkpoint.parts.values() or [edited.checkpoint]:
+            if file.root is part.root:
+                _account_for_the_rest(plan, part, file.path)
     if any(
         part.format.name in ("torch-legacy", "torch-tar")
         for part in edited.checkpoint.parts.values() or [edited.checkpoint]
@@ -81,6 +86,22 @@ def plan_save(edited: Edited, out: Path) -> Plan:
     if regrouped := edited.regrouped():
         plan.code = "\n\n".join(next(iter(edited.scripts(optimizer).values()), "") for optimizer in regrouped)
     return plan
+
+
+def _account_for_the_rest(plan: Plan, part: Checkpoint, out: Path) -> None:
+    """A file is written anew from its tree, so whatever else it holds is not in the copy."""
+    held = [(one.name, one.content) for one in part.side_data] + [
+        (one.name, one.content) for one in part.unread
+    ]
+    # What lies under a node is saved with that node.
+    lost = [
+        name for name, content in held if isinstance(content, ByteSource) and name.split("/")[0] not in part
+    ]
+    if not lost:
+        return
+    if out in FileSet([part.path]):
+        raise Refused(f"Saving over {part.name} would lose {text.some(lost)}. Choose another name.")
+    plan.warnings.append(f"Left out of {out.name}, as only tensors and values are saved: {text.some(lost)}.")
 
 
 def _rewritten(part: Checkpoint, path: Path) -> OutputFile:
@@ -148,6 +169,12 @@ def _name_within(folder: Location, path: Location) -> Path:
 
 def _plan_copy(plan: Plan, folder: Path, out: Path, rewritten: Collection[Location]) -> dict[Location, Path]:
     """Adds the folder's links and folders to the plan, and returns its files with their names in the copy."""
+    for path in rewritten:
+        steps = _name_within(folder, path).parents[:-1]
+        if link := next((folder / step for step in steps if (folder / step).is_symlink()), None):
+            raise Refused(
+                f"{link} is a link, and {path.name} is not written through one. Edit that file alone."
+            )
     if real(out) == real(folder):
         return {}
     if real(out).is_relative_to(real(folder)):

@@ -49,17 +49,17 @@ def _whole_or_sharded(whole: Path) -> list[Path]:
     return [path for path in (whole, index, *map(whole.with_name, names)) if _is_removable(path)]
 
 
-def foreign_optimizers(weights: Path, source: Path | None) -> list[Path]:
-    """The .pdopt that Paddle would load with these weights, unless it is a copy of the source's own."""
-    own = _optimizers_beside(source) if source else []
-    return [path for path in _optimizers_beside(weights) if not any(_equal(path, one) for one in own)]
+def foreign_halves(output: Path, source: Path | None, suffix: str) -> list[Path]:
+    """The other half that Paddle would load with `output`, unless it is a copy of the source's own."""
+    own = _halves_beside(source, suffix) if source else []
+    return [path for path in _halves_beside(output, suffix) if not any(_equal(path, one) for one in own)]
 
 
-def _optimizers_beside(weights: Path) -> list[Path]:
-    if weights.suffix.lower() != ".pdparams":
+def _halves_beside(half: Path, suffix: str) -> list[Path]:
+    if {half.suffix.lower(), suffix} != {".pdparams", ".pdopt"}:
         return []
-    paths = [weights.with_name(name) for name in _names_in(weights.parent) if name.lower().endswith(".pdopt")]
-    return [path for path in paths if path.stem == weights.stem and _is_removable(path)]
+    paths = [half.with_name(name) for name in _names_in(half.parent) if name.lower().endswith(suffix)]
+    return [path for path in paths if path.stem == half.stem and _is_removable(path)]
 
 
 def _equal(one: Path, other: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Loads exported files with the real framework, and prints the hash of every tensor in them.
+"""Loads exported files with the real framework, and prints the path and hash of every tensor in them.
 
 It runs in a Python of the user's choice, so it uses nothing of Checkpoint Explorer's and no new syntax.
 Standard input holds a JSON list of [loader, path]. Exit status 3 means that the framework is missing.
@@ -104,22 +104,34 @@ def tensor_bytes(framework, value):
 
 
 def hashes(framework, root):
-    found, pending, seen = [], [root], {}
+    """[path, hash] for each tensor. The path is None where the way there is not all keys and indexes."""
+    found, pending, entered, digests = [], [("", root)], {}, {}
     while pending:
-        value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
-        data = tensor_bytes(framework, value)
-        if data is not None:
-            found.append(hashlib.sha256(data).hexdigest())
-        elif isinstance(value, dict):
-            pending += [*value, *value.values()]
-        elif isinstance(value, (list, tuple, set, frozenset)):
-            pending += value
-        elif isinstance(value, StandIn):
-            pending += value.held
+        path, value = pending.pop()
+        if id(value) not in digests:
+            data = tensor_bytes(framework, value)
+            digests[id(value)] = None if data is None else hashlib.sha256(data).hexdigest()
+        if digests[id(value)]:
+            found.append([path, digests[id(value)]])
+        elif id(value) not in entered:
+            entered[id(value)] = value
+            pending += reversed(children(path, value))
     return found
+
+
+def children(path, value):
+    def below(key):
+        if path is None or type(key) not in (str, int):
+            return None
+        return f"{path}/{key}" if path else str(key)
+
+    if isinstance(value, dict):
+        return [(below(key), child) for key, child in value.items()] + [(None, key) for key in value]
+    if isinstance(value, (list, tuple)):
+        return [(below(at), child) for at, child in enumerate(value)]
+    if isinstance(value, (set, frozenset)):
+        return [(None, child) for child in value]
+    return [(None, child) for child in value.held] if isinstance(value, StandIn) else []
 
 
 def main():

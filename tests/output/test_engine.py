@@ -1,6 +1,8 @@
 """Whatever happens, there is no partial file under the target's name, and an old file stays whole."""
 
 import errno
+import fcntl
+import os
 import random
 import resource
 import signal
@@ -176,3 +178,53 @@ def test_leave_to_replace_one_file_does_not_cover_another():
     with pytest.raises(explorer.Refused, match="00001-of-00002"):
         explorer.export("in.pth", "m.safetensors", max_shard_size=500, force=[Path("m.safetensors")])
     assert Path("m.safetensors").exists()
+
+
+def test_no_file_is_locked_that_is_read_or_written(monkeypatch):
+    """On an SMB share, a lock bars every other descriptor of its file."""
+    locked = []
+    monkeypatch.setattr(fcntl, "flock", lambda file, how: locked.append(os.dup(file.fileno())))
+    explorer.export("in.pth", "new.pth")
+    assert [os.fstat(descriptor).st_size for descriptor in locked] == [0]
+    os.close(locked[0])
+
+
+def test_a_work_folder_that_is_swept_before_it_is_locked_is_made_again(monkeypatch):
+    def sweep_first(file, how):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        explorer.export("in.pth", "inner.pth")
+        flock(file, how)
+
+    flock = fcntl.flock
+    monkeypatch.setattr(fcntl, "flock", sweep_first)
+    explorer.export("in.pth", "outer.pth")
+    assert files_here() == ["in.pth", "inner.pth", "out.pth", "outer.pth"]
+
+
+def test_a_source_that_training_saves_again_meanwhile_is_not_replaced():
+    class Training(explorer.Progress):
+        def advance(self, count):
+            Path("newer").write_bytes(b"newer")
+            Path("newer").replace("in.pth")
+
+    with pytest.raises(explorer.Refused, match="has changed since it was opened"):
+        explorer.export("in.pth", "in.pth", force=True, progress=Training())
+    assert Path("in.pth").read_bytes() == b"newer"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export in.pth -o nodir/ --to torch",
+        "export in.pth -o nodir.pth/",
+        "export in.pth -o nodir/. --to torch",
+        "export in.pth -o {stem}/ --to torch",
+        "export in.pth -o new.pth --save-recipe nodir/",
+        "edit in.pth -o nodir/ --set epoch=2",
+        "diff in.pth in.pth --html nodir/",
+    ],
+)
+def test_a_name_that_ends_in_a_slash_never_becomes_a_file(command, ckpt):
+    torch.save({"w": torch.ones(1), "epoch": 1}, "in.pth")
+    assert "names a folder" in ckpt(*command.split(), status=2).err
+    assert_untouched()

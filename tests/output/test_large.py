@@ -5,6 +5,7 @@ import json
 import random
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ import torch
 from safetensors import safe_open
 
 import explorer
+from tests.output.runs import contents, weights
 from tests.support import files_here
 
 pytestmark = pytest.mark.large
@@ -146,6 +148,37 @@ def test_200_kills_never_leave_a_partial_file_or_harm_the_source():
     assert "during" in outcomes and filecmp.cmp("in.pt", "source", False)
     explorer.export("in.pt", "next.pt")
     assert files_here() == ["in.pt", "next.pt", "out.pt", "source", "whole"]
+
+
+STOPPED_AT_A_STEP = """
+import itertools, os, sys
+from explorer.cli.launch import main
+how, stop, steps, replace = int(sys.argv.pop(1)), int(sys.argv.pop(1)), itertools.count(), os.replace
+def replace_and_stop(*paths):
+    replace(*paths)
+    if next(steps) == stop:
+        os.kill(os.getpid(), how)
+os.replace = replace_and_stop
+main()
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_after_any_rename_never_leaves_shards_that_load_mixed(how):
+    torch.save(weights(1), "old.pt")
+    torch.save(weights(2), "new.pt")
+    for stop in range(8):
+        explorer.export("old.pt", "d", max_shard_size=500, force=True)
+        old = contents("d")
+        export = ["export", "new.pt", "-o", "d", "--max-shard-size", "500", "--force"]
+        command = [sys.executable, "-c", STOPPED_AT_A_STEP, str(how.value), str(stop), *export]
+        assert subprocess.run(command, capture_output=True).returncode
+        if how != signal.SIGKILL:
+            assert contents("d") == old
+        elif stop == 7:
+            assert explorer.diff("d", "new.pt").same
+        else:
+            assert subprocess.run([CKPT, "check", "d"], capture_output=True).returncode
 
 
 FILLING = """
