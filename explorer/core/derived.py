@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 from explorer.core import underflow
 from explorer.core.dtypes import DTYPES, DType
@@ -137,6 +138,22 @@ class Scaled(Derived):
         return np.asarray(values.astype(np.float64) * self._factor).astype(values.dtype)
 
 
+class _Bits(NamedTuple):
+    """Of a float type, read as an integer."""
+
+    unsigned: str
+    without_sign: int
+    smallest_normal: int
+    largest_finite: int
+
+
+_BITS = {
+    "float16": _Bits("u2", 0x7FFF, 0x0400, 0x7BFF),
+    "bfloat16": _Bits("u2", 0x7FFF, 0x0080, 0x7F7F),
+    "float32": _Bits("u4", 0x7FFF_FFFF, 0x0080_0000, 0x7F7F_FFFF),
+}
+
+
 class Cast(Derived):
     """Rounds as torch does. Reading fails if a finite value would become infinite.
 
@@ -155,12 +172,15 @@ class Cast(Derived):
 
         values = self.inputs[0].read(box)
         with np.errstate(all="ignore"):
-            if self.dtype.size > values.itemsize:
+            if self.dtype.size > values.itemsize or self.dtype.size == 8:
                 return values.astype(self.dtype.numpy())
             flat, cast = values.ravel(), np.empty(values.size, self.dtype.numpy())
-            pieces = [slice(start, start + _PIECE) for start in range(0, flat.size, _PIECE)]
-            losses = [self._narrow(flat[piece], cast[piece]) for piece in pieces]
-        underflow.record(self, self._name, box, losses)
+            losses = [
+                self._narrow(flat[start : start + _PIECE], cast[start : start + _PIECE])
+                for start in range(0, flat.size, _PIECE)
+            ]
+        if flat.size < self.numel or any(loss.flushed for loss in losses):
+            underflow.record(self, self._name, box, losses)
         return cast.reshape(values.shape)
 
     def _narrow(self, values: Array, cast: Array) -> underflow.Loss:
@@ -177,10 +197,10 @@ class Cast(Derived):
         else:
             cast[:] = single
         # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
-        unsigned, no_sign = f"u{self.dtype.size}", (1 << 8 * self.dtype.size - 1) - 1
-        sizes = cast.view(unsigned) & no_sign
-        largest = sizes.max()
-        if largest >= np.array(np.inf, cast.dtype).view(unsigned) - 1:
+        bits = _BITS[self.dtype.name]
+        sizes = cast.view(bits.unsigned) & bits.without_sign
+        largest = int(sizes.max())
+        if largest >= bits.largest_finite:
             cast[:] = single  # numpy settles NaN and what is at the edge of the range
             lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
             if lost.any():
@@ -188,8 +208,8 @@ class Cast(Derived):
                     f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
                     f"{self.dtype.name}. Choose a wider type, or drop that tensor."
                 )
-        now_zero = values[:0] if sizes.min() else values[sizes == 0]
-        return underflow.Loss(len(now_zero), int(np.count_nonzero(now_zero)), float(largest.view(cast.dtype)))
+        now_zero = values[sizes == 0]
+        return underflow.Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
 
 
 def origins(tensor: Tensor) -> tuple[list[Tensor], list[str]]:

@@ -11,19 +11,21 @@ from explorer.core.errors import Refused
 from explorer.core.tensor import Box, Tensor
 
 # Other values are divided by the root of these, with an epsilon of 1e-8 or less, so not one may be lost.
-# BatchNorm's variances are not among them: its epsilon is 1e-5, and trained ResNets have dead channels.
 _SECOND_MOMENT = re.compile(
     r"(^|[./])((max_)?exp_avg_sq(_row|_col)?|square_avg|(row_|col_)?var|variance)$|moment2|mean_square"
 )
+# BatchNorm's epsilon is 1e-5, so it can lose some of these. Trained ResNets do, in their dead channels.
+_RUNNING_VARIANCE = ("_var", "_variance")
 _NAMED = 12
 
 
 class Loss(NamedTuple):
-    """Of a run of cast values: how many are 0, how many of those were not, and the size of the largest."""
+    """Of a run of cast values: how many are 0, and how many of those were not."""
 
     zeros: int
     flushed: int
-    largest: float
+    # Whether none is in the type's normal range. Beside one that is, what became 0 is less than its rounding.
+    all_tiny: bool
 
 
 class Underflow:
@@ -39,7 +41,7 @@ class Underflow:
             return []
         for cast, name, loss in found:
             _require_harmless(cast, name, loss)
-        found.sort(key=lambda one: -one[2].flushed / one[0].numel)
+        found.sort(key=lambda one: (not one[1].endswith(_RUNNING_VARIANCE), -one[2].flushed / one[0].numel))
         names = [f"{name} ({loss.flushed:,} of {cast.numel:,})" for cast, name, loss in found]
         types = " or ".join(sorted({cast.dtype.name for cast, _, _ in found}))
         total = text.counted(sum(loss.flushed for _, _, loss in found), "value")
@@ -47,16 +49,14 @@ class Underflow:
 
 
 def _total(losses: list[Loss]) -> Loss:
-    zeros, flushed, largest = zip(Loss(0, 0, 0.0), *losses, strict=True)
-    return Loss(sum(zeros), sum(flushed), max(largest))
+    zeros, flushed, all_tiny = zip(Loss(0, 0, True), *losses, strict=True)
+    return Loss(sum(zeros), sum(flushed), all(all_tiny))
 
 
 def _require_harmless(cast: Tensor, name: str, loss: Loss) -> None:
     were_not_zero = cast.numel - loss.zeros + loss.flushed
     mostly = 2 * loss.flushed > were_not_zero
-    # Beside a value in the normal range, what becomes 0 is less than that value's own rounding.
-    all_tiny = loss.largest < 2.0 ** (-14 if cast.dtype.name == "float16" else -126)
-    if _SECOND_MOMENT.search(name) or (mostly and (all_tiny or name.endswith(("_var", "_variance")))):
+    if _SECOND_MOMENT.search(name) or (mostly and (loss.all_tiny or name.endswith(_RUNNING_VARIANCE))):
         wider = "bfloat16 or float32" if cast.dtype.name == "float16" else "a wider type"
         raise Refused(
             f"{name} holds values that are too small for {cast.dtype.name}: {loss.flushed:,} of its "

@@ -43,6 +43,7 @@ def inert_pickle(torch):
         ("torch._utils", "_rebuild_tensor_v2"): torch._utils._rebuild_tensor_v2,
         ("torch._utils", "_rebuild_tensor_v3"): getattr(torch._utils, "_rebuild_tensor_v3", StandIn),
         ("torch._tensor", "_rebuild_from_type_v2"): lambda rebuild, cls, args, state: rebuild(*args),
+        ("torch.storage", "UntypedStorage"): getattr(torch, "UntypedStorage", StandIn),
         ("builtins", "getattr"): lambda *args: type("StandIn", (StandIn,), {}),
     }
 

@@ -39,6 +39,11 @@ def test_verify_counts_what_it_did_not_compare():
     assert "1 tensor by value alone" in loaded
 
 
+def test_verify_loads_float8_beside_an_object():
+    torch.save({"w": torch.ones(2).to(torch.float8_e4m3fn), "args": argparse.Namespace()}, "in.pth")
+    assert "same values in its 1 tensor" in explorer.export("in.pth", "out.pth", verify=True).checks[2]
+
+
 @pytest.mark.parametrize(
     "tensor",
     [
