@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from explorer.core.checkpoint import Checkpoint
+    from explorer.core.source import ByteSource
 
 NO_STATE: Any = object()
 
@@ -13,13 +17,18 @@ _FILLED_BY_ARGUMENT = {
     "collections.Counter": -1,
     "copyreg._reconstructor": -1,
     "torch.fx.graph_module.reduce_graph_module": 0,
+    "torch.fx.graph_module.reduce_package_graph_module": 0,
 }
+# The functions with which dill and cloudpickle make a class that cannot be imported.
+_CLASS_MAKERS = ("_create_type", "_make_skeleton_class")
+# The key under which a nested file's tree lies.
+CONTENT = "content"
 
 
 class Global(type):
     """A class or function that a pickle names. It is never imported.
 
-    Each is a class itself, because the unpickler's NEWOBJ instruction takes nothing else.
+    Each is a class itself, so that the unpickler can tell an instance of Python 2's classes from a call.
     """
 
     module: str
@@ -32,7 +41,7 @@ class Global(type):
     def named(cls, module: str, name: str) -> Global:
         qualified = f"{_PYTHON_2_MODULES.get(module, module)}.{name}"
         members = {"module": module, "name": name, "qualified": qualified, "build": None, "build_new": None}
-        return cls("Global", (), {**members, "__new__": _record_new, "__slots__": ()})
+        return cls("Global", (), {**members, "__new__": new_object, "__slots__": ()})
 
     def __call__(cls, *args: Any) -> Any:
         built = cls.build(*args) if cls.build else NotImplemented
@@ -45,19 +54,21 @@ class Global(type):
         return cls.qualified
 
 
-def _record_new(maker: Global, /, *args: Any, **kwargs: Any) -> Any:
-    built = maker.build_new(*args) if maker.build_new and not kwargs else NotImplemented
+def new_object(maker: Global | Record, /, *args: Any, **kwargs: Any) -> Any:
+    """What stands for `maker.__new__(maker, ...)`."""
+    build = maker.build_new if isinstance(maker, Global) and not kwargs else None
+    built = build(*args) if build else NotImplemented
     return Record(maker, args, by_new=True, kwargs=kwargs or None) if built is NotImplemented else built
 
 
 class Record:
     """An object of a class that we do not build: its maker, arguments, state and added items."""
 
-    __slots__ = ("args", "by_new", "entries", "items", "kwargs", "maker", "state")
+    __slots__ = ("args", "by_new", "completions", "entries", "items", "kwargs", "maker", "state")
 
     def __init__(
         self,
-        maker: Global | Record,
+        maker: Global | Record | NestedFile,
         args: tuple[Any, ...],
         state: Any = NO_STATE,
         by_new: bool = False,
@@ -70,15 +81,30 @@ class Record:
         self.kwargs = kwargs
         self.items: list[Any] | None = None
         self.entries: dict[Any, Any] | None = None
+        # Calls that were made for their effect on it, as when a function is given its closure.
+        self.completions: list[Record] | None = None
 
     @property
     def class_name(self) -> str:
         maker = self.maker
-        if not isinstance(maker, Global):
-            return "object"
+        if isinstance(maker, NestedFile):
+            return "nested file"
+        if isinstance(maker, Record):
+            return maker.defined_name or "object"
         if maker.qualified == "copyreg._reconstructor" and self.args and isinstance(self.args[0], Global):
             maker = self.args[0]
         return maker.qualified
+
+    @property
+    def defined_name(self) -> str | None:
+        """The name of the class that this is, if it is one that the pickle holds with its code."""
+        match self.maker, self.args:
+            case Global(name=function), (_, str(name), tuple(), dict(members), *_) if (
+                function in _CLASS_MAKERS
+            ):
+                module = members.get("__module__")
+                return f"{module}.{name}" if type(module) is str else name
+        return None
 
     @property
     def fields(self) -> dict[Any, Any] | None:
@@ -103,8 +129,7 @@ class Record:
         return Record(self, args)
 
     def __setstate__(self, state: Any) -> None:
-        if self.state is not NO_STATE:
-            raise ValueError(f"it sets the state of a {self.class_name} twice")
+        # An object that its own arguments refer to is given its state twice, and the second stands.
         self.state = state
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -116,6 +141,25 @@ class Record:
         if self.items is None:
             self.items = []
         self.items.extend(items)
+
+
+class NestedFile:
+    """The maker of a record that stands for a whole file, which a pickle holds as bytes.
+
+    The record's one field is CONTENT, the file's tree. If the file could not be read, it has none.
+    """
+
+    __slots__ = ("checkpoint", "mutable", "source")
+
+    def __init__(self, source: ByteSource, mutable: bool, checkpoint: Checkpoint | None) -> None:
+        self.source = source
+        # Whether it was a bytearray.
+        self.mutable = mutable
+        self.checkpoint = checkpoint
+
+
+def nested_file(value: object) -> NestedFile | None:
+    return value.maker if type(value) is Record and type(value.maker) is NestedFile else None
 
 
 class Ordered(dict[Any, Any]):
@@ -140,6 +184,13 @@ class Opaque:
 
     def __repr__(self) -> str:
         return self.description
+
+    def __eq__(self, other: object) -> bool:
+        """As far as the tree shows. The bytes are among the checkpoint's side data or unread parts."""
+        return isinstance(other, Opaque) and other.description == self.description
+
+    def __hash__(self) -> int:
+        return hash(self.description)
 
 
 def fields_of(value: object) -> dict[Any, Any] | None:

@@ -44,6 +44,8 @@ def _record_children(record: Record) -> Iterator[tuple[Any, Any]]:
     in_slots = type(state) is tuple and len(state) == 2 and state[1] is fields
     if state is not NO_STATE and state is not fields and not in_slots:
         yield "(state)", state
+    if record.completions:
+        yield "(completed by)", record.completions
 
 
 def key_text(key: Any, position: int) -> str:
@@ -222,7 +224,7 @@ def clone(root: Any, replace: Callable[[Any], Any] | None = None) -> Any:
                 if type(original) is Ordered:
                     made.state = original.state
             elif type(original) is Record:
-                for part in ("maker", "args", "kwargs", "items", "entries"):
+                for part in ("maker", "args", "kwargs", "items", "entries", "completions"):
                     setattr(made, part, copy(getattr(original, part)))
                 made.state = NO_STATE if original.state is NO_STATE else copy(original.state)
             else:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from explorer.core import progress
-from explorer.core.errors import PastLimit, Unreadable
+from explorer.core.errors import PastLimit
 from explorer.core.files import File
 from explorer.core.source import Buffer, ByteSource, MemorySource, Slice
+from explorer.formats.failures import Damaged, Unsupported
 from explorer.formats.inflate import MAX_RATIO, Inflated
 
 SIGNATURE = b"PK\x03\x04"
@@ -87,7 +88,9 @@ class Member(ByteSource):
         if not self._deflated and start + self.size <= len(head):
             return MemorySource(head[start : start + self.size])
         data = Slice(self._file, self._header + start, self.packed_size)
-        self._data = Inflated(data, self.size, self.name) if self._deflated else data
+        self._data = (
+            Inflated(data, self.size, f"The compressed record {self.name}") if self._deflated else data
+        )
         return self._data
 
     def _sum(self, offset: int, data: Buffer) -> None:
@@ -127,8 +130,8 @@ class Member(ByteSource):
                 running = crc32(chunk, running)
         return running
 
-    def _damaged(self, how: str) -> Unreadable:
-        return Unreadable(
+    def _damaged(self, how: str) -> Damaged:
+        return Damaged(
             f"{self._file.path.name} is damaged: its record {self.name} {how}. Copy or download it again."
         )
 
@@ -165,15 +168,20 @@ def list_archive(file: File) -> Listing:
         if "\\" in name:  # as PowerShell packs folders
             name = name.replace("\\", "/")
         if flags & _ENCRYPTED:
-            raise Unreadable(f"{file.path.name} is a zip archive with a password. Unpack it first.")
+            raise Unsupported(f"{file.path.name} is a zip archive with a password. Unpack it first.")
         if method not in (0, DEFLATE):
-            raise Unreadable(
+            raise Unsupported(
                 f"{file.path.name} is compressed by a method other than deflate. Unpack it first."
             )
         if header + packed > file.size or (size > packed * MAX_RATIO if method else size != packed):
             raise ValueError(f"its record {name} does not fit in the file")
-        if (room := room - packed) < 0 or name in members:
+        if (room := room - packed) < 0:
             raise ValueError("its records overlap")
+        if name in members:
+            raise Unsupported(
+                f"{file.path.name} is a zip archive with two records called {name}, and programs differ in "
+                "which they read. Unpack it, and pack the one that you want."
+            )
         members[name] = Member(file, name, header, size, crc, packed if method else 0)
         at += extra_length + comment_length
     return Listing(members, comment)

@@ -8,15 +8,19 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CutShort, PastLimit, SourceChanged, Unreadable
+from explorer.core.errors import CutShort, PastLimit, SourceChanged
 from explorer.core.files import File, open_source
 from explorer.core.paths import Location
 from explorer.core.tree import paused_gc
-from explorer.formats import archive, numpy_files, paddle, safetensors
+from explorer.formats import archive, numpy_files, opening, paddle, safetensors
+from explorer.formats.failures import Damaged, NotACheckpoint, Unsupported
+from explorer.formats.inflate import GZIP_SIGNATURE
 from explorer.formats.json_files import is_json, read_json
 from explorer.formats.pytorch import reader as pytorch
+from explorer.formats.rest import REST
 
 HEAD_BYTES = 512
+_COMPRESSED = (GZIP_SIGNATURE, b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")
 
 Reader = Callable[[File], Checkpoint]
 
@@ -28,8 +32,8 @@ def _read_zip(file: File) -> Checkpoint:
         return _lazily("pytorch.remains", "read_remains")(file)
     if numpy_files.is_npz(listing):
         return numpy_files.read_npz(file, listing)
-    if (folder := pytorch.folder_of(listing.members)) is not None:
-        return pytorch.read_zip(file, listing.members, folder)
+    if (found := pytorch.read_zip(file, listing.members)) is not None:
+        return found
     from explorer.formats.bundles import read_bundle
 
     return read_bundle(file, "zip", listing.members)
@@ -37,6 +41,9 @@ def _read_zip(file: File) -> Checkpoint:
 
 def _lazily(module: str, function: str) -> Reader:
     return lambda file: getattr(import_module(f"explorer.formats.{module}"), function)(file)
+
+
+read_compressed = _lazily("compressed", "read_compressed")
 
 
 def is_paddle_tensor(head: bytes) -> bool:
@@ -53,6 +60,7 @@ _READERS: tuple[tuple[Callable[[bytes], bool], Reader], ...] = (
     (paddle.is_pickle, paddle.read_pickle),
     (is_paddle_tensor, _lazily("paddle_inference", "read_parameters")),
     (lambda head: head[257:262] == b"ustar", _lazily("bundles", "read_tar")),
+    (lambda head: head.startswith(_COMPRESSED), read_compressed),
 )
 # What a parser raises when the bytes are not what the format promises.
 _MALFORMED = (
@@ -91,27 +99,40 @@ def open_file(path: Location, json_too: bool = False) -> Checkpoint:
         raise
 
 
-def read_file(file: File, json_too: bool = False) -> Checkpoint:
-    head = head_of(file)
-    read = reader_for(head)
-    if read is None and json_too and is_json(head):
-        read = read_json
-    if read is None:
-        from explorer.formats.lookalikes import UNKNOWN, diagnosis
-
-        if error := diagnosis(file, head):
-            raise error
-        if not (json_too and file.path.suffix.lower() == ".json"):
-            raise Unreadable(f"{file.path.name} {UNKNOWN}")
-        read = read_json  # which says where it stops being JSON
-    with parsing(file):
-        checkpoint = read(file)
+def read_file(file: File, json_too: bool = False, read: Reader | None = None) -> Checkpoint:
+    """With `read`, only what that one reader reads, whatever the file is and whatever follows."""
+    reader = read or _chosen_reader(file, json_too)
+    with parsing(file), opening.begun(file) as opened:
+        checkpoint = reader(file)
         if checkpoint.cut_short:
             from explorer.formats.salvage import survivors
 
             checkpoint = survivors(checkpoint)
+        elif read is None and any(one.name == REST for one in checkpoint.unread):
+            from explorer.formats.sequences import with_rest_read
+
+            checkpoint = with_rest_read(file, checkpoint)
+        if opened.nested or opened.has_too_many_nested:
+            from explorer.formats.nested import with_account_of_nested
+
+            checkpoint = with_account_of_nested(checkpoint, opened)
         checkpoint.index  # noqa: B018 - a tree past the limits is refused now, not on first use
     return checkpoint
+
+
+def _chosen_reader(file: File, json_too: bool) -> Reader:
+    head = head_of(file)
+    if read := reader_for(head):
+        return read
+    if json_too and is_json(head):
+        return read_json
+    from explorer.formats.lookalikes import UNKNOWN, diagnosis
+
+    if error := diagnosis(file, head):
+        raise error
+    if json_too and file.path.suffix.lower() == ".json":
+        return read_json  # which says where it stops being JSON
+    raise NotACheckpoint(f"{file.path.name} {UNKNOWN}")
 
 
 @contextmanager
@@ -123,12 +144,12 @@ def parsing(file: File) -> Iterator[None]:
     except EOFError:
         raise cut_short(file) from None
     except PastLimit as error:
-        raise Unreadable(f"{name} is past a limit: {error}.") from None
+        raise Unsupported(f"{name} is past a limit: {error}.") from None
     except MemoryError:
-        raise Unreadable(f"The index of {name} does not fit in memory. The file may be damaged.") from None
+        raise Unsupported(f"The index of {name} does not fit in memory. The file may be damaged.") from None
     except _MALFORMED as error:
         cause = str(error) if type(error) is ValueError else f"its index is garbled ({error})"
-        raise Unreadable(f"{name} is damaged: {cause[:300]}. Copy or download it again.") from error
+        raise Damaged(f"{name} is damaged: {cause[:300]}. Copy or download it again.") from error
 
 
 def cut_short(file: File) -> CutShort:

@@ -1,76 +1,133 @@
-"""Random access to a deflated zip record."""
+"""Random access to deflated bytes: a zip record, or a gzip or zlib stream."""
 
-import os
+from __future__ import annotations
+
 import threading
 from bisect import bisect_right
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections import deque
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
 
 from zlib_ng import zlib_ng
 
-from explorer.core.errors import Unreadable
+from explorer.core import progress
+from explorer.core.recent import Recent, Token
 from explorer.core.source import CHUNK_BYTES, ByteSource
+from explorer.formats.failures import Damaged
 
-_MAX_MARKS = 256
-_FEED_BYTES = 128 << 10
+# What zlib's `wbits` is for each wrapping.
+RAW, ZLIB, GZIP = -15, 15, 31
+GZIP_SIGNATURE = b"\x1f\x8b\x08"
 # Deflate cannot do better than this.
 MAX_RATIO = 1100
 
+_MAX_MARKS = 256
+_MIN_MARK_SPACING = 256 << 10
+# Two for each thread of a scan, and as many to spare.
+_MAX_CURSORS = 16
+_MIN_FEED_BYTES, _MAX_FEED_BYTES = 8 << 10, 64 << 10
+_POSITION = attrgetter("position")
 
-class _Mark(NamedTuple):
-    inflated: int
+
+@dataclass
+class Cursor:
+    """A place in the stream. It holds about 100 kB."""
+
+    position: int
     consumed: int
     decompressor: Any
 
+    def copy(self) -> Cursor:
+        return replace(self, decompressor=self.decompressor.copy())
 
-@lru_cache(maxsize=8)
-def _marks(token: bytes) -> tuple[threading.Lock, list[_Mark]]:
-    """Places to resume from, kept for the records in use only: each holds 40 kB."""
-    return threading.Lock(), [_Mark(0, 0, zlib_ng.decompressobj(-15))]
+
+class _Places:
+    """Where inflating can resume: marks spread over the stream, and both ends of the latest reads."""
+
+    def __init__(self, wrapping: int) -> None:
+        self.lock = threading.Lock()
+        self.cursors: deque[Cursor] = deque(maxlen=_MAX_CURSORS)
+        self._marks = [Cursor(0, 0, zlib_ng.decompressobj(wrapping))]
+        self._spacing = _MIN_MARK_SPACING
+
+    def before(self, offset: int) -> Cursor:
+        mark = self._marks[bisect_right(self._marks, offset, key=_POSITION) - 1]
+        return max([mark, *(one for one in self.cursors if one.position <= offset)], key=_POSITION).copy()
+
+    def passing(self, cursor: Cursor) -> None:
+        if cursor.position >= self._marks[-1].position + self._spacing:
+            self._marks.append(cursor.copy())
+        if len(self._marks) > _MAX_MARKS:
+            self._marks = self._marks[::2]
+            self._spacing = self._marks[1].position
+
+
+_places: Recent[Token, _Places] = Recent(8)
 
 
 class Inflated(ByteSource):
-    __slots__ = ("_name", "_packed", "_token")
+    __slots__ = ("_name", "_packed", "_token", "_wrapping")
 
-    def __init__(self, packed: ByteSource, size: int, name: str) -> None:
-        self._packed, self.size, self._name = packed, size, name
-        # The same in every copy that is sent to another process, so that those share their marks.
-        self._token = os.urandom(12)
+    def __init__(self, packed: ByteSource, size: int, name: str, wrapping: int = RAW) -> None:
+        """`name` starts a sentence."""
+        self._packed, self.size, self._name, self._wrapping = packed, size, name, wrapping
+        self._token = Token()
 
     def read_into(self, offset: int, target: memoryview) -> None:
-        lock, marks = _marks(self._token)
-        with lock:
-            at = bisect_right(marks, offset, key=lambda mark: mark.inflated) - 1
-            position, consumed, decompressor = (
-                marks[at].inflated,
-                marks[at].consumed,
-                marks[at].decompressor.copy(),
-            )
-            end = offset + len(target)
-            while position < end:
-                fed = self._packed.read(consumed, min(_FEED_BYTES, self._packed.size - consumed))
-                try:
-                    data = decompressor.decompress(
-                        fed, min(CHUNK_BYTES, (offset if position < offset else end) - position)
-                    )
-                except zlib_ng.error:  # type: ignore[misc]
-                    data = fed = bytearray()
-                if not data and (not fed or decompressor.eof):
-                    raise Unreadable(
-                        f"The compressed record {self._name} is damaged. Copy or download the file again."
-                    )
-                if position >= offset:
-                    target[position - offset : position - offset + len(data)] = data
-                position, consumed = (
-                    position + len(data),
-                    consumed + len(fed) - len(decompressor.unconsumed_tail),
-                )
-                if position > marks[-1].inflated and (
-                    position == end or position - marks[-1].inflated > self.size // _MAX_MARKS
-                ):
-                    # The last mark trails the reader until it is far enough from the one before.
-                    if len(marks) > 1 and marks[-1].inflated - marks[-2].inflated < max(
-                        CHUNK_BYTES, self.size // _MAX_MARKS
-                    ):
-                        marks.pop()
-                    marks.append(_Mark(position, consumed, decompressor.copy()))
+        places = self._known_places()
+        with places.lock:
+            cursor = places.before(offset)
+        self._advance(cursor, offset)
+        start = cursor.copy()
+        self._advance(cursor, offset + len(target), target)
+        if cursor.position < offset + len(target):
+            raise self._damaged()
+        with places.lock:
+            places.cursors += (start, cursor)
+
+    def measure(self, limit: int) -> Cursor:
+        """For a stream that does not state its size: inflates up to `limit` bytes, and takes that size.
+
+        The stream's own checksum is checked if its end is reached.
+        """
+        cursor = self._known_places().before(self.size)
+        self._advance(cursor, limit)
+        self.size = cursor.position
+        return cursor
+
+    def _known_places(self) -> _Places:
+        return _places.get(self._token, lambda: _Places(self._wrapping))
+
+    def _advance(self, cursor: Cursor, stop: int, target: memoryview | None = None) -> None:
+        """To `stop`, or to the end of the stream if that comes first."""
+        places, start = self._known_places(), cursor.position
+        while cursor.position < stop and (data := self._next(cursor, stop - cursor.position)):
+            if target is not None:
+                target[cursor.position - start : cursor.position - start + len(data)] = data
+            cursor.position += len(data)
+            with places.lock:
+                places.passing(cursor)
+
+    def _next(self, cursor: Cursor, wanted: int) -> bytes:
+        feed_bytes = max(_MIN_FEED_BYTES, min(wanted, _MAX_FEED_BYTES))
+        while True:
+            progress.check()
+            fed = self._packed.read(cursor.consumed, min(feed_bytes, self._packed.size - cursor.consumed))
+            if cursor.decompressor.eof:
+                # A gzip file may be several streams, one after the other.
+                if self._wrapping != GZIP or not fed.startswith(GZIP_SIGNATURE):
+                    return b""
+                cursor.decompressor = zlib_ng.decompressobj(GZIP)
+            decompressor = cursor.decompressor
+            try:
+                data: bytes = decompressor.decompress(fed, min(wanted, CHUNK_BYTES))
+            except zlib_ng.error:  # type: ignore[misc]
+                raise self._damaged() from None
+            unused = decompressor.unused_data if decompressor.eof else decompressor.unconsumed_tail
+            cursor.consumed += len(fed) - len(unused)
+            if data or not fed:
+                return data
+
+    def _damaged(self) -> Damaged:
+        return Damaged(f"{self._name} is damaged: it cannot be unpacked. Copy or download the file again.")

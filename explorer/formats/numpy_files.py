@@ -1,22 +1,31 @@
-""".npy and .npz files. Arrays of objects are named but never unpickled."""
+""".npy and .npz files. Arrays of objects are read as inertly as any pickle."""
 
 import io
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from typing import Any
 
+from explorer.core import text
+from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
-from explorer.core.files import File
+from explorer.core.errors import Refused
+from explorer.core.files import Embedded, File
 from explorer.core.objects import Opaque
 from explorer.core.source import Buffer, ByteSource, Slice
-from explorer.core.tensor import Storage, StoredTensor, Tensor, strides_of
-from explorer.formats import archive
+from explorer.core.tensor import Shape, Storage, StoredTensor, Tensor, strides_of
+from explorer.formats import archive, paddle
 from explorer.formats.archive_writer import ArchiveWriter
 from explorer.formats.pickles.arrays import swapped
+from explorer.formats.rest import rest_after
 from explorer.formats.safetensors import framework_of
 
+NPY = Format("npy", "NumPy", None)
+
+# Text, bytes, dates and durations.
+_KINDS_WITHOUT_NUMBERS = "USMm"
 _MAGIC = b"\x93NUMPY"
 _MAX_HEADER_BYTES = 10_240
 
@@ -26,7 +35,7 @@ def is_npy(head: bytes) -> bool:
 
 
 def read_npy(file: File) -> Checkpoint:
-    return Checkpoint.of(file, Format("npy", "NumPy", None), _array(file))
+    return replace(_read_array(file, "the array"), files=(file,))
 
 
 def is_npz(listing: archive.Listing) -> bool:
@@ -34,13 +43,23 @@ def is_npz(listing: archive.Listing) -> bool:
 
 
 def read_npz(file: File, listing: archive.Listing) -> Checkpoint:
-    root = {name.removesuffix(".npy"): _array(member) for name, member in listing.members.items()}
+    from explorer.formats.members import Members, member_of
+
+    members = Members()
+    for name, member in listing.members.items():
+        array = _read_array(member_of(file, name, member), "(values)")
+        if not isinstance(array.root, Tensor):  # it is through its tensors that a checksum gets checked
+            member.verify()
+        members.add(name.removesuffix(".npy"), array)
     saved = json.loads(listing.comment) if listing.comment.startswith(b'{"format": ') else {}
     metadata = {key: value for key, value in saved.items() if type(value) is str}
-    return Checkpoint.of(file, Format("npz", "NumPy", framework_of(metadata)), root, metadata)
+    return replace(
+        members.as_checkpoint(file, Format("npz", "NumPy", framework_of(metadata))), metadata=metadata
+    )
 
 
-def _array(source: ByteSource) -> Tensor | Opaque:
+def _read_array(source: File, name: str) -> Checkpoint:
+    """`name` is for values that the tree cannot show."""
     from tokenize import TokenError
 
     from numpy.lib import format as npy
@@ -55,16 +74,36 @@ def _array(source: ByteSource) -> Tensor | Opaque:
         raise (
             EOFError if str(error).startswith("EOF") else ValueError("the header of an array is garbled")
         ) from None
+    start = head.tell()
+    if described.hasobject:
+        return _read_objects(Embedded(Slice(source, start, source.size - start), source.path), shape)
+    data: ByteSource = Slice(source, start, prod(shape) * described.itemsize)
+    if min(shape, default=0) < 0:
+        raise ValueError("an array has an impossible shape")
+    if start + data.size > source.size:
+        raise EOFError
+    found = replace(Checkpoint.of(source, NPY, None), unread=rest_after(source, start + data.size))
     dtype = DTYPES.get(described.name)
     if dtype is None:
-        return Opaque(f"NumPy array {described.name} {list(shape)}")
-    data: ByteSource = Slice(source, head.tell(), prod(shape) * dtype.size)
-    if head.tell() + data.size > source.size:
-        raise EOFError
+        found = replace(found, root=Opaque(f"NumPy array {described} {list(shape)}"))
+        if described.kind in _KINDS_WITHOUT_NUMBERS:
+            return replace(found, side_data=(SideData(name, data),))
+        reason = f"An array of {described} cannot be read as a tensor."
+        return replace(found, unread=(Unread(name, reason, content=data), *found.unread))
     if described.byteorder == ">":
         data = swapped(data, dtype)
-    strides = strides_of(shape, fortran)
-    return StoredTensor(Storage(data, data.size, dtype), dtype, shape, strides).checked()
+    tensor = StoredTensor(Storage(data, data.size, dtype), dtype, shape, strides_of(shape, fortran))
+    return replace(found, root=tensor.checked())
+
+
+def _read_objects(pickled: File, shape: Shape) -> Checkpoint:
+    """Such an array is a pickle. `numpy.save` of a dict makes one with no axes, whose item is the root."""
+    found = paddle.read_pickle(pickled)
+    items = found.root.state[-1]
+    if type(items) is not list or len(items) != prod(shape):
+        raise ValueError("an array of objects does not fill its shape")
+    format = NPY._replace(framework=found.format.framework)
+    return replace(found, format=format, root=items if shape else items[0])
 
 
 def can_hold(tensor: Tensor) -> bool:
@@ -88,6 +127,8 @@ def write_npy(tensor: Tensor, write: Callable[[Buffer], None]) -> None:
 
 def write_npz(tensors: dict[str, Tensor], metadata: dict[str, str], write: Callable[[Buffer], None]) -> None:
     """The metadata goes into the zip comment, which numpy ignores."""
+    if others := [name for name, value in tensors.items() if not isinstance(value, Tensor)]:
+        raise Refused(f"Only arrays of numbers can be written to an .npz file. Drop {text.some(others)}.")
     zipped = ArchiveWriter(write)
     for name, tensor in tensors.items():
         with zipped.member(f"{name}.npy", tensor.nbytes + _MAX_HEADER_BYTES) as write_member:

@@ -8,18 +8,20 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
 from explorer.core.files import File
-from explorer.core.objects import NO_STATE, Record
+from explorer.core.objects import NO_STATE, Record, nested_file
 from explorer.core.source import Buffer, Chain
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
-from explorer.formats.pickles.arrays import as_array, is_scalar
-from explorer.formats.pickles.reader import load
+from explorer.formats.pickles.arrays import as_array, is_over_buffer, is_scalar
+from explorer.formats.pickles.reader import Builders, load
 from explorer.formats.pickles.writer import PickleWriter, Steps, named
 from explorer.formats.pytorch.reader import FROM_BYTES, NestedStorages
 from explorer.formats.pytorch.rebuild import BUILDERS
+from explorer.formats.rest import rest_after
 
 PADDLE = Format("paddle", "Paddle", "paddle")
 PICKLE = Format("pickle", "Pickle", None)
@@ -30,12 +32,13 @@ MAYBE_BFLOAT16 = "If Paddle saved the file, those are bfloat16: export it with -
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
 _DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"
 _PADDLE_CALLS = {"builtins.tuple", _DENSE_TENSOR}
-_PADDLE_NAME = re.compile(r"\.pd[a-z]+$", re.IGNORECASE)
+_ARRAY_IN_OWN_FILE = "joblib.numpy_pickle.NDArrayWrapper"
+_PADDLE_NAME = re.compile(r"\.pd[a-z]+(\.gz)?$", re.IGNORECASE)
 # Loaders stop at the pickle's end, so what Paddle's layout cannot express can follow it.
 _TRAILER = b"\ncheckpoint-explorer "
 _MAX_TRAILER_BYTES = 64 << 20
-# Protocols 0 and 1 have no header: they start with a container or a class, which goes into the memo.
-_START = re.compile(rb"\x80[\x02-\x05]|\(*(?:[dl]p\d+\n|[}\]]q[\0\1]|c[\w.]+\n[\w.]+\n(?:p\d+\n|q[\0\1]))")
+# Protocols 0 and 1 have no header: they start with a container or a class, which is memoized or called.
+_START = re.compile(rb"\x80[\x02-\x05]|\(*(?:[dl]p\d+\n|[}\]]q[\0\1]|c[\w.]+\n[\w.]+\n(?:p\d+\n|q[\0\1]|\())")
 
 
 def is_pickle(head: bytes) -> bool:
@@ -51,8 +54,9 @@ def read_pickle(file: File) -> Checkpoint:
         evaluations.append(_unwrapped(call)[0] is not call)
         return NotImplemented
 
-    storages = NestedStorages(file)
-    root, end, names = load(file, 0, {**BUILDERS, FROM_BYTES: storages, "builtins.eval": note_evaluation})
+    storages = NestedStorages()
+    builders: Builders = {**BUILDERS, FROM_BYTES: storages, "builtins.eval": note_evaluation}
+    root, end, names, by_joblib = load(file, 0, builders)
     names = storages.names(names)
     if evaluations and all(evaluations):
         names = names - {"builtins.eval"} | {_DENSE_TENSOR}
@@ -62,7 +66,7 @@ def read_pickle(file: File) -> Checkpoint:
     noted = json.loads(trailer or "{}")
     metadata = {key: value for key, value in noted.items() if type(value) is str}
     # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
-    is_paddle = not storages.used and (
+    is_paddle = not (storages.used or by_joblib) and (
         (isinstance(root, dict) and NAME_TABLE in root)
         or bool(names & _PADDLE_CALLS)
         or metadata.get("format") == "paddle"
@@ -71,8 +75,10 @@ def read_pickle(file: File) -> Checkpoint:
     unsigned: list[StoredTensor] = []
     has_wrappers = False
 
-    def as_tensor(value: Any) -> Tensor | None:
+    def as_tensor(value: Any) -> Any:
         nonlocal has_wrappers
+        if nested_file(value):  # its own reader has dealt with its arrays
+            return value
         if (
             is_paddle and type(value) is tuple and len(value) == 2
         ):  # a wrapper that was loaded and saved again
@@ -86,8 +92,6 @@ def read_pickle(file: File) -> Checkpoint:
         has_wrappers |= name is not None
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
-        if array.state is NO_STATE and not storages.used:  # protocol 5's buffer becomes an ordinary array
-            tensor.traits = tensor.traits._replace(origin=None)
         return tensor
 
     root = clone(root, as_tensor)
@@ -95,12 +99,18 @@ def read_pickle(file: File) -> Checkpoint:
     if unsigned and (is_paddle or has_trailer):
         for tensor in _loaded_as_tensors(unsigned, root, has_wrappers, noted.get("bfloat16") is True):
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
-    elif unsigned and not storages.used:
+    elif unsigned and not (storages.used or by_joblib):
         notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)
     if isinstance(root, dict) and _SPLIT_TABLE in root:
         _join_split_parameters(root)
     format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
-    return replace(Checkpoint.of(file, format, root, metadata, names), notes=notes)
+    if by_joblib:
+        format = Format("joblib", "joblib", format.framework)
+    unread = () if has_trailer else rest_after(file, end)
+    if any(name.endswith(_ARRAY_IN_OWN_FILE) for name in names):
+        reason = "joblib 0.9 and earlier keep each array in a .npy file beside the pickle. Open those files."
+        unread += (Unread("its arrays", reason),)
+    return replace(Checkpoint.of(file, format, root, metadata, names), notes=notes, unread=unread)
 
 
 def _loaded_as_tensors(
@@ -160,8 +170,10 @@ def can_hold(tensor: Tensor) -> bool:
     return tensor.dtype.name == "bfloat16" or tensor.dtype.numpy_code not in (None, "u2", "u4", "u8")
 
 
-def write_paddle(root: Any, metadata: dict[str, str], write: Callable[[Buffer], None]) -> None:
-    pickler = _PaddlePickler(write, protocol=4)
+def write_paddle(
+    root: Any, metadata: dict[str, str], write: Callable[[Buffer], None], keep_devices: bool = True
+) -> None:
+    pickler = _PaddlePickler(write, 4, keep_devices)
     pickler.dump(root)
     if metadata or pickler.wrote_bfloat16:
         write(
@@ -177,7 +189,8 @@ class _PaddlePickler(PickleWriter):
         self.wrote_bfloat16 |= isinstance(value, Tensor) and value.dtype.name == "bfloat16"
         if not isinstance(value, Tensor):
             yield from super().foreign(value)
-        elif value.traits.origin is not None:
+        # Protocol 5's array over a buffer becomes an ordinary one, which any NumPy loads.
+        elif value.traits.origin is not None and not is_over_buffer(value.traits.origin):
             yield value.traits.origin
         elif value.traits.paddle_name is None:
             yield from self._array(value)

@@ -3,26 +3,29 @@
 They hold no names. Those come from the program or the .info file beside them, or from the files' own.
 """
 
+import json
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.core import progress, text
-from explorer.core.account import SideData
+from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import PastLimit, Unreadable
+from explorer.core.errors import CutShort, PastLimit, Unreadable
 from explorer.core.files import Embedded, File, open_source
 from explorer.core.paths import Location, is_folder, listing
 from explorer.core.source import Slice
 from explorer.core.tensor import Shape, StoredTensor, Tensor, Traits
 from explorer.core.tree import MAX_NODES
 from explorer.formats import detect
-from explorer.formats.json_files import MAX_JSON_BYTES, read_json
+from explorer.formats.failures import Damaged, Unsupported
+from explorer.formats.json_files import MAX_JSON_BYTES
 from explorer.formats.pickles.reader import load
 
 INFERENCE = Format("paddle-inference", "Paddle inference", "paddle")
@@ -44,13 +47,33 @@ _MAX_FOLDER_DEPTH = 8
 Listed = dict[str, Shape | None]
 
 
+class _Description(NamedTuple):
+    """What a companion file says of the tensors."""
+
+    listed: Listed
+    # The model's own name for each internal one.
+    model_names: Mapping[str, str] = {}
+    # The classes and functions that its pickle names.
+    names: frozenset[str] = frozenset()
+
+
 def read_parameters(file: File) -> Checkpoint:
     tensors = list(_tensors(file))
     found = Checkpoint.of(file, INFERENCE, None)
     model_names: dict[str, str] = {}
     misfits: list[str] = []
-    for companion, listed, names in () if isinstance(file, Embedded) else _companions(file.path):
-        model_names |= names
+    for companion, role, read in () if isinstance(file, Embedded) else _companions(file.path):
+        try:
+            listed, own_names, names = _described_by(companion, read)
+        except (Damaged, CutShort, Unsupported) as error:
+            needed = read is not _from_info and not isinstance(error, Unsupported)
+            found = replace(found, unread=(*found.unread, Unread(role, str(error), needed, companion)))
+            misfits += [companion.name] if found.root is None else []
+            continue
+        found = replace(
+            found, side_data=(*found.side_data, SideData(role, companion)), names=found.names | names
+        )
+        model_names |= own_names
         # They are saved in the order of their names as text.
         ordered = sorted(listed)
         fits = all(listed[name] in (None, one.shape) for name, one in zip(ordered, tensors, strict=False))
@@ -63,16 +86,16 @@ def read_parameters(file: File) -> Checkpoint:
             }
             found = replace(found, root=root)
         elif found.root is None:
-            misfits.append(companion)
+            misfits.append(companion.name)
     if found.root is not None:
         return replace(found, model_names=model_names)
     if len(tensors) == 1 and file.path.suffix.lower() != ".pdiparams":
         return replace(found, root={file.path.name: tensors[0]})
-    cause = (
-        f"{text.some(misfits)} does not describe it"
-        if misfits
-        else "they are in its .json, .pdmodel or .pdiparams.info file, and none lies beside it"
-    )
+    cause = "they are in its .json, .pdmodel or .pdiparams.info file, and none lies beside it"
+    if misfits:
+        cause = f"{text.some(misfits)} does not describe it"
+    elif isinstance(file, Embedded):
+        cause = "unpack it beside its .json, .pdmodel or .pdiparams.info file to get them"
     return replace(
         found,
         root={str(number): one for number, one in enumerate(tensors)},
@@ -143,48 +166,50 @@ def _description(message: Any) -> tuple[int, Shape]:
     return fields[1][0], tuple(fields.get(2, ()))
 
 
-def _companions(path: Location) -> Iterator[tuple[str, Listed, dict[str, str]]]:
-    """Each file that names the tensors, with the model's own names if it has those. Programs go first."""
-    readers: list[tuple[str, Callable[[File], tuple[Listed, dict[str, str]]]]] = [
-        (f"{path.stem}.json", _from_json),
-        (f"{path.stem}.pdmodel", _from_program),
-        *[("__model__", _from_program)] * (path.name in ("__params__", "params")),
-        (f"{path.name}.info", _from_info),
+def _companions(path: Location) -> Iterator[tuple[Location, str, Callable[[File], _Description]]]:
+    """Each file that names the tensors, with what it is called in a comparison. Programs go first."""
+    readers: list[tuple[str, str, Callable[[File], _Description]]] = [
+        (f"{path.stem}.json", "the .json program", _from_json),
+        (f"{path.stem}.pdmodel", "the .pdmodel program", _from_program),
     ]
-    for name, read in readers:
-        if (path.parent / name).is_file():
-            try:
-                file = open_source(path.parent / name)
-                if file.size > MAX_JSON_BYTES:
-                    continue
-                with detect.parsing(file):
-                    listed, names = read(file)
-            except Unreadable:
-                listed, names = {}, {}
-            yield name, listed, names
+    if path.name in ("__params__", "params"):
+        readers.append(("__model__", "the __model__ program", _from_program))
+    readers.append((f"{path.name}.info", "the .info file", _from_info))
+    return (
+        (path.parent / name, role, read) for name, role, read in readers if (path.parent / name).is_file()
+    )
 
 
-def _from_json(file: File) -> tuple[Listed, dict[str, str]]:
-    operations = read_json(file).root["program"]["regions"][0]["blocks"][0]["ops"]
+def _described_by(companion: Location, read: Callable[[File], _Description]) -> _Description:
+    with closing(open_source(companion)) as file, detect.parsing(file):
+        if file.size > MAX_JSON_BYTES:
+            raise PastLimit("it is a program of more than 256 MiB")
+        return read(file)
+
+
+def _from_json(file: File) -> _Description:
+    operations = json.loads(file.read(0, file.size))["program"]["regions"][0]["blocks"][0]["ops"]
     # The first of "OA" says whether a parameter is saved. An RNN's dropout state is not.
     saved = (one for one in operations if one["#"] == "p" and one.get("OA", [])[:1] != [0])
-    return {str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in saved}, {}
+    return _Description({str(one["A"][3]): tuple(one["O"]["TT"]["D"][1]) for one in saved})
 
 
-def _from_program(file: File) -> tuple[Listed, dict[str, str]]:
+def _from_program(file: File) -> _Description:
     listed: Listed = {}
     for block in _fields(file.read(0, file.size))[1]:
         for variable in map(_fields, _fields(block).get(3, ())):
             kind = _fields(variable[2][0])
             if variable.get(3) == [1] and kind[1] == [_DENSE_TENSOR]:  # persistable
                 listed[bytes(variable[1][0]).decode()] = _description(_fields(kind[3][0])[1][0])[1]
-    return listed, {}
+    return _Description(listed)
 
 
-def _from_info(file: File) -> tuple[Listed, dict[str, str]]:
-    table = {name: entry for name, entry in load(file).root.items() if type(name) is str}
+def _from_info(file: File) -> _Description:
+    loaded = load(file)
+    table = {name: entry for name, entry in loaded.root.items() if type(name) is str}
     names = {name: entry.get("structured_name") for name, entry in table.items()}
-    return dict.fromkeys(table), {name: own for name, own in names.items() if type(own) is str}
+    own_names = {name: own for name, own in names.items() if type(own) is str}
+    return _Description(dict.fromkeys(table), own_names, frozenset(loaded.names))
 
 
 def holds_tensor_files(listed: list[Location]) -> bool:
@@ -222,7 +247,7 @@ def read_folder(folder: Location) -> Checkpoint:
             continue
         program = open_source(folder / program_name)
         with detect.parsing(program):
-            missing = [name for name in read(program)[0] if name not in root]
+            missing = [name for name in read(program).listed if name not in root]
         if missing:
             raise Unreadable(f"{folder} lacks tensors that its program needs: {text.some(missing)}.")
     return Checkpoint(folder, TENSOR_FILES, root, tuple(files), side_data=tuple(others.values()))

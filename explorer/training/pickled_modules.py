@@ -15,6 +15,7 @@ from explorer.training.state_dict import StateDict, is_weight
 _OWN_STATE_DICT = re.compile(r"torch\.(ao\.)?nn\.(\w+\.)?quantized\.(?!reference|.*functional)")
 # torch's checkpoint_wrapper holds its module under this name, and a hook takes that out of the keys.
 _CHECKPOINTED = "_checkpoint_wrapped_module"
+_OVERRIDES = frozenset({"state_dict", "_save_to_state_dict", "get_extra_state"})
 _MAX_SUBMODULES = 2_000_000
 
 
@@ -47,7 +48,7 @@ def from_module(path: str, root: Record) -> StateDict | None:
         found.custom += [
             one.class_name
             for one in (module, *children.values())
-            if type(one) is Record and (module_fields(one) is None or _OWN_STATE_DICT.match(one.class_name))
+            if type(one) is Record and _names_own_weights(one)
         ]
         for section in ("_parameters", "_buffers"):
             for name, value in (fields_of(fields[section]) or {}).items():
@@ -68,6 +69,29 @@ def from_module(path: str, root: Record) -> StateDict | None:
     if unset:
         found.doubts.append(f"Left out, as their lazy layers have no values yet: {text.some(unset)}.")
     return found if found.entries or found.custom else None
+
+
+def _names_own_weights(module: Record) -> bool:
+    if module_fields(module) is None or _OWN_STATE_DICT.match(module.class_name):
+        return True
+    # dill and cloudpickle save a local class with its members, so an override can be seen.
+    pending, seen = [module.maker], set()
+    while pending:
+        kind = pending.pop()
+        if type(kind) is Record and kind.defined_name and kind not in seen:
+            seen.add(kind)
+            if not _OVERRIDES.isdisjoint(_members(kind)):
+                return True
+            pending += kind.args[2]
+    return False
+
+
+def _members(kind: Record) -> Iterator[Any]:
+    yield from kind.args[3]
+    for call in kind.completions or ():
+        match call.args:
+            case _, (dict(members), _):
+                yield from members
 
 
 def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:

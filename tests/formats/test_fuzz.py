@@ -3,6 +3,7 @@
 The long run is among the `large` tests. The variable SEED gives it other mutations.
 """
 
+import gzip
 import io
 import os
 import pickle
@@ -16,6 +17,9 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import cloudpickle
+import dill
+import joblib
 import numpy as np
 import paddle
 import pytest
@@ -25,6 +29,7 @@ from safetensors.torch import load_file, save_file
 
 import explorer
 from explorer.cli.listing import print_info
+from tests.formats.makers import Exportable, local_model, odd_arrays, save_exported, save_package, torch_bytes
 from tests.formats.test_layouts import Mixed, special_tensors, write_torch_tar
 from tests.formats.test_pytorch import repack, views
 from tests.support import Small, raw_bytes, train
@@ -47,8 +52,8 @@ def arrays():
     return {key: np.tile(value.numpy(), 20) for key, value in Small().state_dict().items()}
 
 
-def legacy(saved, path):
-    torch.save(saved, path, _use_new_zipfile_serialization=False)
+def legacy(saved, path, **options):
+    torch.save(saved, path, _use_new_zipfile_serialization=False, **options)
 
 
 def unchecked(save):
@@ -111,10 +116,25 @@ SAMPLES = {
     "inference": inference,
     **{f"pickle {n}": lambda path, n=n: Path(path).write_bytes(pickle.dumps(arrays(), n)) for n in (0, 2, 5)},
     "npz": lambda path: (np.savez_compressed("a.npz", **arrays()), Path("a.npz").rename(path)),
+    "objects": lambda path: (np.savez("a.npz", a=arrays(), b=[1]), Path("a.npz").rename(path)),
+    "dill": lambda path: legacy(local_model(), path, pickle_module=dill),
+    "cloudpickle": lambda path: Path(path).write_bytes(cloudpickle.dumps(local_model())),
+    "joblib": lambda path: joblib.dump({"model": Small().state_dict(), "arrays": odd_arrays()}, path),
+    "joblib zlib": lambda path: joblib.dump(arrays(), path, compress=3),
+    "gzip": lambda path: Path(path).write_bytes(gzip.compress(torch_bytes(views()), mtime=0)),
+    "exported": unchecked(lambda path: save_exported(Exportable(), path)),
+    "package": unchecked(save_package),
+    "nested": lambda path: Path(path).write_bytes(
+        pickle.dumps({"a": torch_bytes(run()), "b": pickle.dumps(views())})
+    ),
+    "nested text": lambda path: legacy(
+        {"a": pickle.dumps(arrays()), "b": io.BytesIO(torch_bytes(views()))}, path
+    ),
+    "sequence": lambda path: Path(path).write_bytes(pickle.dumps(arrays()) + pickle.dumps(views())),
     "npy": lambda path: (np.save("a.npy", np.eye(3)), Path("a.npy").rename(path)),
 }
 # Every byte that matters in these is under a checksum, so what is read must be what was saved.
-CHECKSUMMED = ("zip", "deflated", "bundle", "npz")
+CHECKSUMMED = ("zip", "deflated", "bundle", "npz", "gzip")
 
 
 def mutated(content, rng):

@@ -1,21 +1,17 @@
 """NumPy arrays and scalars inside pickles, read from their inert records."""
 
-import os
-import threading
-from bisect import bisect_right
-from functools import lru_cache
 from math import prod
 from typing import Any
 
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Unreadable
-from explorer.core.objects import Record
+from explorer.core.objects import NestedFile, Record, nested_file
 from explorer.core.source import ByteSource, ByteSwapped, MemorySource
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, strides_of
-from explorer.formats.pickles.skeleton import Payload
+from explorer.core.tree import CONTAINERS, children, join, named_children
+from explorer.formats.pickles.payloads import Payload
 
 _BY_CODE = {dtype.numpy_code: dtype for dtype in DTYPES.values() if dtype.numpy_code}
-_TEXT_CHUNK = 256 << 10
 
 
 def _spellings(name: str) -> tuple[str, str]:
@@ -63,6 +59,10 @@ def as_array(value: Any) -> StoredTensor | None:
         raise Unreadable(f"A NumPy array is damaged: {error}.") from None
 
 
+def is_over_buffer(record: Record) -> bool:
+    return record.class_name in _FROM_BUFFER
+
+
 def is_scalar(value: Any) -> bool:
     return type(value) is Record and value.class_name in _SCALAR
 
@@ -96,10 +96,9 @@ def bytes_source(data: Any, size: int | None = None) -> ByteSource | None:
         return data.source
     match data:
         case Record(class_name="_codecs.encode", args=(Payload(text=True) as payload, "latin1")):
-            text = payload.source
-            if size is None:
-                size = sum(len(bytes(chunk).translate(None, b"\xc2\xc3")) for chunk in text.chunks())
-            return _Latin1Text(text, min(size, text.size))
+            return payload.decoded(size)
+        case Record(maker=NestedFile(source=source)):
+            return source
         case bytes() | bytearray():
             return MemorySource(data)
         case str():  # Python 2
@@ -107,42 +106,35 @@ def bytes_source(data: Any, size: int | None = None) -> ByteSource | None:
     return None
 
 
-@lru_cache(maxsize=256)
-def _marks(token: bytes) -> tuple[threading.Lock, list[tuple[int, int]]]:
-    """Known (decoded, encoded) offsets, so that a read need not start from the beginning."""
-    return threading.Lock(), [(0, 0)]
+def unlisted_arrays(root: Any) -> list[tuple[str, StoredTensor]]:
+    """The NumPy arrays that stay records, as those in a torch file do, with their paths."""
+    found, pending, seen = [], [("", root)], set()
+    while pending:
+        path, value = pending.pop()
+        if id(value) in seen or is_scalar(value):
+            continue
+        seen.add(id(value))
+        if (array := as_array(value)) is not None:
+            found.append((path, array))
+            continue
+        below = [(name, child) for name, child in named_children(value) if type(child) in CONTAINERS]
+        pending += [(join(path, name), child) for name, child in reversed(below)]
+    return found
 
 
-class _Latin1Text(ByteSource):
-    """Bytes that protocol 2 stored as UTF-8 text, where those from 0x80 up take two."""
+def expected_as_arrays(root: Any, beside_torch_tensors: bool) -> set[int]:
+    """By id(), the listed tensors that were NumPy arrays, and that a torch file must hold as such.
 
-    __slots__ = ("_text", "_token")
-
-    def __init__(self, text: ByteSource, size: int) -> None:
-        self._text, self.size = text, size
-        # The same in every copy that is sent to another process, so that those share their marks.
-        self._token = os.urandom(12)
-
-    def read_into(self, offset: int, target: memoryview) -> None:
-        lock, marks = _marks(self._token)
-        with lock:
-            decoded, encoded = marks[bisect_right(marks, (offset, self._text.size)) - 1]
-            while target:
-                text = self._text.read(encoded, min(_TEXT_CHUNK, self._text.size - encoded))
-                if text and text[-1] >= 0xC0:
-                    del text[-1]
-                try:
-                    data = text.decode().encode("latin1")
-                except UnicodeError:
-                    data = b""
-                if not data:
-                    raise Unreadable("A NumPy array is damaged: its bytes do not fill its shape.")
-                wanted = data[offset - decoded : offset - decoded + len(target)]
-                target[: len(wanted)] = wanted
-                target, offset = target[len(wanted) :], offset + len(wanted)
-                decoded, encoded = decoded + len(data), encoded + len(text)
-                if decoded > marks[-1][0]:
-                    marks.append((decoded, encoded))
-
-    def verify(self) -> None:
-        self._text.verify()
+    Arrays in dicts and lists are a model's weights, unless torch tensors lie beside them. An object expects
+    its own back as they were, and a nested file is written as a whole.
+    """
+    found, pending, seen = set(), [(root, beside_torch_tensors)], set()
+    while pending:
+        value, expected = pending.pop()
+        if isinstance(value, StoredTensor) and expected and value.traits.origin is not None:
+            found.add(id(value))
+        elif type(value) in CONTAINERS and (id(value), expected) not in seen and not nested_file(value):
+            seen.add((id(value), expected))
+            is_object = type(value) is Record and value.entries is None
+            pending += [(child, expected or is_object) for _, child in children(value)]
+    return found

@@ -21,7 +21,9 @@ def dangerous(names: Iterable[str]) -> list[str]:
 
 
 def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
-    return [warning(name, file) for name in dangerous(names)]
+    """One for all the names: dill and cloudpickle use a dozen to save a single class."""
+    found = dangerous(names)
+    return [warning(", ".join(found), file)] if found else []
 
 
 def warning(names: str, file: str = "The file") -> str:

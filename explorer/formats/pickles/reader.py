@@ -2,15 +2,16 @@
 
 import io
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.core.errors import PastLimit
-from explorer.core.objects import Global, Ordered, Record
-from explorer.core.source import ByteSource
+from explorer.core.objects import Global, Ordered, Record, nested_file, new_object
+from explorer.core.source import ByteSource, MemorySource
 from explorer.core.tree import paused_gc
-from explorer.formats.pickles.skeleton import Payload, skeleton
+from explorer.formats.pickles.payloads import SCALAR_BYTES, Payload, kept_outside
+from explorer.formats.pickles.skeleton import JOBLIB_ARRAY, Skeleton, Step
 
 # A builder that returns NotImplemented leaves the call as an inert record.
 Builders = Mapping[str, Callable[..., Any]]
@@ -38,6 +39,8 @@ def _hashable(keys: Sequence[Any]) -> Sequence[Any]:
 
 
 def _filled(container: Any, items: Sequence[Any]) -> Any:
+    if type(container) not in _FILLED:
+        raise ValueError("it adds entries to something that cannot hold them")
     if type(container) is set:
         container.update(_hashable(items))
     elif type(container) is Record:
@@ -48,16 +51,54 @@ def _filled(container: Any, items: Sequence[Any]) -> Any:
     return container
 
 
+def _carry_out(step: Step, operands: Any) -> Any:
+    if step is Step.FILL:
+        return _filled(*operands)
+    if step is Step.SET_ITEM:
+        return _filled(operands[0], operands[1:])
+    if step is Step.NEW:
+        maker, args, *keywords = operands
+        if type(maker) not in (Global, Record) or type(args) is not tuple or nested_file(maker):
+            raise ValueError("it makes an object of something that is no class")
+        return new_object(maker, *args, **dict(*keywords))
+    if step is Step.DICT:
+        return _filled({}, operands)
+    if step is Step.FROZENSET:
+        return frozenset(_hashable(operands))
+    # A call whose result is discarded was made for its effect on its first argument.
+    match operands:
+        case Record(by_new=False, args=(Record() as target, *_)) if not nested_file(target):
+            target.completions = target.completions or []
+            target.completions.append(operands)
+    return None
+
+
+def _dill_array(*args: Any) -> Any:
+    match args:
+        case Global() as maker, tuple(arguments), tuple(state), None:
+            return Record(maker, arguments, state)
+    return NotImplemented
+
+
+def _nested_bytearray(*args: Any) -> Any:
+    if len(args) != 1 or (nested := nested_file(args[0])) is None:
+        return NotImplemented
+    nested.mutable = True
+    return args[0]
+
+
 class _Containers:
     """The builders of plain values. Their copying is bounded, as one argument can be passed many times."""
 
-    def __init__(self, allowance: int) -> None:
-        self._allowance = allowance
+    def __init__(self) -> None:
+        self.allowance = 1 << 20
         self._names = 0
+        # Those that the files nested in the pickle name.
+        self.inner_names: set[str] = set()
 
     def _copying(self, count: int) -> None:
-        self._allowance -= count
-        if self._allowance < 0:
+        self.allowance -= count
+        if self.allowance < 0:
             raise PastLimit("it copies its own values to many times their size")
 
     def collection(self, kind: type, *args: Any) -> Any:
@@ -72,10 +113,23 @@ class _Containers:
         return _filled(Ordered(), [part for key, value in pairs for part in (key, value)])
 
     def encoded_bytes(self, *args: Any) -> Any:
-        if len(args) != 2 or type(args[0]) is not str or args[1] != "latin1":
+        if len(args) != 2 or args[1] != "latin1":
             return NotImplemented
+        if type(args[0]) is not str:
+            return args[0] if nested_file(args[0]) else NotImplemented
         self._copying(len(args[0]))
-        return args[0].encode("latin1")
+        data = args[0].encode("latin1")
+        if len(data) <= SCALAR_BYTES:
+            return data
+        return self.as_file(Payload(MemorySource(data), pickle.BINBYTES[0], data)) or data
+
+    def as_file(self, payload: Payload) -> Record | None:
+        from explorer.formats.nested import read_nested
+
+        record = read_nested(payload)
+        if (nested := nested_file(record)) and nested.checkpoint:
+            self.inner_names |= nested.checkpoint.names
+        return record
 
     def named(self, module: str, name: str) -> Global:
         self._names += 1
@@ -96,8 +150,10 @@ class _Containers:
             "builtins.set": partial(self.collection, set),
             "builtins.frozenset": partial(self.collection, frozenset),
             "builtins.bytes": lambda *args: NotImplemented if args else b"",
+            "builtins.bytearray": _nested_bytearray,
             "builtins.getattr": self.nested_name,
             "_codecs.encode": self.encoded_bytes,
+            "dill._dill._create_array": _dill_array,
         }
 
 
@@ -105,43 +161,47 @@ class Loaded(NamedTuple):
     root: Any
     end: int
     names: set[str]
+    # Whether it has joblib's arrays, which only joblib can load.
+    by_joblib: bool = False
+
+
+class _Pieces(io.RawIOBase):
+    """Asks for the next piece of code only when the unpickler has carried out all of the last."""
+
+    def __init__(self, pieces: Iterator[bytearray]) -> None:
+        self._pieces, self._piece = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        piece = self._piece or memoryview(next(self._pieces, b""))
+        count = min(len(piece), len(target))
+        target[:count], self._piece = piece[:count], piece[count:]
+        return count
 
 
 class _InertUnpickler(pickle.Unpickler):
     def __init__(
         self,
-        code: bytearray,
-        payloads: list[Payload],
-        builders: Builders,
+        pieces: Iterator[bytearray],
+        supplied: Iterator[Any],
+        find: Callable[[str, str], Global],
         resolve: Callable[[Any], Any] | None,
     ) -> None:
         # Python 2 has one type for text and bytes; these settings let either be recovered.
-        super().__init__(io.BufferedReader(io.BytesIO(code)), encoding="utf-8", errors="surrogateescape")
-        self.globals: dict[tuple[str, str], Global] = {}
-        self._payloads = payloads
-        self._containers = _Containers(allowance=4 * len(code) + (1 << 20))
-        self._builders = {**self._containers.builders, **builders}
-        self._resolve = resolve
+        code = io.BufferedReader(_Pieces(pieces))
+        super().__init__(code, encoding="utf-8", errors="surrogateescape", buffers=supplied)
+        self._find, self._resolve = find, resolve
 
     def find_class(self, module: str, name: str) -> Global:
-        if (module, name) not in self.globals:
-            found = self.globals[module, name] = self._containers.named(module, name)
-            found.build = self._builders.get(found.qualified)
-            found.build_new = self._builders.get(BY_NEW + found.qualified)
-        return self.globals[module, name]
+        return self._find(module, name)
 
     def persistent_load(self, identifier: Any) -> Any:
-        if type(identifier) is int:
-            return self._payloads[identifier]
-        if type(identifier) is tuple and len(identifier) < 4:
-            # What the skeleton put in place of the instructions that hash.
-            first, last = identifier[0], identifier[-1]
-            if type(first) in _FILLED:
-                return _filled(first, identifier[1:] if len(identifier) == 3 else last)
-            if type(first) is list:
-                return frozenset(_hashable(first)) if last is None else _filled({}, first)
+        if type(identifier) is tuple and len(identifier) == 2 and type(identifier[1]) is Step:
+            return _carry_out(identifier[1], identifier[0])
         if self._resolve is None:
-            raise ValueError("it refers to data that is kept outside it")
+            raise kept_outside()
         return self._resolve(identifier)
 
 
@@ -151,9 +211,43 @@ def load(
     builders: Builders | None = None,
     resolve: Callable[[Any], Any] | None = None,
 ) -> Loaded:
-    """Read the pickle at `start`. `resolve` turns its persistent ids into values."""
-    code, payloads, end = skeleton(source, start)
-    unpickler = _InertUnpickler(code, payloads, builders or {}, resolve)
+    """Read the pickle at `start`, inside `detect.parsing`. `resolve` turns its persistent ids into values."""
+    containers = _Containers()
+    skeleton = Skeleton(source, start, containers.as_file)
+    table = {**containers.builders, **(builders or {})}
+    found: dict[tuple[str, str], Global] = {}
+    # joblib's description of an array, until its bytes are reached.
+    described: list[Record] = []
+    by_joblib = False
+
+    def describe_array(maker: Global) -> Record:
+        described.append(Record(maker, (), by_new=True))
+        return described[-1]
+
+    def find(module: str, name: str) -> Global:
+        if name == JOBLIB_ARRAY and module.endswith("joblib.numpy_pickle"):
+            wrapper = containers.named(module, name)
+            wrapper.build_new = partial(describe_array, wrapper)
+            return wrapper
+        if (module, name) not in found:
+            named = found[module, name] = containers.named(module, name)
+            named.build, named.build_new = table.get(named.qualified), table.get(BY_NEW + named.qualified)
+        return found[module, name]
+
+    def pieces() -> Iterator[bytearray]:
+        nonlocal by_joblib
+        for piece in skeleton.pieces():
+            containers.allowance += 4 * len(piece)
+            yield piece
+            if described and described[-1].fields is not None:
+                from explorer.formats.pickles.joblib_arrays import take_array
+
+                end, names = take_array(described.pop(), source, skeleton.position, builders)
+                skeleton.move_to(end)
+                containers.inner_names |= names
+                by_joblib = True
+
     with paused_gc():
-        root = unpickler.load()
-    return Loaded(root, end, {found.qualified for found in unpickler.globals.values()})
+        root = _InertUnpickler(pieces(), iter(skeleton.supplied.popleft, None), find, resolve).load()
+    names = {named.qualified for named in found.values()} | containers.inner_names
+    return Loaded(root, skeleton.position, names, by_joblib)

@@ -2,20 +2,25 @@
 
 import pickle
 import struct
+from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
 from typing import Any
 
+from explorer.core import progress
 from explorer.core.errors import Refused
-from explorer.core.objects import NO_STATE, Global, Ordered, Record
+from explorer.core.objects import NO_STATE, Global, NestedFile, Ordered, Record
 from explorer.core.source import Buffer
 from explorer.formats.pickles.arrays import with_data_as_bytes
-from explorer.formats.pickles.skeleton import Payload
+from explorer.formats.pickles.payloads import Payload
 
 _BATCH = 1000
 _FLUSH_BYTES = 1 << 20
 _TUPLE_CODES = (pickle.EMPTY_TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
+# dill gives a class or function its members as arguments, and fills their closures once all are made.
+_DILL_DEFINITIONS = ("dill._dill._create_type", "dill._dill._create_function")
 
 named = cache(Global.named)
 
@@ -45,13 +50,16 @@ class PickleWriter:
     A format adds its tensors by overriding `foreign`.
     """
 
-    def __init__(self, write: Callable[[Buffer], None], protocol: int) -> None:
+    def __init__(self, write: Callable[[Buffer], None], protocol: int, keep_devices: bool) -> None:
         self.code = bytearray()
+        self.keep_devices = keep_devices
         self._write = write
         self._protocol = protocol
         self._memo: dict[object, bytes] = {}
         # The memo goes by id(), which must not be reused by a later temporary.
         self._kept: list[object] = []
+        self._being_defined: set[Record] = set()
+        self._completions: deque[Record] = deque()
 
     def dump(self, root: Any) -> None:
         code = self.code
@@ -97,7 +105,7 @@ class PickleWriter:
             self._kept.append(value)
             self._put(id(value))
 
-    def call(self, function: Global, *args: Any) -> Steps:
+    def call(self, function: object, *args: Any) -> Steps:
         yield function
         yield from self._tuple_of(args)
         self.code += pickle.REDUCE
@@ -146,8 +154,11 @@ class PickleWriter:
             self.remember(value)
             yield from self._entries(value)
             yield from self._state(value.state)
+        elif kind is Record and type(value.maker) is NestedFile:
+            yield from self._nested(value)
+            self.remember(value)
         elif kind is Record:
-            yield from self._record(value)
+            yield from self._completed(value)
         else:
             yield from self._immutable(value)
             self.remember(value)
@@ -184,9 +195,56 @@ class PickleWriter:
             return
         if not (value.module + value.name).isprintable():
             raise Refused(f"The checkpoint names a class that cannot be written back: {value.qualified!r}.")
-        # Loaders translate Python 2's module names only up to protocol 2.
-        module = value.module if self._protocol == 2 else value.qualified.rpartition(".")[0]
-        self.code += pickle.GLOBAL + f"{module}\n{value.name}\n".encode()
+        module, name = value.module, value.name
+        # Loaders translate Python 2's names only up to protocol 2. dill has a name of its own among them.
+        if self._protocol > 2 and (module, name) != ("__builtin__", "__main__"):
+            module, name = NAME_MAPPING.get((module, name), (IMPORT_MAPPING.get(module, module), name))
+        self.code += pickle.GLOBAL + f"{module}\n{name}\n".encode()
+
+    def _nested(self, record: Record) -> Steps:
+        from explorer.formats.nested_writer import writer_of
+
+        write_file, as_text = writer_of(record, self.keep_devices), self._protocol == 2
+        size = 0
+
+        def spelled(chunk: Buffer) -> Buffer:
+            return str(chunk, "latin1").encode() if as_text else chunk
+
+        def count(chunk: Buffer) -> None:
+            nonlocal size
+            progress.check()
+            size += len(spelled(chunk))
+
+        # A pickle states a length before the bytes, and they may be too many to hold.
+        write_file(count)
+        is_mutable = isinstance(record.maker, NestedFile) and record.maker.mutable
+        if is_mutable:
+            yield named("builtins", "bytearray")
+        if as_text:
+            yield named("_codecs", "encode")
+        self.stream_bytes(size, (), as_text)
+        write_file(lambda chunk: self._write(spelled(chunk)))
+        if as_text:
+            yield "latin1"
+            self.code += pickle.TUPLE2 + pickle.REDUCE
+        if is_mutable:
+            self.code += pickle.TUPLE1 + pickle.REDUCE
+
+    def _completed(self, record: Record) -> Steps:
+        """The record, and then the calls that complete it."""
+        if record in self._being_defined:
+            raise Refused(
+                "The checkpoint holds a class or function that dill saved with its code and that refers to "
+                "itself, so it cannot be written back. Drop it, or export clean weights."
+            )
+        if type(record.maker) is Global and record.maker.qualified in _DILL_DEFINITIONS:
+            self._being_defined.add(record)
+        yield from self._record(record)
+        self._being_defined.discard(record)
+        while self._completions and not self._being_defined:
+            call = self._completions.popleft()
+            yield from self.call(call.maker, *call.args)
+            self.code += pickle.POP
 
     def _record(self, record: Record) -> Steps:
         args, state = self.contents(record)
@@ -194,15 +252,18 @@ class PickleWriter:
         yield from self._tuple_of(args)
         if record.kwargs:
             yield record.kwargs
+        if id(record) in self._memo:  # a cycle through its arguments has built it
+            self.code += pickle.POP * (3 if record.kwargs else 2) + self._memo[id(record)]
+            return
+        if record.kwargs:
             self.code += pickle.NEWOBJ_EX
         else:
             self.code += pickle.NEWOBJ if record.by_new else pickle.REDUCE
-        built_already = id(record) in self._memo
         self.remember(record)
-        if not built_already:
-            yield from self._items(record.items or [])
-            yield from self._entries(record.entries or {})
-            yield from self._state(state)
+        yield from self._items(record.items or [])
+        yield from self._entries(record.entries or {})
+        yield from self._state(state)
+        self._completions += record.completions or ()
 
     def _items(self, items: list[Any]) -> Steps:
         for start in range(0, len(items), _BATCH):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from math import prod
 from typing import Any
 from zlib import crc32
@@ -10,6 +9,7 @@ from zlib import crc32
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.objects import Global, Record
+from explorer.core.recent import Recent
 from explorer.core.tensor import (
     MAX_UNSTORED_ELEMENTS,
     Array,
@@ -145,7 +145,7 @@ class Sparse(Encoded):
         dense = np.zeros([part.stop - part.start for part in box], self.dtype.numpy())
         if not dense.size:
             return dense
-        places, values = _entries(self)
+        places, values = _recent_entries.get(self, lambda: _entries(self))
         corners = ([part.start for part in box], [part.stop - 1 for part in box])
         first, last = (np.ravel_multi_index(corner, self.shape) for corner in corners)
         span = slice(*np.searchsorted(places, [first, last + 1]))
@@ -157,7 +157,9 @@ class Sparse(Encoded):
         return dense
 
 
-@lru_cache(maxsize=4)
+_recent_entries: Recent[Sparse, tuple[Array, Array]] = Recent(4)
+
+
 def _entries(tensor: Sparse) -> tuple[Array, Array]:
     """Each stored number with its place in C order, sorted by place."""
     import numpy as np

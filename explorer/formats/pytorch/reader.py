@@ -6,43 +6,59 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.core import tree
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import PastLimit
-from explorer.core.files import Embedded, File
+from explorer.core.files import File
+from explorer.core.objects import CONTENT, nested_file
 from explorer.core.source import ByteSource, Partial, Slice, what_is_left
 from explorer.core.tensor import Storage, StoredTensor
 from explorer.formats.archive import Member
-from explorer.formats.pickles.arrays import bytes_source, swapped
+from explorer.formats.opening import MAX_PACKING_RATIO, SMALL_INDEX_BYTES
+from explorer.formats.pickles.arrays import swapped
 from explorer.formats.pickles.reader import Loaded, load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
+from explorer.formats.pytorch.records import Records
+from explorer.formats.rest import rest_after
 
 ZIP = Format("torch-zip", "PyTorch", "torch")
 LEGACY = Format("torch-legacy", "PyTorch (legacy)", "torch")
 FROM_BYTES = "torch.storage._load_from_bytes"
 
-# Real indexes deflate to a tenth or so. Weights get no such limit, as they are never held whole.
-MAX_INDEX_RATIO = 100
-_SMALL_INDEX_BYTES = 16 << 20
-_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
-_LEGACY_STARTS = tuple(pickle.dumps(_LEGACY_MAGIC, protocol) for protocol in range(6))
+LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_LEGACY_STARTS = tuple(pickle.dumps(LEGACY_MAGIC, protocol) for protocol in range(6))
 
 
 def is_legacy(head: bytes) -> bool:
     return head.startswith(_LEGACY_STARTS)
 
 
-def folder_of(members: Mapping[str, Member]) -> str | None:
-    """Where torch's records are. An archive that was unpacked and packed again may have them at any depth."""
-    pickles = [name for name in members if name.endswith("data.pkl") and name[-9:-8] in ("", "/")]
-    for folder in sorted((name.removesuffix("data.pkl") for name in pickles), key=len):
+def _folders_with(members: Mapping[str, Member], record: str) -> list[str]:
+    """An archive that was unpacked and packed again may have its records at any depth."""
+    folders = [name.removesuffix(record) for name in members if name.endswith(record)]
+    return sorted((folder for folder in folders if folder[-1:] in ("", "/")), key=len)
+
+
+def read_zip(file: File, members: Mapping[str, Member]) -> Checkpoint | None:
+    """None if the archive is none of torch's."""
+    for folder in _folders_with(members, "data.pkl"):
         if any(folder + name in members for name in ("version", ".data/version", "data/0", "byteorder")):
-            return folder
+            return _read_saved(Records(file, members, folder))
+    for folder in _folders_with(members, ".data/extern_modules"):
+        from explorer.formats.pytorch.package import read_package
+
+        return read_package(Records(file, members, folder))
+    for mark in ("archive_format", "serialized_exported_program.json"):
+        for folder in _folders_with(members, mark):
+            from explorer.formats.pytorch.exported import read_exported
+
+            return read_exported(Records(file, members, folder))
     return None
 
 
 def load_record(member: Member) -> tuple[Loaded, Storages]:
-    if member.size > max(_SMALL_INDEX_BYTES, MAX_INDEX_RATIO * member.packed_size):
-        raise PastLimit(f"its index is compressed to less than a {MAX_INDEX_RATIO}th of its size")
+    if member.size > max(SMALL_INDEX_BYTES, MAX_PACKING_RATIO * member.packed_size):
+        raise PastLimit(f"its index is compressed to less than a {MAX_PACKING_RATIO}th of its size")
     member.verify()
     storages = Storages()
     try:
@@ -51,41 +67,38 @@ def load_record(member: Member) -> tuple[Loaded, Storages]:
         raise ValueError(f"its record {member.name} has no end") from None
 
 
-def read_zip(file: File, members: Mapping[str, Member], folder: str) -> Checkpoint:
-    loaded, storages = load_record(members[folder + "data.pkl"])
-    locate(storages, loaded.root, members, folder, "data")
-    if folder + "constants.pkl" in members:
+def _read_saved(records: Records) -> Checkpoint:
+    index = records.take("data.pkl")
+    loaded, storages = load_record(index)
+    locate(storages, loaded.root, records, "data/{}")
+    records.unread += rest_after(index, loaded.end, "the rest of data.pkl")
+    if records.has("constants.pkl"):
         from explorer.formats.pytorch.script import read_script
 
-        return read_script(file, members, folder, loaded)
-    return Checkpoint.of(file, ZIP, loaded.root, names=loaded.names)
+        return read_script(records, loaded)
+    return records.accounted_in(Checkpoint.of(records.file, ZIP, loaded.root, names=loaded.names))
 
 
-def locate(
-    storages: Storages, root: Any, members: Mapping[str, Member], folder: str, kind: str, cut: bool = False
-) -> None:
-    """Gives each storage its record. In a file that is `cut` short, that is whatever is left of it."""
-    order = members.get(folder + "byteorder")
-    spelled = bytes(order.read(0, min(order.size, 8))) if order else b"little"
-    if spelled not in (b"little", b"big"):
-        raise ValueError("its record byteorder names no byte order")
-    if order:
-        order.verify()
+def locate(storages: Storages, root: Any, records: Records, pattern: str, cut: bool = False) -> None:
+    """Gives each storage the record that `pattern` names for its key, or what a `cut` file has left of it."""
+    is_big_endian = records.is_big_endian
     # An untyped storage has only its tensors to say how wide its numbers are.
-    tensors = tree.index(root).tensors if spelled == b"big" else []
+    tensors = tree.index(root).tensors if is_big_endian else []
     viewed_as = {one.storage: one.dtype for _, one in tensors if isinstance(one, StoredTensor)}
-    prefix = f"{folder}{kind}/"
     for key, storage in storages.by_key.items():
-        source: ByteSource | None = members.get(f"{prefix}{key}")
+        name = pattern.format(key)
+        source: ByteSource | None = records.get(name)
         if not cut and (source is None or source.size < storage.nbytes):
             fault = "missing" if source is None else "shorter than the tensor in it"
-            raise ValueError(f"its record {kind}/{key} is {fault}")
+            raise ValueError(f"its record {name} is {fault}")
         source = source or storage.source
         if source.size > storage.nbytes:
+            reason = f"{name} is longer than its storage, so torch cannot load the file."
+            records.unread.append(Unread(name, reason, needed=True, content=source))
             source = Slice(source, 0, storage.nbytes)
-        if spelled == b"big" and (dtype := storage.dtype or viewed_as.get(storage)):
+        if is_big_endian and (dtype := storage.dtype or viewed_as.get(storage)):
             if storage.nbytes % dtype.size:
-                raise ValueError(f"its record {kind}/{key} ends inside a number")
+                raise ValueError(f"its record {name} ends inside a number")
             source = swapped(source, dtype)
         storage.source = source if source.size == storage.nbytes else Partial(source, 0, source.size)
     storages.locate_views()
@@ -96,9 +109,10 @@ def read_legacy(file: File) -> Checkpoint:
 
     def next_pickle(*how: Any) -> Any:
         nonlocal position
-        value, position, named = load(file, position, *how)
-        names.update(named)
-        return value
+        loaded = load(file, position, *how)
+        position = loaded.end
+        names.update(loaded.names)
+        return loaded.root
 
     for _ in ("magic number", "version", "system"):
         next_pickle()
@@ -117,39 +131,27 @@ def read_legacy(file: File) -> Checkpoint:
         storage.source = what_is_left(file, start, storage.nbytes)
         position = start + storage.nbytes
     storages.locate_views()
-    return replace(Checkpoint.of(file, LEGACY, root, names=names), cut_short=position > file.size)
+    found = Checkpoint.of(file, LEGACY, root, names=names)
+    return replace(found, cut_short=position > file.size, unread=rest_after(file, position))
 
 
 class NestedStorages:
     """Builds what `_load_from_bytes` would: plain `pickle` saves each storage as a legacy file of its own."""
 
-    def __init__(self, file: File) -> None:
-        self._file = file
-        # By id() of the bytes, which are kept so that it stays theirs.
-        self._built: dict[int, tuple[Any, Any]] = {}
-        self._names: set[str] = set()
+    def __init__(self) -> None:
+        self.used = False
+        self._all_storages = True
 
     def __call__(self, *args: Any) -> Any:
-        blob = args[0] if len(args) == 1 else None
-        if id(blob) not in self._built:
-            self._built[id(blob)] = blob, self._storage(blob)
-        return self._built[id(blob)][1]
+        self.used = True
+        nested = nested_file(args[0]) if len(args) == 1 else None
+        if nested and nested.checkpoint is None:
+            raise ValueError("one of its storages cannot be read")
+        if nested and type(storage := args[0].state[CONTENT]) is Storage:
+            return storage
+        self._all_storages = False
+        return NotImplemented
 
-    def _storage(self, blob: Any) -> Any:
-        source = bytes_source(blob)
-        if source is None or not is_legacy(bytes(source.read(0, min(source.size, 64)))):
-            return NotImplemented
-        nested = read_legacy(Embedded(source, self._file.path))
-        if nested.cut_short:
-            raise ValueError("a storage is shorter than it says")
-        self._names |= nested.names
-        return nested.root if type(nested.root) is Storage else NotImplemented
-
-    @property
-    def used(self) -> bool:
-        return bool(self._built)
-
-    def names(self, outer: set[str]) -> set[str]:
+    def names(self, named: set[str]) -> set[str]:
         """The function runs whatever its bytes say, so it stays listed unless they all held a storage."""
-        harmless = self.used and all(built is not NotImplemented for _, built in self._built.values())
-        return (outer - {FROM_BYTES} if harmless else outer) | self._names
+        return named - {FROM_BYTES} if self.used and self._all_storages else named

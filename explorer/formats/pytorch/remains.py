@@ -7,6 +7,7 @@ from explorer.core.files import File
 from explorer.formats.archive import Member
 from explorer.formats.archive_remains import walk
 from explorer.formats.pytorch.reader import ZIP, load_record, locate
+from explorer.formats.pytorch.records import Records
 
 
 def read_remains(file: File) -> Checkpoint:
@@ -26,5 +27,5 @@ def read_remains(file: File) -> Checkpoint:
         raise EOFError
     sizes.update({f"{folder}data/{key}": storage.nbytes for key, storage in storages.by_key.items()})
     members.update({member.name: member for member in records})
-    locate(storages, loaded.root, members, folder, "data", cut=True)
+    locate(storages, loaded.root, Records(file, members, folder), "data/{}", cut=True)
     return replace(Checkpoint.of(file, ZIP, loaded.root, names=loaded.names), cut_short=True)

@@ -53,6 +53,7 @@ def rejected_names(root: Any) -> list[str]:
             pending += (*value, *value.values(), value.state if type(value) is Ordered else None)
         elif isinstance(value, Record):
             pending += (value.state, value.args, value.kwargs, value.items, value.entries, value.maker)
+            pending += value.completions or ()
         elif isinstance(value, list | tuple | set | frozenset):
             pending += value
             if type(value) is frozenset:

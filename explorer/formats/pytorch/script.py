@@ -1,7 +1,6 @@
 """TorchScript archives. The program is neither run nor kept; its weights become a state_dict."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -10,36 +9,36 @@ from explorer.core import tree
 from explorer.core.account import SideData
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import PastLimit
-from explorer.core.files import File
 from explorer.core.objects import Ordered, Record
 from explorer.core.source import Chain
 from explorer.core.tensor import Tensor
-from explorer.formats.archive import Member
 from explorer.formats.pickles.reader import Loaded
 from explorer.formats.pytorch.reader import load_record, locate
+from explorer.formats.pytorch.records import Records
 
 SCRIPT = Format("torchscript", "TorchScript", "torch")
 
 MAX_CODE_BYTES = 256 << 20
 MAX_MODULES = 1_000_000
 _OWN_NAMES = ("__torch__.", "torch.jit._pickle.")
+_SIDE_RECORDS = ("traced_inputs", "bytecode.pkl", "mobile_debug_handles.pkl", "callstack_debug_map.pkl")
 _DECLARATION = re.compile(
     r"^class (\w+)\(Module\):\n  __parameters__ = \[(.*)\]\n(?:  __buffers__ = \[(.*)\])?", re.MULTILINE
 )
 
 
-def read_script(file: File, members: Mapping[str, Member], folder: str, module: Loaded) -> Checkpoint:
+def read_script(records: Records, module: Loaded) -> Checkpoint:
     """The root is the state_dict. Where the program has other tensors too, those are listed beside it."""
-    constants, storages = load_record(members[folder + "constants.pkl"])
-    locate(storages, constants.root, members, folder, "constants")
-    code = {name: member for name, member in members.items() if name.startswith(folder + "code/")}
+    constants, storages = load_record(records.take("constants.pkl"))
+    locate(storages, constants.root, records, "constants/{}")
+    code = {name: records.take(name) for name in records.left if name.startswith("code/")}
     if sum(member.size for name, member in code.items() if name.endswith(".py")) > MAX_CODE_BYTES:
         raise PastLimit("it has more than 256 MiB of TorchScript code")
 
     @cache
     def declared_in(package: str) -> dict[str, list[str]]:
         """Only the code says which attributes of each class are parameters and buffers."""
-        member = code.get(f"{folder}code/{package.replace('.', '/')}.py")
+        member = code.get(f"code/{package.replace('.', '/')}.py")
         if member is None:
             return {}
         member.verify()
@@ -76,9 +75,14 @@ def read_script(file: File, members: Mapping[str, Member], folder: str, module: 
     }
     root = {name: part for name, part in {"state_dict": weights, **others}.items() if part}
     names = (name for name in module.names | constants.names if not name.startswith(_OWN_NAMES))
-    program = [member for name, member in sorted(code.items()) if name.endswith(".py")]
-    return replace(
-        Checkpoint.of(file, SCRIPT, root if any(others.values()) else weights, names=names),
-        side_data=(SideData("the TorchScript program", Chain(program)),),
-        classes=classes,
-    )
+    # The other records under code/ only say where each line came from.
+    program = [member for name, member in code.items() if name.endswith(".py")]
+    side_data = [
+        SideData("the TorchScript program", Chain(program)),
+        SideData(
+            "the TorchScript attributes", Chain([records.take("data.pkl"), records.take("constants.pkl")])
+        ),
+        *(SideData(name, records.take(name)) for name in records.left if name.startswith(_SIDE_RECORDS)),
+    ]
+    found = Checkpoint.of(records.file, SCRIPT, root if any(others.values()) else weights, names=names)
+    return records.accounted_in(replace(found, side_data=tuple(side_data), classes=classes))

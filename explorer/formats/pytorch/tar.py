@@ -8,10 +8,12 @@ from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.files import File
 from explorer.core.source import ByteSource, Slice
 from explorer.core.tensor import MAX_DIMENSIONS
+from explorer.formats.members import Members
 from explorer.formats.pickles.reader import load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
 
 TAR = Format("torch-tar", "PyTorch (tar)", "torch")
+_OWN_MEMBERS = ("sys_info", "storages", "tensors", "pickle")
 
 
 class _Cursor:
@@ -19,9 +21,10 @@ class _Cursor:
         self._source, self._names, self._position = source, names, 0
 
     def pickled(self, *how: Any) -> Any:
-        value, self._position, names = load(self._source, self._position, *how)
-        self._names |= names
-        return value
+        loaded = load(self._source, self._position, *how)
+        self._position = loaded.end
+        self._names |= loaded.names
+        return loaded.root
 
     def take(self, size: int) -> ByteSource:
         start, self._position = self._position, self._position + size
@@ -65,4 +68,6 @@ def read_torch_tar(file: File, members: Mapping[str, ByteSource]) -> Checkpoint:
         return identifier[0] if type(identifier) is tuple else found[int(identifier)]
 
     root = _Cursor(members["pickle"], names).pickled(BUILDERS, resolve)
-    return Checkpoint.of(file, TAR, root, names=names)
+    others = Members()
+    others.leave(file, {name: source for name, source in members.items() if name not in _OWN_MEMBERS})
+    return others.accounted_in(Checkpoint.of(file, TAR, root, names=names))

@@ -16,7 +16,7 @@ from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named
 def write_torch(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
     archive = ArchiveWriter(write)
     with archive.member("archive/data.pkl") as write_member:
-        pickler = _TorchPickler(write_member, keep_devices)
+        pickler = TorchPickler(write_member, keep_devices)
         pickler.dump(root)
     # `.format_version` is left out: it promises torch's exact byte layout, from which offsets get computed.
     for name, content in (("byteorder", b"little"), ("version", b"3\n")):
@@ -52,16 +52,15 @@ def _layout_code(offset: int, shape: Shape, strides: Shape) -> bytes:
     return int_code(offset) + b"".join(tuples)
 
 
-class _TorchPickler(PickleWriter):
-    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool) -> None:
-        super().__init__(write, protocol=2)
+class TorchPickler(PickleWriter):
+    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool, protocol: int = 2) -> None:
+        super().__init__(write, protocol, keep_devices)
         # A tensor with no storage behind it is a record of its own.
         self.records: dict[Hashable, tuple[int, Storage | Tensor]] = {}
-        self._keep_devices = keep_devices
 
     def foreign(self, value: Any) -> Steps:
         if isinstance(value, Storage):
-            return self._persistent_id(value, value.dtype)
+            return self.storage(value, value.dtype)
         if not isinstance(value, Tensor):
             return super().foreign(value)
         if value.traits.parameter:
@@ -72,7 +71,7 @@ class _TorchPickler(PickleWriter):
 
     def contents(self, record: Record) -> tuple[tuple[Any, ...], Any]:
         args, state = super().contents(record)
-        return args if self._keep_devices else _on_cpu(record.maker, args), state
+        return args if self.keep_devices else _on_cpu(record.maker, args), state
 
     def _parameter(self, tensor: Tensor) -> Steps:
         traits = tensor.traits
@@ -98,7 +97,7 @@ class _TorchPickler(PickleWriter):
         if isinstance(tensor, Encoded):
             yield tensor.traits.origin
             return
-        device = tensor.traits.rebuilt_on if self._keep_devices else None
+        device = tensor.traits.rebuilt_on if self.keep_devices else None
         if device:
             yield _utility("_rebuild_device_tensor_from_cpu_tensor")
             self.code += pickle.MARK
@@ -120,10 +119,10 @@ class _TorchPickler(PickleWriter):
     def _arguments(self, tensor: Tensor, requires_grad: bool) -> Steps:
         self.code += pickle.MARK
         if isinstance(tensor, StoredTensor):
-            yield from self._persistent_id(tensor.storage, tensor.storage.dtype)
+            yield from self.storage(tensor.storage, tensor.storage.dtype)
             self.code += _layout_code(tensor.offset, tensor.shape, tensor.strides)
         else:
-            yield from self._persistent_id(tensor, tensor.dtype)
+            yield from self.storage(tensor, tensor.dtype)
             self.code += _layout_code(0, tensor.shape, c_strides(tensor.shape))
         yield requires_grad
         yield named("collections", "OrderedDict")
@@ -139,15 +138,19 @@ class _TorchPickler(PickleWriter):
             }
         self.code += pickle.TUPLE
 
-    def _persistent_id(self, data: Storage | Tensor, dtype: DType | None) -> Steps:
+    @staticmethod
+    def storage_type(data: Storage | Tensor, dtype: DType | None) -> tuple[Global, int]:
+        """Its class, and its length as that class counts."""
         if dtype and dtype.torch_storage:
-            storage_class, count = named("torch", dtype.torch_storage), data.nbytes // dtype.size
-        else:
-            storage_class, count = named("torch.storage", "UntypedStorage"), data.nbytes
+            return named("torch", dtype.torch_storage), data.nbytes // dtype.size
+        return named("torch.storage", "UntypedStorage"), data.nbytes
+
+    def storage(self, data: Storage | Tensor, dtype: DType | None) -> Steps:
+        storage_class, count = self.storage_type(data, dtype)
         self.code += pickle.MARK
         yield "storage"
         yield storage_class
         identity = data if isinstance(data, Storage) else data.identity
         self.code += text_code(str(self.records.setdefault(identity, (len(self.records), data))[0]))
-        yield data.device if self._keep_devices else "cpu"
+        yield data.device if self.keep_devices else "cpu"
         self.code += int_code(count) + pickle.TUPLE + pickle.BINPERSID

@@ -1,0 +1,53 @@
+"""Writes a tree as plain `pickle` saves torch tensors: each storage is a legacy torch file of its own."""
+
+import pickle
+from collections.abc import Callable, Hashable
+from itertools import chain
+from typing import Any
+
+from explorer.core.dtypes import DType
+from explorer.core.source import Buffer
+from explorer.core.tensor import Storage, StoredTensor, Tensor
+from explorer.formats.pickles.writer import Steps, named
+from explorer.formats.pytorch.reader import LEGACY_MAGIC
+from explorer.formats.pytorch.writer import TorchPickler
+
+_LEGACY_VERSION = 1001
+_SYSTEM = {
+    "protocol_version": _LEGACY_VERSION,
+    "little_endian": True,
+    "type_sizes": {"short": 2, "int": 4, "long": 4},
+}
+_HEADER = b"".join(pickle.dumps(value, 2) for value in (LEGACY_MAGIC, _LEGACY_VERSION, _SYSTEM))
+
+
+def write_torch_pickle(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+    _PlainPickler(write, keep_devices).dump(root)
+
+
+class _PlainPickler(TorchPickler):
+    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+        super().__init__(write, keep_devices, protocol=4)
+        # What stands for each storage in the memo.
+        self._written: dict[Hashable, object] = {}
+
+    def foreign(self, value: Any) -> Steps:
+        if isinstance(value, StoredTensor) and value.traits.origin is not None:  # a NumPy array
+            return iter([value.traits.origin])
+        return super().foreign(value)
+
+    def storage(self, data: Storage | Tensor, dtype: DType | None) -> Steps:
+        identity = data if isinstance(data, Storage) else data.identity
+        if identity in self._written:
+            yield self._written[identity]
+            return
+        storage_class, count = self.storage_type(data, dtype)
+        start = bytearray(_HEADER)
+        described = ("storage", storage_class, "0", data.device if self.keep_devices else "cpu", count, None)
+        TorchPickler(start.extend, keep_devices=True).dump(described)
+        start[-1:] = pickle.BINPERSID + pickle.STOP + pickle.dumps(["0"], 2) + count.to_bytes(8, "little")
+        values = data.source if isinstance(data, Storage) else data
+        yield named("torch.storage", "_load_from_bytes")
+        self.stream_bytes(len(start) + data.nbytes, chain([start], values.chunks()))
+        self.code += pickle.TUPLE1 + pickle.REDUCE
+        self.remember(self._written.setdefault(identity, object()))
