@@ -1,6 +1,5 @@
 """A checkpoint of any format inside a gzip or zlib stream. It is inflated as it is read, never whole."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from explorer.core.checkpoint import Checkpoint, Format
@@ -42,21 +41,19 @@ def read_compressed(file: File) -> Checkpoint:
 
 def _reader_for_content(file: File, stream: Inflated, kind: str) -> detect.Reader:
     name = file.path.name
+    is_whole = True
+    try:
+        is_whole = stream.measure(detect.HEAD_BYTES).decompressor.eof
+    except Damaged:
+        if kind == "gzip":
+            raise
+    read = detect.reader_for(bytes(stream.read(0, stream.size)))
+    if read is detect.read_compressed:
+        raise Unsupported(f"{name} is compressed twice. Unpack it once first.")
+    if read:
+        return read
     if kind == "zlib":  # text can start with its two bytes
-        with suppress(Damaged):
-            stream.measure(detect.HEAD_BYTES)
-        if read := detect.reader_for(bytes(stream.read(0, stream.size))):
-            return _unless_compressed(read, name)
         raise NotACheckpoint(f"{name} {lookalikes.UNKNOWN}")
-    is_whole = stream.measure(detect.HEAD_BYTES).decompressor.eof
-    if read := detect.reader_for(bytes(stream.read(0, stream.size))):
-        return _unless_compressed(read, name)
     if stream.size < detect.HEAD_BYTES and not is_whole:
         raise EOFError
     raise NotACheckpoint(f"{name} is compressed with gzip, and what it holds {lookalikes.UNKNOWN}")
-
-
-def _unless_compressed(read: detect.Reader, name: str) -> detect.Reader:
-    if read is detect.read_compressed:
-        raise Unsupported(f"{name} is compressed twice. Unpack it once first.")
-    return read

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from bisect import bisect_right
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
@@ -39,7 +39,7 @@ class Cursor:
     decompressor: Any
 
     def copy(self) -> Cursor:
-        return replace(self, decompressor=self.decompressor.copy())
+        return Cursor(self.position, self.consumed, self.decompressor.copy())
 
 
 class _Places:
@@ -75,14 +75,16 @@ class Inflated(ByteSource):
         self._token = Token()
 
     def read_into(self, offset: int, target: memoryview) -> None:
+        # A short record needs no places to resume from, and there may be very many.
+        if self.size <= _MIN_FEED_BYTES:
+            self._fill(Cursor(0, 0, zlib_ng.decompressobj(self._wrapping)), offset, target, None)
+            return
         places = self._known_places()
         with places.lock:
             cursor = places.before(offset)
-        self._advance(cursor, offset)
+        self._advance(cursor, offset, places)
         start = cursor.copy()
-        self._advance(cursor, offset + len(target), target)
-        if cursor.position < offset + len(target):
-            raise self._damaged()
+        self._fill(cursor, offset, target, places)
         with places.lock:
             places.cursors += (start, cursor)
 
@@ -91,23 +93,33 @@ class Inflated(ByteSource):
 
         The stream's own checksum is checked if its end is reached.
         """
-        cursor = self._known_places().before(self.size)
-        self._advance(cursor, limit)
+        places = self._known_places()
+        cursor = places.before(self.size)
+        self._advance(cursor, limit, places)
         self.size = cursor.position
         return cursor
 
     def _known_places(self) -> _Places:
         return _places.get(self._token, lambda: _Places(self._wrapping))
 
-    def _advance(self, cursor: Cursor, stop: int, target: memoryview | None = None) -> None:
+    def _fill(self, cursor: Cursor, offset: int, target: memoryview, places: _Places | None) -> None:
+        self._advance(cursor, offset, places)
+        self._advance(cursor, offset + len(target), places, target)
+        if cursor.position < offset + len(target):
+            raise self._damaged()
+
+    def _advance(
+        self, cursor: Cursor, stop: int, places: _Places | None, target: memoryview | None = None
+    ) -> None:
         """To `stop`, or to the end of the stream if that comes first."""
-        places, start = self._known_places(), cursor.position
+        start = cursor.position
         while cursor.position < stop and (data := self._next(cursor, stop - cursor.position)):
             if target is not None:
                 target[cursor.position - start : cursor.position - start + len(data)] = data
             cursor.position += len(data)
-            with places.lock:
-                places.passing(cursor)
+            if places:
+                with places.lock:
+                    places.passing(cursor)
 
     def _next(self, cursor: Cursor, wanted: int) -> bytes:
         feed_bytes = max(_MIN_FEED_BYTES, min(wanted, _MAX_FEED_BYTES))

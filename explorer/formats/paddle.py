@@ -100,7 +100,7 @@ def read_pickle(file: File) -> Checkpoint:
         for tensor in _loaded_as_tensors(unsigned, root, has_wrappers, noted.get("bfloat16") is True):
             tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
     elif unsigned and not (storages.used or by_joblib):
-        notes = (f"{file.path.name} has uint16 arrays. {MAYBE_BFLOAT16}",)
+        notes = (_doubt_of_uint16(file.path.name),)
     if isinstance(root, dict) and _SPLIT_TABLE in root:
         _join_split_parameters(root)
     format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
@@ -128,13 +128,18 @@ def with_bfloat16(unmarked: Checkpoint) -> Checkpoint:
     """A plain pickle, once the user has said that Paddle saved it."""
 
     def relabelled(value: Any) -> Tensor | None:
-        if not isinstance(value, StoredTensor) or value.dtype.name != "uint16":
+        if not isinstance(value, StoredTensor) or value.dtype.name != "uint16" or value.traits.origin is None:
             return None
         dtype = DTYPES["bfloat16"]
         storage = Storage(value.storage.source, value.storage.nbytes, dtype)
         return StoredTensor(storage, dtype, value.shape, value.strides, value.offset, value.traits)
 
-    return replace(unmarked, root=clone(unmarked.root, relabelled), notes=())
+    notes = tuple(note for note in unmarked.notes if note != _doubt_of_uint16(unmarked.name))
+    return replace(unmarked, root=clone(unmarked.root, relabelled), notes=notes)
+
+
+def _doubt_of_uint16(file: str) -> str:
+    return f"{file} has uint16 arrays. {MAYBE_BFLOAT16}"
 
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:

@@ -3,4 +3,16 @@
 TORCH = (".pth", ".pt", ".ckpt", ".bin", ".tar", ".th", ".state")
 PADDLE = (".pdparams", ".pdopt", ".pdtensor", ".pdstates")
 SAFETENSORS = (".safetensors", ".sft")
-OTHERS = (".npz", ".npy", ".pkl", ".pdiparams", ".zip", ".index.json")
+OTHERS = (
+    ".npz",
+    ".npy",
+    ".pkl",
+    ".pdiparams",
+    ".zip",
+    ".pt2",
+    ".joblib",
+    ".nemo",
+    ".gz",
+    ".tgz",
+    ".index.json",
+)

@@ -9,16 +9,8 @@ from explorer.core.dtypes import DType
 from explorer.core.source import Buffer
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.pickles.writer import Steps, named
-from explorer.formats.pytorch.reader import LEGACY_MAGIC
+from explorer.formats.pytorch.reader import LEGACY_HEADER
 from explorer.formats.pytorch.writer import TorchPickler
-
-_LEGACY_VERSION = 1001
-_SYSTEM = {
-    "protocol_version": _LEGACY_VERSION,
-    "little_endian": True,
-    "type_sizes": {"short": 2, "int": 4, "long": 4},
-}
-_HEADER = b"".join(pickle.dumps(value, 2) for value in (LEGACY_MAGIC, _LEGACY_VERSION, _SYSTEM))
 
 
 def write_torch_pickle(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
@@ -42,7 +34,7 @@ class _PlainPickler(TorchPickler):
             yield self._written[identity]
             return
         storage_class, count = self.storage_type(data, dtype)
-        start = bytearray(_HEADER)
+        start = bytearray(LEGACY_HEADER)
         described = ("storage", storage_class, "0", data.device if self.keep_devices else "cpu", count, None)
         TorchPickler(start.extend, keep_devices=True).dump(described)
         start[-1:] = pickle.BINPERSID + pickle.STOP + pickle.dumps(["0"], 2) + count.to_bytes(8, "little")

@@ -25,8 +25,11 @@ ZIP = Format("torch-zip", "PyTorch", "torch")
 LEGACY = Format("torch-legacy", "PyTorch (legacy)", "torch")
 FROM_BYTES = "torch.storage._load_from_bytes"
 
-LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
-_LEGACY_STARTS = tuple(pickle.dumps(LEGACY_MAGIC, protocol) for protocol in range(6))
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_LEGACY_STARTS = tuple(pickle.dumps(_LEGACY_MAGIC, protocol) for protocol in range(6))
+_SYSTEM = {"protocol_version": 1001, "little_endian": True, "type_sizes": {"short": 2, "int": 4, "long": 4}}
+# The three pickles with which nearly every legacy file starts.
+LEGACY_HEADER = b"".join(pickle.dumps(value, 2) for value in (_LEGACY_MAGIC, 1001, _SYSTEM))
 
 
 def is_legacy(head: bytes) -> bool:
@@ -114,8 +117,12 @@ def read_legacy(file: File) -> Checkpoint:
         names.update(loaded.names)
         return loaded.root
 
-    for _ in ("magic number", "version", "system"):
-        next_pickle()
+    # A plain pickle holds such a file for every tensor, so the usual start is not unpickled each time.
+    if file.read(0, min(file.size, len(LEGACY_HEADER))) == LEGACY_HEADER:
+        position = len(LEGACY_HEADER)
+    else:
+        for _ in ("magic number", "version", "system"):
+            next_pickle()
     storages = Storages()
     root, keys = next_pickle(BUILDERS, storages.resolve), next_pickle()
     if type(keys) is not list or {key for key in keys if type(key) in (str, int)} != set(storages.by_key):
