@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from explorer.core.text import some
+
 _CAN_RUN_COMMANDS = (
     r"(os|posix|nt|subprocess|commands|sys|runpy|pty|shutil|socket|ctypes|importlib|imp|code|pdb|bdb|timeit|profile"
     r"|cProfile|marshal|_?pickle|cPickle|dill|cloudpickle|joblib|webbrowser|pip|pydoc|pkgutil|asyncio|multiprocessing"
@@ -21,9 +23,13 @@ def dangerous(names: Iterable[str]) -> list[str]:
 
 
 def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
-    """One for all the names: dill and cloudpickle use a dozen to save a single class."""
+    """One for each name, but only one for dill and cloudpickle, which use a dozen to save a single class."""
     found = dangerous(names)
-    return [warning(", ".join(found), file)] if found else []
+    picklers = [name for name in found if name.startswith(("dill.", "cloudpickle."))]
+    subjects = [name for name in found if name not in picklers]
+    if picklers:
+        subjects.append(some(picklers, 3))
+    return [warning(subject, file) for subject in subjects]
 
 
 def warning(names: str, file: str = "The file") -> str:
