@@ -75,6 +75,10 @@ def settings_of(optimizer: Optimizer | None, given: Mapping[str, Any]) -> Settin
             "puts them in place of your script's. If the Paddle script had others, give them with --set "
             "KEY=VALUE."
         )
+    found.notes.append(
+        "A .pdopt holds no param groups, so all parameters get one rate and one decay. If the Paddle script "
+        "had multipliers, set them with ckpt edit."
+    )
     if pair.paddle == "Adam" and "kind" not in given:
         found.notes.append("Paddle's Adam, AdamW and Lamb save the same state; it was read as Adam's.")
     return found

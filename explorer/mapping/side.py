@@ -32,7 +32,7 @@ class Side:
                 self.internal_names[key] = origin.keys.get(key, key)
                 self.layer_keys[key] = layer_key(key, self.internal_names[key], len(tensor.shape))
         self.modules = modules_of(model.tensors, self.layer_keys)
-        if origin.keys or len(model.entries) < len(origin.model.entries):
+        if origin.keys:
             for module in self.modules.values():
                 _recall(module, origin)
         classes = {name: one.class_name for name, one in origin.model.modules.items()} or origin.classes

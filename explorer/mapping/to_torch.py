@@ -78,14 +78,19 @@ def _code(settings: Settings, has_ties: bool) -> str:
     arguments = ", ".join(f"{key}={value!r}" for key, value in settings.values.items())
     # Either name of a tied weight may be the one that the model declares first.
     listing = "remove_duplicate=False" if has_ties else ""
-    return (
-        f"parameters = dict(model.named_parameters({listing}))\n"
-        "param_groups = [\n"
-        '    {"params": [parameters[name] for name in group["param_names"]]}\n'
-        '    for group in saved["optimizer"]["param_groups"]\n'
-        "]\n"
-        f"optimizer = torch.optim.{settings.pair.torch}(param_groups, {arguments})"
-    )
+    lines = [
+        f"parameters = dict(model.named_parameters({listing}))",
+        "param_groups = [",
+        '    {"params": [parameters[name] for name in group["param_names"]]}',
+        '    for group in saved["optimizer"]["param_groups"]',
+        "]",
+    ]
+    if has_ties:
+        lines += [
+            'listed = sorted(map(id, param_groups[0]["params"]))',
+            'assert listed == sorted(map(id, model.parameters())), "This model ties other weights."',
+        ]
+    return "\n".join([*lines, f"optimizer = torch.optim.{settings.pair.torch}(param_groups, {arguments})"])
 
 
 def _is_parameter(move: Move, conversion: Conversion, slots: Mapping[str, Slot]) -> bool:

@@ -57,12 +57,14 @@ class Result:
     warnings: list[str] = field(default_factory=list)
 
 
-def convert_checkpoint(request: Request, weights: shaped.Shaped) -> Result:
+def convert_checkpoint(request: Request, weights: StateDict) -> Result:
     whole, model, template, options, to_paddle, with_optimizer, is_dropped = request
-    training = training_of(whole, model, weights.model, is_dropped) if with_optimizer else None
-    masters = _masters(request, training, weights.model) if training else {}
+    training = training_of(whole, model, weights, is_dropped) if with_optimizer else None
+    masters = _masters(request, training, weights) if training else {}
     conversion = convert(
-        Side(weights.model, not to_paddle, Origin(model, weights.former_keys, whole.classes)),
+        Side(
+            weights, not to_paddle, Origin(model, shaped.former_keys(model, weights, options), whole.classes)
+        ),
         to_paddle,
         Side(template.model, to_paddle, Origin(template.model, {}, template.checkpoint.classes))
         if template

@@ -25,6 +25,7 @@ from explorer.training.companions import with_companions
 from explorer.training.lost import lost_state
 from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, optimizers
 from explorer.training.schedulers import driving
+from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
 
 
@@ -131,9 +132,9 @@ def _request(
     return Request(whole, model, template, options, to_paddle, with_optimizer, dropped.covers)
 
 
-def _convert(plan: Plan, request: Request) -> tuple[shaped.Shaped, Result]:
+def _convert(plan: Plan, request: Request) -> tuple[StateDict, Result]:
     weights = shaped.shaped_weights(request.whole, request.model, request.options)
-    if special := [key for key, value in weights.model.entries.items() if is_special_tensor(value)]:
+    if special := [key for key, value in weights.entries.items() if is_special_tensor(value)]:
         raise Refused(
             f"Tensors with a layout of their own cannot be converted: {text.some(special)}. Leave them out "
             "with --drop."
@@ -207,8 +208,8 @@ def _torch_code(path: Path, optimizer: Converted, has_model: bool) -> str:
     return "\n".join([*lines, optimizer.code, 'optimizer.load_state_dict(saved["optimizer"])'])
 
 
-def _explain_omissions(plan: Plan, request: Request, weights: shaped.Shaped, result: Result) -> None:
-    tensors = weights.model.tensors
+def _explain_omissions(plan: Plan, request: Request, weights: StateDict, result: Result) -> None:
+    tensors = weights.tensors
     plan.omissions |= {id(tensors[key]): reason for key, reason in result.weights.dropped.items()}
     if result.masters:
         plan.omissions |= {id(tensors[key]): "its master weight takes its place" for key in result.masters}
@@ -220,5 +221,5 @@ def _explain_omissions(plan: Plan, request: Request, weights: shaped.Shaped, res
         for path, tensor in request.whole.tensors
         if result.training and tree.is_within(path, result.training.optimizer.path)
     }
-    if extra := [key for key, value in weights.model.entries.items() if not isinstance(value, Tensor)]:
+    if extra := [key for key, value in weights.entries.items() if not isinstance(value, Tensor)]:
         plan.warnings.append(f"Left out, as they are not tensors: {text.some(extra)}.")

@@ -246,7 +246,7 @@ def _plan_weights(plan: Plan, values: ValuesSet, file: OutputFile, options: Expo
     checkpoint = values.checkpoint
     is_dropped = shaped.dropped_parts(checkpoint, options).covers
     model = choose_model(checkpoint, options.pick, is_dropped)
-    weights = shaped.shaped_weights(checkpoint, model, options).model
+    weights = shaped.shaped_weights(checkpoint, model, options)
     values.require_written(lambda change: any(change.new is one for one in weights.tensors.values()))
     file.root = compacted(shaped.cast(weights.holder, options.dtype))
     if file.target is PADDLE:

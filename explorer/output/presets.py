@@ -21,7 +21,7 @@ CLEAN_WEIGHTS = Preset(
     weights_only=True,
 )
 SAME_ON_CPU = Preset(
-    "Same checkpoint on CPU", "Everything, with no GPU tags, so that it loads anywhere.", "_cpu"
+    "Same checkpoint on CPU", "Everything, with no GPU tags or settings, so that it resumes anywhere.", "_cpu"
 )
 PRESETS = (
     CLEAN_WEIGHTS,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
@@ -15,13 +16,7 @@ from explorer.training.edits.draft import Draft, Edit
 from explorer.training.optimizers import optimizers
 from explorer.training.state_dict import StateDict, is_step_count
 from explorer.training.weights import as_state_dict, state_dicts
-from explorer.training.wrappers import unwrapped, wrappers_in
-
-
-class Shaped(NamedTuple):
-    model: StateDict
-    # For each weight that was renamed: the key that it had in the file.
-    former_keys: dict[str, str]
+from explorer.training.wrappers import unwrapped
 
 
 class Dropped(NamedTuple):
@@ -109,7 +104,7 @@ def dropped_parts(checkpoint: Checkpoint, options: ExportOptions) -> Dropped:
     return Dropped(frozenset(paths))
 
 
-def shaped_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> Shaped:
+def shaped_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> StateDict:
     """The model alone, as a plain state_dict. It is not cast yet: a conversion wants the original values."""
     # It keeps its path for now, so that globs over paths still find it, with or without its file's name.
     bare = bare_state_dict(model)
@@ -123,15 +118,24 @@ def shaped_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOpti
     # Dropping refuses these, in its own words.
     unmatched = tuple(glob for glob in remaining if not _selected(checkpoint, glob))
     bare = _held(_applied(_holding(checkpoint, model.path, bare), _selecting(options, unmatched)), model.path)
-    keys = [key for key in model.entries if key in bare]
-    modules = (f"{name}." for name in model.metadata or ())
-    if keys and (options.rename or wrappers_in(keys) or wrappers_in(modules)):
+    names = chain(model.entries, (f"{module}." for module in model.metadata or ()))
+    if bare and (options.rename or any(unwrapped(name) != name for name in names)):
         bare = _applied(_holding(checkpoint, "", bare), _renaming(options, strip_by_default=True)).root
     shaped = as_state_dict("", bare)
     if shaped is None:
         raise Refused("Every weight would be dropped, so the output would have no tensors.")
+    return shaped
+
+
+def former_keys(model: StateDict, shaped: StateDict, options: ExportOptions) -> dict[str, str]:
+    """The key that each weight had in `model`. Empty if wrappers are all that has gone."""
+    if not options.rename and len(shaped.entries) == len(model.entries):
+        return {}
     rename = renamer(options, strip_by_default=True)
-    return Shaped(shaped, {new: key for key in keys if (new := rename(key)) != key})
+    # A renamed weight may have taken the name of one that was dropped.
+    return {
+        new: key for key, value in model.entries.items() if shaped.entries.get(new := rename(key)) is value
+    }
 
 
 def _holding(checkpoint: Checkpoint, path: str, weights: Ordered) -> Checkpoint:

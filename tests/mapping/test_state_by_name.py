@@ -202,6 +202,19 @@ def test_our_code_fails_where_the_paddle_model_lacks_a_tie():
         built_by(explorer.export("in.pth", "out.pdparams").plan.code, in_paddle())
 
 
+def test_our_code_follows_a_tie_in_torch_and_fails_without_it():
+    ours, reordered = in_torch(), in_torch("ba")
+    for model in (ours, reordered):
+        model["b"].weight = model["a"].weight
+    _, optimizer = torch_run(model=ours)
+    explorer.export("in.pth", "between.pdparams")
+    code = explorer.export("between.pdparams", "out.pth", set={"lr": 0.01}).plan.code
+    state = built_by(code, reordered).state[reordered["b"].weight]
+    assert torch.equal(state["exp_avg"], optimizer.state[ours["a"].weight]["exp_avg"])
+    with pytest.raises(AssertionError, match="ties other weights"):
+        built_by(code, in_torch())
+
+
 def test_two_states_for_a_weight_that_the_template_ties_are_refused():
     paddle_run()
     ours = in_torch()

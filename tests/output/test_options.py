@@ -1,6 +1,5 @@
 """Every option of an export is obeyed or refused, whichever way the export goes."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -28,6 +27,9 @@ WAYS = {
     "shards": ("out", {"weights_only": True, "max_shard_size": 100}),
     "Paddle": ("out.pdparams", {}),
     "clean for Paddle": ("out.pdparams", {"weights_only": True}),
+    "from Paddle": ("out.pth", {"set": {"lr": 0.5}}),
+    "clean from Paddle": ("out.pth", {"weights_only": True}),
+    "within Paddle": ("out.pdparams", {}),
     "npy": ("out.npy", {"pick": "model/module.body.weight"}),
     "csv": ("out.csv", {"pick": "model/module.body.weight"}),
 }
@@ -73,7 +75,15 @@ def written(report):
     return tensors, values
 
 
-def assert_obeyed(options, report, body, transposes):
+def exported(folder, way, place, options):
+    out, base = WAYS[way]
+    source = "in.pdparams" if way.endswith(("from Paddle", "within Paddle")) else "in.pth"
+    like = {"like": folder / options["like"]} if "like" in options else {}
+    return explorer.export(folder / source, Path(place, out), **base | options | like)
+
+
+def assert_obeyed(way, options, report, body):
+    converts = "Paddle" in way and way != "within Paddle"
     tensors, values = written(report)
     weights = {key: value for key, value in tensors.items() if key.endswith((".weight", ".bias"))}
     layers = {key.split(".")[-2] for key in weights}
@@ -95,8 +105,9 @@ def assert_obeyed(options, report, body, transposes):
         assert "=0.25" in report.plan.code or values["optimizer"]["param_groups"][0]["lr"] == 0.25
     if options.get("strip_prefix") is not None and weights and "rename" not in options:
         assert {key.startswith("module.") for key in weights} == {not options["strip_prefix"]}
-    assert transposes or "layer" not in options
-    expected = body.T if transposes and "layer" not in options else body
+    assert converts or "layer" not in options
+    for_paddle = "Paddle" in way and "from" not in way
+    expected = body.T if for_paddle != ("layer" in options) else body
     (found,) = (
         value for key, value in tensors.items() if key.endswith(("body.weight", "trunk.weight")) or not key
     )
@@ -108,23 +119,28 @@ def assert_obeyed(options, report, body, transposes):
 @settings(max_examples=250)
 @given(st.sampled_from(list(WAYS)), combinations)
 def test_every_option_is_obeyed_or_refused(sources, way, options):
-    (folder, body), (out, base) = sources, WAYS[way]
-    os.chdir(folder)
+    folder, body = sources
     with tempfile.TemporaryDirectory() as place:
         try:
-            report = explorer.export("in.pth", Path(place, out), **base, **options)
+            report = exported(folder, way, place, options)
         except explorer.Refused:
             assert not any(Path(place).iterdir())
         else:
-            assert_obeyed(options, report, body, transposes="Paddle" in way)
+            assert_obeyed(way, options, report, body)
 
 
 @pytest.mark.parametrize("way", [way for way in WAYS if way not in ("npy", "csv")])
 def test_the_shaping_options_work_together_on_every_way(sources, way):
-    (folder, body), (out, base) = sources, WAYS[way]
-    options = {"drop": ("tail.bias", "optimizer"), "keep": ("body", "tail"), "rename": {"body.": "trunk."}}
+    folder, body = sources
+    options = {"drop": ("tail.bias",), "keep": ("body", "tail"), "rename": {"body.": "trunk."}}
     options |= {"dtype": "float16", "strip_prefix": True}
-    assert_obeyed(options, explorer.export(folder / "in.pth", out, **base, **options), body, "Paddle" in way)
+    assert_obeyed(way, options, exported(folder, way, ".", options), body)
+
+
+def test_a_conversion_to_paddle_drops_the_optimizer(sources):
+    assert explorer.export(sources[0] / "in.pth", "out.pdparams", drop="optimizer").written == [
+        Path("out.pdparams")
+    ]
 
 
 @pytest.mark.parametrize("drop", ["in.pdopt", "*.pdopt"])
