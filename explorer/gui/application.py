@@ -1,6 +1,5 @@
 """The Qt application: its look, its last-resort error dialog, and its event loop."""
 
-import gc
 import os
 import signal
 import sys
@@ -17,16 +16,12 @@ from explorer import __version__
 from explorer.core.paths import Location
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME, TITLE
-from explorer.gui import dialogs, theme
+from explorer.gui import dialogs, memory, theme
 from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
 from explorer.gui.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
 from explorer.gui.loading import Loading
 from explorer.gui.tab import Side
 from explorer.gui.window import MainWindow
-
-_COLLECT_MILLISECONDS = 250
-_YOUNG_GARBAGE = 20_000
-_LARGE_TREE = 150_000
 
 
 def make_application() -> QApplication:
@@ -63,8 +58,9 @@ def run(instance: Instance, request: Request, loading: dict[Location, Loading]) 
 
 
 def _open(window: MainWindow, request: Request, loading: dict[Location, Loading]) -> None:
+    """Empties `loading`, which would hold each file for as long as the program runs."""
     for location in request.opened:
-        window.open(location, loading.get(location))
+        window.open(location, loading.pop(location, None))
     if request.compared:
         window.compare(*map(Side, request.compared))
 
@@ -95,18 +91,7 @@ class FinderOpens(QObject):
 def keep_responsive(application: QApplication) -> None:
     # Each call from Qt into Python waits this long for a busy worker.
     sys.setswitchinterval(0.0001)
-    collector = QTimer(application, interval=_COLLECT_MILLISECONDS)
-    collector.timeout.connect(_collect)
-    collector.start()
-
-
-def _collect() -> None:
-    """Trees have no cycles to speak of, and looking through a large one would stall the window."""
-    new = gc.get_count()[0]
-    if new > _LARGE_TREE:
-        gc.freeze()
-    elif new > _YOUNG_GARBAGE:
-        gc.collect(0)
+    memory.collect_regularly(application)
 
 
 def _show_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

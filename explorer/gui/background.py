@@ -1,8 +1,10 @@
 """Runs work off the window's thread, and brings its result back."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QEventLoop, QObject, Qt, Signal
@@ -11,38 +13,63 @@ from shiboken6 import isValid
 
 from explorer.core.errors import Cancelled, CheckpointError
 from explorer.core.progress import Progress, watched_by
+from explorer.gui import memory
 
 T = TypeVar("T")
 
 _workers = ThreadPoolExecutor(16, "window")
+_numbers = itertools.count()
 _UNNOTICED_SECONDS = 0.02
 
 
 class _Courier(QObject):
     """Outlives every widget, so that a worker never signals an object that is being deleted."""
 
-    arrived = Signal(object)
+    arrived = Signal(int)
 
     def __init__(self) -> None:
         super().__init__()
         self.arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
-    def _deliver(self, call: Callable[[], None]) -> None:
-        call()
+    def _deliver(self, number: int) -> None:
+        task = memory.tasks.pop(number)
+        memory.release(task)
+        task()
 
 
 _courier = _Courier()
 
 
-def when_done(future: Future[T], owner: QObject, then: Callable[[Future[T]], None]) -> None:
-    """Calls `then` on the window's thread, unless `owner` is gone by then."""
-    future.add_done_callback(
-        lambda done: _courier.arrived.emit(lambda: then(done) if isValid(owner) else None)
-    )
+def when_done(
+    future: Future[T], owner: QObject, then: Callable[[Future[T]], None], work: object = None
+) -> None:
+    """Calls `then` on the window's thread, unless `owner` is gone by then.
+
+    `work` is held until that moment, so that what it refers to is never freed on a worker.
+    """
+    number = next(_numbers)
+    memory.tasks[number] = partial(_report, future, owner, then, work)
+    future.add_done_callback(lambda _: _courier.arrived.emit(number))
+
+
+def _report(future: Future[T], owner: QObject, then: Callable[[Future[T]], None], work: object) -> None:
+    if isValid(owner):
+        then(future)
+
+
+def run(
+    owner: QObject, work: Callable[[Progress], T], progress: Progress, then: Callable[[Future[T]], None]
+) -> None:
+    def watched() -> T:
+        progress.check()
+        with watched_by(progress):
+            return work(progress)
+
+    when_done(_workers.submit(watched), owner, then, watched)
 
 
 def wait_for(work: Callable[[], T]) -> T:
-    """For work that is nearly always quick. If it is not, the window keeps painting and input waits."""
+    """For a question that is nearly always quick. If it is not, the window keeps painting and input waits."""
     future = _workers.submit(work)
     if wait([future], _UNNOTICED_SECONDS).not_done:
         loop = QEventLoop()
@@ -78,32 +105,30 @@ class Latest(QObject):
 
     def start(self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
         progress = Progress()
-
-        def run() -> T:
-            progress.check()
-            with watched_by(progress):
-                return work(progress)
-
-        self.follow(_workers.submit(run), done, progress)
+        run(self, work, progress, self._begin(progress, done))
 
     def follow(self, future: Future[T], done: Callable[[T], Any], progress: Progress) -> None:
+        """For work that was started elsewhere. If it has ended, `done` is called at once."""
+        finish = self._begin(progress, done)
+        if future.done():
+            finish(future)
+        else:
+            when_done(future, self, finish)
+
+    def _begin(self, progress: Progress, done: Callable[[T], Any]) -> Callable[[Future[T]], None]:
         self.cancel()
         self._running.append(progress)
+        return partial(self._finish, progress, done)
 
-        def finished(future: Future[T]) -> None:
-            if self.progress is not progress:
-                return
-            self._running.clear()
-            error = future.exception()
-            if error is None:
-                done(future.result())
-            elif not isinstance(error, Cancelled):
-                self._failed(as_checkpoint_error(error))
-
-        if future.done():
-            finished(future)
-        else:
-            when_done(future, self, finished)
+    def _finish(self, progress: Progress, done: Callable[[T], Any], future: Future[T]) -> None:
+        if self.progress is not progress:
+            return
+        self._running.clear()
+        error = future.exception()
+        if error is None:
+            done(future.result())
+        elif not isinstance(error, Cancelled):
+            self._failed(as_checkpoint_error(error))
 
     def cancel(self) -> None:
         _cancel(self._running)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, QSize, Qt, qVersion
-from PySide6.QtGui import QAction, QActionGroup, QKeySequence, QUndoGroup, QUndoStack
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QLineEdit, QMenu, QMessageBox, QSizePolicy, QWidget
 
 from explorer import __version__
@@ -30,8 +30,6 @@ class Commands(QObject):
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
         self._window = window
-        self._stacks = QUndoGroup(window)
-        self._no_stack = QUndoStack(self._stacks)
         self._icons: dict[QAction, str] = {}
         self._need_tab: list[QAction] = []
         self._need_checkpoint: list[QAction] = []
@@ -61,9 +59,15 @@ class Commands(QObject):
         self.filter.setEnabled(tab is not None)
         if self.filter.text() != (query := tab.query if tab else ""):
             self.filter.setText(query)
-        if tab and tab.undo_stack:
-            self._stacks.addStack(tab.undo_stack)
-        self._stacks.setActiveStack(tab.undo_stack if tab and tab.undo_stack else self._no_stack)
+        document = tab.document if isinstance(tab, CheckpointTab) else None
+        state = document.state if document else None
+        for action, title, steps in (
+            (self.undo, "&Undo", state.steps if state else ()),
+            (self.redo, "&Redo", state.undone if state else ()),
+        ):
+            label = widgets.literal(printable(steps[-1].edits[-1].label)[:60]) if steps else ""
+            action.setText(f"{title} {label}".strip())
+            action.setEnabled(bool(steps) or bool(document and document.editing))
 
     def _on_tab(
         self,
@@ -102,13 +106,9 @@ class Commands(QObject):
         widgets.action(menu, "Clear List", lambda: settings.remember("recent", []))
 
     def _edit_menu(self, menu: QMenu) -> None:
-        self.undo, self.redo = (
-            self._stacks.createUndoAction(menu, "&Undo"),
-            self._stacks.createRedoAction(menu, "&Redo"),
-        )
-        self.undo.setShortcut(Keys.Undo)
+        self.undo = self._on_tab(menu, "&Undo", CheckpointTab.undo, Keys.Undo)
+        self.redo = self._on_tab(menu, "&Redo", CheckpointTab.redo)
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
-        menu.addActions([self.undo, self.redo])
         menu.addSeparator()
         self._on_tab(menu, "&Filter Keys", self._focus_filter, Keys.Find, checkpoint=False)
 

@@ -11,13 +11,20 @@ from explorer.core.paths import Location, as_location
 from explorer.core.urls import is_url
 from explorer.desktop.file_types import TITLE
 from explorer.formats import suffixes
-from explorer.gui import settings
+from explorer.gui import memory, settings
 from explorer.gui.widgets import Label, TextView, button, column, configured, copy, literal, row
 
 _SUFFIXES = (*suffixes.TORCH, *suffixes.PADDLE, *suffixes.SAFETENSORS, *suffixes.OTHERS)
 CHECKPOINTS = f"Checkpoints (*{' *'.join(_SUFFIXES)});;All files (*)"
 # Qt's own dialog would otherwise delete and rename files at a key press.
 _READ_ONLY = QFileDialog.Option.ReadOnly
+
+
+def run(dialog: QDialog) -> bool:
+    """Whether it was accepted. Its fields can be read until the event loop's next turn."""
+    accepted = dialog.exec()
+    memory.discard(dialog)
+    return bool(accepted)
 
 
 def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: str = "") -> int | None:
@@ -31,10 +38,8 @@ def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: s
     box.setTextFormat(Qt.TextFormat.PlainText)
     buttons = [box.addButton(literal(answer), QMessageBox.ButtonRole.AcceptRole) for answer in answers]
     box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-    box.exec()
-    chosen = next((number for number, one in enumerate(buttons) if one is box.clickedButton()), None)
-    box.deleteLater()
-    return chosen
+    run(box)
+    return next((number for number, one in enumerate(buttons) if one is box.clickedButton()), None)
 
 
 def tell(parent: QWidget, message: str) -> None:
@@ -118,9 +123,7 @@ def choose_url(parent: QWidget) -> Location | None:
     hint = Label("https, s3, gs, sftp or hf. Only the index is fetched until you look at values.", "muted")
     column(hint, field, problem, buttons, on=dialog, margin=14)
     dialog.resize(640, 0)
-    accepted = dialog.exec()
-    dialog.deleteLater()
-    return as_location(field.text()) if accepted else None
+    return as_location(field.text()) if run(dialog) else None
 
 
 def choose_folder(parent: QWidget, title: str) -> Path | None:

@@ -11,7 +11,6 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.gui import widgets
 from explorer.gui.background import Latest
-from explorer.gui.document import Document
 from explorer.gui.running import RunningBar
 from explorer.gui.tables import Column, Table
 from explorer.gui.tree.figures import StatisticsCache
@@ -32,9 +31,9 @@ class HealthPage(QWidget):
     fix_wanted = Signal(object)
     failed = Signal(CheckpointError)
 
-    def __init__(self, document: Document, figures: StatisticsCache) -> None:
+    def __init__(self, checkpoint: Checkpoint, figures: StatisticsCache) -> None:
         super().__init__()
-        self._document, self._figures = document, figures
+        self._checkpoint, self._figures = checkpoint, figures
         self._checked: Checkpoint | None = None
         self.verdict = widgets.Label(bold=True)
         self.table: Table[Finding] = Table("Findings", _COLUMNS)
@@ -52,21 +51,30 @@ class HealthPage(QWidget):
         self.setFocusProxy(self.table)
         self.table.selected.connect(self._show_detail)
         self.table.activated.connect(self._jump)
-        document.changed.connect(self._check_if_seen)
+
+    def show_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """What was found in the earlier one goes at once, in view or not."""
+        self._checkpoint, self._checked = checkpoint, None
+        self._work.cancel()
+        self._clear("")
+        self._check_if_seen()
+
+    def _clear(self, verdict: str) -> None:
+        self.verdict.setText(verdict)
+        self.table.show_rows([])
+        self.detail.hide()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._check_if_seen()
 
     def _check_if_seen(self) -> None:
-        if self.isVisible() and self._checked is not self._document.checkpoint:
+        if self.isVisible() and self._checked is not self._checkpoint:
             self._check()
 
     def _check(self) -> None:
-        checkpoint, record = self._document.checkpoint, self._figures.record
+        checkpoint, record = self._checkpoint, self._figures.record
         self._checked = checkpoint
-        self.verdict.setText("Reading every value…")
-        self.table.show_rows([])
-        self.detail.hide()
+        self._clear("Reading every value…")
         self._figures.forget_faults()
         self._work.start(lambda progress: check(checkpoint, progress, record), self._show)
         self.running.watch()

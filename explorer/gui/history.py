@@ -9,6 +9,8 @@ from PySide6.QtWidgets import QComboBox
 from explorer.analysis.history import scans
 from explorer.analysis.history.listing import Saved, latest, list_run
 from explorer.core import text
+from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.gui import settings, watcher, widgets
 from explorer.gui.background import Latest
@@ -57,7 +59,7 @@ class HistoryTab(Tab):
                 ("Drift", "‖now − first‖ / ‖first‖"),
             )
         )
-        self._listing, self._scanning = Latest(self, self._not_listed.error), Latest(self, self.banner.error)
+        self._listing, self._scanning = Latest(self, self._show_not_listed), Latest(self, self.banner.error)
         self.running = RunningBar(self._scanning, "Reading weights", self._scan_next)
         self._lay_out()
 
@@ -107,6 +109,18 @@ class HistoryTab(Tab):
     def busy(self) -> bool:
         return self._scanning.progress is not None or self._drawing.isActive()
 
+    @property
+    def inputs(self) -> list[Location]:
+        files = [path for saved in self.run for path in saved.files]
+        return [file for path in files for file in (path.glob("*") if path.is_dir() else [path])]
+
+    def _show_not_listed(self, error: CheckpointError) -> None:
+        self._not_listed.error(error)
+        self._scanning.cancel()
+        self.run = []
+        self._show_table()
+        self.verdict.setText("The folder could not be listed.")
+
     def reload(self) -> None:
         folder = self.path
         self._listing.start(lambda progress: list_run(folder, progress), self._show_run)
@@ -116,9 +130,9 @@ class HistoryTab(Tab):
         self._show_table()
 
     def _show_run(self, run: list[Saved]) -> None:
-        self._not_listed.hide()
-        if self.ready and run == self.run:
+        if self.ready and run == self.run and self._not_listed.isHidden():
             return
+        self._not_listed.hide()
         self.banner.hide()
         first = (scans.first_readable(self.run), scans.first_readable(run))
         if first[0] != first[1]:

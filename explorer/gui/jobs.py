@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QFrame, QProgressBar, QScrollArea, QWidget
 from explorer.core import text
 from explorer.core.errors import Cancelled
 from explorer.core.progress import Progress
-from explorer.gui import dialogs, widgets
+from explorer.gui import dialogs, memory, widgets
 from explorer.gui.background import as_checkpoint_error, when_done
 from explorer.output.queue import Job, JobQueue
 
@@ -24,15 +24,17 @@ _VISIBLE_ROWS = 3
 
 
 class JobRow(QWidget):
+    """Keeps only words of a job that has ended, and so none of its files."""
+
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self.job = job
+        self._title, self._progress = job.title, job.progress
         self.status = widgets.ElidedLabel("Waiting", tone="muted")
         self._bar = widgets.configured(
             QProgressBar(), maximum=1000, textVisible=False, accessibleName="Progress"
         )
         self._bar.setFixedWidth(180)
-        self.cancel = widgets.button("Cancel", job.cancel)
+        self.cancel = widgets.button("Cancel", job.progress.cancel)
         title = widgets.ElidedLabel(text.printable(job.title), bold=True)
         title.setMaximumWidth(320)
         self._row = widgets.row(title, self._bar, (self.status, 1), self.cancel, on=self, spacing=10)
@@ -42,7 +44,7 @@ class JobRow(QWidget):
         when_done(job.future, self, self._finish)
 
     def _tick(self) -> None:
-        progress = self.job.progress
+        progress = self._progress
         self._bar.setValue(round(progress.fraction * 1000))
         if progress.fraction > 0.995:
             self.status.setText("Syncing and checking…")
@@ -67,7 +69,7 @@ class JobRow(QWidget):
                 _in_words(report),
                 QUrl.fromLocalFile(report.written[0].absolute().parent if report.written else ""),
             )
-            self._add("Report", lambda: dialogs.show_text(self, "Report", self.job.title, words, code=False))
+            self._add("Report", lambda: dialogs.show_text(self, "Report", self._title, words, code=False))
             self._add("Show in folder", lambda: QDesktopServices.openUrl(folder))
         elif isinstance(error, Cancelled):
             self.status.setText("Cancelled. Nothing was written.")
@@ -76,9 +78,10 @@ class JobRow(QWidget):
             self.status.setText(f"Failed: {text.printable(cause)}")
             widgets.set_look(self.status, "tone", "error")
             self._add(
-                "Details", lambda: dialogs.show_text(self, "Job failed", self.job.title, cause, code=False)
+                "Details", lambda: dialogs.show_text(self, "Job failed", self._title, cause, code=False)
             )
-        self._add("Dismiss", self.deleteLater)
+        self._add("Dismiss", lambda: memory.discard(self))
+        memory.collect_soon()
 
     def _add(self, name: str, pressed: Callable[[], Any]) -> None:
         self._row.addWidget(widgets.button(name, pressed))
@@ -112,11 +115,12 @@ class JobsPanel(QScrollArea):
         return self.findChildren(JobRow)
 
     def submit(self, title: str, work: Callable[[Progress], Report]) -> Job:
-        row = JobRow(self.queue.submit(title, work))
+        job = self.queue.submit(title, work)
+        row = JobRow(job)
         row.destroyed.connect(self._fit_later)
         self._rows.insertWidget(0, row)
         self._fit()
-        return row.job
+        return job
 
     def _fit_later(self) -> None:
         QTimer.singleShot(0, self, self._fit)

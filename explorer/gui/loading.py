@@ -24,6 +24,10 @@ class View(NamedTuple):
 
 
 class Loaded(NamedTuple):
+    path: Location
+    attached: tuple[Location, ...]
+    # As the command line would open it. The view has its other halves joined to it.
+    named: Checkpoint
     view: View
     problems: list[str]
 
@@ -48,4 +52,4 @@ def load(path: Location, attached: tuple[Location, ...], progress: Progress) -> 
     with watched_by(progress):
         named = api.open(path, attached, salvage=True)
         problems = [*danger.warnings(named.names)[:1], *named.notes, *companions(named).problems]
-        return Loaded(view_of(with_companions(named)), problems)
+        return Loaded(path, attached, named, view_of(with_companions(named)), problems)

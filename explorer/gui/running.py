@@ -1,26 +1,34 @@
 """A line that shows a scan's progress, and lets the user stop it and start it again."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from explorer.core import text
+from explorer.core.progress import Progress
 from explorer.gui import widgets
-from explorer.gui.background import Latest
+
+
+class Work(Protocol):
+    @property
+    def progress(self) -> Progress | None: ...
+
+    def cancel(self) -> None: ...
 
 
 class RunningBar(QWidget):
     cancelled = Signal()
 
-    def __init__(self, work: Latest, verb: str, restart: Callable[[], None]) -> None:
+    def __init__(self, work: Work, verb: str, restart: Callable[[], None] | None = None) -> None:
         super().__init__()
-        self._work, self._verb = work, verb
+        self._work, self._verb, self._can_restart = work, verb, restart is not None
         self._label = widgets.Label(tone="muted")
         self._bar = widgets.configured(QProgressBar(), maximum=1000, textVisible=False, accessibleName=verb)
         self.cancel, self._again = (
             widgets.button("Cancel", self._stop),
-            widgets.button("Start again", restart),
+            widgets.button("Start again", restart or self.hide),
         )
         widgets.row(self._label, (self._bar, 1), self.cancel, self._again, on=self)
         self._ticker = QTimer(self, interval=100)
@@ -45,9 +53,10 @@ class RunningBar(QWidget):
         self._show(f"{self._verb}…{fetched}", running=True)
 
     def _stop(self) -> None:
-        self._ticker.stop()
         self._work.cancel()
-        self._show("Cancelled before the end.", running=False)
+        if self._can_restart:
+            self._ticker.stop()
+            self._show("Cancelled before the end.", running=False)
         self.cancelled.emit()
 
     def _show(self, words: str, running: bool) -> None:

@@ -1,25 +1,44 @@
 """Small saves, such as a picture or a recipe, that are done before the dialog has faded."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer
 from PySide6.QtGui import QPixmap
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
-from explorer.core.errors import CheckpointError
+from explorer.core.errors import CheckpointError, Refused
+from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.gui import dialogs
+from explorer.gui.tab import Tab
 from explorer.output.engine import execute, existing_outputs
 from explorer.output.plan import Plan, plan_bytes
 
 
-def save_now(parent: QWidget, plan: Plan) -> None:
-    existing = existing_outputs(plan)
-    if dialogs.confirm_replacing(parent, existing):
-        try:
+def open_files() -> list[Location]:
+    tabs = [tab for window in QApplication.topLevelWidgets() for tab in window.findChildren(Tab)]
+    return [path for tab in tabs for path in tab.inputs]
+
+
+def require_not_among(inputs: Iterable[Location], output: Path) -> None:
+    for path in inputs if output.exists() else ():
+        with suppress(OSError):  # an input that has been deleted since
+            if isinstance(path, Path) and output.samefile(path):
+                raise Refused(f"{output} is open in this window, and would be lost. Choose another name.")
+
+
+def save_now(parent: QWidget, plan: Plan, inputs: Iterable[Location] = ()) -> None:
+    """It replaces no file that a tab reads, and none of `inputs`."""
+    try:
+        existing = existing_outputs(plan)
+        for path in existing:
+            require_not_among([*open_files(), *inputs], path)
+        if dialogs.confirm_replacing(parent, existing):
             execute(plan, Progress(), force=existing)
-        except CheckpointError as error:
-            dialogs.show_text(parent, "Not saved", "The file was not saved.", str(error), code=False)
+    except CheckpointError as error:
+        dialogs.show_text(parent, "Not saved", "The file was not saved.", str(error), code=False)
 
 
 def save_picture(parent: QWidget, picture: QPixmap, suggested: Path) -> None:

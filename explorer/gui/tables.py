@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from PySide6.QtCore import (
+    QAbstractItemModel,
     QAbstractTableModel,
+    QEvent,
     QItemSelection,
     QItemSelectionModel,
     QModelIndex,
@@ -13,11 +15,10 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QFont, QKeyEvent, QKeySequence
+from PySide6.QtGui import QColor, QFocusEvent, QFont, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
-    QLineEdit,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QTableView,
@@ -26,7 +27,7 @@ from PySide6.QtWidgets import (
 
 from explorer.core.text import printable
 from explorer.gui import theme
-from explorer.gui.fields import guard
+from explorer.gui.fields import Field, leaves
 from explorer.gui.widgets import copy, tip
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ Role = Qt.ItemDataRole
 ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_KEY_PRESS = QEvent.Type.KeyPress
+_ENTERING_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab, Qt.Key.Key_Backtab)
 
 
 class Column(NamedTuple):
@@ -58,8 +61,6 @@ class Column(NamedTuple):
 
 
 class RowsModel(QAbstractTableModel):
-    entered = Signal(int, int, str)
-
     def __init__(self, columns: Sequence[Column], parent: QObject) -> None:
         super().__init__(parent)
         self.columns = list(columns)
@@ -111,16 +112,11 @@ class RowsModel(QAbstractTableModel):
             return font
         return None
 
-    def setData(self, index: Index, value: Any, role: int = Role.EditRole) -> bool:
-        """Only passes the text on: the rows change when the owner replaces them."""
-        if role != Role.EditRole or not index.isValid():
-            return False
-        if str(value) != self.data(index, Role.EditRole):
-            self.entered.emit(index.row(), index.column(), str(value))
-        return True
-
 
 class _Editor(QStyledItemDelegate):
+    """Only passes the text on: the rows change when their owner replaces them."""
+
+    entered = Signal(object, int, str)
     refused = Signal(str)
 
     def initStyleOption(self, option: QStyleOptionViewItem, index: Index) -> None:
@@ -132,15 +128,42 @@ class _Editor(QStyledItemDelegate):
     def createEditor(self, parent: QWidget, option: QStyleOptionViewItem, index: Index) -> QWidget:
         model = index.model()
         assert isinstance(model, RowsModel)
-        field, item, column = QLineEdit(parent), model.rows[index.row()], model.columns[index.column()]
+        item, number = model.rows[index.row()], index.column()
+        column = model.columns[number]
+        field = Field(lambda typed: column.check(item, typed) if column.check else None, parent)
         field.setAlignment(RIGHT if column.right else LEFT)
-        if (check := column.check) is not None:
-            guard(field, lambda typed: check(item, typed), self.refused.emit)
+        field.entered.connect(lambda typed: self.entered.emit(item, number, typed))
+        field.refused.connect(self.refused)
         return field
+
+    def setEditorData(self, editor: QWidget, index: Index) -> None:
+        assert isinstance(editor, Field)
+        editor.show_text(index.data(Role.EditRole))
+
+    def setModelData(self, editor: QWidget, model: QAbstractItemModel, index: Index) -> None:
+        assert isinstance(editor, Field)
+        editor.enter()
+
+    def destroyEditor(self, editor: QWidget, index: Index) -> None:
+        assert isinstance(editor, Field)
+        editor.revert()
+        super().destroyEditor(editor, index)
+
+    def eventFilter(self, editor: QObject, event: QEvent) -> bool:
+        """Keeps the editor open while its text is refused, or the user is in a menu."""
+        if isinstance(editor, Field) and event.type() == QEvent.Type.FocusOut:
+            if isinstance(event, QFocusEvent) and (editor.problem or not leaves(event)):
+                return False
+        elif isinstance(editor, Field) and isinstance(event, QKeyEvent) and event.type() == _KEY_PRESS:
+            if event.key() == Qt.Key.Key_Escape:
+                editor.revert()
+            elif event.key() in _ENTERING_KEYS and not editor.enter():
+                return True
+        return super().eventFilter(editor, event)
 
 
 class Table(QTableView, Generic[T]):
-    # Both come after the cell's editor has closed, so a receiver may replace the rows.
+    # The cell's editor may still be open, so a receiver leaves the rows alone until a later turn.
     entered = Signal(object, int, str)
     selected = Signal()
     refused = Signal(str)
@@ -162,9 +185,9 @@ class Table(QTableView, Generic[T]):
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setMinimumSectionSize(30)
         editor = _Editor(self)
+        editor.entered.connect(self.entered)
         editor.refused.connect(self.refused)
         self.setItemDelegate(editor)
-        self.source.entered.connect(self._pass_on, Qt.ConnectionType.QueuedConnection)
         self.selectionModel().selectionChanged.connect(lambda: self.selected.emit())
         self._size_columns()
 
@@ -221,10 +244,6 @@ class Table(QTableView, Generic[T]):
     def _selection(self) -> list[Any]:
         selection = self.selectionModel().selection()
         return [selection.at(at) for at in range(selection.count())]
-
-    def _pass_on(self, row: int, column: int, typed: str) -> None:
-        if row < len(self.rows):
-            self.entered.emit(self.rows[row], column, typed)
 
     def _size_columns(self) -> None:
         header, digit = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("0")

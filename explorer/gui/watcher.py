@@ -21,21 +21,23 @@ class FileWatcher(QObject):
 
     def __init__(self, owner: QWidget) -> None:
         super().__init__(owner)
-        self._watched: Checkpoint | None = None
+        self._watched: list[Checkpoint] = []
         self._told: list[tuple[Location, FileChange]] = []
         self._asking = Latest(self, lambda error: None)
         poll = QTimer(self, interval=POLL_MILLISECONDS)
         poll.timeout.connect(lambda: self._look() if owner.isVisible() else None)
         poll.start()
 
-    def watch(self, checkpoint: Checkpoint) -> None:
+    def watch(self, *checkpoints: Checkpoint) -> None:
         self._asking.cancel()
-        local = all(isinstance(file.path, Path) for file in checkpoint.files)
-        self._watched, self._told = checkpoint if local else None, []
+        self._watched = [one for one in checkpoints if all(isinstance(file.path, Path) for file in one.files)]
+        self._told = []
 
     def _look(self) -> None:
-        if (watched := self._watched) is not None and not self._asking.progress:
-            self._asking.start(lambda progress: watched.changed_files(), self._tell)
+        if (watched := self._watched) and not self._asking.progress:
+            self._asking.start(
+                lambda progress: [change for one in watched for change in one.changed_files()], self._tell
+            )
 
     def _tell(self, changes: list[tuple[Location, FileChange]]) -> None:
         if changes and changes != self._told:

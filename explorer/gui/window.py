@@ -12,7 +12,7 @@ from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location, is_folder
 from explorer.core.urls import is_url
 from explorer.desktop.file_types import TITLE
-from explorer.gui import dialogs, settings, widgets
+from explorer.gui import dialogs, fields, settings, widgets
 from explorer.gui.background import wait_for
 from explorer.gui.checkpoint_tab import CheckpointTab
 from explorer.gui.commands import Commands
@@ -126,7 +126,9 @@ class MainWindow(QMainWindow):
         from explorer.gui.compare.chooser import choose_sides
 
         tabs = [tab for tab in self.all_tabs() if isinstance(tab, CheckpointTab)]
-        if sides := choose_sides(self, tabs, self.tab):
+        if unsettled := next((tab for tab in tabs if tab.editing), None):
+            unsettled.after_edits(self.choose_comparison, "Nothing was compared")
+        elif sides := choose_sides(self, tabs, self.tab):
             self.compare(*sides)
 
     def _add(self, tab: Tab) -> Tab:
@@ -152,24 +154,32 @@ class MainWindow(QMainWindow):
         self.commands.follow(current)
 
     def close_tab(self, tab: Tab) -> None:
-        if isinstance(tab, CheckpointTab) and tab.modified:
-            answer = dialogs.ask(self, f"{tab.name} has unsaved edits.", ["Save As…", "Discard"])
+        if isinstance(tab, CheckpointTab) and tab.unsaved:
+            answer = dialogs.ask(tab, f"{tab.name} has unsaved edits.", ["Save As…", "Discard"])
             if answer == 0:
                 tab.save_as(then=lambda: self.close_tab(tab))
             if answer != 1:
                 return
+        self.remove_tab(tab)
+
+    def remove_tab(self, tab: Tab) -> None:
+        """Without asking."""
+        fields.revert_typed(tab)
         self.tabs.removeTab(self.tabs.indexOf(tab))
-        tab.deleteLater()
+        tab.dispose()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         unsaved, running = (
-            [tab.name for tab in self.all_tabs() if tab.modified],
+            [tab.name for tab in self.all_tabs() if tab.unsaved],
             len(self.jobs.queue.unfinished),
         )
-        losses = [f"Edits to {text.some(unsaved)} are not saved."] * bool(unsaved)
-        losses += [
-            f"{text.counted(running, 'job has', 'jobs have')} not finished, and will be cancelled."
-        ] * bool(running)
+        losses = []
+        if unsaved:
+            losses.append(f"Edits to {text.some(unsaved)} are not saved.")
+        if running:
+            losses.append(
+                f"{text.counted(running, 'job has', 'jobs have')} not finished, and will be cancelled."
+            )
         if losses and dialogs.ask(self, "Quit now?", ["Quit"], "\n".join(losses)) is None:
             event.ignore()
             return

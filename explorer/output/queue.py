@@ -28,7 +28,8 @@ class JobQueue:
 
     def __init__(self) -> None:
         self._executor = ThreadPoolExecutor(1, "export")
-        self.jobs: list[Job] = []
+        # A job that has ended is forgotten, since its report holds the checkpoint that it read.
+        self._jobs: set[Job] = set()
 
     def submit(self, title: str, work: Callable[[Progress], Report]) -> Job:
         progress = Progress()
@@ -38,15 +39,19 @@ class JobQueue:
             return work(progress)
 
         job = Job(title, progress, self._executor.submit(run))
-        self.jobs = [*self.unfinished, job]
+        self._jobs.add(job)
+        job.future.add_done_callback(lambda _: self._forget_finished())
         return job
 
     @property
     def unfinished(self) -> list[Job]:
-        return [job for job in self.jobs if not job.future.done()]
+        return [job for job in self._jobs.copy() if not job.future.done()]
+
+    def _forget_finished(self) -> None:
+        self._jobs.difference_update([job for job in self._jobs.copy() if job.future.done()])
 
     def close(self) -> None:
         """Cancel everything, and wait for the running job to clear up after itself."""
-        for job in self.jobs:
+        for job in self.unfinished:
             job.cancel()
         self._executor.shutdown()

@@ -39,7 +39,8 @@ def test_every_field_and_table_has_an_accessible_name(user):
     user.wait(lambda: tab.tensors.inspector.numbers)
     tab.tensors.inspector.pictures.tabs.setCurrentIndex(2)
     user.wait(lambda: tab.tensors.inspector.pictures.values.made)
-    assert tab.optimizer and tab.health and tab.export()
+    assert tab.optimizer and tab.health
+    tab.export()
     user.window.compare(Side(EARLIER), Side(SAMPLE))
     user.window.open_run(SAMPLE.parent)
     labelled = {label.buddy() for label in user.window.findChildren(QLabel)}

@@ -149,6 +149,7 @@ def test_nothing_is_replaced_or_discarded_unasked(user, tab):
     user.choose_file("old.pth")
     questions = [user.answer("Cancel")]
     user.pick("File", "Save As")
+    user.wait(lambda: questions[0])
     for command in ("Close Tab", "Quit"):
         questions.append(user.answer("Cancel"))
         user.pick("File", command)

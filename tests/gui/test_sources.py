@@ -10,7 +10,7 @@ import torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from explorer.gui import checkpoint_tab, loading, watcher
+from explorer.gui import loading, states, watcher
 from explorer.gui.export.dialog import ExportDialog
 from explorer.training.edits.settings import SetValue
 from tests.support import Small, save_run, serving, train
@@ -108,10 +108,11 @@ def test_a_change_on_disk_is_noticed_and_the_edits_outlive_it(user, monkeypatch,
 def test_an_edit_made_while_reloading_is_kept(user):
     torch.save({"w": torch.ones(3), "epoch": 1}, "in.pth")
     tab = user.open("in.pth")
-    before, release = tab.document, threading.Event()
-    with mock.patch.object(checkpoint_tab, "load", lambda *how: release.wait() and loading.load(*how)):
+    before, release = tab.document.state.loaded, threading.Event()
+    with mock.patch.object(states, "load", lambda *how: release.wait() and loading.load(*how)):
         tab.reload()
         tab.apply(SetValue("epoch", 7))
         release.set()
-        user.wait(lambda: tab.document is not before)
+        user.settle()
+    assert tab.document.state.loaded is not before
     assert tab.document.checkpoint["epoch"] == 7

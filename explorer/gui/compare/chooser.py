@@ -57,6 +57,4 @@ class CompareDialog(QDialog):
 
 def choose_sides(parent: QWidget, tabs: list[CheckpointTab], current: Tab | None) -> list[Side]:
     dialog = CompareDialog(parent, tabs, current)
-    accepted = dialog.exec()
-    dialog.deleteLater()
-    return dialog.sides() if accepted else []
+    return dialog.sides() if dialogs.run(dialog) else []

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QComboBox, QLineEdit
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QComboBox
 
 from explorer.analysis.diff import words
 from explorer.analysis.diff.align import align, measure
@@ -16,22 +17,24 @@ from explorer.analysis.diff.figures import Tolerance
 from explorer.analysis.diff.pairs import STATUSES, Comparison
 from explorer.core import text
 from explorer.core.errors import CheckpointError
+from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.strict_json import strict_json
 from explorer.core.tree import join
-from explorer.gui import dialogs, widgets
+from explorer.gui import dialogs, memory, widgets
 from explorer.gui.background import Latest
 from explorer.gui.compare.columns import COLUMNS
 from explorer.gui.compare.outline import VALUES, DiffNode, outline, roll_up, with_status
-from explorer.gui.fields import guard
+from explorer.gui.fields import Field, enter_typed
 from explorer.gui.inspector.pictures import Pictures
 from explorer.gui.lazy_plots import PlotPlace, preload
 from explorer.gui.output_names import beside
 from explorer.gui.running import RunningBar
 from explorer.gui.saving import save_now
-from explorer.gui.tab import Side, Tab
+from explorer.gui.tab import Side, Tab, files_of
 from explorer.gui.tree.rows import descendants, opened_far_enough, text_filter
 from explorer.gui.tree.view import TreeView
+from explorer.gui.watcher import FileWatcher
 from explorer.output.plan import plan_bytes
 from explorer.training.edits.typed import rate
 
@@ -54,8 +57,10 @@ class CompareTab(Tab):
         self._sides = (a, b)
         self.comparison: Comparison | None = None
         self.measured = False
+        self._tolerances = {"atol": 0.0, "rtol": 0.0}
         self._layers: list[words.Layer] = []
-        self.banner = widgets.Banner()
+        self.banner, self.outdated = widgets.Banner(), widgets.Banner()
+        self._watcher = FileWatcher(self)
         self.titles = widgets.Label(tone="muted", wrap=True)
         self.summary = widgets.Label(wrap=True, bold=True)
         self.obstacles = widgets.Banner()
@@ -78,7 +83,8 @@ class CompareTab(Tab):
         self._repaint.timeout.connect(self.tree.viewport().update)
         self.status.currentIndexChanged.connect(lambda: self.set_filter(self.query))
         self.tree.current_changed.connect(self._inspect)
-        self.pictures.failed.connect(self._failed)
+        self.pictures.failed.connect(self.banner.error)
+        self._watcher.changed.connect(self._show_outdated)
         self.reload()
 
     def _lay_out(self) -> None:
@@ -103,19 +109,30 @@ class CompareTab(Tab):
         right = widgets.splitter("compare-pictures", (pictures, 62), (self.chart, 38), vertical=True)
         splitter = widgets.splitter("compare", (self.tree, 52), (right, 48))
         widgets.column(
-            self.banner, self.titles, self.summary, self.obstacles, tools, (splitter, 1), on=self, margin=8
+            self.banner,
+            self.outdated,
+            self.titles,
+            self.summary,
+            self.obstacles,
+            tools,
+            (splitter, 1),
+            on=self,
+            margin=8,
         )
 
-    def _tolerance_field(self, name: str) -> QLineEdit:
-        field = widgets.configured(QLineEdit(), accessibleName=name, placeholderText="0")
+    def _tolerance_field(self, name: str) -> Field:
+        def parsed(typed: str) -> float:
+            return rate(typed.strip() or 0, name)
+
+        def entered(typed: str) -> None:
+            self._tolerances[name] = parsed(typed)
+            self.reload()
+
+        field = widgets.configured(Field(parsed), accessibleName=name, placeholderText="0")
         field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 8)
         field.setToolTip("An element counts as changed when |B − A| > atol + rtol × |A|.")
-        guard(
-            field,
-            lambda typed: rate(typed.strip() or 0, name),
-            lambda message: self.banner.tell(message, "error"),
-        )
-        field.editingFinished.connect(lambda: self.reload() if field.isModified() else None)
+        field.refused.connect(lambda message: self.banner.tell(message, "error"))
+        field.entered.connect(entered)
         return field
 
     def _make_chart(self) -> "LinesPlot":
@@ -126,14 +143,49 @@ class CompareTab(Tab):
         return chart
 
     def swap(self) -> None:
-        self._sides = self._sides[::-1]
-        self.reload()
+        if enter_typed(self):
+            self._forget()
+            self._sides = self._sides[::-1]
+            self.reload()
+
+    @property
+    def inputs(self) -> list[Location]:
+        opened = (self.comparison.a, self.comparison.b) if self.comparison else ()
+        return [side.path for side in self._sides] + [path for one in opened for path in files_of(one)]
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if side := next((side for side in self._sides if side.outdated), None):
+            self._show_outdated(f"{side.path.name} has been edited or reloaded in its tab.")
+
+    def _show_outdated(self, change: str) -> None:
+        message = text.printable(f"This comparison is out of date: {change}")
+        self.outdated.tell(message, "warning", widgets.button("Compare again", self.reload))
+
+    def dispose(self) -> None:
+        self._forget()
+        super().dispose()
+
+    def _forget(self) -> None:
+        """No status of an earlier comparison may stay in view, nor any of its files open."""
+        if self.comparison:
+            opened = zip(self._sides, (self.comparison.a, self.comparison.b), strict=True)
+            memory.collect_soon(*(one for side, one in opened if side.checkpoint is None))
+        memory.release(self.comparison, self._layers)
+        self.comparison, self._layers = None, []
+        self._work.cancel()
+        self._watcher.watch()
+        self.tree.clear()
+        self._inspect(None)
+        for banner in (self.banner, self.outdated, self.obstacles):
+            banner.hide()
 
     def reload(self) -> None:
-        a, b = self._sides
+        if not enter_typed(self):
+            return
+        self._forget()
+        a, b = self._sides = self._sides[0].renewed(), self._sides[1].renewed()
         self.name, self.measured = f"{a.title} ↔ {b.title}", False
         self.description = f"A: {a.path}\nB: {b.path}"
-        self.banner.hide()
         self.save_button.setEnabled(False)
         self.summary.setText("Opening…")
         self.chart.say("The chart of change by layer appears when every tensor has been compared.")
@@ -169,21 +221,14 @@ class CompareTab(Tab):
             * bool(comparison.obstacles),
             "warning",
         )
-        self._inspect(None)
+        self._watcher.watch(comparison.a, comparison.b)
         opened = (
             opened_far_enough(roots[:1], lambda node: bool(node.children), 24)
             | {VALUES}
             | {node.path for node in roots[:1]}
         )
         self.tree.show_tree(roots, opened)
-        tolerance = Tolerance(
-            *(
-                rate(field.text().strip() or 0, "") if field.hasAcceptableInput() else 0
-                for field in (self.atol, self.rtol)
-            )
-        )
-        for field in (self.atol, self.rtol):
-            field.setModified(False)
+        tolerance = Tolerance(**self._tolerances)
 
         def work(progress: Progress) -> _Measured:
             measure(comparison, tolerance, progress, _now_and_then(lambda: roll_up(roots)))
@@ -241,8 +286,9 @@ class CompareTab(Tab):
             )
 
     def save_report(self) -> None:
-        comparison = self.comparison
-        assert comparison is not None
+        # A tolerance that is entered here starts the comparison again.
+        if not enter_typed(self) or (comparison := self.comparison) is None:
+            return
         kinds = "HTML report or JSON (*.html *.json)"
         if not (
             path := dialogs.choose_output(

@@ -4,17 +4,21 @@ import re
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, stem_of
+from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
 from explorer.gui import dialogs
-from explorer.gui.background import wait_for, when_done
-from explorer.gui.document import Document
+from explorer.gui.background import Latest, when_done
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.output_names import beside
+from explorer.gui.saving import open_files, require_not_among
+from explorer.gui.states import State
 from explorer.output import save
 from explorer.output.engine import Report, check_destination, execute, existing_outputs
 from explorer.output.export import plan_export
@@ -24,25 +28,37 @@ from explorer.output.queue import Job
 from explorer.training.companions import named_part
 
 Failed = Callable[[CheckpointError], None]
+# Hears what was saved, the file or folder to go on with, and the files to attach to that.
+Saved = Callable[[State, Path, tuple[Location, ...]], None]
 
 
 def submit(
-    parent: QWidget, plan: Plan, jobs: JobsPanel, verify: bool = False, python: str | None = None
-) -> Job | None:
-    """Queue `plan`, having asked before it replaces anything. Raises if it cannot be written there."""
-    wait_for(lambda: check_destination(plan, force=True))
-    existing = existing_outputs(plan)
-    if not dialogs.confirm_replacing(parent, existing):
-        return None
-    name = plan.folder.name if plan.folder else " + ".join(file.path.name for file in plan.files[:2])
-    return jobs.submit(name, lambda progress: execute(plan, progress, existing, verify, python))
+    parent: QWidget,
+    planning: Latest,
+    make_plan: Callable[[], Plan],
+    jobs: JobsPanel,
+    queued: Callable[[Job], Any] = lambda job: None,
+    verify: bool = False,
+    python: str | None = None,
+) -> None:
+    """Plans in the background, asks before anything is replaced, and queues the job."""
+
+    def prepare(progress: Progress) -> tuple[Plan, list[Path]]:
+        plan = make_plan()
+        check_destination(plan, force=True)
+        return plan, existing_outputs(plan)
+
+    def queue(prepared: tuple[Plan, list[Path]]) -> None:
+        plan, existing = prepared
+        if dialogs.confirm_replacing(parent, existing):
+            name = plan.folder.name if plan.folder else " + ".join(file.path.name for file in plan.files[:2])
+            queued(jobs.submit(name, lambda progress: execute(plan, progress, existing, verify, python)))
+
+    planning.start(prepare, queue)
 
 
-def save_edits(
-    parent: QWidget, document: Document, jobs: JobsPanel, saved: Callable[[Path, bool], None], failed: Failed
-) -> Location | None:
-    """Returns the file that the output stands in for. `saved` hears its path, and if it is a folder."""
-    edited = document.edited
+def save_edits(parent: QWidget, state: State, jobs: JobsPanel, saved: Saved, failed: Failed) -> None:
+    edited = state.edited
     whole = save.needs_folder(edited)
     source = save.part_to_save(edited).path
     if whole:
@@ -54,19 +70,25 @@ def save_edits(
             parent, "Save as", beside(source, "_edited", source.name.removeprefix(stem_of(source)))
         )
     if out is None:
-        return None
+        return
 
     def finished(future: Future[Report]) -> None:
-        if future.exception() is None:
+        if future.exception() is not None:
+            return
+        if whole:
             named = out / edited.checkpoint.name
-            saved(named if whole and named.is_file() else out, whole)
+            saved(state, named if named.is_file() else out, ())
+        else:
+            parts = edited.checkpoint.parts.values()
+            saved(state, out, tuple(part.path for part in parts if part.path != source))
 
-    try:
-        if job := submit(parent, wait_for(lambda: save.plan_save(edited, out)), jobs):
-            when_done(job.future, parent, finished)
-    except CheckpointError as error:
-        failed(error)
-    return source
+    submit(
+        parent,
+        Latest(parent, failed),
+        lambda: save.plan_save(edited, out),
+        jobs,
+        lambda job: when_done(job.future, parent, finished),
+    )
 
 
 def save_tensor(parent: QWidget, checkpoint: Checkpoint, path: str, jobs: JobsPanel, failed: Failed) -> None:
@@ -74,12 +96,17 @@ def save_tensor(parent: QWidget, checkpoint: Checkpoint, path: str, jobs: JobsPa
     if out := dialogs.choose_output(
         parent, "Save tensor", beside(checkpoint.path, f"_{name}", ".npy"), "NumPy or CSV (*.npy *.csv)"
     ):
-        # float32 holds every value of the types that .npy lacks.
-        dtype = checkpoint[path].dtype
-        options = ExportOptions(
-            pick=path, dtype="float32" if dtype.kind == "float" and not dtype.numpy_code else None
-        )
-        try:
-            submit(parent, wait_for(lambda: plan_export(checkpoint, out, options)), jobs)
-        except CheckpointError as error:
-            failed(error)
+        inputs = open_files()
+
+        def make_plan() -> Plan:
+            require_not_among(inputs, out)
+            tensor = checkpoint[path]
+            # float32 holds every value of the types that .npy lacks.
+            widened = (
+                isinstance(tensor, Tensor) and tensor.dtype.kind == "float" and not tensor.dtype.numpy_code
+            )
+            return plan_export(
+                checkpoint, out, ExportOptions(pick=path, dtype="float32" if widened else None)
+            )
+
+        submit(parent, Latest(parent, failed), make_plan, jobs)

@@ -21,24 +21,27 @@ from PySide6.QtWidgets import (
 
 from explorer import api
 from explorer.core import text
-from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CheckpointError, ChoiceNeeded, NeedsBareWeights, ValueNeeded
-from explorer.core.paths import as_path
+from explorer.core.errors import CheckpointError, ChoiceNeeded, NeedsBareWeights, Refused, ValueNeeded
+from explorer.core.paths import as_location, as_path, stem_of
 from explorer.core.progress import Progress
-from explorer.gui import dialogs, settings, widgets
+from explorer.gui import dialogs, fields, memory, settings, widgets
 from explorer.gui.background import Latest
 from explorer.gui.export.actions import submit
+from explorer.gui.export.command import export_command
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.output_names import beside, output_folder
 from explorer.gui.saving import save_now
+from explorer.gui.states import State
 from explorer.output import recipes
-from explorer.output.batch import output_names
+from explorer.output.batch import STEM, output_names
+from explorer.output.engine import existing_outputs
 from explorer.output.export import plan_export
-from explorer.output.options import DEFAULTS, ExportOptions, shell_line
+from explorer.output.options import DEFAULTS, ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
+from explorer.output.save import changed_parts
 from explorer.output.targets import TARGETS, own_target, target_named_by
 from explorer.training.weights import state_dicts
 
@@ -52,15 +55,15 @@ _ANSWERS: dict[tuple[str, object], str] = {
 
 
 class ExportDialog(QDialog):
-    def __init__(
-        self, parent: QWidget, source: Checkpoint, jobs: JobsPanel, preset: str | None, edited: bool
-    ) -> None:
+    def __init__(self, parent: QWidget, state: State, jobs: JobsPanel, preset: str | None) -> None:
         super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        source = state.named
+        self.finished.connect(self._dispose)
         self.setWindowTitle(f"Export {text.printable(source.name)}")
-        self._source, self._jobs, self._edited = source, jobs, edited
+        self._source, self._jobs, self._edited = source, jobs, bool(state.edited.changes)
+        self._about_edits = _about_edits(state)
         self.plan: Plan | None = None
-        self._planning = Latest(self, self._refused)
+        self._planning, self._queueing = Latest(self, self._refused), Latest(self, self._not_queued)
         self._settled = QTimer(self, singleShot=True, interval=60)
         self._settled.timeout.connect(self._replan)
 
@@ -96,6 +99,12 @@ class ExportDialog(QDialog):
         self.table.template_wanted.connect(self.details.choose_template)
         self.presets[preset or PRESETS[0 if state_dicts(source) else 1].name].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
+
+    def _dispose(self) -> None:
+        self._settled.stop()
+        self._planning.cancel()
+        self._queueing.cancel()
+        memory.discard(self)
 
     def _lay_out(self) -> None:
         self.presets = {
@@ -148,7 +157,7 @@ class ExportDialog(QDialog):
         to = preset.to or (
             own.name if own and own.name in TARGETS else self._source.format.framework or "safetensors"
         )
-        self._description.setText(preset.description + " Your unsaved edits are included." * self._edited)
+        self._description.setText(f"{preset.description} {self._about_edits}".strip())
         self.out.setText(str(beside(self._source.path, preset.tag, TARGETS[to].suffixes[0])))
         self._show_options(
             ExportOptions(
@@ -179,12 +188,14 @@ class ExportDialog(QDialog):
     def _invalidate(self) -> None:
         self.plan = None
         self._planning.cancel()
+        self._queueing.cancel()
         self.export_button.setEnabled(False)
         self._settled.start()
 
     def _path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
-        return output_folder(self._source.path) / as_path(self.out.text().strip())
+        typed = self.out.text().strip().replace(STEM, stem_of(self._source.path))
+        return output_folder(self._source.path) / as_path(typed)
 
     def _replan(self) -> None:
         try:
@@ -235,11 +246,10 @@ class ExportDialog(QDialog):
             self.problem.tell(error.question, "warning", *answers[:6])
         elif isinstance(error, ValueNeeded):
             field = widgets.configured(
-                QLineEdit(), placeholderText=error.setting, accessibleName=error.setting
+                fields.Field(lambda typed: None), placeholderText=error.setting, accessibleName=error.setting
             )
-            field.editingFinished.connect(
-                lambda: self._answer(error.setting, field.text()) if field.text().strip() else None
-            )
+            setting = error.setting
+            field.entered.connect(lambda typed: self._answer(setting, typed) if typed.strip() else None)
             self.problem.tell(f"{error.question} Type it here.", "warning", field, weights_only)
         else:
             self.problem.tell(str(error), "error", *[weights_only] * isinstance(error, NeedsBareWeights))
@@ -266,48 +276,61 @@ class ExportDialog(QDialog):
 
     def _guarded(self, action: Any) -> None:
         try:
+            fields.enter_typed(self)
             action()
         except CheckpointError as error:
             self.problem.error(error)
 
-    def _export(self) -> None:
-        def go() -> None:
-            if self.plan and submit(
-                self, self.plan, self._jobs, self.verify.isChecked(), settings.text("python") or None
-            ):
-                self.accept()
+    @property
+    def _python(self) -> str | None:
+        """The one to verify with, if another than our own was chosen."""
+        return (settings.text("python") or None) if self.verify.isChecked() else None
 
-        self._guarded(go)
+    def _export(self) -> None:
+        if plan := self.plan:
+            verify = self.verify.isChecked()
+            submit(
+                self,
+                self._queueing,
+                lambda: plan,
+                self._jobs,
+                lambda job: self.accept(),
+                verify,
+                self._python,
+            )
+
+    def _not_queued(self, error: CheckpointError) -> None:
+        self.problem.error(error)
 
     def _copy_command(self) -> None:
         def copy() -> None:
-            options, out = self.details.options(), self._path()
-            options = replace(options, to=None) if target_named_by(out) else options
-            attached = [word for other in self._source.attached for word in ("--with", other.path)]
+            if self._edited:
+                raise Refused(
+                    "No command was copied: it would read the file on disk, which does not have your unsaved "
+                    "edits. Save them first."
+                )
+            out = self._path()
             widgets.copy(
-                shell_line(
-                    [
-                        "ckpt",
-                        "export",
-                        self._source.path,
-                        "-o",
-                        out,
-                        *attached,
-                        *options.arguments(),
-                        *["--verify"] * self.verify.isChecked(),
-                    ]
+                export_command(
+                    self._source, out, self.details.options(), self.verify.isChecked(), self._python
                 )
             )
-            caveat = " It reads the file on disk, which does not have your unsaved edits." * self._edited
-            self.problem.tell(f"The command is on the clipboard.{caveat}", "warning" if caveat else "note")
+            message = "The command is on the clipboard."
+            if self.plan and existing_outputs(self.plan):
+                message += " The output exists already: add --force to replace it."
+            self.problem.tell(message)
 
         self._guarded(copy)
 
     def _save_recipe(self) -> None:
-        if path := dialogs.choose_output(
-            self, "Save recipe", beside(self._source.path, "_recipe", ".json"), _RECIPES
-        ):
-            self._guarded(lambda: save_now(self, recipes.plan_recipe(self.details.options(), path)))
+        def save(path: Path) -> None:
+            options = self.details.options()
+            template = [as_location(options.like)] if options.like else []
+            save_now(self, recipes.plan_recipe(options, path), template)
+
+        suggested = beside(self._source.path, "_recipe", ".json")
+        if path := dialogs.choose_output(self, "Save recipe", suggested, _RECIPES):
+            self._guarded(lambda: save(path))
 
     def _load_recipe(self) -> None:
         if path := dialogs.choose_file(self, "Load recipe", _RECIPES):
@@ -338,7 +361,7 @@ class ExportDialog(QDialog):
                         out,
                         force=existing,
                         verify=self.verify.isChecked(),
-                        python=settings.text("python") or None if self.verify.isChecked() else None,
+                        python=self._python,
                         **choices,
                     )
                     self._jobs.submit(out.name, lambda progress, work=work: work(progress=progress))  # type: ignore[misc]
@@ -347,6 +370,16 @@ class ExportDialog(QDialog):
         sources = dialogs.choose_files(self, "Choose the files to export")
         if sources and (folder := dialogs.choose_folder(self, "Choose the folder to export to")):
             self._guarded(lambda: queue(sources, folder))
+
+
+def _about_edits(state: State) -> str:
+    edited = state.edited
+    if not edited.changes:
+        return ""
+    attached = [other.path for other in state.named.attached]
+    if others := [name for name in changed_parts(edited) if edited.checkpoint.parts[name].path in attached]:
+        return text.printable(f"Your unsaved edits to {text.some(others)} count only in a conversion.")
+    return "Your unsaved edits are included."
 
 
 def _has_framework(target: str) -> bool:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QStackedWidget, QToolButton, QWidget
+from PySide6.QtWidgets import QGridLayout, QStackedWidget, QToolButton, QWidget
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -14,7 +14,7 @@ from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.values import describe
 from explorer.gui import widgets
-from explorer.gui.fields import guard
+from explorer.gui.fields import Field
 from explorer.gui.inspector.pictures import Pictures
 from explorer.gui.tree.figures import StatisticsCache
 from explorer.gui.tree.outline import Entry
@@ -48,16 +48,16 @@ class Inspector(QWidget):
         self._pictures: Pictures | None = None
         self.numbers: dict[str, widgets.Label] = {}
         self.text = widgets.TextView("Value", code=True)
-        self.field = widgets.configured(QLineEdit(), accessibleName="New value")
+        self.field = widgets.configured(Field(self._check), accessibleName="New value")
         self._problem = widgets.Label(tone="error", wrap=True)
         self._setter = QWidget()
-        widgets.row((self.field, 1), widgets.button("Set", self._set), on=self._setter)
+        widgets.row((self.field, 1), widgets.button("Set", self.field.enter), on=self._setter)
         self._value_page = widgets.panel(self._setter, self._problem, (self.text, 100), None)
         self._blank = QWidget()
         for page in (self._blank, self._value_page):
             self._stack.addWidget(page)
-        self.field.returnPressed.connect(self._set)
-        guard(self.field, self._check, self._problem.setText)
+        self.field.entered.connect(self._set)
+        self.field.refused.connect(self._problem.setText)
         widgets.column(
             self.title, self.facts, widgets.row(self._links, None), (self._stack, 1), on=self
         ).setContentsMargins(8, 2, 2, 0)
@@ -88,6 +88,8 @@ class Inspector(QWidget):
         self._stack.setCurrentWidget(self._blank)
 
     def _begin(self, entry: Entry | None, title: str, *facts: str) -> None:
+        self.field.enter()
+        self.field.show_text("")
         self._entry = entry
         self.title.setText(text.printable(title))
         self.facts.setText("\n".join(text.printable(fact) for fact in facts if fact))
@@ -166,7 +168,7 @@ class Inspector(QWidget):
         editable = short and is_editable(value) and bool(entry.path)
         self._setter.setVisible(editable)
         self._problem.setText("")
-        self.field.setText(spelled(value) if editable else "")
+        self.field.show_text(spelled(value) if editable else "")
         if entry.nbytes:
             lines = [
                 f"{name or '(model)'}: {describe(item)}"
@@ -180,13 +182,13 @@ class Inspector(QWidget):
         self._stack.setCurrentWidget(self._value_page if shown or editable else self._blank)
 
     def _check(self, typed: str) -> None:
-        if self._entry and self._setter.isVisibleTo(self._value_page):
+        if self._entry:
             parsed_like(self._entry.value, typed, self._entry.name, real=True)
 
-    def _set(self) -> None:
+    def _set(self, typed: str) -> None:
         if self._entry:
             self._problem.setText("")
-            self.edit_wanted.emit(SetValue("/" + self._entry.path, self.field.text()))
+            self.edit_wanted.emit(SetValue("/" + self._entry.path, typed))
 
 
 def _tensor_facts(tensor: Tensor) -> str:

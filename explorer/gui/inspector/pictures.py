@@ -82,6 +82,8 @@ class Pictures(QWidget):
         self.show_tensors()
         self._say(message)
         self._cutting.hide()
+        if self.heatmap.made:
+            self.heatmap.made.forget_planes()
 
     def _say(self, message: str | None) -> None:
         """The picture in view stays when there is no message, so that quick steps do not flicker."""

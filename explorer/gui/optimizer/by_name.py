@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout,
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.gui import dialogs, widgets
-from explorer.gui.fields import guard
+from explorer.gui.fields import Field
 from explorer.gui.tables import Column, Table
 from explorer.training.edits import groups
 from explorer.training.edits.draft import Edit
@@ -17,6 +17,10 @@ from explorer.training.naming import Naming
 from explorer.training.optimizers import Optimizer
 
 
+def _check_multiplier(typed: str) -> None:
+    rate(typed.strip() or 1, "A multiplier")
+
+
 class ByNameDialog(QDialog):
     """With `adding`, it chooses among the weights that the optimizer does not have yet."""
 
@@ -25,7 +29,9 @@ class ByNameDialog(QDialog):
         self.setWindowTitle("Add a group" if adding else "Edit parameters by name")
         self._optimizer, self._naming, self._adding = optimizer, naming, adding
         self.glob = QLineEdit(placeholderText="backbone.*  or  *.bias")
-        self.lr_mult, self.decay_mult = (QLineEdit(placeholderText="unchanged") for _ in range(2))
+        self.lr_mult, self.decay_mult = (
+            widgets.configured(Field(_check_multiplier), placeholderText="unchanged") for _ in range(2)
+        )
         self.reset = QCheckBox("&Reset their momentum")
         self.reset.setVisible(not adding)
         self.status = widgets.Label(tone="muted", wrap=True)
@@ -39,8 +45,6 @@ class ByNameDialog(QDialog):
         form.addRow("&decay ×", self.decay_mult)
         form.addRow("", self.reset)
         widgets.column(form, (self.matches, 1), self.status, self.buttons, on=self, margin=14)
-        for field in (self.lr_mult, self.decay_mult):
-            guard(field, lambda typed: typed.strip() and rate(typed, "A multiplier"), self.status.setText)
         for field in (self.glob, self.lr_mult, self.decay_mult):
             field.textChanged.connect(self._preview)
         self._preview()
@@ -51,7 +55,7 @@ class ByNameDialog(QDialog):
         try:
             rows, message = self._unclaimed(glob) if self._adding else self._matching(glob)
             for field in (self.lr_mult, self.decay_mult):
-                rate(field.text().strip() or 1, "A multiplier")
+                _check_multiplier(field.text())
             usable = bool(rows and self.glob.text().strip())
         except CheckpointError as error:
             message, usable = str(error), False

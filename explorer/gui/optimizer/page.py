@@ -8,7 +8,6 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
-    QLineEdit,
     QMenu,
     QPushButton,
     QSplitter,
@@ -18,11 +17,11 @@ from PySide6.QtWidgets import (
 
 from explorer.analysis.summary import state_facts
 from explorer.core import text
+from explorer.core.errors import CheckpointError
 from explorer.core.progress import Progress
-from explorer.gui import widgets
+from explorer.gui import dialogs, widgets
 from explorer.gui.background import Latest
-from explorer.gui.document import Document
-from explorer.gui.fields import guard
+from explorer.gui.fields import Field
 from explorer.gui.optimizer.by_name import ByNameDialog
 from explorer.gui.optimizer.charts import ChartsPane
 from explorer.gui.optimizer.groups import GroupRow, edit_for, group_columns, group_rows
@@ -30,6 +29,7 @@ from explorer.gui.optimizer.outcome import OutcomePane
 from explorer.gui.optimizer.selection import SelectionPane
 from explorer.gui.tables import RIGHT, Table
 from explorer.training.edits import groups
+from explorer.training.edits.apply import Edited
 from explorer.training.edits.draft import Edit
 from explorer.training.edits.rates import AddInitialLr, SetBase
 from explorer.training.edits.state import ResetMomentum
@@ -56,12 +56,12 @@ class OptimizerPage(QWidget):
     path_wanted = Signal(str)
     attach_wanted = Signal()
     save_wanted = Signal()
+    failed = Signal(CheckpointError)
 
-    def __init__(self, document: Document, apply: Callable[..., bool]) -> None:
+    def __init__(self, edited: Edited, apply: Callable[..., None]) -> None:
         super().__init__()
-        self._document = document
+        self._edited, self._send = edited, apply
         self.banner = widgets.Banner()
-        self._apply = partial(apply, banner=self.banner)
         self.which = widgets.configured(QComboBox(), accessibleName="Optimizer")
         self.facts = widgets.ElidedLabel()
         self.base_lr, self.base_decay = self._base_field("lr"), self._base_field("decay")
@@ -69,7 +69,7 @@ class OptimizerPage(QWidget):
         self.attach = widgets.button("Attach model…", self.attach_wanted.emit)
         self.table: Table[GroupRow] = Table("Param groups", [])
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
-        self._reading_steps = Latest(self, lambda error: None)
+        self._reading_steps = Latest(self, self.failed.emit)
         # A worker that started at once would slow the painting.
         self._painted = QTimer(self, singleShot=True, interval=60)
         self._painted.timeout.connect(
@@ -81,16 +81,23 @@ class OptimizerPage(QWidget):
         self.which.activated.connect(self._refresh)
         self.fold.clicked.connect(self._refresh)
         self.table.entered.connect(self._entered)
-        self.table.refused.connect(lambda message: self.banner.tell(message, "error"))
+        for typed_into in (self.table, self.base_lr, self.base_decay):
+            typed_into.refused.connect(lambda message: self.banner.tell(message, "error"))
         self.table.selected.connect(self._show_selection)
         self.selection.edit_wanted.connect(
             lambda edit: self._apply(*(edit if isinstance(edit, list) else [edit]))
         )
         for pane in (self.selection, self.charts):
             pane.path_wanted.connect(self.path_wanted)
-        document.changed.connect(self._refresh)
-        self.fold.setChecked(any(len(one.groups) > MANY_GROUPS for one in optimizers(document.checkpoint)))
+        self.fold.setChecked(any(len(one.groups) > MANY_GROUPS for one in optimizers(edited.checkpoint)))
         self._refresh()
+
+    def show_edited(self, edited: Edited) -> None:
+        self._edited = edited
+        self._refresh()
+
+    def _apply(self, *edits: Edit) -> None:
+        self._send(*edits, banner=self.banner, seen=self._edited)
 
     def _lay_out(self) -> None:
         regroup = QPushButton("Groups", autoDefault=False)
@@ -144,34 +151,25 @@ class OptimizerPage(QWidget):
         widgets.action(menu, "Reset momentum of selected groups", on_selection(ResetMomentum))
         widgets.action(menu, "Add missing initial_lr", lambda: self._apply(AddInitialLr(self.optimizer.path)))
 
-    def _base_field(self, setting: Literal["lr", "decay"]) -> QLineEdit:
+    def _base_field(self, setting: Literal["lr", "decay"]) -> Field:
         field = widgets.configured(
-            QLineEdit(), accessibleName=f"Base {setting}", alignment=RIGHT, placeholderText="none"
+            Field(lambda typed: rate(typed, f"The base {setting}")),
+            accessibleName=f"Base {setting}",
+            alignment=RIGHT,
+            placeholderText="none",
         )
         field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 12)
         field.setToolTip(f"Changing it moves every group's {setting}, and keeps the multipliers.")
-
-        def entered() -> None:
-            if field.isModified():
-                field.setModified(False)
-                if not self._apply(SetBase(setting, field.text(), self.optimizer.path)):
-                    self._show_bases()
-
-        guard(
-            field,
-            lambda typed: rate(typed, f"The base {setting}"),
-            lambda message: self.banner.tell(message, "error") if field.isModified() else None,
-        )
-        field.editingFinished.connect(entered)
+        field.entered.connect(lambda typed: self._apply(SetBase(setting, typed, self.optimizer.path)))
         return field
 
     @property
     def optimizer(self) -> Optimizer:
-        return optimizers(self._document.checkpoint)[self.which.currentIndex()]
+        return optimizers(self._edited.checkpoint)[self.which.currentIndex()]
 
     @property
     def _naming(self) -> Naming:
-        return namings(self._document.checkpoint)[self.optimizer]
+        return namings(self._edited.checkpoint)[self.optimizer]
 
     def _chosen(self) -> list[Group]:
         return [group for row in self.table.chosen() or self.table.rows[:1] for group in row.groups]
@@ -191,7 +189,7 @@ class OptimizerPage(QWidget):
         )
 
     def _refresh(self) -> None:
-        edited, found = self._document.edited, optimizers(self._document.checkpoint)
+        edited, found = self._edited, optimizers(self._edited.checkpoint)
         self._stack.setCurrentIndex(bool(found))
         path = self.which.currentData()
         self.which.clear()
@@ -244,7 +242,7 @@ class OptimizerPage(QWidget):
         )
         facts = [
             optimizer.title,
-            *(scheduler.kind for scheduler in driving(self._document.checkpoint, optimizer)),
+            *(scheduler.kind for scheduler in driving(self._edited.checkpoint, optimizer)),
             *state_facts(steps, stateless, len(optimizer.slots)),
             f"{named:,} of {len(naming.names):,} named ({naming.evidence})",
         ]
@@ -252,12 +250,12 @@ class OptimizerPage(QWidget):
 
     def _show_bases(self) -> None:
         for field, base in zip(
-            (self.base_lr, self.base_decay), self._document.edited.bases(self.optimizer), strict=True
+            (self.base_lr, self.base_decay), self._edited.bases(self.optimizer), strict=True
         ):
-            field.setText("" if base is None else text.number(base, 6))
+            field.show_text("" if base is None else text.number(base, 6))
 
     def _show_verdicts(self) -> None:
-        edited = self._document.edited
+        edited = self._edited
         lines = [verdict.in_words for verdict in edited.verdicts] + edited.notes if edited.changes else []
         certain = all(verdict.holds == "yes" for verdict in edited.verdicts) and not edited.regrouped()
         script = (
@@ -274,8 +272,8 @@ class OptimizerPage(QWidget):
         )
 
     def _show_selection(self) -> None:
-        if optimizers(self._document.checkpoint):
-            edited, optimizer, chosen = self._document.edited, self.optimizer, self._chosen()
+        if optimizers(self._edited.checkpoint):
+            edited, optimizer, chosen = self._edited, self.optimizer, self._chosen()
             self.selection.show_groups(optimizer, self._naming, chosen, driving(edited.checkpoint, optimizer))
             self.charts.show_group(edited, optimizer, chosen[0] if chosen else None)
 
@@ -286,6 +284,5 @@ class OptimizerPage(QWidget):
 
     def _by_name(self, adding: bool = False) -> None:
         dialog = ByNameDialog(self, self.optimizer, self._naming, adding)
-        if dialog.exec():
+        if dialogs.run(dialog):
             self._apply(*dialog.edits())
-        dialog.deleteLater()

@@ -120,6 +120,11 @@ class HeatmapPlot(Plot):
         self.redraw()
         self.reset_zoom()
 
+    def forget_planes(self) -> None:
+        """They hold their files open."""
+        self._reading.cancel()
+        self._planes = []
+
     def reset_zoom(self) -> None:
         rows, columns = self._planes[0].shape
         self._panels[0].item.setRange(xRange=(0, columns), yRange=(0, rows), padding=0)

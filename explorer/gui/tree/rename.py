@@ -42,6 +42,4 @@ class RenameDialog(QDialog):
 
 def ask_new_prefix(parent: QWidget, prefix: str, names: list[Weight]) -> tuple[str, str] | None:
     dialog = RenameDialog(parent, prefix, names)
-    accepted = dialog.exec()
-    dialog.deleteLater()
-    return (dialog.old.text(), dialog.new.text()) if accepted else None
+    return (dialog.old.text(), dialog.new.text()) if dialogs.run(dialog) else None

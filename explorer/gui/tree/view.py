@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QAbstractItemView
 
 from explorer.core.progress import Progress
 from explorer.core.text import printable
-from explorer.gui import theme
+from explorer.gui import memory, theme
 from explorer.gui.background import Latest
 from explorer.gui.tables import LEFT, RIGHT, Column, Table
 from explorer.gui.tree.rows import Node, descendants, flatten, trail
@@ -59,6 +59,12 @@ class TreeView(Table[N]):
             self._show((flatten(roots, self.is_open), -1))
         else:
             self.arrange()
+
+    def clear(self) -> None:
+        self._arranging.cancel()
+        memory.release(self.roots, self.rows)
+        self.roots, self._shown = [], None
+        self.source.replace([])
 
     def set_filter(self, wanted: Callable[[N], bool] | None) -> None:
         self._wanted, self._closed = wanted, set()
@@ -218,7 +224,7 @@ class TreeView(Table[N]):
             (self.columnViewportPosition(number), self.columnWidth(number)) for number in range(len(columns))
         ]
         with QPainter(self.viewport()) as painter:
-            if not self.rows:
+            if self.roots and not self.rows:
                 painter.setPen(QColor(colours.muted))
                 painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
             for number in self.visible_rows():

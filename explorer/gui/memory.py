@@ -1,0 +1,123 @@
+"""Frees what the window is done with, on the window's thread and without a stall.
+
+Python's automatic collection is off, because a Qt object must not die on a worker.
+"""
+
+import gc
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from functools import cache
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QWidget
+from shiboken6 import isValid
+
+_COLLECT_MILLISECONDS = 250
+_YOUNG_GARBAGE = 20_000
+_LARGE_TREE = 150_000
+# In allocated blocks. Qt, numpy and the plots take 450,000, and looking through those takes 35 ms.
+_SMALL_HEAP = 700_000
+_SLICE_SECONDS = 0.01
+# A worker lets go of its result a moment after it has delivered it.
+_GRACE_MILLISECONDS = 20
+
+# What each background task holds, until it has reported back.
+tasks: dict[int, Callable[[], None]] = {}
+_garbage: list[object] = []
+# Each discarded widget with its descendants, until Qt has deleted them.
+_discarded: list[list[QObject]] = []
+_expected_dead: list[weakref.ref[object]] = []
+_collection_due = False
+
+
+def release(*values: object) -> None:
+    """Takes over the caller's references. Freed at once, 100,000 tensors would hold up every thread."""
+    _garbage.extend(values)
+    if not _timer().isActive():
+        _timer().start(_GRACE_MILLISECONDS)
+
+
+def collect_soon(*expected_dead: object) -> None:
+    """Looks for cycles when the background is quiet; among large trees, only if one of these is alive."""
+    global _collection_due
+    _collection_due = True
+    _expected_dead.extend(map(weakref.ref, expected_dead))
+    release()
+
+
+def discard(widget: QWidget) -> None:
+    """Deletes the widget, and releases all that it and its children refer to."""
+    family = [widget, *widget.findChildren(QObject)]
+    _discarded.append([one for one in family if one is widget or type(one).__module__.startswith("explorer")])
+    # No search for children may find it now: PySide would then keep its Python half for ever.
+    widget.setParent(None)
+    widget.destroyed.connect(lambda: collect_soon())
+    widget.deleteLater()
+
+
+def is_tidy() -> bool:
+    return not (tasks or _garbage or _discarded or _collection_due)
+
+
+@cache
+def _timer() -> QTimer:
+    timer = QTimer(singleShot=True)
+    timer.timeout.connect(_tidy)
+    return timer
+
+
+def _tidy() -> None:
+    _empty_deleted_widgets()
+    if _garbage:
+        _free_some()
+        _timer().start(1)
+    elif _collection_due and not tasks:
+        _collect_cycles()
+
+
+def _empty_deleted_widgets() -> None:
+    """A widget's attributes lead back to it, so its Python half would outlive Qt's."""
+    for family in [family for family in _discarded if not isValid(family[0])]:
+        _discarded.remove(family)
+        for member in family:
+            _garbage.append(vars(member).copy())
+            vars(member).clear()
+
+
+def _free_some() -> None:
+    end = time.monotonic() + _SLICE_SECONDS
+    while _garbage and time.monotonic() < end:
+        # Held only by the list and this call, it is about to die. What it holds then waits for its own turn.
+        if sys.getrefcount(_garbage[-1]) == 2:
+            _garbage.extend(filter(gc.is_tracked, gc.get_referents(_garbage.pop())))
+        else:
+            _garbage.pop()
+    if _garbage:
+        # Freeing lowers the count of new objects, which could hide a tree that is being built meanwhile.
+        gc.freeze()
+
+
+def _collect_cycles() -> None:
+    global _collection_due
+    if sys.getallocatedblocks() < _SMALL_HEAP or any(ref() is not None for ref in _expected_dead):
+        gc.unfreeze()
+        gc.collect()
+    _collection_due = False
+    _expected_dead.clear()
+
+
+def collect_regularly(owner: QObject) -> None:
+    collector = QTimer(owner, interval=_COLLECT_MILLISECONDS)
+    collector.timeout.connect(_collect_young)
+    collector.start()
+
+
+def _collect_young() -> None:
+    """Trees have no cycles to speak of, and looking through a large one would stall the window."""
+    new = gc.get_count()[0]
+    if new > _LARGE_TREE:
+        gc.freeze()
+    elif new > _YOUNG_GARBAGE:
+        gc.collect(0)

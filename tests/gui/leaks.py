@@ -1,0 +1,82 @@
+"""Finds what has outlived its tab."""
+
+import gc
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from PySide6.QtCore import QEvent
+from PySide6.QtWidgets import QApplication, QDialog
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.files import File
+from explorer.core.resources import resource
+from explorer.gui import memory
+from explorer.gui.document import Document
+from explorer.gui.tab import Tab
+from tests.support import CORPUS
+
+# These wait for more work for as long as the program runs, and hold nothing meanwhile.
+_POOLS = ("window_", "scan_", "fsspecIO", "asyncio_")
+
+
+def _is_expected(thread):
+    # The tests' web server has a thread for each connection that is kept alive.
+    return thread.name.startswith(_POOLS) or thread.name.endswith("(process_request_thread)")
+
+
+def descriptors(*folders):
+    """The files under `folders` that this process has open, deleted ones too."""
+    found = []
+    for link in Path("/proc/self/fd").glob("*"):
+        with suppress(OSError):
+            found.append(Path(os.readlink(link)))  # noqa: PTH115
+    return [path for path in found if any(path.is_relative_to(folder.resolve()) for folder in folders)]
+
+
+def tidy(seconds=20):
+    """Runs the window until it has no work and nothing left to free."""
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        QApplication.processEvents()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        if memory.is_tidy():
+            return
+        time.sleep(0.002)
+
+
+class Leaks:
+    """It sees the objects that were made after the last gc.freeze(), and collects none itself."""
+
+    def __init__(self, scratch, fixtures):
+        self._fixtures = fixtures
+        self._folders = (scratch, resource("samples"), CORPUS)
+        self._threads = set(threading.enumerate())
+        self._descriptors = set(descriptors(*self._folders))
+        self._failed = False
+
+    def found(self, seconds=20):
+        tidy(seconds)
+        kinds = (Tab, QDialog, Document, Checkpoint, File)
+        # Not isinstance: it would wake proxies of other libraries.
+        objects = [one for one in gc.get_objects() if issubclass(type(one), kinds)]
+        # pytest holds what a fixture gave until the test is over. Emptied, a tab holds nothing itself.
+        given = {id(one) for one in self._fixtures.values() if isinstance(one, Tab) and not vars(one)}
+        alive = [type(one).__name__ for one in objects if id(one) not in given]
+        threads = [one for one in threading.enumerate() if one not in self._threads]
+        return [
+            *sorted(set(alive)),
+            *(f"task {number}" for number in memory.tasks),
+            *(f"thread {one.name}" for one in threads if not _is_expected(one)),
+            *(f"file {path.name}" for path in set(descriptors(*self._folders)) - self._descriptors),
+        ]
+
+    def require_none(self):
+        if self._failed:
+            return
+        # A thread that has been told to end may need a moment.
+        found = self.found() and (time.sleep(0.5) or self.found(1))
+        self._failed = bool(found)
+        assert not found, f"These outlived their tabs: {found}"
