@@ -18,7 +18,7 @@ from explorer.gui.header import Header
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.loading import Loading, View, view_of
 from explorer.gui.states import State
-from explorer.gui.tab import Side
+from explorer.gui.tab import Side, expect_freed
 from explorer.gui.tree.page import TensorsPage
 from explorer.gui.watcher import FileWatcher
 from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
@@ -88,7 +88,7 @@ class CheckpointTab(DocumentTab):
         loaded, original = state.loaded, state.edited.original
         if earlier:
             memory.release(self.view)
-            memory.collect_soon(earlier.edited.original)
+            expect_freed(earlier.edited.original)
         page = max(self.pages.currentIndex(), TENSORS)
         self._replace_pages(loaded.view)
         self.pages.setCurrentIndex(page)

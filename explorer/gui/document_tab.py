@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QDialog, QMenu, QTabWidget
 from shiboken6 import isValid
 
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError, ChoiceNeeded, SourceChanged, WouldNotHold
 from explorer.core.paths import Location
 from explorer.gui import background, dialogs, fields, memory, widgets
@@ -21,7 +22,7 @@ from explorer.gui.jobs import JobsPanel
 from explorer.gui.loading import Loaded, Loading, load
 from explorer.gui.running import RunningBar
 from explorer.gui.states import Edits, EditsDoNotFit, State
-from explorer.gui.tab import Side, Tab, files_of
+from explorer.gui.tab import Side, Tab, expect_freed
 from explorer.training.edits.apply import Edited
 from explorer.training.edits.draft import ChooseSchedulers, Edit
 
@@ -67,8 +68,8 @@ class DocumentTab(Tab):
         return self.modified or self.editing
 
     @property
-    def inputs(self) -> list[Location]:
-        return files_of(self.document.edited.original) if self.document else [self.path]
+    def inputs(self) -> list[Checkpoint | Location]:
+        return [self.document.edited.original if self.document else self.path]
 
     @property
     def side(self) -> Side:
@@ -110,7 +111,7 @@ class DocumentTab(Tab):
     def dispose(self) -> None:
         if self.document:
             memory.release(self.document.state)
-            memory.collect_soon(self.document.edited.original, self.document.state.named)
+            expect_freed(self.document.edited.original)
             self.document.close()
             self.document = None
         self._loading.cancel()
@@ -127,8 +128,8 @@ class DocumentTab(Tab):
     @property
     def _occupied(self) -> bool:
         """Whether new pages or rows would take a field, a dialog or a menu from under the user's hands."""
-        popups = (*self.findChildren(QDialog), *self.findChildren(QMenu))
-        return fields.is_typing(self) or any(popup.isVisible() for popup in popups)
+        in_menu = any(menu.isVisible() for menu in self.findChildren(QMenu))
+        return in_menu or self.findChild(QDialog) is not None or fields.is_typing(self)
 
     def _catch_up(self) -> None:
         if self.document is None:

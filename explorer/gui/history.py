@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QComboBox
 from explorer.analysis.history import scans
 from explorer.analysis.history.listing import Saved, latest, list_run
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
@@ -110,9 +111,8 @@ class HistoryTab(Tab):
         return self._scanning.progress is not None or self._drawing.isActive()
 
     @property
-    def inputs(self) -> list[Location]:
-        files = [path for saved in self.run for path in saved.files]
-        return [file for path in files for file in (path.glob("*") if path.is_dir() else [path])]
+    def inputs(self) -> list[Checkpoint | Location]:
+        return [path for saved in self.run for path in saved.files]
 
     def _show_not_listed(self, error: CheckpointError) -> None:
         self._not_listed.error(error)

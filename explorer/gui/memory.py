@@ -53,7 +53,7 @@ def discard(widget: QWidget) -> None:
     _discarded.append([one for one in family if one is widget or type(one).__module__.startswith("explorer")])
     # No search for children may find it now: PySide would then keep its Python half for ever.
     widget.setParent(None)
-    widget.destroyed.connect(lambda: collect_soon())
+    widget.destroyed.connect(lambda: release())
     widget.deleteLater()
 
 
@@ -73,7 +73,7 @@ def _tidy() -> None:
     if _garbage:
         _free_some()
         _timer().start(1)
-    elif _collection_due and not tasks:
+    elif _collection_due and not (tasks or _discarded):
         _collect_cycles()
 
 

@@ -1,7 +1,5 @@
 """Small saves, such as a picture or a recipe, that are done before the dialog has faded."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer
@@ -9,32 +7,31 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QApplication, QWidget
 
 from explorer.core.errors import CheckpointError, Refused
-from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.gui import dialogs
 from explorer.gui.tab import Tab
-from explorer.output.engine import execute, existing_outputs
+from explorer.output.engine import check_destination, execute, existing_outputs
+from explorer.output.inputs import Input, files_of
 from explorer.output.plan import Plan, plan_bytes
 
 
-def open_files() -> list[Location]:
+def open_inputs() -> list[Input]:
     tabs = [tab for window in QApplication.topLevelWidgets() for tab in window.findChildren(Tab)]
-    return [path for tab in tabs for path in tab.inputs]
+    return [one for tab in tabs for one in tab.inputs]
 
 
-def require_not_among(inputs: Iterable[Location], output: Path) -> None:
-    for path in inputs if output.exists() else ():
-        with suppress(OSError):  # an input that has been deleted since
-            if isinstance(path, Path) and output.samefile(path):
-                raise Refused(f"{output} is open in this window, and would be lost. Choose another name.")
+def require_not_open(output: Path, inputs: list[Input]) -> None:
+    if output.exists() and output in files_of(inputs):
+        raise Refused(f"{output} is open in this window, and would be lost. Choose another name.")
 
 
-def save_now(parent: QWidget, plan: Plan, inputs: Iterable[Location] = ()) -> None:
-    """It replaces no file that a tab reads, and none of `inputs`."""
+def save_now(parent: QWidget, plan: Plan) -> None:
+    """It replaces no file that a tab reads."""
     try:
         existing = existing_outputs(plan)
         for path in existing:
-            require_not_among([*open_files(), *inputs], path)
+            require_not_open(path, open_inputs())
+        check_destination(plan, force=existing)
         if dialogs.confirm_replacing(parent, existing):
             execute(plan, Progress(), force=existing)
     except CheckpointError as error:

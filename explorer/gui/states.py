@@ -66,13 +66,17 @@ class State:
         own = whole if name is None else whole.parts[name]
         if own.parts:
             return own
-        # A file that was dropped stays attached, empty, or it would be found beside this one again.
         others = [
-            whole.parts.get(key) or part.with_root({})
+            whole.parts.get(key) or _stand_in(part)
             for key, part in self.edited.original.parts.items()
             if part.path != own.path
         ]
         return replace(own, attached=tuple(others)) if others else own
+
+
+def _stand_in(dropped: Checkpoint) -> Checkpoint:
+    """With nothing attached, a conversion would find the dropped file on the disk again."""
+    return replace(dropped, root={}, path=dropped.path.with_name("dropped"))
 
 
 def applied(edits: Edits, seen: Edited | None, state: State, progress: Progress) -> State:

@@ -1,6 +1,5 @@
 """What the window needs from any tab."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 from PySide6.QtCore import Signal
@@ -48,6 +47,11 @@ class Side(NamedTuple):
         return self.checkpoint or api.open(self.path, progress=progress)
 
 
+def expect_freed(checkpoint: Checkpoint) -> None:
+    """A tensor is watched too, since a cycle can hold the tree without the checkpoint."""
+    memory.collect_soon(checkpoint, *(tensor for _, tensor in checkpoint.tensors[:1]))
+
+
 class Tab(QWidget):
     # Its name, readiness or modified mark has changed.
     changed = Signal()
@@ -69,8 +73,8 @@ class Tab(QWidget):
         return False
 
     @property
-    def inputs(self) -> list[Location]:
-        """The files that it reads, which no report or picture may replace."""
+    def inputs(self) -> list[Checkpoint | Location]:
+        """What it reads, which no report or picture may replace."""
         raise NotImplementedError
 
     def set_filter(self, query: str) -> None:
@@ -79,16 +83,10 @@ class Tab(QWidget):
     def reload(self) -> None:
         raise NotImplementedError
 
+    def check_sides(self) -> None:
+        """Called when any tab has changed, for a tab that shows what another one holds."""
+
     def dispose(self) -> None:
         """Ends its work, and frees its memory and files."""
         memory.discard(self)
-
-
-def files_of(checkpoint: Checkpoint) -> list[Location]:
-    beside = [one.content for one in checkpoint.side_data] + [one.content for one in checkpoint.unread]
-    return [
-        checkpoint.path,
-        *(file.path for file in checkpoint.files),
-        *(content for content in beside if isinstance(content, Path)),
-        *(path for other in checkpoint.attached for path in files_of(other)),
-    ]
+        memory.collect_soon()

@@ -26,7 +26,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.core.text import printable
-from explorer.gui import theme
+from explorer.gui import memory, theme
 from explorer.gui.fields import Field, leaves
 from explorer.gui.widgets import copy, tip
 
@@ -147,7 +147,7 @@ class _Editor(QStyledItemDelegate):
     def destroyEditor(self, editor: QWidget, index: Index) -> None:
         assert isinstance(editor, Field)
         editor.revert()
-        super().destroyEditor(editor, index)
+        memory.discard(editor)
 
     def eventFilter(self, editor: QObject, event: QEvent) -> bool:
         """Keeps the editor open while its text is refused, or the user is in a menu."""

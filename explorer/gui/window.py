@@ -143,6 +143,7 @@ class MainWindow(QMainWindow):
         for number, tab in enumerate(self.all_tabs()):
             self.tabs.setTabText(number, widgets.literal(text.printable(tab.name)) + " •" * tab.modified)
             self.tabs.setTabToolTip(number, widgets.tip(tab.description))
+            tab.check_sides()
         current = self.tab
         # Qt would take [*] in a name for its own modified mark.
         name = (

@@ -9,10 +9,12 @@ tune_interpreter()
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer  # noqa: E402
 
+from explorer.gui import memory  # noqa: E402
 from explorer.gui.application import keep_responsive, make_application  # noqa: E402
 from explorer.gui.export.dialog import ExportDialog  # noqa: E402
 from explorer.gui.tab import Side  # noqa: E402
 from explorer.gui.window import MainWindow  # noqa: E402
+from explorer.training.edits.shaping import Drop  # noqa: E402
 
 # Results are painted a moment after they arrive.
 _SETTLE_SECONDS = 0.3
@@ -72,14 +74,16 @@ def browse(name, path, query, key):
         lambda: "Reading" not in tab.health.verdict.text(),
     )
     watch(f"{name}: plan an export", tab.export, lambda: tab.findChild(ExportDialog).plan)
-    tab.findChild(ExportDialog).reject()
+    watch(f"{name}: close the dialog", tab.findChild(ExportDialog).reject, memory.is_tidy)
+    watch(f"{name}: edit", lambda: tab.apply(Drop((f"/{key}",))), lambda: tab.modified and not tab.busy)
+    watch(f"{name}: reload", tab.reload, lambda: not tab.busy and memory.is_tidy())
     sides = (Side(Path(path).with_stem(stem).absolute()) for stem in "ab")
     watch(
         f"{name}: compare",
         lambda: window.compare(*sides),
         lambda: window.tab.measured and not window.tab.pictures.busy,
     )
-    watch(f"{name}: close", lambda: window.close_tab(window.tab), repeat=2)
+    watch(f"{name}: close", lambda: window.remove_tab(window.tab), memory.is_tidy, repeat=2)
 
 
 keep_responsive(make_application())

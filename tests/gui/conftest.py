@@ -21,12 +21,15 @@ class User:
 
     def __init__(self, window, qtbot, monkeypatch):
         self.window, self.qtbot, self._monkeypatch = window, qtbot, monkeypatch
+        self._in_dialog = False
 
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=20_000)
 
     def settle(self):
-        """Waits for edits to be applied and shown."""
+        """Waits for edits to be applied and shown, unless that has to wait for a dialog to return."""
+        if self._in_dialog:
+            return
         QApplication.processEvents()
         self.wait(lambda: not any(tab.busy for tab in self.window.findChildren(CheckpointTab)))
 
@@ -73,11 +76,14 @@ class User:
             if not isinstance(dialog := QApplication.activeModalWidget(), kind):
                 QTimer.singleShot(10, self.window, look)
                 return
+            self._in_dialog = True
             try:
                 act(dialog)
             except BaseException:
                 dialog.close()
                 raise
+            finally:
+                self._in_dialog = False
 
         QTimer.singleShot(0, self.window, look)
 

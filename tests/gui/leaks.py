@@ -27,10 +27,10 @@ def _is_expected(thread):
     return thread.name.startswith(_POOLS) or thread.name.endswith("(process_request_thread)")
 
 
-def descriptors(*folders):
-    """The files under `folders` that this process has open, deleted ones too."""
+def descriptors(*folders, pid="self"):
+    """The files under `folders` that a process has open, deleted ones too."""
     found = []
-    for link in Path("/proc/self/fd").glob("*"):
+    for link in Path(f"/proc/{pid}/fd").glob("*"):
         with suppress(OSError):
             found.append(Path(os.readlink(link)))  # noqa: PTH115
     return [path for path in found if any(path.is_relative_to(folder.resolve()) for folder in folders)]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QComboBox
 
 from explorer.analysis.diff import words
@@ -16,6 +15,7 @@ from explorer.analysis.diff.align import align, measure
 from explorer.analysis.diff.figures import Tolerance
 from explorer.analysis.diff.pairs import STATUSES, Comparison
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
@@ -31,7 +31,7 @@ from explorer.gui.lazy_plots import PlotPlace, preload
 from explorer.gui.output_names import beside
 from explorer.gui.running import RunningBar
 from explorer.gui.saving import save_now
-from explorer.gui.tab import Side, Tab, files_of
+from explorer.gui.tab import Side, Tab, expect_freed
 from explorer.gui.tree.rows import descendants, opened_far_enough, text_filter
 from explorer.gui.tree.view import TreeView
 from explorer.gui.watcher import FileWatcher
@@ -56,7 +56,7 @@ class CompareTab(Tab):
         super().__init__()
         self._sides = (a, b)
         self.comparison: Comparison | None = None
-        self.measured = False
+        self.measured = self._report_wanted = False
         self._tolerances = {"atol": 0.0, "rtol": 0.0}
         self._layers: list[words.Layer] = []
         self.banner, self.outdated = widgets.Banner(), widgets.Banner()
@@ -149,11 +149,11 @@ class CompareTab(Tab):
             self.reload()
 
     @property
-    def inputs(self) -> list[Location]:
+    def inputs(self) -> list[Checkpoint | Location]:
         opened = (self.comparison.a, self.comparison.b) if self.comparison else ()
-        return [side.path for side in self._sides] + [path for one in opened for path in files_of(one)]
+        return [*(side.path for side in self._sides), *opened]
 
-    def showEvent(self, event: QShowEvent) -> None:
+    def check_sides(self) -> None:
         if side := next((side for side in self._sides if side.outdated), None):
             self._show_outdated(f"{side.path.name} has been edited or reloaded in its tab.")
 
@@ -168,10 +168,11 @@ class CompareTab(Tab):
     def _forget(self) -> None:
         """No status of an earlier comparison may stay in view, nor any of its files open."""
         if self.comparison:
-            opened = zip(self._sides, (self.comparison.a, self.comparison.b), strict=True)
-            memory.collect_soon(*(one for side, one in opened if side.checkpoint is None))
+            for side, opened in zip(self._sides, (self.comparison.a, self.comparison.b), strict=True):
+                if side.checkpoint is None:
+                    expect_freed(opened)
         memory.release(self.comparison, self._layers)
-        self.comparison, self._layers = None, []
+        self.comparison, self._layers, self._report_wanted = None, [], False
         self._work.cancel()
         self._watcher.watch()
         self.tree.clear()
@@ -250,6 +251,8 @@ class CompareTab(Tab):
         else:
             self.chart.say("No layer that both sides have changed by a finite amount.")
         self.tree.arrange(result.first if self.tree.current() is None and not self.query else None)
+        if self._report_wanted:
+            self.save_report()
 
     def _show_layer(self, number: int) -> None:
         layer = self._layers[number]
@@ -286,9 +289,14 @@ class CompareTab(Tab):
             )
 
     def save_report(self) -> None:
-        # A tolerance that is entered here starts the comparison again.
-        if not enter_typed(self) or (comparison := self.comparison) is None:
+        """A tolerance that was only typed starts the comparison again, and the report waits for that."""
+        if not enter_typed(self):
             return
+        self._report_wanted = not self.measured
+        if self._report_wanted:
+            return
+        comparison = self.comparison
+        assert comparison is not None
         kinds = "HTML report or JSON (*.html *.json)"
         if not (
             path := dialogs.choose_output(

@@ -17,7 +17,7 @@ from explorer.gui import dialogs
 from explorer.gui.background import Latest, when_done
 from explorer.gui.jobs import JobsPanel
 from explorer.gui.output_names import beside
-from explorer.gui.saving import open_files, require_not_among
+from explorer.gui.saving import open_inputs, require_not_open
 from explorer.gui.states import State
 from explorer.output import save
 from explorer.output.engine import Report, check_destination, execute, existing_outputs
@@ -96,10 +96,10 @@ def save_tensor(parent: QWidget, checkpoint: Checkpoint, path: str, jobs: JobsPa
     if out := dialogs.choose_output(
         parent, "Save tensor", beside(checkpoint.path, f"_{name}", ".npy"), "NumPy or CSV (*.npy *.csv)"
     ):
-        inputs = open_files()
+        inputs = open_inputs()
 
         def make_plan() -> Plan:
-            require_not_among(inputs, out)
+            require_not_open(out, inputs)
             tensor = checkpoint[path]
             # float32 holds every value of the types that .npy lacks.
             widened = (

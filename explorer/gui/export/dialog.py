@@ -35,9 +35,10 @@ from explorer.gui.output_names import beside, output_folder
 from explorer.gui.saving import save_now
 from explorer.gui.states import State
 from explorer.output import recipes
-from explorer.output.batch import STEM, output_names
-from explorer.output.engine import existing_outputs
+from explorer.output.batch import STEM, others_of_each, output_names
+from explorer.output.engine import existing_outputs, foreseen
 from explorer.output.export import plan_export
+from explorer.output.inputs import files_of
 from explorer.output.options import DEFAULTS, ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
@@ -105,6 +106,7 @@ class ExportDialog(QDialog):
         self._planning.cancel()
         self._queueing.cancel()
         memory.discard(self)
+        memory.collect_soon()
 
     def _lay_out(self) -> None:
         self.presets = {
@@ -186,6 +188,7 @@ class ExportDialog(QDialog):
         self._invalidate()
 
     def _invalidate(self) -> None:
+        memory.release(self.plan)
         self.plan = None
         self._planning.cancel()
         self._queueing.cancel()
@@ -204,19 +207,22 @@ class ExportDialog(QDialog):
             self._refused(error)
             return
 
-        def work(progress: Progress) -> Plan:
+        def work(progress: Progress) -> tuple[Plan, Plan]:
             plan = plan_export(source, out, options)
+            if options.like:
+                plan.protected.update(files_of([as_location(options.like)]))
             progress.check()
             plan.rows, plan.size  # noqa: B018 - computed here, not on the window's thread
-            return plan
+            return plan, foreseen(plan)
 
         self._planning.start(work, self._show_plan)
 
-    def _show_plan(self, plan: Plan) -> None:
+    def _show_plan(self, plans: tuple[Plan, Plan]) -> None:
+        plan, with_remarks = plans
         self.plan = plan
         self.problem.hide()
         self.table.show_plan(plan)
-        lines = [f"⚠ {line}" for line in plan.warnings] + plan.notes
+        lines = [f"⚠ {line}" for line in with_remarks.warnings] + with_remarks.notes
         self.notes.setPlainText("\n".join([*map(text.printable, lines), plan.code]).strip())
         self.notes.setVisible(bool(lines or plan.code))
         metrics, room = self.fontMetrics(), max(self.width() - 60, 200)
@@ -323,14 +329,9 @@ class ExportDialog(QDialog):
         self._guarded(copy)
 
     def _save_recipe(self) -> None:
-        def save(path: Path) -> None:
-            options = self.details.options()
-            template = [as_location(options.like)] if options.like else []
-            save_now(self, recipes.plan_recipe(options, path), template)
-
         suggested = beside(self._source.path, "_recipe", ".json")
         if path := dialogs.choose_output(self, "Save recipe", suggested, _RECIPES):
-            self._guarded(lambda: save(path))
+            self._guarded(lambda: save_now(self, recipes.plan_recipe(self.details.options(), path)))
 
     def _load_recipe(self) -> None:
         if path := dialogs.choose_file(self, "Load recipe", _RECIPES):
@@ -354,12 +355,13 @@ class ExportDialog(QDialog):
                 if path.exists()
             ]
             if dialogs.confirm_replacing(self, existing):
-                for source, out in zip(sources, outs, strict=True):
+                for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
                     work = partial(
                         api.export,
                         source,
                         out,
                         force=existing,
+                        protected=others,
                         verify=self.verify.isChecked(),
                         python=self._python,
                         **choices,

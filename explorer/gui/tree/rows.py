@@ -48,16 +48,6 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     """Groups `a.b.c` under `a` and `a.b`, in file order. A module with one child merges with it."""
     top: list[N] = []
     modules: dict[str, N] = {}
-
-    def siblings(prefix: str, path: str) -> list[N]:
-        if not prefix:
-            return top
-        if prefix not in modules:
-            outer, _, name = prefix.rpartition(".")
-            modules[prefix] = make(name, path)
-            siblings(outer, path[: -len(name) - 1]).append(modules[prefix])
-        return modules[prefix].children
-
     for node in nodes:
         prefix, _, leaf = node.name.rpartition(".")
         if leaf and prefix in modules:  # most are, and the checks below add up over 100,000
@@ -65,23 +55,12 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
             modules[prefix].children.append(node)
         elif prefix and leaf and prefix.count(".") < 40 and ".." not in node.name and prefix[0] != ".":
             node.name = leaf
-            siblings(prefix, node.path[: -len(leaf)]).append(node)
+            _siblings(prefix, node.path[: -len(leaf)], top, modules, make).append(node)
         else:
             top.append(node)
-
-    def merged(node: N) -> N:
-        if not node.path.endswith(".") or not node.children:
-            return node
-        node.children = [merged(child) if child.children else child for child in node.children]
-        if len(node.children) > 1:
-            node.total_up()
-            return node
-        node.children[0].name = f"{node.name}.{node.children[0].name}"
-        return node.children[0]
-
     if not modules:
         return top
-    top = [merged(node) for node in top]
+    top = [_merged(node) for node in top]
     # A bare 0 says little once its parent has scrolled away.
     for module in modules.values():
         if len(module.children) > 1 and (
@@ -91,6 +70,32 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
             for child in numbered:
                 child.name = parent + child.name
     return top
+
+
+# A nested function that calls itself is a cycle, which would keep the whole tree alive. These are not nested.
+
+
+def _siblings(
+    prefix: str, path: str, top: list[N], modules: dict[str, N], make: Callable[[str, str], N]
+) -> list[N]:
+    if not prefix:
+        return top
+    if prefix not in modules:
+        outer, _, name = prefix.rpartition(".")
+        modules[prefix] = make(name, path)
+        _siblings(outer, path[: -len(name) - 1], top, modules, make).append(modules[prefix])
+    return modules[prefix].children
+
+
+def _merged(node: N) -> N:
+    if not node.path.endswith(".") or not node.children:
+        return node
+    node.children = [_merged(child) if child.children else child for child in node.children]
+    if len(node.children) > 1:
+        node.total_up()
+        return node
+    node.children[0].name = f"{node.name}.{node.children[0].name}"
+    return node.children[0]
 
 
 def natural(name: str) -> str:
@@ -122,7 +127,8 @@ def flatten(
     """With a filter, a node shows if it is wanted or something under it is."""
     rows: list[N] = []
 
-    def add(nodes: list[N], depth: int) -> None:
+    # It is passed to itself, since naming itself would make a cycle that keeps the rows alive.
+    def add(nodes: list[N], depth: int, again: Callable[..., None]) -> None:
         if progress:
             progress.check()
         for node in sorted(nodes, key=order, reverse=descending) if order else nodes:
@@ -131,17 +137,17 @@ def flatten(
             rows.append(node)
             if wanted is None:
                 if node.expandable and is_open(node):
-                    add(node.below(), depth + 1)
+                    again(node.below(), depth + 1, again)
                 continue
             if node.children:
-                add(node.children, depth + 1)
+                again(node.children, depth + 1, again)
             if len(rows) == start + 1:
                 if not wanted(node):
                     rows.pop()
             elif not is_open(node):
                 del rows[start + 1 :]
 
-    add(roots, 0)
+    add(roots, 0, add)
     return rows
 
 
