@@ -106,6 +106,20 @@ def _collect_cycles() -> None:
         gc.collect()
     _collection_due = False
     _expected_dead.clear()
+    _return_to_system()
+
+
+def _return_to_system() -> None:
+    # Each name in Python's cache of attributes pins a megabyte of the heap that a tree was spread over.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
+    if sys.platform == "linux":
+        import ctypes
+
+        # glibc keeps freed memory for each worker that has ever loaded a file.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def collect_regularly(owner: QObject) -> None:

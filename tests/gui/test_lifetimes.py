@@ -202,9 +202,8 @@ def test_twenty_opens_of_100_000_tensors_end_within_50_mib_of_the_first():
             opened.append(round(resident_mib(program.pid)))
             screen.press("^many.pth", "ctrl+w")
             wait_until(lambda: screen.windows("^Checkpoint Explorer$"))
+            wait_until(lambda: not descriptors(Path.cwd(), pid=program.pid))
             closed.append(round(resident_mib(program.pid)))
-        left = descriptors(Path.cwd(), pid=program.pid)
     print(f"MiB while open: {opened}\nMiB after closing: {closed}")
-    assert left == []
     assert opened[-1] - opened[0] <= 50
     assert closed[-1] - closed[0] <= 50

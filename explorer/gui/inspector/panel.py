@@ -57,7 +57,7 @@ class Inspector(QWidget):
         for page in (self._blank, self._value_page):
             self._stack.addWidget(page)
         self.field.entered.connect(self._set)
-        self.field.refused.connect(self._problem.setText)
+        self.field.refused.connect(lambda problem: self._problem.setText(problem))
         widgets.column(
             self.title, self.facts, widgets.row(self._links, None), (self._stack, 1), on=self
         ).setContentsMargins(8, 2, 2, 0)

@@ -55,7 +55,7 @@ class TensorsPage(QWidget):
 
         self.flat.toggled.connect(self._relayout)
         self.statistics.toggled.connect(self._relayout)
-        self.figures.changed.connect(self.tree.viewport().update)
+        self.figures.changed.connect(lambda: self.tree.viewport().update())
         self.tree.current_changed.connect(lambda entry: self.inspector.inspect(self._view.checkpoint, entry))
         self.tree.rows_changed.connect(self._rows_moved)
         self.tree.verticalScrollBar().valueChanged.connect(self._rows_moved)
