@@ -16,7 +16,7 @@ from shiboken6 import isValid
 
 _COLLECT_MILLISECONDS = 250
 _YOUNG_GARBAGE = 20_000
-_LARGE_TREE = 150_000
+_LARGE_TREE = 60_000
 # In allocated blocks. Qt, numpy and the plots take 450,000, and looking through those takes 35 ms.
 _SMALL_HEAP = 700_000
 _SLICE_SECONDS = 0.01

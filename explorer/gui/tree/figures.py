@@ -28,6 +28,7 @@ class StatisticsCache(QObject):
         self.known: dict[Tensor, Statistics | None] = {}
         # By the path of a tensor, or of any branch above it.
         self._faulty: dict[str, str] = {}
+        self._faulty_tensors: set[Tensor] = set()
         self._urgent: deque[Entry] = deque()
         self._failed = failed
         self._scan = Latest(self, self._fail)
@@ -45,6 +46,7 @@ class StatisticsCache(QObject):
     def record(self, path: str, tensor: Tensor, found: "Statistics | None") -> None:
         self.known[tensor] = found
         if found and (found.nan or found.inf):
+            self._faulty_tensors.add(tensor)
             above = [path[: at + (letter == ".")] for at, letter in enumerate(path) if letter in "./"]
             self._faulty.update(
                 {one: "NaN" if found.nan else self._faulty.get(one, "Inf") for one in (*above, path)}
@@ -53,6 +55,13 @@ class StatisticsCache(QObject):
     def forget_faults(self) -> None:
         """For when paths may have come to mean other tensors."""
         self._faulty = {}
+
+    def find_faults(self, entries: list[Entry]) -> None:
+        """Marks the tensors that are known to have faults, under the paths that they have now."""
+        self.forget_faults()
+        for entry in entries if self._faulty_tensors else ():
+            if entry.value in self._faulty_tensors:
+                self.record(entry.path, entry.value, self.known[entry.value])
 
     def prefer(self, entries: list[Entry]) -> None:
         self._urgent = deque(entries)

@@ -68,10 +68,7 @@ class TensorsPage(QWidget):
     def show_view(self, view: View) -> None:
         self._view = view
         self.inspector.clear()
-        self.figures.forget_faults()
-        for entry in view.outline.flat if self.figures.known else ():
-            if entry.value in self.figures.known:
-                self.figures.record(entry.path, entry.value, self.figures.known[entry.value])
+        self.figures.find_faults(view.outline.flat)
         self._relayout()
 
     def set_filter(self, query: str) -> None:
