@@ -54,7 +54,7 @@ def confirm_replacing(parent: QWidget, paths: Sequence[Path]) -> bool:
     question = (
         "This file exists already. Replace it?"
         if len(paths) == 1
-        else "These files exist already. Replace them?"
+        else "These files are in the way. Replace or remove them?"
     )
     return not paths or ask(parent, question, ["Replace"], names) is not None
 

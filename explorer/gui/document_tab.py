@@ -203,9 +203,15 @@ class DocumentTab(Tab):
 
     def after_edits(self, command: Callable[[], Any], outcome: str) -> None:
         """Runs `command` once all that was typed or applied has taken effect. If not, it says `outcome`."""
+
+        def run() -> None:
+            # The command's dialog would hold the pages back.
+            self._catch_up()
+            command()
+
         if self.document and self._enter_typed(outcome):
             self.document.when_settled(
-                command, lambda: self._tell_not_done(f"{outcome}, as the last change did not go through.")
+                run, lambda: self._tell_not_done(f"{outcome}, as the last change did not go through.")
             )
 
     def save_as(self, then: Callable[[], Any] | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QGuiApplication, QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
@@ -15,6 +15,8 @@ _DETOURS = (
     Qt.FocusReason.MenuBarFocusReason,
     Qt.FocusReason.PopupFocusReason,
 )
+# With Ctrl, these are commands of the window. On X11 a line edit would keep them for itself.
+_COMMAND_KEYS = (Qt.Key.Key_D, Qt.Key.Key_E, Qt.Key.Key_H, Qt.Key.Key_U)
 
 
 def leaves(event: QFocusEvent) -> bool:
@@ -65,6 +67,16 @@ class Field(QLineEdit):
             self._entered = self.text()
             self.entered.emit(self._entered)
         return not problem
+
+    def event(self, event: QEvent) -> bool:
+        if (
+            isinstance(event, QKeyEvent)
+            and event.type() == QEvent.Type.ShortcutOverride
+            and event.modifiers() == Qt.KeyboardModifier.ControlModifier
+            and event.key() in _COMMAND_KEYS
+        ):
+            return False
+        return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape and self.pending:

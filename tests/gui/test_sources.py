@@ -13,7 +13,8 @@ from PySide6.QtWidgets import QApplication, QLineEdit
 from explorer.gui import loading, states, watcher
 from explorer.gui.export.dialog import ExportDialog
 from explorer.training.edits.settings import SetValue
-from tests.support import Small, save_run, serving, train
+from tests.servers.web import serving
+from tests.support import Small, save_run, train
 
 
 def open_url(user, url):

@@ -1,5 +1,6 @@
 """What is typed without Enter, or is still being applied, is never lost."""
 
+import sys
 import threading
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from explorer.training.edits.groups import DropGroups
 from tests.gui.test_browsing import select
 from tests.gui.test_comparing import compared
 from tests.gui.test_exporting import export, export_dialog
+from tests.screen import needs_screen, virtual_screen, wait_until
 from tests.support import files_here, save_run, three_group_run, train
 
 
@@ -123,6 +125,20 @@ def test_a_value_typed_without_enter_is_exported(user, tab):
     in_multiplier(user, tab)
     export(user, export_dialog(user, "Same checkpoint on CPU"))
     assert rates(torch.load("in_cpu.pth")) == [0.1, 0.1, 0.5]
+
+
+@needs_screen
+def test_the_shortcuts_reach_past_a_cell_that_is_being_typed_in_on_a_real_screen():
+    save_run("in.pth", *three_group_run())
+    with virtual_screen() as screen, screen.running(sys.executable, "-m", "explorer", "in.pth"):
+        screen.press("^in.pth", "ctrl+2", "Down", "Down", "Right", "Right", "Right", "5", "ctrl+q")
+        screen.press("^Checkpoint Explorer$", "Escape")
+        screen.press("^in.pth", "ctrl+e")
+        screen.press("^Export in", "Escape")
+        screen.press("^in.pth", "2", "ctrl+s")
+        screen.press("^Save as", "Return")
+        wait_until(Path("in_edited.pth").exists)
+    assert rates(torch.load("in_edited.pth")) == [0.1, 0.1, 0.2]
 
 
 def test_a_value_typed_without_enter_is_compared(user, tab):
