@@ -37,7 +37,8 @@ ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _KEY_PRESS = QEvent.Type.KeyPress
-_ENTERING_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab, Qt.Key.Key_Backtab)
+_ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+_TAB_KEYS = (Qt.Key.Key_Tab, Qt.Key.Key_Backtab)
 
 
 class Column(NamedTuple):
@@ -157,7 +158,11 @@ class _Editor(QStyledItemDelegate):
         elif isinstance(editor, Field) and isinstance(event, QKeyEvent) and event.type() == _KEY_PRESS:
             if event.key() == Qt.Key.Key_Escape:
                 editor.revert()
-            elif event.key() in _ENTERING_KEYS and not editor.enter():
+            elif event.key() in (*_ENTER_KEYS, *_TAB_KEYS) and not editor.enter():
+                return True
+            elif event.key() in _ENTER_KEYS:
+                # Qt would close it in a later turn, by when the new rows may have come.
+                self.closeEditor.emit(editor, QStyledItemDelegate.EndEditHint.NoHint)
                 return True
         return super().eventFilter(editor, event)
 
@@ -199,6 +204,9 @@ class Table(QTableView, Generic[T]):
         self, rows: Sequence[T], columns: Sequence[Column] | None = None, keep: bool = False
     ) -> None:
         """With `keep`, the selection and scroll position stay where they were."""
+        if isinstance(editor := self.window().focusWidget(), Field) and self.isAncestorOf(editor):
+            # It goes with the rows, and would pass the focus on to another widget.
+            self.setFocus()
         selection = [(part.top(), part.bottom()) for part in self._selection()] if keep else []
         current, scrolled = self.currentIndex(), self.verticalScrollBar().value()
         row, column = current.row(), current.column()
