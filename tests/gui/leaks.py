@@ -11,7 +11,7 @@ from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QDialog
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.files import File
+from explorer.core.files import FileSource
 from explorer.core.resources import resource
 from explorer.gui import memory
 from explorer.gui.document import Document
@@ -59,7 +59,7 @@ class Leaks:
 
     def found(self, seconds=20):
         tidy(seconds)
-        kinds = (Tab, QDialog, Document, Checkpoint, File)
+        kinds = (Tab, QDialog, Document, Checkpoint, FileSource)
         # Not isinstance: it would wake proxies of other libraries.
         objects = [one for one in gc.get_objects() if issubclass(type(one), kinds)]
         # pytest holds what a fixture gave until the test is over. Emptied, a tab holds nothing itself.
