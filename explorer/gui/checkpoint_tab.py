@@ -90,7 +90,7 @@ class CheckpointTab(DocumentTab):
             memory.release(self.view)
             expect_freed(earlier.edited.original)
         page = max(self.pages.currentIndex(), TENSORS)
-        self._replace_pages(loaded.view)
+        self._replace_pages(state.first_view)
         self.pages.setCurrentIndex(page)
         salvage = [widgets.button("Export what is whole…", self.salvage)] if original.cut_short else []
         self.banner.tell(text.printable(" ".join(loaded.problems)), "warning", *salvage)
@@ -100,7 +100,7 @@ class CheckpointTab(DocumentTab):
         self.path = loaded.path
         self.ready, self.name, self.description = True, self.path.name, str(self.path)
         settings.add_recent(self.path)
-        if state.steps:
+        if self.view.checkpoint is not state.edited.checkpoint:
             self._refresh_view(state.edited)
         self.changed.emit()
         if self.query:

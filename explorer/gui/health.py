@@ -1,6 +1,6 @@
 """The Health page: each finding jumps to its place and offers its fix."""
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -39,6 +39,9 @@ class HealthPage(QWidget):
         self.table: Table[Finding] = Table("Findings", _COLUMNS)
         self.detail = widgets.Banner()
         self._work = Latest(self, self._fail)
+        # A worker that started at once would slow the painting.
+        self._painted = QTimer(self, singleShot=True, interval=60)
+        self._painted.timeout.connect(self._start)
         self.running = RunningBar(self._work, "Checking", self._check)
         self.running.cancelled.connect(lambda: self.verdict.setText(_UNFINISHED))
         widgets.column(
@@ -55,6 +58,7 @@ class HealthPage(QWidget):
     def show_checkpoint(self, checkpoint: Checkpoint) -> None:
         """What was found in the earlier one goes at once, in view or not."""
         self._checkpoint, self._checked = checkpoint, None
+        self._painted.stop()
         self._work.cancel()
         self._clear("")
         self._check_if_seen()
@@ -72,9 +76,12 @@ class HealthPage(QWidget):
             self._check()
 
     def _check(self) -> None:
-        checkpoint, record = self._checkpoint, self._figures.record
-        self._checked = checkpoint
+        self._checked = self._checkpoint
         self._clear("Reading every value…")
+        self._painted.start()
+
+    def _start(self) -> None:
+        checkpoint, record = self._checkpoint, self._figures.record
         self._figures.forget_faults()
         self._work.start(lambda progress: check(checkpoint, progress, record), self._show)
         self.running.watch()

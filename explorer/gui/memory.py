@@ -106,7 +106,7 @@ def _collect_cycles() -> None:
         gc.collect()
     _collection_due = False
     _expected_dead.clear()
-    _return_to_system()
+    QTimer.singleShot(_GRACE_MILLISECONDS, _return_to_system)
 
 
 def _return_to_system() -> None:

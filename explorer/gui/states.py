@@ -10,7 +10,7 @@ from explorer.core.compare import changes
 from explorer.core.errors import Cancelled, CheckpointError, Refused
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
-from explorer.gui.loading import Loaded, load
+from explorer.gui.loading import Loaded, View, load, view_of
 from explorer.training.companions import named_part
 from explorer.training.edits.apply import Edited, apply_edits
 from explorer.training.edits.draft import Edit
@@ -36,6 +36,8 @@ class Step(NamedTuple):
 class State:
     loaded: Loaded
     edited: Edited
+    # With the steps that were there when the file was loaded. The tab works out later ones for itself.
+    first_view: View
     steps: tuple[Step, ...] = ()
     # The next to redo is last.
     undone: tuple[Step, ...] = ()
@@ -46,7 +48,7 @@ class State:
 
     @classmethod
     def unedited(cls, loaded: Loaded) -> "State":
-        return cls(loaded, Edited(loaded.view.checkpoint, loaded.view.checkpoint))
+        return cls(loaded, Edited(loaded.view.checkpoint, loaded.view.checkpoint), loaded.view)
 
     @property
     def modified(self) -> bool:
@@ -135,7 +137,8 @@ def _replayed(loaded: Loaded, history: Sequence[Edits], absorbed: tuple[Edits, .
         raise EditsDoNotFit(
             f"The file as it is now does not take your edits, so the earlier version stays open. {error}"
         ) from None
-    return _moved_to(replace(State.unedited(loaded), absorbed=absorbed), steps, ())
+    state = _moved_to(replace(State.unedited(loaded), absorbed=absorbed), steps, ())
+    return replace(state, first_view=view_of(state.edited.checkpoint)) if steps else state
 
 
 def _with_result(loaded: Loaded, steps: tuple[Step, ...]) -> tuple[Step, ...]:
