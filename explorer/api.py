@@ -18,7 +18,8 @@ from explorer.core.paths import Location, PathLike, as_location, as_path
 from explorer.core.progress import Progress, watched_by
 from explorer.core.tensor import Tensor
 from explorer.core.urls import Url
-from explorer.formats.folders import open_checkpoint
+from explorer.formats.folders import open_checkpoint, require_whole
+from explorer.training.lost import whole_weights
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -93,17 +94,26 @@ def open(
     """
     with watched_by(progress):
         checkpoint = open_checkpoint(as_location(path), salvage=True)
-        if checkpoint.cut_short and not salvage:
-            from explorer.formats.salvage import refusal
-            from explorer.training.lost import whole_weights
-
-            raise refusal(checkpoint, whole_weights(checkpoint))
+        if not salvage:
+            require_whole(checkpoint, whole_weights)
         return _attach(checkpoint, with_)
 
 
 def _attach(checkpoint: Checkpoint, others: Others) -> Checkpoint:
-    attached = tuple(open_checkpoint(as_location(other)) for other in _many(others))
+    attached = tuple(open_checkpoint(_beside(checkpoint.path, other)) for other in _many(others))
     return replace(checkpoint, attached=attached) if attached else checkpoint
+
+
+def _beside(first: Location, other: Given) -> Location:
+    """Two halves on one server are read at one commit."""
+    found = as_location(other)
+    if (
+        isinstance(found, Url)
+        and isinstance(first, Url)
+        and (found.scheme, found.host) == (first.scheme, first.host)
+    ):
+        return replace(found, visit=first.visit)
+    return found
 
 
 @contextmanager
@@ -112,7 +122,12 @@ def _opened(
 ) -> Iterator[Checkpoint]:
     with watched_by(progress):
         if isinstance(source, Checkpoint):
-            yield _attach(source, with_)
+            joined = _attach(source, with_)
+            try:
+                yield joined
+            finally:
+                for other in joined.attached if with_ else ():
+                    other.close()
         else:
             with open(source, with_, salvage=salvage) as checkpoint:
                 yield checkpoint
@@ -207,6 +222,8 @@ def edit(
     source: Source,
     out: PathLike,
     *,
+    peak_lr: Number | None = None,
+    lr_now: Number | None = None,
     base_lr: Number | None = None,
     base_decay: Number | None = None,
     lr_mult: Mapping[Any, Number] | None = None,
@@ -229,26 +246,35 @@ def edit(
 ) -> Report:
     """Save a copy with the given changes, carried into every field that resumed training reads."""
     from explorer.output import save
+    from explorer.training.catalog import SCHEDULER_SETTINGS
     from explorer.training.companions import with_companions
-    from explorer.training.edits import groups, rates
+    from explorer.training.edits import decay, groups, rates
     from explorer.training.edits.apply import apply_edits
     from explorer.training.edits.draft import ChooseSchedulers, Edit
     from explorer.training.edits.settings import SetValue
     from explorer.training.edits.state import ResetMomentum
 
+    moments: dict[rates.Moment | None, Number | None] = {"peak": peak_lr, "now": lr_now, None: base_lr}
+    new_rates = [rates.SetBaseRate(lr, moment, optimizer) for moment, lr in moments.items() if lr is not None]
+    if len(new_rates) > 1:
+        raise Refused("--peak-lr, --lr-now and --base-lr each scale the whole schedule. Give one of them.")
+    values = [SetValue(target, value, optimizer) for target, value in _pairs(set, "set")]
+    # A new schedule moves the present rate, so it goes before the edits that set rates.
+    of_schedule = [one for one in values if one.target.rpartition("/")[2] in SCHEDULER_SETTINGS]
     edits: list[Edit] = [
         *([ChooseSchedulers(tuple(_many(scheduler)), optimizer)] if scheduler else []),
         *([rates.AddInitialLr(optimizer)] if add_initial_lr else []),
         *(groups.AddGroup(glob, optimizer) for glob in _many(add_group)),
         *(groups.Split(str(selector), optimizer) for selector in _many(split)),
-        *([rates.SetBase("lr", base_lr, optimizer)] if base_lr is not None else []),
-        *([rates.SetBase("decay", base_decay, optimizer)] if base_decay is not None else []),
+        *of_schedule,
+        *new_rates,
+        *([decay.SetBaseDecay(base_decay, optimizer)] if base_decay is not None else []),
         *(rates.SetMultiplier("lr", str(key), value, optimizer) for key, value in _pairs(lr_mult, "lr_mult")),
         *(
             rates.SetMultiplier("decay", str(key), value, optimizer)
             for key, value in _pairs(decay_mult, "decay_mult")
         ),
-        *(SetValue(target, value, optimizer) for target, value in _pairs(set, "set")),
+        *(one for one in values if one not in of_schedule),
         *(ResetMomentum(str(selector), optimizer) for selector in _many(reset_momentum)),
         # These renumber the groups, so they come after everything that selects by number.
         *(groups.Merge(selector, optimizer) for selector in _many(merge)),
@@ -300,7 +326,7 @@ def export(
     path = as_path(out) if writes_folder(as_path(out), options) else _file_to_write(out)
     with _opened(source, with_, progress, options.salvage) as checkpoint:
         plan = plan_export(checkpoint, path, options)
-        plan.protected.update(files_of([*checkpoint.attached, *_named(recipe, options.like)]))
+        plan.protected.update(files_of([*checkpoint.attached, *_named(recipe)]))
         if protected:
             plan.protected.update(protected)
         if save_recipe and not dry_run:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.gui import theme
 from explorer.gui.application import make_application
+from explorer.gui.export.dialog import ExportDialog
 from explorer.gui.optimizer.groups import LR_MULT
 from explorer.gui.tab import Side
 from explorer.gui.window import MainWindow
@@ -56,7 +57,8 @@ def picture_jobs(window, run):
     pictures = tab.tensors.inspector.pictures
     shoot(window, "tensors", lambda: pictures.histogram.made)
 
-    dialog = tab.export("To Paddle")
+    tab.export("To Paddle")
+    dialog = tab.findChild(ExportDialog)
     dialog.out.setText("epoch_2.pdparams")
     shoot(dialog, "convert", lambda: dialog.plan)
     dialog.presets["Clean weights"].click()
@@ -69,7 +71,7 @@ def picture_jobs(window, run):
     table = tab.optimizer.table
     table.entered.emit(table.rows[2], LR_MULT, "5")
     shoot(window, "optimizer", lambda: tab.optimizer.charts.schedule.made)
-    tab.undo_stack.undo()
+    tab.undo()
 
     history = opened(window, run)
     shoot(window, "history", lambda: not history.busy)

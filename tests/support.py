@@ -9,11 +9,11 @@ import pytest
 import torch
 from torch import nn
 
-from tests.servers.web import serving as serving
-
 PROJECT = Path(__file__).parents[1]
 CORPUS = PROJECT.parent / "shared" / "corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real checkpoints is not here")
+RUNS = CORPUS.with_name("runs")
+needs_runs = pytest.mark.skipif(not RUNS.is_dir(), reason="the samples of real trainers are not here")
 
 
 def corpus(*formats):

@@ -42,7 +42,7 @@ Measure = Callable[[list[Flat], list[int]], list[T]]
 
 
 def has_numbers(tensor: Tensor) -> bool:
-    return tensor.dtype.kind != "packed"
+    return tensor.dtype.kind not in ("packed", "codes")
 
 
 def measured(subjects: Iterable[Subject], measure: Measure[T], progress: Progress) -> Iterator[list[T]]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from explorer.analysis.hashing import hashes
 from explorer.analysis.summary import summarize
-from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import Record, fields_of
 from explorer.core.progress import Progress
@@ -15,14 +14,19 @@ from explorer.core.tree import SCALARS, join, named_children
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
+from explorer.formats.quantized import quantized
 from explorer.formats.values import describe
 from explorer.training import catalog
 from explorer.training.companions import companions
+from explorer.training.counters import counters
+from explorer.training.coverage import beyond_the_tree
 from explorer.training.edits.typed import as_data, is_editable
-from explorer.training.frameworks import counters, layout
+from explorer.training.multipliers import bases_of
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Optimizer, optimizers
 from explorer.training.schedulers import may_drive
+from explorer.training.trainers import trainer_of
+from explorer.training.weights import remarks_on_weights
 
 
 def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Progress) -> dict[str, Any]:
@@ -34,6 +38,9 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
     if not checkpoint.names.isdisjoint(ENCODED_BUILDERS):
         for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
             entry |= {"form": tensor.form} if isinstance(tensor, Encoded) else {}
+    if coded := {id(one.codes): f"codes, {one.scheme}" for one in quantized(checkpoint)}:
+        for entry, (_, tensor) in zip(tensors, checkpoint.tensors, strict=True):
+            entry |= {"form": coded[id(tensor)]} if id(tensor) in coded else {}
     if extras:
         distinct = {tensor.identity: tensor for _, tensor in checkpoint.tensors if tensor.device != "meta"}
         progress.begin(len(extras) * sum(tensor.nbytes for tensor in distinct.values()))
@@ -52,24 +59,25 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
         for entry, (optimizer, naming) in zip(described, found.items(), strict=True):
             rows = measure(optimizer, naming, progress)
             entry["layers"] = [{**row._asdict(), "relative_update": row.relative_update} for row in rows]
-    others = [one.name for one in checkpoint.side_data] + [one.name for one in checkpoint.unread]
+    unread = [
+        *checkpoint.unread,
+        *beyond_the_tree(checkpoint),
+        *(companions(checkpoint).unread if found else ()),
+    ]
     return {
         "file": str(checkpoint.path),
         "format": checkpoint.format.name,
         "size": checkpoint.size,
-        "layout": layout(checkpoint),
+        "layout": trainer_of(checkpoint).name,
         "parameters": summarize(checkpoint).parameters,
         **counters(checkpoint),
         "tensors": tensors,
         "optimizers": described,
         "cut_short": checkpoint.cut_short,
         "lost": list(checkpoint.lost),
-        "notes": [
-            *danger.warnings(checkpoint.names),
-            *checkpoint.notes,
-            *[f"Not read: {text.some(others, 12)}."] * bool(others),
-            *(companions(checkpoint).problems if found else ()),
-        ],
+        "notes": [*danger.warnings(checkpoint.names), *checkpoint.notes, *remarks_on_weights(checkpoint)],
+        "side_data": [one.name for one in checkpoint.side_data],
+        "unread": [one.as_document() for one in unread],
     }
 
 
@@ -118,7 +126,7 @@ def _zeros(tensors: list[Tensor], progress: Progress) -> list[Any]:
 
 
 def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> dict[str, Any]:
-    bases, groups = optimizer.bases, []
+    bases, groups = bases_of(checkpoint, optimizer), []
     for group, members in zip(optimizer.groups, optimizer.members, strict=True):
         names = [naming.names[position] for position in members]
         settings = {key: as_data(value) for key, value in group.settings.items()}
@@ -142,6 +150,7 @@ def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> 
         "framework": optimizer.framework,
         "base_lr": bases.lr,
         "base_weight_decay": bases.decay,
+        "base_lr_from": bases.rates.source,
         "buffers": {
             str(name): optimizer.buffer_meaning(name) for slot in optimizer.slots for name in slot.state
         },

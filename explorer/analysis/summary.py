@@ -9,8 +9,10 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
 from explorer.core.dtypes import DTYPES
 from explorer.core.tensor import Tensor
-from explorer.training.frameworks import counters, layout
+from explorer.training.counters import counters
 from explorer.training.optimizers import optimizers
+from explorer.training.ranks import piece_of
+from explorer.training.trainers import trainer_of
 from explorer.training.weights import state_dicts
 from explorer.training.wrappers import wrappers_in
 
@@ -37,7 +39,7 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         for value in slot.state.values()
         if isinstance(value, Tensor)
     ]
-    counts = [sum(tensor.numel for tensor in model.parameters.values()) for model in models]
+    counts = [model.parameter_count for model in models]
     # A moving average is the same parameters again.
     own = [count for model, count in zip(models, counts, strict=True) if not model.is_average] or counts
     weight_bytes = stored_bytes(weights)
@@ -57,13 +59,19 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         storage.device for _, storage in checkpoint.index.storages
     }
     accelerators = sorted(devices - {"cpu", "meta"})
-    trained_with = layout(checkpoint)
+    trained_with = trainer_of(checkpoint).name
+    piece, coded = piece_of(checkpoint), [one for model in models for one in model.quantized]
+    counted = f"{text.count(sum(own))} parameters" if sum(own) else text.counted(len(everything), "tensor")
+    if uncounted := sum(one.values is None for one in coded):
+        counted += f" and {text.counted(uncounted, 'packed weight')}"
+    main_dtypes = [*dict.fromkeys(one.scheme for one in coded)] or main_dtypes
     facts = [
+        "only a part of a model" if piece else "",
         f"cut short, {text.counted(len(checkpoint.lost), 'tensor')} lost" * checkpoint.cut_short,
         checkpoint.format.title,
         trained_with if trained_with and trained_with not in checkpoint.format.title else "",
         text.size(checkpoint.size),
-        f"{text.count(sum(own))} parameters" if sum(own) else text.counted(len(everything), "tensor"),
+        counted,
         ", ".join(main_dtypes),
         text.some(accelerators, 2)
         or ("cpu" if everything and checkpoint.format.name.startswith("torch") else ""),

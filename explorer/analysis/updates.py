@@ -52,10 +52,24 @@ def _betas(group: Group) -> list[float] | None:
     return usable if len(usable) == 2 else None
 
 
+def _prodigy_update(group: Group, slot: Slot, lr: float, eps: float) -> _Measure:
+    """Its step, and both its moments, carry the estimated distance d."""
+    distance, steps, betas = number(group.fields["d"]) or 0, number(group.fields.get("k")), _betas(group)
+    if group.fields.get("use_bias_correction") is True and steps and steps > 0 and betas:
+        lr *= math.sqrt(1 - betas[1] ** steps) / (1 - betas[0] ** steps)
+    moments = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")]
+    return _Measure(moments, lr * distance, lambda m, v: m / (np.sqrt(v) + distance * eps))
+
+
 def _update(optimizer: Optimizer, group: Group, slot: Slot) -> _Measure | None:
     state, lr = slot.state, group.lr
     eps = number(group.fields.get("eps")) or 1e-8
-    if lr is None or optimizer.kind == "Muon":
+    if lr is None:
+        return None
+    if optimizer.kind == catalog.PRODIGY:
+        return _prodigy_update(group, slot, lr, eps)
+    # Other optimizers borrow these buffers' names for rules of their own.
+    if not optimizer.is_known or optimizer.kind in ("Muon", catalog.SCHEDULE_FREE):
         return None
     if "step_size" in state:
         return _Measure([state["step_size"]])
@@ -98,7 +112,7 @@ def layers(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[Lay
     measures: list[_Measure | None] = []
     for slot, name in zip(optimizer.slots, naming.names, strict=True):
         momentum = next((slot.state[key] for key in catalog.MOMENTUM_BUFFERS if key in slot.state), None)
-        weight = name.weight.tensor if name and name.weight else slot.key
+        weight = name.weight.tensor if name and name.weight and not naming.twins else slot.key
         found = (
             _Measure([weight]),
             _Measure([momentum]),

@@ -16,6 +16,15 @@ def _limited(header: tuple[str, ...], rows: list[list[str]], total: int, right: 
         say(f"  and {total - len(rows):,} more; --json lists them all")
 
 
+def print_unread(found: dict[str, Any], title: str) -> None:
+    if unread := found["unread"]:
+        say(f"\n{title}:")
+        for one in unread[:_MAX_ROWS]:
+            say(text.printable(f"  {one['path']}: {one['reason']}"))
+        if len(unread) > _MAX_ROWS:
+            say(f"  and {len(unread) - _MAX_ROWS:,} more; --json lists them all")
+
+
 def print_diff(found: dict[str, Any]) -> None:
     from explorer.analysis.diff.words import FIGURES
 
@@ -43,6 +52,7 @@ def print_diff(found: dict[str, Any]) -> None:
         say("\nB would not load where A does:")
         for line in found["would_not_load"]:
             say(f"  {text.printable(line)}")
+    print_unread(found, "Not compared")
 
 
 def print_check(found: dict[str, Any]) -> None:
@@ -53,8 +63,8 @@ def print_check(found: dict[str, Any]) -> None:
             say(text.printable(f"  fix: {finding['fix']}"))
     if len(findings) > _MAX_ROWS:
         say(f"and {len(findings) - _MAX_ROWS:,} more; --json lists them all")
-    errors = sum(finding["level"] == "error" for finding in findings)
-    say(f"{text.counted(errors, 'error')}." if errors else "No errors.")
+    say(found["summary"])
+    print_unread(found, "Not checked")
 
 
 def print_history(found: dict[str, Any]) -> None:
@@ -65,7 +75,7 @@ def print_history(found: dict[str, Any]) -> None:
         resumed = entry["file"] == found["latest"]
         marks = [
             "auto-resume takes this" * resumed,
-            "the latest that is whole and finite" * (entry["file"] == found["latest_sound"] and not resumed),
+            "the latest that is sound" * (entry["file"] == found["latest_sound"] and not resumed),
         ]
         return "; ".join(filter(None, [*marks, entry["problem"]]))
 
@@ -82,6 +92,7 @@ def print_history(found: dict[str, Any]) -> None:
     table(("Step", "Files", "Size", "lr", *metrics, ""), rows, (0, *range(2, 4 + len(metrics))))
     for line in found["warnings"]:
         say(text.printable(line))
+    print_unread(found, "Not covered")
     if layers := list({name: None for entry in entries for name in entry.get("drift", ())}):
         say()
         shown = entries[-8:]

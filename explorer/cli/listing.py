@@ -7,6 +7,7 @@ from typing import Any
 
 from explorer.analysis.report import plain_values
 from explorer.analysis.summary import state_facts, summarize
+from explorer.cli.findings import print_unread
 from explorer.cli.terminal import figure, say, table, table_of_columns
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -45,6 +46,9 @@ def print_info(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> 
         )
     for note in found["notes"]:
         say(f"\n{text.printable(note)}")
+    if found["side_data"]:
+        say(f"\nSide data: {text.printable(text.some(found['side_data'], 12))}.")
+    print_unread(found, "Not shown")
 
 
 @cache
@@ -105,7 +109,9 @@ def _print_optimizer(optimizer: dict[str, Any], listed: list[list[Group]], expla
         rows,
         right=range(1, 6),
     )
-    say(f"  Named {len(names) - names.count(None):,} of {len(names):,}: {optimizer['names_from']}.")
+    inferred = any("inferred" in group["certainty"] for group in groups)
+    evidence = f"inferred from {optimizer['names_from']}" if inferred else optimizer["names_from"]
+    say(f"  Named {len(names) - names.count(None):,} of {len(names):,}: {evidence}.")
     if explain and groups:
         say()
         settings = [

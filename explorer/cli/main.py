@@ -47,7 +47,7 @@ _salvage = click.option(
     "--salvage",
     is_flag=True,
     default=None,
-    help="Of a file that is cut short, take the tensors that are whole.",
+    help="Of a damaged or partial checkpoint, take what is whole.",
 )
 _out = click.option("-o", "--out", required=True, metavar="OUT", help="Where to write.")
 _force = click.option(
@@ -160,7 +160,11 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
 @ckpt.command()
 @click.argument("path")
 @_out
-@click.option("--base-lr", metavar="X", help="Move every group's lr, keeping the multipliers.")
+@click.option("--peak-lr", metavar="X", help="Scale the whole schedule, as if the script had given this lr.")
+@click.option("--lr-now", metavar="X", help="Scale the whole schedule, so that the base lr is this now.")
+@click.option(
+    "--base-lr", metavar="X", help="As --lr-now, but asks if that would raise a peak that lies ahead."
+)
 @click.option("--base-decay", metavar="X", help="Move every group's weight decay, keeping the multipliers.")
 @_pair_option(
     "--lr-mult", "SEL=K", "Set lr to K times the base lr. A glob that covers part of a group splits it."

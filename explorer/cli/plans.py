@@ -104,6 +104,7 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
         "size": plan.size if dry_run else report.size,
         "warnings": plan.warnings,
         "notes": plan.notes,
+        "unread": [one.as_document() for one in plan.source.unread] if plan.source else [],
         "code": plan.code,
         "checks": report.checks,
     }

@@ -15,6 +15,8 @@ class SideData(NamedTuple):
 
     name: str
     content: Content
+    # Whether it lies inside a node of the tree, and so is written back with that.
+    carried: bool = False
 
 
 class Unread(NamedTuple):
@@ -26,6 +28,7 @@ class Unread(NamedTuple):
     # Whether loading the model or resuming the run fails without it.
     needed: bool = False
     content: Content | None = None
+    carried: bool = False
 
     def as_document(self) -> dict[str, object]:
         return {"path": self.name, "reason": self.reason, "needed": self.needed}

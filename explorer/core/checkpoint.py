@@ -47,6 +47,8 @@ class Checkpoint:
     # Set when it was salvaged from a file that ends early: the paths of the tensors that are not in the tree.
     cut_short: bool = False
     lost: tuple[str, ...] = ()
+    # The folder that was named, if one was.
+    folder: Location | None = None
     # With the tree, these two account for every file and part.
     side_data: tuple[SideData, ...] = ()
     unread: tuple[Unread, ...] = ()
@@ -55,6 +57,8 @@ class Checkpoint:
     # From a saved program: the class of each layer, and the model's own name for each internal one.
     classes: dict[str, str] = field(default_factory=dict)
     model_names: dict[str, str] = field(default_factory=dict)
+    # Other halves that were found by their names. They close with it.
+    opened_since: list[Checkpoint] = field(default_factory=list)
     _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -81,8 +85,16 @@ class Checkpoint:
             names=names,
             cut_short=any(part.cut_short for part in parts.values()),
             lost=tuple(tree.join(name, lost) for name, part in parts.items() for lost in part.lost),
-            side_data=tuple(what for part in parts.values() for what in part.side_data),
-            unread=tuple(what for part in parts.values() for what in part.unread),
+            side_data=tuple(
+                one._replace(name=tree.join(name, one.name))
+                for name, part in parts.items()
+                for one in part.side_data
+            ),
+            unread=tuple(
+                one._replace(name=tree.join(name, one.name))
+                for name, part in parts.items()
+                for one in part.unread
+            ),
             notes=tuple(note for part in parts.values() for note in part.notes),
         )
 
@@ -93,6 +105,17 @@ class Checkpoint:
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    @property
+    def beside_tree(self) -> list[SideData | Unread]:
+        """What writing the tree would leave behind."""
+        others: list[SideData | Unread] = [*self.side_data, *self.unread]
+        return [one for one in others if not one.carried]
+
+    @property
+    def broken(self) -> list[Unread]:
+        """The files and parts that a resume needs, and that could not be read."""
+        return [one for one in self.unread if one.needed and not one.carried]
 
     @cached_property
     def index(self) -> tree.Index:
@@ -140,7 +163,7 @@ class Checkpoint:
     def close(self) -> None:
         for file in self.files:
             file.close()
-        for other in self.attached:
+        for other in (*self.attached, *self.opened_since):
             other.close()
 
     def __enter__(self) -> Self:

@@ -13,7 +13,8 @@ class DType(NamedTuple):
     name: str
     short: str
     size: int
-    kind: Literal["float", "complex", "int", "bool", "packed"]
+    # Codes stand for values only together with scales that are stored apart.
+    kind: Literal["float", "complex", "int", "bool", "packed", "codes"]
     torch_storage: str | None = None
     safetensors: str | None = None
     numpy_code: str | None = None
@@ -27,6 +28,9 @@ class DType(NamedTuple):
     @property
     def trainable(self) -> bool:
         return self.kind in ("float", "complex")
+
+    def as_codes(self) -> DType:
+        return self if self.kind == "packed" else _as_codes(self)
 
     def numpy(self) -> np.dtype[Any]:
         return _numpy_dtype(self)
@@ -64,6 +68,11 @@ _ALL = (
     *(DType(name, name, 1, "packed") for name in ("bits8", "bits1x8", "bits2x4", "bits4x2")),
 )
 DTYPES = {dtype.name: dtype for dtype in _ALL}
+
+
+@cache
+def _as_codes(dtype: DType) -> DType:
+    return dtype._replace(kind="codes")
 
 
 def _unpickled(*fields: Any) -> DType:

@@ -37,6 +37,10 @@ class CutShort(Unreadable):
         return vars(self) | {"survivors": None}
 
 
+class Unreachable(CheckpointError):
+    """The server of an open file failed or refused. It is not Unreadable, which would pass for damage."""
+
+
 class Refused(CheckpointError):
     """Doing what was asked would lose data or give a wrong result."""
 

@@ -13,10 +13,10 @@ from typing import NamedTuple, Protocol, TypeVar, cast
 from urllib.parse import unquote
 
 from explorer.core import progress, retries
-from explorer.core.errors import CheckpointError, Unreadable
+from explorer.core.errors import CheckpointError, Unreachable, Unreadable
 from explorer.core.files import File, FileChange
 from explorer.core.source import CHUNK_BYTES
-from explorer.core.urls import Unreachable, Url, without_credentials
+from explorer.core.urls import Url, without_credentials
 from explorer.core.versions import Piece
 
 T = TypeVar("T")

@@ -229,6 +229,8 @@ def clone(root: Any, replace: Callable[[Any], Any] | None = None) -> Any:
                 made.state = NO_STATE if original.state is NO_STATE else copy(original.state)
             else:
                 (made.extend if type(original) is list else made.update)([copy(item) for item in original])
+    # The two functions above refer to each other, and through this dict that cycle would hold the new tree.
+    copies.clear()
     return result
 
 

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from explorer.core.errors import CheckpointError, Refused
+from explorer.core.errors import Refused
 
 if TYPE_CHECKING:
     from explorer.core.versions import Version
@@ -28,10 +28,6 @@ def is_url(spelled: str) -> bool:
 def without_credentials(message: str) -> str:
     """For text that others wrote: every URL in it loses its login and its query."""
     return re.sub(rf"({_SCHEME})(?:[^\s?]*@)?([^\s?]*)\S*", r"\1\2", message)
-
-
-class Unreachable(CheckpointError):
-    """The server of an open file failed or refused. It is not Unreadable, which would pass for damage."""
 
 
 class Visit:

@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import count, takewhile
 from typing import Any, TypeVar
 
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
-from explorer.core.errors import Unreadable
+from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.files import open_source
 from explorer.core.paths import Location, is_folder, listing
 from explorer.core.urls import Url
 from explorer.formats import safetensors, shards
 from explorer.formats.detect import open_file, parsing
 from explorer.formats.json_files import JSON, read_json
+from explorer.formats.other_files import with_other_files
+from explorer.formats.quantized import mark_codes
 
 TRAINER = Format("folder", "Hugging Face folder", "torch")
 PADDLE_PAIR = Format("folder", "Paddle folder", "paddle")
@@ -23,7 +28,15 @@ _TRAINER_WEIGHTS = tuple(
     for name in ("model.safetensors", "pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin")
     for index in ("", shards.INDEX_SUFFIX)
 )
-TRAINER_PARTS = (*_TRAINER_WEIGHTS, "optimizer.pt", "scheduler.pt", "trainer_state.json")
+# The Trainer's names, and accelerate's.
+OPTIMIZER_FILES = ("optimizer.pt", "optimizer.bin")
+_TRAINER_STATE = "trainer_state.json"
+TRAINER_PARTS = (*_TRAINER_WEIGHTS, *OPTIMIZER_FILES, "scheduler.pt", "scheduler.bin", _TRAINER_STATE)
+# accelerate numbers a second model, optimizer or scheduler.
+_FURTHER_PARTS = ("model_{}.safetensors", "pytorch_model_{}.bin", "optimizer_{}.bin", "scheduler_{}.bin")
+_RANK_FILE = re.compile(
+    r"(bf16_)?zero_pp_rank_\d+_.*|mp_rank_\d+.*|.*_world_size_\d+_rank_\d+.pt|global_step\d+"
+)
 DISTRIBUTED_INDEX = ".metadata"
 _DISTRIBUTED_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
 
@@ -36,16 +49,25 @@ def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
     With `salvage`, a file that is cut short opens with its whole tensors, where it would raise CutShort.
     """
     checkpoint = _open(path)
-    if checkpoint.cut_short and not salvage:
+    mark_codes(checkpoint)
+    if not salvage:
+        require_whole(checkpoint)
+    return checkpoint
+
+
+def require_whole(checkpoint: Checkpoint, whole_weights: Callable[[Checkpoint], int] = lambda _: 0) -> None:
+    if checkpoint.cut_short:
         from explorer.formats.salvage import refusal
 
-        raise refusal(checkpoint)
-    return checkpoint
+        raise refusal(checkpoint, whole_weights(checkpoint))
+    if checkpoint.folder and (broken := [one.reason for one in checkpoint.broken]):
+        checkpoint.close()
+        raise Unreadable(f"{' '.join(broken)} The rest of {checkpoint.folder.name} opens with --salvage.")
 
 
 def _open(path: Location) -> Checkpoint:
     if is_folder(path):
-        return _opener_of(path.absolute())()
+        return with_other_files(_opener_of(path.absolute())(), path.absolute())
     if path.suffix == ".distcp":  # its bytes make sense only with the index
         return _open_distributed(path.absolute().parent)
     checkpoint = open_file(path, json_too=True)
@@ -63,14 +85,15 @@ def _open(path: Location) -> Checkpoint:
 
 
 def open_part(path: Location, salvage: bool = False) -> Checkpoint:
-    return open_json(path) if path.name == "trainer_state.json" else open_checkpoint(path, salvage)
+    return open_json(path) if path.name == _TRAINER_STATE else open_checkpoint(path, salvage)
 
 
 def trainer_parts(folder: AnyLocation) -> list[AnyLocation]:
     present = [name for name in TRAINER_PARTS if (folder / name).is_file()]
-    parts: list[Any] = [
-        folder / name for at, name in enumerate(present) if not at or name not in _TRAINER_WEIGHTS
-    ]
+    names = [name for at, name in enumerate(present) if not at or name not in _TRAINER_WEIGHTS]
+    for pattern in _FURTHER_PARTS if "optimizer.bin" in present else ():
+        names += takewhile(lambda name: (folder / name).is_file(), map(pattern.format, count(1)))
+    parts: list[Any] = [folder / name for name in names]
     return parts
 
 
@@ -107,11 +130,17 @@ def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
                 f"{folder} has shards such as {shard.name}, but not the {shards.INDEX_SUFFIX} that lists "
                 "them. The save or the download did not finish. Each shard can still be opened alone."
             )
-    if paths:
-        return partial(_open, paths[0]) if len(paths) == 1 else partial(_joined, folder, TRAINER, paths)
     pair = ending(".pdparams", ".pdopt")
+    if paths and not (pair and [path.name for path in paths] == [_TRAINER_STATE]):
+        is_one_file = len(paths) == 1 and paths[0].name != _TRAINER_STATE
+        return partial(_open, paths[0]) if is_one_file else partial(_joined, folder, TRAINER, paths)
     if pair and len({path.suffix.lower() for path in pair}) == len(pair):
         return partial(_joined, folder, PADDLE_PAIR, pair[::-1])
+    if any(_RANK_FILE.fullmatch(path.name) for path in listed):
+        raise Unreadable(
+            f"{folder} has a file for each rank, as DeepSpeed and FSDP save them, and those cannot be put "
+            "together yet. Join them with the trainer's own script, such as zero_to_fp32.py."
+        )
     if not pair and len(inference := ending(".pdiparams")) == 1:
         return partial(_open, inference[0])
     if any(path.name == "saved_model.pb" or ".data-00000-of-" in path.name for path in listed):
@@ -130,7 +159,19 @@ def _opener_of(folder: Location) -> Callable[[], Checkpoint]:
 
 
 def _joined(folder: Location, format: Format, paths: list[Location]) -> Checkpoint:
-    return Checkpoint.joining(folder, format, {path.name: open_part(path, salvage=True) for path in paths})
+    parts: dict[str, Checkpoint] = {}
+    broken: list[Unread] = []
+    for path in paths:
+        try:
+            parts[path.name] = open_part(path, salvage=True)
+        except SourceChanged:
+            raise
+        except Unreadable as error:
+            if len(broken) + 1 == len(paths):
+                raise
+            broken.append(Unread(path.name, str(error), needed=True, content=path))
+    joined = Checkpoint.joining(folder, format, parts)
+    return replace(joined, unread=(*joined.unread, *broken))
 
 
 def _open_distributed(folder: Location) -> Checkpoint:

@@ -17,7 +17,15 @@ UNKNOWN = "is not a PyTorch, Paddle, safetensors or NumPy checkpoint."
 TENSORFLOW = _NOT_READ.format("a TensorFlow model or checkpoint")
 PADDLE_PROGRAM = "is a Paddle program, which holds no weights. Open the .pdiparams file that goes with it."
 
+# What stands under each name while several files are replaced as one.
+PLACEHOLDER_START = b"Checkpoint Explorer was stopped while it replaced this file."
+
 _BY_START = (
+    (
+        re.escape(PLACEHOLDER_START),
+        "is a placeholder: a save was stopped while it replaced this file. Open it as text to see how to get "
+        "the old or the new version back.",
+    ),
     (rb"\Z", "is empty. If training is still writing it, try again in a moment."),
     (
         _TEXT + rb"version https://git-lfs",

@@ -59,6 +59,8 @@ def with_account_of_nested(checkpoint: Checkpoint, opened: opening.Opening) -> C
         members.unread.append(Unread("further nested files", reason))
     if checkpoint.format.framework is None and (framework := framework_of(members.found.values())):
         checkpoint = replace(checkpoint, format=checkpoint.format._replace(framework=framework))
+    members.side_data = [one._replace(carried=True) for one in members.side_data]
+    members.unread = [one._replace(carried=True) for one in members.unread]
     return members.accounted_in(checkpoint)
 
 

@@ -55,14 +55,14 @@ def read_safetensors(file: File) -> Checkpoint:
     if 8 + length + end < file.size:
         raise ValueError("it goes on after its last tensor")
     format = Format("safetensors", "safetensors", framework_of(metadata))
-    found = replace(Checkpoint.of(file, format, root, metadata), cut_short=8 + length + end > file.size)
-    # Whole tensors get this entry too, and so does the first rank, with offsets of 0: only the name differs.
-    if (pieces := metadata.get("DCP_SHARDING_INFO")) and (
-        file.path.name.startswith(RANK_PREFIX) or re.search(r'"saved_offsets": \[[0, ]*[1-9]', pieces)
-    ):
-        note = f"{file.path.name} is what one rank saved, so its tensors may be pieces. {JOIN_PIECES}"
-        return replace(found, notes=(note,))
-    return found
+    return replace(Checkpoint.of(file, format, root, metadata), cut_short=8 + length + end > file.size)
+
+
+def holds_pieces(checkpoint: Checkpoint) -> bool:
+    """Whole tensors have this entry too, as does the first rank, with offsets of 0. Only the name differs."""
+    pieces = checkpoint.metadata.get("DCP_SHARDING_INFO", "")
+    is_later_rank = re.search(r'"saved_offsets": \[[0, ]*[1-9]', pieces) is not None
+    return bool(pieces) and (checkpoint.name.startswith(RANK_PREFIX) or is_later_rank)
 
 
 def framework_of(metadata: dict[str, str]) -> str | None:

@@ -53,6 +53,8 @@ def survivors(checkpoint: Checkpoint) -> Checkpoint:
     place = f"inside {last}" if last else "between two tensors" if lost else "after its last tensor"
     for storage, nbytes in needed.items():
         storage.nbytes, storage.source = nbytes, Partial(storage.source, 0, nbytes)
+    # is_lost refers to itself, and that cycle would keep the file open.
+    needed.clear()
     note = f"{checkpoint.name} is cut short: it ends {place}."
     return replace(checkpoint, root=root, lost=tuple(lost), notes=(note, *checkpoint.notes))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core import text
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CutShort, Refused, Unreadable
 from explorer.core.files import MANY_FILES
@@ -63,6 +64,12 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint])
     root.update(
         {key: value for shard in shards.values() for key, value in shard.root.items() if key not in root}
     )
+    repeated = [
+        Unread(f"{key} in {name}", f"{index.name} takes it from {weight_map[key]}, but {name} has it too.")
+        for name, shard in shards.items()
+        for key in shard.root
+        if weight_map.get(key, name) != name
+    ]
     first = next((shard for shard in shards.values() if shard.files), index)
     format = first.format._replace(
         name="sharded", title=f"{first.format.title}, {text.counted(len(names), 'shard')}"
@@ -73,12 +80,23 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint])
         format=format,
         root=root,
         files=files,
-        metadata=first.metadata,
+        metadata=_merged_metadata(shards),
+        side_data=tuple(one for shard in shards.values() for one in shard.side_data),
+        unread=(*repeated, *(one for shard in shards.values() for one in shard.unread)),
         names=frozenset().union(*(shard.names for shard in shards.values())),
         cut_short=any(shard.cut_short for shard in shards.values()),
         lost=tuple(lost),
         notes=tuple(note for shard in shards.values() for note in shard.notes),
     )
+
+
+def _merged_metadata(shards: dict[str, Checkpoint]) -> dict[str, str]:
+    merged: dict[str, str] = {}
+    for name, shard in shards.items():
+        for key, value in shard.metadata.items():
+            if merged.setdefault(key, value) != value:
+                merged[f"{key} in {name}"] = value
+    return merged
 
 
 def parse_size(given: int | str) -> int:

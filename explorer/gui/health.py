@@ -1,11 +1,13 @@
 """The Health page: each finding jumps to its place and offers its fix."""
 
+from collections import Counter
+
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from explorer.analysis.health.check import check
-from explorer.analysis.health.findings import LEVELS, Finding
+from explorer.analysis.health.check import Health, check
+from explorer.analysis.health.findings import Finding
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
@@ -16,7 +18,12 @@ from explorer.gui.tables import Column, Table
 from explorer.gui.tree.figures import StatisticsCache
 
 _UNFINISHED = "The check did not finish."
-_LOOKS = {"error": ("✖ Error", "error"), "warning": ("▲ Warning", "orange"), "note": ("● Note", "muted")}
+_LOOKS = {
+    "error": ("✖ Error", "error"),
+    "warning": ("▲ Warning", "orange"),
+    "unread": ("○ Not read", "orange"),
+    "note": ("● Note", "muted"),
+}
 _COLUMNS = [
     Column(
         "Level", lambda finding: _LOOKS[finding.level][0], 11, mark=lambda finding: _LOOKS[finding.level][1]
@@ -91,25 +98,35 @@ class HealthPage(QWidget):
         self.verdict.setText(_UNFINISHED)
         self.failed.emit(error)
 
-    def _show(self, findings: list[Finding]) -> None:
-        counts = [sum(finding.level == level for finding in findings) for level in LEVELS]
-        others = [text.counted(count, level) for count, level in zip(counts, LEVELS, strict=True) if count]
-        self.verdict.setText(
-            ", ".join(others) if counts[0] else ", ".join(["No errors", *others]) + ". Every value was read."
+    def _show(self, health: Health) -> None:
+        counts = Counter(finding.level for finding in health.findings)
+        others = [text.counted(counts[level], level) for level in ("warning", "note") if counts[level]]
+        if health.errors:
+            self.verdict.setText(", ".join([text.counted(len(health.errors), "error"), *others]))
+        elif health.unread:
+            self.verdict.setText(health.headline)
+        else:
+            self.verdict.setText(", ".join(["No errors", *others]) + ". Every value was read.")
+        unread = [Finding("unread", one.name, one.reason) for one in health.unread if not one.needed]
+        self.table.show_rows(
+            sorted([*health.findings, *unread], key=lambda row: list(_LOOKS).index(row.level))
         )
-        self.table.show_rows(findings)
         self.table.selectRow(0)
 
     def _show_detail(self) -> None:
         if finding := self.table.current():
-            buttons = [widgets.button("Show in the tree", self._jump)] if finding.path else []
+            buttons = [widgets.button("Show in the tree", self._jump)] if self._is_in_tree(finding) else []
             buttons += (
                 [widgets.button(finding.fix.title, lambda: self.fix_wanted.emit(finding.fix), primary=True)]
                 if finding.fix
                 else []
             )
-            self.detail.tell(text.printable(finding.message), finding.level, *buttons)
+            tone = "warning" if finding.level == "unread" else finding.level
+            self.detail.tell(text.printable(finding.message), tone, *buttons)
+
+    def _is_in_tree(self, finding: Finding) -> bool:
+        return bool(finding.path) and finding.path in self._checkpoint
 
     def _jump(self) -> None:
-        if (finding := self.table.current()) and finding.path:
+        if (finding := self.table.current()) and self._is_in_tree(finding):
             self.path_wanted.emit(finding.path)

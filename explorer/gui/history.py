@@ -41,7 +41,7 @@ class HistoryTab(Tab):
         self.path, self.name, self.description = folder, f"{folder.name}/", str(folder)
         self.run: list[Saved] = []
         # Both by `Saved.key`, so that a checkpoint is read once however often the folder is listed.
-        self._faults: dict[tuple[Any, ...], str | None] = {}
+        self._faults: dict[tuple[Any, ...], scans.Soundness] = {}
         self._drifts: dict[tuple[Any, ...], dict[str, float]] = {}
         self.banner, self._not_listed = widgets.Banner(), widgets.Banner()
         self.verdict = widgets.Label("Listing…", bold=True, wrap=True)
@@ -136,7 +136,7 @@ class HistoryTab(Tab):
         self.banner.hide()
         first = (scans.first_readable(self.run), scans.first_readable(run))
         if first[0] != first[1]:
-            self._drifts = {}
+            self._drifts, self._faults = {}, {}
         self.run, self.ready = run, True
         settings.add_recent(self.path)
         self._show_table()
@@ -154,7 +154,7 @@ class HistoryTab(Tab):
         def work(progress: Progress) -> None:
             preload("lines")
             if unchecked:
-                faults[unchecked.key] = scans.fault_of(unchecked, progress)
+                faults[unchecked.key] = scans.soundness_of(unchecked, first, progress)
             elif first and unmeasured:
                 drifts[unmeasured.key] = scans.drift(first, unmeasured, progress)
 
@@ -170,7 +170,12 @@ class HistoryTab(Tab):
         self.running.watch()
 
     def _fault(self, saved: Saved) -> str | None:
-        return saved.problem or self._faults.get(saved.key)
+        return saved.problem or self._faults.get(saved.key, scans.Soundness()).fault
+
+    def _soundness(self, sound: Saved) -> str:
+        if unread := [one.name for one in self._faults[sound.key].unread]:
+            return f"sound, but for {text.some(unread, 2)}, which could not be checked"
+        return "sound"
 
     def _remarks(self) -> dict[tuple[Any, ...], str]:
         last, sound, remarks = latest(self.run), scans.sound_or_next(self.run, self._faults)[0], {}
@@ -178,7 +183,7 @@ class HistoryTab(Tab):
             fault = self._fault(saved)
             marks = [
                 "▶ auto-resume takes this" * (saved is last),
-                "✔ whole and finite" * (saved is sound),
+                f"✔ {self._soundness(saved)}" if saved is sound else "",
                 f"✖ {fault}" * bool(fault),
             ]
             remarks[saved.key] = "   " + "   ".join(filter(None, marks))
@@ -222,9 +227,9 @@ class HistoryTab(Tab):
             return "There are no checkpoints here yet. They will appear as training writes them."
         said = f"{text.counted(len(self.run), 'checkpoint')}. Auto-resume would take {last.path.name}"
         if sound is last or unchecked is last:
-            return said + (", which is whole and finite." if sound else ".")
+            return said + (f", which is {self._soundness(sound)}." if sound else ".")
         return said + (
-            f", which is not sound. The latest that is whole and finite is {sound.path.name}."
+            f", which is not sound. The latest that is sound is {sound.path.name}."
             if sound
             else ", which is not sound."
         )

@@ -10,11 +10,13 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.formats.pickles import danger
 from explorer.gui.tree.outline import Outline, outline
-from explorer.training.companions import companions, with_companions
+from explorer.training.companions import with_companions
+from explorer.training.coverage import beyond_the_tree
 from explorer.training.edits.typed import plain
 from explorer.training.optimizers import optimizers
 from explorer.training.relations import relations
 from explorer.training.schedulers import schedulers
+from explorer.training.weights import remarks_on_weights
 
 
 class View(NamedTuple):
@@ -51,5 +53,12 @@ def view_of(checkpoint: Checkpoint) -> View:
 def load(path: Location, attached: tuple[Location, ...], progress: Progress) -> Loaded:
     with watched_by(progress):
         named = api.open(path, attached, salvage=True)
-        problems = [*danger.warnings(named.names)[:1], *named.notes, *companions(named).problems]
-        return Loaded(path, attached, named, view_of(with_companions(named)), problems)
+        whole = with_companions(named)
+        problems = [
+            *danger.warnings(named.names)[:1],
+            *named.notes,
+            *(one.reason for one in whole.unread if one.needed),
+            *(one.reason for one in beyond_the_tree(named)),
+            *remarks_on_weights(whole),
+        ]
+        return Loaded(path, attached, named, view_of(whole), problems)

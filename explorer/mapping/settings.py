@@ -179,7 +179,7 @@ def _bases(pair: Pair, betas: tuple[Any, ...]) -> tuple[Any, ...]:
 def _read_betas(
     found: Settings, slots: list[Slot], given: Mapping[str, Any], assumed: dict[str, Any]
 ) -> None:
-    from explorer.mapping.powers import recovered_betas
+    from explorer.training.paddle_powers import recovered_betas
 
     halves = ("beta1", "beta2")
     typed = [given.get(half, beta) for half, beta in zip(halves, found.values["betas"], strict=True)]
@@ -220,7 +220,7 @@ def _count_steps(found: Settings, slots: list[Slot], given: Mapping[str, Any], s
 
 
 def _step(found: Settings, slot: Slot, powers: tuple[float, ...], scheduled: int) -> int:
-    from explorer.mapping.powers import exponent_of
+    from explorer.training.paddle_powers import exponent_of
 
     pair, betas = found.pair, found.values["betas"]
     counted = exponent_of(_bases(pair, betas), powers)

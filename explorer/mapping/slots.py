@@ -6,12 +6,9 @@ from typing import NamedTuple
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.mapping.pairs import no_equivalent
-from explorer.training.naming import Naming, Weight, namings
+from explorer.training.naming import INFERRED_STATE, Naming, Weight, namings
 from explorer.training.optimizers import Optimizer, Slot, copied_optimizers
 from explorer.training.state_dict import StateDict
-
-# In the metadata of a .pdopt whose state was tied to the weights by an inference.
-INFERRED_STATE = "state_matched_by"
 
 
 class Training(NamedTuple):

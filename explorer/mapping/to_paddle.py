@@ -25,10 +25,11 @@ from explorer.mapping.pairs import (
     paddle_rate,
     which_adam,
 )
-from explorer.mapping.slots import INFERRED_STATE, Training
+from explorer.mapping.slots import Training
 from explorer.training import catalog
 from explorer.training.edits.scripts import paddle_script
 from explorer.training.edits.typed import plain
+from explorer.training.naming import INFERRED_STATE
 from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Optimizer, Slot, ratio
 
 # In the metadata of a .pdopt whose master weights hold no more than the weights do.
@@ -177,7 +178,7 @@ def _accumulators(
             made[theirs] = StoredTensor.holding(starts.get(ours, 0), dtype, weight.shape)
     if "betas" not in pair.defaults:
         return made
-    from explorer.mapping.powers import power_of
+    from explorer.training.paddle_powers import power_of
 
     step, (beta1, beta2) = slot.step or 0, plain(group.fields["betas"])
     power = power_of if dtype.size == 4 else math.pow

@@ -13,12 +13,11 @@ from explorer.mapping.order import torch_could_mix_up
 from explorer.mapping.pairs import Converted, no_equivalent
 from explorer.mapping.settings import Settings, first_element
 from explorer.mapping.slots import Training
+from explorer.training.naming import INFERRED_KEY
 from explorer.training.optimizers import Slot
 from explorer.training.state_dict import BUFFER_NAMES, StateDict
 from explorer.training.wrappers import unwrapped
 
-# Set in a group whose param_names rest on an inference.
-INFERRED_NAMES = "param_names_inferred"
 # What torch's step() reads from a group besides the settings that both frameworks have.
 _FLAGS = {"maximize": False, "foreach": None, "differentiable": False}
 _FIXED: dict[str, dict[str, Any]] = {
@@ -56,7 +55,7 @@ def optimizer_to_torch(
     shared = {**_FLAGS, **_FIXED.get(pair.torch, {"capturable": False}), **settings.values}
     groups = [shared | {"params": list(range(len(names))), "param_names": names}]
     if training and training.inferred:
-        groups[0][INFERRED_NAMES] = True
+        groups[0][INFERRED_KEY] = True
     notes = list(dict.fromkeys(settings.notes))
     shapes = {name: conversion.tensors[name].shape if at in state else None for at, name in enumerate(names)}
     if state and not knows_order and torch_could_mix_up(shapes):

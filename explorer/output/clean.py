@@ -16,7 +16,7 @@ from explorer.output.fitting import outside
 from explorer.output.options import shell_line
 from explorer.output.plan import Plan
 from explorer.training.state_dict import StateDict
-from explorer.training.weights import as_state_dict, state_dicts
+from explorer.training.weights import as_state_dict, remarks_on_weights, state_dicts
 
 
 def choose_model(checkpoint: Checkpoint, pick: str | None, is_dropped: Callable[[str], bool]) -> StateDict:
@@ -34,9 +34,8 @@ def choose_model(checkpoint: Checkpoint, pick: str | None, is_dropped: Callable[
         listed = "; ".join(
             f"{model.path or '/'} ({text.counted(len(model.entries), 'tensor')})" for model in models
         )
-        raise ChoiceNeeded(
-            f"{checkpoint.name} holds {len(models)} sets of weights: {listed}.", "pick", options
-        )
+        question = f"{checkpoint.name} holds {len(models)} sets of weights: {listed}."
+        raise ChoiceNeeded(" ".join([question, *remarks_on_weights(checkpoint)]), "pick", options)
     if not models:
         where = checkpoint.name if pick is None else pick
         raise Refused(f"{where} holds no model weights, so the output would have no tensors.")
@@ -105,7 +104,7 @@ def note_weights_only(
     is_dropped: Callable[[str], bool],
 ) -> None:
     plan.omission = "not part of the weights"
-    plan.warnings += model.doubts
+    plan.warnings += [*model.doubts, *remarks_on_weights(checkpoint)]
     if checkpoint.format.name == "torchscript" and model.path == "constants":
         plan.warnings.append(
             "These are the program's constants, numbered as it uses them. Freezing takes the names from a "

@@ -19,6 +19,7 @@ from explorer.output.conversion import Request, Result, carried_values, convert_
 from explorer.output.options import ExportOptions
 from explorer.output.plan import OutputFile, Plan
 from explorer.output.set_values import ValuesSet, set_values
+from explorer.output.source_checks import require_readable
 from explorer.output.targets import PADDLE, TORCH
 from explorer.output.template import Template
 from explorer.training.companions import with_companions
@@ -39,6 +40,8 @@ def plan_conversion(
 ) -> None:
     with_optimizer = not options.weights_only and file.target.holds == "tree"
     whole = with_companions(checkpoint) if with_optimizer or not state_dicts(checkpoint) else checkpoint
+    if with_optimizer:
+        require_readable(whole, options)
     values = ValuesSet(whole, [], [])
     if to_paddle:
         values = set_values(whole, {key: value for key, value in options.set.items() if key != "kind"})

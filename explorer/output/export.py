@@ -5,7 +5,8 @@ from pathlib import Path
 
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.errors import Refused
+from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
 from explorer.formats import paddle, shards
 from explorer.formats.paddle import NAME_TABLE
@@ -14,24 +15,24 @@ from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.formats.safetensors import FORMAT_TAGS
 from explorer.mapping.hints import HINTS_KEY, Hints
-from explorer.mapping.slots import INFERRED_STATE
 from explorer.mapping.to_paddle import COPIED_MASTERS
-from explorer.output import shaped
+from explorer.output import shaped, source_checks
 from explorer.output.clean import choose_model, compacted, note_weights_only, with_model_names
 from explorer.output.conversion_plan import plan_conversion, plan_lone_optimizer
 from explorer.output.cpu import on_cpu
 from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached, widen
+from explorer.output.inputs import files_of
 from explorer.output.layouts import Layouts, settle_layouts
 from explorer.output.options import ExportOptions
 from explorer.output.paddle_names import SAME_SCRIPT, renumbered, with_template_keys
-from explorer.output.plan import LOST_NAMED, OutputFile, Plan
+from explorer.output.plan import OutputFile, Plan
 from explorer.output.set_values import ValuesSet, set_values
-from explorer.output.sharding import FOLDER_NAMES, shard
-from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for, target_named_by
+from explorer.output.sharding import FOLDER_NAMES, shard, writes_folder
+from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for
 from explorer.output.template import Template, open_template, require_fit, require_names_and_shapes
 from explorer.training.companions import with_companions
 from explorer.training.edits.casting import cast_type, cast_weight
-from explorer.training.lost import lost_state
+from explorer.training.naming import INFERRED_STATE
 from explorer.training.optimizers import optimizers
 from explorer.training.weights import state_dicts
 from explorer.training.wrappers import wrappers_in
@@ -42,11 +43,13 @@ _NOT_FOR_ONE_TENSOR = ("strip_prefix", "drop", "keep", "rename", "layout", "like
 
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
     with tree.paused_gc():
-        if checkpoint.format is paddle.PICKLE and options.from_layout == "paddle":
+        if checkpoint.format.framework is None and options.from_layout == "paddle":
             checkpoint = paddle.with_bfloat16(checkpoint)
         plan = Plan(checkpoint, [])
-        _note_source(plan, checkpoint, options)
-        if options.max_shard_size is not None and target_named_by(out) is None:
+        if options.like:
+            plan.protected.update(files_of([as_location(options.like)]))
+        source_checks.check_source(plan, checkpoint, out, options)
+        if writes_folder(out, options):
             plan.folder, options = out, replace(options, to=options.to or SAFETENSORS.name)
             out = out / FOLDER_NAMES.get(target_for(out, options.to).name, "model")
         target = target_for(out, options.to)
@@ -58,6 +61,8 @@ def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Pl
             decode(plan, file, options.dtype)
             if options.dtype and cast_type(options.dtype) == "float32" and file.target is not TORCH:
                 widen(file)
+        source_checks.check_codes(plan, checkpoint, options)
+        for file in plan.files:
             check_fits(file, checkpoint)
         warn_of_attached(plan, checkpoint)
         if out.suffix.lower() == ".pdopt" and len(plan.files) == 1:
@@ -83,27 +88,6 @@ def _require_optimizer(source: Checkpoint, file: OutputFile) -> None:
             f"{file.path.name} is the name of an optimizer's file, but the output would hold no optimizer. "
             "Give weights a name that ends in .pdparams."
         )
-
-
-def _note_source(plan: Plan, checkpoint: Checkpoint, options: ExportOptions) -> None:
-    if checkpoint.cut_short and not options.salvage:
-        raise ChoiceNeeded(
-            f"{checkpoint.name} is cut short, and only its whole tensors can be exported.",
-            "salvage",
-            {True: "--salvage"},
-        )
-    plan.warnings += checkpoint.notes
-    if checkpoint.lost:
-        plan.warnings.append(
-            f"Lost, and not in the output: {text.counted(len(checkpoint.lost), 'tensor')}, "
-            f"{text.some(checkpoint.lost, LOST_NAMED)}."
-        )
-    if options.weights_only or options.pick is not None:
-        return
-    if checkpoint.lost and lost_state(checkpoint):
-        plan.warnings.append("The optimizer's state is incomplete, so training cannot resume from it.")
-    if others := [one.name for one in checkpoint.side_data] + [one.name for one in checkpoint.unread]:
-        plan.warnings.append(f"Left out, as only tensors and values are read: {text.some(others)}.")
 
 
 def _plan_tensor(plan: Plan, checkpoint: Checkpoint, file: OutputFile, options: ExportOptions) -> None:
@@ -155,7 +139,9 @@ def _plan_checkpoint(plan: Plan, checkpoint: Checkpoint, file: OutputFile, optio
         models = state_dicts(with_companions(checkpoint))
         require_names_and_shapes(models, template, checkpoint.name, SAME_SCRIPT)
         template = None
+    source_checks.name_what_is_left_out(plan, checkpoint, options)
     if layouts.differ:
+        source_checks.require_plain_values(checkpoint, options)
         plan_conversion(plan, checkpoint, file, options, template, to_paddle=layouts.output == "paddle")
     else:
         _plan_within_framework(plan, checkpoint, file, options)
@@ -221,7 +207,7 @@ def _plan_within_framework(
 
 def _plan_tree(plan: Plan, values: ValuesSet, file: OutputFile, options: ExportOptions) -> None:
     checkpoint = values.checkpoint
-    result = shaped.shaped_tree(checkpoint, options)
+    result = shaped.shaped_tree(checkpoint, options, plan.notes)
     if values.changes:
         dropped, pick = shaped.dropped_parts(checkpoint, options), (options.pick or "").strip("/")
         picked = [tree.join(part, pick).rstrip("/") for part in ("", *checkpoint.parts)]
@@ -237,8 +223,8 @@ def _plan_tree(plan: Plan, values: ValuesSet, file: OutputFile, options: ExportO
         result, notes = on_cpu(result, set_keys)
         plan.notes += notes
     file.root = result.root
-    if checkpoint.format is paddle.TORCH_PICKLE and file.target is TORCH:
-        keep_arrays(plan, file)
+    if file.target is TORCH:
+        keep_arrays(plan, file, checkpoint)
     plan.omission = "dropped" if options.pick is None else "not picked, or dropped"
 
 

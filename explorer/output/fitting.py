@@ -9,8 +9,9 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.derived import Packed, origins
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.objects import Ordered
-from explorer.core.tensor import Encoded, StoredTensor, Tensor
+from explorer.core.tensor import Encoded, Tensor
 from explorer.formats.paddle import MAYBE_BFLOAT16, NAME_TABLE
+from explorer.formats.pickles.arrays import expected_as_arrays
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.safetensors import METADATA_KEY
 from explorer.output.plan import OutputFile, Plan
@@ -121,16 +122,13 @@ def check_fits(file: OutputFile, source: Checkpoint) -> None:
         raise Refused(" ".join([problem, "Leave it out with --drop, or choose another format.", *doubts]))
 
 
-def keep_arrays(plan: Plan, file: OutputFile) -> None:
-    """A pickle of torch tensors lists its NumPy arrays as tensors too, but its script expects arrays."""
-
-    def as_saved(value: Any) -> Any:
-        if not isinstance(value, StoredTensor) or value.traits.origin is None:
-            return None
-        plan.omissions[id(value)] = "written as the NumPy array that it was"
-        return value.traits.origin
-
-    file.root = tree.clone(file.root, as_saved)
+def keep_arrays(plan: Plan, file: OutputFile, source: Checkpoint) -> None:
+    """A pickle lists its NumPy arrays as tensors, but its script may expect arrays."""
+    if not any(tensor.traits.origin for _, tensor in source.tensors):
+        return
+    expected = expected_as_arrays(file.root, beside_torch_tensors=source.format.framework == "torch")
+    plan.omissions |= dict.fromkeys(expected, "written as the NumPy array that it was")
+    file.root = tree.clone(file.root, lambda value: value.traits.origin if id(value) in expected else None)
 
 
 def warn_of_attached(plan: Plan, source: Checkpoint) -> None:

@@ -50,7 +50,7 @@ def files_of(inputs: Iterable[Input]) -> FileSet:
 def _paths(one: Input) -> Iterator[Location]:
     if isinstance(one, Checkpoint):
         yield from (file.path for file in one.files)
-        others = [*(what.content for what in one.side_data), *(what.content for what in one.unread)]
+        others = [what.content for what in one.beside_tree]
         yield from (content for content in others if isinstance(content, Path))
         for other in (one.path, *one.attached):
             yield from _paths(other)

@@ -90,13 +90,7 @@ def plan_save(edited: Edited, out: Path) -> Plan:
 
 def _account_for_the_rest(plan: Plan, part: Checkpoint, out: Path) -> None:
     """A file is written anew from its tree, so whatever else it holds is not in the copy."""
-    held = [(one.name, one.content) for one in part.side_data] + [
-        (one.name, one.content) for one in part.unread
-    ]
-    # What lies under a node is saved with that node.
-    lost = [
-        name for name, content in held if isinstance(content, ByteSource) and name.split("/")[0] not in part
-    ]
+    lost = [one.name for one in part.beside_tree if isinstance(one.content, ByteSource)]
     if not lost:
         return
     if out in FileSet([part.path]):
@@ -123,13 +117,22 @@ def _plan_folder(plan: Plan, edited: Edited, out: Path) -> None:
     if isinstance(folder, Path) and (folder == checkpoint.path or checkpoint.path in trainer_parts(folder)):
         sources = _plan_copy(plan, folder, out, rewritten)
     else:
-        others = [*(one.content for one in checkpoint.side_data), *(one.content for one in checkpoint.unread)]
+        others = [one.content for one in checkpoint.beside_tree]
         paths = [
             *(file.path for file in checkpoint.files),
             *(one for one in others if isinstance(one, Location)),
         ]
         sources = {path: _name_within(folder, path) for path in paths}
     sources |= {path: _name_within(folder, path) for path in rewritten if path not in sources}
+    dropped = [part for name, part in edited.original.parts.items() if name not in checkpoint.parts]
+    gone = {path for part in dropped for path in (part.path, *(file.path for file in part.files))}
+    if dropped and isinstance(folder, Path) and real(folder) == real(out):
+        listed = text.some([part.name for part in dropped])
+        raise Refused(f"Saving in place would delete {listed}. Save to another folder.")
+    sources = {path: name for path, name in sources.items() if path not in gone}
+    plan.links = {
+        link: to for link, to in plan.links.items() if folder / str(link.relative_to(out)) not in gone
+    }
     names = Counter([*sources.values(), *(path.relative_to(out) for path in plan.links)])
     if repeated := [str(name) for name, count in names.items() if count > 1]:
         raise Refused(f"Two of the files are called {text.some(repeated)}, so one folder cannot hold them.")

@@ -57,21 +57,25 @@ def _renaming(options: ExportOptions, strip_by_default: bool) -> list[Edit]:
     return [*edits, _rename(options, strip)] if options.rename else edits
 
 
-def _applied(checkpoint: Checkpoint, edits: list[Edit]) -> Checkpoint:
+def _applied(checkpoint: Checkpoint, edits: list[Edit], notes: list[str] | None = None) -> Checkpoint:
     if not edits:
         return checkpoint
     draft = Draft(checkpoint)
     for edit in edits:
         edit.apply(draft)
     draft.refresh()
+    if notes is not None:
+        notes += draft.notes
     return draft.checkpoint
 
 
-def shaped_tree(checkpoint: Checkpoint, options: ExportOptions) -> Checkpoint:
+def shaped_tree(checkpoint: Checkpoint, options: ExportOptions, notes: list[str]) -> Checkpoint:
     edits = _selecting(options, options.drop)
     edits += [shaping.Pick(options.pick)] if options.pick is not None else []
     edits += _renaming(options, strip_by_default=False)
-    return _applied(checkpoint, edits + ([casting.CastWeights(options.dtype)] if options.dtype else []))
+    return _applied(
+        checkpoint, edits + ([casting.CastWeights(options.dtype)] if options.dtype else []), notes
+    )
 
 
 def _selected(checkpoint: Checkpoint, glob: str) -> list[str]:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from explorer.core.paths import is_file
+from explorer.formats.lookalikes import PLACEHOLDER_START
 
 NEW, OLD = "new", "old"
-PLACEHOLDER_START = b"Checkpoint Explorer was stopped while it replaced this file."
 
 
 class Swap:

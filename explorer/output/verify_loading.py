@@ -13,6 +13,8 @@ from explorer.core.errors import WriteFailed
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
 from explorer.core.tensor import Encoded
+from explorer.core.tree import is_within
+from explorer.formats.nested import nested_paths
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.output.plan import OutputFile
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
@@ -48,7 +50,10 @@ def for_framework(file: OutputFile, written: Checkpoint, found: dict[str, str]) 
         loader = "safetensors-paddle" if written.format.framework == "paddle" else "safetensors-torch"
     # Sparse and quantized tensors are loaded, but not compared.
     plain = (path for path, tensor in written.tensors if not isinstance(tensor, Encoded))
-    whole = {path: found[path] for path in plain if "(arguments)" not in path}
+    # A framework loads a nested file as bytes.
+    nested = nested_paths(written.index)
+    loaded = (path for path in plain if not any(is_within(path, place) for place in nested))
+    whole = {path: found[path] for path in loaded if "(arguments)" not in path}
     return Load(file, Path(str(written.path)), loader, whole)
 
 

@@ -14,7 +14,19 @@ class Kind(NamedTuple):
 
 
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
-KINDS = (
+PRODIGY = "Prodigy"
+SCHEDULE_FREE = "schedule-free"
+# Other libraries' optimizers go first, since they borrow torch's keys.
+_OTHER_KINDS = (
+    Kind(PRODIGY, ("d", "d0", "d_coef"), (*_ADAM, "s", "p0")),
+    Kind(SCHEDULE_FREE, ("train_mode", "k", "weight_sum"), ("z", "exp_avg_sq")),
+    Kind(
+        "transformers' Adafactor",
+        ("relative_step", "scale_parameter", "clip_threshold"),
+        (*_ADAM, "exp_avg_sq_row", "exp_avg_sq_col", "RMS"),
+    ),
+)
+TORCH_KINDS = (
     Kind("SGD", ("momentum", "dampening"), ("momentum_buffer",)),
     Kind("Adagrad", ("lr_decay",), ("step", "sum")),
     Kind("RMSprop", ("centered", "alpha"), ("step", "square_avg", "momentum_buffer", "grad_avg")),
@@ -69,7 +81,7 @@ PADDLE_KINDS = {
 
 def recognise(groups: list[dict[str, Any]], buffers: Collection[str]) -> str:
     keys = groups[0].keys() if groups else set()
-    for kind in KINDS:
+    for kind in (*_OTHER_KINDS, *TORCH_KINDS):
         if keys >= set(kind.has) and not keys & set(kind.lacks) and set(buffers) <= set(kind.buffers):
             if kind.name != "Adam" or "amsgrad" not in keys:
                 return kind.name
@@ -109,6 +121,11 @@ HYPERPARAMETERS = {
     "lr_scale": _not_negative("Factor that the training script applies to the scheduled rate"),
     "lr_mult": _not_negative("The script's own note of the multiplier; torch ignores it"),
     "decay_mult": _not_negative("The script's own note of the multiplier; torch ignores it"),
+    "ckpt_lr_mult": _not_negative("The lr multiplier, noted so that it reads back; torch ignores it"),
+    "ckpt_decay_mult": _not_negative("The decay multiplier, noted so that it reads back; torch ignores it"),
+    "param_names_inferred": Setting(
+        "The group's param_names were inferred from shapes, not saved by the script"
+    ),
     "weight_decay": _not_negative("How strongly weights are pulled towards zero"),
     "decoupled_weight_decay": Setting("Decay shrinks the weights directly (AdamW), not through the gradient"),
     "momentum": _not_negative("Share of the previous update that carries over"),
@@ -203,6 +220,16 @@ SCHEDULER_SETTINGS = {
     "patience": Setting("Bad epochs tolerated before a drop", "0 or more", lambda value: value >= 0),
     "cooldown": Setting("Epochs to wait after a drop", "0 or more", lambda value: value >= 0),
     "threshold": _not_negative("Smallest change that counts as an improvement"),
+    "begin": Setting("Step at which this scheduler starts to act", "0 or more", lambda value: value >= 0),
+    "end": _positive_count("Step at which this scheduler stops acting"),
+    "last_step": Setting("Steps that this scheduler has taken", "-1 or more", lambda value: value >= -1),
+    "periods": Setting("Length of each cycle", "1 or more", lambda lengths: min(lengths) >= 1),
+    "eta_min_ratio": _not_negative("Lowest rate, as a share of each group's first"),
+    "div_factor": Setting(
+        "The peak divided by the first rate", "above 0", lambda value: value > 0, real=True
+    ),
+    "final_div_factor": Setting("The first rate divided by the last", "above 0", lambda v: v > 0, real=True),
+    "step_ratio": Setting("Share of a cycle in which the rate rises", "between 0 and 1", lambda v: 0 < v < 1),
     "best": Setting("Best value of the watched metric so far", real=True),
 }
 
@@ -239,6 +266,12 @@ BUFFERS = {
     "H_diag": "Scale of the initial curvature estimate",
     "prev_flat_grad": "Previous gradient, flat over all parameters",
     "prev_loss": "Previous loss",
+    "s": "Running sum of gradients, from which Prodigy estimates its step size",
+    "p0": "The weight at the start of the run",
+    "z": "The fast iterate, which the evaluated weight is an average of",
+    "exp_avg_sq_row": "Running average of the squared gradient, per row",
+    "exp_avg_sq_col": "Running average of the squared gradient, per column",
+    "RMS": "Root mean square of the weight, which scales its step",
 }
 PADDLE_BUFFERS = {
     "velocity": BUFFERS["momentum_buffer"],

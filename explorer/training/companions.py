@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.paths import Location
@@ -23,7 +25,9 @@ def _paddle(path: Location) -> Iterator[Location]:
 
 
 def _trainer(path: Location) -> Iterator[Location]:
-    if path.name in folders.TRAINER_PARTS and (path.parent / "optimizer.pt").is_file():
+    if path.name in folders.TRAINER_PARTS and any(
+        (path.parent / name).is_file() for name in folders.OPTIMIZER_FILES
+    ):
         parts = folders.trainer_parts(path.parent)
         yield from parts if path in parts else parts[1:]
 
@@ -54,7 +58,7 @@ _CONVENTIONS = (_paddle, _trainer, _basicsr, _stable_baselines)
 
 class Companions(NamedTuple):
     opened: list[Checkpoint]
-    problems: list[str]
+    unread: list[Unread]
 
 
 @per_checkpoint
@@ -65,32 +69,40 @@ def companions(checkpoint: Checkpoint) -> Companions:
         return found
     try:
         paths = [path for find in _CONVENTIONS for path in find(checkpoint.path) if path.is_file()]
-    except (OSError, Unreadable):  # a folder that may be entered but not listed
+    except (OSError, Unreadable) as error:  # a folder that may be entered but not listed, or a signed link
+        found.unread.append(Unread("any other half", f"It could not be looked for: {error}"))
         return found
     for path in paths:
         if path != checkpoint.path:
             try:
                 found.opened.append(folders.open_part(path))
             except Unreadable as error:
-                found.problems.append(f"Opened without its other half. {error}")
+                found.unread.append(Unread(path.name, str(error), needed=True))
+    checkpoint.opened_since.extend(found.opened)
     return found
 
 
 def with_companions(checkpoint: Checkpoint) -> Checkpoint:
     """One tree for the checkpoint and its other halves, each under its file's name."""
-    return _joined(checkpoint) if companions(checkpoint).opened else checkpoint
+    others = companions(checkpoint)
+    return _joined(checkpoint) if others.opened or others.unread else checkpoint
 
 
-@per_checkpoint
 def _joined(checkpoint: Checkpoint) -> Checkpoint:
+    """Not kept with the checkpoint, which is one of its parts: that would be a cycle."""
+    others = companions(checkpoint)
+    if not others.opened:
+        return replace(checkpoint, unread=(*checkpoint.unread, *others.unread))
     parts: dict[str, Checkpoint] = {}
-    for whole in (checkpoint, *companions(checkpoint).opened):
+    for whole in (checkpoint, *others.opened):
         for part in whole.parts.values() or [whole]:
             name = part.name
             while name in parts:
                 name = f"other {name}"
             parts[name] = part
-    return Checkpoint.joining(checkpoint.path, checkpoint.format, parts)
+    joined = Checkpoint.joining(checkpoint.path, checkpoint.format, parts)
+    of_folder = checkpoint.unread if checkpoint.parts else ()
+    return replace(joined, unread=(*joined.unread, *of_folder, *others.unread))
 
 
 def named_part(checkpoint: Checkpoint) -> str | None:

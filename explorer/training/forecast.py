@@ -1,182 +1,119 @@
-"""The learning rates that a resumed run will use, for the schedulers whose saved state determines them."""
+"""The rates that a run's schedulers gave and will give, where their saved state determines them."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import numpy as np
 
 from explorer.core.objects import fields_of
+from explorer.core.tensor import Array
 from explorer.formats.values import number
 from explorer.training.optimizers import Group
-from explorer.training.schedulers import Scheduler, kind_of
+from explorer.training.schedule_rules import Settings, Steps, Undetermined, children, steps_of
+from explorer.training.schedulers import Scheduler, Stage
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MIN_STEPS = 20
 MAX_STEPS = 200_000
+# A longer run is not replayed: it would take seconds and hundreds of megabytes.
+_MAX_REPLAYED_STEPS = 3_000_000
 
 
-class _ScheduleEnded(Exception):
-    """OneCycleLR refuses to go past its last step."""
+def _if_determined(compute: Callable[P, T]) -> Callable[P, T | None]:
+    """None for a kind with no rule, and for saved fields that are not what the rule takes."""
+
+    @wraps(compute)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        try:
+            return compute(*args, **kwargs)
+        except (Undetermined, LookupError, TypeError, AttributeError, ArithmeticError, ValueError):
+            return None
+
+    return guarded
 
 
-class _Running:
-    """A scheduler's state for one group, stepped as torch steps it."""
-
-    def __init__(self, fields: dict[Any, Any], group: Group) -> None:
-        self.kind = kind_of(fields)
-        self.group = group
-        self.values = {
-            key: _plain(value[group.number] if key in ("base_lrs", "max_lrs") else value)
-            for key, value in fields.items()
-        }
-        self.children = [_Running(fields_of(child) or {}, group) for child in fields.get("_schedulers", ())]
-        self.epoch: int = self.values.get("last_epoch", 0)
-
-    def __getitem__(self, key: str) -> Any:
-        return self.values[key]
-
-    def step(self, lr: float) -> float:
-        self.epoch += 1
-        return _RULES[self.kind](self, lr)
-
-    def restart(self) -> float:
-        """The rate at which a stage of a sequence begins."""
-        self.epoch = 0
-        if self.kind in ("LinearLR", "ConstantLR"):
-            return float(self["base_lrs"] * self["start_factor" if self.kind == "LinearLR" else "factor"])
-        if self.kind == "CosineAnnealingWarmRestarts":
-            return _cosine_between(self["base_lrs"], self["eta_min"], self["T_cur"] / self["T_i"])
-        return _RULES[self.kind](self, self["base_lrs"]) if self.kind in _CLOSED else float(self["base_lrs"])
-
-    def steps_left(self) -> int:
-        """Far enough to show the shape of the schedule."""
-        if self.children:
-            start = max(self.values.get("_milestones", [0]), default=0) - self.epoch
-            return max(0, start) + max(child.steps_left() for child in self.children)
-        ends = [self.values.get(key, 0) for key in ("T_max", "total_iters", "total_steps")]
-        ends.append(1.2 * max(self.values.get("milestones") or [0]))
-        periods = [self.values.get(key, 0) for key in ("step_size", "T_i", "total_size")]
-        return int(max(max(ends) - self.epoch, 3 * max(periods), 100 * (self.kind == "ExponentialLR")))
+def steps_taken(stage: Stage) -> int:
+    if stage.rule == "ChainedScheduler":
+        return steps_taken(children(stage)[0])
+    return int(stage.fields["_global_step" if stage.is_mmengine else "last_epoch"])
 
 
-def _plain(value: Any) -> Any:
-    if (held := number(value)) is not None:
-        return held
-    return fields_of(value) if fields_of(value) is not None else value
+def _steps_left(stage: Stage) -> int:
+    """Far enough to show the shape of the schedule."""
+    fields, taken = stage.fields, steps_taken(stage)
+    if inner := children(stage):
+        start = max(fields.get("_milestones", [0]), default=0) - taken
+        return int(max(0, start) + max(map(_steps_left, inner)))
+    ends = [number(fields.get(key)) or 0 for key in ("T_max", "total_iters", "total_steps")]
+    ends.append(1.2 * max(fields_of(fields.get("milestones")) or [0]))
+    ends.append(max(fields.get("cumulative_periods", [0])))
+    periods = [number(fields.get(key)) or 0 for key in ("step_size", "T_i", "total_size")]
+    shown = 100 if stage.rule == "ExponentialLR" else 3 * max(periods)
+    return int(max(fields.get("begin", 0) + max(ends) - taken, shown))
 
 
-def _cosine_between(start: float, end: float, share: float) -> float:
-    return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
+def _in_turn(steps: Sequence[Steps], times: Sequence[Array]) -> Steps:
+    order = np.argsort(np.concatenate(times), kind="stable")
+    return Steps(*(np.concatenate(part)[order] for part in zip(*steps, strict=True)))
 
 
-def _linear(state: _Running, lr: float) -> float:
-    def factor(epoch: int) -> float:
-        share = min(epoch, state["total_iters"]) / state["total_iters"]
-        return float(state["start_factor"] + (state["end_factor"] - state["start_factor"]) * share)
-
-    return lr if state.epoch > state["total_iters"] else lr * factor(state.epoch) / factor(state.epoch - 1)
-
-
-def _polynomial(state: _Running, lr: float) -> float:
-    left = state["total_iters"] - state.epoch
-    return lr if left < 0 else float(lr * (left / (left + 1)) ** state["power"])
-
-
-def _cosine(state: _Running, lr: float) -> float:
-    period, floor, epoch = state["T_max"], state["eta_min"], state.epoch
-    if (epoch - 1 - period) % (2 * period) == 0:
-        return float(lr + (state["base_lrs"] - floor) * (1 - math.cos(math.pi / period)) / 2)
-    return float(
-        floor
-        + (lr - floor) * _cosine_between(1, 0, epoch / period) / _cosine_between(1, 0, (epoch - 1) / period)
-    )
-
-
-def _warm_restarts(state: _Running, lr: float) -> float:
-    state.values["T_cur"] += 1
-    if state["T_cur"] >= state["T_i"]:
-        state.values["T_cur"] %= state["T_i"]
-        state.values["T_i"] *= state["T_mult"]
-    return _cosine_between(state["base_lrs"], state["eta_min"], state["T_cur"] / state["T_i"])
-
-
-def _one_cycle(state: _Running, lr: float) -> float:
-    if state.epoch > state["total_steps"]:
-        raise _ScheduleEnded
-    start = 0.0
-    for phase in state["_schedule_phases"]:
-        if state.epoch <= phase["end_step"] or phase is state["_schedule_phases"][-1]:
-            break
-        start = phase["end_step"]
-    first, last = (number(state.group.fields[phase[end]]) or 0.0 for end in ("start_lr", "end_lr"))
-    share = (state.epoch - start) / (phase["end_step"] - start)
-    if state["_anneal_func_type"] == "cos":
-        return _cosine_between(first, last, share)
-    return float(first + (last - first) * share)
-
-
-def _cyclic(state: _Running, lr: float) -> float:
-    # A script's own scale function is not saved, and leaves the mode unchanged; only a callable object shows.
-    if state.values.get("_scale_fn_custom") is not None:
-        raise NotImplementedError
-    cycle, share = divmod(state.epoch / state["total_size"], 1)
-    rising = state["step_ratio"]
-    height = share / rising if share <= rising else (share - 1) / (rising - 1)
-    scale = {"triangular": 1, "triangular2": 0.5**cycle, "exp_range": state["gamma"] ** state.epoch}[
-        state["mode"]
-    ]
-    return float(state["base_lrs"] + (state["max_lrs"] - state["base_lrs"]) * height * scale)
-
-
-def _sequential(state: _Running, lr: float) -> float:
-    stage = bisect_right(state["_milestones"], state.epoch)
-    child = state.children[stage]
-    return child.restart() if stage and state["_milestones"][stage - 1] == state.epoch else child.step(lr)
-
-
-def _chained(state: _Running, lr: float) -> float:
-    for child in state.children:
-        lr = child.step(lr)
-    return lr
-
-
-_RULES: dict[str, Callable[[_Running, float], float]] = {
-    "StepLR": lambda state, lr: lr if state.epoch % state["step_size"] else lr * state["gamma"],
-    "MultiStepLR": lambda state, lr: lr * state["gamma"] ** state["milestones"].get(state.epoch, 0),
-    "ExponentialLR": lambda state, lr: lr * state["gamma"],
-    "ConstantLR": lambda state, lr: lr / state["factor"] if state.epoch == state["total_iters"] else lr,
-    "LinearLR": _linear,
-    "PolynomialLR": _polynomial,
-    "CosineAnnealingLR": _cosine,
-    "CosineAnnealingWarmRestarts": _warm_restarts,
-    "OneCycleLR": _one_cycle,
-    "CyclicLR": _cyclic,
-    "SequentialLR": _sequential,
-    "ChainedScheduler": _chained,
-}
-# Those whose rule, at step 0, gives the starting rate.
-_CLOSED = ("MultiStepLR", "OneCycleLR", "CyclicLR")
-
-
-def forecast(schedulers: list[Scheduler], group: Group, steps: int | None = None) -> list[float] | None:
-    """The rate now and after each coming scheduler step; None where the file does not determine it."""
-    lr = group.lr
-    if (
-        lr is None
-        or not schedulers
-        or any("restarts" in stage.fields for one in schedulers for stage in one.stages)
-    ):
-        return None
-    rates = [float(lr)]
-    try:
-        running = [_Running(scheduler.stages[0].fields, group) for scheduler in schedulers]
-        if steps is None:
-            steps = min(MAX_STEPS, max(MIN_STEPS, *(state.steps_left() for state in running)))
-        for _ in range(steps):
-            for state in running:
-                lr = state.step(lr)
-            rates.append(float(lr))
-    except _ScheduleEnded:
-        pass
-    except (NotImplementedError, LookupError, TypeError, AttributeError, ArithmeticError, ValueError):
-        return None  # a kind with no rule, or a custom scheduler that only borrows the keys of one
+def _rates(first: float, steps: Steps) -> list[float]:
+    rates = [float(first)]
+    for factor, offset in zip(steps.factors.tolist(), steps.offsets.tolist(), strict=True):
+        rates.append(factor * rates[-1] + offset)
     return rates
+
+
+def _ahead(stage: Stage, group: Group, count: int) -> Steps:
+    return steps_of(Settings(stage, group), steps_taken(stage) + 1 + np.arange(count))
+
+
+@_if_determined
+def forecast(schedulers: list[Scheduler], group: Group, steps: int | None = None) -> list[float]:
+    """The rate now and after each coming scheduler step."""
+    stages = [one.stages[0] for one in schedulers if one.stages[0].target == "lr"]
+    # mmengine steps some by epoch and some by iteration, and does not save an epoch's length.
+    if group.lr is None or len({stage.fields.get("by_epoch") for stage in stages}) != 1:
+        raise Undetermined
+    if steps is None:
+        steps = min(MAX_STEPS, max(MIN_STEPS, *map(_steps_left, stages)))
+    for stage in stages:
+        if stage.rule == "OneCycleLR":  # it refuses to go past its last step
+            steps = min(steps, _steps_left(stage))
+    coming = _in_turn([_ahead(stage, group, steps) for stage in stages], [np.arange(steps)] * len(stages))
+    return _rates(group.lr, coming)[:: len(stages)]
+
+
+@_if_determined
+def rises_ahead(stage: Stage, group: Group) -> bool:
+    left = _steps_left(stage)
+    if group.lr is None or left > _MAX_REPLAYED_STEPS:
+        raise Undetermined
+    return max(_rates(group.lr, _ahead(stage, group, left))) > group.lr * (1 + 1e-9)
+
+
+@_if_determined
+def replayed(stages: list[Stage], group: Group) -> float:
+    """The value that a run with these schedulers from its start would have reached by now."""
+    stages = sorted(stages, key=lambda stage: bool(stage.fields.get("by_epoch")))
+    counts = [steps_taken(stage) for stage in stages]
+    if not 0 <= min(counts) <= sum(counts) <= _MAX_REPLAYED_STEPS:
+        raise Undetermined
+    taken = [np.arange(count + 1) for count in counts]
+    factors, offsets = _in_turn(
+        [steps_of(Settings(stage, group), at) for stage, at in zip(stages, taken, strict=True)],
+        # Whatever unit each counts in, all have covered the same time.
+        [at / max(count, 1) for at, count in zip(taken, counts, strict=True)],
+    )
+    first = number(group.fields[f"initial_{stages[0].target}"]) or 0.0
+    with np.errstate(all="ignore"):
+        # What each offset, and the first value, has been multiplied by since.
+        since = np.append(np.cumprod(factors[::-1])[::-1], 1.0)
+        reached = float(first * since[0] + offsets @ since[1:])
+    if not math.isfinite(reached):
+        raise Undetermined
+    return reached

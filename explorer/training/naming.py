@@ -13,11 +13,20 @@ from explorer.training.companions import companions
 from explorer.training.matching import Matches, Wanted, match_in_order, match_unordered
 from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
 from explorer.training.state_dict import StateDict
+from explorer.training.twins import equally_likely, unlikeliness
 from explorer.training.weights import state_dicts
 from explorer.training.wrappers import unwrapped
 
 _MAX_JOINED_MODELS = 3
 _MAX_COINCIDENCE = 0.01
+# Marks a group whose param_names we wrote from inferred names, so that saving makes them no surer.
+INFERRED_KEY = "param_names_inferred"
+# The same for a .pdopt that we converted: a key of its metadata, which holds the evidence.
+INFERRED_STATE = "state_matched_by"
+INFERRED_NOTE = (
+    "This rests on parameter names that were inferred from shapes and the model's order. They are wrong if "
+    "the script gave the optimizer layers of equal shape in another order."
+)
 
 
 class Weight(NamedTuple):
@@ -50,6 +59,12 @@ class Naming(NamedTuple):
     misfits: Mapping[int, Weight] = {}
     # The models that were tried, when the state fits none of them.
     unmatched: Sequence[StateDict] = ()
+    # Other models with the same names and shapes, where nothing shows which of them the optimizer trains.
+    twins: Sequence[StateDict] = ()
+
+    @property
+    def is_inferred(self) -> bool:
+        return any(name and name.certainty == "inferred" for name in self.names)
 
     @property
     def complete(self) -> bool:
@@ -72,6 +87,10 @@ def namings(checkpoint: Checkpoint) -> dict[Optimizer, Naming]:
         return {}
     models = [model for part in (checkpoint, *companions(checkpoint).opened) for model in state_dicts(part)]
     found = {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
+    for optimizer, naming in found.items():
+        if evidence := checkpoint.metadata_at(optimizer.path).get(INFERRED_STATE):
+            names = [name._replace(certainty="inferred") if name else None for name in naming.names]
+            found[optimizer] = naming._replace(names=names, evidence=evidence)
     originals = copied_optimizers(checkpoint)
 
     def trained_by_others(optimizer: Optimizer) -> list[StateDict]:
@@ -108,15 +127,23 @@ def buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
 
 
 def _name(optimizer: Optimizer, models: list[StateDict]) -> Naming:
+    models = sorted(models, key=lambda model: unlikeliness(optimizer, model))
     if optimizer.framework == "paddle":
         return _by_key(optimizer, models, "Paddle's name table", lambda model: _inverted(model.paddle_names))
     if stated := _stated_names(optimizer):
-        return _by_stated_names(optimizer, stated, models)
+        return _with_twins(optimizer, _by_stated_names(optimizer, stated, models), models)
     if any(isinstance(slot.key, Tensor) for slot in optimizer.slots):
         shared = _by_key(optimizer, models, "storage shared with the weights", lambda model: model.identities)
         if any(shared.names):
             return shared
-    return _by_shapes(optimizer, models)
+    return _with_twins(optimizer, _by_shapes(optimizer, models), models)
+
+
+def _with_twins(optimizer: Optimizer, naming: Naming, models: list[StateDict]) -> Naming:
+    if len(naming.models) != 1 or not any(naming.names):
+        return naming
+    (own,) = naming.models
+    return naming._replace(twins=equally_likely(optimizer, own, models))
 
 
 def _inverted(names: dict[str, str]) -> dict[Hashable, str]:
@@ -170,18 +197,20 @@ def _by_stated_names(optimizer: Optimizer, stated: list[str], models: list[State
         return _fitting(optimizer, [Weight(model, key) if key else None for key in found])
 
     nothing = _fitting(optimizer, [None] * len(stated))
-    weights, misfits = min(
-        map(weights_in, _raw_first(models)), key=lambda fit: fit[0].count(None), default=nothing
-    )
+    weights, misfits = min(map(weights_in, models), key=lambda fit: fit[0].count(None), default=nothing)
+    inferred = {group.number for group in optimizer.groups if group.fields.get(INFERRED_KEY) is True}
     names: list[Name | None] = [
-        Name(name, "exact", weight) for name, weight in zip(stated, weights, strict=True)
+        Name(name, "inferred" if slot.group in inferred else "exact", weight)
+        for slot, name, weight in zip(optimizer.slots, stated, weights, strict=True)
     ]
-    return Naming(names, "names saved with the optimizer", _models_of(weights) or models, misfits)
+    evidence = (
+        "shapes, when the file was edited or converted" if inferred else "names saved with the optimizer"
+    )
+    return Naming(names, evidence, _models_of(weights) or models, misfits)
 
 
 def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
     wanted = [slot.shape for slot in optimizer.slots]
-    models = _raw_first(models)
     singles = [(model,) for model in models]
     distinct = [model for model in models if not model.is_average]
     joined = (
@@ -215,10 +244,6 @@ def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
         else "there are no weights to match; attach the model's file"
     )
     return Naming([None] * len(wanted), reason, [], unmatched=models)
-
-
-def _raw_first(models: list[StateDict]) -> list[StateDict]:
-    return sorted(models, key=lambda model: model.is_average)
 
 
 def _fit(

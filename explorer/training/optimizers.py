@@ -93,19 +93,6 @@ class Group(NamedTuple):
         }
 
 
-class Bases(NamedTuple):
-    """What multipliers multiply."""
-
-    lr: float | None
-    decay: float | None
-
-    def lr_mult(self, group: Group) -> float | None:
-        return ratio(group.lr, self.lr)
-
-    def decay_mult(self, group: Group) -> float | None:
-        return ratio(group.weight_decay, self.decay)
-
-
 def ratio(value: float | None, base: float | None) -> float | None:
     return float(f"{value / base:.12g}") if value is not None and base else None
 
@@ -117,6 +104,7 @@ class Optimizer:
     framework: str
     groups: list[Group]
     slots: list[Slot]
+    # With its module, for one that was pickled whole.
     class_name: str | None = None
 
     @property
@@ -126,7 +114,7 @@ class Optimizer:
     @cached_property
     def kind(self) -> str:
         if self.class_name:
-            return self.class_name
+            return self.class_name.rpartition(".")[2]
         buffers = {name for slot in self.slots for name in slot.state}
         if self.framework == "paddle":
             return next(
@@ -135,8 +123,23 @@ class Optimizer:
         return catalog.recognise([group.fields for group in self.groups], buffers)
 
     @property
-    def scheduled_groups(self) -> int:
-        return len(self.groups) + (MMENGINE_BASE in self.fields)
+    def is_known(self) -> bool:
+        return self.class_name.startswith("torch.optim.") if self.class_name else self.kind != catalog.UNKNOWN
+
+    @property
+    def computes_own_rate(self) -> bool:
+        if self.kind == "Rprop":
+            return bool(self.state)
+        return any(group.fields.get("relative_step") is True for group in self.groups)
+
+    @property
+    def defaults(self) -> Group | None:
+        fields = fields_of(self.fields.get(MMENGINE_BASE))
+        return None if fields is None else Group(len(self.groups), join(self.path, MMENGINE_BASE), fields)
+
+    @property
+    def scheduled_groups(self) -> list[Group]:
+        return [*self.groups, self.defaults] if self.defaults else self.groups
 
     @property
     def title(self) -> str:
@@ -144,16 +147,9 @@ class Optimizer:
 
     @property
     def base_group(self) -> Group | None:
-        """The group with the most tensors; of equals, the first."""
+        """The group with the most tensors, of those that are not frozen at 0; of equals, the first."""
         rated = [group for group in self.groups if group.lr is not None]
-        return max(rated, key=lambda group: group.size, default=None)
-
-    @property
-    def bases(self) -> Bases:
-        decayed = [group for group in self.groups if group.weight_decay is not None]
-        largest = max(decayed, key=lambda group: (bool(group.weight_decay), group.size), default=None)
-        base = self.base_group
-        return Bases(base.lr if base else None, largest.weight_decay if largest else None)
+        return max(rated, key=lambda group: (bool(group.lr), group.size), default=None)
 
     @cached_property
     def members(self) -> list[range]:
@@ -237,9 +233,7 @@ def _torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> Optimize
             else:
                 slots.append(Slot(key, group.number, {}, None))
     pickled = type(holder) is Record and holder.entries is None
-    return Optimizer(
-        path, fields, "torch", groups, slots, holder.class_name.rpartition(".")[2] if pickled else None
-    )
+    return Optimizer(path, fields, "torch", groups, slots, holder.class_name if pickled else None)
 
 
 def _paddle_optimizer(path: str, fields: dict[Any, Any]) -> Optimizer | None:

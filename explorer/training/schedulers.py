@@ -16,29 +16,60 @@ from explorer.training.optimizers import Optimizer, copied_optimizers, optimizer
 # Lists with one entry per group. The last three of the rates are mmengine's and timm's.
 RATE_LISTS = ("base_lrs", "max_lrs", "min_lrs", "_last_lr", "base_values", "_last_value", "min_values")
 GROUP_LISTS = (*RATE_LISTS, "lr_lambdas", "base_momentums", "max_momentums", "warmup_steps")
-# Rates that all groups share.
-SHARED_RATES = ("eta_min", "eps", "default_min_lr")
+# Rates that all groups share. A floor is one that a schedule starts or ends at; the last two are timm's.
+FLOORS = ("eta_min", "lr_min", "warmup_lr_init")
+SHARED_RATES = (*FLOORS, "eps", "default_min_lr")
 
-# A scheduler is the first kind whose keys it has.
-_KINDS = (
-    ("timm scheduler", "param_group_field"),
-    ("mmengine scheduler", "param_name"),
-    ("SequentialLR", "_schedulers _milestones"),
-    ("ChainedScheduler", "_schedulers"),
-    ("OneCycleLR", "_schedule_phases"),
-    ("CyclicLR", "max_lrs total_size"),
-    ("ReduceLROnPlateau", "patience"),
-    ("CosineAnnealingWarmRestarts", "T_0"),
-    ("CosineAnnealingLR", "T_max"),
-    ("LambdaLR", "lr_lambdas"),
-    ("SWALR", "anneal_epochs"),
-    ("PolynomialLR", "power total_iters"),
-    ("LinearLR", "start_factor total_iters"),
-    ("ConstantLR", "factor total_iters"),
-    ("MultiStepLR", "milestones gamma"),
-    ("StepLR", "step_size gamma"),
-    ("ExponentialLR", "gamma"),
+CUSTOM = "custom scheduler"
+TIMM = "timm scheduler"
+MMENGINE = "mmengine scheduler"
+
+_BOOKKEEPING = frozenset(
+    {
+        *("base_lrs", "last_epoch", "_last_lr", "_step_count", "_is_initial", "_get_lr_called_within_step"),
+        *("optimizer", "verbose", "param_name", "begin", "end", "by_epoch", "use_betas"),
+        *("base_values", "last_step", "_global_step", "_last_value"),
+    }
 )
+# Each rule of torch and mmengine, the keys that show it, and the others that some version of it saves.
+# A scheduler with any further key is a subclass, which may compute anything.
+_RULES = (
+    ("SequentialLR", "_schedulers _milestones", ""),
+    ("ChainedScheduler", "_schedulers", ""),
+    (
+        "OneCycleLR",
+        "_schedule_phases",
+        "total_steps anneal_func _anneal_func_type cycle_momentum use_beta1 eta_max div_factor "
+        "final_div_factor",
+    ),
+    (
+        "CyclicLR",
+        "max_lrs total_size",
+        "step_ratio mode gamma scale_fn _scale_fn_ref _scale_fn_custom scale_mode cycle_momentum use_beta1 "
+        "base_momentums max_momentums",
+    ),
+    (
+        "ReduceLROnPlateau",
+        "patience",
+        "factor default_min_lr min_lrs min_values cooldown cooldown_counter mode mode_worse rule rule_worse "
+        "threshold threshold_mode threshold_rule monitor best num_bad_epochs eps is_better",
+    ),
+    ("CosineAnnealingWarmRestarts", "T_0", "T_i T_mult T_cur eta_min"),
+    ("CosineRestartLR", "param_name periods", "cumulative_periods restart_weights eta_min eta_min_ratio"),
+    ("CosineAnnealingLR", "T_max", "eta_min eta_min_ratio"),
+    ("LambdaLR", "lr_lambdas", ""),
+    ("SWALR", "anneal_epochs", "anneal_func _anneal_strategy"),
+    ("PolynomialLR", "power total_iters", "eta_min"),
+    ("LinearLR", "start_factor total_iters", "end_factor"),
+    ("ConstantLR", "factor total_iters", ""),
+    ("MultiStepLR", "milestones gamma", ""),
+    ("StepLR", "step_size gamma", ""),
+    ("ExponentialLR", "gamma", ""),
+)
+_RULE_KEYS = [
+    (rule, set(shown.split()), _BOOKKEEPING.union(shown.split(), others.split()))
+    for rule, shown, others in _RULES
+]
 _ROLE_WORDS = re.compile(r"optimi[sz]ers?|optims?|opts?|schedulers?|scheds?|states?|dicts?|param|lr|pth?")
 
 
@@ -49,8 +80,24 @@ class Stage(NamedTuple):
     fields: dict[Any, Any]
 
     @property
+    def is_mmengine(self) -> bool:
+        return "param_name" in self.fields
+
+    @property
+    def rule(self) -> str:
+        """The class that it behaves as, by torch's name."""
+        keys = self.fields.keys()
+        return next((rule for rule, shown, saved in _RULE_KEYS if shown <= keys <= saved), CUSTOM)
+
+    @property
     def kind(self) -> str:
-        return kind_of(self.fields)
+        if "param_group_field" in self.fields:
+            return TIMM
+        return MMENGINE if self.is_mmengine else self.rule
+
+    @property
+    def is_known(self) -> bool:
+        return self.rule != CUSTOM or self.kind == TIMM
 
     @property
     def target(self) -> str:
@@ -74,12 +121,6 @@ class Scheduler:
     @property
     def kind(self) -> str:
         return self.stages[0].kind
-
-
-def kind_of(fields: dict[Any, Any]) -> str:
-    return next(
-        (kind for kind, keys in _KINDS if all(key in fields for key in keys.split())), "custom scheduler"
-    )
 
 
 @per_checkpoint
@@ -128,17 +169,17 @@ def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: 
     length = max(
         (len(values) for stage in scheduler.stages for _, values in stage.lists(RATE_LISTS)), default=0
     )
-    candidates = [one for one in driven if length <= one.scheduled_groups]
-    words = _own_words(scheduler.path)
+    candidates = [one for one in driven if length <= len(one.scheduled_groups)]
+    words = own_words(scheduler.path)
 
     def named_alike(optimizer: Optimizer) -> bool:
-        own = _own_words(optimizer.path)
+        own = own_words(optimizer.path)
         # Positions in two lists correspond only if no optimizer was skipped.
         by_position = all(word.isdecimal() for word in own)
         return bool(own) and words[: len(own)] == own and (not by_position or scheduler_count == len(driven))
 
     for fits in (
-        lambda one: length == one.scheduled_groups,
+        lambda one: length == len(one.scheduled_groups),
         lambda one: _agrees(scheduler, one, ("base_lrs", "base_values"), "initial_lr"),
         lambda one: _agrees(scheduler, one, ("_last_lr", "_last_value"), "lr"),
         named_alike,
@@ -156,6 +197,6 @@ def _agrees(scheduler: Scheduler, optimizer: Optimizer, lists: tuple[str, ...], 
     return True
 
 
-def _own_words(path: str) -> list[str]:
+def own_words(path: str) -> list[str]:
     """What tells this path from its like: `optimizer_G` and `scheduler_G` both give ["g"]."""
     return re.findall(r"[a-z]+|\d+", _ROLE_WORDS.sub(" ", path.lower()))

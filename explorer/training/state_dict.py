@@ -13,6 +13,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.pytorch.rebuild import is_special_tensor
+from explorer.formats.quantized import Quantized, quantized_in
 
 BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
 _AVERAGE = re.compile(r"(?<![a-z])(ema|swa)|ema(?![a-z])")
@@ -34,6 +35,8 @@ class StateDict:
     custom: list[str] = field(default_factory=list)
     # How the entries may differ from what the module's own state_dict() returns.
     doubts: list[str] = field(default_factory=list)
+    # Whether these are averaged weights, where the trainer is known to mislead by its names.
+    averaged: bool | None = None
 
     @property
     def is_module(self) -> bool:
@@ -41,7 +44,7 @@ class StateDict:
 
     @property
     def is_average(self) -> bool:
-        return _AVERAGE.search(self.path.lower()) is not None
+        return _AVERAGE.search(self.path.lower()) is not None if self.averaged is None else self.averaged
 
     def path_of(self, key: str) -> str:
         return self.places.get(key) or join(self.path, key)
@@ -63,7 +66,23 @@ class StateDict:
         """What may be a parameter, in order: known buffers and later names of a tied weight are left out."""
         return {key: self.tensors[key] for key in self.identities.values() if not self.is_buffer(key)}
 
+    @cached_property
+    def quantized(self) -> list[Quantized]:
+        return quantized_in(self.tensors)
+
+    @cached_property
+    def _scale_keys(self) -> set[str]:
+        return {key for one in self.quantized for key in one.scale_keys}
+
+    @property
+    def parameter_count(self) -> int:
+        """Quantized weights count as the values that they stand for, where the file shows how many."""
+        plain = sum(tensor.numel for tensor in self.parameters.values())
+        return plain + sum(one.values or 0 for one in self.quantized)
+
     def is_buffer(self, key: str) -> bool:
+        if key in self._scale_keys:
+            return True
         if self.buffers is not None:
             return key in self.buffers
         return not self.tensors[key].dtype.trainable or key.rpartition(".")[2] in BUFFER_NAMES

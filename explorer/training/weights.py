@@ -13,6 +13,7 @@ from explorer.formats.paddle import NAME_TABLE
 from explorer.training.optimizers import MMENGINE_BASE, optimizers
 from explorer.training.pickled_modules import from_module, module_fields
 from explorer.training.state_dict import StateDict, is_weight
+from explorer.training.trainers import trainer_of
 
 
 def as_state_dict(path: str, value: Any) -> StateDict | None:
@@ -45,6 +46,8 @@ def state_dicts(checkpoint: Checkpoint) -> list[StateDict]:
         for optimizer in optimizers(checkpoint)
         for part in ("state", "param_groups")
     ]
+    if checkpoint.format.name == "torch-export":  # a model's state_dict does not hold these
+        taken.append("constants")
     found: list[StateDict] = []
     inside: str | None = None
     for path, value in checkpoint.index.mappings:
@@ -54,10 +57,37 @@ def state_dicts(checkpoint: Checkpoint) -> list[StateDict]:
         if inside is None and (candidate := as_state_dict(path, value)):
             found.append(candidate)
             inside = path if candidate.is_module else None
+    # Below the top level, integers alone are a table of something else, such as a dataset's slices.
+    found = [one for one in found if not one.path or _strength(one) or _has_floats(one)]
     if len(found) < 2:
         return [candidate for candidate in found if _strength(candidate) or not _is_mixed(candidate)]
+    if keys := trainer_of(checkpoint).averaged_and_raw():
+        for model in found:
+            if (key := model.path.rpartition("/")[2]) in keys:
+                model.averaged = key == keys[0]
     best = min(2, max(map(_strength, found)))
     return _without_repeats([candidate for candidate in found if _strength(candidate) >= best])
+
+
+def _has_floats(candidate: StateDict) -> bool:
+    return any(tensor.dtype.trainable for tensor in candidate.tensors.values())
+
+
+def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
+    """Where the saved weights are not what their name suggests."""
+    remarks = []
+    trainer = trainer_of(checkpoint)
+    if keys := trainer.averaged_and_raw():
+        remarks.append(
+            f"{trainer.name} saves the averaged weights in {keys[0]}, and the raw ones in {keys[1]}."
+        )
+    groups = [group for one in optimizers(checkpoint) for group in one.groups]
+    if any(group.fields.get("train_mode") is True and "weight_sum" in group.fields for group in groups):
+        remarks.append(
+            "The schedule-free optimizer was saved in train mode, so these are not the weights to evaluate. "
+            "To get those, load the checkpoint and call optimizer.eval()."
+        )
+    return remarks
 
 
 def _holds_only_state(fields: dict[Any, Any]) -> bool:

@@ -44,13 +44,16 @@ def inert_pickle(torch):
         ("torch._utils", "_rebuild_tensor_v3"): getattr(torch._utils, "_rebuild_tensor_v3", StandIn),
         ("torch._tensor", "_rebuild_from_type_v2"): lambda rebuild, cls, args, state: rebuild(*args),
         ("torch.storage", "UntypedStorage"): getattr(torch, "UntypedStorage", StandIn),
-        ("builtins", "getattr"): lambda *args: type("StandIn", (StandIn,), {}),
     }
+    # These give a class, which the file may go on to instantiate.
+    class_makers = ("getattr", "_create_type", "_create_namedtuple", "_load_type", "_make_skeleton_class")
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module, name):
             if module == "torch" and isinstance(vars(torch).get(name), torch.dtype):
                 return vars(torch)[name]
+            if name in class_makers:
+                return lambda *args: type("StandIn", (StandIn,), {})
             return real.get((module, name)) or type("StandIn", (StandIn,), {})
 
     return types.SimpleNamespace(__name__="inert_pickle", Unpickler=Unpickler)

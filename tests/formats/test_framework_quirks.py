@@ -123,7 +123,8 @@ def test_pieces_saved_for_hugging_face_are_called_pieces():
     distributed.save({"a": torch.ones(2)}, storage_writer=writer, no_dist=True)
     with pytest.raises(Unreadable, match="each rank's pieces"):
         explorer.open("d")
-    assert "may be pieces" in export(next(Path("d").glob("*.safetensors")), "a.pt")
+    with pytest.raises(Refused, match="that rank's piece"):
+        export(next(Path("d").glob("*.safetensors")), "a.pt")
 
 
 def test_paddles_distributed_folder_is_named():

@@ -89,9 +89,9 @@ def test_a_run_folder_follows_training_and_two_clicks_compare(user, monkeypatch)
     monkeypatch.setattr(watcher, "POLL_MILLISECONDS", 30)
     basicsr_run(500, 9000)
     tab = user.open(".")
-    user.wait(lambda: "9000.state, which is whole and finite" in tab.verdict.text() and tab.drift.made)
+    user.wait(lambda: "9000.state, which is sound" in tab.verdict.text() and tab.drift.made)
     Path("training_states/10000.state").write_bytes(b"PK\x03\x04")
-    user.wait(lambda: "The latest that is whole and finite is 9000.state" in tab.verdict.text())
+    user.wait(lambda: "The latest that is sound is 9000.state" in tab.verdict.text())
     assert user.cells(tab.table, 0) == ["500", "9,000", "10,000"] and tab.metrics.made.series[0].values[
         :2
     ] == [5, 90]

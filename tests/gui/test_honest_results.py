@@ -56,6 +56,15 @@ def refusal(user):
     return shown()[0].findChild(QPlainTextEdit).toPlainText()
 
 
+def test_a_file_dropped_from_a_folder_is_not_in_the_saved_folder(user):
+    tab = user.open(trainer_folder())
+    from_menu(user, tab, "optimizer.pt", "Drop")
+    user.choose_file("out")
+    user.pick("File", "Save As")
+    assert user.finish_jobs()[0].startswith("Done")
+    assert sorted(path.name for path in Path("out").iterdir()) == ["config.json", "model.safetensors"]
+
+
 def test_a_file_dropped_from_a_folder_is_not_exported(user):
     tab = user.open(trainer_folder())
     from_menu(user, tab, "optimizer.pt", "Drop")
@@ -259,10 +268,10 @@ def test_a_failed_reload_keeps_the_attached_file(user):
 def test_a_run_that_cannot_be_listed_is_not_called_whole(user):
     shutil.copytree(resource("samples"), "run")
     tab = user.window.open_run(Path("run").absolute())
-    user.wait(lambda: "whole and finite" in tab.verdict.text() and not tab.busy)
+    user.wait(lambda: "sound" in tab.verdict.text() and not tab.busy)
     shutil.rmtree("run")
     user.pick("File", "Reload")
-    user.wait(lambda: "whole and finite" not in tab.verdict.text())
+    user.wait(lambda: "sound" not in tab.verdict.text())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere settings are not kept in such a file")

@@ -15,6 +15,7 @@ import torch
 from explorer.core.resources import resource
 from explorer.gui import background, memory
 from explorer.gui.tab import Side
+from explorer.training.edits.settings import SetValue
 from tests.gui.leaks import descriptors, tidy
 from tests.gui.test_browsing import select
 from tests.gui.test_comparing import compared
@@ -103,11 +104,17 @@ def test_a_pair_of_files_closes_while_a_large_one_is_open_elsewhere(user, monkey
 
 
 @needs_proc
-def test_a_lone_file_closes_with_no_search_for_cycles(user, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("epoch_2.pth", "epoch"), ("epoch_2.pdparams", "/epoch_2.pdopt/LR_Scheduler/last_epoch")],
+)
+def test_edited_files_close_with_no_search_for_cycles(user, monkeypatch, name, key):
     """Such a search stalls the window while a large file is open."""
     with monkeypatch.context() as patch:
         patch.setattr(gc, "collect", lambda: None)
-        tab = user.open("epoch_2.pth")
+        tab = user.open(name)
+        tab.apply(SetValue(key, 7))
+        user.settle()
         look_at_everything(user, tab)
         export(user, export_dialog(user, "Same checkpoint on CPU"))
         user.window.compare(Side(Path("epoch_1.pth")), tab.side)

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load_file
 
 import explorer
-from explorer.output.swap import PLACEHOLDER_START
+from explorer.formats.lookalikes import PLACEHOLDER_START
 from tests.output.runs import contents, trainer_folder, weights
 from tests.support import Small, save_run, train
 

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 import explorer
 from explorer.core import retries
-from explorer.core.urls import Unreachable
+from explorer.core.errors import Unreachable
 from tests.servers.web import serving
 from tests.support import assert_same, files_here
 

@@ -58,7 +58,7 @@ def test_mmengine_edit_reaches_rate_schedulers_and_the_extra_last_group():
         "optimizer": optimizer,
         "param_schedulers": [rate, momentum],
     }
-    explorer.edit(saved(root), "out", base_lr=0.1, lr_mult={"head.bias": 1})
+    explorer.edit(saved(root), "out", lr_now=0.1, lr_mult={"head.bias": 1})
     out = torch.load("out")
     assert out["param_schedulers"][0] == rate | {
         "base_values": [0.2] * 4,
@@ -126,16 +126,16 @@ def test_lightning_scheduler_is_linked_by_its_values_or_asked_about(ckpt):
     assert (
         "--optimizer optimizer_states/1" in ckpt("edit", source, "-o", "out", "--base-lr", "1", status=2).err
     )
-    assert changed(source, optimizer="optimizer_states/1", base_lr=0.2)["lr_schedulers/0/base_lrs/0"] == 0.4
+    assert changed(source, optimizer="optimizer_states/1", lr_now=0.2)["lr_schedulers/0/base_lrs/0"] == 0.4
     assert not any(
         "lr_schedulers" in path
-        for path in changed(source, optimizer="optimizer_states/0", base_lr=1, force=True)
+        for path in changed(source, optimizer="optimizer_states/0", lr_now=1, force=True)
     )
     source = lightning(parts(), parts(), schedulers=[1])
     with pytest.raises(explorer.ChoiceNeeded, match="--scheduler lr_schedulers/0 or --scheduler none"):
         changed(source, optimizer="optimizer_states/1", base_lr=1)
     assert "lr_schedulers/0/base_lrs/0" in changed(
-        source, optimizer="optimizer_states/1", scheduler="lr_schedulers/0", base_lr=1, force=True
+        source, optimizer="optimizer_states/1", scheduler="lr_schedulers/0", lr_now=1, force=True
     )
 
 
@@ -177,7 +177,8 @@ def test_basicsr_state_is_named_from_its_models_and_edited_by_position():
     Path("models/net_g_500.pth").write_bytes(b"broken")
     found = explorer.info(state)
     assert (
-        found["optimizers"][0]["groups"][1]["params"] == [None, None] and "net_g_500.pth" in found["notes"][0]
+        found["optimizers"][0]["groups"][1]["params"] == [None, None]
+        and "net_g_500.pth" in found["unread"][0]["reason"]
     )
 
 

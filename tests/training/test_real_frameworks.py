@@ -89,7 +89,10 @@ def test_mmengine_resumes_from_the_generated_paramwise_cfg(paramwise):
     ]
 
 
-def test_timm_resumes_at_the_multiplier_through_warm_up_and_floor(monkeypatch):
+@pytest.mark.parametrize(
+    ("arguments", "holds"), [({"sched": "cosine", "layer_decay": None}, "yes"), ({}, "depends")]
+)
+def test_timm_resumes_at_the_multiplier_through_warm_up_and_floor(arguments, holds, monkeypatch):
     # timm's schedulers need only torch, but its package imports torchvision, which has no CPU build to match.
     monkeypatch.setitem(
         sys.modules, "timm", importlib.util.module_from_spec(importlib.util.find_spec("timm"))
@@ -112,10 +115,11 @@ def test_timm_resumes_at_the_multiplier_through_warm_up_and_floor(monkeypatch):
             "optimizer": optimizer.state_dict(),
             "version": 2,
         }
-        return found, root | {"args": argparse.Namespace()}
+        return found, root | {"args": argparse.Namespace(**arguments)}
 
     torch.save(rates(None)[1], "in.pth.tar")
-    explorer.edit("in.pth.tar", "out.pth.tar", lr_mult={1: 3})
+    report = explorer.edit("in.pth.tar", "out.pth.tar", lr_mult={1: 3})
+    assert [verdict.holds for verdict in report.plan.edited.verdicts] == [holds]
     assert_head_runs_at(3, rates("in.pth.tar")[0], rates("out.pth.tar")[0])
 
 
@@ -150,6 +154,31 @@ def test_transformers_trainer_resumes_an_edited_folder():
     before = rates("run")[5:]
     explorer.edit("run/checkpoint-5", "edited", lr_mult={1: 3})
     assert_head_runs_at(3, before, rates("resumed", "edited"))
+
+
+def test_accelerate_resumes_an_edited_folder():
+    from accelerate import Accelerator
+
+    def rates(resume=None):
+        accelerator, model = Accelerator(cpu=True), Small()
+        optimizer = torch.optim.AdamW(two_groups(model), 0.1)
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 / (1 + step))
+        model, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)
+        if resume:
+            accelerator.load_state(resume)
+        else:
+            train(model, optimizer, 3, scheduler)
+            accelerator.save_state("saved")
+        found = []
+        for _ in range(5):
+            found.append([group["lr"] for group in optimizer.param_groups])
+            train(model, optimizer, 1, scheduler)
+        return found
+
+    before = rates()
+    assert explorer.check("saved").summary == "No errors."
+    explorer.edit("saved", "edited", lr_mult={1: 3})
+    assert_head_runs_at(3, before, rates("edited"))
 
 
 def test_lightning_resumes_with_the_edited_rate_and_counters():

@@ -1,7 +1,12 @@
 """Edited rates must hold for real torch, under every scheduler."""
 
+from collections import Counter
+from functools import partial
+
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch.optim import lr_scheduler as schedule
 from torch.optim.swa_utils import SWALR
 
@@ -135,15 +140,47 @@ def test_forecast_is_what_torch_does_or_absent(name):
     assert ours == ([None, None] if undetermined else [times(1, rates) for rates in real])
 
 
-def test_at_lr_zero_a_multiplier_is_explained_and_initial_lr_rescales(ckpt):
-    def warm_up(optimizer):
-        return schedule.LambdaLR(optimizer, lambda step: min(1, step / 10))
+def warm_up(optimizer):
+    return schedule.LambdaLR(optimizer, lambda step: min(1, step / 10))
 
+
+@pytest.mark.parametrize("edit", ["--lr-mult 1=5", "--set 1:initial_lr=0.5"])
+def test_at_lr_zero_a_group_is_rescaled_by_its_start(edit, ckpt):
     before = resumed_rates(save_after(0, warm_up), warm_up)
-    assert explorer.info("in.pth")["optimizers"][0]["groups"][1]["lr_mult"] is None
-    assert "base lr is 0" in ckpt("edit", "in.pth", "-o", "out.pth", "--lr-mult", "1=5", status=2).err
-    ckpt("edit", "in.pth", "-o", "out.pth", "--set", "1:initial_lr=0.5")
+    ckpt("edit", "in.pth", "-o", "out.pth", *edit.split())
     assert resumed_rates("out.pth", warm_up) == [before[0], times(2.5, before[1])]
+    assert explorer.info("out.pth")["optimizers"][0]["groups"][1]["lr_mult"] == 5
+
+
+@pytest.mark.parametrize("option", ["--lr-now", "--base-lr"])
+def test_at_lr_zero_there_is_no_present_rate_to_scale(option, ckpt):
+    assert "--peak-lr" in ckpt("edit", save_after(0, warm_up), "-o", "out.pth", option, "1", status=2).err
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+@pytest.mark.parametrize("name", [name for name in ALL if name != "Plateau"])
+def test_peak_lr_scales_the_schedule_to_the_rate_that_the_script_gave(name, steps):
+    gave = 0.5 if "Cycl" in name else 0.1
+    before = resumed_rates(save_after(steps, ALL[name]), ALL[name])
+    explorer.edit("in.pth", "out.pth", peak_lr=3 * gave)
+    assert resumed_rates("out.pth", ALL[name]) == [times(3, rates) for rates in before]
+
+
+def test_peak_lr_is_refused_where_the_file_has_lost_the_peak():
+    with pytest.raises(explorer.Refused, match="--lr-now"):
+        explorer.edit(save_after(5, ALL["Plateau"]), "out.pth", peak_lr=1)
+
+
+@pytest.mark.parametrize("name", ["Linear", "OneCycle", "WarmRestarts", "Sequential", "Lambda"])
+def test_base_lr_asks_before_it_raises_a_peak_that_may_lie_ahead(name):
+    with pytest.raises(explorer.ChoiceNeeded, match=r"--peak-lr 1 or --lr-now 1"):
+        explorer.edit(save_after(5, ALL[name]), "out.pth", base_lr=1)
+
+
+@pytest.mark.parametrize("name", ["Step", "MultiStep", "Cosine", "Polynomial", "Plateau"])
+def test_base_lr_is_the_present_rate_once_the_peak_is_past(name):
+    explorer.edit(save_after(5, ALL[name]), "out.pth", base_lr=1)
+    assert resumed_rates("out.pth", ALL[name])[0][0] == 1
 
 
 def test_a_frozen_group_can_be_thawed():
@@ -165,23 +202,111 @@ def test_a_rate_held_in_a_tensor_stays_a_tensor():
     assert resumed_rates("out.pth", ALL["Lambda"], groups=groups)[1] == times(2, before[1])
 
 
-@pytest.mark.parametrize(
-    ("name", "setting", "as_if"),
-    [
-        ("MultiStep", "milestones=3,7,12", lambda o: schedule.MultiStepLR(o, [3, 7, 12], 0.5)),
-        ("Step", "scheduler/step_size=6", None),
-        ("OneCycle", "total_steps=80", lambda o: schedule.OneCycleLR(o, [0.5, 1.0], total_steps=80)),
-        ("WarmRestarts", "T_0=9", lambda o: schedule.CosineAnnealingWarmRestarts(o, 9, 2)),
-    ],
-)
-def test_scheduler_settings_take_effect_as_if_the_script_had_them(name, setting, as_if, ckpt):
-    as_if = as_if or (lambda o: schedule.StepLR(o, 6, 0.5))
-    expected = resumed_rates(save_after(3, as_if), as_if)
-    ckpt("edit", save_after(3, ALL[name]), "-o", "out.pth", "--set", setting)
-    assert resumed_rates("out.pth", ALL[name])[0][1:] == times(1, expected[0][1:])
-    assert type(torch.load("out.pth")["scheduler"].get("milestones")) is type(
-        torch.load("in.pth")["scheduler"].get("milestones")
-    )
+def sequence(optimizer, _milestones=(8,), T_max=9, T_0=3, total_iters=8):
+    stages = [
+        schedule.LinearLR(optimizer, 0.1, total_iters=total_iters),
+        schedule.CosineAnnealingLR(optimizer, T_max, 0.001),
+        schedule.CosineAnnealingWarmRestarts(optimizer, T_0),
+    ]
+    return schedule.SequentialLR(optimizer, stages[: len(_milestones) + 1], list(_milestones))
+
+
+def chain(optimizer, T_max=30, total_iters=8):
+    warming = schedule.LinearLR(optimizer, 0.1, total_iters=total_iters)
+    return schedule.ChainedScheduler([warming, schedule.CosineAnnealingLR(optimizer, T_max, 0.001)])
+
+
+COUNTS, SHARES = st.integers(1, 30), st.sampled_from([0.1, 0.25, 0.5, 0.9])
+FLOORS = st.sampled_from([0.0, 0.001, 0.02])
+LENGTHS = st.integers(45, 90)
+# Each scheduler, and the settings that it may be built with.
+CONFIGURABLE = {
+    "Step": (schedule.StepLR, {"step_size": COUNTS, "gamma": SHARES}),
+    "MultiStep": (schedule.MultiStepLR, {"milestones": st.lists(COUNTS, min_size=1), "gamma": SHARES}),
+    "Exponential": (schedule.ExponentialLR, {"gamma": SHARES}),
+    "Constant": (schedule.ConstantLR, {"factor": SHARES, "total_iters": COUNTS}),
+    "Linear": (schedule.LinearLR, {"start_factor": SHARES, "end_factor": SHARES, "total_iters": COUNTS}),
+    "Polynomial": (schedule.PolynomialLR, {"total_iters": COUNTS, "power": st.sampled_from([0.9, 2.0])}),
+    "Cosine": (schedule.CosineAnnealingLR, {"T_max": COUNTS, "eta_min": FLOORS}),
+    "Restarts": (
+        schedule.CosineAnnealingWarmRestarts,
+        {"T_0": COUNTS, "T_mult": st.integers(1, 3), "eta_min": FLOORS},
+    ),
+    "OneCycle": (partial(schedule.OneCycleLR, max_lr=[0.5, 1.0]), {"total_steps": LENGTHS}),
+    "ThreePhase": (partial(schedule.OneCycleLR, max_lr=0.5, three_phase=True), {"total_steps": LENGTHS}),
+    "Cyclic": (
+        partial(schedule.CyclicLR, base_lr=0.01, max_lr=0.5, step_size_up=4),
+        {"gamma": SHARES, "mode": st.sampled_from(["triangular", "triangular2", "exp_range"])},
+    ),
+    "Sequential": (
+        sequence,
+        {
+            "_milestones": st.lists(COUNTS, min_size=2, max_size=2, unique=True).map(sorted),
+            "T_max": COUNTS,
+            "T_0": COUNTS,
+            "total_iters": COUNTS,
+        },
+    ),
+    "Chained": (chain, {"T_max": LENGTHS, "total_iters": COUNTS}),
+}
+
+
+@pytest.mark.parametrize("name", CONFIGURABLE)
+@settings(max_examples=12)
+@given(data=st.data())
+def test_an_edited_schedule_gives_the_rates_of_a_run_configured_that_way(name, data):
+    kind, choices = CONFIGURABLE[name]
+    old, new = (data.draw(st.fixed_dictionaries(choices)) for _ in range(2))
+    steps = data.draw(st.integers(0, 20))
+    expected = resumed_rates(save_after(steps, partial(kind, **new)), partial(kind, **new))
+    report = explorer.edit(save_after(steps, partial(kind, **old)), "out.pth", set=new, force=True)
+    assert resumed_rates("out.pth", partial(kind, **old)) == [
+        pytest.approx(rates, rel=1e-7, abs=1e-12) for rates in expected
+    ]
+    assert {verdict.holds for verdict in report.plan.edited.verdicts} <= {"yes"}
+
+
+@pytest.mark.parametrize("name", ["Step", "Cosine", "WarmRestarts", "OneCycleLinear", "Sequential"])
+@pytest.mark.parametrize("step", [2, 9, 17])
+def test_moving_the_schedulers_position_moves_the_rate_with_it(name, step):
+    expected = resumed_rates(save_after(step, ALL[name]), ALL[name])
+    explorer.edit(save_after(10, ALL[name]), "out.pth", set={"scheduler/last_epoch": step})
+    assert resumed_rates("out.pth", ALL[name]) == [times(1, rates) for rates in expected]
+
+
+def test_milestones_stay_a_counter():
+    explorer.edit(save_after(3, ALL["MultiStep"]), "out.pth", set={"milestones": "3,7,12"})
+    assert torch.load("out.pth")["scheduler"]["milestones"] == Counter([3, 7, 12])
+
+
+def test_a_rate_given_with_a_new_schedule_is_the_rate_now():
+    explorer.edit(save_after(5, ALL["Cosine"]), "out.pth", lr_now=0.003, set={"T_max": 60})
+    assert resumed_rates("out.pth", ALL["Cosine"])[0][0] == pytest.approx(0.003)
+
+
+@pytest.mark.parametrize("name", WITH_FLOOR)
+def test_a_multiplier_above_a_floor_gives_the_run_that_had_it_from_the_start(name):
+    def configured(model):
+        return two_groups(model, lr=0.5)
+
+    expected = resumed_rates(save_after(5, ALL[name], groups=configured), ALL[name])
+    explorer.edit(save_after(5, ALL[name]), "out.pth", lr_mult={1: 5})
+    assert resumed_rates("out.pth", ALL[name]) == [times(1, rates) for rates in expected]
+
+
+@pytest.mark.parametrize("name", [name for name in ALL if name not in ("SWA", "Plateau")])
+@pytest.mark.parametrize("multipliers", [{0: 0.1}, {0: 0}, {1: 7}, {0: 0.5, 1: 0.5}, {0: 3, 1: 0.1}])
+def test_multipliers_read_back_after_a_resume_and_setting_them_again_changes_nothing(name, multipliers):
+    explorer.edit(save_after(5, ALL[name]), "out.pth", lr_mult=multipliers)
+    model, optimizer, scheduler = start(ALL[name])
+    saved = torch.load("out.pth")
+    optimizer.load_state_dict(saved["optimizer"])
+    scheduler.load_state_dict(saved["scheduler"])
+    train(model, optimizer, 4, scheduler)
+    for path in ("out.pth", save_run("later.pth", model, optimizer, scheduler)):
+        groups = explorer.info(path)["optimizers"][0]["groups"]
+        assert {number: groups[number]["lr_mult"] for number in multipliers} == pytest.approx(multipliers)
+        assert explorer.edit(path, "again.pth", lr_mult=multipliers, dry_run=True).plan.edited.changes == []
 
 
 def test_cycled_momentum_is_not_saved_as_if_it_would_hold(ckpt):

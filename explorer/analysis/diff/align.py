@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from explorer.analysis.diff.beside import compare_beside
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
 from explorer.analysis.diff.optimizers import pair_optimizers, pair_state
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role, ValueChange
@@ -15,6 +16,7 @@ from explorer.analysis.diff.values import value_changes
 from explorer.analysis.diff.weights import as_saved, key_obstacles, pair_models, pair_weights
 from explorer.analysis.hashing import hashes
 from explorer.core import text
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.derived import Transposed
 from explorer.core.dtypes import DTYPES
@@ -46,7 +48,7 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
             sides = _narrowed(a, pick_a), _narrowed(b, pick_b)
         else:
             sides = _with_state(a, b), _with_state(b, a)
-        comparison = Comparison(*sides, (titles[0], titles[1]))
+        comparison = Comparison(*sides, (titles[0], titles[1]), beside_pending=not (pick_a or pick_b))
         comparison.aligned += (
             f"{' and '.join(side.parts)} were read as one checkpoint."
             for side, named in zip(sides, (a, b), strict=True)
@@ -172,6 +174,7 @@ def _other_values(
         )
     else:
         return others
+    comparison.unread.append(Unread(text.some(alone, 12), "Only one side has these values."))
     return [change for change in others if change.a and change.b]
 
 
@@ -194,23 +197,40 @@ def measure(
     on_pair: Callable[[], None] = lambda: None,
 ) -> None:
     """Fills in each pair's figures in order, then looks for transposes and renames."""
-    pairs = [pair for pair in comparison.pairs if pair.comparable]
+    pairs = [pair for pair in comparison.pairs if pair.comparable and not pair.has_codes]
     tensors = [(pair.a.tensor, pair.b.tensor) for pair in pairs if pair.a and pair.b]
     progress.begin(sum(a.nbytes + b.nbytes for a, b in tensors))
     with paused_gc():
         for pair, figures in zip(pairs, figures_of_all(tensors, tolerance, progress), strict=True):
             pair.figures = figures
             on_pair()
+    _compare_codes([pair for pair in comparison.pairs if pair.comparable and pair.has_codes], progress)
     turned = [
         (pair, pair.a.tensor, Transposed(pair.b.tensor))
         for pair in comparison.pairs
-        if pair.a and pair.b and _may_be_transposed(pair)
+        if pair.a and pair.b and not pair.has_codes and _may_be_transposed(pair)
     ]
     for (pair, *_), figures in zip(
         turned, figures_of_all([(a, b) for _, a, b in turned], tolerance, progress), strict=True
     ):
         pair.equal_transposed = not figures.changed
     _suggest_renames(comparison.pairs, progress)
+
+    def compare(a: Checkpoint, b: Checkpoint) -> Comparison:
+        inner = align(a, b)
+        measure(inner, tolerance, progress)
+        return inner
+
+    if comparison.beside_pending:
+        compare_beside(comparison, compare, progress)
+        comparison.beside_pending = False
+
+
+def _compare_codes(pairs: list[Pair], progress: Progress) -> None:
+    tensors = [side.tensor for pair in pairs for side in (pair.a, pair.b) if side]
+    digests = hashes(tensors, progress) if tensors else []
+    for pair, ours, theirs in zip(pairs, digests[::2], digests[1::2], strict=True):
+        pair.equal_codes = ours == theirs
 
 
 def _may_be_transposed(pair: Pair) -> bool:

@@ -47,6 +47,7 @@ def report(comparison: Comparison, progress: Progress) -> bytes:
     values = [[one.a or one.b, words.old_to_new(one.old, one.new)] for one in comparison.values]
     sections = {
         "Why B would not load where A does": _list(comparison.obstacles),
+        "Not compared": _list([f"{one.name}: {one.reason}" for one in comparison.unread]),
         "How they were lined up": _list(comparison.aligned),
         "Change by layer": _layer_chart(comparison),
         "Changed values": _table(["Value", "Old -> new"], values, ()),

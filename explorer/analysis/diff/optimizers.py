@@ -47,7 +47,12 @@ def _pair_slots(
             "Optimizer state without a name on both sides was matched by position, as loading it would."
         )
     elif any(a.slots[ours].key != b.slots[theirs].key for ours, theirs in partners.items()):
-        comparison.aligned.append("Optimizer state was matched by parameter name.")
+        inferred = namings(comparison.a)[a].is_inferred or namings(comparison.b)[b].is_inferred
+        comparison.aligned.append(
+            "Optimizer state was matched by parameter name, as inferred from shapes."
+            if inferred
+            else "Optimizer state was matched by parameter name."
+        )
     for position, slot in enumerate(a.slots):
         other_slot, other_name = (
             (b.slots[partners[position]], theirs[partners[position]])

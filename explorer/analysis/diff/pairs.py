@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.tensor import Tensor
 
@@ -34,6 +35,12 @@ class Pair:
     # The equal tensor on the other side, for one that was added or removed.
     renamed: Pair | None = None
     equal_transposed: bool = False
+    # For quantized codes, which have no figures: whether their bytes are equal.
+    equal_codes: bool | None = None
+
+    @property
+    def has_codes(self) -> bool:
+        return any(side and side.tensor.dtype.kind == "codes" for side in (self.a, self.b))
 
     @property
     def comparable(self) -> bool:
@@ -51,6 +58,8 @@ class Pair:
         """Empty until a comparable pair has been measured."""
         if self.a is None or self.b is None:
             return "added" if self.a is None else "removed"
+        if self.equal_codes is not None:
+            return "same" if self.equal_codes else "changed"
         if self.figures is None:
             return "" if self.comparable else "reshaped"
         return "changed" if self.figures.changed else "same"
@@ -64,7 +73,8 @@ class Pair:
         a, b = self.a.tensor, self.b.tensor
         remarks = [
             f"{list(a.shape)} → {list(b.shape)}" * (a.shape != b.shape),
-            f"{a.dtype.name} → {b.dtype.name}" * (a.dtype != b.dtype),
+            f"{a.dtype.name} → {b.dtype.name}" * (a.dtype.name != b.dtype.name),
+            "quantized: only the codes were compared" if self.has_codes else "",
             "equal after transpose" * self.equal_transposed,
             f"NaN or Inf in {self.figures.broken:,} changed" if self.figures and self.figures.broken else "",
         ]
@@ -90,7 +100,15 @@ class Comparison:
     aligned: list[str] = field(default_factory=list)
     # Why B would not load where A does.
     obstacles: list[str] = field(default_factory=list)
+    # What the result does not cover.
+    unread: list[Unread] = field(default_factory=list)
+    # Whether the configs, metadata and other files have yet to be compared.
+    beside_pending: bool = False
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.values) or any(pair.status != "same" for pair in self.pairs)
 
     @property
     def same(self) -> bool:
-        return not self.values and all(pair.status == "same" for pair in self.pairs)
+        return not (self.differs or self.beside_pending or any(one.needed for one in self.unread))

@@ -21,7 +21,7 @@ def _judge(old: Any, new: Any) -> bool | None:
         return True
     a, b = as_array(old), as_array(new)
     if a and b:
-        return (a.shape, a.dtype) == (b.shape, b.dtype) and a.numpy().tobytes() == b.numpy().tobytes()
+        return (a.shape, a.dtype) == (b.shape, b.dtype) and len(set(hashes([a, b], Progress()))) == 1
     return number(old) == number(new) if (a or b) and number(old) is not None else None
 
 

@@ -95,7 +95,9 @@ def pair_weights(
         _note_prefix(comparison, *("".join(wrappers_in(side.values())) for side in (ours, theirs)))
 
     def role(model: StateDict, key: str) -> Role:
-        return "buffer" if key in model.tensors and model.is_buffer(key) else "parameter"
+        if key not in model.tensors or model.tensors[key].dtype.kind == "codes":
+            return "parameter"
+        return "buffer" if model.is_buffer(key) else "parameter"
 
     pairs = [
         Pair(

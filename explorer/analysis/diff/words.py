@@ -79,8 +79,11 @@ def _module_clause(pairs: list[Pair]) -> str:
 
 
 def summary(comparison: Comparison) -> str:
-    if comparison.same:
-        return f"No differences in {text.counted(len(comparison.pairs), 'tensor')}."
+    if not comparison.differs:
+        tensors = text.counted(len(comparison.pairs), "tensor")
+        if unread := [one.name for one in comparison.unread]:
+            return text.printable(f"The {tensors} compared are equal. Not compared: {text.some(unread, 3)}.")
+        return f"No differences in {tensors}."
     by_role: dict[str, list[Pair]] = defaultdict(list)
     for pair in comparison.pairs:
         by_role[pair.role].append(pair)
@@ -166,6 +169,7 @@ def as_document(comparison: Comparison) -> dict[str, Any]:
         "aligned": comparison.aligned,
         "warnings": [*danger.warnings(comparison.a.names, "A"), *danger.warnings(comparison.b.names, "B")],
         "would_not_load": comparison.obstacles,
+        "unread": [one.as_document() for one in comparison.unread],
         "tensors": tensors,
         "modules": [
             {"path": join(one.section, one.name), "role": one.role, **_figures(one.figures)}

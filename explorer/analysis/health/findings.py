@@ -1,8 +1,13 @@
 """What a check reports."""
 
+import shlex
+from glob import escape
 from typing import Literal, NamedTuple
 
-Level = Literal["error", "warning", "note"]
+from explorer.training.relations import Relation
+
+# No check finds "unread": the window lists what was not read among the findings.
+Level = Literal["error", "warning", "note", "unread"]
 LEVELS = ("error", "warning", "note")
 
 
@@ -26,3 +31,13 @@ class Finding(NamedTuple):
 CLEAN_WEIGHTS = Fix("clean", "Export clean weights", "export FILE -o OUT --weights-only")
 ON_CPU = Fix("cpu", "Export for CPU", "export FILE -o OUT")
 GO_BACK = Fix("history", "Find the last sound checkpoint", "history FOLDER")
+
+
+def reset_fix(relation: Relation) -> Fix:
+    if relation.name is None or relation.optimizer.framework == "paddle":
+        return CLEAN_WEIGHTS
+    name, optimizer = escape(relation.name.text), relation.optimizer.path
+    command = shlex.join(
+        ["edit", "FILE", "-o", "OUT", "--optimizer", optimizer or "/", "--reset-momentum", name]
+    )
+    return Fix("reset", "Reset this parameter's state", command, name, optimizer)

@@ -4,8 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, Finding, Fix
-from explorer.analysis.health.values import reset_fix
+from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, Finding, Fix, reset_fix
 from explorer.analysis.summary import summarize
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
@@ -16,6 +15,7 @@ from explorer.formats.pytorch.safe_globals import is_accepted
 from explorer.training import catalog
 from explorer.training.naming import Naming, Weight, namings
 from explorer.training.optimizers import Optimizer, Slot
+from explorer.training.ranks import piece_of
 from explorer.training.relations import Relation
 from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
@@ -31,6 +31,9 @@ def missing_values(checkpoint: Checkpoint) -> Iterator[Finding]:
         yield Finding("error", "", " ".join(checkpoint.notes), _SALVAGE)
     for path in checkpoint.lost[:_MAX_LOST]:
         yield Finding("error", path, f"{path} is lost: the file ends before it does.", _SALVAGE)
+    piece = piece_of(checkpoint)
+    if piece and piece.is_damage:
+        yield Finding("error", "", piece.in_words, GO_BACK)
     if meta := [path for path, tensor in checkpoint.tensors if tensor.device == "meta"]:
         yield Finding(
             "warning", meta[0], f"These meta tensors have a shape but no values: {text.some(meta)}."
@@ -84,8 +87,8 @@ def pickled_code(checkpoint: Checkpoint) -> Iterator[Finding]:
     dangerous = danger.dangerous(checkpoint.names)
     rejected = sorted(name for name in checkpoint.names if not is_accepted(name) and name not in dangerous)
     places = _places_of_names(checkpoint) if dangerous or rejected else {}
-    for name in dangerous:
-        yield Finding("warning", places.get(name, ""), danger.warning(name), CLEAN_WEIGHTS)
+    for names in danger.by_subject(dangerous):
+        yield Finding("warning", places.get(names[0], ""), danger.warning(text.some(names, 3)), CLEAN_WEIGHTS)
     if rejected and checkpoint.format.framework == "torch":
         path = next((places[name] for name in rejected if name in places), "")
         yield Finding(

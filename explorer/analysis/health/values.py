@@ -2,13 +2,12 @@
 
 import math
 import re
-import shlex
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from glob import escape
 
 from explorer.analysis import scan
-from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, Finding, Fix, Level
+from explorer.analysis.health.findings import GO_BACK, Finding, Level, reset_fix
+from explorer.analysis.health.magnitudes import exploded, flushed_moments
 from explorer.analysis.parts import TASK_ELEMENTS
 from explorer.analysis.statistics import Statistics, statistics_of_all
 from explorer.core import text
@@ -16,8 +15,10 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.progress import Progress
 from explorer.core.tensor import Array, StoredTensor, Tensor
+from explorer.core.tree import attached
+from explorer.formats.pickles.arrays import unlisted_arrays
 from explorer.training.optimizers import optimizers
-from explorer.training.relations import Relation, relations
+from explorer.training.relations import relations
 from explorer.training.state_dict import BUFFER_NAMES
 from explorer.training.weights import state_dicts
 
@@ -44,16 +45,6 @@ _SQUARES = {
 }
 _TRAINED = re.compile(r"^weight|^bias_[ih]h|proj_(weight|bias)$|_token$|embed|^gamma|^beta|scale$")
 _MAY_BE_INFINITE = re.compile(r"mask|alibi|bound|limit|thresh|best|(?<![a-z])a?(min|max|low|high|upper|inf)")
-
-
-def reset_fix(relation: Relation) -> Fix:
-    if relation.name is None or relation.optimizer.framework == "paddle":
-        return CLEAN_WEIGHTS
-    name, optimizer = escape(relation.name.text), relation.optimizer.path
-    command = shlex.join(
-        ["edit", "FILE", "-o", "OUT", "--optimizer", optimizer or "/", "--reset-momentum", name]
-    )
-    return Fix("reset", "Reset this parameter's state", command, name, optimizer)
 
 
 def _fault(verify: Callable[[], None]) -> str | None:
@@ -105,13 +96,20 @@ def bad_values(
         if isinstance(value, Tensor)
     }
     distinct: dict[Hashable, tuple[str, Tensor]] = {}
-    for path, tensor in checkpoint.tensors:
+    has_arrays = any(name.startswith("numpy.") for name in checkpoint.names)
+    for path, tensor in [
+        *checkpoint.tensors,
+        *attached(checkpoint.tensors).items(),
+        *(unlisted_arrays(checkpoint.root) if has_arrays else ()),
+    ]:
         if tensor.dtype.trainable and path not in skipped:
             distinct.setdefault(tensor.identity, (path, tensor))
     results = statistics_of_all([tensor for _, tensor in distinct.values()], progress)
+    figures: dict[Hashable, Statistics] = {}
     for (identity, (path, tensor)), found in zip(distinct.items(), results, strict=True):
         assert found is not None
         measured(path, tensor, found)
+        figures[identity] = found
         path, key = buffers.get(identity) or weights.get(identity) or (path, "")
         relation, leaf = related.get(identity), key.rpartition(".")[2]
         what, fix = key or path or "The tensor", GO_BACK
@@ -144,6 +142,8 @@ def bad_values(
                 f"{what} is a variance, but is negative at {first}: as low as {text.number(found.min, 3)}.",
                 fix,
             )
+    yield from exploded(checkpoint, figures)
+    yield from flushed_moments(checkpoint, figures, progress)
 
 
 def _level_of_infinities(key: str, tensor: Tensor, found: Statistics, progress: Progress) -> Level | None:

@@ -19,11 +19,15 @@ from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_
 from explorer.formats.pickles import danger
 from explorer.formats.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.values import number
-from explorer.training.frameworks import COUNTER_KEYS, counters
+from explorer.training.counters import COUNTER_KEYS, counters
+from explorer.training.multipliers import bases_of
 from explorer.training.optimizers import optimizers
+from explorer.training.ranks import piece_of, state_is_elsewhere
 from explorer.training.weights import state_dicts
 
 _SUFFIXES = {*suffixes.TORCH, *suffixes.PADDLE[:2], *suffixes.SAFETENSORS}
+# Under other suffixes, results and datasets are more common than checkpoints.
+_NUMBERED = re.compile(r"(epoch|step|iter|ckpt|checkpoint|model)\D?\d")
 _STATE_SUFFIXES = (".state", ".pdopt")
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
@@ -88,7 +92,11 @@ def _parts_of_one(folder: Path) -> list[Path]:
 def _is_checkpoint_name(name: str) -> bool:
     """Shards go by their index."""
     name = name.lower()
-    return Path(name.removesuffix(INDEX_SUFFIX)).suffix in _SUFFIXES and not SHARD_NAME.search(name)
+    if SHARD_NAME.search(name):
+        return False
+    if Path(name.removesuffix(INDEX_SUFFIX)).suffix in _SUFFIXES:
+        return True
+    return name.endswith(suffixes.OTHERS) and _NUMBERED.search(name) is not None
 
 
 def _candidates(folder: Path, depth: int) -> list[tuple[Path, tuple[Any, ...]]]:
@@ -121,14 +129,16 @@ def _read(path: Path, version: tuple[Any, ...]) -> Saved:
     saved = Saved(path, None, version, sum(size for size, _ in version))
     try:
         with open_checkpoint(path) as checkpoint:
-            found = optimizers(checkpoint)
+            found, elsewhere = optimizers(checkpoint), state_is_elsewhere(checkpoint)
+            has_state = bool(found or elsewhere) or path.suffix.lower() in _STATE_SUFFIXES
             return replace(
                 saved,
                 size=checkpoint.size,
                 weights=(path,) * bool(state_dicts(checkpoint)),
-                state=path if found or path.suffix.lower() in _STATE_SUFFIXES else None,
+                state=path if has_state else None,
+                problem=_why_not_whole(checkpoint),
                 counters=counters(checkpoint),
-                lr=found[0].bases.lr if found else None,
+                lr=bases_of(checkpoint, found[0]).lr if found else None,
                 metrics=_metrics(checkpoint),
                 warnings=tuple(danger.warnings(checkpoint.names, path.name)),
             )
@@ -137,6 +147,12 @@ def _read(path: Path, version: tuple[Any, ...]) -> Saved:
         return replace(
             saved, weights=(path,) * (not is_state), state=path if is_state else None, problem=str(error)
         )
+
+
+def _why_not_whole(checkpoint: Checkpoint) -> str | None:
+    if piece := piece_of(checkpoint):
+        return piece.in_words
+    return None if state_dicts(checkpoint) else state_is_elsewhere(checkpoint)
 
 
 def _metrics(checkpoint: Checkpoint) -> dict[str, float]:
@@ -175,7 +191,7 @@ def list_run(folder: Path, progress: Progress) -> list[Saved]:
     for (path, version), step in zip(candidates, steps, strict=True):
         progress.check()
         saved = replace(_read(path, version), step=step)
-        if (saved.weights or saved.state) and not (
+        if (saved.weights or saved.state or saved.problem or path.is_dir()) and not (
             saved.problem and saved.step is None and path.suffix.lower() == ".bin"
         ):
             files.append(saved)

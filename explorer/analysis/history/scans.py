@@ -3,37 +3,61 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.analysis.diff import words
 from explorer.analysis.diff.align import align, measure
 from explorer.analysis.diff.figures import Tolerance
 from explorer.analysis.diff.pairs import Pair
 from explorer.analysis.health.check import check
+from explorer.analysis.history.growth import explosion, large_weights
 from explorer.analysis.history.listing import Saved, latest, list_run
+from explorer.analysis.statistics import Statistics
+from explorer.core.account import Unread
 from explorer.core.errors import Unreadable
 from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
 from explorer.formats.folders import open_checkpoint
 
 _MAX_MODULES = 64
 
 
-def fault_of(saved: Saved, progress: Progress) -> str | None:
-    """Why it is not whole and finite."""
+class Soundness(NamedTuple):
+    # Why a run should not go on from it.
+    fault: str | None = None
+    unread: tuple[Unread, ...] = ()
+
+
+def soundness_of(saved: Saved, first: Saved | None, progress: Progress) -> Soundness:
+    """`first` is the run's first checkpoint, against which growth is measured."""
     if saved.problem:
-        return saved.problem
+        return Soundness(saved.problem)
     if not saved.weights:
-        return f"{saved.path.name} has no weights beside it."
+        return Soundness(f"{saved.path.name} has no weights beside it.")
+    unread: list[Unread] = []
     try:
         for path in saved.files:
+            figures: dict[str, Statistics] = {}
             with open_checkpoint(path) as checkpoint:
-                findings = check(checkpoint, progress)
-            if findings and findings[0].level == "error":
-                return findings[0].message
+                health = check(checkpoint, progress, partial(_note, figures), with_companions=False)
+                large = large_weights(checkpoint, figures)
+            if health.errors:
+                return Soundness(health.errors[0].message)
+            unread += health.unread
+            if large and first and first is not saved and path in saved.weights:
+                earlier = first.weights[min(saved.weights.index(path), len(first.weights) - 1)]
+                with open_checkpoint(earlier) as start:
+                    if fault := explosion(start, large, progress):
+                        return Soundness(fault)
     except Unreadable as error:
-        return str(error)
-    return None
+        return Soundness(str(error))
+    return Soundness(None, tuple(unread))
+
+
+def _note(figures: dict[str, Statistics], path: str, _: Tensor, found: Statistics) -> None:
+    figures[path] = found
 
 
 def _newest_first(run: list[Saved]) -> list[Saved]:
@@ -50,12 +74,12 @@ def _newest_first(run: list[Saved]) -> list[Saved]:
     )
 
 
-def sound_or_next(run: list[Saved], faults: Mapping[Any, str | None]) -> tuple[Saved | None, Saved | None]:
+def sound_or_next(run: list[Saved], faults: Mapping[Any, Soundness]) -> tuple[Saved | None, Saved | None]:
     """The latest checkpoint known to be sound, or else the next one to check. `faults` go by `Saved.key`."""
     for saved in _newest_first(run):
         if saved.key not in faults:
             return None, saved
-        if faults[saved.key] is None:
+        if faults[saved.key].fault is None:
             return saved, None
     return None, None
 
@@ -68,8 +92,11 @@ def drift(first: Saved, saved: Saved, progress: Progress) -> dict[str, float]:
         with ExitStack() as opened:
             a, b = (opened.enter_context(open_checkpoint(one.weights[0])) for one in (first, saved))
             comparison = align(a, b)
+            comparison.beside_pending = False
             comparison.pairs = [
-                pair for pair in comparison.pairs if pair.role == "parameter" and pair.comparable
+                pair
+                for pair in comparison.pairs
+                if pair.role == "parameter" and pair.comparable and not pair.has_codes
             ]
             measure(comparison, Tolerance(), progress)
     except Unreadable:
@@ -94,14 +121,14 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
     run = list_run(folder, progress)
     if not run:
         raise Unreadable(f"{folder} holds no checkpoints, in itself or up to two folders down.")
-    faults: dict[Any, str | None] = {}
+    first, last = first_readable(run), latest(run)
+    faults: dict[Any, Soundness] = {}
     while unchecked := sound_or_next(run, faults)[1]:
-        faults[unchecked.key] = fault_of(unchecked, progress)
+        faults[unchecked.key] = soundness_of(unchecked, first, progress)
 
     def name(path: Path | None) -> str | None:
         return path.relative_to(folder).as_posix() if path else None
 
-    first, last = first_readable(run), latest(run)
     checkpoints = [
         {
             "file": name(saved.path),
@@ -113,7 +140,8 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
             "iteration": saved.counters.get("step"),
             "lr": saved.lr,
             "metrics": saved.metrics,
-            "problem": saved.problem or faults.get(saved.key),
+            "problem": saved.problem or faults.get(saved.key, Soundness()).fault,
+            "checked": saved.key in faults,
             **({"drift": drift(first, saved, progress)} if with_drift and first else {}),
         }
         for saved in run
@@ -123,5 +151,10 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
         "latest": name(last.path if last else None),
         "latest_sound": name(sound.path if sound else None),
         "checkpoints": checkpoints,
+        "unread": [
+            one._replace(name=f"{one.name} of {name(sound.path)}").as_document()
+            for one in (faults[sound.key].unread if sound else ())
+            if sound
+        ],
         "warnings": [line for saved in run for line in saved.warnings],
     }

@@ -22,14 +22,15 @@ def dangerous(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not _USUAL.fullmatch(name) and re.match(_CAN_RUN_COMMANDS, name))
 
 
-def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
-    """One for each name, but only one for dill and cloudpickle, which use a dozen to save a single class."""
-    found = dangerous(names)
+def by_subject(found: list[str]) -> list[list[str]]:
+    """Each name alone, but dill's and cloudpickle's together: they use a dozen to save a single class."""
     picklers = [name for name in found if name.startswith(("dill.", "cloudpickle."))]
-    subjects = [name for name in found if name not in picklers]
-    if picklers:
-        subjects.append(some(picklers, 3))
-    return [warning(subject, file) for subject in subjects]
+    alone = [[name] for name in found if name not in picklers]
+    return [*alone, picklers] if picklers else alone
+
+
+def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
+    return [warning(some(subject, 3), file) for subject in by_subject(dangerous(names))]
 
 
 def warning(names: str, file: str = "The file") -> str:

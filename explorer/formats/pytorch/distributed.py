@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 from explorer.core import progress, text
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
@@ -168,17 +169,20 @@ def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
             root=root,
             files=(*(one.files[0] for one in indexes), *ranks.values()),
             names=frozenset(names),
-            notes=(
-                f"Several ranks saved {text.some(list(repeated))}, and the first one's copy is read. For "
-                "another's, open its own index, such as __1.metadata.",
-            )
-            * bool(repeated),
+            unread=(_other_copies(list(repeated)),) if repeated else (),
         )
         for _, mapping in checkpoint.index.mappings:
             _restore_numbers(mapping)
             _restore_milestones(mapping)
         # Anew, because the restoring has made its index stale.
         return checkpoint.with_root(root)
+
+
+def _other_copies(keys: list[str]) -> Unread:
+    return Unread(
+        f"the other ranks' copies of {text.some(keys)}",
+        "The first rank's copy is read. For another's, open its own index, such as __1.metadata.",
+    )
 
 
 def _quantized(saved: Checkpoint, key: str, shape: Shape) -> Tensor:

@@ -74,18 +74,20 @@ def outline(comparison: Comparison) -> list[DiffNode]:
         for section, members in sections.items():
             roots.append(branch := DiffNode(section, section + "/"))
             branch.children = fold(members, DiffNode)
-        if comparison.values:
-            roots.append(values := DiffNode("Changed values", VALUES))
-            for change in comparison.values:
-                path = change.a or change.b or "(root)"
-                values.children.append(
-                    DiffNode(
-                        path,
-                        VALUES + path,
-                        detail=words.old_to_new(change.old, change.new).replace(" -> ", " → "),
-                    )
-                )
-    return roots
+    return with_values(roots, comparison)
+
+
+def with_values(roots: list[DiffNode], comparison: Comparison) -> list[DiffNode]:
+    """Measuring finds further values, in configs and other files."""
+    roots = [node for node in roots if node.path != VALUES]
+    if not comparison.values:
+        return roots
+    values = DiffNode("Changed values", VALUES)
+    for change in comparison.values:
+        path = change.a or change.b or "(root)"
+        detail = words.old_to_new(change.old, change.new).replace(" -> ", " → ")
+        values.children.append(DiffNode(path, VALUES + path, detail=detail))
+    return [*roots, values]
 
 
 def roll_up(nodes: list[DiffNode]) -> tuple[Figures, Figures, Counter[str]]:

@@ -24,7 +24,7 @@ from explorer.core.tree import join
 from explorer.gui import dialogs, memory, widgets
 from explorer.gui.background import Latest
 from explorer.gui.compare.columns import COLUMNS
-from explorer.gui.compare.outline import VALUES, DiffNode, outline, roll_up, with_status
+from explorer.gui.compare.outline import VALUES, DiffNode, outline, roll_up, with_status, with_values
 from explorer.gui.fields import Field, enter_typed
 from explorer.gui.inspector.pictures import Pictures
 from explorer.gui.lazy_plots import PlotPlace, preload
@@ -46,6 +46,8 @@ _REFRESH_SECONDS = 0.25
 
 class _Measured(NamedTuple):
     summary: str
+    # The tree anew, if the files beside the two added values to it.
+    roots: list[DiffNode] | None
     layers: list[words.Layer]
     series: "list[Series]"
     first: str | None
@@ -63,7 +65,7 @@ class CompareTab(Tab):
         self._watcher = FileWatcher(self)
         self.titles = widgets.Label(tone="muted", wrap=True)
         self.summary = widgets.Label(wrap=True, bold=True)
-        self.obstacles = widgets.Banner()
+        self.obstacles, self.unread = widgets.Banner(), widgets.Banner()
         self.status = widgets.configured(QComboBox(), accessibleName="Status to show")
         for status in ("", "different", *STATUSES):
             self.status.addItem(status.capitalize() or "Show all", status)
@@ -114,6 +116,7 @@ class CompareTab(Tab):
             self.titles,
             self.summary,
             self.obstacles,
+            self.unread,
             tools,
             (splitter, 1),
             on=self,
@@ -177,7 +180,7 @@ class CompareTab(Tab):
         self._watcher.watch()
         self.tree.clear()
         self._inspect(None)
-        for banner in (self.banner, self.outdated, self.obstacles):
+        for banner in (self.banner, self.outdated, self.obstacles, self.unread):
             banner.hide()
 
     def reload(self) -> None:
@@ -223,25 +226,34 @@ class CompareTab(Tab):
             "warning",
         )
         self._watcher.watch(comparison.a, comparison.b)
-        opened = (
-            opened_far_enough(roots[:1], lambda node: bool(node.children), 24)
-            | {VALUES}
-            | {node.path for node in roots[:1]}
-        )
-        self.tree.show_tree(roots, opened)
+        self._show_tree(roots)
         tolerance = Tolerance(**self._tolerances)
 
         def work(progress: Progress) -> _Measured:
+            values = len(comparison.values)
             measure(comparison, tolerance, progress, _now_and_then(lambda: roll_up(roots)))
-            roll_up(roots)
-            return _Measured(words.summary(comparison), *_chart(comparison), _first_to_show(roots))
+            longer = with_values(roots, comparison) if len(comparison.values) > values else None
+            roll_up(longer or roots)
+            first = _first_to_show(longer or roots)
+            return _Measured(words.summary(comparison), longer, *_chart(comparison), first)
 
         self._work.start(work, self._show_figures)
         self.running.watch()
         self._repaint.start()
         self.changed.emit()
 
+    def _show_tree(self, roots: list[DiffNode]) -> None:
+        opened = opened_far_enough(roots[:1], lambda node: bool(node.children), 24)
+        self.tree.show_tree(roots, opened | {VALUES} | {node.path for node in roots[:1]})
+
     def _show_figures(self, result: _Measured) -> None:
+        if result.roots:
+            self._show_tree(result.roots)
+        if self.comparison and (unread := self.comparison.unread):
+            lines = [f"Not compared: {one.name}. {one.reason}" for one in unread[:3]]
+            if len(unread) > 3:
+                lines.append(f"The report lists {len(unread) - 3:,} more.")
+            self.unread.tell("\n".join(text.printable(line)[:300] for line in lines), "note")
         self.measured, self._layers = True, result.layers
         self._repaint.stop()
         self.save_button.setEnabled(True)

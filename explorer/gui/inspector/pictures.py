@@ -119,7 +119,7 @@ class Pictures(QWidget):
         elif place is self.values:
             self.values.plot().show_plane(self._planes()[0])
         elif None in found:
-            self._say("The elements are packed bits, which only the Values tab can show.")
+            self._say("The elements are packed bits or quantized codes, which only the Values tab can show.")
         elif place is self.histogram:
             self._draw_histograms([one for one in found if one])
         elif len({tensor.shape for tensor in tensors}) > 1:

@@ -11,8 +11,9 @@ from explorer.training.edits.rates import SetMultiplier
 from explorer.training.edits.settings import SetValue, checked
 from explorer.training.edits.typed import plain, rate, spelled
 from explorer.training.folding import listed_groups, selector
+from explorer.training.multipliers import Bases
 from explorer.training.naming import Naming
-from explorer.training.optimizers import Bases, Group, Optimizer
+from explorer.training.optimizers import Group, Optimizer
 
 LR, LR_MULT, DECAY, DECAY_MULT, MOMENTUM = range(2, 7)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
@@ -30,11 +30,13 @@ from explorer.gui.optimizer.selection import SelectionPane
 from explorer.gui.tables import RIGHT, Table
 from explorer.training.edits import groups
 from explorer.training.edits.apply import Edited
+from explorer.training.edits.decay import SetBaseDecay
 from explorer.training.edits.draft import Edit
-from explorer.training.edits.rates import AddInitialLr, SetBase
+from explorer.training.edits.rates import AddInitialLr, SetBaseRate
 from explorer.training.edits.state import ResetMomentum
 from explorer.training.edits.typed import rate
 from explorer.training.folding import MANY_GROUPS, selector
+from explorer.training.multipliers import Bases, peak_rate
 from explorer.training.naming import Naming, namings
 from explorer.training.optimizers import Group, Optimizer, optimizers
 from explorer.training.schedulers import driving
@@ -64,7 +66,11 @@ class OptimizerPage(QWidget):
         self.banner = widgets.Banner()
         self.which = widgets.configured(QComboBox(), accessibleName="Optimizer")
         self.facts = widgets.ElidedLabel()
-        self.base_lr, self.base_decay = self._base_field("lr"), self._base_field("decay")
+        self.base_lr = self._base_field("Base lr", lambda typed, path: SetBaseRate(typed, "now", path))
+        self.peak_lr = self._base_field("Peak lr", lambda typed, path: SetBaseRate(typed, "peak", path))
+        self.base_decay = self._base_field("Base decay", SetBaseDecay)
+        self.peak_lr.setToolTip("The rate that the script gave. Changing it scales the whole schedule.")
+        self.peak_lr.setPlaceholderText("not saved")
         self.fold = QCheckBox("Fold equal groups")
         self.attach = widgets.button("Attach model…", self.attach_wanted.emit)
         self.table: Table[GroupRow] = Table("Param groups", [])
@@ -81,7 +87,7 @@ class OptimizerPage(QWidget):
         self.which.activated.connect(self._refresh)
         self.fold.clicked.connect(self._refresh)
         self.table.entered.connect(self._entered)
-        for typed_into in (self.table, self.base_lr, self.base_decay):
+        for typed_into in (self.table, self.base_lr, self.peak_lr, self.base_decay):
             typed_into.refused.connect(lambda message: self.banner.tell(message, "error"))
         self.table.selected.connect(self._show_selection)
         self.selection.edit_wanted.connect(
@@ -105,9 +111,9 @@ class OptimizerPage(QWidget):
         self._add_actions(menu)
         self.table.addActions(menu.actions())
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        bases = (widgets.Label("Base lr"), self.base_lr, widgets.Label("Base decay"), self.base_decay)
         tools = widgets.row(
-            *bases,
+            *(widgets.Label("Base lr now"), self.base_lr, widgets.Label("at its peak"), self.peak_lr),
+            *(widgets.Label("Base decay"), self.base_decay),
             widgets.button("Edit by name…", self._by_name),
             regroup,
             self.fold,
@@ -151,16 +157,15 @@ class OptimizerPage(QWidget):
         widgets.action(menu, "Reset momentum of selected groups", on_selection(ResetMomentum))
         widgets.action(menu, "Add missing initial_lr", lambda: self._apply(AddInitialLr(self.optimizer.path)))
 
-    def _base_field(self, setting: Literal["lr", "decay"]) -> Field:
+    def _base_field(self, name: str, edit: Callable[[str, str], Edit]) -> Field:
         field = widgets.configured(
-            Field(lambda typed: rate(typed, f"The base {setting}")),
-            accessibleName=f"Base {setting}",
+            Field(lambda typed: rate(typed, f"The {name.lower()}")),
+            accessibleName=name,
             alignment=RIGHT,
             placeholderText="none",
         )
         field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 12)
-        field.setToolTip(f"Changing it moves every group's {setting}, and keeps the multipliers.")
-        field.entered.connect(lambda typed: self._apply(SetBase(setting, typed, self.optimizer.path)))
+        field.entered.connect(lambda typed: self._apply(edit(typed, self.optimizer.path)))
         return field
 
     @property
@@ -208,11 +213,10 @@ class OptimizerPage(QWidget):
         self._painted.start()
         self.attach.setVisible(not naming.complete and not naming.models)
         self.fold.setVisible(len(optimizer.groups) > 3)
-        self._show_bases()
+        bases = edited.bases(optimizer)
+        self._show_bases(bases)
         rows, count = group_rows(optimizer, self.fold.isChecked()), len(self.table.rows)
-        columns = group_columns(
-            optimizer, naming, edited.bases(optimizer), {change.path for change in edited.changes}
-        )
+        columns = group_columns(optimizer, naming, bases, {change.path for change in edited.changes})
         self.table.blockSignals(True)
         self.table.show_rows(rows, columns, keep=True)
         if not self.table.chosen():
@@ -240,24 +244,30 @@ class OptimizerPage(QWidget):
             sum(not slot.state for slot in optimizer.slots),
             len(naming.names) - naming.names.count(None),
         )
+        evidence = f"inferred from {naming.evidence}" if naming.is_inferred else naming.evidence
         facts = [
             optimizer.title,
             *(scheduler.kind for scheduler in driving(self._edited.checkpoint, optimizer)),
             *state_facts(steps, stateless, len(optimizer.slots)),
-            f"{named:,} of {len(naming.names):,} named ({naming.evidence})",
+            f"{named:,} of {len(naming.names):,} named ({evidence})",
         ]
         return " · ".join(filter(None, facts))
 
-    def _show_bases(self) -> None:
-        for field, base in zip(
-            (self.base_lr, self.base_decay), self._edited.bases(self.optimizer), strict=True
-        ):
+    def _show_bases(self, bases: Bases) -> None:
+        optimizer = self.optimizer
+        stages = [stage for one in driving(self._edited.checkpoint, optimizer) for stage in one.stages]
+        peak = None if optimizer.framework == "paddle" else peak_rate(optimizer, bases.rates, stages)
+        for field, base in ((self.base_lr, bases.lr), (self.peak_lr, peak), (self.base_decay, bases.decay)):
             field.show_text("" if base is None else text.number(base, 6))
+        for field, found in ((self.base_lr, bases.rates), (self.base_decay, bases.decays)):
+            field.setToolTip(
+                f"Taken from {found.source}. Changing it moves every group, and keeps the multipliers."
+            )
 
     def _show_verdicts(self) -> None:
         edited = self._edited
         lines = [verdict.in_words for verdict in edited.verdicts] + edited.notes if edited.changes else []
-        certain = all(verdict.holds == "yes" for verdict in edited.verdicts) and not edited.regrouped()
+        certain = all(verdict.holds == "yes" for verdict in edited.verdicts) and not edited.notes
         script = (
             [widgets.button("Show script", lambda: self.outcome.setCurrentIndex(1))]
             if edited.regrouped()

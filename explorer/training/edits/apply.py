@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change, changes
 from explorer.core.errors import Refused, WouldNotHold
 from explorer.core.tree import paused_gc
 from explorer.training.edits import scripts
-from explorer.training.edits.draft import Draft, Edit, Tuning, Verdict
+from explorer.training.edits.draft import Draft, Edit, Tuning
 from explorer.training.edits.verdicts import judge_rates
-from explorer.training.frameworks import layout
+from explorer.training.multipliers import Bases, bases_of
 from explorer.training.naming import namings
-from explorer.training.optimizers import Bases, Optimizer, copied_optimizers, optimizers
+from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
+from explorer.training.trainers import trainer_of
+from explorer.training.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Edited:
     tunings: dict[str, Tuning] = field(default_factory=dict)
 
     def bases(self, optimizer: Optimizer) -> Bases:
-        return self.tunings[optimizer.path].bases if optimizer.path in self.tunings else optimizer.bases
+        return bases_of(self.checkpoint, optimizer)
 
     def regrouped(self) -> list[Optimizer]:
         tunings = self.tunings
@@ -44,7 +45,7 @@ class Edited:
             "mmengine": scripts.paramwise_config(optimizer, naming, bases),
             "paddle": scripts.paddle_equivalent(optimizer, naming, bases),
         }
-        if layout(self.checkpoint) in ("mmcv", "mmengine"):
+        if trainer_of(self.checkpoint).groups_from_config:
             found = {"mmengine": found["mmengine"], **found}
         return {name: code for name, code in found.items() if code}
 
@@ -56,7 +57,6 @@ def apply_edits(checkpoint: Checkpoint, edits: Sequence[Edit]) -> Edited:
         draft = Draft(checkpoint)
         for edit in edits:
             edit.apply(draft)
-        notes = []
         for path, tuning in list(draft.tunings.items()):
             optimizer = next((one for one in optimizers(draft.checkpoint) if one.path == path), None)
             if optimizer is None:
@@ -66,12 +66,20 @@ def apply_edits(checkpoint: Checkpoint, edits: Sequence[Edit]) -> Edited:
                 raise WouldNotHold(
                     "A Paddle file holds no param groups, so it cannot hold multipliers.", code
                 )
+            if tuning.betas and not tuning.used_betas:
+                raise WouldNotHold(
+                    "A Paddle file holds no betas.",
+                    f"beta1, beta2 = {tuning.betas!r}  # the optimizer's arguments",
+                )
             judge_rates(draft, optimizer)
-            notes += _notes(draft, optimizer, tuning)
+            if tuning.regrouped:
+                _note_regrouping(draft, optimizer)
         _update_copies(checkpoint, draft)
         draft.refresh()
         found = list(changes(checkpoint.root, draft.checkpoint.root))
-    return Edited(checkpoint, draft.checkpoint, found, draft.verdicts if found else [], notes, draft.tunings)
+    return Edited(
+        checkpoint, draft.checkpoint, found, draft.verdicts if found else [], draft.notes, draft.tunings
+    )
 
 
 def _update_copies(original: Checkpoint, draft: Draft) -> None:
@@ -89,23 +97,9 @@ def _update_copies(original: Checkpoint, draft: Draft) -> None:
             stale.fields.update(group.settings)
 
 
-def _notes(draft: Draft, optimizer: Optimizer, tuning: Tuning) -> list[str]:
-    notes = []
-    if tuning.regrouped:
-        notes.append(
-            "The groups changed. Torch pairs state by position, so the script must build the same groups."
+def _note_regrouping(draft: Draft, optimizer: Optimizer) -> None:
+    draft.note("The groups changed. Torch pairs state by position, so the script must build the same groups.")
+    if trainer_of(draft.checkpoint).groups_from_config and any(group.size > 1 for group in optimizer.groups):
+        draft.note(
+            "A paramwise_cfg builds one group per parameter. To get one, split that far (--one-group-each)."
         )
-        if layout(draft.checkpoint) in ("mmcv", "mmengine") and any(
-            group.size > 1 for group in optimizer.groups
-        ):
-            notes.append(
-                "A paramwise_cfg builds one group per parameter. To get one, split that far "
-                "(--one-group-each)."
-            )
-    for setting, used, derived in zip(("lr", "decay"), tuning.bases, optimizer.bases, strict=True):
-        if used and derived is not None and used != derived and len(optimizer.groups) > 1:
-            notes.append(
-                f"The largest group sets the base {setting}. Reopened, the saved file will show its "
-                f"multipliers relative to {text.number(derived)}, not {text.number(used)}."
-            )
-    return notes

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.tree import Place, clone, is_within, join, locate
 from explorer.training.companions import named_part
-from explorer.training.naming import Name, Naming, Weight, namings
-from explorer.training.optimizers import Bases, Optimizer, copied_optimizers, optimizers
+from explorer.training.edits.selection import matching_slots, whole_groups
+from explorer.training.multipliers import Level, Setting
+from explorer.training.naming import INFERRED_NOTE, Naming, Weight, namings
+from explorer.training.optimizers import Optimizer, copied_optimizers, optimizers
+from explorer.training.ranks import piece_of, state_is_elsewhere
 from explorer.training.schedulers import Scheduler, Stage, may_drive, schedulers
+from explorer.training.verdict import Holds, Verdict
 
 NO_SCHEDULER = "none"
 
@@ -28,32 +32,26 @@ class Edit(ABC):
     def apply(self, draft: Draft) -> None: ...
 
 
-class Verdict(NamedTuple):
-    """Whether resumed training will obey. An edit that it would ignore is refused instead."""
-
-    holds: Literal["yes", "approximately", "depends"]
-    reason: str
-
-    @property
-    def in_words(self) -> str:
-        return f"Will it hold? {self.holds.capitalize()}. {self.reason}"
-
-
 @dataclass
 class Tuning:
     """One optimizer's edits so far."""
 
-    # They stay as the file had them, so that a multiplier means the same throughout.
-    bases: Bases
+    # The latest base of each setting that was not 0.
+    bases: dict[Setting, Level] = field(default_factory=dict)
     # By id() of a group's dict: what its rates have been multiplied by.
     factors: dict[int, float] = field(default_factory=dict)
     shared_factor: float = 1.0
-    # Each rate field of the base group per unit of lr, to rebuild a group whose rates are 0.
-    unit_rates: dict[str, float] | None = None
+    # Each rate field at a multiplier of 1, to rebuild a group whose rates are 0.
+    base_rates: dict[str, float] = field(default_factory=dict)
+    # Whether the saved rates were those that the saved schedulers give, before any was changed.
+    followed_schedule: bool | None = None
     regrouped: bool = False
     # For a regrouped optimizer: where each parameter sat in the file, as (group, position).
     origins: dict[Any, tuple[int, int]] = field(default_factory=dict)
     chosen_schedulers: tuple[str, ...] | None = None
+    # Paddle stores no betas, and a fresh Adam state is made from them.
+    betas: tuple[float, ...] | None = None
+    used_betas: bool = False
     # Paddle can hold no multipliers, so they are collected for the script: slot -> {setting: factor}.
     wishes: dict[int, dict[str, float]] = field(default_factory=dict)
 
@@ -63,8 +61,9 @@ class Draft:
         self.checkpoint = original.with_root(clone(original.root))
         self.tunings: dict[str, Tuning] = {}
         self.verdicts: list[Verdict] = []
+        self.notes: list[str] = []
         # By optimizer: its slots' keys, their names and the unclaimed weights, before any weight went away.
-        self.first_namings: dict[str, tuple[list[Any], list[Name | None], list[Weight]]] = {}
+        self.first_namings: dict[str, tuple[list[Any], Naming, list[Weight]]] = {}
 
     def refresh(self) -> None:
         """Forget what was found in the tree, after a change to its structure."""
@@ -80,7 +79,7 @@ class Draft:
     def remember_names(self) -> None:
         for optimizer, naming in namings(self.checkpoint).items():
             keys = [slot.key for slot in optimizer.slots]
-            self.first_namings.setdefault(optimizer.path, (keys, naming.names, naming.unclaimed()))
+            self.first_namings.setdefault(optimizer.path, (keys, naming, naming.unclaimed()))
 
     def find(self, path: str) -> tuple[str, Place] | None:
         """In a tree of several files, a path may leave out the file's name."""
@@ -92,13 +91,21 @@ class Draft:
                     return full, place
         return None
 
+    def require_whole(self) -> None:
+        """A resume reads every rank and every part, so an edit that cannot reach them all would not hold."""
+        piece = piece_of(self.checkpoint)
+        if piece and not piece.has_whole_tensors:
+            raise Refused(f"{piece.what} An edit here would not reach the other ranks.")
+        if broken := [one.reason for one in self.checkpoint.broken]:
+            raise Refused(f"{' '.join(broken)} A resume reads that too, so nothing was edited.")
+
     def optimizer(self, path: str | None) -> Optimizer:
         originals = copied_optimizers(self.checkpoint)
         found = [one for one in optimizers(self.checkpoint) if one not in originals]
+        self.require_whole()
         if not found:
-            raise Refused(
-                f"{self.checkpoint.name} holds no optimizer. Open the file that has the optimizer's state."
-            )
+            advice = state_is_elsewhere(self.checkpoint) or "Open the file that has the optimizer's state."
+            raise Refused(f"{self.checkpoint.name} holds no optimizer. {advice}")
         if path is None and len(found) > 1:
             options: dict[object, str] = {one.path: f"--optimizer {one.path or '/'}" for one in found}
             raise ChoiceNeeded(f"{self.checkpoint.name} holds {len(found)} optimizers.", "optimizer", options)
@@ -113,12 +120,18 @@ class Draft:
         )
 
     def tuning(self, optimizer: Optimizer) -> Tuning:
-        if optimizer.path not in self.tunings:
-            self.tunings[optimizer.path] = Tuning(optimizer.bases)
-        return self.tunings[optimizer.path]
+        return self.tunings.setdefault(optimizer.path, Tuning())
 
     def naming(self, optimizer: Optimizer) -> Naming:
         return namings(self.checkpoint)[optimizer]
+
+    def select(self, optimizer: Optimizer, selector: str) -> list[int]:
+        """Positions in `optimizer.slots`."""
+        naming = self.naming(optimizer)
+        positions = matching_slots(optimizer, naming, selector)
+        if whole_groups(optimizer, selector) is None and naming.is_inferred:
+            self.note(INFERRED_NOTE)
+        return positions
 
     def schedulers(self, optimizer: Optimizer) -> list[Scheduler]:
         possible = may_drive(self.checkpoint, optimizer)
@@ -134,12 +147,31 @@ class Draft:
         return [stage for scheduler in self.schedulers(optimizer) for stage in scheduler.stages]
 
     def stages_of(self, optimizer: Optimizer, setting: str) -> list[Stage]:
-        """Those that schedule something other than the rate. Asks nothing unless there is one."""
+        """Those that schedule this key of the groups. Asks nothing unless there is one."""
         if not any(stage.target == setting for one in schedulers(self.checkpoint) for stage in one.stages):
             return []
         return [stage for stage in self.stages(optimizer) if stage.target == setting]
 
-    def judge(self, holds: Literal["yes", "approximately", "depends"], reason: str) -> None:
+    def outermost_stages(self, optimizer: Optimizer, setting: str) -> list[Stage]:
+        return [one.stages[0] for one in self.schedulers(optimizer) if one.stages[0].target == setting]
+
+    def driven_by(self, scheduler: Scheduler) -> Optimizer | None:
+        for optimizer in optimizers(self.checkpoint):
+            if scheduler.path in (self.tuning(optimizer).chosen_schedulers or ()):
+                return optimizer
+        if len(scheduler.candidates) > 1:
+            paths = text.some([optimizer.path for optimizer in scheduler.candidates])
+            raise Refused(
+                f"The file does not say which optimizer {scheduler.path} drives, of {paths}. Say so with "
+                f"--optimizer NODE --scheduler {scheduler.path}."
+            )
+        return scheduler.candidates[0] if scheduler.candidates else None
+
+    def note(self, line: str) -> None:
+        if line not in self.notes:
+            self.notes.append(line)
+
+    def judge(self, holds: Holds, reason: str) -> None:
         if (verdict := Verdict(holds, reason)) not in self.verdicts:
             self.verdicts.append(verdict)
 

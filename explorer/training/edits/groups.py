@@ -8,13 +8,15 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import Refused
 from explorer.core.tensor import StoredTensor
 from explorer.core.tree import clone
+from explorer.training.edits import bases
 from explorer.training.edits.draft import Draft, Edit
-from explorer.training.edits.selection import matching_slots, name_matcher, whole_groups
+from explorer.training.edits.selection import name_matcher, whole_groups
 from explorer.training.edits.state import fresh_adagrad_state
-from explorer.training.frameworks import layout
-from explorer.training.naming import Name
+from explorer.training.multipliers import OUR_KEYS
+from explorer.training.naming import INFERRED_KEY, INFERRED_NOTE, Name
 from explorer.training.optimizers import LISTS_OF_PARAMETERS, MMENGINE_BASE, Group, Optimizer
 from explorer.training.schedulers import GROUP_LISTS
+from explorer.training.trainers import trainer_of
 
 
 class _Member(NamedTuple):
@@ -58,6 +60,7 @@ def _in_model_order(members: list[_Member]) -> list[_Member]:
 
 def _regroup(draft: Draft, optimizer: Optimizer, wanted: list[_NewGroup]) -> None:
     tuning, stages = draft.tuning(optimizer), draft.stages(optimizer)
+    multipliers = {setting: bases.current(draft, optimizer, setting).factors for setting in OUR_KEYS}
     if not tuning.regrouped:
         tuning.regrouped = True
         for group in optimizer.groups:
@@ -71,6 +74,10 @@ def _regroup(draft: Draft, optimizer: Optimizer, wanted: list[_NewGroup]) -> Non
         fields["params"] = [member.key for member in new.members]
         if keep_names:
             fields["param_names"] = [member.name.text for member in new.members if member.name]
+            fields.pop(INFERRED_KEY, None)
+            if any(member.name and member.name.certainty == "inferred" for member in new.members):
+                fields[INFERRED_KEY] = True
+                draft.note(INFERRED_NOTE)
         if new.name and type(fields.get("name")) is str:
             fields["name"] = new.name
         built.append(fields)
@@ -82,7 +89,7 @@ def _regroup(draft: Draft, optimizer: Optimizer, wanted: list[_NewGroup]) -> Non
         del optimizer.fields[MMENGINE_BASE]
     elif MMENGINE_BASE in optimizer.fields:
         sources.append(count)
-    elif layout(draft.checkpoint) == "mmengine" and count == 1 < len(wanted):
+    elif trainer_of(draft.checkpoint).schedules_defaults and count == 1 < len(wanted):
         # With several groups, mmengine schedules one more that stands for the optimizer's defaults.
         optimizer.fields[MMENGINE_BASE] = {
             **optimizer.groups[0].settings,
@@ -100,6 +107,9 @@ def _regroup(draft: Draft, optimizer: Optimizer, wanted: list[_NewGroup]) -> Non
             optimizer.state.pop(slot.key, None)
     optimizer.fields["param_groups"][:] = built
     draft.refresh()
+    regrouped = draft.optimizer(optimizer.path)
+    for setting, old in multipliers.items():
+        bases.record(draft, regrouped, setting, [old[new.like] for new in wanted])
 
 
 def isolate(draft: Draft, path: str | None, selector: str) -> tuple[Optimizer, list[Group]]:
@@ -110,7 +120,7 @@ def isolate(draft: Draft, path: str | None, selector: str) -> tuple[Optimizer, l
     optimizer = draft.optimizer(path)
     if (numbers := whole_groups(optimizer, selector)) is not None:
         return optimizer, [optimizer.groups[number] for number in numbers]
-    covered = set(matching_slots(optimizer, draft.naming(optimizer), selector))
+    covered = set(draft.select(optimizer, selector))
     touched = sorted({optimizer.slots[position].group for position in covered})
     numbers = [number for number in touched if covered.issuperset(optimizer.members[number])]
     if len(numbers) < len(touched):
@@ -235,7 +245,9 @@ class AddGroup(Edit):
             _Member(first + at, Name(weight.key, "exact", weight))
             for at, weight in enumerate(reversed(weights))
         ]
-        like = optimizer.base_group or optimizer.groups[0]
+        factors = bases.current(draft, optimizer, "lr").factors
+        at_base = [group for group, factor in zip(optimizer.groups, factors, strict=True) if factor == 1]
+        like = max(at_base or optimizer.groups, key=lambda group: group.size)
         _regroup(draft, optimizer, [*wanted, _NewGroup(like.number, members, self.glob)])
         if optimizer.kind == "Adagrad":
             for member, weight in zip(members, reversed(weights), strict=True):

@@ -12,11 +12,12 @@ from explorer.formats.values import number
 from explorer.training import catalog
 from explorer.training.edits.draft import Tuning
 from explorer.training.edits.typed import is_editable, plain
+from explorer.training.multipliers import Bases
 from explorer.training.naming import Naming
-from explorer.training.optimizers import Bases, Group, Optimizer
+from explorer.training.optimizers import Group, Optimizer
 from explorer.training.wrappers import unwrapped
 
-_CLASSES = {kind.name for kind in catalog.KINDS} | {"AdamW"}
+_CLASSES = {kind.name for kind in catalog.TORCH_KINDS} | {"AdamW"}
 _SHOWN = ("name", "lr", "weight_decay", "momentum", "betas", "lr_scale")
 _WIDTH = 100
 

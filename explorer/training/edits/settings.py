@@ -6,28 +6,21 @@ from typing import Any
 from explorer.core import text
 from explorer.core.errors import Refused, WouldNotHold
 from explorer.core.objects import fields_of
-from explorer.core.tree import Place, join, locate
+from explorer.core.tree import Place, join
 from explorer.formats.values import number
 from explorer.training import catalog
-from explorer.training.edits import rates
+from explorer.training.edits import decay, rates
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.groups import isolate
 from explorer.training.edits.selection import EVERYTHING
 from explorer.training.edits.state import add_needed_buffers
 from explorer.training.edits.typed import is_editable, parsed_like, plain, rate, store
-from explorer.training.frameworks import layout
+from explorer.training.edits.verdicts import judge_setting
+from explorer.training.multipliers import OUR_KEYS
+from explorer.training.naming import INFERRED_KEY
 from explorer.training.optimizers import PADDLE_SCHEDULER, Group, Optimizer, optimizers
-from explorer.training.schedulers import Stage, may_drive, schedulers
-
-# Lightning restores its progress from these, and only writes `epoch` and `global_step`.
-_LIGHTNING_LOOP = "loops/fit_loop"
-_LIGHTNING_COUNTERS = {
-    "epoch": ("epoch_progress/total", "epoch_progress/current"),
-    "global_step": (
-        "epoch_loop.automatic_optimization.optim_progress/optimizer/step/total",
-        "epoch_loop.manual_optimization.optim_step_progress/total",
-    ),
-}
+from explorer.training.schedulers import Scheduler, Stage, may_drive, schedulers
+from explorer.training.trainers import trainer_of
 
 
 @dataclass(frozen=True)
@@ -43,6 +36,7 @@ class SetValue(Edit):
         return f"Set {self.target} to {self.value}"
 
     def apply(self, draft: Draft) -> None:
+        draft.require_whole()
         target = self.target.strip()
         found = draft.find(target) if target.strip("/") else None
         selector, colon, key = target.rpartition(":")
@@ -113,32 +107,29 @@ def _set_at(draft: Draft, path: str, place: Place, given: Any) -> None:
                 return
             if container is group.fields["params"]:
                 raise Refused("A group's parameters change by splitting, merging, adding or dropping groups.")
-    for stage in (stage for scheduler in schedulers(draft.checkpoint) for stage in scheduler.stages):
-        if stage.fields is fields:
-            _set_in_scheduler(draft, stage, key, given)
-            return
+    for scheduler in schedulers(draft.checkpoint):
+        for stage in scheduler.stages:
+            if stage.fields is fields:
+                _set_in_scheduler(draft, scheduler, stage, key, given)
+                return
     value = parsed_like(old, given, path)
+    if value == plain(old):
+        return
     store(container, key, value)
-    if parent.endswith(PADDLE_SCHEDULER) and key == "last_lr":
+    trainer = trainer_of(draft.checkpoint)
+    if parent.endswith(PADDLE_SCHEDULER):
         draft.judge(
             "depends",
-            "last_lr lasts under Paddle's ReduceOnPlateau, LinearLR and CosineAnnealingDecay. Its other "
-            "schedulers replace it at their next step.",
+            "Paddle's ReduceOnPlateau, LinearLR and CosineAnnealingDecay go on from last_lr. Its other "
+            "schedulers work the rate out from last_epoch at their next step.",
         )
-    elif layout(draft.checkpoint) == "Lightning" and key in _LIGHTNING_COUNTERS and "loops" in (fields or {}):
-        _shift_lightning_progress(container, key, value - plain(old))
+    elif (
+        fields is trainer.top and number(old) is not None and trainer.follow_counter(key, value - plain(old))
+    ):
+        draft.judge("yes", f"{trainer.name} resumes from the new {key}. Its schedulers keep their own count.")
+    else:
+        draft.judge("depends", f"It counts only if your script reads {path} from the file when it resumes.")
     draft.refresh()
-
-
-def _shift_lightning_progress(top: Any, counter: str, shift: int) -> None:
-    trackers = [
-        tracker
-        for path in _LIGHTNING_COUNTERS[counter]
-        if (place := locate(top, f"{_LIGHTNING_LOOP}/{path}")) and (tracker := fields_of(place.value))
-    ]
-    # Of automatic and manual optimization, only the one in use has counted anything.
-    for tracker in [tracker for tracker in trackers if any(tracker.values())] or trackers[:1]:
-        tracker.update({key: max(0, count + shift) for key, count in tracker.items() if type(count) is int})
 
 
 def checked(setting: catalog.Setting | None, old: Any, given: Any, key: str) -> Any:
@@ -159,7 +150,10 @@ def checked(setting: catalog.Setting | None, old: Any, given: Any, key: str) -> 
 
 def _set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: str, given: Any) -> None:
     if key == "lr":
-        rates.set_rates(draft, optimizer, {group.number: rate(given, key) for group in groups})
+        rates.set_rates(draft, optimizer, groups, rate(given, key))
+        return
+    if optimizer.framework == "paddle" and key == "betas":
+        draft.tuning(optimizer).betas = checked(catalog.HYPERPARAMETERS[key], (0.9, 0.999), given, key)
         return
     if optimizer.framework == "paddle":
         raise WouldNotHold(
@@ -172,23 +166,37 @@ def _set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key:
                 f"Group {group.number} has no setting called {key}. It has: {', '.join(group.settings)}."
             )
     if key == "initial_lr":
-        rates.set_initial_rates(draft, optimizer, groups, rate(given, key))
+        rates.set_starts(draft, optimizer, {group.number: rate(given, key) for group in groups})
         return
+    if key == "weight_decay":
+        decay.set_decays(draft, optimizer, groups, rate(given, key))
+        return
+    if key in OUR_KEYS.values() or key == INFERRED_KEY:
+        raise Refused(f"{key} is only a note. Multipliers are set with --lr-mult and --decay-mult.")
     draft.tuning(optimizer)
     for group in groups:
-        if key == "weight_decay":
-            rates.set_decay(draft, optimizer, group, rate(given, key))
-            continue
         # These may be None as well as their present type.
         old = None if key in ("foreach", "fused", "line_search_fn", "adjust_lr_fn") else group.fields[key]
         value = checked(catalog.HYPERPARAMETERS.get(key), old, given, key)
         if value != plain(group.fields[key]):
             _judge_hyperparameter(draft, optimizer, group, key, value)
             store(group.fields, key, value)
+            _keep_momentum_in_step(draft, optimizer, group, key)
             if value:
                 add_needed_buffers(
                     (optimizer.slots[position] for position in optimizer.members[group.number]), key
                 )
+
+
+def _keep_momentum_in_step(draft: Draft, optimizer: Optimizer, group: Group, key: str) -> None:
+    """mmengine schedules Adam's first beta under the key `momentum`, and copies it over at each step."""
+    if not any(stage.fields.get("use_betas") is True for stage in draft.stages_of(optimizer, "momentum")):
+        return
+    betas = plain(group.fields["betas"])
+    if key == "betas":
+        store(group.fields, "momentum", betas[0])
+    elif key == "momentum":
+        store(group.fields, "betas", type(betas)([plain(group.fields[key]), betas[1]]))
 
 
 def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key: str, value: Any) -> None:
@@ -197,8 +205,9 @@ def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key:
         raise Refused("Nesterov momentum needs a momentum above 0 and a dampening of 0.")
     if after.get("fused") and after.get("foreach"):
         raise Refused("fused and foreach cannot both be on.")
-    if key == "momentum" or (key == "betas" and value[0] != plain(group.fields[key])[0]):
-        _check_momentum_is_free(draft, optimizer, group, value if key == "momentum" else value[0])
+    moves_momentum = key == "momentum" or (key == "betas" and value[0] != plain(group.fields[key])[0])
+    if moves_momentum:
+        _check_momentum_is_free(draft, optimizer, group, key)
     if key == "initial_accumulator_value":
         draft.judge("depends", f"{key} matters only for parameters whose state is reset after it is set.")
     elif key == "decoupled_weight_decay" and not value:
@@ -209,45 +218,38 @@ def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key:
         draft.judge(
             "depends", f"{key} is not one of torch's own settings; it matters if the script reads it."
         )
-    elif draft.stages_of(optimizer, key):
+    elif key in ("max_lr", "min_lr", "swa_lr", "base_momentum", "max_momentum"):
+        draft.judge("approximately", f"The scheduler reads {key} from its next step on.")
+    elif draft.stages_of(optimizer, "momentum" if moves_momentum else key):
         draft.judge("approximately", f"{key} is scheduled, and its schedule goes on towards the same end.")
     else:
-        draft.judge("yes", "Saved hyperparameters replace the script's when the optimizer is loaded.")
+        judge_setting(draft, optimizer, key)
 
 
-def _check_momentum_is_free(draft: Draft, optimizer: Optimizer, group: Group, momentum: float) -> None:
-    driving = may_drive(draft.checkpoint, optimizer)
-    if any(stage.fields.get("cycle_momentum") is True for scheduler in driving for stage in scheduler.stages):
+def _check_momentum_is_free(draft: Draft, optimizer: Optimizer, group: Group, key: str) -> None:
+    stages = [stage for one in may_drive(draft.checkpoint, optimizer) for stage in one.stages]
+    if any(stage.fields.get("cycle_momentum") is True for stage in stages):
         raise WouldNotHold(
-            "The scheduler cycles the momentum, and overwrites it at every step.",
-            "scheduler.cycle_momentum = False  # after loading it; or set cycle_momentum to false here, "
-            f"then {momentum!r}",
+            "The scheduler cycles the momentum, and overwrites it at every step. To stop that in the file, "
+            f"set cycle_momentum to false before {key}.",
+            f"scheduler.cycle_momentum = False  # after loading it; then set each group's {key}",
         )
-    if "initial_momentum" in group.fields and layout(draft.checkpoint) == "mmcv":
-        raise WouldNotHold("mmcv's momentum hook overwrites the momentum.", "momentum_config = None")
+    trainer_of(draft.checkpoint).check_momentum(group.fields)
 
 
-def _set_in_scheduler(draft: Draft, stage: Stage, key: str, given: Any) -> None:
-    fields = stage.fields
-    old = plain(fields[key])
-    value = checked(catalog.SCHEDULER_SETTINGS.get(key), fields[key], given, key)
-    if value == old:
+def _set_in_scheduler(draft: Draft, scheduler: Scheduler, stage: Stage, key: str, given: Any) -> None:
+    from explorer.training.edits.schedule import set_in_scheduler
+
+    value = checked(catalog.SCHEDULER_SETTINGS.get(key), stage.fields[key], given, key)
+    if value == plain(stage.fields[key]):
         return
-    now = number(fields.get("last_epoch")) or 0
-    if key == "total_steps" and stage.kind == "OneCycleLR":
-        if value < now:
-            raise Refused(f"The cycle is at step {now} already, so it cannot end at {value}.")
-        for phase in fields["_schedule_phases"]:
-            phase["end_step"] = type(phase["end_step"])(rates.tidy((phase["end_step"] + 1) * value / old - 1))
-    elif key == "T_0" and number(fields.get("T_i")):
-        store(fields, "T_i", max(1, round(plain(fields["T_i"]) * value / old)))
-    store(fields, key, value)
-    if key in ("milestones", "_milestones") and any(step <= now for step in set(value) ^ set(old)):
-        draft.judge(
-            "approximately",
-            f"The scheduler is at step {now}; milestones up to there do not act again. Set lr too.",
-        )
-    elif key in ("last_epoch", "T_max", "total_iters") and stage.kind != "LambdaLR":
-        draft.judge("yes", f"The schedule goes on from the present lr with the new {key}.")
+    if (
+        key in ("base_lrs", "base_values")
+        and stage.target == "lr"
+        and (optimizer := draft.driven_by(scheduler))
+    ):
+        starts = zip(optimizer.groups, value, strict=False)
+        rates.set_starts(draft, optimizer, {group.number: rate(start, key) for group, start in starts})
+        store(stage.fields, key, value)
     else:
-        draft.judge("yes", "Saved scheduler settings replace the script's when the scheduler is loaded.")
+        set_in_scheduler(draft, scheduler, stage, key, value)

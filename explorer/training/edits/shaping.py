@@ -2,19 +2,22 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Tensor
 from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
 from explorer.formats.paddle import NAME_TABLE
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.selection import name_matcher, path_matcher
 from explorer.training.edits.state import remove_state
-from explorer.training.optimizers import optimizers
+from explorer.training.naming import INFERRED_NOTE, Naming
+from explorer.training.optimizers import Optimizer, optimizers
 from explorer.training.state_dict import StateDict
 from explorer.training.weights import state_dicts
+from explorer.training.wrappers import unwrapped
 
 
 def own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
@@ -27,11 +30,33 @@ def own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
     return fields
 
 
-def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[tuple[str, Any, Any]]:
-    """The (path, container, key) of each outermost node whose path, or name as a weight, fits `glob`."""
+class Node(NamedTuple):
+    path: str
+    container: Any
+    key: Any
+
+
+def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[Node]:
+    """The outermost nodes that `glob` means.
+
+    One that fits the name of a weight means weights alone, and spares the settings that it fits too. Only a
+    glob with a slash reaches a setting below the top level.
+    """
     by_name, by_path = name_matcher(glob), path_matcher(glob)
     weight_dicts = {id(model.holder): model for model in models}
-    found: list[tuple[str, Any, Any]] = []
+    is_path = "/" in glob
+    names_weights = not is_path and any(by_name(key) for model in models for key in model.entries)
+
+    def is_meant(path: str, value: Any, is_weight: bool) -> bool:
+        if not by_path(path):
+            return False
+        if is_path or is_weight or id(value) in weight_dicts:
+            return True
+        if names_weights:
+            return False
+        return "/" not in path or isinstance(value, Tensor)
+
+    found: list[Node] = []
     pending, seen = [("", root)], set()
     while pending:
         path, container = pending.pop()
@@ -42,19 +67,22 @@ def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[tuple[
             here = join(path, key_text(key, position))
             if key == NAME_TABLE:
                 continue
-            if by_path(here) or (model and key in model.entries and by_name(key)):
-                found.append((here, container, key))
+            is_weight = model is not None and key in model.entries
+            if (is_weight and by_name(key)) or is_meant(here, child, is_weight):
+                found.append(Node(here, container, key))
             elif type(child) in CONTAINERS and id(child) not in seen:
                 seen.add(id(child))
                 pending.append((here, child))
     return found
 
 
-def _remove(draft: Draft, nodes: list[tuple[str, Any, Any]]) -> None:
+def _remove(draft: Draft, nodes: list[Node]) -> None:
     checkpoint = draft.checkpoint
     models = state_dicts(checkpoint)
     draft.remember_names()
-    for path, container, key in sorted(nodes, key=lambda node: -node[2] if type(node[1]) is list else 0):
+    for path, container, key in sorted(
+        nodes, key=lambda node: -node.key if type(node.container) is list else 0
+    ):
         holder = container if type(container) is list else fields_of(container)
         if holder is None or (type(container) is Record and key not in holder):
             raise Refused(f"{path} is part of a tuple or an object, and cannot be dropped on its own.")
@@ -74,11 +102,12 @@ def _forget(draft: Draft, identities: set[Hashable]) -> None:
     for optimizer in optimizers(draft.checkpoint):
         if optimizer.path and draft.find(optimizer.path) is None:
             continue
-        naming = draft.first_namings.get(optimizer.path)
-        if naming is None:
+        if optimizer.path not in draft.first_namings:
             continue
-        keys, names, unclaimed = naming
-        owners = dict(zip(keys, names, strict=True))
+        keys, naming, unclaimed = draft.first_namings[optimizer.path]
+        if naming.twins and not _is_gone_from_all_twins(optimizer, naming):
+            continue
+        owners = dict(zip(keys, naming.names, strict=True))
         doubtful = {
             weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in identities
         }
@@ -92,6 +121,28 @@ def _forget(draft: Draft, identities: set[Hashable]) -> None:
                 )
             if name and name.weight and name.weight.tensor.identity in identities:
                 remove_state(optimizer, slot)
+                if name.certainty == "inferred" and slot.state:
+                    draft.note(f"The optimizer state of the dropped weights is cleared. {INFERRED_NOTE}")
+
+
+def _is_gone_from_all_twins(optimizer: Optimizer, naming: Naming) -> bool:
+    """State stays while any model that it may belong to is whole. Anything in between has to be asked."""
+
+    def dropped(model: StateDict) -> frozenset[str]:
+        fields = fields_of(model.holder) or {}
+        return frozenset(
+            unwrapped(key) for key in model.parameters if not model.is_module and key not in fields
+        )
+
+    models = [*naming.models, *naming.twins]
+    gone = {dropped(model) for model in models if len(dropped(model)) < len(model.parameters)}
+    if len(gone) > 1:
+        raise Refused(
+            f"The file does not settle whether {optimizer.path} trains "
+            f"{' or '.join(m.path for m in models)}, "
+            "so it is open whose state to clear. Drop the same weights from each, or drop the optimizer too."
+        )
+    return not gone or all(dropped(model) in gone for model in naming.models)
 
 
 @dataclass(frozen=True)
@@ -111,7 +162,7 @@ class Drop(Edit):
             found = selected_nodes(root, models, glob)
             if not found:
                 raise Refused(f'"{glob}" matches no weight or path, so there is nothing to drop.')
-            nodes.update({(id(container), key): (path, container, key) for path, container, key in found})
+            nodes.update({(id(node.container), node.key): node for node in found})
         _remove(draft, list(nodes.values()))
 
 
@@ -139,7 +190,7 @@ class Keep(Edit):
             kept |= found
         _remove(
             draft,
-            [(path, own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
+            [Node(path, own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
         )
 
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from explorer.core.derived import Scaled
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import Refused
+from explorer.core.errors import Refused, ValueNeeded
 from explorer.core.objects import fields_of
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.paddle import NAME_TABLE
 from explorer.formats.values import number
+from explorer.training import catalog
 from explorer.training.edits.draft import Draft, Edit
-from explorer.training.edits.selection import matching_slots
+from explorer.training.edits.typed import store
 from explorer.training.optimizers import MASTER_WEIGHTS, Group, Optimizer, Slot
 
 # Switching a setting on makes the next step read a buffer that only the first step creates.
@@ -21,6 +22,10 @@ _NEEDED_BUFFERS = {
     ("centered", "square_avg"): "grad_avg",
     ("momentum", "square_avg"): "momentum_buffer",
 }
+
+
+# What a group's own counts start at. All but the first are schedule-free's.
+_GROUP_COUNTS = {"step": 0, "k": 0, "weight_sum": 0.0, "lr_max": -1.0}
 
 
 def _filled(like: Tensor, value: float) -> Tensor:
@@ -55,11 +60,9 @@ def _copied(tensor: Tensor) -> Tensor:
     return StoredTensor(storage, tensor.dtype, tensor.shape, tensor.strides, tensor.offset)
 
 
-def clear_state(optimizer: Optimizer, slot: Slot) -> None:
+def _clear_state(optimizer: Optimizer, slot: Slot) -> None:
     """Make the parameter start afresh, keeping its place in its group."""
-    if optimizer.framework == "paddle":
-        _clear_paddle_state(optimizer, slot)
-    elif optimizer.kind == "Adagrad" and isinstance(slot.state.get("sum"), Tensor):
+    if optimizer.kind == "Adagrad" and isinstance(slot.state.get("sum"), Tensor):
         optimizer.state[slot.key] = fresh_adagrad_state(optimizer.groups[slot.group], slot.state["sum"])
     else:
         remove_state(optimizer, slot)
@@ -75,13 +78,59 @@ def remove_state(optimizer: Optimizer, slot: Slot) -> None:
     (fields_of(optimizer.fields.get(MASTER_WEIGHTS)) or {}).pop(slot.key, None)
 
 
-def _clear_paddle_state(optimizer: Optimizer, slot: Slot) -> None:
-    """Paddle insists on finding every accumulator, so the momentum is zeroed and the rest stays."""
-    assert slot.buffer_keys is not None
-    momentum = [name for name in ("velocity", "moment1", "momentum", "moment") if name in slot.state]
-    if not momentum:
-        raise Refused(f"Paddle's {optimizer.kind} keeps no momentum that could be reset.")
-    optimizer.fields[slot.buffer_keys[momentum[0]]] = _filled(slot.state[momentum[0]], 0)
+def _fresh_paddle_values(draft: Draft, optimizer: Optimizer) -> dict[str, float]:
+    """What Paddle starts its accumulators at, where that is not 0."""
+    values = dict.fromkeys(("beta1_pow", "beta2_pow", "momentum_decay_pow", "mu_product", "rho"), 1.0)
+    buffers = {name for slot in optimizer.slots for name in slot.state}
+    if "learning_rates" in buffers:
+        raise Refused("Paddle's Rprop starts afresh from the script's learning_rate, which the file lacks.")
+    if "beta1_pow_acc" not in buffers:
+        return values
+    tuning = draft.tuning(optimizer)
+    from explorer.training.paddle_powers import recovered_betas
+
+    names = [name for name in ("beta1_pow_acc", "beta2_pow_acc") if name in buffers]
+    powers = {tuple(number(slot.state.get(name)) or 0.0 for name in names) for slot in optimizer.slots}
+    betas = tuning.betas or recovered_betas([None] * len(names), powers)
+    if betas is None:
+        raise ValueNeeded(
+            "Paddle starts Adam's state afresh from the betas, which the file does not show.",
+            "betas",
+            "--set betas=BETA1,BETA2, as the Paddle script has them",
+        )
+    tuning.used_betas = True
+    return values | dict(zip(names, betas, strict=False))
+
+
+def _reset_paddle_state(draft: Draft, optimizer: Optimizer, slots: list[Slot]) -> None:
+    """Paddle insists on finding every accumulator, so each gets its starting value."""
+    fresh = _fresh_paddle_values(draft, optimizer)
+    for slot in slots:
+        for name, key in (slot.buffer_keys or {}).items():
+            optimizer.fields[key] = _filled(slot.state[name], fresh.get(name, 0))
+
+
+def _reset_group_counts(optimizer: Optimizer, positions: list[int]) -> None:
+    """Some optimizers count steps in the group. With the old count, fresh state steps far too much."""
+    if optimizer.kind == catalog.PRODIGY:
+        raise Refused(
+            "Prodigy estimates its step size from the state of all parameters together, so none can start "
+            "afresh. To start over, export clean weights."
+        )
+    chosen = set(positions)
+    for group, members in zip(optimizer.groups, optimizer.members, strict=True):
+        counts = [key for key in _GROUP_COUNTS if number(group.fields.get(key)) is not None]
+        if optimizer.kind != catalog.SCHEDULE_FREE:
+            counts = [key for key in counts if key == "step"]
+        if not counts or chosen.isdisjoint(members):
+            continue
+        if not chosen.issuperset(members):
+            raise Refused(
+                f"This optimizer counts steps for all of group {group.number} at once, so a part of it "
+                "cannot start afresh. Split that part off first (--split GLOB)."
+            )
+        for key in counts:
+            store(group.fields, key, _GROUP_COUNTS[key])
 
 
 @dataclass(frozen=True)
@@ -96,7 +145,19 @@ class ResetMomentum(Edit):
     def apply(self, draft: Draft) -> None:
         optimizer = draft.optimizer(self.optimizer)
         draft.tuning(optimizer)
-        for position in matching_slots(optimizer, draft.naming(optimizer), self.selector):
-            clear_state(optimizer, optimizer.slots[position])
-        draft.judge("yes", "Parameters whose momentum was reset build it up again from their next gradient.")
+        positions = draft.select(optimizer, self.selector)
+        slots = [optimizer.slots[position] for position in positions]
+        if optimizer.framework == "paddle":
+            _reset_paddle_state(draft, optimizer, slots)
+        else:
+            _reset_group_counts(optimizer, positions)
+            for slot in slots:
+                _clear_state(optimizer, slot)
+        if optimizer.is_known:
+            draft.judge("yes", "Once the optimizer is loaded, those parameters step as new ones do.")
+        else:
+            draft.judge(
+                "depends",
+                "The optimizer is not one that we know. See that its step() makes missing state anew.",
+            )
         draft.refresh()

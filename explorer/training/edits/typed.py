@@ -110,6 +110,13 @@ def rate(given: Any, name: str) -> float:
     return abs(float(value))
 
 
+def tidy(value: float) -> float:
+    """0.3, not 0.30000000000000004."""
+    if not math.isfinite(value):
+        raise Refused("The result is too large to be a number.")
+    return float(f"{value:.15g}")
+
+
 def store(container: Any, key: Any, value: Any) -> None:
     """Put a plain value in place of the old one, as a tensor or Counter if that was one."""
     holders = [container]
