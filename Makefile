@@ -17,7 +17,7 @@ test: .venv/.test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # timm would bring torchvision, and with it a GPU build of torch.
 test-frameworks: .venv/.test
