@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from explorer.core.tensor import Shape
 from explorer.mapping.layers import LAYERS
-from explorer.training.edits.renaming import renamed_module
 
 HINTS_KEY = "torch_layers"
 
@@ -28,6 +27,8 @@ class Hints(NamedTuple):
 
     def renamed(self, rename: Callable[[str], str]) -> Hints:
         """`rename` gives a weight's new name."""
+        from explorer.training.edits.renaming import renamed_module
+
         kinds = {renamed_module(name, rename): kind for name, kind in self.kinds.items()}
         return Hints(kinds, {rename(key): shape for key, shape in self.shapes.items()})
 
