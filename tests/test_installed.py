@@ -1,5 +1,6 @@
 """The product as users get it: outside the checkout, with neither framework, in a real window."""
 
+import json
 import os
 import subprocess
 import sys
@@ -40,26 +41,33 @@ def programs(request, environment, tmp_path):
     return environment / "bin"
 
 
-def test_the_installed_window_edits_a_multiplier_and_exports_for_cpu(programs):
+def test_the_installed_programs_slow_the_backbone_and_export_for_cpu(programs):
     model, optimizer = three_group_run()
-    train(model, optimizer)
-    save_run("groups.pth", model, optimizer)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 3, 0.5)
+    train(model, optimizer, 2, scheduler)
+    save_run("groups.pth", model, optimizer, scheduler)
     with tagged("cuda:0"):
         torch.save({"model": torch.nn.DataParallel(Small()).state_dict()}, "gpu.pth")
 
     window = programs / "checkpoint-explorer"
     with virtual_screen() as screen:
         with screen.running(window, "groups.pth"):
-            screen.press("^groups.pth", "ctrl+2", "Down", "Down", "Right", "Right", "Right", "5", "Return")
-            screen.press("^groups.pth .* .* Checkpoint", "ctrl+s")
+            screen.press("^groups.pth", "ctrl+2", "Right", "Right", "Right", "0", "period", "1", "ctrl+s")
             screen.press("^Save as", "Return")
             wait_until(Path("groups_edited.pth").exists)
         with screen.running(window, "gpu.pth"):
             screen.press("^gpu.pth", "ctrl+e")
             screen.press("^Export gpu", "shift", "shift", "Return")
             wait_until(Path("gpu_weights.pth").exists)
-    optimizer.load_state_dict(torch.load("groups_edited.pth")["optimizer"])
-    assert [group["lr"] for group in optimizer.param_groups] == [0.1, 0.1, 0.5]
+    run(programs / "ckpt", "edit", "groups.pth", "-o", "by_command.pth", "--lr-mult", "backbone=0.1")
+    for edited in map(torch.load, ("groups_edited.pth", "by_command.pth")):
+        optimizer.load_state_dict(edited["optimizer"])
+        scheduler.load_state_dict(edited["scheduler"])
+        train(model, optimizer, 2, scheduler)
+        assert scheduler.get_last_lr() == pytest.approx([0.005, 0.05, 0.5])
+        save_run("resumed.pth", model, optimizer, scheduler)
+        reopened = json.loads(run(programs / "ckpt", "info", "resumed.pth", "--json"))
+        assert [group["lr_mult"] for group in reopened["optimizers"][0]["groups"]] == [0.1, 1, 10]
     Small().load_state_dict(torch.load("gpu_weights.pth"), strict=True)
 
     assert "Not loaded with the framework" in run(

@@ -172,9 +172,12 @@ class HistoryTab(Tab):
     def _fault(self, saved: Saved) -> str | None:
         return saved.problem or self._faults.get(saved.key, scans.Soundness()).fault
 
+    def _unread(self, saved: Saved) -> list[str]:
+        return [one.name for one in self._faults.get(saved.key, scans.Soundness()).unread]
+
     def _soundness(self, sound: Saved) -> str:
-        if unread := [one.name for one in self._faults[sound.key].unread]:
-            return f"sound, but for {text.some(unread, 2)}, which could not be checked"
+        if unread := self._unread(sound):
+            return f"sound as far as it was read. Not read: {text.some(unread, 2)}"
         return "sound"
 
     def _remarks(self) -> dict[tuple[Any, ...], str]:
@@ -183,7 +186,7 @@ class HistoryTab(Tab):
             fault = self._fault(saved)
             marks = [
                 "▶ auto-resume takes this" * (saved is last),
-                f"✔ {self._soundness(saved)}" if saved is sound else "",
+                ("○ partly read" if self._unread(saved) else "✔ sound") * (saved is sound),
                 f"✖ {fault}" * bool(fault),
             ]
             remarks[saved.key] = "   " + "   ".join(filter(None, marks))
@@ -212,7 +215,9 @@ class HistoryTab(Tab):
                 "",
                 lambda saved: remarks[saved.key],
                 prose=True,
-                mark=lambda saved: "error" if self._fault(saved) else "green",
+                mark=lambda saved: (
+                    "error" if self._fault(saved) else "orange" if self._unread(saved) else "green"
+                ),
             ),
         ]
         chosen = {saved.path for saved in self.table.chosen()}
@@ -228,11 +233,10 @@ class HistoryTab(Tab):
         said = f"{text.counted(len(self.run), 'checkpoint')}. Auto-resume would take {last.path.name}"
         if sound is last or unchecked is last:
             return said + (f", which is {self._soundness(sound)}." if sound else ".")
-        return said + (
-            f", which is not sound. The latest that is sound is {sound.path.name}."
-            if sound
-            else ", which is not sound."
-        )
+        said += ", which is not sound."
+        if sound and self._unread(sound):
+            return f"{said} {sound.path.name} is {self._soundness(sound)}."
+        return f"{said} The latest that is sound is {sound.path.name}." if sound else said
 
     def _draw(self) -> None:
         run = [saved for saved in self.run if saved.step is not None] or self.run

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -74,11 +74,14 @@ class StateDict:
     def _scale_keys(self) -> set[str]:
         return {key for one in self.quantized for key in one.scale_keys}
 
+    def parameter_counts(self) -> Iterator[tuple[Tensor, int]]:
+        """Quantized weights count as the values that they stand for, where the file shows how many."""
+        yield from ((tensor, tensor.numel) for tensor in self.parameters.values())
+        yield from ((self.tensors[one.key], one.values or 0) for one in self.quantized)
+
     @property
     def parameter_count(self) -> int:
-        """Quantized weights count as the values that they stand for, where the file shows how many."""
-        plain = sum(tensor.numel for tensor in self.parameters.values())
-        return plain + sum(one.values or 0 for one in self.quantized)
+        return sum(count for _, count in self.parameter_counts())
 
     def is_buffer(self, key: str) -> bool:
         if key in self._scale_keys:

@@ -66,3 +66,24 @@ def test_a_comparison_shows_a_changed_config_and_what_it_left_out(user):
     tab = compared(user)
     assert "adapter_config.json/lora_alpha" in [name.strip() for name in user.cells(tab.tree, 0)]
     assert "checkpoint-1/" in tab.unread.message.text()
+
+
+def test_the_tree_counts_quantized_weights_as_the_summary_does(user):
+    codes = {
+        "fc.weight": torch.ones(3, 4, dtype=torch.int8),
+        "fc.SCB": torch.ones(3),
+        "fc.bias": torch.ones(3),
+    }
+    torch.save({"model": codes}, "in.pth")
+    tab = user.open("in.pth")
+    assert user.cells(tab.tensors.tree, 4)[0] == "15"
+
+
+def test_a_history_gives_no_tick_to_what_it_read_in_part(user):
+    Path("run").mkdir()
+    for step in (1, 2):
+        codes = {"fc.weight": torch.ones(2, 2, dtype=torch.int8), "fc.SCB": torch.ones(2)}
+        torch.save({"model": codes, "step": step}, f"run/step_{step}.pth")
+    tab = user.window.open_run(Path("run").absolute())
+    user.wait(lambda: "Not read: " in tab.verdict.text() and not tab.busy)
+    assert user.cells(tab.table, 4)[-1].endswith("○ partly read")

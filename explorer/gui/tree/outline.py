@@ -85,7 +85,7 @@ class Outline(NamedTuple):
 class _Builder:
     def __init__(self) -> None:
         self.notes: dict[str, str] = {}
-        self.parameters: set[int] = set()
+        self.parameters: dict[int, int] = {}
         self.tensors: list[Entry] = []
         self._first: dict[Hashable, str] = {}
 
@@ -101,9 +101,8 @@ class _Builder:
             return entry
         entry.note = self.notes.get(path, "")
         if isinstance(value, Tensor):
-            elements = value.numel
-            entry.nbytes = elements * value.dtype.size
-            entry.parameters = elements if id(value) in self.parameters else 0
+            entry.nbytes = value.numel * value.dtype.size
+            entry.parameters = self.parameters.get(id(value), 0)
             if (first := self._first.setdefault(value.identity, path)) != path:
                 entry.tied_to, entry.ties = first, 1
             self.tensors.append(entry)
@@ -134,7 +133,9 @@ def outline(checkpoint: Checkpoint) -> Outline:
         builder = _Builder()
         builder.notes = _notes(checkpoint)
         builder.parameters = {
-            id(tensor) for model in state_dicts(checkpoint) for tensor in model.parameters.values()
+            id(tensor): count
+            for model in state_dicts(checkpoint)
+            for tensor, count in model.parameter_counts()
         }
         root = checkpoint.root
         roots = builder.children(root, "", 0) if type(root) in CONTAINERS else []
