@@ -69,6 +69,8 @@ def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[Si
 def _subfolder(folder: Location, name: str, known: set[Location]) -> Iterator[SideData | Unread]:
     if re.fullmatch(r"checkpoint[-_]\d+", folder.name):
         yield Unread(f"{name}/", "It is another checkpoint of the run. Open it on its own.")
+    elif isinstance(folder, Path) and folder.parent.resolve().is_relative_to(folder.resolve()):
+        yield Unread(f"{name}/", "It is a link to a folder that it lies in.")
     elif name.count("/") >= _MAX_DEPTH:
         yield Unread(f"{name}/", f"It lies more than {_MAX_DEPTH} folders down.")
     elif (folder / ".metadata").is_file():

@@ -260,9 +260,8 @@ class HistoryTab(Tab):
             self.drift: {name: [drift.get(name) for drift in drifts] for name in layers},
         }
         steps = [at if saved.step is None else saved.step for at, saved in enumerate(run)]
-        for (place, values), lacking in zip(
-            curves.items(), ("learning rate", "metrics", "weights to compare yet"), strict=True
-        ):
+        lacks = ("No learning rate was found.", "No metrics were found.", "No weights to compare yet.")
+        for (place, values), lack in zip(curves.items(), lacks, strict=True):
             if self._drawn.get(place) == (values, steps):
                 continue
             self._drawn[place] = values, steps
@@ -275,7 +274,7 @@ class HistoryTab(Tab):
                 # One plot at a time, so that the window answers in between.
                 self._drawing.start(1)
                 return
-            place.say(f"These checkpoints hold no {lacking}.")
+            place.say(lack)
 
     def _follow_selection(self) -> None:
         chosen, current = self.table.chosen(), self.table.current()

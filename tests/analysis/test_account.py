@@ -164,6 +164,21 @@ def test_a_config_that_is_only_spelled_differently_is_the_same(encoding):
     assert explorer.diff("a", "b").same
 
 
+def test_an_index_is_compared_by_what_it_says():
+    shutil.copytree(saved("shards"), "b")
+    index = Path("b/model.safetensors.index.json")
+    fields = json.loads(index.read_text())
+    index.write_text(json.dumps(fields, indent=2))
+    assert explorer.diff("a", "b").same
+    index.write_text(json.dumps(fields | {"metadata": {"total_size": 1}}))
+    assert not explorer.diff("a", "b").same
+
+
+def test_a_link_to_the_folder_above_is_named_and_not_followed():
+    (saved("model") / "run").symlink_to("..")
+    assert [one["path"] for one in explorer.check("a")["unread"]] == ["run/"]
+
+
 def test_metadata_that_differs_is_shown():
     weights = load_file(saved("model") / "model.safetensors")
     save_file(weights, "b.safetensors", {"format": "pt", "note": "second"})

@@ -75,7 +75,7 @@ def _contents(side: Checkpoint, other: Checkpoint) -> dict[str, Content]:
     found |= {one.name: one.content for one in side.unread if one.content is not None}
     # Between the same shards, any difference in their index is one.
     names = [[file.path.name for file in one.files] for one in (side, other)]
-    if names[0] == names[1]:
+    if names[0] == names[1] and len(side.files) > 1:
         found |= {file.path.name: file.path for file in side.files if file.path.name.endswith(".index.json")}
     return found | _paired_halves(side, other)
 
