@@ -65,6 +65,8 @@ def plan_save(edited: Edited, out: Path) -> Plan:
         _plan_folder(plan, edited, out)
     else:
         part = part_to_save(edited)
+        if out in FileSet([part.path]):
+            _require_none_dropped(edited)
         plan.source, plan.files = part, [_rewritten(part, out)]
         named = target_named_by(out)
         if named and named is not plan.files[0].target and out.suffix.lower() != part.path.suffix.lower():
@@ -86,6 +88,15 @@ def plan_save(edited: Edited, out: Path) -> Plan:
     if regrouped := edited.regrouped():
         plan.code = "\n\n".join(next(iter(edited.scripts(optimizer).values()), "") for optimizer in regrouped)
     return plan
+
+
+def _dropped_parts(edited: Edited) -> list[Checkpoint]:
+    return [part for name, part in edited.original.parts.items() if name not in edited.checkpoint.parts]
+
+
+def _require_none_dropped(edited: Edited) -> None:
+    if dropped := [part.name for part in _dropped_parts(edited)]:
+        raise Refused(f"Saving in place would delete {text.some(dropped)}. Save to another place.")
 
 
 def _account_for_the_rest(plan: Plan, part: Checkpoint, out: Path) -> None:
@@ -124,11 +135,10 @@ def _plan_folder(plan: Plan, edited: Edited, out: Path) -> None:
         ]
         sources = {path: _name_within(folder, path) for path in paths}
     sources |= {path: _name_within(folder, path) for path in rewritten if path not in sources}
-    dropped = [part for name, part in edited.original.parts.items() if name not in checkpoint.parts]
-    gone = {path for part in dropped for path in (part.path, *(file.path for file in part.files))}
-    if dropped and isinstance(folder, Path) and real(folder) == real(out):
-        listed = text.some([part.name for part in dropped])
-        raise Refused(f"Saving in place would delete {listed}. Save to another folder.")
+    if isinstance(folder, Path) and real(folder) == real(out):
+        _require_none_dropped(edited)
+    dropped = _dropped_parts(edited)
+    gone = {part.path for part in dropped} | {file.path for part in dropped for file in part.files}
     sources = {path: name for path, name in sources.items() if path not in gone}
     plan.links = {
         link: to for link, to in plan.links.items() if folder / str(link.relative_to(out)) not in gone

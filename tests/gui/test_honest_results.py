@@ -65,6 +65,16 @@ def test_a_file_dropped_from_a_folder_is_not_in_the_saved_folder(user):
     assert sorted(path.name for path in Path("out").iterdir()) == ["config.json", "model.safetensors"]
 
 
+def test_a_dropped_other_half_is_not_left_on_disk_by_a_save_that_says_done(user):
+    copy_samples()
+    tab = user.open("epoch_2.pdparams")
+    from_menu(user, tab, "epoch_2.pdopt", "Drop")
+    user.choose_file("epoch_2.pdparams")
+    user.pick("File", "Save As")
+    user.wait(lambda: "would delete epoch_2.pdopt" in tab.problem.message.text())
+    assert Path("epoch_2.pdopt").exists()
+
+
 def test_a_file_dropped_from_a_folder_is_not_exported(user):
     tab = user.open(trainer_folder())
     from_menu(user, tab, "optimizer.pt", "Drop")
