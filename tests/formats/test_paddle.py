@@ -101,3 +101,10 @@ def test_plain_pickle_keeps_long_text_and_bytes_as_values(protocol):
             "uint16",
             list(range(99)),
         )
+
+
+def test_a_pickle_that_calls_an_array_is_damaged():
+    call = pickle.EMPTY_TUPLE + pickle.REDUCE + pickle.STOP
+    Path("in.pdparams").write_bytes(pickle.dumps(np.ones(3), protocol=3).removesuffix(pickle.STOP) + call)
+    with pytest.raises(explorer.CheckpointError, match="calls an array"):
+        explorer.open("in.pdparams")
