@@ -1,10 +1,12 @@
 """What a checkpoint holds besides its tree. Every verdict covers these, or names them."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
 from explorer.core.files import open_source
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
+from explorer.core.tree import join
 
 # A file is opened only when its bytes are wanted, as a folder may hold thousands.
 Content = ByteSource | Location
@@ -32,6 +34,13 @@ class Unread(NamedTuple):
 
     def as_document(self) -> dict[str, object]:
         return {"path": self.name, "reason": self.reason, "needed": self.needed}
+
+
+Entry = TypeVar("Entry", SideData, Unread)
+
+
+def named_under(holder: str, entries: Iterable[Entry]) -> list[Entry]:
+    return [one._replace(name=join(holder, one.name)) for one in entries]
 
 
 def bytes_of(content: Content) -> ByteSource:

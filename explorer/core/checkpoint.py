@@ -8,7 +8,7 @@ from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import tree
-from explorer.core.account import SideData, Unread
+from explorer.core.account import SideData, Unread, named_under
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
 from explorer.core.paths import Location
@@ -85,16 +85,8 @@ class Checkpoint:
             names=names,
             cut_short=any(part.cut_short for part in parts.values()),
             lost=tuple(tree.join(name, lost) for name, part in parts.items() for lost in part.lost),
-            side_data=tuple(
-                one._replace(name=tree.join(name, one.name))
-                for name, part in parts.items()
-                for one in part.side_data
-            ),
-            unread=tuple(
-                one._replace(name=tree.join(name, one.name))
-                for name, part in parts.items()
-                for one in part.unread
-            ),
+            side_data=tuple(one for name, part in parts.items() for one in named_under(name, part.side_data)),
+            unread=tuple(one for name, part in parts.items() for one in named_under(name, part.unread)),
             notes=tuple(note for part in parts.values() for note in part.notes),
         )
 
@@ -105,6 +97,10 @@ class Checkpoint:
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files)
+
+    @property
+    def parts_or_whole(self) -> list[Checkpoint]:
+        return list(self.parts.values()) or [self]
 
     @property
     def beside_tree(self) -> list[SideData | Unread]:

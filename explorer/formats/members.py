@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from explorer.core import progress, tree
-from explorer.core.account import SideData, Unread
+from explorer.core.account import SideData, Unread, named_under
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import CutShort
 from explorer.core.files import Embedded, File
@@ -52,8 +52,8 @@ class Members:
 
     def add(self, name: str, checkpoint: Checkpoint) -> None:
         self.found[name] = checkpoint
-        self.side_data += [one._replace(name=tree.join(name, one.name)) for one in checkpoint.side_data]
-        self.unread += [one._replace(name=tree.join(name, one.name)) for one in checkpoint.unread]
+        self.side_data += named_under(name, checkpoint.side_data)
+        self.unread += named_under(name, checkpoint.unread)
         if checkpoint.metadata:
             spelled = json.dumps(checkpoint.metadata, sort_keys=True).encode()
             self.side_data.append(SideData(tree.join(name, "(metadata)"), MemorySource(spelled)))

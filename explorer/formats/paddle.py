@@ -79,7 +79,8 @@ def read_pickle(file: File) -> Checkpoint:
         nonlocal has_wrappers
         if nested_file(value):  # its own reader has dealt with its arrays
             return value
-        if type(value) is Record and as_array(_unwrapped(value.maker)[0]) is not None:
+        is_call_of_object = type(value) is Record and type(value.maker) is Record
+        if is_call_of_object and as_array(_unwrapped(value.maker)[0]) is not None:
             raise ValueError("it calls an array as if that were a function")
         if (
             is_paddle and type(value) is tuple and len(value) == 2

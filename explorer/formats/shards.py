@@ -126,6 +126,10 @@ def shard_name(whole: Path, number: int, count: int) -> str:
     return f"{whole.stem}-{number + 1:05}-of-{count:05}{whole.suffix}"
 
 
+def index_path(whole: Path) -> Path:
+    return whole.with_name(whole.name + INDEX_SUFFIX)
+
+
 def index_of(shards: dict[str, dict[str, Any]]) -> dict[str, Any]:
     total = sum(
         value.nbytes for shard in shards.values() for value in shard.values() if isinstance(value, Tensor)

@@ -53,7 +53,7 @@ def training_of(
         slots = {key: by_internal[name] for key, name in shaped.paddle_names.items() if name in by_internal}
     elif not naming.complete:
         slots = {**{key: Slot(key, 0, {}, None) for key in shaped.parameters}, **slots}
-    if any(name and name.certainty == "inferred" for name in naming.names):
+    if naming.is_inferred:
         return Training(optimizer, slots, naming.evidence, trains_instead)
     return Training(optimizer, slots, whole.metadata_at(optimizer.path).get(INFERRED_STATE), trains_instead)
 

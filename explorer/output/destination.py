@@ -14,7 +14,7 @@ from explorer.core.files import open_source
 from explorer.core.paths import is_file
 from explorer.formats.detect import head_of, reader_for
 from explorer.formats.folders import TRAINER_PARTS
-from explorer.formats.shards import INDEX_SUFFIX
+from explorer.formats.shards import index_path
 from explorer.output import stale
 from explorer.output.inputs import FileSet, files_of
 from explorer.output.plan import OutputFile, Plan
@@ -54,7 +54,7 @@ class Destination:
 
     @cached_property
     def _parts(self) -> list[tuple[Checkpoint, FileSet]]:
-        parts = list(self._whole.parts.values()) or [self._whole] if self._whole else []
+        parts = self._whole.parts_or_whole if self._whole else []
         return [(part, FileSet(file.path for file in part.files)) for part in parts]
 
     @cached_property
@@ -74,7 +74,7 @@ class Destination:
         if plan.folder:
             names.append(plan.folder)
         if whole := plan.sharded_as:
-            names += [whole, whole.with_name(whole.name + INDEX_SUFFIX)]
+            names += [whole, index_path(whole)]
         return plan.source is not None and plan.edited is None and plan.source.path in FileSet(names)
 
     def _holds_the_same_as(self, part: Checkpoint) -> bool:

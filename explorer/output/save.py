@@ -77,16 +77,12 @@ def plan_save(edited: Edited, out: Path) -> Plan:
         if named is PADDLE and part.format.name == "pickle":
             check_fits(plan.files[0], part)
     for file in plan.files:
-        for part in edited.checkpoint.parts.values() or [edited.checkpoint]:
+        for part in edited.checkpoint.parts_or_whole:
             if file.root is part.root:
                 _account_for_the_rest(plan, part, file.path)
-    if any(
-        part.format.name in ("torch-legacy", "torch-tar")
-        for part in edited.checkpoint.parts.values() or [edited.checkpoint]
-    ):
+    if any(part.format.name in ("torch-legacy", "torch-tar") for part in edited.checkpoint.parts_or_whole):
         plan.notes.append("The file is saved in torch's zip format, which needs torch 1.6 or later.")
-    if regrouped := edited.regrouped():
-        plan.code = "\n\n".join(next(iter(edited.scripts(optimizer).values()), "") for optimizer in regrouped)
+    plan.code = edited.regrouping_code()
     return plan
 
 

@@ -39,7 +39,7 @@ def set_values(checkpoint: Checkpoint, values: Mapping[str, Any]) -> ValuesSet:
             "ckpt edit first."
         ) from None
     notes = [verdict.in_words for verdict in edited.verdicts] + list(edited.notes)
-    code = "\n\n".join(next(iter(edited.scripts(one).values()), "") for one in edited.regrouped())
+    code = edited.regrouping_code()
     if checkpoint.parts or not edited.checkpoint.parts:
         return ValuesSet(edited.checkpoint, edited.changes, notes, code)
     require_named_file(edited, checkpoint)

@@ -30,5 +30,4 @@ def shard(plan: Plan, limit: int) -> None:
         return
     named = {shards.shard_name(file.path, number, len(parts)): part for number, part in enumerate(parts)}
     plan.files = [replace(file, path=file.path.with_name(name), root=part) for name, part in named.items()]
-    index = file.path.with_name(file.path.name + shards.INDEX_SUFFIX)
-    plan.files.append(OutputFile(index, JSON, shards.index_of(named)))
+    plan.files.append(OutputFile(shards.index_path(file.path), JSON, shards.index_of(named)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from explorer.core.paths import is_file, is_folder
 from explorer.formats.folders import TRAINER_PARTS
-from explorer.formats.shards import INDEX_SUFFIX
+from explorer.formats.shards import index_path
 from explorer.output.inputs import listed_shards
 
 # transformers, peft and diffusers take the second of each pair wherever it is there.
@@ -37,7 +37,7 @@ def other_forms(weights: Path) -> list[Path]:
 
 
 def _whole_or_sharded(whole: Path) -> list[Path]:
-    index = whole.with_name(whole.name + INDEX_SUFFIX)
+    index = index_path(whole)
     shard = re.compile(rf"{re.escape(whole.stem)}-\d+-of-\d+{re.escape(whole.suffix)}")
     # An index is text from a file, so of what it lists only names like its own are taken for shards.
     listed = {

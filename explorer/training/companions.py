@@ -95,7 +95,7 @@ def _joined(checkpoint: Checkpoint) -> Checkpoint:
         return replace(checkpoint, unread=(*checkpoint.unread, *others.unread))
     parts: dict[str, Checkpoint] = {}
     for whole in (checkpoint, *others.opened):
-        for part in whole.parts.values() or [whole]:
+        for part in whole.parts_or_whole:
             name = part.name
             while name in parts:
                 name = f"other {name}"

@@ -15,8 +15,7 @@ COUNTER_KEYS = frozenset(key for keys in _COUNTERS.values() for key in keys)
 
 def top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:
     """The outermost dict of each file."""
-    roots = [part.root for part in checkpoint.parts.values()] or [checkpoint.root]
-    return [fields for root in roots if (fields := fields_of(root))]
+    return [fields for part in checkpoint.parts_or_whole if (fields := fields_of(part.root))]
 
 
 def counters(checkpoint: Checkpoint) -> dict[str, float]:

@@ -8,7 +8,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.formats.values import number
 from explorer.training.optimizers import Group, Optimizer, ratio
 from explorer.training.saved_config import configured
-from explorer.training.schedulers import FLOORS, TIMM, Stage, may_drive
+from explorer.training.schedulers import FLOORS, TIMM, Stage, possible_stages
 
 Setting = Literal["lr", "decay"]
 # Where we note a multiplier that could not be worked out again. Torch carries a group's unknown keys along.
@@ -101,7 +101,7 @@ def _close(a: float, b: float) -> bool:
 class _Reading:
     def __init__(self, checkpoint: Checkpoint, optimizer: Optimizer, setting: Setting) -> None:
         self._checkpoint, self._optimizer, self._setting = checkpoint, optimizer, setting
-        stages = [stage for one in may_drive(checkpoint, optimizer) for stage in one.stages]
+        stages = possible_stages(checkpoint, optimizer)
         self._may_have_floor = not stages or any(number(s.fields.get(key)) for s in stages for key in FLOORS)
         self._scaled_by_script = all(stage.kind == TIMM for stage in stages)
         self._levels = [self._level(group) for group in optimizer.groups]

@@ -128,8 +128,10 @@ class Optimizer:
 
     @property
     def computes_own_rate(self) -> bool:
-        if self.kind == "Rprop":
-            return bool(self.state)
+        return bool(self.state) if self.kind == "Rprop" else self.has_relative_step
+
+    @property
+    def has_relative_step(self) -> bool:
         return any(group.fields.get("relative_step") is True for group in self.groups)
 
     @property

@@ -73,7 +73,7 @@ def _is_empty(value: Any) -> bool:
 
 def _of_fsdp(checkpoint: Checkpoint) -> Piece | None:
     what = f"{checkpoint.name} is what one rank saved, and holds only that rank's piece of each tensor."
-    if any(safetensors.holds_pieces(part) for part in checkpoint.parts.values() or [checkpoint]):
+    if any(safetensors.holds_pieces(part) for part in checkpoint.parts_or_whole):
         return Piece(what, safetensors.JOIN_PIECES)
     sharded = any(name.endswith(".ShardedTensor") for name in checkpoint.names)
     if not sharded and any(name.endswith(".DTensor") for name in checkpoint.names):

@@ -15,6 +15,7 @@ from explorer.training.optimizers import Optimizer, copied_optimizers, optimizer
 
 # Lists with one entry per group. The last three of the rates are mmengine's and timm's.
 RATE_LISTS = ("base_lrs", "max_lrs", "min_lrs", "_last_lr", "base_values", "_last_value", "min_values")
+LAST_VALUE_LISTS = ("_last_lr", "_last_value")
 GROUP_LISTS = (*RATE_LISTS, "lr_lambdas", "base_momentums", "max_momentums", "warmup_steps")
 # Rates that all groups share. A floor is one that a schedule starts or ends at; the last two are timm's.
 FLOORS = ("eta_min", "lr_min", "warmup_lr_init")
@@ -149,6 +150,10 @@ def may_drive(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Scheduler]:
     return [scheduler for scheduler in schedulers(checkpoint) if optimizer in scheduler.candidates]
 
 
+def possible_stages(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Stage]:
+    return [stage for scheduler in may_drive(checkpoint, optimizer) for stage in scheduler.stages]
+
+
 def driving(checkpoint: Checkpoint, optimizer: Optimizer) -> list[Scheduler]:
     """Those that the file settles as this optimizer's."""
     return [scheduler for scheduler in schedulers(checkpoint) if scheduler.candidates == [optimizer]]
@@ -181,7 +186,7 @@ def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: 
     for fits in (
         lambda one: length == len(one.scheduled_groups),
         lambda one: _agrees(scheduler, one, ("base_lrs", "base_values"), "initial_lr"),
-        lambda one: _agrees(scheduler, one, ("_last_lr", "_last_value"), "lr"),
+        lambda one: _agrees(scheduler, one, LAST_VALUE_LISTS, "lr"),
         named_alike,
     ):
         candidates = [one for one in candidates if fits(one)] or candidates

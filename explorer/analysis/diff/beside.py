@@ -16,6 +16,7 @@ from explorer.core.progress import Progress
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
 from explorer.formats.folders import open_checkpoint, open_json
+from explorer.formats.shards import INDEX_SUFFIX
 from explorer.formats.values import describe
 from explorer.mapping.hints import HINTS_KEY
 from explorer.training.companions import companions
@@ -62,12 +63,10 @@ def compare_beside(comparison: Comparison, compare: Compare, progress: Progress)
 
 def _paired_halves(side: Checkpoint, other: Checkpoint) -> dict[str, Content]:
     """A .pdparams and its .pdopt are one checkpoint, as a torch file with both is."""
-    if side.parts or other.parts or side.path.suffix.lower() != other.path.suffix.lower():
+    if any(one.parts or one.path.suffix.lower() != ".pdparams" for one in (side, other)):
         return {}
-    halves = [companions(one).opened for one in (side, other)]
-    if side.path.suffix.lower() != ".pdparams" or not all(halves):
-        return {}
-    return {"the .pdopt": halves[0][0].path}
+    ours, theirs = companions(side).opened, companions(other).opened
+    return {"the .pdopt": ours[0].path} if ours and theirs else {}
 
 
 def _contents(side: Checkpoint, other: Checkpoint) -> dict[str, Content]:
@@ -76,7 +75,7 @@ def _contents(side: Checkpoint, other: Checkpoint) -> dict[str, Content]:
     # Between the same shards, any difference in their index is one.
     names = [[file.path.name for file in one.files] for one in (side, other)]
     if names[0] == names[1] and len(side.files) > 1:
-        found |= {file.path.name: file.path for file in side.files if file.path.name.endswith(".index.json")}
+        found |= {file.path.name: file.path for file in side.files if file.path.name.endswith(INDEX_SUFFIX)}
     return found | _paired_halves(side, other)
 
 
@@ -105,7 +104,7 @@ def _compare_metadata(comparison: Comparison) -> None:
 
 def _metadata(side: Checkpoint) -> dict[str, str]:
     """Without the framework's tag: weights are compared in one layout, whichever each has."""
-    found = (item for part in side.parts.values() or [side] for item in part.metadata.items())
+    found = (item for part in side.parts_or_whole for item in part.metadata.items())
     return {key: value for key, value in found if key not in _OUR_METADATA}
 
 

@@ -9,7 +9,7 @@ from explorer.analysis.health import files, structure, values
 from explorer.analysis.health.findings import GO_BACK, LEVELS, Finding
 from explorer.analysis.statistics import Statistics
 from explorer.core import text
-from explorer.core.account import Unread
+from explorer.core.account import Unread, named_under
 from explorer.core.checkpoint import Checkpoint, stored_bytes
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
@@ -86,7 +86,7 @@ def _check_file(
     for one in checkpoint.unread:
         progress.check()
         unread += _check_unread(health, one, progress)
-    health.unread += (one._replace(name=join(name, one.name)) for one in unread)
+    health.unread += named_under(name, unread)
 
 
 def _check_unread(health: Health, unread: Unread, progress: Progress) -> Iterator[Unread]:
@@ -104,10 +104,7 @@ def _check_unread(health: Health, unread: Unread, progress: Progress) -> Iterato
     except SourceChanged:
         raise
     except Unreadable as error:
-        is_file = isinstance(unread.content, Location)
-        yield (
-            files.unreadable(unread.name, error) if is_file else Unread(unread.name, str(error), needed=True)
-        )
+        yield files.unreadable(unread, error)
 
 
 def _findings(checkpoint: Checkpoint, progress: Progress, measured: Measured) -> list[Finding]:

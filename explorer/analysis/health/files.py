@@ -8,7 +8,7 @@ from explorer.core.account import SideData, Unread, bytes_of
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
-from explorer.formats.folders import open_json
+from explorer.formats.folders import OPTIMIZER_FILES, open_json
 from explorer.formats.lookalikes import PLACEHOLDER_START
 from explorer.training.optimizers import optimizers
 from explorer.training.ranks import state_is_elsewhere
@@ -22,8 +22,10 @@ _NEEDED = re.compile(
 )
 
 
-def unreadable(name: str, error: Unreadable) -> Unread:
-    return Unread(name, str(error), needed=_NEEDED.search(name) is not None)
+def unreadable(entry: SideData | Unread, error: Unreadable) -> Unread:
+    """Damage inside a file is always an error. For a file of its own, that goes by its name."""
+    needed = not isinstance(entry.content, Location) or _NEEDED.search(entry.name) is not None
+    return Unread(entry.name, str(error), needed)
 
 
 def damaged_side_data(side: SideData) -> Unread | None:
@@ -39,9 +41,7 @@ def damaged_side_data(side: SideData) -> Unread | None:
     except SourceChanged:
         raise
     except Unreadable as error:
-        if isinstance(side.content, Location):
-            return unreadable(side.name, error)
-        return Unread(side.name, str(error), needed=True)
+        return unreadable(side, error)
     return None
 
 
@@ -57,7 +57,7 @@ def missing_files(checkpoint: Checkpoint) -> Iterator[Finding]:
 
     if any(name.startswith("adapter_model.") for name in names) and "adapter_config.json" not in names:
         yield lacks("adapter_config.json", "the adapter cannot be loaded")
-    has_optimizer = is_partitioned or not names.isdisjoint(("optimizer.pt", "optimizer.bin"))
+    has_optimizer = is_partitioned or not names.isdisjoint(OPTIMIZER_FILES)
     if not names.isdisjoint(("scheduler.pt", "scheduler.bin")) and not has_optimizer:
         yield lacks(
             "optimizer.pt" if "scheduler.pt" in names else "optimizer.bin", "its state cannot be resumed"

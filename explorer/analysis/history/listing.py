@@ -19,7 +19,7 @@ from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_
 from explorer.formats.pickles import danger
 from explorer.formats.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.values import number
-from explorer.training.counters import COUNTER_KEYS, counters
+from explorer.training.counters import COUNTER_KEYS, counters, top_levels
 from explorer.training.multipliers import bases_of
 from explorer.training.optimizers import optimizers
 from explorer.training.ranks import piece_of, state_is_elsewhere
@@ -160,7 +160,7 @@ def _metrics(checkpoint: Checkpoint) -> dict[str, float]:
     taken = [model.holder for model in state_dicts(checkpoint)] + [
         one.fields for one in optimizers(checkpoint)
     ]
-    for top in (fields_of(part.root) or {} for part in checkpoint.parts.values() or [checkpoint]):
+    for top in top_levels(checkpoint):
         if "base_lrs" in top or any(top is other for other in taken):
             continue
         places = [top]

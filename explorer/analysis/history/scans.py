@@ -146,15 +146,13 @@ def history(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any
         }
         for saved in run
     ]
-    sound = sound_or_next(run, faults)[0]
+    sound, unread = sound_or_next(run, faults)[0], []
+    if sound:
+        unread = [one._replace(name=f"{one.name} of {name(sound.path)}") for one in faults[sound.key].unread]
     return {
         "latest": name(last.path if last else None),
         "latest_sound": name(sound.path if sound else None),
         "checkpoints": checkpoints,
-        "unread": [
-            one._replace(name=f"{one.name} of {name(sound.path)}").as_document()
-            for one in (faults[sound.key].unread if sound else ())
-            if sound
-        ],
+        "unread": [one.as_document() for one in unread],
         "warnings": [line for saved in run for line in saved.warnings],
     }

@@ -22,7 +22,7 @@ from PySide6.QtWidgets import (
 from explorer import api
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, NeedsBareWeights, Refused, ValueNeeded
-from explorer.core.paths import as_location, as_path, stem_of
+from explorer.core.paths import as_path, stem_of
 from explorer.core.progress import Progress
 from explorer.gui import dialogs, fields, memory, settings, widgets
 from explorer.gui.background import Latest
@@ -38,7 +38,6 @@ from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.engine import existing_outputs, foreseen
 from explorer.output.export import plan_export
-from explorer.output.inputs import files_of
 from explorer.output.options import DEFAULTS, ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
@@ -209,8 +208,6 @@ class ExportDialog(QDialog):
 
         def work(progress: Progress) -> tuple[Plan, Plan]:
             plan = plan_export(source, out, options)
-            if options.like:
-                plan.protected.update(files_of([as_location(options.like)]))
             progress.check()
             plan.rows, plan.size  # noqa: B018 - computed here, not on the window's thread
             return plan, foreseen(plan)

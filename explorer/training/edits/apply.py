@@ -35,6 +35,9 @@ class Edited:
             one for one in optimizers(self.checkpoint) if one.path in tunings and tunings[one.path].regrouped
         ]
 
+    def regrouping_code(self) -> str:
+        return "\n\n".join(next(iter(self.scripts(one).values()), "") for one in self.regrouped())
+
     def scripts(self, optimizer: Optimizer) -> dict[str, str]:
         """Code that builds the optimizer's groups, for each framework that can."""
         naming, bases = namings(self.checkpoint)[optimizer], self.bases(optimizer)

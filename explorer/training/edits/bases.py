@@ -2,9 +2,11 @@
 
 from explorer.core import text
 from explorer.core.errors import Refused
+from explorer.formats.values import number
 from explorer.training.edits.draft import Draft
+from explorer.training.edits.typed import store, tidy
 from explorer.training.multipliers import OUR_KEYS, Multipliers, Setting, multipliers
-from explorer.training.optimizers import Optimizer
+from explorer.training.optimizers import Group, Optimizer
 
 
 def current(draft: Draft, optimizer: Optimizer, setting: Setting) -> Multipliers:
@@ -27,6 +29,12 @@ def with_base(draft: Draft, optimizer: Optimizer, setting: Setting, factor: floa
             f"value itself (--set GROUP:{key}=X)."
         )
     return found
+
+
+def follow_in_script_key(group: Group, key: str, before: float | None, factor: float) -> None:
+    """Some scripts keep the multiplier in the group, and apply it again every epoch."""
+    if (own := number(group.fields.get(key))) is not None and before != factor:
+        store(group.fields, key, tidy(own * factor / before) if before else factor)
 
 
 def record(draft: Draft, optimizer: Optimizer, setting: Setting, factors: list[float | None]) -> None:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from explorer.core.errors import Refused, WouldNotHold
-from explorer.formats.values import number
 from explorer.training.edits import bases
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.rate_fields import Cell, scale
@@ -45,10 +44,8 @@ def set_multipliers(draft: Draft, optimizer: Optimizer, wanted: dict[int, float]
     for group in (optimizer.groups[n] for n in wanted):
         factor, before = wanted[group.number], found.factors[group.number]
         _store(draft, optimizer, group, tidy(found.base.now * factor))
-        # Some scripts keep the multiplier in the group, and apply it again every epoch.
         for key in SCRIPT_KEYS["decay"]:
-            if (own := number(group.fields.get(key))) is not None and before != factor:
-                store(group.fields, key, tidy(own * factor / before) if before else factor)
+            bases.follow_in_script_key(group, key, before, factor)
     bases.record(draft, optimizer, "decay", [wanted.get(n, old) for n, old in enumerate(found.factors)])
 
 

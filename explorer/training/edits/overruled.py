@@ -11,7 +11,7 @@ from explorer.training.trainers.base import RateChange
 
 def check_reads_lr(optimizer: Optimizer, lr: float | None) -> None:
     """`lr` is the rate that was asked for, if one was."""
-    if any(group.fields.get("relative_step") is True for group in optimizer.groups):
+    if optimizer.has_relative_step:
         raise WouldNotHold(
             "With relative_step, Adafactor computes its own rate and ignores lr.",
             "# After optimizer.load_state_dict(...). Use no AdafactorSchedule from then on.\n"

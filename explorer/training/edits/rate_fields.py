@@ -10,7 +10,7 @@ from explorer.formats.values import number
 from explorer.training.edits.draft import Draft
 from explorer.training.edits.typed import store, tidy
 from explorer.training.optimizers import Group, Optimizer
-from explorer.training.schedulers import FLOORS, RATE_LISTS, SHARED_RATES, TIMM, Stage
+from explorer.training.schedulers import FLOORS, LAST_VALUE_LISTS, RATE_LISTS, SHARED_RATES, TIMM, Stage
 from explorer.training.trainers import trainer_of
 
 _GROUP_RATES = ("lr", "initial_lr", "max_lr", "min_lr", "swa_lr")
@@ -52,7 +52,7 @@ def store_value(stages: list[Stage], group: Group, value: float) -> None:
     key = stages[0].target
     store(group.fields, key, tidy(value))
     for stage in stages:
-        for _, values in stage.lists(("_last_lr", "_last_value")):
+        for _, values in stage.lists(LAST_VALUE_LISTS):
             if group.number < len(values):
                 store(values, group.number, tidy(value))
 

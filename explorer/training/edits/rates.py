@@ -11,7 +11,7 @@ from explorer.training.edits import bases, decay, paddle_rates
 from explorer.training.edits.draft import Draft, Edit
 from explorer.training.edits.groups import isolate
 from explorer.training.edits.overruled import check_rates_take_effect, check_reads_lr
-from explorer.training.edits.rate_fields import RateFields, scale
+from explorer.training.edits.rate_fields import RateFields
 from explorer.training.edits.typed import rate, store, tidy
 from explorer.training.multipliers import Level, Multipliers, Setting, peak_rate
 from explorer.training.optimizers import Group, Optimizer
@@ -61,12 +61,7 @@ def set_multipliers(
             else:
                 fields.rebuild(group, factor)
             store(group.fields, "lr", tidy(base.now * factor))
-            # Some scripts keep the multiplier in the group, and apply it again every epoch.
-            if number(group.fields.get("lr_mult")) is not None:
-                if before:
-                    scale((group.fields, "lr_mult"), factor / before)
-                else:
-                    store(group.fields, "lr_mult", factor)
+            bases.follow_in_script_key(group, "lr_mult", before, factor)
     bases.record(draft, optimizer, "lr", new)
 
 
@@ -94,11 +89,11 @@ def set_rates(draft: Draft, optimizer: Optimizer, groups: list[Group], lr: float
     check_reads_lr(optimizer, lr)
     _, base = _base(draft, optimizer)
     if not base.now:
-        moved = [group for group in groups if group.lr != lr]
-        if moved:
+        if moved := [group for group in groups if group.lr != lr]:
             check_rates_take_effect(draft, optimizer, [1.0] * len(optimizer.groups), [])
-        for group in moved:
-            RateFields(draft, optimizer).start_from_zero(group, lr)
+            fields = RateFields(draft, optimizer)
+            for group in moved:
+                fields.start_from_zero(group, lr)
         return
     if len(groups) == len(optimizer.groups) and lr:
         _move_base(draft, optimizer, lr / base.now)

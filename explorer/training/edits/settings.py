@@ -19,7 +19,7 @@ from explorer.training.edits.verdicts import judge_setting
 from explorer.training.multipliers import OUR_KEYS
 from explorer.training.naming import INFERRED_KEY
 from explorer.training.optimizers import PADDLE_SCHEDULER, Group, Optimizer, optimizers
-from explorer.training.schedulers import Scheduler, Stage, may_drive, schedulers
+from explorer.training.schedulers import Scheduler, Stage, possible_stages, schedulers
 from explorer.training.trainers import trainer_of
 
 
@@ -227,7 +227,7 @@ def _judge_hyperparameter(draft: Draft, optimizer: Optimizer, group: Group, key:
 
 
 def _check_momentum_is_free(draft: Draft, optimizer: Optimizer, group: Group, key: str) -> None:
-    stages = [stage for one in may_drive(draft.checkpoint, optimizer) for stage in one.stages]
+    stages = possible_stages(draft.checkpoint, optimizer)
     if any(stage.fields.get("cycle_momentum") is True for stage in stages):
         raise WouldNotHold(
             "The scheduler cycles the momentum, and overwrites it at every step. To stop that in the file, "

@@ -14,7 +14,14 @@ from explorer.training.edits.rate_fields import (
     shared_cells,
 )
 from explorer.training.optimizers import Group, Optimizer
-from explorer.training.schedulers import FLOORS, SHARED_RATES, TIMM, Stage, may_drive
+from explorer.training.schedulers import (
+    FLOORS,
+    LAST_VALUE_LISTS,
+    SHARED_RATES,
+    TIMM,
+    Stage,
+    possible_stages,
+)
 from explorer.training.trainers import trainer_of
 from explorer.training.verdict import Verdict
 
@@ -33,7 +40,7 @@ def _script_may_set(key: str) -> Verdict:
 
 def judge_setting(draft: Draft, optimizer: Optimizer, key: str) -> None:
     """For a hyperparameter that no scheduler in the file drives."""
-    stages = [stage for one in may_drive(draft.checkpoint, optimizer) for stage in one.stages]
+    stages = possible_stages(draft.checkpoint, optimizer)
     has_known_scheduler = bool(stages) and all(stage.is_known for stage in stages)
     if not optimizer.is_known:
         draft.judge(*unknown_optimizer(key))
@@ -53,7 +60,7 @@ def follows_schedule(draft: Draft, optimizer: Optimizer) -> bool:
 
     if (reached := replayed(stages, group)) is not None:
         return is_as_scheduled(reached, group)
-    noted = [values for stage in stages for _, values in stage.lists(("_last_lr", "_last_value"))]
+    noted = [values for stage in stages for _, values in stage.lists(LAST_VALUE_LISTS)]
     return not noted or any(
         all(is_as_scheduled(number(value), one) for value, one in zip(values, optimizer.groups, strict=False))
         for values in noted
