@@ -8,11 +8,11 @@ INSTALLERS := deb tarball windows macos smoke try-deb try-tarball try-windows tr
 .PHONY: run test test-frameworks bench samples screenshots $(INSTALLERS)
 
 run: .venv/.app
-	-@scripts/system_packages.sh qt
-	@$(BIN)/python scripts/first_run.py
+	-@packaging/scripts/system_packages.sh qt
+	@$(BIN)/python packaging/scripts/first_run.py
 
 test: .venv/.test
-	@scripts/system_packages.sh qt screen desktop
+	@packaging/scripts/system_packages.sh qt screen desktop
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -26,18 +26,18 @@ test-frameworks: .venv/.test
 	$(BIN)/pytest -m "frameworks or models"
 
 bench: .venv/.test
-	@scripts/system_packages.sh qt screen
+	@packaging/scripts/system_packages.sh qt screen
 	$(XVFB) $(BIN)/python -m tests.benchmarks.run $(JOBS)
 
 samples: .venv/.test
-	$(BIN)/python scripts/make_samples.py
+	$(BIN)/python packaging/scripts/make_samples.py
 
 screenshots: .venv/.test
-	@scripts/system_packages.sh qt screen
-	$(XVFB) $(BIN)/python scripts/make_screenshots.py
+	@packaging/scripts/system_packages.sh qt screen
+	$(XVFB) $(BIN)/python packaging/scripts/make_screenshots.py
 
 $(INSTALLERS):
-	$(PYTHON) -m installers $@
+	PYTHONPATH=packaging $(PYTHON) -m installers $@
 
 .venv/.app: pyproject.toml
 	$(PYTHON) -m venv .venv

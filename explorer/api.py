@@ -18,16 +18,16 @@ from explorer.core.paths import Location, PathLike, as_location, as_path
 from explorer.core.progress import Progress, watched_by
 from explorer.core.tensor import Tensor
 from explorer.core.urls import Url
-from explorer.formats.folders import open_checkpoint, require_whole
+from explorer.formats.folders.layouts import open_checkpoint, require_whole
 from explorer.training.lost import whole_weights
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from explorer.output.destination import Force
-    from explorer.output.engine import Report
     from explorer.output.inputs import FileSet
     from explorer.output.plan import Plan
+    from explorer.output.write.destination import Force
+    from explorer.output.write.engine import Report
 
 __all__ = [
     "Checkpoint",
@@ -136,9 +136,9 @@ def _opened(
 def _scanning_on(cluster: str | None) -> AbstractContextManager[None]:
     if cluster is None:
         return nullcontext()
-    from explorer.analysis import scan
+    from explorer.analysis.scan import executor
 
-    return scan.using(cluster)
+    return executor.using(cluster)
 
 
 def info(
@@ -187,7 +187,7 @@ def diff(
 ) -> Result:
     """Everything that `ckpt diff --json` prints."""
     from explorer.analysis.diff import align, figures, words
-    from explorer.training.edits.typed import rate
+    from explorer.training.typed import rate
 
     tolerance, progress = figures.Tolerance(rate(atol, "atol"), rate(rtol, "rtol")), progress or Progress()
     with (
@@ -197,7 +197,8 @@ def diff(
     ):
         if html:
             from explorer.analysis.diff.html import report
-            from explorer.output import engine, plan
+            from explorer.output import plan
+            from explorer.output.write import engine
 
             page = partial(plan.plan_bytes, path=_file_to_write(html), inputs=[first, second, *_named(a, b)])
             engine.check_destination(page(b""), force)
@@ -245,14 +246,14 @@ def edit(
     progress: Progress | None = None,
 ) -> Report:
     """Save a copy with the given changes, carried into every field that resumed training reads."""
+    from explorer.edits import decay, groups, rates
+    from explorer.edits.apply import apply_edits
+    from explorer.edits.draft import ChooseSchedulers, Edit
+    from explorer.edits.settings import SetValue
+    from explorer.edits.state import ResetMomentum
     from explorer.output import save
-    from explorer.training.catalog import SCHEDULER_SETTINGS
     from explorer.training.companions import with_companions
-    from explorer.training.edits import decay, groups, rates
-    from explorer.training.edits.apply import apply_edits
-    from explorer.training.edits.draft import ChooseSchedulers, Edit
-    from explorer.training.edits.settings import SetValue
-    from explorer.training.edits.state import ResetMomentum
+    from explorer.training.optimizers.catalog import SCHEDULER_SETTINGS
 
     moments: dict[rates.Moment | None, Number | None] = {"peak": peak_lr, "now": lr_now, None: base_lr}
     new_rates = [rates.SetBaseRate(lr, moment, optimizer) for moment, lr in moments.items() if lr is not None]
@@ -317,7 +318,7 @@ def export(
     from explorer.output.export import plan_export
     from explorer.output.inputs import files_of
     from explorer.output.options import ExportOptions
-    from explorer.output.sharding import writes_folder
+    from explorer.output.stages.sharding import writes_folder
 
     if choices.pop("keep_prefix", False):
         choices["strip_prefix"] = False
@@ -384,7 +385,7 @@ def _carry_out(
     verify: bool = False,
     python: str | None = None,
 ) -> Report:
-    from explorer.output import engine
+    from explorer.output.write import engine
 
     if not dry_run and plan.files:
         plan.require_answers()

@@ -37,7 +37,8 @@ def test_the_python_example_works_on_the_samples():
     shutil.copytree(resource("samples"), ".", dirs_exist_ok=True)
     (example,) = blocks(PROJECT / "docs" / "reference.md", "python")
     exec(example, names := {})
-    assert names["weight"].shape == (10, 48) and names["report"].written[0].exists()
+    assert names["weight"].shape == (10, 48)
+    assert names["report"].written[0].exists()
 
 
 @each_page

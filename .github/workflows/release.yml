@@ -43,7 +43,7 @@ jobs:
         if: github.ref_type == 'tag'
         run: test "$GITHUB_REF_NAME" = "v$(python -c 'import explorer; print(explorer.__version__, end="")')"
       - name: Build, install, smoke-test and remove
-        run: for job in ${{ matrix.jobs }}; do python -m installers "$job"; done
+        run: for job in ${{ matrix.jobs }}; do PYTHONPATH=packaging python -m installers "$job"; done
       - uses: actions/upload-artifact@v7
         with:
           name: installer-${{ matrix.system }}

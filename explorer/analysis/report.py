@@ -4,29 +4,29 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from explorer.analysis.hashing import hashes
+from explorer.analysis.measures.hashing import hashes
 from explorer.analysis.summary import summarize
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import Record, fields_of
 from explorer.core.progress import Progress
 from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import SCALARS, join, named_children
-from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.quantized import quantized
 from explorer.formats.values import describe
-from explorer.training import catalog
 from explorer.training.companions import companions
 from explorer.training.counters import counters
 from explorer.training.coverage import beyond_the_tree
-from explorer.training.edits.typed import as_data, is_editable
-from explorer.training.multipliers import bases_of
-from explorer.training.naming import Naming, namings
-from explorer.training.optimizers import Optimizer, optimizers
-from explorer.training.schedulers import may_drive
+from explorer.training.groups.multipliers import bases_of
+from explorer.training.naming.names import Naming, namings
+from explorer.training.optimizers import catalog
+from explorer.training.optimizers.finding import Optimizer, optimizers
+from explorer.training.schedulers.finding import may_drive
 from explorer.training.trainers import trainer_of
-from explorer.training.weights import remarks_on_weights
+from explorer.training.typed import as_data, is_editable
+from explorer.training.weights.finding import remarks_on_weights
 
 
 def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Progress) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def info(checkpoint: Checkpoint, extras: list[str], layers: bool, progress: Prog
     found = namings(checkpoint)
     described = [_optimizer(checkpoint, optimizer, naming) for optimizer, naming in found.items()]
     if layers:
-        from explorer.analysis.updates import layers as measure
+        from explorer.analysis.measures.updates import layers as measure
 
         for entry, (optimizer, naming) in zip(described, found.items(), strict=True):
             rows = measure(optimizer, naming, progress)
@@ -110,7 +110,7 @@ def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
 
 
 def _statistics(tensors: list[Tensor], progress: Progress) -> list[Any]:
-    from explorer.analysis.statistics import statistics_of_all
+    from explorer.analysis.measures.statistics import statistics_of_all
 
     undefined = dict.fromkeys(("min", "max", "mean", "std"))
     return [
@@ -120,7 +120,7 @@ def _statistics(tensors: list[Tensor], progress: Progress) -> list[Any]:
 
 
 def _zeros(tensors: list[Tensor], progress: Progress) -> list[Any]:
-    from explorer.analysis.counts import zeros_of_all
+    from explorer.analysis.measures.counts import zeros_of_all
 
     return list(zeros_of_all(tensors, progress))
 

@@ -10,11 +10,11 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
 from explorer.core.dtypes import DTYPES
 from explorer.core.tensor import Tensor
 from explorer.training.counters import counters
-from explorer.training.optimizers import optimizers
+from explorer.training.optimizers.finding import optimizers
 from explorer.training.ranks import piece_of
 from explorer.training.trainers import trainer_of
-from explorer.training.weights import state_dicts
-from explorer.training.wrappers import wrappers_in
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.wrappers import wrappers_in
 
 
 class Summary(NamedTuple):

@@ -1,19 +1,11 @@
 """Starts `ckpt`, in a process that is set up for one short command."""
 
-import gc
 import os
 import signal
 import sys
-from importlib import import_module
 from typing import NoReturn
 
-
-def _load_numkong_alone() -> None:
-    """It would import numpy, to register types that we never use. That is a quarter of a 1.5 GB scan."""
-    if "numpy" not in sys.modules:
-        sys.modules["numpy"] = None  # type: ignore[assignment]
-        import_module("numkong")
-        del sys.modules["numpy"]
+from explorer.core import speed
 
 
 def _fill_closed_streams() -> None:
@@ -31,11 +23,7 @@ def main() -> NoReturn:
         stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     # Being told to stop unwinds like Ctrl+C, so that no temporary file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # One command makes next to no garbage, and freeing a large tree only delays the prompt.
-    gc.disable()
-    # Scans have threads of their own, and starting OpenBLAS's only costs time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _load_numkong_alone()
+    speed.tune_for_command()
     from explorer.cli.main import run
 
     status = run()

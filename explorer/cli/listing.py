@@ -12,10 +12,10 @@ from explorer.cli.terminal import figure, say, table, table_of_columns
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
-from explorer.training import catalog
-from explorer.training.folding import MANY_GROUPS, listed_groups, selector
-from explorer.training.naming import buffer_owners
-from explorer.training.optimizers import Group, optimizers
+from explorer.training.groups.folding import MANY_GROUPS, listed_groups, selector
+from explorer.training.naming.names import buffer_owners
+from explorer.training.optimizers import catalog
+from explorer.training.optimizers.finding import Group, optimizers
 
 _MAX_VALUES = 60
 _MAX_LABEL = 24

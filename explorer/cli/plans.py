@@ -7,9 +7,9 @@ from explorer.cli.terminal import say, table
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location
-from explorer.output.engine import Report
 from explorer.output.plan import LOST_NAMED, Plan
-from explorer.training.edits.typed import as_data, describe_plain
+from explorer.output.write.engine import Report
+from explorer.training.typed import as_data, describe_plain
 
 _MAX_CHANGES = 40
 

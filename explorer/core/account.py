@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
-from explorer.core.files import open_source
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
@@ -41,7 +40,3 @@ Entry = TypeVar("Entry", SideData, Unread)
 
 def named_under(holder: str, entries: Iterable[Entry]) -> list[Entry]:
     return [one._replace(name=join(holder, one.name)) for one in entries]
-
-
-def bytes_of(content: Content) -> ByteSource:
-    return content if isinstance(content, ByteSource) else open_source(content)

@@ -12,6 +12,7 @@ from explorer.core.account import SideData, Unread, named_under
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
 from explorer.core.paths import Location
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 
 T = TypeVar("T")
@@ -115,7 +116,7 @@ class Checkpoint:
 
     @cached_property
     def index(self) -> tree.Index:
-        with tree.paused_gc():
+        with paused_gc():
             return tree.index(self.root)
 
     @property
@@ -178,7 +179,7 @@ def per_checkpoint(compute: Callable[[Checkpoint], T]) -> Callable[[Checkpoint],
     @wraps(compute)
     def cached(checkpoint: Checkpoint) -> T:
         if compute not in checkpoint._derived:
-            with tree.paused_gc():
+            with paused_gc():
                 # If two threads compute at once, both must go on with the same objects.
                 checkpoint._derived.setdefault(compute, compute(checkpoint))
         result: T = checkpoint._derived[compute]

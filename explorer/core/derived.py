@@ -8,8 +8,9 @@ from typing import NamedTuple
 from explorer.core import underflow
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
+from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Buffer
-from explorer.core.tensor import PLAIN, Array, Box, Shape, StoredTensor, Tensor, Traits
+from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 
 # A cast looks over this many values at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
@@ -190,10 +191,9 @@ class Cast(Derived):
         # torch takes every type through float32 on the way to a narrower one.
         single = values.astype(np.float32, copy=False)
         if self.dtype.name == "float16":
-            import numkong
+            from explorer.core import kernels
 
-            # With the processor's own instruction, which numpy seldom uses: thirty times quicker.
-            numkong.astype(single, "float16", out=cast)
+            kernels.convert(single, "float16", cast)
         else:
             cast[:] = single
         # Without the sign, a float's bits are in the order of its size, and far quicker to compare.

@@ -1,6 +1,10 @@
 """Every error that the product raises on purpose."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from explorer.core.messages import either, sentences, tr
+from explorer.core.remedies import Remedy
 
 
 class CheckpointError(Exception):
@@ -46,33 +50,29 @@ class Refused(CheckpointError):
 
 
 class ChoiceNeeded(Refused):
-    """The file does not settle something. `options` maps each answer to its command-line spelling."""
+    """The file does not settle something. `setting` names it, and each of `answers` would settle it."""
 
-    def __init__(self, question: str, setting: str, options: dict[object, str]) -> None:
-        super().__init__(f"{question} Choose with " + " or ".join(options.values()) + ".")
+    def __init__(self, question: str, setting: str, answers: Sequence[Remedy]) -> None:
+        super().__init__(sentences(question, tr("Choose with {answers}.", answers=either(answers))))
         self.question = question
         self.setting = setting
-        self.options = options
+        self.answers = tuple(answers)
 
 
 class ValueNeeded(Refused):
-    """The file lacks a number that only the user knows."""
+    """The file lacks a number that only the user knows. `setting` is its key, and `advice` says how."""
 
-    def __init__(self, question: str, setting: str, how: str) -> None:
-        super().__init__(f"{question} Give it with {how}.")
+    def __init__(self, question: str, setting: str, advice: str) -> None:
+        super().__init__(sentences(question, advice))
         self.question = question
         self.setting = setting
-
-
-class NeedsBareWeights(Refused):
-    """It would work for the weights alone."""
 
 
 class WouldNotHold(Refused):
     """Resumed training would ignore the edit. `code` is what makes the change in the script."""
 
     def __init__(self, reason: str, code: str) -> None:
-        super().__init__(f"{reason} Make the change in your script:\n\n{code}")
+        super().__init__(sentences(reason, tr("Make the change in your script:\n\n{code}", code=code)))
         self.reason = reason
         self.code = code
 
@@ -82,8 +82,8 @@ class WriteFailed(CheckpointError):
 
 
 class Cancelled(CheckpointError):
-    def __init__(self, message: str = "Cancelled.") -> None:
-        super().__init__(message)
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(message or tr("Cancelled."))
 
 
 def _unpickled(kind: type[CheckpointError], args: tuple[Any, ...]) -> CheckpointError:

@@ -1,23 +1,14 @@
-"""Files as byte sources. Reads are ranged, never mapped: a mapped file that shrinks kills the process."""
+"""A file as a byte source, wherever it is stored."""
 
 from __future__ import annotations
 
-import io
-import os
-import stat
-import time
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from explorer.core.errors import CheckpointError, SourceChanged, Unreadable
+from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 
 FileChange = Literal["replaced", "truncated", "deleted"]
-
-# A checkpoint of more files than this holds none of them open: macOS allows a process 256.
-MANY_FILES = 64
-_RECENT_SECONDS = 10
 
 
 class File(ByteSource):
@@ -47,108 +38,6 @@ class File(ByteSource):
     def _changed(self, change: FileChange | None) -> SourceChanged:
         how = "been deleted" if change == "deleted" else "changed"
         return SourceChanged(f"{self.path.name} has {how} since it was opened. Open it again.")
-
-
-def open_source(location: Location) -> File:
-    if isinstance(location, Path):
-        return FileSource(location)
-    from explorer.core.remote import RemoteFile
-
-    return RemoteFile(location)
-
-
-class FileSource(File):
-    """A local file. In another process it is the same path and version, opened anew for each read."""
-
-    __slots__ = ("_closed", "_file", "_inode", "_version")
-    path: Path
-
-    def __init__(self, path: Path) -> None:
-        self._file: io.FileIO | None = None
-        try:
-            self.path = path.absolute()
-            if not stat.S_ISREG(path.stat().st_mode):
-                what = "a folder" if path.is_dir() else "not a regular file"
-                raise Unreadable(f"{path} is {what}. Open a checkpoint file instead.")
-            self._file = path.open("rb", buffering=0)
-        except FileNotFoundError:
-            link = ": it is a link to a file that is not there" * os.path.islink(path)  # noqa: PTH114
-            raise Unreadable(f"{path} does not exist{link}.") from None
-        except PermissionError:
-            raise Unreadable(
-                f"Cannot read {path}: permission denied. Ask its owner for read access."
-            ) from None
-        except OSError as error:
-            raise Unreadable(f"Cannot read {path}: {error.strerror}.") from None
-        status = os.fstat(self._file.fileno())
-        self._inode: int | None = status.st_ino
-        self.size, self._version, self._closed = status.st_size, _version(status), False
-        if not hasattr(os, "preadv"):  # on Windows an open handle would block the trainer's rename
-            self.release()
-
-    def read_into(self, offset: int, target: memoryview) -> None:
-        self._require_inside(offset, len(target))
-        try:
-            if self._closed:
-                raise ValueError
-            if self._file is not None:
-                descriptor = self._file.fileno()
-                while target and (count := os.preadv(descriptor, [target], offset)):
-                    target, offset = target[count:], offset + count
-                unchanged = not target and _version(os.fstat(descriptor)) == self._version
-            else:
-                with self.path.open("rb") as file:
-                    file.seek(offset)
-                    unchanged = file.readinto(target) == len(target) and self._is(os.fstat(file.fileno()))
-        except FileNotFoundError:
-            if self._inode is None:
-                raise Unreadable(f"{self.path} does not exist on the machine that has to read it.") from None
-            raise self._changed("deleted") from None
-        except OSError as error:
-            raise Unreadable(f"Cannot read {self.path.name}: {error.strerror}.") from None
-        except ValueError:
-            raise CheckpointError(f"{self.path.name} has been closed.") from None
-        if not unchanged:
-            raise self._changed(self.change())
-
-    def _is(self, status: os.stat_result) -> bool:
-        return _version(status) == self._version and self._inode in (None, status.st_ino)
-
-    def change(self) -> FileChange | None:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return "deleted"
-        if self._is(status):
-            return None
-        return "truncated" if status.st_size < self.size and status.st_ino == self._inode else "replaced"
-
-    @property
-    def just_written(self) -> bool:
-        return abs(time.time() - self._version[1] / 1e9) < _RECENT_SECONDS
-
-    def release(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
-
-    def close(self) -> None:
-        self._closed = True
-        if self._file is not None:
-            self._file.close()
-
-    def __del__(self) -> None:
-        # Tensors and queued jobs outlive the tab that opened the file; the last of them closes it.
-        self.close()
-
-    def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        # Machines that share a file do not always agree on its inode.
-        held = {"path": self.path, "size": self.size, "_version": self._version}
-        return None, {**held, "_file": None, "_inode": None, "_closed": False}
-
-
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns
 
 
 class Embedded(File):

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from explorer.core.checkpoint import Checkpoint
-    from explorer.core.source import ByteSource
+from explorer.core.source import ByteSource
 
 NO_STATE: Any = object()
 
@@ -151,10 +149,11 @@ class NestedFile:
 
     __slots__ = ("checkpoint", "mutable", "source")
 
-    def __init__(self, source: ByteSource, mutable: bool, checkpoint: Checkpoint | None) -> None:
+    def __init__(self, source: ByteSource, mutable: bool, checkpoint: Any) -> None:
         self.source = source
         # Whether it was a bytearray.
         self.mutable = mutable
+        # The file as a Checkpoint, or None.
         self.checkpoint = checkpoint
 
 

@@ -38,26 +38,11 @@ def as_path(given: PathLike | Url) -> Path:
     return Path(os.path.expanduser(spelled))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
-def is_folder(location: Location) -> bool:
-    # Path.is_dir raises where this says no.
-    return location.is_dir() if isinstance(location, Url) else os.path.isdir(location)  # noqa: PTH112
-
-
-def is_file(location: Location) -> bool:
-    return location.is_file() if isinstance(location, Url) else os.path.isfile(location)  # noqa: PTH113
-
-
-def listing(folder: Location) -> list[Location]:
-    try:
-        return sorted(folder.iterdir(), key=lambda path: path.name)
-    except OSError as error:
-        raise Unreadable(f"Cannot read {folder}: {error.strerror}.") from None
-
-
 def stem_of(path: Location) -> str:
     """epoch_3 for epoch_3.pth.tar, and a folder's whole name. It never uses the network."""
     name = Path(path.absolute().name.removesuffix(".index.json").removesuffix(".tar"))
-    return name.name if (path.path.endswith("/") if isinstance(path, Url) else is_folder(path)) else name.stem
+    is_folder = path.path.endswith("/") if isinstance(path, Url) else os.path.isdir(path)  # noqa: PTH112
+    return name.name if is_folder else name.stem
 
 
 def inside(folder: Location, name: str, listed_by: str) -> Location:

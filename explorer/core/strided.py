@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from explorer.core.shapes import Array, Shape, c_strides
 from explorer.core.source import ByteSource
-from explorer.core.tensor import Array, Shape, c_strides
 
 _MAX_SPAN_BYTES = 2 << 20
 # Past this, a read of its own costs less than reading through the gap to it.

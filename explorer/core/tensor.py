@@ -7,20 +7,13 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from explorer.core.dtypes import DType
 from explorer.core.errors import PastLimit, Unreadable
+from explorer.core.objects import Record
+from explorer.core.shapes import Array, Box, Shape, c_strides
 from explorer.core.source import Buffer, ByteSource, Repeated, Slice
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from explorer.core.objects import Record
-
-Array: TypeAlias = "NDArray[Any]"
-Shape = tuple[int, ...]
-Box = tuple[slice, ...]
 
 WRITE_BLOCK_BYTES = 16 << 20
 MAX_DIMENSIONS = 64
@@ -326,15 +319,6 @@ def is_shape(lengths: Sequence[object]) -> bool:
 
 def strides_of(shape: Shape, fortran: bool) -> Shape:
     return c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
-
-
-@lru_cache(maxsize=4096)
-def c_strides(shape: Shape) -> Shape:
-    strides, step = [], 1
-    for length in reversed(shape):
-        strides.append(step)
-        step *= max(length, 1)
-    return tuple(reversed(strides))
 
 
 def boxes(shape: Shape, elements: int) -> Iterator[Box]:

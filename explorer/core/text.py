@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from explorer.core.errors import Refused
+from explorer.core.messages import tr
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -50,28 +51,39 @@ def parse_number(typed: str) -> float:
     """Read 1e-4, 0.0001 or 0,0001."""
     cleaned = typed.strip().replace("−", "-")
     if _GROUPED_OR_DECIMAL.fullmatch(cleaned):
+        whole, decimal = cleaned.replace(",", ""), cleaned.replace(",", ".")
         raise Refused(
-            f"{cleaned} could be {cleaned.replace(',', '')} or {cleaned.replace(',', '.')}. Type one of "
-            "those."
+            tr(
+                "{typed} could be {whole} or {decimal}. Type one of those.",
+                typed=cleaned,
+                whole=whole,
+                decimal=decimal,
+            )
         )
     try:
         return float(cleaned.replace(",", "."))
     except ValueError:
-        raise Refused(f'"{typed}" is not a number. Type one like 0.1 or 3e-4.') from None
+        raise Refused(tr('"{typed}" is not a number. Type one like 0.1 or 3e-4.', typed=typed)) from None
 
 
 def shape(lengths: Sequence[int]) -> str:
-    return "×".join(map(str, lengths)) or "scalar"
+    return "×".join(map(str, lengths)) or tr("scalar")
 
 
 def counted(amount: int, noun: str, plural: str | None = None) -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 
 
+def listed(names: Iterable[str]) -> str:
+    # TRANSLATORS: between the items of a list.
+    return tr(", ").join(names)
+
+
 def some(names: Sequence[str], limit: int = 4) -> str:
     """The first few names, and how many more there are."""
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    if len(names) <= limit:
+        return listed(names)
+    return tr("{names} and {count:,} more", names=listed(names[:limit]), count=len(names) - limit)
 
 
 def pairs(words: Iterable[str], option: str) -> dict[str, str]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from explorer.core.errors import PastLimit
 from explorer.core.objects import NO_STATE, Global, Ordered, Record, fields_of
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import Storage, Tensor
 
 MAX_DEPTH = 2000
@@ -232,15 +231,3 @@ def clone(root: Any, replace: Callable[[Any], Any] | None = None) -> Any:
     # The two functions above refer to each other, and through this dict that cycle would hold the new tree.
     copies.clear()
     return result
-
-
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Building a large tree makes no garbage, but sets off collections that double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from explorer.core import text
 from explorer.core.errors import Refused
-from explorer.core.tensor import Box, Tensor
+from explorer.core.shapes import Box
+from explorer.core.tensor import Tensor
 
 # Other values are divided by the root of these, with an epsilon of 1e-8 or less, so not one may be lost.
 _SECOND_MOMENT = re.compile(

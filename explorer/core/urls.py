@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from explorer.core.errors import Refused
-
-if TYPE_CHECKING:
-    from explorer.core.versions import Version
+from explorer.core.versions import Version
 
 _SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
 _PARTS = r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)"
@@ -121,25 +116,3 @@ class Url:
 
     def absolute(self) -> Url:
         return self
-
-    # The methods below may use the network.
-
-    def is_file(self) -> bool:
-        from explorer.core.remote import kind_of
-
-        return kind_of(self) not in (None, "directory")
-
-    def is_dir(self) -> bool:
-        """HTTP has no folders, so there it takes a closing slash to name one."""
-        from explorer.core.remote import kind_of
-
-        return self.path.endswith("/") or (not self.is_http and kind_of(self) == "directory")
-
-    def iterdir(self) -> Iterator[Url]:
-        """A web server's folder lists nothing."""
-        from explorer.core.remote import names_in
-
-        return (self / name for name in ([] if self.is_http else names_in(self)))
-
-    def glob(self, pattern: str) -> Iterator[Url]:
-        return (url for url in self.iterdir() if fnmatchcase(url.name, pattern))

@@ -1,4 +1,4 @@
-"""What every kind of server gives for a range: the bytes, and which version of the file they are from."""
+"""What tells one version of a remote file from another."""
 
 from typing import NamedTuple
 
@@ -19,12 +19,3 @@ class Version(NamedTuple):
         if self.modified is None and other.modified is None:
             return self.tag == other.tag
         return self.modified == other.modified
-
-
-class Piece(NamedTuple):
-    """The start of the range that was asked for. It is empty only where the file ends before that."""
-
-    data: bytes
-    version: Version
-    # Whether the file could be written again without its time changing.
-    written_this_second: bool = False

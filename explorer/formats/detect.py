@@ -9,15 +9,19 @@ from importlib import import_module
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CutShort, PastLimit, SourceChanged
-from explorer.core.files import File, open_source
+from explorer.core.files import File
 from explorer.core.paths import Location
-from explorer.core.tree import paused_gc
-from explorer.formats import archive, numpy_files, opening, paddle, safetensors
+from explorer.core.speed import paused_gc
+from explorer.formats import numpy_files, safetensors
+from explorer.formats.containers import opening
+from explorer.formats.containers.trailing import REST
 from explorer.formats.failures import Damaged, NotACheckpoint, Unsupported
-from explorer.formats.inflate import GZIP_SIGNATURE
 from explorer.formats.json_files import is_json, read_json
+from explorer.formats.paddle import pickled
 from explorer.formats.pytorch import reader as pytorch
-from explorer.formats.rest import REST
+from explorer.formats.zip import archive
+from explorer.formats.zip.inflate import GZIP_SIGNATURE
+from explorer.storage.locations import open_source
 
 HEAD_BYTES = 512
 _COMPRESSED = (GZIP_SIGNATURE, b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")
@@ -29,12 +33,12 @@ def _read_zip(file: File) -> Checkpoint:
     try:
         listing = archive.list_archive(file)
     except EOFError:
-        return _lazily("pytorch.remains", "read_remains")(file)
+        return _lazily("pytorch.truncated", "read_remains")(file)
     if numpy_files.is_npz(listing):
         return numpy_files.read_npz(file, listing)
     if (found := pytorch.read_zip(file, listing.members)) is not None:
         return found
-    from explorer.formats.bundles import read_bundle
+    from explorer.formats.containers.bundles import read_bundle
 
     return read_bundle(file, "zip", listing.members)
 
@@ -43,7 +47,7 @@ def _lazily(module: str, function: str) -> Reader:
     return lambda file: getattr(import_module(f"explorer.formats.{module}"), function)(file)
 
 
-read_compressed = _lazily("compressed", "read_compressed")
+read_compressed = _lazily("containers.compressed", "read_compressed")
 
 
 def is_paddle_tensor(head: bytes) -> bool:
@@ -57,9 +61,9 @@ _READERS: tuple[tuple[Callable[[bytes], bool], Reader], ...] = (
     (numpy_files.is_npy, numpy_files.read_npy),
     (pytorch.is_legacy, pytorch.read_legacy),
     (safetensors.is_safetensors, safetensors.read_safetensors),
-    (paddle.is_pickle, paddle.read_pickle),
-    (is_paddle_tensor, _lazily("paddle_inference", "read_parameters")),
-    (lambda head: head[257:262] == b"ustar", _lazily("bundles", "read_tar")),
+    (pickled.is_pickle, pickled.read_pickle),
+    (is_paddle_tensor, _lazily("paddle.inference", "read_parameters")),
+    (lambda head: head[257:262] == b"ustar", _lazily("containers.bundles", "read_tar")),
     (lambda head: head.startswith(_COMPRESSED), read_compressed),
 )
 # What a parser raises when the bytes are not what the format promises.
@@ -109,11 +113,11 @@ def read_file(file: File, json_too: bool = False, read: Reader | None = None) ->
 
             checkpoint = survivors(checkpoint)
         elif read is None and any(one.name == REST for one in checkpoint.unread):
-            from explorer.formats.sequences import with_rest_read
+            from explorer.formats.containers.sequences import with_rest_read
 
             checkpoint = with_rest_read(file, checkpoint)
         if opened.nested or opened.has_too_many_nested:
-            from explorer.formats.nested import with_account_of_nested
+            from explorer.formats.containers.nested import with_account_of_nested
 
             checkpoint = with_account_of_nested(checkpoint, opened)
         checkpoint.index  # noqa: B018 - a tree past the limits is refused now, not on first use

@@ -14,13 +14,15 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import Refused
 from explorer.core.files import Embedded, File
 from explorer.core.objects import Opaque
+from explorer.core.shapes import Shape
 from explorer.core.source import Buffer, ByteSource, Slice
-from explorer.core.tensor import Shape, Storage, StoredTensor, Tensor, strides_of
-from explorer.formats import archive, paddle
-from explorer.formats.archive_writer import ArchiveWriter
+from explorer.core.tensor import Storage, StoredTensor, Tensor, strides_of
+from explorer.formats.containers.trailing import rest_after
+from explorer.formats.paddle import pickled
 from explorer.formats.pickles.arrays import swapped
-from explorer.formats.rest import rest_after
 from explorer.formats.safetensors import framework_of
+from explorer.formats.zip import archive
+from explorer.formats.zip.writer import ArchiveWriter
 
 NPY = Format("npy", "NumPy", None)
 
@@ -43,7 +45,7 @@ def is_npz(listing: archive.Listing) -> bool:
 
 
 def read_npz(file: File, listing: archive.Listing) -> Checkpoint:
-    from explorer.formats.members import Members, member_of
+    from explorer.formats.containers.members import Members, member_of
 
     members = Members()
     for name, member in listing.members.items():
@@ -96,9 +98,9 @@ def _read_array(source: File, name: str) -> Checkpoint:
     return replace(found, root=tensor.checked())
 
 
-def _read_objects(pickled: File, shape: Shape) -> Checkpoint:
+def _read_objects(file: File, shape: Shape) -> Checkpoint:
     """Such an array is a pickle. `numpy.save` of a dict makes one with no axes, whose item is the root."""
-    found = paddle.read_pickle(pickled)
+    found = pickled.read_pickle(file)
     items = found.root.state[-1]
     if type(items) is not list or len(items) != prod(shape):
         raise ValueError("an array of objects does not fill its shape")

@@ -12,8 +12,8 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import PastLimit, Refused, Unreadable
 from explorer.core.files import File
 from explorer.core.source import Buffer, Partial, Slice
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor, is_shape
-from explorer.core.tree import paused_gc
 
 MAX_HEADER_BYTES = 100_000_000
 METADATA_KEY = "__metadata__"

@@ -1,13 +1,13 @@
 """Starts the window. Files begin to load before Qt is imported, so that the two overlap."""
 
 import argparse
-import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 from explorer import __version__
+from explorer.core import speed
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location
 from explorer.core.progress import Progress
@@ -16,12 +16,6 @@ from explorer.core.progress import Progress
 def has_display() -> bool:
     settings = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     return not sys.platform.startswith("linux") or any(os.environ.get(name) for name in settings)
-
-
-def tune_interpreter() -> None:
-    # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
-    gc.disable()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _location(typed: str) -> Location:
@@ -53,13 +47,13 @@ def main() -> NoReturn:
             file=sys.stderr,
         )
         sys.exit(2)
-    tune_interpreter()
-    from explorer.gui.loading import Loading, load
+    speed.tune_for_window()
+    from explorer.documents.loading import Loading, load
 
     loader, loading = ThreadPoolExecutor(1, "load"), {}
     for location in arguments.paths:
         loading[location] = Loading(loader.submit(load, location, (), progress := Progress()), progress)
-    from explorer.gui.instance import ACTIVATION_TOKEN, Instance, Request
+    from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, Request
 
     instance, request = (
         Instance(),
@@ -67,7 +61,7 @@ def main() -> NoReturn:
     )
     if not arguments.new_window and instance.hand_over(request):
         os._exit(0)
-    from explorer.gui.application import run
+    from explorer.gui.app.application import run
 
     status = run(instance, request, loading)
     # Jobs have finished or cleared up by now; freeing a large tree would only delay the exit.

@@ -3,48 +3,50 @@
 from dataclasses import replace
 from pathlib import Path
 
+from explorer.convert.optimizers.to_paddle import COPIED_MASTERS
+from explorer.convert.weights.hints import HINTS_KEY, Hints
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.paths import as_location
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
-from explorer.formats import paddle, shards
-from explorer.formats.paddle import NAME_TABLE
+from explorer.edits.casting import cast_type, cast_weight
+from explorer.formats.folders import shards
+from explorer.formats.paddle import pickled
+from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.formats.safetensors import FORMAT_TAGS
-from explorer.mapping.hints import HINTS_KEY, Hints
-from explorer.mapping.to_paddle import COPIED_MASTERS
-from explorer.output import shaped, source_checks
-from explorer.output.clean import choose_model, compacted, note_weights_only, with_model_names
-from explorer.output.conversion_plan import plan_conversion, plan_lone_optimizer
-from explorer.output.cpu import on_cpu
-from explorer.output.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached, widen
 from explorer.output.inputs import files_of
-from explorer.output.layouts import Layouts, settle_layouts
 from explorer.output.options import ExportOptions
-from explorer.output.paddle_names import SAME_SCRIPT, renumbered, with_template_keys
 from explorer.output.plan import OutputFile, Plan
-from explorer.output.set_values import ValuesSet, set_values
-from explorer.output.sharding import FOLDER_NAMES, shard, writes_folder
+from explorer.output.stages import shaped, source_checks
+from explorer.output.stages.clean import choose_model, compacted, note_weights_only, with_model_names
+from explorer.output.stages.conversion_plan import plan_conversion, plan_lone_optimizer
+from explorer.output.stages.cpu import on_cpu
+from explorer.output.stages.fitting import check_fits, decode, flatten, keep_arrays, warn_of_attached, widen
+from explorer.output.stages.layouts import Layouts, settle_layouts
+from explorer.output.stages.paddle_names import SAME_SCRIPT, renumbered, with_template_keys
+from explorer.output.stages.set_values import ValuesSet, set_values
+from explorer.output.stages.sharding import FOLDER_NAMES, shard, writes_folder
+from explorer.output.stages.template import Template, open_template, require_fit, require_names_and_shapes
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH, target_for
-from explorer.output.template import Template, open_template, require_fit, require_names_and_shapes
 from explorer.training.companions import with_companions
-from explorer.training.edits.casting import cast_type, cast_weight
-from explorer.training.naming import INFERRED_STATE
-from explorer.training.optimizers import optimizers
-from explorer.training.weights import state_dicts
-from explorer.training.wrappers import wrappers_in
+from explorer.training.naming.names import INFERRED_STATE
+from explorer.training.optimizers.finding import optimizers
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.wrappers import wrappers_in
 
 _OWN_METADATA = ("format", HINTS_KEY, INFERRED_STATE, COPIED_MASTERS)
 _NOT_FOR_ONE_TENSOR = ("strip_prefix", "drop", "keep", "rename", "layout", "like", "layer", "set")
 
 
 def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
-    with tree.paused_gc():
+    with paused_gc():
         if checkpoint.format.framework is None and options.from_layout == "paddle":
-            checkpoint = paddle.with_bfloat16(checkpoint)
+            checkpoint = pickled.with_bfloat16(checkpoint)
         plan = Plan(checkpoint, [])
         if options.like:
             plan.protected.update(files_of([as_location(options.like)]))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
-from explorer.core.paths import Location, inside, is_folder
-from explorer.formats import folders, shards
+from explorer.core.paths import Location, inside
+from explorer.formats.folders import layouts, shards
+from explorer.storage.locations import is_folder
 
 # Something that a run reads: a checkpoint that is open, or the name of any file or folder.
 Input = Checkpoint | Location
@@ -65,7 +66,7 @@ def _paths(one: Input) -> Iterator[Location]:
 def listed_shards(index: Path) -> list[Location]:
     """Nothing for an index that is missing or damaged."""
     try:
-        with folders.open_json(index) as opened:
+        with layouts.open_json(index) as opened:
             weight_map = opened.root.get("weight_map") if isinstance(opened.root, dict) else None
         names = set(map(str, weight_map.values())) if isinstance(weight_map, dict) else set()
         return [inside(index.parent, name, index.name) for name in sorted(names)]

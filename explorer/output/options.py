@@ -1,9 +1,6 @@
 """The choices of an export. The command line, the API, the dialog and recipes all use these words."""
 
-import os
-import shlex
-import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -56,8 +53,3 @@ class ExportOptions:
 
 
 DEFAULTS = ExportOptions()
-
-
-def shell_line(words: Iterable[object]) -> str:
-    spelled = [str(word) for word in words]
-    return subprocess.list2cmdline(spelled) if os.name == "nt" else shlex.join(spelled)

@@ -9,17 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from explorer.convert.weights.evidence import Decision
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint, stored_bytes
 from explorer.core.derived import origins
 from explorer.core.errors import Refused
+from explorer.core.remedies import shell_line
 from explorer.core.source import MemorySource
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
-from explorer.mapping.evidence import Decision
+from explorer.edits.apply import Edited
 from explorer.output.inputs import FileSet, Input, files_of
-from explorer.output.options import shell_line
 from explorer.output.targets import COPY, TORCH, Target
-from explorer.training.edits.apply import Edited
 
 LEFT_OUT = "leave out"
 # How many lost tensors a warning names. The source checkpoint lists them all.
@@ -45,7 +46,7 @@ class OutputFile:
 
     @cached_property
     def index(self) -> tree.Index:
-        with tree.paused_gc():
+        with paused_gc():
             return tree.index(None if self.target.holds == "other" else self.root)
 
     @cached_property
@@ -133,7 +134,7 @@ class Plan:
     @cached_property
     def rows(self) -> list[Row]:
         """A row for each tensor written and each left out. Those that need a decision come first."""
-        with tree.paused_gc():
+        with paused_gc():
             return sorted(self._rows(), key=lambda row: not row.choices)
 
     def _rows(self) -> Iterator[Row]:

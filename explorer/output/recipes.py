@@ -11,7 +11,7 @@ from typing import Any
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.paths import as_location, as_path
 from explorer.core.urls import Url, is_url, without_credentials
-from explorer.formats.folders import open_json
+from explorer.formats.folders.layouts import open_json
 from explorer.output.inputs import Input, files_of
 from explorer.output.options import ExportOptions
 from explorer.output.plan import OutputFile, Plan

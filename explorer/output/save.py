@@ -7,19 +7,21 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
-from explorer.core.files import MANY_FILES, File, open_source
-from explorer.core.paths import Location, inside, is_folder
+from explorer.core.files import File
+from explorer.core.paths import Location, inside
 from explorer.core.source import ByteSource
-from explorer.formats.folders import trainer_parts
+from explorer.edits.apply import Edited
+from explorer.formats.folders.layouts import trainer_parts
 from explorer.formats.pickles import danger
-from explorer.output import stale
-from explorer.output.fitting import check_fits
-from explorer.output.folder_copy import Contents, real
 from explorer.output.inputs import FileSet
 from explorer.output.plan import OutputFile, Plan
+from explorer.output.stages.fitting import check_fits
 from explorer.output.targets import COPY, PADDLE, own_target, target_named_by
+from explorer.output.write import stale
+from explorer.output.write.folder_copy import Contents, real
+from explorer.storage.local import MANY_FILES
+from explorer.storage.locations import is_folder, open_source
 from explorer.training.companions import named_part
-from explorer.training.edits.apply import Edited
 
 
 def changed_parts(edited: Edited) -> list[str]:

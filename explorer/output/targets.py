@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.paths import Location
+from explorer.core.remedies import Remedy
 from explorer.core.source import Buffer
 from explorer.core.tensor import Tensor
-from explorer.formats import numpy_files, paddle, safetensors, suffixes
+from explorer.formats import numpy_files, safetensors, suffixes
 from explorer.formats.json_files import write_json
+from explorer.formats.paddle import pickled
 from explorer.formats.pytorch.writer import write_torch
 
 if TYPE_CHECKING:
@@ -48,9 +50,9 @@ PADDLE = Target(
     "paddle",
     "Paddle",
     suffixes.PADDLE,
-    lambda file, write: paddle.write_paddle(file.root, file.metadata, write),
+    lambda file, write: pickled.write_paddle(file.root, file.metadata, write),
     framework="paddle",
-    can_hold=paddle.can_hold,
+    can_hold=pickled.can_hold,
 )
 SAFETENSORS = Target(
     "safetensors",
@@ -108,8 +110,8 @@ def target_for(path: Path, to: str | None) -> Target:
     named = target_named_by(path)
     if to is None:
         if named is None:
-            options: dict[object, str] = {name: f"--to {name}" for name in list(TARGETS)[:4]}
-            raise ChoiceNeeded(f"The name {path.name} does not say which format to write.", "to", options)
+            answers = [Remedy("to", name) for name in list(TARGETS)[:4]]
+            raise ChoiceNeeded(f"The name {path.name} does not say which format to write.", "to", answers)
         return named
     target = TARGETS.get(to.strip().lower().replace("pytorch", "torch"))
     if target is None:
@@ -121,4 +123,4 @@ def target_for(path: Path, to: str | None) -> Target:
 
 def own_target(checkpoint: Checkpoint) -> Target | None:
     """The format that keeps a checkpoint as it is."""
-    return None if checkpoint.format is paddle.TORCH_PICKLE else _OWN.get(checkpoint.format.name)
+    return None if checkpoint.format is pickled.TORCH_PICKLE else _OWN.get(checkpoint.format.name)

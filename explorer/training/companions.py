@@ -11,7 +11,8 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.paths import Location
 from explorer.core.urls import Url
-from explorer.formats import folders
+from explorer.formats.folders import layouts
+from explorer.storage.locations import children, glob, is_file
 
 
 def _paddle(path: Location) -> Iterator[Location]:
@@ -20,15 +21,15 @@ def _paddle(path: Location) -> Iterator[Location]:
         yield path.with_suffix(other)
     elif other:
         yield from (
-            file for file in path.parent.iterdir() if file.stem == path.stem and file.suffix.lower() == other
+            file for file in children(path.parent) if file.stem == path.stem and file.suffix.lower() == other
         )
 
 
 def _trainer(path: Location) -> Iterator[Location]:
-    if path.name in folders.TRAINER_PARTS and any(
-        (path.parent / name).is_file() for name in folders.OPTIMIZER_FILES
+    if path.name in layouts.TRAINER_PARTS and any(
+        is_file(path.parent / name) for name in layouts.OPTIMIZER_FILES
     ):
-        parts = folders.trainer_parts(path.parent)
+        parts = layouts.trainer_parts(path.parent)
         yield from parts if path in parts else parts[1:]
 
 
@@ -45,7 +46,7 @@ def _basicsr(path: Location) -> Iterator[Location]:
 
 def _matching(folder: Location, pattern: str) -> list[Location]:
     """In any case. A web server's folders list nothing."""
-    return sorted((path for path in folder.glob("*") if fnmatchcase(path.name.lower(), pattern)), key=str)
+    return sorted((path for path in glob(folder, "*") if fnmatchcase(path.name.lower(), pattern)), key=str)
 
 
 def _stable_baselines(path: Location) -> Iterator[Location]:
@@ -68,14 +69,14 @@ def companions(checkpoint: Checkpoint) -> Companions:
     if checkpoint.attached or checkpoint.parts:
         return found
     try:
-        paths = [path for find in _CONVENTIONS for path in find(checkpoint.path) if path.is_file()]
+        paths = [path for find in _CONVENTIONS for path in find(checkpoint.path) if is_file(path)]
     except (OSError, Unreadable) as error:  # a folder that may be entered but not listed, or a signed link
         found.unread.append(Unread("any other half", f"It could not be looked for: {error}"))
         return found
     for path in paths:
         if path != checkpoint.path:
             try:
-                found.opened.append(folders.open_part(path))
+                found.opened.append(layouts.open_part(path))
             except Unreadable as error:
                 found.unread.append(Unread(path.name, str(error), needed=True))
     checkpoint.opened_since.extend(found.opened)

@@ -2,8 +2,8 @@
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.tree import is_within, join
-from explorer.training.optimizers import optimizers
-from explorer.training.weights import state_dicts
+from explorer.training.optimizers.finding import optimizers
+from explorer.training.weights.finding import state_dicts
 
 
 def lost_state(checkpoint: Checkpoint) -> list[str]:

@@ -9,10 +9,10 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.formats import safetensors
-from explorer.formats.shards import SHARD_NAME
+from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.values import number
 from explorer.training.counters import top_levels
-from explorer.training.weights import state_dicts
+from explorer.training.weights.finding import state_dicts
 
 # The names that DeepSpeed and FSDP give to each rank's file.
 _RANK_FILE = re.compile(r"zero_pp_rank_\d+_|_world_size_(?!1_)\d+_rank_\d+|(^|/)optimizer(_\d+)?/$")

@@ -8,7 +8,7 @@ import torch
 from distributed import LocalCluster
 
 import explorer
-from explorer.analysis import cluster as remote
+from explorer.analysis.scan import cluster as remote
 from explorer.core.progress import Progress
 from tests.support import Small, save_run, train
 
@@ -68,7 +68,8 @@ def test_losing_a_worker_midway_changes_nothing(cluster, monkeypatch):
                 process._process.kill()
 
     found = explorer.diff("a", "b", cluster=cluster.scheduler_address, progress=KillsMidway())
-    assert killed.is_set() and not process.is_alive()
+    assert killed.is_set()
+    assert not process.is_alive()
     assert found == explorer.diff("a", "b")
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import explorer
-from tests.mapping.test_weights import CASES, models
+from tests.convert.test_weights import CASES, models
 from tests.support import CORPUS, Small, needs_corpus, save_run, train, two_groups
 
 
@@ -48,11 +48,11 @@ def test_the_summary_says_what_training_did():
 def test_wrappers_nesting_and_dtypes_are_lined_up_and_said(prefix, ckpt):
     weights = Small().half().state_dict()
     found = compare({"state_dict": {prefix + key: value.double() for key, value in weights.items()}}, weights)
-    assert found.same and prefix in found.would_not_load[0] and len(found.aligned) == 2
-    assert (
-        found.tensors[0]["a"] == f"state_dict/{prefix}backbone.0.weight"
-        and found.tensors[0]["b"] == "backbone.0.weight"
-    )
+    assert found.same
+    assert prefix in found.would_not_load[0]
+    assert len(found.aligned) == 2
+    assert found.tensors[0]["a"] == f"state_dict/{prefix}backbone.0.weight"
+    assert found.tensors[0]["b"] == "backbone.0.weight"
     assert "No differences" in ckpt("diff", "a.pt", "b.pt").out
 
 
@@ -61,7 +61,8 @@ def test_wrappers_nesting_and_dtypes_are_lined_up_and_said(prefix, ckpt):
 def test_a_file_and_its_conversion_are_the_same_both_ways(case):
     torch.save(models(case)[0].state_dict(), "a.pth")
     explorer.export("a.pth", "b.pdparams")
-    assert explorer.diff("a.pth", "b.pdparams").same and explorer.diff("b.pdparams", "a.pth").same
+    assert explorer.diff("a.pth", "b.pdparams").same
+    assert explorer.diff("b.pdparams", "a.pth").same
 
 
 def test_a_whole_checkpoint_is_the_same_as_its_flat_export():
@@ -84,9 +85,11 @@ def test_optimizer_state_is_matched_by_parameter_and_values_show_old_and_new():
     state["param_groups"][0]["params"] = [900 - key for key in state["param_groups"][0]["params"]]
     torch.save(saved, "b.pth")
     found = explorer.diff("a.pth", "b.pth")
-    assert statuses(found) == {} and not found.same
+    assert statuses(found) == {}
+    assert not found.same
     values = {value["a"]: (value["old"], value["new"]) for value in found["values"]}
-    assert values["epoch"] == (1, 2) and values["optimizer/param_groups/0/lr"] == (0.1, 0.01)
+    assert values["epoch"] == (1, 2)
+    assert values["optimizer/param_groups/0/lr"] == (0.1, 0.01)
     assert "2 groups of 6, 2 parameters in A, but 1 group of 8 in B" in found.would_not_load[0]
 
 
@@ -171,7 +174,8 @@ def test_the_html_report_is_self_contained_and_keeps_keys_as_text(ckpt):
         words.append,
     )
     parser.feed(Path("report.html").read_text())
-    assert key in words and not {"script", "i", "link"} & {tag for tag, _ in tags}
+    assert key in words
+    assert not {"script", "i", "link"} & {tag for tag, _ in tags}
     assert [attributes["src"][:15] for tag, attributes in tags if tag == "img"] == ["data:image/png;"] * 3
     assert "exists already" in ckpt("diff", "a.pt", "b.pt", "--html", "report.html", status=2).err
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import explorer
-from explorer.analysis.counts import histograms, zeros_of_all
 from explorer.analysis.diff.figures import Tolerance, figures_of_all
-from explorer.analysis.parts import SMALL_ELEMENTS
-from explorer.analysis.planes import Difference, Slicing, overview
-from explorer.analysis.statistics import statistics_of_all
+from explorer.analysis.measures.counts import histograms, zeros_of_all
+from explorer.analysis.measures.planes import Difference, Slicing, overview
+from explorer.analysis.measures.statistics import statistics_of_all
+from explorer.analysis.scan.tasks import SMALL_ELEMENTS
 from explorer.core.derived import Packed
 from explorer.core.dtypes import DTYPES
 from explorer.core.source import MemorySource
@@ -164,7 +164,8 @@ def test_one_changed_bit_among_millions_is_found(dtype, value):
     weight.view(torch.uint8)[2_222_222 * dtype.itemsize] ^= 1
     torch.save({"w": weight}, "b.pt")
     (entry,) = explorer.diff("a.pt", "b.pt")["tensors"]
-    assert (entry["status"], entry["share_changed"]) == ("changed", 1 / 3_000_000) and entry["max_abs"] > 0
+    assert (entry["status"], entry["share_changed"]) == ("changed", 1 / 3_000_000)
+    assert entry["max_abs"] > 0
 
 
 def test_statistics_cover_the_finite_elements_and_json_stays_strict(ckpt):

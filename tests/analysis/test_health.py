@@ -47,7 +47,8 @@ def test_nan_is_reported_with_its_parameter_and_first_index_and_the_fix_works(ru
     run["optimizer"]["state"][6]["exp_avg"].T[3:, 1] = math.nan
     (finding,) = findings(run)
     assert finding["path"] == "optimizer/state/6/exp_avg"
-    assert "exp_avg of head.weight holds 2 NaN" in finding["message"] and "[1, 3]" in finding["message"]
+    assert "exp_avg of head.weight holds 2 NaN" in finding["message"]
+    assert "[1, 3]" in finding["message"]
     assert "1 error" in ckpt("check", "in.pt", status=1).out
     ckpt(*({"FILE": "in.pt", "OUT": "fixed.pt"}.get(word, word) for word in shlex.split(finding["fix"])[1:]))
     ckpt("check", "fixed.pt")
@@ -68,7 +69,8 @@ def test_bad_values_are_errors(place, value, words, run):
         tensor = tensor[key]
     tensor[2] = value
     (finding,) = findings(run)
-    assert words in finding["message"] and finding["path"] == "/".join(map(str, place))
+    assert words in finding["message"]
+    assert finding["path"] == "/".join(map(str, place))
 
 
 @pytest.mark.parametrize("extra_buffer", [False, True])
@@ -91,7 +93,8 @@ def test_a_bad_checksum_names_its_tensor():
     torch.save({"v": torch.ones(9), "w": torch.full((999,), 7, dtype=torch.uint8)}, "in.pt")
     Path("in.pt").write_bytes(Path("in.pt").read_bytes().replace(b"\x07" * 999, b"\x07" * 998 + b"\x06"))
     (finding,) = explorer.check("in.pt").findings
-    assert (finding["level"], finding["path"]) == ("error", "w") and "checksum" in finding["message"]
+    assert (finding["level"], finding["path"]) == ("error", "w")
+    assert "checksum" in finding["message"]
 
 
 @pytest.mark.parametrize("view", [lambda whole: whole, lambda whole: whole[1_000_000:-100_000]])
@@ -113,7 +116,8 @@ def test_notes_cover_wrappers_devices_waste_and_rejected_classes():
             {"model": {"module.w": torch.ones(100_000)[:5]}, "args": argparse.Namespace()}, "note"
         )
     for words, note in zip(("argparse.Namespace", "module.", "cuda:1", "whole storage"), notes, strict=True):
-        assert words in note["message"] and note["fix"].startswith("ckpt export")
+        assert words in note["message"]
+        assert note["fix"].startswith("ckpt export")
     assert notes[0]["path"] == "args"
 
 
@@ -124,14 +128,13 @@ class Trap:
 
 def test_what_could_run_commands_is_marked_even_if_the_pickle_discards_it():
     (finding,) = findings({"w": torch.ones(2), "x": [Trap()]}, "warning")
-    assert "posix.system, which could run commands" in finding["message"] and finding["path"] == "x/0"
+    assert "posix.system, which could run commands" in finding["message"]
+    assert finding["path"] == "x/0"
     Path("hidden.pdparams").write_bytes(
         b"\x80\x02cbuiltins\neval\nX\x01\x00\x00\x001\x85R0" + pickle.dumps({"a": 1}, 2)[2:]
     )
-    assert (
-        "builtins.eval" in explorer.check("hidden.pdparams").findings[0]["message"]
-        and not Path("ran").exists()
-    )
+    assert "builtins.eval" in explorer.check("hidden.pdparams").findings[0]["message"]
+    assert not Path("ran").exists()
 
 
 def test_paddles_own_eval_is_not_marked():

@@ -57,7 +57,8 @@ def test_the_latest_sound_checkpoint_is_found_behind_a_cut_one_and_a_nan():
     torch.save({"params": model.state_dict()}, "models/net_g_9000.pth")
     found = explorer.history(".")
     assert (found.latest, found.latest_sound) == ("training_states/10000.state", "training_states/500.state")
-    assert "NaN" in found.checkpoints[1]["problem"] and "cut short" in found.checkpoints[2]["problem"]
+    assert "NaN" in found.checkpoints[1]["problem"]
+    assert "cut short" in found.checkpoints[2]["problem"]
 
 
 def test_last_and_best_are_placed_by_their_counters_and_links_are_not_listed_twice():

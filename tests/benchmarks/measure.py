@@ -25,9 +25,8 @@ def timed(command, window_title=None):
         if window_title:
             search = ["xdotool", "search", "--onlyvisible", "--name", f"^{window_title} "]
             while subprocess.run(search, capture_output=True).returncode:
-                assert process.poll() is None and time.perf_counter() < started + 60, (
-                    "the window never filled"
-                )
+                assert process.poll() is None, "the window never filled"
+                assert time.perf_counter() < started + 60, "the window never filled"
                 time.sleep(0.01)
             seconds = time.perf_counter() - started
             process.terminate()

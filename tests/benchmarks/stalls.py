@@ -1,20 +1,21 @@
 """The longest wait of an event-loop timer while the window does each of its jobs."""
 
+# ruff: noqa: E402
 import time
 from pathlib import Path
 
-from explorer.gui.launch import tune_interpreter
+from explorer.core import speed
 
-tune_interpreter()
+speed.tune_for_window()
 
-from PySide6.QtCore import QEventLoop, Qt, QTimer  # noqa: E402
+from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-from explorer.gui import memory  # noqa: E402
-from explorer.gui.application import keep_responsive, make_application  # noqa: E402
-from explorer.gui.export.dialog import ExportDialog  # noqa: E402
-from explorer.gui.tab import Side  # noqa: E402
-from explorer.gui.window import MainWindow  # noqa: E402
-from explorer.training.edits.shaping import Drop  # noqa: E402
+from explorer.edits.shaping import Drop
+from explorer.gui.app.application import keep_responsive, make_application
+from explorer.gui.app.window import MainWindow
+from explorer.gui.export.dialog import ExportDialog
+from explorer.gui.tasks import memory
+from explorer.gui.widgets.tab import Side
 
 # Results are painted a moment after they arrive.
 _SETTLE_SECONDS = 0.3

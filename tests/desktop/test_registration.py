@@ -89,7 +89,8 @@ def test_the_command_registers_this_installation_and_undoes_it(home):
     file = shutil.copy(resource("samples/epoch_2.pdparams"), "a.pdparams")
     before = mime_type(file)
     assert "were not registered" in CliRunner().invoke(register, ["--undo"]).output
-    assert not home.exists() and not registration.is_registered()
+    assert not home.exists()
+    assert not registration.is_registered()
 
     assert ".pdparams" in CliRunner().invoke(register).output
     assert registration.is_registered()
@@ -97,7 +98,8 @@ def test_the_command_registers_this_installation_and_undoes_it(home):
     assert f"TryExec={Path(sys.prefix).resolve()}/bin/checkpoint-explorer\n" in entry
 
     assert "no longer" in CliRunner().invoke(register, ["--undo"]).output
-    assert not registration.is_registered() and mime_type(file) == before
+    assert not registration.is_registered()
+    assert mime_type(file) == before
     left = [path for path in home.rglob("*") if path.is_file()]
     assert [path for path in left if b"paddle" in path.read_bytes() or "explorer" in path.name] == []
 

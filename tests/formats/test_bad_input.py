@@ -79,7 +79,8 @@ def test_shared_subtrees_cost_only_their_size():
 def test_keys_cannot_steer_the_terminal(ckpt):
     torch.save({"\x1b[2Jw\r\n": torch.ones(2), "note": "\x1b]0;title\x07"}, "in.pt")
     printed = ckpt("info", "in.pt").out + ckpt("export", "in.pt", "-o", "x.safetensors", "--dry-run").out
-    assert "\\x1b[2Jw\\r\\n" in printed and not set("\x1b\r\x07") & set(printed)
+    assert "\\x1b[2Jw\\r\\n" in printed
+    assert not set("\x1b\r\x07") & set(printed)
 
 
 def test_a_file_that_may_not_be_read_is_named(ckpt, monkeypatch):

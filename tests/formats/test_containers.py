@@ -21,8 +21,8 @@ from torch import nn
 
 import explorer
 from explorer.core.source import MemorySource
-from explorer.formats import opening, sequences
-from explorer.formats.inflate import GZIP, Inflated
+from explorer.formats.containers import opening, sequences
+from explorer.formats.zip.inflate import GZIP, Inflated
 from tests.formats.makers import (
     Exportable,
     as_lists,
@@ -88,8 +88,8 @@ def test_several_gzip_streams_are_one_file():
 
 
 def test_a_stream_reads_right_in_any_order(monkeypatch):
-    monkeypatch.setattr("explorer.formats.inflate._MIN_MARK_SPACING", 1000)
-    monkeypatch.setattr("explorer.formats.inflate.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("explorer.formats.zip.inflate._MIN_MARK_SPACING", 1000)
+    monkeypatch.setattr("explorer.formats.zip.inflate.CHUNK_BYTES", 1000)
     rng = random.Random(0)
     content = bytes(rng.choices(b"abcd", k=600_000))
     stream = Inflated(MemorySource(gzip.compress(content, 1)), 0, "It", GZIP)

@@ -189,4 +189,6 @@ def test_torch_file_exports_for_cpu_with_nothing_lost(entry):
 def test_every_parameter_gets_a_name_of_its_own(file, other):
     (optimizer,) = explorer.info(CORPUS / file, with_=other and CORPUS / other)["optimizers"]
     names = [name for group in optimizer["groups"] for name in group["params"]]
-    assert names and None not in names and len(set(names)) == len(names)
+    assert names
+    assert None not in names
+    assert len(set(names)) == len(names)

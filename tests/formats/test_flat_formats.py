@@ -20,9 +20,8 @@ def test_every_safetensors_dtype_goes_both_ways():
     explorer.export("between.pt", "out.safetensors")
     for loaded in (torch.load("between.pt"), load_file("out.safetensors")):
         for name, tensor in saved.items():
-            assert loaded[name].dtype == tensor.dtype and torch.equal(
-                loaded[name].view(torch.uint8), tensor.view(torch.uint8)
-            )
+            assert loaded[name].dtype == tensor.dtype
+            assert torch.equal(loaded[name].view(torch.uint8), tensor.view(torch.uint8))
     explorer.export("in.bin", "copy.safetensors")
     assert safe_open("copy.safetensors", "pt").metadata() == {"format": "pt", "note": "é"}
 
@@ -65,7 +64,8 @@ def test_npz_goes_both_ways(save):
     report = explorer.export("in.npz", "out.npz", verify=True)
     assert "labels" in report.plan.warnings[0]
     loaded = np.load("out.npz")
-    assert list(loaded) == list(saved) and all(np.array_equal(loaded[key], saved[key]) for key in saved)
+    assert list(loaded) == list(saved)
+    assert all(np.array_equal(loaded[key], saved[key]) for key in saved)
 
 
 def test_one_tensor_saves_as_npy_and_csv_exactly(ckpt):

@@ -101,7 +101,8 @@ def test_arrays_beside_torch_tensors_stay_arrays(protocol):
     dump({"w": torch.ones(2), "rng": state}, "a.pkl", protocol)
     export("a.pkl", "a.pt")
     keys = load("a.pt")["rng"][1]
-    assert type(keys) is np.ndarray and np.array_equal(keys, state[1])
+    assert type(keys) is np.ndarray
+    assert np.array_equal(keys, state[1])
 
 
 def test_milestones_and_quantized_tensors_in_a_distributed_folder():
@@ -153,7 +154,8 @@ def test_clean_weights_of_a_wrapped_model_saved_as_dill_does():
 def test_hooks_lazy_layers_and_frozen_programs_are_warned_of():
     torch.save(nn.Sequential(nn.utils.spectral_norm(nn.Linear(2, 2)), nn.LazyLinear(2)), "a.pt")
     warnings = export("a.pt", "b.pt", weights_only=True)
-    assert "hooks of 0 were not run" in warnings and "1.weight" in warnings
+    assert "hooks of 0 were not run" in warnings
+    assert "1.weight" in warnings
     torch.jit.freeze(torch.jit.script(nn.Linear(2, 2).eval())).save("frozen.pt")
     assert "program's constants" in export("frozen.pt", "b.pt", weights_only=True)
 
@@ -164,7 +166,8 @@ def test_tensors_attached_to_tensors_are_compared_and_named():
         weight.main_param = torch.full((2,), value)
         torch.save({"w": weight}, name)
     assert not explorer.diff("a.pt", "b.pt").same
-    assert not export("a.pt", "c.pt") and explorer.diff("a.pt", "c.pt").same
+    assert not export("a.pt", "c.pt")
+    assert explorer.diff("a.pt", "c.pt").same
     assert "main_param" in export("a.pt", "c.safetensors")
     assert "main_param" in export("a.pt", "c.pt", weights_only=True)
 
@@ -177,8 +180,10 @@ def test_sparse_and_meta_tensors_with_attributes_are_tensors():
         assert list(checkpoint) == ["s", "m"]
     export("a.pt", "b.pt")
     loaded = load("b.pt")
-    assert loaded["s"].tag == 1 and torch.equal(loaded["s"].to_dense(), torch.eye(2))
-    assert loaded["m"].is_meta and isinstance(loaded["m"], nn.Buffer)
+    assert loaded["s"].tag == 1
+    assert torch.equal(loaded["s"].to_dense(), torch.eye(2))
+    assert loaded["m"].is_meta
+    assert isinstance(loaded["m"], nn.Buffer)
 
 
 def test_a_wrapper_subclass_is_exported_for_the_cpu():
@@ -279,5 +284,6 @@ def test_a_large_protocol_5_array_stays_writable():
     torch.save({"w": torch.ones(2), "a": np.arange(100_000.0)}, "a.pt", pickle_protocol=5)
     explorer.export("a.pt", "b.pt")
     array = torch.load("b.pt", weights_only=False)["a"]
-    assert array.flags.writeable and array[-1] == 99_999
+    assert array.flags.writeable
+    assert array[-1] == 99_999
     assert explorer.diff("a.pt", "b.pt").same

@@ -31,7 +31,8 @@ def assert_usable(path, expected):
         assert {key: (one.shape, one.numpy().tobytes()) for key, one in sent} == {
             key: (tuple(one.shape), raw_bytes(torch.as_tensor(one))) for key, one in expected.items()
         }
-    assert explorer.check(path).healthy and explorer.diff(path, path).same
+    assert explorer.check(path).healthy
+    assert explorer.diff(path, path).same
     out = "out.pdparams" if checkpoint.format.framework == "paddle" else "out.pt"
     explorer.export(path, out, force=True)
     assert explorer.diff(path, out).same
@@ -221,7 +222,8 @@ def test_a_very_large_sparse_tensor_is_listed_by_its_parts():
     side = encoded.MAX_SPARSE_ELEMENTS
     for name, value in (("a.pt", 1.0), ("b.pt", 2.0)):
         torch.save({"graph": torch.sparse_coo_tensor([[5], [7]], [value], (side, side))}, name)
-    assert len(explorer.info("a.pt", stats=True).tensors) == 2 and not explorer.diff("a.pt", "b.pt").same
+    assert len(explorer.info("a.pt", stats=True).tensors) == 2
+    assert not explorer.diff("a.pt", "b.pt").same
     explorer.export("a.pt", "out.pt")
     assert torch.load("out.pt")["graph"]._indices().tolist() == [[5], [7]]
 
@@ -234,7 +236,8 @@ def test_meta_tensors_are_listed_and_flagged_but_never_given_values(ckpt):
         *("float32", [2, 3], "meta", None, None)
     ]
     assert "no values: fc.weight" in ckpt("check", "meta.pt").out
-    assert explorer.diff("meta.pt", "meta.pt").same and not explorer.diff("meta.pt", "zeros.pt").same
+    assert explorer.diff("meta.pt", "meta.pt").same
+    assert not explorer.diff("meta.pt", "zeros.pt").same
     for name in ("out.safetensors", "out.pdparams"):
         assert "meta tensors" in ckpt("export", "meta.pt", "-o", name, "--dtype", "float32", status=2).err
     ckpt("export", "meta.pt", "-o", "out.pt", "--weights-only")

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 import explorer
-from explorer.formats import opening
+from explorer.formats.containers import opening
 from tests.formats.makers import as_lists, listed, torch_bytes, unread, write_zip
 from tests.support import CORPUS, Small, assert_same, files_here, tagged, train
 

@@ -20,7 +20,8 @@ def test_the_same_network_shows_its_14_keys_from_both_frameworks(ckpt):
         {tensor["path"].removeprefix("model/"): tensor["shape"] for tensor in found["tensors"]}
         for found in (ours, theirs)
     ]
-    assert list(shapes[0]) == list(shapes[1]) == list(model.state_dict()) and len(shapes[0]) == 14
+    assert list(shapes[0]) == list(shapes[1]) == list(model.state_dict())
+    assert len(shapes[0]) == 14
     assert (shapes[0]["fc1.weight"], shapes[1]["fc1.weight"]) == ([120, 400], [400, 120])
     ((group,),) = [optimizer["groups"] for optimizer in ours["optimizers"]]
     assert (group["params"], group["without_state"]) == (list(shapes[0]), 14)

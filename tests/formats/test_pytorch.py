@@ -145,10 +145,8 @@ def test_unknown_objects_are_browsable_and_written_back_unharmed(protocol):
     nested, slotted, stack, _, noted = loaded["objects"]
     assert (nested.size, slotted.value, stack, noted.note) == (3, 7, [1, 2], "kept")
     assert all(np.array_equal(*pair) for pair in zip(loaded["numpy"], saved["numpy"], strict=True))
-    assert (
-        torch.equal(loaded["special"][0].to_dense(), torch.eye(2))
-        and loaded["special"][2:] == saved["special"][2:]
-    )
+    assert torch.equal(loaded["special"][0].to_dense(), torch.eye(2))
+    assert loaded["special"][2:] == saved["special"][2:]
 
 
 class Trap:
@@ -169,7 +167,8 @@ def test_listing_imports_no_framework_no_qt_and_no_numpy():
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert "explorer.api" in modules and not {"torch", "paddle", "PySide6", "numpy"} & set(modules)
+    assert "explorer.api" in modules
+    assert not {"torch", "paddle", "PySide6", "numpy"} & set(modules)
 
 
 @pytest.mark.parametrize("device", ["cuda:3", "mps", "npu:0"])

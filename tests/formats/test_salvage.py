@@ -75,12 +75,12 @@ def test_a_cut_run_lists_what_survived_and_says_how_to_rescue_it(ckpt):
     cut_inside("run.pth", optimizer.state_dict()["state"][4]["exp_avg"])
 
     listed = ckpt("info", "run.pth", status=2)
-    assert (
-        "model/head.weight" in listed.out
-        and "optimizer/state/7/exp_avg_sq" in listed.out.partition("Lost")[2]
-    )
-    assert "it ends inside optimizer/state/4/exp_avg." in listed.err and "still being written" in listed.err
-    assert "All 11 weights are whole" in listed.err and "--weights-only --salvage" in listed.err
+    assert "model/head.weight" in listed.out
+    assert "optimizer/state/7/exp_avg_sq" in listed.out.partition("Lost")[2]
+    assert "it ends inside optimizer/state/4/exp_avg." in listed.err
+    assert "still being written" in listed.err
+    assert "All 11 weights are whole" in listed.err
+    assert "--weights-only --salvage" in listed.err
     os.utime("run.pth", (0, 0))
     assert "interrupted" in ckpt("export", "run.pth", "-o", "out.pt", status=2).err
     assert "cut short" in ckpt("check", "run.pth", status=1).out
@@ -94,7 +94,8 @@ def test_a_cut_run_lists_what_survived_and_says_how_to_rescue_it(ckpt):
     assert_same(torch.load("weights.pt"), model.state_dict())
     report = ckpt("export", "run.pth", "-o", "all.pt", "--salvage", "--json").json
     assert report["lost"] == ckpt("info", "run.pth", "--salvage", "--json").json["lost"]
-    assert len(report["lost"]) == 11 and "cannot resume" in " ".join(report["warnings"])
+    assert len(report["lost"]) == 11
+    assert "cannot resume" in " ".join(report["warnings"])
     assert_same(torch.load("all.pt")["optimizer"]["state"][3], optimizer.state_dict()["state"][3])
     ckpt("diff", "run.pth", "all.pt", "--salvage")
 
@@ -168,7 +169,8 @@ def test_a_crc_of_zero_means_that_none_was_written():
     finally:
         torch.serialization.set_crc32_options(True)
     explorer.export("in.pt", "out.pt")
-    assert zipfile.ZipFile("out.pt").testzip() is None and explorer.check("in.pt").healthy
+    assert zipfile.ZipFile("out.pt").testzip() is None
+    assert explorer.check("in.pt").healthy
     assert_same(torch.load("out.pt"), saved)
 
 

@@ -6,11 +6,11 @@ import pytest
 from PySide6.QtCore import QSettings, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QMessageBox
 
-from explorer.gui import memory
-from explorer.gui.application import make_application
-from explorer.gui.background import Latest
-from explorer.gui.checkpoint_tab import CheckpointTab
-from explorer.gui.window import MainWindow
+from explorer.gui.app.application import make_application
+from explorer.gui.app.window import MainWindow
+from explorer.gui.checkpoint.tab import CheckpointTab
+from explorer.gui.tasks import memory
+from explorer.gui.tasks.background import Latest
 from tests.gui.leaks import Leaks
 
 LEFT = Qt.MouseButton.LeftButton

@@ -11,11 +11,11 @@ from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QDialog
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.files import FileSource
 from explorer.core.resources import resource
-from explorer.gui import memory
-from explorer.gui.document import Document
-from explorer.gui.tab import Tab
+from explorer.documents.document import Document
+from explorer.gui.tasks import memory
+from explorer.gui.widgets.tab import Tab
+from explorer.storage.local import FileSource
 from tests.support import CORPUS
 
 # These wait for more work for as long as the program runs, and hold nothing meanwhile.

@@ -9,7 +9,7 @@ from PySide6.QtGui import QDropEvent, QImage
 from PySide6.QtWidgets import QApplication, QLabel
 
 from explorer.core.resources import resource
-from explorer.gui import theme
+from explorer.gui.widgets import theme
 from tests.support import CORPUS, Small, corpus, lenet, needs_corpus, save_run, train
 
 SAMPLE = resource("samples/epoch_2.pth")
@@ -46,9 +46,8 @@ def test_a_sample_opens_from_the_welcome_page_and_enters_the_title_only_when_fil
     window.welcome.samples.itemClicked.emit(window.welcome.samples.item(0))
     assert window.tab.ready or "epoch_2" not in window.windowTitle()
     user.wait(lambda: "epoch_2.pth" in window.windowTitle())
-    assert "30.3 k parameters" in window.tab.header.facts.text() and "16×3×3×3" in user.cells(
-        window.tab.tensors.tree, 1
-    )
+    assert "30.3 k parameters" in window.tab.header.facts.text()
+    assert "16×3×3×3" in user.cells(window.tab.tensors.tree, 1)
     qtmodeltester.check(window.tab.tensors.tree.model())
     user.pick("File", "Close Tab")
     assert window.welcome.recent.item(0).text().startswith("epoch_2.pth")
@@ -62,15 +61,11 @@ def test_the_network_shows_its_keys_and_a_fresh_optimizer(user):
     user.wait(lambda: user.window.tab.ready)
     tab, tree = user.window.tab, user.window.tab.tensors.tree
     user.pick("View", "Flat List")
-    assert (
-        settled(user, tree) == [f"model/{key}" for key in model.state_dict()]
-        and user.cells(tree, 1)[4] == "120×400"
-    )
+    assert settled(user, tree) == [f"model/{key}" for key in model.state_dict()]
+    assert user.cells(tree, 1)[4] == "120×400"
     user.pick("View", "Optimizer")
-    assert (
-        user.cells(tab.optimizer.table, 1)[0].startswith("14 tensors")
-        and "empty state" in tab.optimizer.facts.text()
-    )
+    assert user.cells(tab.optimizer.table, 1)[0].startswith("14 tensors")
+    assert "empty state" in tab.optimizer.facts.text()
 
 
 def test_filter_sort_and_keyboard(user):
@@ -131,9 +126,8 @@ def test_a_tensor_shows_statistics_pictures_and_exact_values(user):
     inspector = select(user, tab, "model/conv.weight")
     pictures = inspector.pictures
     user.wait(lambda: pictures.histogram.made)
-    assert (
-        inspector.numbers["NaN"].text() == "1" and pictures.histogram.made.histograms[""].counts.sum() == 215
-    )
+    assert inspector.numbers["NaN"].text() == "1"
+    assert pictures.histogram.made.histograms[""].counts.sum() == 215
     assert tab.tensors.tree.badges(tab.tensors.tree.rows[0]) == [("NaN", "error")]
     pictures.histogram.made.log.click()
     user.choose_file("picture.png")
@@ -142,10 +136,8 @@ def test_a_tensor_shows_statistics_pictures_and_exact_values(user):
 
     pictures.tabs.setCurrentIndex(1)
     user.wait(lambda: pictures.heatmap.made and not pictures.busy)
-    assert (
-        pictures.heatmap.made.overviews[0].values.shape == (18, 12)
-        and "Magenta" in pictures.heatmap.made.readout.text()
-    )
+    assert pictures.heatmap.made.overviews[0].values.shape == (18, 12)
+    assert "Magenta" in pictures.heatmap.made.readout.text()
     pictures.slicing.tiles.click()
     pictures.slicing.indices[0].setValue(2)
     user.wait(lambda: pictures.heatmap.made.overviews[0].values.tolist() == kernels[2, 0].tolist())
@@ -168,12 +160,11 @@ def test_buffers_carry_their_parameters_name_and_link_both_ways(user):
     inspector = select(user, tab, "model/module.classifier.weight")
     user.press(inspector, "momentum_buffer")
     user.wait(lambda: inspector.title.text() == "optimizer/state/10/momentum_buffer")
-    assert (
-        tab.tensors.tree.current().detail == "module.classifier.weight"
-        and "momentum" in inspector.facts.text()
-    )
+    assert tab.tensors.tree.current().detail == "module.classifier.weight"
+    assert "momentum" in inspector.facts.text()
     user.press(inspector, "group 2 · lr 0.09891")
-    assert tab.optimizer.isVisible() and tab.optimizer.table.current().first.number == 2
+    assert tab.optimizer.isVisible()
+    assert tab.optimizer.table.current().first.number == 2
 
 
 def test_statistics_columns_fill_in(user):
@@ -206,10 +197,8 @@ def test_context_menu_copies_and_shapes_with_undo(user):
     assert len(Path("bias.csv").read_text().split()) == 3
 
     choose("model/head", "Drop")
-    assert (
-        "model/head.bias" not in tab.document.checkpoint
-        and "optimizer/state/7" not in tab.document.checkpoint
-    )
+    assert "model/head.bias" not in tab.document.checkpoint
+    assert "optimizer/state/7" not in tab.document.checkpoint
     user.in_next_dialog(lambda dialog: user.type_into(dialog.new, "trunk."))
     choose("model/backbone", "Rename prefix")
     choose("model/trunk.1", "Keep only")
@@ -217,20 +206,23 @@ def test_context_menu_copies_and_shapes_with_undo(user):
     assert list(tab.document.checkpoint) == [f"trunk.1.{key}" for key in model.backbone[1].state_dict()]
     for _ in range(4):
         user.pick("Edit", "Undo")
-    assert not tab.modified and "model/head.bias" in tab.document.checkpoint
+    assert not tab.modified
+    assert "model/head.bias" in tab.document.checkpoint
 
 
 def test_a_plain_value_is_edited_in_the_inspector(user):
     tab = user.open(SAMPLE)
     user.type_into(select(user, tab, "epoch").field, "7")
-    assert tab.document.checkpoint["epoch"] == 7 and "•" in user.window.windowTitle()
+    assert tab.document.checkpoint["epoch"] == 7
+    assert "•" in user.window.windowTitle()
 
 
 def test_a_bad_file_shows_its_cause_in_its_tab(user):
     Path("empty.pth").touch()
     tab = user.window.open(Path("empty.pth"))
     user.wait(lambda: "is empty" in tab.banner.message.text())
-    assert "empty.pth" not in user.window.windowTitle() and not user.window.commands.export.isEnabled()
+    assert "empty.pth" not in user.window.windowTitle()
+    assert not user.window.commands.export.isEnabled()
 
 
 def test_a_file_rewritten_while_open_offers_a_reload_that_keeps_the_edits(user):
@@ -251,9 +243,11 @@ def test_text_from_a_file_stays_text(user):
     tab = user.open("<i>&x.pt")
     inspector = select(user, tab, markup)
     shown = [label for label in user.window.findChildren(QLabel) if "<" in label.text()]
-    assert inspector.title in shown and {label.textFormat() for label in shown} == {Qt.TextFormat.PlainText}
+    assert inspector.title in shown
+    assert {label.textFormat() for label in shown} == {Qt.TextFormat.PlainText}
     tips = [inspector.title.toolTip(), tab.tensors.tree.model().index(0, 0).data(Qt.ItemDataRole.ToolTipRole)]
-    assert all("&lt;img" in tip for tip in tips) and user.window.tabs.tabText(0) == "<i>&&x.pt"
+    assert all("&lt;img" in tip for tip in tips)
+    assert user.window.tabs.tabText(0) == "<i>&&x.pt"
 
 
 def test_the_colour_scheme_reaches_the_plots(user):
@@ -282,4 +276,5 @@ def test_real_files_can_be_walked_through(entry, user):
         user.pick("View", page)
         user.window.grab()
     user.wait(lambda: "Reading" not in tab.health.verdict.text())
-    assert not tab.banner.isVisible() and user.window.minimumSizeHint().width() <= 1272
+    assert not tab.banner.isVisible()
+    assert user.window.minimumSizeHint().width() <= 1272

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from explorer.core.resources import resource
-from explorer.gui import watcher
+from explorer.gui.tasks import watcher
 from tests.analysis.test_history import basicsr_run
 from tests.gui.test_browsing import drop, select, settled
 from tests.support import Small, save_run, train
@@ -26,16 +26,15 @@ def test_two_dropped_files_are_compared_filtered_stepped_through_and_saved(user)
     torch.save({"model": model.state_dict(), "epoch": 10}, "epoch_10.pth")
     drop(user, "epoch_10.pth", "epoch_9.pth")
     tab = compared(user)
-    assert (
-        user.window.tabs.count() == 3
-        and tab.name == "epoch_9 ↔ epoch_10"
-        and "epoch 9 → 10" in tab.summary.text()
-    )
+    assert user.window.tabs.count() == 3
+    assert tab.name == "epoch_9 ↔ epoch_10"
+    assert "epoch 9 → 10" in tab.summary.text()
     assert tab.tree.current().path == "model/backbone.2.bias"
     user.press(tab, "Next")
     user.wait(lambda: tab.tree.current().path == "model/head.weight" and not tab.pictures.busy)
     a, b, difference = (one.values for one in tab.pictures.heatmap.made.overviews)
-    assert (difference == b - a).all() and difference.shape == (3, 5)
+    assert (difference == b - a).all()
+    assert difference.shape == (3, 5)
     tab.pictures.tabs.setCurrentIndex(1)
     user.wait(
         lambda: tab.pictures.histogram.made and list(tab.pictures.histogram.made.histograms) == ["A", "B"]
@@ -66,7 +65,8 @@ def test_two_tabs_and_two_subtrees_are_compared(user):
     tab = user.open("in.pth")
     select(user, tab, "model")
     user.pick("Compare with ema", menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
-    assert compared(user).name == "model ↔ ema" and "head changed" in user.window.tab.summary.text()
+    assert compared(user).name == "model ↔ ema"
+    assert "head changed" in user.window.tab.summary.text()
 
 
 def test_a_finding_jumps_to_its_place_and_its_fix_clears_it(user):
@@ -92,9 +92,8 @@ def test_a_run_folder_follows_training_and_two_clicks_compare(user, monkeypatch)
     user.wait(lambda: "9000.state, which is sound" in tab.verdict.text() and tab.drift.made)
     Path("training_states/10000.state").write_bytes(b"PK\x03\x04")
     user.wait(lambda: "The latest that is sound is 9000.state" in tab.verdict.text())
-    assert user.cells(tab.table, 0) == ["500", "9,000", "10,000"] and tab.metrics.made.series[0].values[
-        :2
-    ] == [5, 90]
+    assert user.cells(tab.table, 0) == ["500", "9,000", "10,000"]
+    assert tab.metrics.made.series[0].values[:2] == [5, 90]
     for number in (0, 1):
         user.click_row(tab.table, number)
     user.press(tab, "Compare")
@@ -115,6 +114,7 @@ def test_a_comparison_can_be_cancelled_and_started_again(user, monkeypatch):
         tab = user.window.tab
         user.wait(lambda: tab.ready and tab.running.cancel.isVisible())
         user.press(tab, "Cancel")
-    assert "did not finish" in tab.summary.text() and not tab.save_button.isEnabled()
+    assert "did not finish" in tab.summary.text()
+    assert not tab.save_button.isEnabled()
     user.press(tab, "Start again")
     assert "changed" in compared(user).summary.text()

@@ -20,8 +20,9 @@ from PySide6.QtWidgets import (
 
 from explorer.core.resources import resource
 from explorer.desktop import registration
-from explorer.gui import application, loading
-from explorer.gui.tab import Side
+from explorer.documents import loading
+from explorer.gui.app import application
+from explorer.gui.widgets.tab import Side
 
 SAMPLE, EARLIER = (resource(f"samples/epoch_{epoch}.pth") for epoch in (2, 1))
 
@@ -39,7 +40,8 @@ def test_every_field_and_table_has_an_accessible_name(user):
     user.wait(lambda: tab.tensors.inspector.numbers)
     tab.tensors.inspector.pictures.tabs.setCurrentIndex(2)
     user.wait(lambda: tab.tensors.inspector.pictures.values.made)
-    assert tab.optimizer and tab.health
+    assert tab.optimizer
+    assert tab.health
     tab.export()
     user.window.compare(Side(EARLIER), Side(SAMPLE))
     user.window.open_run(SAMPLE.parent)

@@ -5,7 +5,7 @@ import torch
 from PySide6.QtWidgets import QPushButton
 
 from explorer.core.resources import resource
-from explorer.gui.optimizer.groups import DECAY, LR, LR_MULT, MOMENTUM
+from explorer.gui.checkpoint.optimizer.groups import DECAY, LR, LR_MULT, MOMENTUM
 from tests.support import save_run, three_group_run, train
 
 
@@ -22,10 +22,12 @@ def test_a_multiplier_set_in_the_window_is_obeyed_by_torch(user, tab):
     table = tab.optimizer.table
     assert user.cells(table, LR_MULT) == ["1", "1", "10"]
     user.edit_cell(table, 2, LR_MULT, "5")
-    assert user.cells(table, LR) == ["0.1", "0.1", "0.5"] and user.window.tabs.tabText(0) == "in.pth •"
+    assert user.cells(table, LR) == ["0.1", "0.1", "0.5"]
+    assert user.window.tabs.tabText(0) == "in.pth •"
     assert user.cells(tab.optimizer.outcome.changes.made, 0) == ["optimizer/param_groups/2/lr"]
     user.pick("Edit", "Undo")
-    assert user.cells(table, LR_MULT)[2] == "10" and not tab.modified
+    assert user.cells(table, LR_MULT)[2] == "10"
+    assert not tab.modified
     user.pick("Edit", "Redo")
     user.choose_file("out.pth")
     user.pick("File", "Save As")
@@ -38,9 +40,12 @@ def test_a_multiplier_set_in_the_window_is_obeyed_by_torch(user, tab):
 @pytest.mark.parametrize(("typed", "cause"), [("abc", "not a number"), ("nan", "finite"), ("-1", "negative")])
 def test_a_bad_number_is_refused_at_the_field(typed, cause, user, tab):
     field = user.edit_cell(tab.optimizer.table, 0, LR, typed)
-    assert field.isVisible() and field.property("invalid") and cause in tab.optimizer.banner.message.text()
+    assert field.isVisible()
+    assert field.property("invalid")
+    assert cause in tab.optimizer.banner.message.text()
     user.type_into(tab.optimizer.base_lr, typed)
-    assert tab.optimizer.base_lr.property("invalid") and not tab.modified
+    assert tab.optimizer.base_lr.property("invalid")
+    assert not tab.modified
 
 
 def test_bases_selections_and_decimal_commas(user, tab):
@@ -90,9 +95,8 @@ def test_a_thousand_groups_fold_and_are_edited_together(user):
     user.edit_cell(tab.optimizer.table, 1, LR_MULT, "3")
     assert len(tab.document.edited.changes) == 750
     tab.optimizer.fold.click()
-    assert (
-        user.cells(tab.optimizer.table, LR)[-2:] == ["0.6", "0.6"] and len(tab.optimizer.table.rows) == 1000
-    )
+    assert user.cells(tab.optimizer.table, LR)[-2:] == ["0.6", "0.6"]
+    assert len(tab.optimizer.table.rows) == 1000
 
 
 def test_the_schedule_is_plotted_before_and_after_and_its_settings_are_editable(user):
@@ -101,10 +105,8 @@ def test_the_schedule_is_plotted_before_and_after_and_its_settings_are_editable(
     user.edit_cell(page.table, 2, LR_MULT, "5")
     user.wait(lambda: page.charts.schedule.made and len(page.charts.schedule.made.series) == 2)
     before, after = page.charts.schedule.made.series
-    assert (
-        after.values == pytest.approx([rate / 2 for rate in before.values])
-        and "Yes" in page.banner.message.text()
-    )
+    assert after.values == pytest.approx([rate / 2 for rate in before.values])
+    assert "Yes" in page.banner.message.text()
     page.selection.setCurrentIndex(2)
     user.edit_cell(page.selection.scheduler, 0, 1, "60")
     user.wait(lambda: len(page.charts.schedule.made.series[1].values) == 59)
@@ -117,7 +119,8 @@ def test_a_paddle_pair_opens_as_one_and_an_edit_that_cannot_hold_gives_code(user
     tab = user.open(resource("samples/epoch_2.pdparams"))
     user.pick("View", "Optimizer")
     user.edit_cell(tab.optimizer.table, 0, LR, "0.5")
-    assert not tab.modified and "12 of 12 named" in tab.optimizer.facts.text()
+    assert not tab.modified
+    assert "12 of 12 named" in tab.optimizer.facts.text()
     assert "Show the code that does it" in [
         button.text() for button in tab.optimizer.banner.findChildren(QPushButton)
     ]
@@ -138,9 +141,8 @@ def test_the_other_half_is_attached_and_only_the_changed_file_is_saved(user):
     user.choose_file("edited.pth")
     user.pick("File", "Save As")
     user.wait(lambda: tab.name == "edited.pth")
-    assert (
-        torch.load("edited.pth")["param_groups"][2]["lr"] == 0.5 and len(tab.document.checkpoint.parts) == 2
-    )
+    assert torch.load("edited.pth")["param_groups"][2]["lr"] == 0.5
+    assert len(tab.document.checkpoint.parts) == 2
 
 
 def test_nothing_is_replaced_or_discarded_unasked(user, tab):
@@ -156,7 +158,9 @@ def test_nothing_is_replaced_or_discarded_unasked(user, tab):
     assert [
         words in asked[0] for words, asked in zip(("Replace", "unsaved", "not saved"), questions, strict=True)
     ] == [True] * 3
-    assert Path("old.pth").read_text() == "old" and tab.modified and user.window.isVisible()
+    assert Path("old.pth").read_text() == "old"
+    assert tab.modified
+    assert user.window.isVisible()
     user.choose_file("new.pth")
     user.answer("Save As…")
     user.pick("File", "Close Tab")

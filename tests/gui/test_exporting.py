@@ -55,10 +55,8 @@ def test_open_rows_come_first_block_the_button_and_are_settled_for_all_alike(use
     user.open("in.pth")
     dialog = export_dialog(user, "To Paddle")
     user.wait(lambda: dialog.plan)
-    assert (
-        user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
-        and not dialog.export_button.isEnabled()
-    )
+    assert user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
+    assert not dialog.export_button.isEnabled()
     user.press(dialog.table, "Embedding")
     user.wait(lambda: dialog.plan and len(dialog.plan.questions) == 3)
     user.press(dialog.table, "Linear")
@@ -128,8 +126,6 @@ def test_a_queued_job_is_cancelled_while_the_window_stays_usable(user):
     user.pick("File", "Quit")
     user.press(user.window.jobs, "Cancel")
     go.set()
-    assert (
-        user.finish_jobs() == ["Cancelled. Nothing was written."]
-        and files_here() == ["in.pth"]
-        and "not finished" in asked[0]
-    )
+    assert user.finish_jobs() == ["Cancelled. Nothing was written."]
+    assert files_here() == ["in.pth"]
+    assert "not finished" in asked[0]

@@ -14,10 +14,11 @@ from PySide6.QtWidgets import QApplication, QDialog, QPlainTextEdit, QPushButton
 from safetensors.torch import save_file
 
 from explorer.core.resources import resource
-from explorer.gui import memory, settings, watcher
-from explorer.gui.tab import Side
-from explorer.gui.window import MainWindow
-from explorer.training.edits.settings import SetValue
+from explorer.edits.settings import SetValue
+from explorer.gui import settings
+from explorer.gui.app.window import MainWindow
+from explorer.gui.tasks import memory, watcher
+from explorer.gui.widgets.tab import Side
 from tests.gui.test_browsing import select
 from tests.gui.test_comparing import compared
 from tests.gui.test_exporting import export, export_dialog

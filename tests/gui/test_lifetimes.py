@@ -13,9 +13,9 @@ import pytest
 import torch
 
 from explorer.core.resources import resource
-from explorer.gui import background, memory
-from explorer.gui.tab import Side
-from explorer.training.edits.settings import SetValue
+from explorer.edits.settings import SetValue
+from explorer.gui.tasks import background, memory
+from explorer.gui.widgets.tab import Side
 from tests.gui.leaks import descriptors, tidy
 from tests.gui.test_browsing import select
 from tests.gui.test_comparing import compared
@@ -174,7 +174,7 @@ def test_closing_a_tab_ends_its_scan(user, monkeypatch):
             time.sleep(0.01)
 
     started = threading.Event()
-    monkeypatch.setattr("explorer.gui.health.check", until_cancelled)
+    monkeypatch.setattr("explorer.gui.checkpoint.health.check", until_cancelled)
     user.open("epoch_2.pth")
     user.pick("View", "Health")
     user.wait(started.is_set)

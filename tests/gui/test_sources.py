@@ -10,9 +10,10 @@ import torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication, QLineEdit
 
-from explorer.gui import loading, states, watcher
+from explorer.documents import loading, states
+from explorer.edits.settings import SetValue
 from explorer.gui.export.dialog import ExportDialog
-from explorer.training.edits.settings import SetValue
+from explorer.gui.tasks import watcher
 from tests.servers.web import serving
 from tests.support import Small, save_run, train
 
@@ -43,7 +44,8 @@ def test_a_url_opens_and_exports_and_its_credentials_are_kept_nowhere(user):
     with serving() as server:
         tab = open_url(user, server.url.replace("://", "://me:secret@") + "/in.pth?token=secret")
         user.wait(lambda: tab.ready)
-        assert server.sent < 1 << 20 and user.window.windowTitle().startswith("in.pth")
+        assert server.sent < 1 << 20
+        assert user.window.windowTitle().startswith("in.pth")
         user.pick("File", "Export")
         assert exported(user, tab, "out.pth")["w"].sum() == 1e6
         assert all(authorization for _, authorization in server.requests)

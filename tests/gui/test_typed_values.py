@@ -10,9 +10,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 from explorer.core.resources import resource
-from explorer.gui import states
-from explorer.gui.optimizer.groups import LR, LR_MULT
-from explorer.training.edits.groups import DropGroups
+from explorer.documents import states
+from explorer.edits.groups import DropGroups
+from explorer.gui.checkpoint.optimizer.groups import LR, LR_MULT
 from tests.gui.test_browsing import select
 from tests.gui.test_comparing import compared
 from tests.gui.test_exporting import export, export_dialog

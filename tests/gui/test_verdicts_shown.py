@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from explorer.gui.optimizer.groups import LR_MULT
-from explorer.gui.tab import Side
+from explorer.gui.checkpoint.optimizer.groups import LR_MULT
+from explorer.gui.widgets.tab import Side
 from tests.gui.test_comparing import compared
 from tests.layouts import saved
 from tests.support import Small, save_run, train, two_groups

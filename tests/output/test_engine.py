@@ -17,8 +17,9 @@ import torch
 
 import explorer
 from explorer.formats.pytorch import writer
-from explorer.output import staging, targets
-from explorer.output.queue import JobQueue
+from explorer.output import targets
+from explorer.output.write import staging
+from explorer.output.write.queue import JobQueue
 from tests.support import Small, assert_same, files_here
 
 COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]
@@ -31,7 +32,8 @@ def source(in_scratch_folder):
 
 
 def assert_untouched():
-    assert Path("out.pth").read_bytes() == b"old" and files_here() == ["in.pth", "out.pth"]
+    assert Path("out.pth").read_bytes() == b"old"
+    assert files_here() == ["in.pth", "out.pth"]
 
 
 def test_an_existing_file_is_replaced_only_when_forced(ckpt):
@@ -136,11 +138,9 @@ def test_verify_has_the_real_framework_load_the_file(name, framework):
     checks = " ".join(
         explorer.export("small.pth", name, dtype="bfloat16", verify=True, python=sys.executable).checks
     )
-    assert (
-        "Compared every value" in checks
-        and f"{framework} " in checks
-        and "loaded it with the same values" in checks
-    )
+    assert "Compared every value" in checks
+    assert f"{framework} " in checks
+    assert "loaded it with the same values" in checks
     assert ("cannot prove equal model code" in checks) == (framework == "paddle")
 
 
@@ -167,7 +167,8 @@ def test_the_queue_goes_on_after_a_failure_and_a_cancel():
         explorer.Cancelled,
         type(None),
     ]
-    assert files_here() == ["c.pth", "in.pth", "out.pth"] and jobs[2].progress.fraction > 0.99
+    assert files_here() == ["c.pth", "in.pth", "out.pth"]
+    assert jobs[2].progress.fraction > 0.99
     queue.close()
 
 

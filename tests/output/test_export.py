@@ -152,9 +152,8 @@ def test_dropping_the_head_clears_its_state_and_a_new_head_resumes():
     resumed = torch.optim.Adam(wider.parameters())
     resumed.load_state_dict(saved["optimizer"])
     train(wider, resumed, 1)
-    assert [resumed.state[p]["step"] for p in wider.parameters()] == [3] * 6 + [
-        1
-    ] * 2 and "epoch" not in saved
+    assert [resumed.state[p]["step"] for p in wider.parameters()] == [3] * 6 + [1] * 2
+    assert "epoch" not in saved
 
 
 def test_renames_reach_metadata_param_names_and_paddles_table():
@@ -162,10 +161,8 @@ def test_renames_reach_metadata_param_names_and_paddles_table():
     save_run("in.pth", model, torch.optim.SGD(model.named_parameters(), 0.1))
     explorer.export("in.pth", "out.pth", rename={"backbone.": "trunk.net."})
     saved = torch.load("out.pth")
-    assert (
-        saved["model"]._metadata["trunk.net.1"] == {"version": 2}
-        and "backbone.1" not in saved["model"]._metadata
-    )
+    assert saved["model"]._metadata["trunk.net.1"] == {"version": 2}
+    assert "backbone.1" not in saved["model"]._metadata
     assert saved["optimizer"]["param_groups"][0]["param_names"][0] == "trunk.net.0.weight"
     layers = paddle.nn.Sequential(paddle.nn.Linear(2, 3), paddle.nn.Linear(3, 4))
     paddle.save(layers.state_dict(), "in.pdparams")
@@ -247,7 +244,8 @@ def test_a_version_1_recipe_applies_to_many_files_and_one_failure_stops_nothing(
     )
     for name in ("a", "c"):
         loaded = load_file(f"out/{name}.safetensors")
-        assert loaded["头.weight"].dtype == torch.float16 and "头.bias" not in loaded
+        assert loaded["头.weight"].dtype == torch.float16
+        assert "头.bias" not in loaded
 
 
 def test_saved_recipe_and_copied_command_repeat_the_export(ckpt):
@@ -269,7 +267,8 @@ def test_saved_recipe_and_copied_command_repeat_the_export(ckpt):
         "r.json",
     )
     explorer.export("in.pth", "b.pth", recipe="r.json")
-    assert Path("a.pth").read_bytes() == Path("b.pth").read_bytes() and "it's.weight" in torch.load("b.pth")
+    assert Path("a.pth").read_bytes() == Path("b.pth").read_bytes()
+    assert "it's.weight" in torch.load("b.pth")
 
 
 @pytest.mark.parametrize(
@@ -297,9 +296,8 @@ def test_dry_run_prints_the_plan_and_writes_nothing(ckpt):
         ("model/module.bias", "bias", [3], "rename"),
         ("loss", "", [], "leave out"),
     ]
-    assert "transpose" in ckpt(
-        "export", "in.pth", "-o", "out.pdparams", "--dry-run"
-    ).out and files_here() == ["in.pth"]
+    assert "transpose" in ckpt("export", "in.pth", "-o", "out.pdparams", "--dry-run").out
+    assert files_here() == ["in.pth"]
 
 
 def test_every_float16_tie_rounds_as_in_torch():

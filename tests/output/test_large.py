@@ -145,7 +145,8 @@ def test_200_kills_never_leave_a_partial_file_or_harm_the_source():
         if child.returncode:
             outcomes.append("after" if replaced else "during" if set(files_here()) - known else "before")
     print({when: outcomes.count(when) for when in ("before", "during", "after")})
-    assert "during" in outcomes and filecmp.cmp("in.pt", "source", False)
+    assert "during" in outcomes
+    assert filecmp.cmp("in.pt", "source", False)
     explorer.export("in.pt", "next.pt")
     assert files_here() == ["in.pt", "next.pt", "out.pt", "source", "whole"]
 
@@ -206,4 +207,6 @@ def test_a_disk_that_fills_up_keeps_the_old_file():
     torch.save(torch.ones(1 << 21), "in.pt")
     command = [*private, f'{mount} && "$0" -c "$1"', sys.executable, FILLING]
     midway, beforehand, left = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-    assert "disk is full" in midway and "of space left" in beforehand and left == "['other', 'out.pt'] old"
+    assert "disk is full" in midway
+    assert "of space left" in beforehand
+    assert left == "['other', 'out.pt'] old"

@@ -10,9 +10,9 @@ import torch
 
 import explorer
 from explorer.formats import numpy_files
-from explorer.output import verify_loading
 from explorer.output.options import ExportOptions
 from explorer.output.recipes import read_recipe
+from explorer.output.write import verify_loading
 
 
 def test_the_framework_must_find_each_value_under_its_own_name(monkeypatch):

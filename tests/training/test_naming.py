@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import explorer
-from explorer.training.matching import match_in_order
+from explorer.training.naming.matching import match_in_order
 from tests.support import Small, save_run, train
 
 

@@ -14,7 +14,7 @@ from explorer.analysis.diff.optimizers import pair_optimizers, pair_state
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role, ValueChange
 from explorer.analysis.diff.values import value_changes
 from explorer.analysis.diff.weights import as_saved, key_obstacles, pair_models, pair_weights
-from explorer.analysis.hashing import hashes
+from explorer.analysis.measures.hashing import hashes
 from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
@@ -22,17 +22,18 @@ from explorer.core.derived import Transposed
 from explorer.core.dtypes import DTYPES
 from explorer.core.objects import fields_of
 from explorer.core.progress import Progress
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
-from explorer.core.tree import is_within, join, paused_gc
-from explorer.formats.paddle import NAME_TABLE
+from explorer.core.tree import is_within, join
+from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.training.companions import with_companions
-from explorer.training.naming import buffer_owners
-from explorer.training.optimizers import Optimizer, optimizers
-from explorer.training.state_dict import StateDict
-from explorer.training.weights import state_dicts
+from explorer.training.naming.names import buffer_owners
+from explorer.training.optimizers.finding import Optimizer, optimizers
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.state_dict import StateDict
 
 if TYPE_CHECKING:
-    from explorer.mapping.convert import Conversion
+    from explorer.convert.weights.conversion import Conversion
 
 # Each side's tensors that have no pair yet, by path.
 Left = tuple[dict[str, Tensor], dict[str, Tensor]]
@@ -234,7 +235,8 @@ def _compare_codes(pairs: list[Pair], progress: Progress) -> None:
 
 
 def _may_be_transposed(pair: Pair) -> bool:
-    assert pair.a and pair.b
+    assert pair.a
+    assert pair.b
     if (
         len(pair.a.tensor.shape) != 2
         or pair.a.tensor.shape != pair.b.tensor.shape[::-1]

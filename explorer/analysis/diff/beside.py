@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from explorer.analysis.diff.pairs import Comparison, ValueChange
 from explorer.analysis.diff.values import value_changes
+from explorer.convert.weights.hints import HINTS_KEY
 from explorer.core import text
-from explorer.core.account import Content, Unread, bytes_of
+from explorer.core.account import Content, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import ABSENT
 from explorer.core.errors import SourceChanged, Unreadable
@@ -15,13 +16,13 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
-from explorer.formats.folders import open_checkpoint, open_json
-from explorer.formats.shards import INDEX_SUFFIX
+from explorer.formats.folders.layouts import open_checkpoint, open_json
+from explorer.formats.folders.shards import INDEX_SUFFIX
 from explorer.formats.values import describe
-from explorer.mapping.hints import HINTS_KEY
+from explorer.storage.locations import bytes_of
 from explorer.training.companions import companions
 from explorer.training.coverage import beyond_the_tree
-from explorer.training.naming import INFERRED_STATE
+from explorer.training.naming.names import INFERRED_STATE
 
 Compare = Callable[[Checkpoint, Checkpoint], Comparison]
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.blocks import dot, numbers, small_blocks, wide_dot
-from explorer.analysis.parts import Flat, measured, split
+from explorer.analysis.scan.blocks import dot, numbers, small_blocks, wide_dot
+from explorer.analysis.scan.tasks import Flat, measured, split
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, StoredTensor, Tensor
+from explorer.core.shapes import Array
+from explorer.core.tensor import StoredTensor, Tensor
 
 # Below this sum of squares, float32 values are too small for their differences to overflow.
 _HUGE_SQUARES = 1e76

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 from explorer.analysis.diff.optimizers import kinds_in_words
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, ValueChange
+from explorer.convert.optimizers.pairs import PAIRS, at_paddle_scale, paddle_rate
+from explorer.convert.optimizers.slots import training_of
+from explorer.convert.weights.conversion import Conversion, convert
+from explorer.convert.weights.hints import Hints
+from explorer.convert.weights.layout import guess_layout
+from explorer.convert.weights.model import Origin, Side
+from explorer.convert.weights.moves import Move
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.tensor import Tensor
 from explorer.core.tree import is_within, join
-from explorer.mapping.convert import Conversion, convert
-from explorer.mapping.hints import Hints
-from explorer.mapping.layout import guess_layout
-from explorer.mapping.moves import Move
-from explorer.mapping.pairs import PAIRS, at_paddle_scale, paddle_rate
-from explorer.mapping.side import Origin, Side
-from explorer.mapping.slots import training_of
-from explorer.training import catalog
-from explorer.training.optimizers import MASTER_WEIGHTS, PADDLE_SCHEDULER, Optimizer, Slot
-from explorer.training.state_dict import StateDict
-from explorer.training.wrappers import unwrapped
+from explorer.training.optimizers import catalog
+from explorer.training.optimizers.finding import MASTER_WEIGHTS, PADDLE_SCHEDULER, Optimizer, Slot
+from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.wrappers import unwrapped
 
 # Paddle's RMSProp saves these whether or not it uses them.
 _ALWAYS_SAVED = ("momentum", "mean_grad")

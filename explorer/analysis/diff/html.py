@@ -8,16 +8,16 @@ import struct
 import numpy as np
 from zlib_ng import zlib_ng
 
-from explorer.analysis import colouring
-from explorer.analysis.counts import Histogram, histograms
 from explorer.analysis.diff import words
 from explorer.analysis.diff.pairs import Comparison, Pair
-from explorer.analysis.planes import Difference, Slicing, overview
-from explorer.analysis.statistics import statistics_of_all
+from explorer.analysis.measures import colouring
+from explorer.analysis.measures.counts import Histogram, histograms
+from explorer.analysis.measures.planes import Difference, Slicing, overview
+from explorer.analysis.measures.statistics import statistics_of_all
 from explorer.core import text
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
-from explorer.core.tensor import Array
+from explorer.core.shapes import Array
 from explorer.core.tree import join
 
 _PICTURED = 4
@@ -139,7 +139,9 @@ def _layer_chart(comparison: Comparison) -> str:
 
 
 def _pictures(pair: Pair, progress: Progress) -> str:
-    assert pair.a and pair.b and pair.figures
+    assert pair.a
+    assert pair.b
+    assert pair.figures
     tensors = [pair.a.tensor, pair.b.tensor]
     found = [one for one in statistics_of_all(tensors, progress) if one]
     if len(found) < 2:

@@ -8,9 +8,9 @@ from explorer.analysis.diff.values import value_changes
 from explorer.core import text
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
-from explorer.training.naming import namings
-from explorer.training.optimizers import Optimizer, Slot, optimizers
-from explorer.training.wrappers import unwrapped
+from explorer.training.naming.names import namings
+from explorer.training.optimizers.finding import Optimizer, Slot, optimizers
+from explorer.training.weights.wrappers import unwrapped
 
 
 def pair_optimizers(comparison: Comparison) -> list[tuple[Optimizer, Optimizer]]:

@@ -5,12 +5,12 @@ from itertools import chain
 from typing import Any
 
 from explorer.analysis.diff.pairs import ValueChange
-from explorer.analysis.hashing import hashes
+from explorer.analysis.measures.hashing import hashes
 from explorer.core import tree
 from explorer.core.compare import ABSENT, changes
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, Tensor
-from explorer.formats.paddle import NAME_TABLE
+from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.values import describe, number
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from explorer.analysis.diff.pairs import Comparison, Pair, Placed, Role
 from explorer.core import text
-from explorer.training.state_dict import StateDict
-from explorer.training.wrappers import unwrapped, wrappers_in
+from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.wrappers import unwrapped, wrappers_in
 
 if TYPE_CHECKING:
-    from explorer.mapping.convert import Conversion
+    from explorer.convert.weights.conversion import Conversion
 
 
 def pair_models(ours: list[StateDict], theirs: list[StateDict]) -> list[tuple[StateDict, StateDict]]:

@@ -10,8 +10,8 @@ from explorer.core import text
 from explorer.core.tree import join
 from explorer.formats.pickles import danger
 from explorer.formats.values import describe
-from explorer.training.edits.typed import as_data
-from explorer.training.state_dict import BUFFER_NAMES
+from explorer.training.typed import as_data
+from explorer.training.weights.state_dict import BUFFER_NAMES
 
 # Each field of `Figures` that is shown, and its title.
 FIGURES = {"rel_l2": "Relative L2", "max_abs": "Largest", "cosine": "Cosine", "share_changed": "Changed"}
@@ -50,7 +50,8 @@ def top_modules(names: list[str]) -> list[str]:
 def _module_clause(pairs: list[Pair]) -> str:
     counts = Counter(pair.status for pair in pairs)
     if reshaped := next((pair for pair in pairs if pair.status == "reshaped"), None):
-        assert reshaped.a and reshaped.b
+        assert reshaped.a
+        assert reshaped.b
         old, new = reshaped.a.tensor.shape, reshaped.b.tensor.shape
         moved = [(x, y) for x, y in zip(old, new, strict=False) if x != y]
         if reshaped.equal_transposed:

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.analysis.health import files, structure, values
 from explorer.analysis.health.findings import GO_BACK, LEVELS, Finding
-from explorer.analysis.statistics import Statistics
+from explorer.analysis.measures.statistics import Statistics
 from explorer.core import text
 from explorer.core.account import Unread, named_under
 from explorer.core.checkpoint import Checkpoint, stored_bytes
@@ -16,8 +16,8 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
-from explorer.formats.archive import summing
-from explorer.formats.folders import open_checkpoint
+from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.zip.archive import summing
 from explorer.training.companions import Companions, companions
 from explorer.training.coverage import beyond_the_tree
 

@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 
 from explorer.analysis.health.findings import GO_BACK, Finding
-from explorer.core.account import SideData, Unread, bytes_of
+from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
-from explorer.formats.folders import OPTIMIZER_FILES, open_json
+from explorer.formats.folders.layouts import OPTIMIZER_FILES, open_json
 from explorer.formats.lookalikes import PLACEHOLDER_START
-from explorer.training.optimizers import optimizers
+from explorer.storage.locations import bytes_of
+from explorer.training.optimizers.finding import optimizers
 from explorer.training.ranks import state_is_elsewhere
-from explorer.training.weights import state_dicts
+from explorer.training.weights.finding import state_dicts
 
 # What the Trainer, accelerate and DeepSpeed read on resuming, and from_pretrained on loading.
 _NEEDED = re.compile(

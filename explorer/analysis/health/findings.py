@@ -4,7 +4,7 @@ import shlex
 from glob import escape
 from typing import Literal, NamedTuple
 
-from explorer.training.relations import Relation
+from explorer.training.naming.relations import Relation
 
 # No check finds "unread": the window lists what was not read among the findings.
 Level = Literal["error", "warning", "note", "unread"]

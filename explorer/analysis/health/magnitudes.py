@@ -4,17 +4,17 @@ import math
 from collections.abc import Hashable, Iterator, Mapping
 
 from explorer.analysis.health.findings import GO_BACK, Finding, reset_fix
-from explorer.analysis.parts import Flat, measured, split
-from explorer.analysis.statistics import Statistics
+from explorer.analysis.measures.statistics import Statistics
+from explorer.analysis.scan.tasks import Flat, measured, split
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.formats.values import number
-from explorer.training.naming import namings
-from explorer.training.optimizers import Group, Slot
-from explorer.training.relations import relations
-from explorer.training.weights import state_dicts
+from explorer.training.naming.names import namings
+from explorer.training.naming.relations import relations
+from explorer.training.optimizers.finding import Group, Slot
+from explorer.training.weights.finding import state_dicts
 
 # By a tensor's identity.
 Figures = Mapping[Hashable, Statistics]
@@ -77,7 +77,7 @@ def _flushed(slot: Slot, group: Group, figures: Figures, progress: Progress) -> 
 def _count_flushed(first: Tensor, second: Tensor, limit: float, progress: Progress) -> int:
     import numpy as np
 
-    from explorer.analysis.blocks import numbers
+    from explorer.analysis.scan.blocks import numbers
 
     def count(sides: list[Flat], starts: list[int]) -> list[int]:
         momentum, squares = map(numbers, sides)

@@ -12,14 +12,14 @@ from explorer.core.objects import Global, Record
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.pickles import danger
 from explorer.formats.pytorch.safe_globals import is_accepted
-from explorer.training import catalog
-from explorer.training.naming import Naming, Weight, namings
-from explorer.training.optimizers import Optimizer, Slot
+from explorer.training.naming.names import Naming, Weight, namings
+from explorer.training.naming.relations import Relation
+from explorer.training.optimizers import catalog
+from explorer.training.optimizers.finding import Optimizer, Slot
 from explorer.training.ranks import piece_of
-from explorer.training.relations import Relation
-from explorer.training.state_dict import StateDict
-from explorer.training.weights import state_dicts
-from explorer.training.wrappers import unwrapped
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.wrappers import unwrapped
 
 _WASTE_BYTES = 64 << 10
 _MAX_LOST = 100

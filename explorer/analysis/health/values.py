@@ -5,22 +5,23 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 
-from explorer.analysis import scan
 from explorer.analysis.health.findings import GO_BACK, Finding, Level, reset_fix
 from explorer.analysis.health.magnitudes import exploded, flushed_moments
-from explorer.analysis.parts import TASK_ELEMENTS
-from explorer.analysis.statistics import Statistics, statistics_of_all
+from explorer.analysis.measures.statistics import Statistics, statistics_of_all
+from explorer.analysis.scan import executor
+from explorer.analysis.scan.tasks import TASK_ELEMENTS
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.progress import Progress
-from explorer.core.tensor import Array, StoredTensor, Tensor
+from explorer.core.shapes import Array
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import attached
 from explorer.formats.pickles.arrays import unlisted_arrays
-from explorer.training.optimizers import optimizers
-from explorer.training.relations import relations
-from explorer.training.state_dict import BUFFER_NAMES
-from explorer.training.weights import state_dicts
+from explorer.training.naming.relations import relations
+from explorer.training.optimizers.finding import optimizers
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.state_dict import BUFFER_NAMES
 
 _SQUARES = {
     *(
@@ -68,7 +69,9 @@ def damaged_records(checkpoint: Checkpoint, progress: Progress) -> Iterator[Find
         for path, tensor in checkpoint.tensors
         if not isinstance(tensor, StoredTensor)
     ]
-    faults = scan.run((scan.Task(nbytes, partial(_fault, verify)) for _, nbytes, verify in records), progress)
+    faults = executor.run(
+        (executor.Task(nbytes, partial(_fault, verify)) for _, nbytes, verify in records), progress
+    )
     return (
         Finding("error", path, cause, GO_BACK)
         for (path, *_), cause in zip(records, faults, strict=True)
@@ -162,7 +165,7 @@ def _level_of_infinities(key: str, tensor: Tensor, found: Statistics, progress: 
 def _first_index(tensor: Tensor, is_bad: Callable[[Array], Array], progress: Progress) -> list[int] | None:
     import numpy as np
 
-    from explorer.analysis.blocks import real
+    from explorer.analysis.scan.blocks import real
 
     passed = 0
     for block in tensor.blocks(TASK_ELEMENTS):

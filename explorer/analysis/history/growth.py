@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from explorer.analysis.health.magnitudes import root_mean_square
-from explorer.analysis.statistics import Statistics, statistics_of_all
+from explorer.analysis.measures.statistics import Statistics, statistics_of_all
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
-from explorer.training.weights import state_dicts
+from explorer.training.weights.finding import state_dicts
 
 # A sound run grows a matrix a few times over. A vector may be the mean of its targets, and grow far more.
 _MATRIX_GROWTH = 100

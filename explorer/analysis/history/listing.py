@@ -15,15 +15,20 @@ from explorer.core.errors import Unreadable
 from explorer.core.objects import fields_of
 from explorer.core.progress import Progress
 from explorer.formats import suffixes
-from explorer.formats.folders import DISTRIBUTED_INDEX, is_one_checkpoint, open_checkpoint, trainer_parts
+from explorer.formats.folders.layouts import (
+    DISTRIBUTED_INDEX,
+    is_one_checkpoint,
+    open_checkpoint,
+    trainer_parts,
+)
+from explorer.formats.folders.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.pickles import danger
-from explorer.formats.shards import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.values import number
 from explorer.training.counters import COUNTER_KEYS, counters, top_levels
-from explorer.training.multipliers import bases_of
-from explorer.training.optimizers import optimizers
+from explorer.training.groups.multipliers import bases_of
+from explorer.training.optimizers.finding import optimizers
 from explorer.training.ranks import piece_of, state_is_elsewhere
-from explorer.training.weights import state_dicts
+from explorer.training.weights.finding import state_dicts
 
 _SUFFIXES = {*suffixes.TORCH, *suffixes.PADDLE[:2], *suffixes.SAFETENSORS}
 # Under other suffixes, results and datasets are more common than checkpoints.

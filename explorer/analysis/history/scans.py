@@ -14,12 +14,12 @@ from explorer.analysis.diff.pairs import Pair
 from explorer.analysis.health.check import check
 from explorer.analysis.history.growth import explosion, large_weights
 from explorer.analysis.history.listing import Saved, latest, list_run
-from explorer.analysis.statistics import Statistics
+from explorer.analysis.measures.statistics import Statistics
 from explorer.core.account import Unread
 from explorer.core.errors import Unreadable
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
-from explorer.formats.folders import open_checkpoint
+from explorer.formats.folders.layouts import open_checkpoint
 
 _MAX_MODULES = 64
 

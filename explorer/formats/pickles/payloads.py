@@ -8,7 +8,7 @@ from explorer.core.recent import Recent, Token
 from explorer.core.source import Buffer, ByteSource
 from explorer.core.tensor import Sealed
 from explorer.core.text import counted
-from explorer.formats import opening
+from explorer.formats.containers import opening
 from explorer.formats.failures import Damaged, Unsupported
 
 # A shorter array is read along with the pickle.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from explorer.core.errors import PastLimit
 from explorer.core.objects import Global, Ordered, Record, nested_file, new_object
 from explorer.core.source import ByteSource, MemorySource
-from explorer.core.tree import paused_gc
+from explorer.core.speed import paused_gc
 from explorer.formats.pickles.payloads import SCALAR_BYTES, Payload, kept_outside
 from explorer.formats.pickles.skeleton import JOBLIB_ARRAY, Skeleton, Step
 
@@ -124,7 +124,7 @@ class _Containers:
         return self.as_file(Payload(MemorySource(data), pickle.BINBYTES[0], data)) or data
 
     def as_file(self, payload: Payload) -> Record | None:
-        from explorer.formats.nested import read_nested
+        from explorer.formats.containers.nested import read_nested
 
         record = read_nested(payload)
         if (nested := nested_file(record)) and nested.checkpoint:

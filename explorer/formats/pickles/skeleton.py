@@ -18,7 +18,7 @@ from typing import Any
 from explorer.core import progress
 from explorer.core.errors import PastLimit
 from explorer.core.source import ByteSource, Slice
-from explorer.formats import opening
+from explorer.formats.containers import opening
 from explorer.formats.pickles.payloads import LAZY_FROM, SCALAR_BYTES, Payload, kept_outside
 
 _WINDOW = 8 << 10

@@ -202,7 +202,7 @@ class PickleWriter:
         self.code += pickle.GLOBAL + f"{module}\n{name}\n".encode()
 
     def _nested(self, record: Record) -> Steps:
-        from explorer.formats.nested_writer import writer_of
+        from explorer.formats.containers.nested_writer import writer_of
 
         write_file, as_text = writer_of(record, self.keep_devices), self._protocol == 2
         size = 0

@@ -13,16 +13,21 @@ from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
-from explorer.core.files import MANY_FILES, Embedded, File, open_source
+from explorer.core.files import Embedded, File
 from explorer.core.objects import Record
-from explorer.core.paths import Location, inside, is_file
+from explorer.core.paths import Location, inside
+from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Buffer, Slice
-from explorer.core.tensor import PLAIN, Array, Box, Shape, Tensor, is_shape
-from explorer.core.tree import MAX_DEPTH, MAX_NODES, paused_gc
-from explorer.formats import archive, detect
+from explorer.core.speed import paused_gc
+from explorer.core.tensor import PLAIN, Tensor, is_shape
+from explorer.core.tree import MAX_DEPTH, MAX_NODES
+from explorer.formats import detect
 from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch.rebuild import lengths
 from explorer.formats.safetensors import read_safetensors
+from explorer.formats.zip import archive
+from explorer.storage.local import MANY_FILES
+from explorer.storage.locations import is_file, open_source
 
 _OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
 

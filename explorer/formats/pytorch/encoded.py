@@ -10,12 +10,10 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.objects import Global, Record
 from explorer.core.recent import Recent
+from explorer.core.shapes import Array, Box, Shape
 from explorer.core.tensor import (
     MAX_UNSTORED_ELEMENTS,
-    Array,
-    Box,
     Encoded,
-    Shape,
     Storage,
     StoredTensor,
     Tensor,

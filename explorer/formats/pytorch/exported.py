@@ -10,9 +10,9 @@ from explorer.core.files import File
 from explorer.core.objects import Ordered
 from explorer.core.tensor import Storage, StoredTensor
 from explorer.formats import detect
+from explorer.formats.containers.members import Members, member_of
 from explorer.formats.failures import Unsupported
 from explorer.formats.json_files import read_json
-from explorer.formats.members import Members, member_of
 from explorer.formats.pickles.arrays import swapped
 from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch import encoded

@@ -6,8 +6,9 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.files import File
 from explorer.core.objects import Opaque, Record
-from explorer.formats import detect, paddle
-from explorer.formats.members import Members, member_of
+from explorer.formats import detect
+from explorer.formats.containers.members import Members, member_of
+from explorer.formats.paddle import pickled
 from explorer.formats.pickles.reader import load
 from explorer.formats.pytorch import reader
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
@@ -22,7 +23,7 @@ def read_package(records: Records) -> Checkpoint:
     for name in [name for name in records.left if not name.startswith(".data/")]:
         member = member_of(file, name, records.take(name))
         head = detect.head_of(member)
-        is_pickle = detect.reader_for(head) is paddle.read_pickle
+        is_pickle = detect.reader_for(head) is pickled.read_pickle
         resources.read(name, member, partial(_read_pickle, storages) if is_pickle else None)
     checkpoint = resources.as_checkpoint(file, PACKAGE)
     reader.locate(storages, checkpoint.root, records, ".data/{}.storage")

@@ -13,13 +13,13 @@ from explorer.core.files import File
 from explorer.core.objects import CONTENT, nested_file
 from explorer.core.source import ByteSource, Partial, Slice, what_is_left
 from explorer.core.tensor import Storage, StoredTensor
-from explorer.formats.archive import Member
-from explorer.formats.opening import MAX_PACKING_RATIO, SMALL_INDEX_BYTES
+from explorer.formats.containers.opening import MAX_PACKING_RATIO, SMALL_INDEX_BYTES
+from explorer.formats.containers.trailing import rest_after
 from explorer.formats.pickles.arrays import swapped
 from explorer.formats.pickles.reader import Loaded, load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
 from explorer.formats.pytorch.records import Records
-from explorer.formats.rest import rest_after
+from explorer.formats.zip.archive import Member
 
 ZIP = Format("torch-zip", "PyTorch", "torch")
 LEGACY = Format("torch-legacy", "PyTorch (legacy)", "torch")

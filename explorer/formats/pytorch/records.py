@@ -9,8 +9,8 @@ from pathlib import Path
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import File
-from explorer.formats.archive import Member
 from explorer.formats.failures import Damaged
+from explorer.formats.zip.archive import Member
 
 _VERSIONS = (".data/version", "version")
 # These describe the container. They differ between saves of the same checkpoint.
@@ -67,7 +67,7 @@ class Records:
         checkpoint = replace(checkpoint, unread=(*checkpoint.unread, *self.unread, *self._version_faults()))
         if not others:
             return checkpoint
-        from explorer.formats.members import Members
+        from explorer.formats.containers.members import Members
 
         members = Members()
         members.leave(self.file, others)

@@ -8,7 +8,7 @@ from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.files import File
 from explorer.core.source import ByteSource, Slice
 from explorer.core.tensor import MAX_DIMENSIONS
-from explorer.formats.members import Members
+from explorer.formats.containers.members import Members
 from explorer.formats.pickles.reader import load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages
 

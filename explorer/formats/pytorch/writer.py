@@ -7,10 +7,11 @@ from typing import Any
 
 from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered, Record
+from explorer.core.shapes import Shape, c_strides
 from explorer.core.source import Buffer
-from explorer.core.tensor import Encoded, Shape, Storage, StoredTensor, Tensor, c_strides
-from explorer.formats.archive_writer import ArchiveWriter
+from explorer.core.tensor import Encoded, Storage, StoredTensor, Tensor
 from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
+from explorer.formats.zip.writer import ArchiveWriter
 
 
 def write_torch(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:

@@ -5,10 +5,10 @@ from functools import partial
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
 
 from explorer.core.text import printable
-from explorer.gui import dialogs, widgets
-from explorer.gui.checkpoint_tab import CheckpointTab
-from explorer.gui.tab import Side, Tab
-from explorer.gui.tree.rows import natural
+from explorer.documents.rows import natural
+from explorer.gui.checkpoint.tab import CheckpointTab
+from explorer.gui.widgets import controls, dialogs
+from explorer.gui.widgets.tab import Side, Tab
 
 
 class CompareDialog(QDialog):
@@ -24,8 +24,8 @@ class CompareDialog(QDialog):
             box.setPlaceholderText("Choose a file with Browse")
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             box.currentIndexChanged.connect(self._allow)
-            form.addRow(title, widgets.row((box, 1), widgets.button("Browse…", partial(self._browse, box))))
-        widgets.column(form, self._buttons, on=self, margin=14, spacing=12)
+            form.addRow(title, controls.row((box, 1), controls.button("Browse…", partial(self._browse, box))))
+        controls.column(form, self._buttons, on=self, margin=14, spacing=12)
         places = {tab: self._offer(tab.side, " (with your edits)" * tab.modified) for tab in tabs}
         likely = sorted(tabs, key=lambda tab: tab is not current)[:2]
         chosen = [places[tab] for tab in sorted(likely, key=lambda tab: natural(str(tab.path)))]

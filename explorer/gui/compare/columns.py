@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from explorer.analysis.diff import words
+from explorer.documents.rows import natural
 from explorer.gui.compare.outline import DiffNode
-from explorer.gui.tables import Column
-from explorer.gui.tree.rows import natural
+from explorer.gui.widgets.tables import Column
 
 _FIELDS = tuple(words.FIGURES)
 _MEANINGS = (

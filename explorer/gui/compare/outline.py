@@ -8,8 +8,9 @@ from collections.abc import Callable
 from explorer.analysis.diff import words
 from explorer.analysis.diff.figures import Figures
 from explorer.analysis.diff.pairs import Comparison, Pair
-from explorer.core.tree import join, paused_gc
-from explorer.gui.tree.rows import Node, fold
+from explorer.core.speed import paused_gc
+from explorer.core.tree import join
+from explorer.documents.rows import Node, fold
 
 # The path of the branch for plain values, which no key can take.
 VALUES = "\0"

@@ -21,22 +21,23 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.strict_json import strict_json
 from explorer.core.tree import join
-from explorer.gui import dialogs, memory, widgets
-from explorer.gui.background import Latest
+from explorer.documents.rows import descendants, opened_far_enough, text_filter
+from explorer.gui.checkpoint.inspector.pictures import Pictures
 from explorer.gui.compare.columns import COLUMNS
 from explorer.gui.compare.outline import VALUES, DiffNode, outline, roll_up, with_status, with_values
-from explorer.gui.fields import Field, enter_typed
-from explorer.gui.inspector.pictures import Pictures
-from explorer.gui.lazy_plots import PlotPlace, preload
-from explorer.gui.output_names import beside
-from explorer.gui.running import RunningBar
-from explorer.gui.saving import save_now
-from explorer.gui.tab import Side, Tab, expect_freed
-from explorer.gui.tree.rows import descendants, opened_far_enough, text_filter
-from explorer.gui.tree.view import TreeView
-from explorer.gui.watcher import FileWatcher
+from explorer.gui.plots.lazy_plots import PlotPlace, preload
+from explorer.gui.tasks import memory
+from explorer.gui.tasks.background import Latest
+from explorer.gui.tasks.watcher import FileWatcher
+from explorer.gui.widgets import controls, dialogs
+from explorer.gui.widgets.fields import Field, enter_typed
+from explorer.gui.widgets.output_names import beside
+from explorer.gui.widgets.running import RunningBar
+from explorer.gui.widgets.saving import save_now
+from explorer.gui.widgets.tab import Side, Tab, expect_freed
+from explorer.gui.widgets.tree_view import TreeView
 from explorer.output.plan import plan_bytes
-from explorer.training.edits.typed import rate
+from explorer.training.typed import rate
 
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot, Series
@@ -61,19 +62,19 @@ class CompareTab(Tab):
         self.measured = self._report_wanted = False
         self._tolerances = {"atol": 0.0, "rtol": 0.0}
         self._layers: list[words.Layer] = []
-        self.banner, self.outdated = widgets.Banner(), widgets.Banner()
+        self.banner, self.outdated = controls.Banner(), controls.Banner()
         self._watcher = FileWatcher(self)
-        self.titles = widgets.Label(tone="muted", wrap=True)
-        self.summary = widgets.Label(wrap=True, bold=True)
-        self.obstacles, self.unread = widgets.Banner(), widgets.Banner()
-        self.status = widgets.configured(QComboBox(), accessibleName="Status to show")
+        self.titles = controls.Label(tone="muted", wrap=True)
+        self.summary = controls.Label(wrap=True, bold=True)
+        self.obstacles, self.unread = controls.Banner(), controls.Banner()
+        self.status = controls.configured(QComboBox(), accessibleName="Status to show")
         for status in ("", "different", *STATUSES):
             self.status.addItem(status.capitalize() or "Show all", status)
         self.atol, self.rtol = self._tolerance_field("atol"), self._tolerance_field("rtol")
         self.tree: TreeView[DiffNode] = TreeView("Differences", COLUMNS)
         self.tree.detail = lambda node: node.remark
         self.chart: PlotPlace[LinesPlot] = PlotPlace(self._make_chart)
-        self.selected = widgets.ElidedLabel(bold=True)
+        self.selected = controls.ElidedLabel(bold=True)
         self.selected.elide = Qt.TextElideMode.ElideMiddle
         self.pictures = Pictures(comparing=True)
         self._work, self._reporting = Latest(self, self._failed), Latest(self, self.banner.error)
@@ -91,26 +92,26 @@ class CompareTab(Tab):
 
     def _lay_out(self) -> None:
         steps = [
-            widgets.button(title, partial(self.step, by)) for title, by in (("Previous", -1), ("Next", 1))
+            controls.button(title, partial(self.step, by)) for title, by in (("Previous", -1), ("Next", 1))
         ]
         for step, keys in zip(steps, ("Shift+F3", "F3"), strict=True):
             step.setShortcut(keys)
             step.setToolTip(f"{step.text()} difference ({keys})")
-        self.save_button = widgets.button("Save report…", self.save_report)
-        tolerances = (widgets.Label("atol"), self.atol, widgets.Label("rtol"), self.rtol)
-        tools = widgets.row(
+        self.save_button = controls.button("Save report…", self.save_report)
+        tolerances = (controls.Label("atol"), self.atol, controls.Label("rtol"), self.rtol)
+        tools = controls.row(
             self.status,
             *steps,
             *tolerances,
             (self.running, 1),
             None,
-            widgets.button("Swap A and B", self.swap),
+            controls.button("Swap A and B", self.swap),
             self.save_button,
         )
-        pictures = widgets.panel(self.selected, (self.pictures, 1))
-        right = widgets.splitter("compare-pictures", (pictures, 62), (self.chart, 38), vertical=True)
-        splitter = widgets.splitter("compare", (self.tree, 52), (right, 48))
-        widgets.column(
+        pictures = controls.panel(self.selected, (self.pictures, 1))
+        right = controls.splitter("compare-pictures", (pictures, 62), (self.chart, 38), vertical=True)
+        splitter = controls.splitter("compare", (self.tree, 52), (right, 48))
+        controls.column(
             self.banner,
             self.outdated,
             self.titles,
@@ -131,7 +132,7 @@ class CompareTab(Tab):
             self._tolerances[name] = parsed(typed)
             self.reload()
 
-        field = widgets.configured(Field(parsed), accessibleName=name, placeholderText="0")
+        field = controls.configured(Field(parsed), accessibleName=name, placeholderText="0")
         field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 8)
         field.setToolTip("An element counts as changed when |B − A| > atol + rtol × |A|.")
         field.refused.connect(lambda message: self.banner.tell(message, "error"))
@@ -162,7 +163,7 @@ class CompareTab(Tab):
 
     def _show_outdated(self, change: str) -> None:
         message = text.printable(f"This comparison is out of date: {change}")
-        self.outdated.tell(message, "warning", widgets.button("Compare again", self.reload))
+        self.outdated.tell(message, "warning", controls.button("Compare again", self.reload))
 
     def dispose(self) -> None:
         self._forget()
@@ -205,7 +206,7 @@ class CompareTab(Tab):
     def _failed(self, error: CheckpointError) -> None:
         self._repaint.stop()
         self.summary.setText("")
-        self.banner.tell(str(error), "error", widgets.button("Try again", self.reload))
+        self.banner.tell(str(error), "error", controls.button("Try again", self.reload))
 
     def _show_cancelled(self) -> None:
         self._repaint.stop()

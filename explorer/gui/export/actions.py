@@ -13,18 +13,18 @@ from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, stem_of
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
-from explorer.gui import dialogs
-from explorer.gui.background import Latest, when_done
-from explorer.gui.jobs import JobsPanel
-from explorer.gui.output_names import beside
-from explorer.gui.saving import open_inputs, require_not_open
-from explorer.gui.states import State
+from explorer.documents.states import State
+from explorer.gui.tasks.background import Latest, when_done
+from explorer.gui.widgets import dialogs
+from explorer.gui.widgets.jobs import JobsPanel
+from explorer.gui.widgets.output_names import beside
+from explorer.gui.widgets.saving import open_inputs, require_not_open
 from explorer.output import save
-from explorer.output.engine import Report, check_destination, execute, existing_outputs
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
 from explorer.output.plan import Plan
-from explorer.output.queue import Job
+from explorer.output.write.engine import Report, check_destination, execute, existing_outputs
+from explorer.output.write.queue import Job
 from explorer.training.companions import named_part
 
 Failed = Callable[[CheckpointError], None]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import as_path
+from explorer.core.remedies import shell_line
 from explorer.core.urls import is_url
-from explorer.output.options import ExportOptions, shell_line
+from explorer.output.options import ExportOptions
 from explorer.output.targets import target_named_by
 
 

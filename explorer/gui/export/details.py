@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEd
 
 from explorer.core.errors import Refused
 from explorer.core.text import pairs, printable
-from explorer.gui import dialogs, widgets
+from explorer.edits.casting import CAST_TYPES
+from explorer.gui.widgets import controls, dialogs
 from explorer.output.options import ExportOptions
 from explorer.output.targets import TARGETS
-from explorer.training.edits.casting import CAST_TYPES
 
 _COLUMNS = (
     {"to": "&Format", "pick": "&Pick", "dtype": "Precisio&n", "strip_prefix": "Wr&appers"},
@@ -77,21 +77,21 @@ class Details(QWidget):
             check.toggled.connect(self.changed)
 
     def _lay_out(self) -> None:
-        browse = widgets.configured(
-            widgets.button("…", self.choose_template), accessibleName="Choose a template"
+        browse = controls.configured(
+            controls.button("…", self.choose_template), accessibleName="Choose a template"
         )
         browse.setFixedWidth(28)
-        controls: dict[str, QWidget] = {**self.choices, **self.fields}
+        editors: dict[str, QWidget] = {**self.choices, **self.fields}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         for column, titles in enumerate(_COLUMNS):
             grid.setColumnStretch(2 * column + 1, 1)
             for row, (name, title) in enumerate(titles.items()):
                 label = QLabel(title, indent=12 * bool(column))
-                label.setBuddy(controls[name])
+                label.setBuddy(editors[name])
                 grid.addWidget(label, row, 2 * column)
                 beside = [browse] * (name == "like")
-                grid.addLayout(widgets.row(controls[name], *beside, spacing=2), row, 2 * column + 1)
+                grid.addLayout(controls.row(editors[name], *beside, spacing=2), row, 2 * column + 1)
         grid.addWidget(self.weights_only, len(_COLUMNS[0]), 1)
         grid.addWidget(self.salvage, len(_COLUMNS[1]), 3)
 

@@ -21,29 +21,33 @@ from PySide6.QtWidgets import (
 
 from explorer import api
 from explorer.core import text
-from explorer.core.errors import CheckpointError, ChoiceNeeded, NeedsBareWeights, Refused, ValueNeeded
+from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, ValueNeeded
+from explorer.core.messages import remedies_in
 from explorer.core.paths import as_path, stem_of
 from explorer.core.progress import Progress
-from explorer.gui import dialogs, fields, memory, settings, widgets
-from explorer.gui.background import Latest
+from explorer.core.remedies import Remedy
+from explorer.documents.states import State
+from explorer.gui import settings
 from explorer.gui.export.actions import submit
 from explorer.gui.export.command import export_command
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
-from explorer.gui.jobs import JobsPanel
-from explorer.gui.output_names import beside, output_folder
-from explorer.gui.saving import save_now
-from explorer.gui.states import State
+from explorer.gui.tasks import memory
+from explorer.gui.tasks.background import Latest
+from explorer.gui.widgets import controls, dialogs, fields
+from explorer.gui.widgets.jobs import JobsPanel
+from explorer.gui.widgets.output_names import beside, output_folder
+from explorer.gui.widgets.saving import save_now
 from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
-from explorer.output.engine import existing_outputs, foreseen
 from explorer.output.export import plan_export
 from explorer.output.options import DEFAULTS, ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
 from explorer.output.save import changed_parts
 from explorer.output.targets import TARGETS, own_target, target_named_by
-from explorer.training.weights import state_dicts
+from explorer.output.write.engine import existing_outputs, foreseen
+from explorer.training.weights.finding import state_dicts
 
 _RECIPES = "Recipes (*.json)"
 _ANSWERS: dict[tuple[str, object], str] = {
@@ -67,25 +71,25 @@ class ExportDialog(QDialog):
         self._settled = QTimer(self, singleShot=True, interval=60)
         self._settled.timeout.connect(self._replan)
 
-        self._description = widgets.Label(tone="muted")
-        self.out = widgets.configured(QLineEdit(), accessibleName="Output file")
+        self._description = controls.Label(tone="muted")
+        self.out = controls.configured(QLineEdit(), accessibleName="Output file")
         self.details = Details([model.path for model in state_dicts(source)], source.cut_short)
         self.details.hide()
-        self.fold = widgets.configured(
+        self.fold = controls.configured(
             QToolButton(), text="Details", checkable=True, autoRaise=True, arrowType=Qt.ArrowType.RightArrow
         )
         self.fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.problem = widgets.Banner()
+        self.problem = controls.Banner()
         self.table = PlanTable()
-        self.notes = widgets.TextView("Notes")
-        self.summary = widgets.ElidedLabel(bold=True)
+        self.notes = controls.TextView("Notes")
+        self.summary = controls.ElidedLabel(bold=True)
         self.verify = QCheckBox("&Verify")
         self.verify.setToolTip(
             "Compare every value with the source, and have the real framework load the file."
         )
-        self.export_button = widgets.button("Export", self._export, primary=True)
+        self.export_button = controls.button("Export", self._export, primary=True)
         self.export_button.setDefault(True)
-        self.copy_button = widgets.button("Copy as command", self._copy_command)
+        self.copy_button = controls.button("Copy as command", self._copy_command)
         self._lay_out()
 
         self.fold.toggled.connect(self._unfold)
@@ -109,7 +113,7 @@ class ExportDialog(QDialog):
 
     def _lay_out(self) -> None:
         self.presets = {
-            preset.name: widgets.button(preset.name, partial(self._choose, preset)) for preset in PRESETS
+            preset.name: controls.button(preset.name, partial(self._choose, preset)) for preset in PRESETS
         }
         group = QButtonGroup(self)
         for preset in PRESETS:
@@ -120,28 +124,28 @@ class ExportDialog(QDialog):
             group.addButton(chooser)
         recipe = QPushButton("Recipe", autoDefault=False)
         recipe.setMenu(menu := QMenu(recipe))
-        widgets.action(menu, "Save these choices…", self._save_recipe)
-        widgets.action(menu, "Load choices…", self._load_recipe)
-        widgets.action(menu, "Apply these choices to other files…", self._apply_to_files)
-        python = widgets.button("Python…", self._choose_python)
+        controls.action(menu, "Save these choices…", self._save_recipe)
+        controls.action(menu, "Load choices…", self._load_recipe)
+        controls.action(menu, "Apply these choices to other files…", self._apply_to_files)
+        python = controls.button("Python…", self._choose_python)
         python.setToolTip("Choose the Python whose torch or Paddle verifies the file.")
-        widgets.column(
-            widgets.row(*self.presets.values(), spacing=6),
+        controls.column(
+            controls.row(*self.presets.values(), spacing=6),
             self._description,
-            widgets.row(
-                widgets.Label("Save to"), (self.out, 1), widgets.button("Browse…", self._browse), self.fold
+            controls.row(
+                controls.Label("Save to"), (self.out, 1), controls.button("Browse…", self._browse), self.fold
             ),
             self.details,
             self.problem,
             (self.table, 1),
             self.notes,
-            widgets.row(
+            controls.row(
                 (self.summary, 1),
                 self.verify,
                 python,
                 recipe,
                 self.copy_button,
-                widgets.button("Cancel", self.reject),
+                controls.button("Cancel", self.reject),
                 self.export_button,
             ),
             on=self,
@@ -237,25 +241,34 @@ class ExportDialog(QDialog):
         self.table.show_plan(None)
         self.notes.hide()
         self.summary.setText("")
-        weights_only = widgets.button("Weights only", lambda: self.details.weights_only.setChecked(True))
+        weights_only = controls.button("Weights only", lambda: self.details.weights_only.setChecked(True))
         if isinstance(error, ChoiceNeeded):
             answers = [
-                widgets.button(
-                    widgets.literal(text.printable(_ANSWERS.get((error.setting, value), str(value)))),
+                controls.button(
+                    controls.literal(text.printable(_ANSWERS.get((error.setting, value), str(value)))),
                     partial(self._answer, error.setting, value),
                 )
-                for value in error.options
+                for value in (
+                    one.value[error.setting]
+                    if one.option == "set"
+                    else one.option != "keep_prefix" and one.value
+                    for one in error.answers
+                )
             ]
             self.problem.tell(error.question, "warning", *answers[:6])
         elif isinstance(error, ValueNeeded):
-            field = widgets.configured(
+            field = controls.configured(
                 fields.Field(lambda typed: None), placeholderText=error.setting, accessibleName=error.setting
             )
             setting = error.setting
             field.entered.connect(lambda typed: self._answer(setting, typed) if typed.strip() else None)
             self.problem.tell(f"{error.question} Type it here.", "warning", field, weights_only)
         else:
-            self.problem.tell(str(error), "error", *[weights_only] * isinstance(error, NeedsBareWeights))
+            self.problem.tell(
+                str(error),
+                "error",
+                *[weights_only] * (Remedy("weights_only", True) in remedies_in(str(error))),
+            )
 
     def _answer(self, setting: str, value: Any) -> None:
         if hasattr(DEFAULTS, setting):
@@ -313,7 +326,7 @@ class ExportDialog(QDialog):
                     "edits. Save them first."
                 )
             out = self._path()
-            widgets.copy(
+            controls.copy(
                 export_command(
                     self._source, out, self.details.options(), self.verify.isChecked(), self._python
                 )

@@ -6,10 +6,10 @@ from functools import partial
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
+from explorer.convert.weights.layers import LAYERS
 from explorer.core import text
-from explorer.gui import widgets
-from explorer.gui.tables import Column, Table
-from explorer.mapping.layers import LAYERS
+from explorer.gui.widgets import controls
+from explorer.gui.widgets.tables import Column, Table
 from explorer.output.plan import LEFT_OUT, Plan, Row
 
 
@@ -49,9 +49,9 @@ class PlanTable(QWidget):
                 Column("Reason", lambda row: row.reason, 26, mark=_mark, prose=True),
             ],
         )
-        self.question = widgets.Banner()
+        self.question = controls.Banner()
         self._open: list[Row] = []
-        widgets.column(self.question, (self.table, 1), on=self)
+        controls.column(self.question, (self.table, 1), on=self)
         self.table.selected.connect(self._ask)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._open_menu)
@@ -76,9 +76,9 @@ class PlanTable(QWidget):
                 if row.choices == first.choices and _family(row.layer or "") == _family(layers[0])
             }
         )
-        everyone = widgets.configured(QCheckBox(f"All {len(alike):,} alike"), checked=len(layers) == 1)
+        everyone = controls.configured(QCheckBox(f"All {len(alike):,} alike"), checked=len(layers) == 1)
         answers = [
-            widgets.button(
+            controls.button(
                 LAYERS[kind].title.replace("unchanged", "Leave as it is"),
                 partial(self._answer, kind, layers, alike, everyone),
             )
@@ -89,19 +89,19 @@ class PlanTable(QWidget):
             f"{waiting} your decision. What is {text.printable(text.some(layers, 2)) or 'the weight'}? "
             f"Here {first.reason}."
         )
-        controls = [
+        buttons = [
             *[everyone] * (len(alike) > 1),
             *answers,
-            widgets.button("Use a template…", self.template_wanted.emit),
+            controls.button("Use a template…", self.template_wanted.emit),
         ]
-        self.question.tell(question, "warning", *controls)
+        self.question.tell(question, "warning", *buttons)
 
     def _answer(self, kind: str, layers: list[str], alike: list[str], everyone: QCheckBox) -> None:
         self.decided.emit(layers + alike * everyone.isChecked(), kind)
 
     def _open_menu(self, point: QPoint) -> None:
         if layers := list({row.layer: None for row in self.table.chosen() if row.layer is not None}):
-            menu = widgets.popup_menu(self)
+            menu = controls.popup_menu(self)
             for kind in LAYERS:
-                widgets.action(menu, f"Treat as {kind}", partial(self.decided.emit, layers, kind))
+                controls.action(menu, f"Treat as {kind}", partial(self.decided.emit, layers, kind))
             menu.popup(self.table.viewport().mapToGlobal(point))

@@ -11,8 +11,9 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
-from explorer.gui import settings, theme, widgets
-from explorer.gui.saving import save_picture
+from explorer.gui import settings
+from explorer.gui.widgets import controls, theme
+from explorer.gui.widgets.saving import save_picture
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
 
@@ -64,12 +65,12 @@ class Plot(QWidget):
         self.canvas.setMinimumHeight(110)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.canvas.customContextMenuRequested.connect(self._open_menu)
-        self.readout = widgets.ElidedLabel(tone="muted")
-        save = widgets.button("Save PNG…", self.save)
+        self.readout = controls.ElidedLabel(tone="muted")
+        save = controls.button("Save PNG…", self.save)
         save.setFlat(True)
-        self.tools = widgets.row((self.readout, 1), save, spacing=4)
+        self.tools = controls.row((self.readout, 1), save, spacing=4)
         self.tools.setContentsMargins(6, 0, 2, 2)
-        widgets.column((self.canvas, 1), self.tools, on=self, spacing=2)
+        controls.column((self.canvas, 1), self.tools, on=self, spacing=2)
         self.items: list[Any] = []
         theme.current.changed.connect(self.redraw)
 
@@ -113,7 +114,7 @@ class Plot(QWidget):
         save_picture(self, self.canvas.grab(), Path(settings.text("folder") or Path.home()) / f"{name}.png")
 
     def _open_menu(self, point: QPoint) -> None:
-        menu = widgets.popup_menu(self)
-        widgets.action(menu, "Reset zoom", self.reset_zoom)
-        widgets.action(menu, "Save as PNG…", self.save)
+        menu = controls.popup_menu(self)
+        controls.action(menu, "Reset zoom", self.reset_zoom)
+        controls.action(menu, "Save as PNG…", self.save)
         menu.popup(self.canvas.mapToGlobal(point))

@@ -7,15 +7,15 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, QTimer
 
-from explorer.analysis import colouring
-from explorer.analysis.planes import Overview, Plane, Tiles, coarser, exact_text, overview
+from explorer.analysis.measures import colouring
+from explorer.analysis.measures.planes import Overview, Plane, Tiles, coarser, exact_text, overview
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.progress import Progress
-from explorer.core.tensor import Box
-from explorer.gui import theme
-from explorer.gui.background import Latest
+from explorer.core.shapes import Box
 from explorer.gui.plots.base import Axis, Plot, colour
+from explorer.gui.tasks.background import Latest
+from explorer.gui.widgets import theme
 
 _AXIS_HEIGHT = 20
 _MAX_GRID_LINES = 100

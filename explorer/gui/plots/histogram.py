@@ -5,7 +5,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QCheckBox
 
-from explorer.analysis.counts import Histogram
+from explorer.analysis.measures.counts import Histogram
 from explorer.core import text
 from explorer.gui.plots.base import Plot, colour
 

@@ -1,0 +1,1 @@
+"""What a scan can compute of tensors: statistics, counts, hashes and pictures."""

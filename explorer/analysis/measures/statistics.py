@@ -1,0 +1,115 @@
+"""Exact statistics over every element of a tensor. Finite float32 needs no numpy, which is slow to import."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from explorer.analysis.scan.tasks import Flat, has_numbers, measured_alone, split
+from explorer.core import kernels
+from explorer.core.progress import Progress
+from explorer.core.shapes import Array
+from explorer.core.tensor import Tensor
+
+_FAR_FROM_ZERO = 1e4
+
+
+class Statistics(NamedTuple):
+    """`min`, `max`, `mean` and `std` cover the finite elements; `std` divides by their number."""
+
+    finite: int = 0
+    min: float = math.nan
+    max: float = math.nan
+    mean: float = math.nan
+    std: float = math.nan
+    nan: int = 0
+    inf: int = 0
+
+    def merged(self, other: Statistics) -> Statistics:
+        counts = (self.nan + other.nan, self.inf + other.inf)
+        if not self.finite or not other.finite:
+            return Statistics(*(self if self.finite else other)[:5], *counts)
+        finite = self.finite + other.finite
+        ours, theirs = self.finite / finite, other.finite / finite
+        # Nothing is squared or subtracted at full size, so values near the top of float64 do not overflow.
+        weight = math.sqrt(ours * theirs)
+        std = math.hypot(
+            self.std * math.sqrt(ours),
+            other.std * math.sqrt(theirs),
+            (self.mean / 2 - other.mean / 2) * weight * 2,
+        )
+        mean = self.mean if self.mean == other.mean else self.mean * ours + other.mean * theirs
+        return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, *counts)
+
+
+def _of_parts(sides: list[Flat], starts: list[int]) -> list[Statistics]:
+    values = _real_values(sides[0])
+    parts = [values[part] for part in split(starts)]
+    return [(values.format == "f" and _of_float32(part)) or _carefully(part) for part in parts]
+
+
+def _real_values(flat: Flat) -> memoryview[Any]:
+    if flat.dtype.numpy_code == "f4":
+        return flat.raw.cast("f")
+    import numpy as np
+
+    from explorer.analysis.scan.blocks import numbers, real
+
+    with np.errstate(all="ignore"):
+        return real(numbers(flat)).data
+
+
+def _of_float32(values: memoryview[Any]) -> Statistics | None:
+    """None if something is not finite, or is too far from the mean for float32."""
+    mean, variance = _moments(values)
+    if not math.isfinite(variance) or not (extremes := kernels.extremes(values)):
+        return None
+    low, high = extremes
+    if low == high:
+        mean, variance = low, 0.0
+    elif mean * mean > _FAR_FROM_ZERO * variance:  # then the variance has lost digits
+        _, variance = _moments(kernels.shifted(values, -mean))
+    return Statistics(len(values), low, high, mean, math.sqrt(variance)) if math.isfinite(variance) else None
+
+
+def _moments(values: Any) -> tuple[float, float]:
+    total, squares = kernels.sum_and_squares(values)
+    mean = total / len(values)
+    return mean, squares / len(values) - mean * mean
+
+
+def _carefully(values: memoryview[Any]) -> Statistics:
+    import numpy as np
+
+    block = np.asarray(values)
+    with np.errstate(all="ignore"):
+        low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
+        if not (math.isfinite(low) and math.isfinite(high)):
+            nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
+            inf = size - nan - block.size
+            if not block.size:
+                return Statistics(nan=nan, inf=inf)
+            low, high = block.min().item(), block.max().item()
+        if type(low) is bool:
+            low, high = int(low), int(high)
+        mean, std = (float(low), 0.0) if low == high else _mean_and_spread(block, float(max(-low, high)))
+        return Statistics(block.size, low, high, mean, std, nan, inf)
+
+
+def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
+    from explorer.analysis.scan.blocks import dot
+
+    wide, scale = block.astype("f8"), 1.0 if 1e-100 < reach < 1e100 else reach
+    if scale != 1:
+        wide /= scale
+    mean = float(wide.sum()) / block.size
+    wide -= mean
+    return mean * scale, math.sqrt(dot(wide, wide) / block.size) * scale
+
+
+def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
+    """In order; None for a tensor of packed bits."""
+    for tensor, found in zip(tensors, measured_alone(tensors, _of_parts, progress), strict=True):
+        yield reduce(Statistics.merged, found or [Statistics()]) if has_numbers(tensor) else None

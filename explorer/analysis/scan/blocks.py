@@ -1,0 +1,69 @@
+"""Blocks of values in the form that numpy computes with quickly."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from explorer.analysis.scan.tasks import RUN, Flat
+from explorer.core import kernels, speed
+from explorer.core.shapes import Array
+
+# Work that makes several float64 copies takes a task's elements in blocks of this many.
+BLOCK_ELEMENTS = 1 << 18
+
+speed.reuse_freed_blocks()
+
+
+def numbers(flat: Flat) -> Array:
+    return arithmetic(np.frombuffer(flat.raw, flat.dtype.numpy()))
+
+
+def arithmetic(values: Array) -> Array:
+    """The same values in a type that numpy computes with quickly."""
+    if values.dtype == np.float32:
+        return values
+    if values.dtype.names:
+        return np.asarray(values["real"] + 1j * values["imag"].astype(np.float64))
+    if values.dtype.kind in "iubc" or values.dtype == np.float64:
+        return values
+    if values.dtype == np.float16 and values.size:
+        single = np.empty(values.size, np.float32)
+        kernels.convert(values.ravel(), "float32", single)
+        return single.reshape(values.shape)
+    if values.dtype.itemsize == 1:
+        return np.asarray(_every_value(values.dtype).take(values.view(np.uint8), mode="wrap"))
+    return values.astype(np.float32)
+
+
+@cache
+def _every_value(dtype: np.dtype[Any]) -> Array:
+    """Looking float8 up is several times quicker than converting it."""
+    with np.errstate(invalid="ignore"):
+        return np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)
+
+
+def real(values: Array) -> Array:
+    """As `arithmetic`, with complex numbers as their magnitudes."""
+    values = arithmetic(values)
+    return np.abs(values.astype(np.complex128)) if values.dtype.kind == "c" else values
+
+
+def dot(a: Array, b: Array) -> float:
+    """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
+    if a.size <= RUN:
+        return float(a.dot(b))
+    if rest := a.size % RUN:
+        return dot(a[:-rest], b[:-rest]) + dot(a[-rest:], b[-rest:])
+    return kernels.wide_sum(np.vecdot(a.reshape(-1, RUN), b.reshape(-1, RUN)))
+
+
+def wide_dot(a: Array, b: Array) -> float:
+    """Of float32 values, multiplied and summed in float64: three times slower than `dot`."""
+    return float(np.asarray(kernels.wide_dots(a[None], b[None]))[0])
+
+
+def small_blocks(values: Array) -> Iterator[Array]:
+    flat = values.ravel()
+    return (flat[start : start + BLOCK_ELEMENTS] for start in range(0, flat.size, BLOCK_ELEMENTS))

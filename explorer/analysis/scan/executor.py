@@ -1,0 +1,111 @@
+"""Runs a scan as small tasks whose results merge, so that memory does not grow with the tensors."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from explorer.core.progress import Progress
+
+if TYPE_CHECKING:
+    from explorer.analysis.scan.cluster import Cluster
+
+T = TypeVar("T")
+
+# More would only queue for the interpreter, and each needs about 20 MiB.
+_THREADS = min(4, os.cpu_count() or 1)
+# Scans share the threads, so a long queue would keep a picture waiting behind a diff.
+_BUNDLES_PER_THREAD = 3
+_BUNDLE_TENSORS = 1000
+_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
+
+
+class Task(NamedTuple, Generic[T]):
+    nbytes: int
+    run: Callable[[], T]
+    tensors: int = 1
+
+
+@contextmanager
+def using(address: str) -> Iterator[None]:
+    """Inside, this thread's scans run on the Dask cluster at `address`."""
+    from explorer.analysis.scan.cluster import connected
+
+    with connected(address) as cluster:
+        before = _cluster.set(cluster)
+        try:
+            yield
+        finally:
+            _cluster.reset(before)
+
+
+def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
+    """Results keep the tasks' order."""
+    workers = _cluster.get() or _Threads()
+    running: deque[tuple[int, Any]] = deque()
+
+    def drain(keep: int) -> Iterator[T]:
+        while len(running) > keep:
+            nbytes, future = running.popleft()
+            yield from workers.result(future, progress)
+            progress.advance(nbytes)
+
+    in_flight = _BUNDLES_PER_THREAD * max(1, workers.threads())
+    try:
+        for bundle in _bundles(tasks, workers.bundle_bytes):
+            nbytes, calls = sum(task.nbytes for task in bundle), [task.run for task in bundle]
+            if all(task.nbytes < workers.inline_bytes * task.tensors for task in bundle):
+                done = _run_all(calls)
+                yield from drain(0)
+                yield from done
+                progress.advance(nbytes)
+            else:
+                running.append((nbytes, workers.submit(calls)))
+                yield from drain(in_flight)
+        yield from drain(0)
+    finally:
+        for _, future in running:
+            future.cancel()
+
+
+def _bundles(tasks: Iterable[Task[T]], size: int) -> Iterator[list[Task[T]]]:
+    """Handing over has a price, so tasks go in runs that read about `size` bytes."""
+    nbytes, tensors, bundle = 0, 0, []
+    for task in tasks:
+        bundle.append(task)
+        nbytes, tensors = nbytes + task.nbytes, tensors + task.tensors
+        if nbytes >= size or tensors >= _BUNDLE_TENSORS:
+            yield bundle
+            nbytes, tensors, bundle = 0, 0, []
+    if bundle:
+        yield bundle
+
+
+def _run_all(calls: list[Callable[[], T]]) -> list[T]:
+    return [call() for call in calls]
+
+
+@cache
+def _executor() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="scan")
+
+
+class _Threads:
+    """This machine, with the same members as a Cluster."""
+
+    bundle_bytes = 32 << 20
+    # Smaller tensors are nearly all interpreter time, which threads cannot share.
+    inline_bytes = 192 << 10
+
+    def threads(self) -> int:
+        return _THREADS
+
+    def submit(self, calls: list[Callable[[], T]]) -> Future[list[T]]:
+        return _executor().submit(copy_context().run, _run_all, calls)
+
+    def result(self, future: Future[list[T]], progress: Progress) -> list[T]:
+        return future.result()

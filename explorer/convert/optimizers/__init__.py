@@ -1,0 +1,1 @@
+"""Optimizer state between torch and Paddle."""

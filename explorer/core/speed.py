@@ -1,0 +1,58 @@
+"""Every trick that changes how the interpreter runs, each with what it buys."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """Building a large tree makes no garbage, but sets off collections that double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def tune_for_command() -> None:
+    # One command makes next to no garbage, and freeing a large tree only delays the prompt.
+    gc.disable()
+    _start_no_blas_threads()
+    _load_kernels_without_numpy()
+
+
+def tune_for_window() -> None:
+    # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
+    gc.disable()
+    _start_no_blas_threads()
+
+
+def switch_threads_often() -> None:
+    """Each call from Qt into Python waits this long for a busy worker."""
+    sys.setswitchinterval(0.0001)
+
+
+def reuse_freed_blocks() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones instead of faulting in fresh pages."""
+    import numpy as np
+
+    np.empty(24 << 20, np.uint8)
+
+
+def _start_no_blas_threads() -> None:
+    """Scans have threads of their own, and starting OpenBLAS's only costs time."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _load_kernels_without_numpy() -> None:
+    """numkong would import numpy, to register types that we never use. That is a quarter of a 1.5 GB scan."""
+    if "numpy" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        import_module("explorer.core.kernels")
+        del sys.modules["numpy"]

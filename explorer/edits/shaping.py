@@ -1,0 +1,209 @@
+"""Changing which weights there are."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from explorer.core import text
+from explorer.core.errors import Refused
+from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Tensor
+from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
+from explorer.edits.draft import Draft, Edit
+from explorer.edits.selection import name_matcher, path_matcher
+from explorer.edits.state import remove_state
+from explorer.formats.paddle.pickled import NAME_TABLE
+from explorer.training.naming.names import INFERRED_NOTE, Naming
+from explorer.training.optimizers.finding import Optimizer, optimizers
+from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.wrappers import unwrapped
+
+
+def own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
+    fields = fields_of(model.holder)
+    if model.is_module or fields is None:
+        raise Refused(
+            f"{model.path or 'The checkpoint'} is a whole pickled model, whose weights cannot be {verb}. "
+            "Export its clean weights."
+        )
+    return fields
+
+
+class Node(NamedTuple):
+    path: str
+    container: Any
+    key: Any
+
+
+def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[Node]:
+    """The outermost nodes that `glob` means.
+
+    One that fits the name of a weight means weights alone, and spares the settings that it fits too. Only a
+    glob with a slash reaches a setting below the top level.
+    """
+    by_name, by_path = name_matcher(glob), path_matcher(glob)
+    weight_dicts = {id(model.holder): model for model in models}
+    is_path = "/" in glob
+    names_weights = not is_path and any(by_name(key) for model in models for key in model.entries)
+
+    def is_meant(path: str, value: Any, is_weight: bool) -> bool:
+        if not by_path(path):
+            return False
+        if is_path or is_weight or id(value) in weight_dicts:
+            return True
+        if names_weights:
+            return False
+        return "/" not in path or isinstance(value, Tensor)
+
+    found: list[Node] = []
+    pending, seen = [("", root)], set()
+    while pending:
+        path, container = pending.pop()
+        model = weight_dicts.get(id(container))
+        if model and model.is_module and any(map(by_name, model.entries)):
+            own_dict(model, "dropped")
+        for position, (key, child) in enumerate(children(container)):
+            here = join(path, key_text(key, position))
+            if key == NAME_TABLE:
+                continue
+            is_weight = model is not None and key in model.entries
+            if (is_weight and by_name(key)) or is_meant(here, child, is_weight):
+                found.append(Node(here, container, key))
+            elif type(child) in CONTAINERS and id(child) not in seen:
+                seen.add(id(child))
+                pending.append((here, child))
+    return found
+
+
+def _remove(draft: Draft, nodes: list[Node]) -> None:
+    checkpoint = draft.checkpoint
+    models = state_dicts(checkpoint)
+    draft.remember_names()
+    for path, container, key in sorted(
+        nodes, key=lambda node: -node.key if type(node.container) is list else 0
+    ):
+        holder = container if type(container) is list else fields_of(container)
+        if holder is None or (type(container) is Record and key not in holder):
+            raise Refused(f"{path} is part of a tuple or an object, and cannot be dropped on its own.")
+        del holder[key]
+        if isinstance(holder, dict):
+            (fields_of(holder.get(NAME_TABLE)) or {}).pop(key, None)
+    for model in models:
+        fields = fields_of(model.holder) or {}
+        if not model.is_module and any(key not in fields for key in model.entries):
+            kept = {tensor.identity for key, tensor in model.tensors.items() if key in fields}
+            _forget(draft, model.identities.keys() - kept)
+    draft.refresh()
+
+
+def _forget(draft: Draft, identities: set[Hashable]) -> None:
+    """Clear the optimizer state of dropped weights. Their slots stay, so a new layer there resumes."""
+    for optimizer in optimizers(draft.checkpoint):
+        if optimizer.path and draft.find(optimizer.path) is None:
+            continue
+        if optimizer.path not in draft.first_namings:
+            continue
+        keys, naming, unclaimed = draft.first_namings[optimizer.path]
+        if naming.twins and not _is_gone_from_all_twins(optimizer, naming):
+            continue
+        owners = dict(zip(keys, naming.names, strict=True))
+        doubtful = {
+            weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in identities
+        }
+        for slot in optimizer.slots:
+            name = owners.get(slot.key)
+            if name is None and slot.state and slot.shape in doubtful:
+                raise Refused(
+                    f"The file does not settle which optimizer state belongs to {doubtful[slot.shape]}, so "
+                    f"it cannot be cleared. Drop the optimizer too ({optimizer.path}), or export clean "
+                    "weights."
+                )
+            if name and name.weight and name.weight.tensor.identity in identities:
+                remove_state(optimizer, slot)
+                if name.certainty == "inferred" and slot.state:
+                    draft.note(f"The optimizer state of the dropped weights is cleared. {INFERRED_NOTE}")
+
+
+def _is_gone_from_all_twins(optimizer: Optimizer, naming: Naming) -> bool:
+    """State stays while any model that it may belong to is whole. Anything in between has to be asked."""
+
+    def dropped(model: StateDict) -> frozenset[str]:
+        fields = fields_of(model.holder) or {}
+        return frozenset(
+            unwrapped(key) for key in model.parameters if not model.is_module and key not in fields
+        )
+
+    models = [*naming.models, *naming.twins]
+    gone = {dropped(model) for model in models if len(dropped(model)) < len(model.parameters)}
+    if len(gone) > 1:
+        raise Refused(
+            f"The file does not settle whether {optimizer.path} trains "
+            f"{' or '.join(m.path for m in models)}, "
+            "so it is open whose state to clear. Drop the same weights from each, or drop the optimizer too."
+        )
+    return not gone or all(dropped(model) in gone for model in naming.models)
+
+
+@dataclass(frozen=True)
+class Drop(Edit):
+    """Each glob is over weight names or paths in the tree."""
+
+    globs: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        return f"Drop {text.some(self.globs, 2)}"
+
+    def apply(self, draft: Draft) -> None:
+        root, models = draft.checkpoint.root, state_dicts(draft.checkpoint)
+        nodes = {}
+        for glob in self.globs:
+            found = selected_nodes(root, models, glob)
+            if not found:
+                raise Refused(f'"{glob}" matches no weight or path, so there is nothing to drop.')
+            nodes.update({(id(node.container), node.key): node for node in found})
+        _remove(draft, list(nodes.values()))
+
+
+@dataclass(frozen=True)
+class Keep(Edit):
+    """Drops every weight that none of the globs covers."""
+
+    globs: tuple[str, ...]
+
+    @property
+    def label(self) -> str:
+        return f"Keep only {text.some(self.globs, 2)}"
+
+    def apply(self, draft: Draft) -> None:
+        models = state_dicts(draft.checkpoint)
+        weights = [(model.path_of(key), model, key) for model in models for key in model.entries]
+        kept: set[str] = set()
+        for glob in self.globs:
+            by_name, by_path = name_matcher(glob), path_matcher(glob)
+            found = {
+                path for path, _, key in weights if by_name(key) or by_path(path) or is_within(path, glob)
+            }
+            if not found:
+                raise Refused(f'"{glob}" matches no weight, so there is nothing to keep.')
+            kept |= found
+        _remove(
+            draft,
+            [Node(path, own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
+        )
+
+
+@dataclass(frozen=True)
+class Pick(Edit):
+    """Makes a subtree the whole checkpoint."""
+
+    path: str
+
+    @property
+    def label(self) -> str:
+        return f"Pick {self.path}"
+
+    def apply(self, draft: Draft) -> None:
+        found = draft.find(self.path)
+        draft.replace_root(found[0] if found else self.path)

@@ -1,0 +1,80 @@
+"""Accounts for the files of a checkpoint's folder that its tree does not show."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from explorer.core.account import SideData, Unread
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.paths import Location
+from explorer.core.urls import Url
+from explorer.formats import suffixes
+from explorer.formats.folders.shards import INDEX_SUFFIX
+from explorer.storage.locations import is_file, is_folder, listing
+
+MAX_FILES = 10_000
+_MAX_DEPTH = 4
+_MAY_HOLD_TENSORS = (
+    *suffixes.TORCH,
+    *suffixes.PADDLE,
+    *suffixes.SAFETENSORS,
+    *suffixes.OTHERS,
+    *(".distcp", ".pdema", ".states", ".onnx", ".gguf", ".h5", ".msgpack", ".ot", ".tflite"),
+)
+# A web server lists nothing, so there these are asked for by name.
+_USUAL = ("config.json", "adapter_config.json", "generation_config.json")
+_NOT_IN_TREE = "It may hold tensors or settings, which the tree does not show. Open it on its own."
+
+
+def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
+    known = {file.path for file in checkpoint.files}
+    known |= {one.content for one in checkpoint.beside_tree if isinstance(one.content, Location)}
+    found = list(islice(_entries(folder, "", known), MAX_FILES + 1))
+    if len(found) > MAX_FILES:
+        found[-1] = Unread("the rest of the folder", f"Only its first {MAX_FILES:,} files are looked at.")
+    return replace(
+        checkpoint,
+        folder=folder,
+        side_data=(*checkpoint.side_data, *(one for one in found if isinstance(one, SideData))),
+        unread=(*checkpoint.unread, *(one for one in found if isinstance(one, Unread))),
+    )
+
+
+def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[SideData | Unread]:
+    if isinstance(folder, Url) and folder.is_http:
+        yield from (SideData(name, folder / name) for name in _USUAL if is_file(folder / name))
+        yield Unread("the rest of the folder", "A web server's folders cannot be listed.")
+        return
+    try:
+        paths = listing(folder)
+    except Unreadable as error:
+        yield Unread(prefix, str(error))
+        return
+    for path in paths:
+        name = prefix + path.name
+        # Hidden files are those of git, the Hub's cache and file managers.
+        if path in known or path.name.startswith("."):
+            continue
+        # Asking a server takes a request for each name.
+        if (isinstance(path, Path) or not path.suffix) and is_folder(path):
+            yield from _subfolder(path, name, known)
+        elif name.lower().endswith(_MAY_HOLD_TENSORS) and not name.endswith(INDEX_SUFFIX):
+            yield Unread(name, _NOT_IN_TREE, content=path)
+        else:
+            yield SideData(name, path)
+
+
+def _subfolder(folder: Location, name: str, known: set[Location]) -> Iterator[SideData | Unread]:
+    if re.fullmatch(r"checkpoint[-_]\d+", folder.name):
+        yield Unread(f"{name}/", "It is another checkpoint of the run. Open it on its own.")
+    elif isinstance(folder, Path) and folder.parent.resolve().is_relative_to(folder.resolve()):
+        yield Unread(f"{name}/", "It is a link to a folder that it lies in.")
+    elif name.count("/") >= _MAX_DEPTH:
+        yield Unread(f"{name}/", f"It lies more than {_MAX_DEPTH} folders down.")
+    elif is_file(folder / ".metadata"):
+        yield Unread(f"{name}/", _NOT_IN_TREE, content=folder if isinstance(folder, Path) else None)
+    else:
+        yield from _entries(folder, f"{name}/", known)

@@ -1,0 +1,1 @@
+"""Paddle's files: its pickles, and its own tensor streams."""

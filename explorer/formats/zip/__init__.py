@@ -1,0 +1,1 @@
+"""The zip container, which torch and .npz files use."""

@@ -1,0 +1,1 @@
+"""The tab of one checkpoint, and its pages."""

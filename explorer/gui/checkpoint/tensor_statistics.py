@@ -1,0 +1,103 @@
+"""Statistics for the tree's optional columns, computed in the background with the visible rows first."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from explorer.core.errors import CheckpointError
+from explorer.core.progress import Progress
+from explorer.core.tensor import Tensor
+from explorer.documents.outline import Entry
+from explorer.gui.tasks.background import Latest
+
+if TYPE_CHECKING:
+    from explorer.analysis.measures.statistics import Statistics
+
+_BATCH_BYTES = 64 << 20
+_BATCH_TENSORS = 500
+
+
+class StatisticsCache(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, failed: Callable[[CheckpointError], None]) -> None:
+        super().__init__(parent)
+        # A tensor keeps its values through edits, so these outlive the tree that they were computed for.
+        self.known: dict[Tensor, Statistics | None] = {}
+        # By the path of a tensor, or of any branch above it.
+        self._faulty: dict[str, str] = {}
+        self._faulty_tensors: set[Tensor] = set()
+        self._urgent: deque[Entry] = deque()
+        self._failed = failed
+        self._scan = Latest(self, self._fail)
+        self._repaint = QTimer(self, interval=150)
+        self._repaint.timeout.connect(self.changed)
+
+    @property
+    def busy(self) -> bool:
+        return self._scan.progress is not None
+
+    def fault_under(self, entry: Entry) -> str:
+        """NaN, Inf or nothing."""
+        return self._faulty.get(entry.path, "")
+
+    def record(self, path: str, tensor: Tensor, found: "Statistics | None") -> None:
+        self.known[tensor] = found
+        if found and (found.nan or found.inf):
+            self._faulty_tensors.add(tensor)
+            above = [path[: at + (letter == ".")] for at, letter in enumerate(path) if letter in "./"]
+            self._faulty.update(
+                {one: "NaN" if found.nan else self._faulty.get(one, "Inf") for one in (*above, path)}
+            )
+
+    def forget_faults(self) -> None:
+        """For when paths may have come to mean other tensors."""
+        self._faulty = {}
+
+    def find_faults(self, entries: list[Entry]) -> None:
+        """Marks the tensors that are known to have faults, under the paths that they have now."""
+        self.forget_faults()
+        for entry in entries if self._faulty_tensors else ():
+            if entry.value in self._faulty_tensors:
+                self.record(entry.path, entry.value, self.known[entry.value])
+
+    def prefer(self, entries: list[Entry]) -> None:
+        self._urgent = deque(entries)
+
+    def scan(self, entries: list[Entry]) -> None:
+        self._repaint.start()
+        self._scan.start(lambda progress: self._work(iter(entries), progress), lambda _: self.stop())
+
+    def stop(self) -> None:
+        self._scan.cancel()
+        self._repaint.stop()
+        self.changed.emit()
+
+    def _fail(self, error: CheckpointError) -> None:
+        self.stop()
+        self._failed(error)
+
+    def _work(self, rest: Iterator[Entry], progress: Progress) -> None:
+        from explorer.analysis.measures.statistics import statistics_of_all
+
+        while batch := self._next_batch(rest):
+            for (path, tensor), found in zip(
+                batch.items(), statistics_of_all(list(batch.values()), progress), strict=True
+            ):
+                self.record(path, tensor, found)
+
+    def _next_batch(self, rest: Iterator[Entry]) -> dict[str, Tensor]:
+        batch: dict[str, Tensor] = {}
+        nbytes, urgent = 0, self._urgent
+        while nbytes < _BATCH_BYTES and len(batch) < _BATCH_TENSORS:
+            entry = urgent.popleft() if urgent else next(rest, None)
+            if entry is None:
+                break
+            if entry.tensor and entry.tensor not in self.known:
+                batch[entry.path] = entry.tensor
+                nbytes += entry.nbytes
+            elif entry.tensor:
+                self.record(entry.path, entry.tensor, self.known[entry.tensor])
+        return batch

@@ -1,0 +1,1 @@
+"""Carrying out a plan, so that no file is lost or left half written."""

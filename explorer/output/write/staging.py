@@ -1,0 +1,147 @@
+"""Writes files in a private work folder beside their targets, syncs them, and only then names them."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from explorer.core.errors import WriteFailed
+from explorer.core.progress import Progress
+from explorer.core.source import Buffer
+from explorer.output.targets import Write
+from explorer.output.write import swap
+
+WORK_SUFFIX = ".ckpt-partial"
+# It shows other exports that this one is alive. On SMB shares a lock bars every other descriptor, so the
+# lock has a file of its own, which nobody reads or writes.
+_LOCK = "lock"
+# On Windows a private folder's access list would pass to its files, and stay with them.
+_PRIVATE = 0o777 if sys.platform == "win32" else 0o700
+# The disk starts on this much while the rest is still being produced.
+_SYNC_BYTES = 16 << 20
+_sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+class Staging:
+    """For outputs under `root`. Leftovers are removed on exit, or after a kill by the next export."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def __enter__(self) -> Self:
+        _sweep(self._root)
+        with ExitStack() as cleanup:
+            while not self._claim(cleanup):
+                continue
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def _claim(self, cleanup: ExitStack) -> bool:
+        """False if another export swept the new folder away before it was locked."""
+        self._work = self._root / f".{os.urandom(6).hex()}{WORK_SUFFIX}"
+        cleanup.callback(_sweep, self._root)
+        cleanup.callback(_discard, self._work)
+        self._work.mkdir(_PRIVATE)
+        try:
+            lock = cleanup.enter_context((self._work / _LOCK).open("ab"))
+        except FileNotFoundError:
+            return False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # some network file systems have no locks, and then nothing is swept
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        return (self._work / _LOCK).exists()
+
+    def staged(self, path: Path) -> Path:
+        return self._work / swap.NEW / path.relative_to(self._root)
+
+    def _prepared(self, path: Path) -> Path:
+        staged = self.staged(path)
+        staged.parent.mkdir(parents=True, exist_ok=True)
+        return staged
+
+    @contextmanager
+    def writing(self, path: Path, progress: Progress) -> Iterator[Write]:
+        with (
+            self._prepared(path).open("xb", buffering=1 << 18) as file,
+            ThreadPoolExecutor(1, "sync") as background,
+        ):
+            sink = _Sink(file, background, progress)
+            yield sink.write
+            sink.finish()
+
+    def add_link(self, path: Path, target: Path) -> None:
+        self._prepared(path).symlink_to(target)
+
+    def commit(self, paths: Sequence[Path]) -> None:
+        """Each path gets what was staged for it, or is removed if nothing was."""
+        if len(paths) == 1:
+            self.staged(paths[0]).replace(paths[0])
+            swap.sync_folder(paths[0].parent)
+            return
+        try:
+            swap.Swap(self._work, [path.relative_to(self._root) for path in paths]).run()
+        except OSError as error:
+            if not swap.is_unfinished(self._work):
+                raise
+            raise WriteFailed(
+                f"Could not replace the files in {self._root}, nor put the old ones back: {error.strerror}. "
+                f"Nothing is lost: {self._work} holds them. Open {paths[0]} as text for the next step."
+            ) from None
+
+
+def _discard(work: Path) -> None:
+    with suppress(OSError):
+        if not swap.is_unfinished(work):
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _sweep(folder: Path) -> None:
+    """Discards the work folders of exports that were killed."""
+    for work in folder.glob(f".*{WORK_SUFFIX}"):
+        if work.is_symlink() or (work / _LOCK).is_symlink():
+            continue
+        with suppress(OSError):
+            if sys.platform == "win32":
+                (work / _LOCK).unlink(missing_ok=True)  # which fails while a process has it open
+                _discard(work)
+            else:
+                import fcntl
+
+                with (work / _LOCK).open("a+b", buffering=0) as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _discard(work)
+                work.rmdir()  # NFS keeps a file, and so its folder, until the file is closed
+
+
+class _Sink:
+    def __init__(self, file: BinaryIO, background: ThreadPoolExecutor, progress: Progress) -> None:
+        self._file, self._background, self._progress = file, background, progress
+        self._unsynced = 0
+        self._syncing: Future[None] | None = None
+
+    def write(self, data: Buffer) -> None:
+        self._file.write(data)
+        self._unsynced += len(data)
+        self._progress.advance(len(data))
+        # Waiting when far ahead of the disk keeps the progress true and a cancel quick.
+        if self._unsynced > _SYNC_BYTES and (
+            not self._syncing or self._syncing.done() or self._unsynced > 16 * _SYNC_BYTES
+        ):
+            if self._syncing:
+                self._syncing.result()
+            self._syncing, self._unsynced = self._background.submit(_sync_data, self._file.fileno()), 0
+
+    def finish(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        if self._syncing:
+            self._syncing.result()

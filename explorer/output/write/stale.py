@@ -1,0 +1,88 @@
+"""Finds the old files that a loader would take in place of a new output, or together with it."""
+
+import filecmp
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from explorer.formats.folders.layouts import TRAINER_PARTS
+from explorer.formats.folders.shards import index_path
+from explorer.output.inputs import listed_shards
+from explorer.storage.locations import is_file, is_folder
+
+# transformers, peft and diffusers take the second of each pair wherever it is there.
+_PREFERRED = {
+    "pytorch_model.bin": "model.safetensors",
+    "adapter_model.bin": "adapter_model.safetensors",
+    "diffusion_pytorch_model.bin": "diffusion_pytorch_model.safetensors",
+}
+# What Trainer, accelerate, peft, DeepSpeed and FSDP look for in a folder that they resume from.
+_RESUMED_FROM = re.compile(
+    r"(model|pytorch_model|adapter_model)(_\d+|-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
+    r"|(optimizer|scheduler|sampler)(_\d+)?\.(pt|bin)|scaler\.pt|training_args\.bin"
+    r"|rng_state(_\d+)?\.pth|(random_states|custom_checkpoint)_\d+\.pkl"
+    r"|(trainer_state|adapter_config)\.json"
+    r"|latest|global_step\d+|pytorch_model_fsdp(_\d+)?(\.bin)?|optimizer_\d+"
+)
+
+
+def other_forms(weights: Path) -> list[Path]:
+    """Whatever is there of the same weights as one file, as shards, or in a format that is preferred."""
+    found = _whole_or_sharded(weights) if weights.name else []
+    if preferred := _PREFERRED.get(weights.name):
+        found += _whole_or_sharded(weights.with_name(preferred))
+    return found
+
+
+def _whole_or_sharded(whole: Path) -> list[Path]:
+    index = index_path(whole)
+    shard = re.compile(rf"{re.escape(whole.stem)}-\d+-of-\d+{re.escape(whole.suffix)}")
+    # An index is text from a file, so of what it lists only names like its own are taken for shards.
+    listed = {
+        path.name
+        for path in listed_shards(index)
+        if path.parent == whole.parent and path.name.startswith(whole.stem) and path.suffix == whole.suffix
+    }
+    names = [name for name in _names_in(whole.parent) if name in listed or shard.fullmatch(name)]
+    return [path for path in (whole, index, *map(whole.with_name, names)) if _is_removable(path)]
+
+
+def foreign_halves(output: Path, source: Path | None, suffix: str) -> list[Path]:
+    """The other half that Paddle would load with `output`, unless it is a copy of the source's own."""
+    own = _halves_beside(source, suffix) if source else []
+    return [path for path in _halves_beside(output, suffix) if not any(_equal(path, one) for one in own)]
+
+
+def _halves_beside(half: Path, suffix: str) -> list[Path]:
+    if {half.suffix.lower(), suffix} != {".pdparams", ".pdopt"}:
+        return []
+    paths = [half.with_name(name) for name in _names_in(half.parent) if name.lower().endswith(suffix)]
+    return [path for path in paths if path.stem == half.stem and _is_removable(path)]
+
+
+def _equal(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+    return False
+
+
+def earlier_run(folder: Path, arriving: Collection[Path]) -> list[Path]:
+    """The parts of another run in a folder that a training run's folder is written over."""
+    if not any(folder / name in arriving for name in TRAINER_PARTS):
+        return []
+    found: list[Path] = []
+    for path in (folder / name for name in _names_in(folder) if _RESUMED_FROM.fullmatch(name)):
+        found += [path] if _is_removable(path) else filter(_is_removable, sorted(path.rglob("*")))
+    return [path for path in found if path not in arriving]
+
+
+def _is_removable(path: Path) -> bool:
+    return is_file(path) or os.path.islink(path)  # noqa: PTH114 - Path.is_symlink raises where this says no
+
+
+def _names_in(folder: Path) -> list[str]:
+    with suppress(OSError):  # a folder may take new files without being listed
+        return sorted(os.listdir(folder)) if is_folder(folder) else []  # noqa: PTH208
+    return []

@@ -1,0 +1,65 @@
+"""Opens, probes and lists a location, whether it is a local path or a URL."""
+
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from explorer.core.account import Content
+from explorer.core.errors import Unreadable
+from explorer.core.files import File
+from explorer.core.messages import tr
+from explorer.core.paths import Location
+from explorer.core.source import ByteSource
+from explorer.storage.local import FileSource
+
+
+def open_source(location: Location) -> File:
+    if isinstance(location, Path):
+        return FileSource(location)
+    from explorer.storage.remote import RemoteFile
+
+    return RemoteFile(location)
+
+
+def bytes_of(content: Content) -> ByteSource:
+    return content if isinstance(content, ByteSource) else open_source(content)
+
+
+def is_file(location: Location) -> bool:
+    if isinstance(location, Path):
+        return os.path.isfile(location)  # noqa: PTH113 - Path.is_file raises where this says no
+    from explorer.storage.remote import kind_of
+
+    return kind_of(location) not in (None, "directory")
+
+
+def is_folder(location: Location) -> bool:
+    """HTTP has no folders, so there it takes a closing slash to name one."""
+    if isinstance(location, Path):
+        return os.path.isdir(location)  # noqa: PTH112
+    from explorer.storage.remote import kind_of
+
+    return location.path.endswith("/") or (not location.is_http and kind_of(location) == "directory")
+
+
+def children(folder: Location) -> Iterator[Location]:
+    """In no order. A web server's folder has none."""
+    if isinstance(folder, Path):
+        return folder.iterdir()
+    from explorer.storage.remote import names_in
+
+    return (folder / name for name in ([] if folder.is_http else names_in(folder)))
+
+
+def glob(folder: Location, pattern: str) -> Iterator[Location]:
+    if isinstance(folder, Path):
+        return folder.glob(pattern)
+    return (url for url in children(folder) if fnmatchcase(url.name, pattern))
+
+
+def listing(folder: Location) -> list[Location]:
+    try:
+        return sorted(children(folder), key=lambda path: path.name)
+    except OSError as error:
+        raise Unreadable(tr("Cannot read {path}: {cause}.", path=folder, cause=error.strerror)) from None

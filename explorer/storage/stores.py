@@ -1,0 +1,106 @@
+"""Files in S3, Google Cloud Storage, or any other file system that fsspec knows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import fsspec
+
+from explorer.core.errors import CheckpointError, Unreadable
+from explorer.core.urls import Url
+from explorer.core.versions import Version
+from explorer.storage import retries
+from explorer.storage.ranges import Fetched
+from explorer.storage.retries import Interrupted
+
+T = TypeVar("T")
+
+# These transfers show no progress, so each gets the time that this many bytes a second would need.
+_SLOWEST_RATE = 100_000
+# What the file systems call the thing that changes with a file's content, best first.
+_TAGS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "modify", "created")
+
+
+def fetch(url: Url, start: int, stop: int) -> Fetched:
+    def read(system: Any, path: str) -> Fetched:
+        before = url.visit.versions.get(str(url)) or _version_of(system, path)
+        end = min(stop, before.size)
+        try:
+            data = system.cat_file(path, start=start, end=end) if start < end else b""
+        except OSError:  # which a range past the end of a smaller version is too
+            if _version_of(system, path) == before:
+                raise
+            data = b""
+        after = _version_of(system, path)
+        if after != before and str(url) not in url.visit.versions:
+            raise Unreadable(f"{url.name} is still being written. Try again when that is done.")
+        if after == before and start < end and len(data) != end - start:
+            raise Unreadable(
+                f"The server of {url} did not send the range that was asked for, as happens with a file that "
+                "is stored compressed. Download it, and open the copy."
+            )
+        return Fetched(data, after)
+
+    try:
+        return _ask(url, read, (stop - start) / _SLOWEST_RATE)
+    except (CheckpointError, FileNotFoundError, PermissionError, TimeoutError):
+        raise
+    except Exception as error:  # each file system has errors of its own, and retries for seconds only
+        if str(url) not in url.visit.versions:
+            raise
+        raise Interrupted(str(error) or type(error).__name__) from None
+
+
+def _version_of(system: Any, path: str) -> Version:
+    system.invalidate_cache()
+    info = system.info(path)
+    return Version(info["size"], next((str(info[key]) for key in _TAGS if info.get(key)), ""))
+
+
+def kind_of(url: Url) -> str:
+    """Not with `isdir`: S3's starts with a listing, which someone who may read a file need not be allowed."""
+    try:
+        return _ask(url, lambda system, path: str(system.info(path)["type"]))
+    except PermissionError:
+        # To someone who may not list, a store forbids what it does not have.
+        if url.visit.versions and not _may_list(url.parent):
+            raise FileNotFoundError from None
+        raise
+
+
+def _may_list(folder: Url) -> bool:
+    try:
+        names_in(folder)
+    except PermissionError:
+        return False
+    return True
+
+
+def names_in(folder: Url) -> list[str]:
+    paths = (path.strip("/") for path in _ask(folder, lambda system, path: system.ls(path, detail=False)))
+    # A folder that was made in a web console holds an empty object with its own name.
+    return [path.rpartition("/")[2] for path in paths if path != (folder.host + folder.path).strip("/")]
+
+
+def _ask(url: Url, question: Callable[[Any, str], T], more_seconds: float = 0) -> T:
+    if url.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
+        raise Unreadable(
+            f"{url.scheme}:// is not a kind of URL that is known. Use https, s3, gs, sftp or hf."
+        )
+    root = replace(url, path="/").with_credentials
+    try:
+        return retries.on_thread(
+            lambda: question(_system(root, url.visit.key), url.with_credentials), more_seconds
+        )
+    except (CheckpointError, FileNotFoundError, PermissionError):
+        raise
+    except Exception:
+        _system.cache_clear()  # the next try gets a new connection
+        raise
+
+
+@lru_cache(maxsize=16)
+def _system(root: str, visit: str) -> Any:
+    """It remembers listings and credentials, so each visit has its own."""
+    return fsspec.url_to_fs(root, skip_instance_cache=True)[0]

@@ -1,0 +1,1 @@
+"""Param groups as people think of them: multiples of a base, with equal groups together."""

@@ -1,0 +1,1 @@
+"""Which weight each of an optimizer's parameters is."""

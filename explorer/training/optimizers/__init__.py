@@ -1,0 +1,1 @@
+"""The optimizers in a checkpoint, and what their settings and buffers mean."""

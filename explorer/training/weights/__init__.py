@@ -1,0 +1,1 @@
+"""The models in a checkpoint, and the names of their weights."""

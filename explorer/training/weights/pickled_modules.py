@@ -1,0 +1,109 @@
+"""Reads a whole pickled nn.Module as its state_dict, without its classes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from explorer.core import text
+from explorer.core.errors import Unreadable
+from explorer.core.objects import Record, fields_of
+from explorer.core.tree import join
+from explorer.training.weights.state_dict import StateDict, is_weight
+
+_OWN_STATE_DICT = re.compile(r"torch\.(ao\.)?nn\.(\w+\.)?quantized\.(?!reference|.*functional)")
+# torch's checkpoint_wrapper holds its module under this name, and a hook takes that out of the keys.
+_CHECKPOINTED = "_checkpoint_wrapped_module"
+_OVERRIDES = frozenset({"state_dict", "_save_to_state_dict", "get_extra_state"})
+_MAX_SUBMODULES = 2_000_000
+
+
+def module_fields(value: Any) -> dict[Any, Any] | None:
+    if type(value) is not Record:
+        return None
+    fields = value.state if isinstance(value.state, dict) else value.fields
+    return (
+        fields
+        if isinstance(fields, dict) and {"_parameters", "_buffers", "_modules"} <= fields.keys()
+        else None
+    )
+
+
+def from_module(path: str, root: Record) -> StateDict | None:
+    """What `state_dict()` would return, unless the class overrides it."""
+    found = StateDict(path, root, {}, buffers=set())
+    assert found.buffers is not None
+    hooked, unset = [], []
+    for prefix, place, module in _submodules(path, root):
+        found.modules[prefix.removesuffix(".")] = module
+        fields = module_fields(module) or {}
+        unsaved = fields.get("_non_persistent_buffers_set")
+        match unsaved:
+            case Record(maker=Record(args=("set",)), args=(list(names),)):  # as dill spells a set
+                unsaved = {name for name in names if type(name) is str}
+        children = fields_of(fields["_modules"]) or {}
+        if len(fields_of(fields.get("_state_dict_hooks")) or ()) > (_CHECKPOINTED in children):
+            hooked.append(prefix.removesuffix(".") or "the model")
+        found.custom += [
+            one.class_name
+            for one in (module, *children.values())
+            if type(one) is Record and _names_own_weights(one)
+        ]
+        for section in ("_parameters", "_buffers"):
+            for name, value in (fields_of(fields[section]) or {}).items():
+                if is_weight(value) and not (
+                    section == "_buffers" and isinstance(unsaved, set) and name in unsaved
+                ):
+                    found.entries[f"{prefix}{name}"] = value
+                    found.places[f"{prefix}{name}"] = join(place, f"{section}/{name}")
+                    if section == "_buffers":
+                        found.buffers.add(f"{prefix}{name}")
+                elif type(value) is Record and ".Uninitialized" in value.class_name:
+                    unset.append(f"{prefix}{name}")
+    if hooked:
+        found.doubts.append(
+            f"The state_dict hooks of {text.some(hooked)} were not run, so the weights may differ from "
+            "state_dict()."
+        )
+    if unset:
+        found.doubts.append(f"Left out, as their lazy layers have no values yet: {text.some(unset)}.")
+    return found if found.entries or found.custom else None
+
+
+def _names_own_weights(module: Record) -> bool:
+    if module_fields(module) is None or _OWN_STATE_DICT.match(module.class_name):
+        return True
+    # dill and cloudpickle save a local class with its members, so an override can be seen.
+    pending, seen = [module.maker], set()
+    while pending:
+        kind = pending.pop()
+        if type(kind) is Record and kind.defined_name and kind not in seen:
+            seen.add(kind)
+            if not _OVERRIDES.isdisjoint(_members(kind)):
+                return True
+            pending += kind.args[2]
+    return False
+
+
+def _members(kind: Record) -> Iterator[Any]:
+    yield from kind.args[3]
+    for call in kind.completions or ():
+        match call.args:
+            case _, (dict(members), _):
+                yield from members
+
+
+def _submodules(path: str, root: Record) -> Iterator[tuple[str, str, Record]]:
+    pending: list[tuple[str, str, Record, tuple[Record, ...]]] = [("", path, root, ())]
+    for _ in range(_MAX_SUBMODULES):
+        if not pending:
+            return
+        prefix, place, module, ancestors = pending.pop()
+        yield prefix, place, module
+        ancestors = (*ancestors, module)
+        for name, child in reversed((fields_of((module_fields(module) or {})["_modules"]) or {}).items()):
+            if module_fields(child) is not None and child not in ancestors:
+                inner = prefix if name == _CHECKPOINTED else f"{prefix}{name}."
+                pending.append((inner, join(place, f"_modules/{name}"), child, ancestors))
+    raise Unreadable(f"The pickled model has more than {_MAX_SUBMODULES:,} submodules.")

@@ -1,0 +1,107 @@
+"""A model's weights by name, wherever they were found."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Tensor
+from explorer.core.tree import join
+from explorer.formats.paddle.pickled import NAME_TABLE
+from explorer.formats.pytorch.rebuild import is_special_tensor
+from explorer.formats.quantized import Quantized, quantized_in
+
+BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
+_AVERAGE = re.compile(r"(?<![a-z])(ema|swa)|ema(?![a-z])")
+_STEP_COUNT = re.compile(r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$")
+
+
+@dataclass(eq=False)
+class StateDict:
+    path: str
+    # The dict or module in the tree.
+    holder: Any
+    entries: dict[str, Any]
+    metadata: dict[Any, Any] | None = None
+    # Known only for a pickled module: where each entry sits, which are buffers, and each submodule.
+    places: dict[str, str] = field(default_factory=dict)
+    buffers: set[str] | None = None
+    modules: dict[str, Record] = field(default_factory=dict)
+    # Classes in it whose weights only their own code can turn into a state_dict.
+    custom: list[str] = field(default_factory=list)
+    # How the entries may differ from what the module's own state_dict() returns.
+    doubts: list[str] = field(default_factory=list)
+    # Whether these are averaged weights, where the trainer is known to mislead by its names.
+    averaged: bool | None = None
+
+    @property
+    def is_module(self) -> bool:
+        return self.buffers is not None
+
+    @property
+    def is_average(self) -> bool:
+        return _AVERAGE.search(self.path.lower()) is not None if self.averaged is None else self.averaged
+
+    def path_of(self, key: str) -> str:
+        return self.places.get(key) or join(self.path, key)
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return {key: value for key, value in self.entries.items() if isinstance(value, Tensor)}
+
+    @cached_property
+    def identities(self) -> dict[Hashable, str]:
+        """The first key of each distinct tensor."""
+        first: dict[Hashable, str] = {}
+        for key, tensor in self.tensors.items():
+            first.setdefault(tensor.identity, key)
+        return first
+
+    @cached_property
+    def parameters(self) -> dict[str, Tensor]:
+        """What may be a parameter, in order: known buffers and later names of a tied weight are left out."""
+        return {key: self.tensors[key] for key in self.identities.values() if not self.is_buffer(key)}
+
+    @cached_property
+    def quantized(self) -> list[Quantized]:
+        return quantized_in(self.tensors)
+
+    @cached_property
+    def _scale_keys(self) -> set[str]:
+        return {key for one in self.quantized for key in one.scale_keys}
+
+    def parameter_counts(self) -> Iterator[tuple[Tensor, int]]:
+        """Quantized weights count as the values that they stand for, where the file shows how many."""
+        yield from ((tensor, tensor.numel) for tensor in self.parameters.values())
+        yield from ((self.tensors[one.key], one.values or 0) for one in self.quantized)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(count for _, count in self.parameter_counts())
+
+    def is_buffer(self, key: str) -> bool:
+        if key in self._scale_keys:
+            return True
+        if self.buffers is not None:
+            return key in self.buffers
+        return not self.tensors[key].dtype.trainable or key.rpartition(".")[2] in BUFFER_NAMES
+
+    @cached_property
+    def paddle_names(self) -> dict[str, str]:
+        """Paddle's internal name for each key that has one."""
+        table = fields_of((fields_of(self.holder) or {}).get(NAME_TABLE)) or {}
+        names = {key: table.get(key, tensor.traits.paddle_name) for key, tensor in self.tensors.items()}
+        return {key: name for key, name in names.items() if type(name) is str}
+
+
+def is_weight(value: Any) -> bool:
+    return isinstance(value, Tensor) or is_special_tensor(value)
+
+
+def is_step_count(key: str, tensor: Tensor) -> bool:
+    """A counter that a model keeps as a float, and that a narrower type would round."""
+    return tensor.numel == 1 and tensor.dtype.size >= 4 and _STEP_COUNT.search(key) is not None
