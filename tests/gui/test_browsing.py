@@ -4,40 +4,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent, QImage
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication, QLabel
 
 from explorer.core.resources import resource
 from explorer.gui.widgets import theme
+from tests.gui.actions import drop, select, settled  # MOVED
 from tests.support import CORPUS, Small, corpus, lenet, needs_corpus, save_run, train
 
 SAMPLE = resource("samples/epoch_2.pth")
-
-
-def drop(user, *paths):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(Path(path).absolute())) for path in paths])
-    user.window.dropEvent(
-        QDropEvent(
-            QPointF(),
-            Qt.DropAction.CopyAction,
-            data,
-            Qt.MouseButton.LeftButton,
-            Qt.KeyboardModifier.NoModifier,
-        )
-    )
-
-
-def select(user, tab, path):
-    tab.reveal(path)
-    user.wait(lambda: (node := tab.tensors.tree.current()) and node.path.removesuffix(".") == path)
-    return tab.tensors.inspector
-
-
-def settled(user, tree):
-    user.wait(lambda: not tree.busy)
-    return user.cells(tree, 0)
 
 
 def test_a_sample_opens_from_the_welcome_page_and_enters_the_title_only_when_filled(user, qtmodeltester):

@@ -8,14 +8,8 @@ import torch
 from explorer.core.resources import resource
 from explorer.gui.tasks import watcher
 from tests.analysis.test_history import basicsr_run
-from tests.gui.test_browsing import drop, select, settled
+from tests.gui.actions import compared, drop, select, settled  # MOVED
 from tests.support import Small, save_run, train
-
-
-def compared(user):
-    tab = user.window.tab
-    user.wait(lambda: tab.measured and not tab.tree.busy)
-    return tab
 
 
 def test_two_dropped_files_are_compared_filtered_stepped_through_and_saved(user):

@@ -1,0 +1,37 @@
+"""Steps that many tests of the window take."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDropEvent
+
+
+def drop(user, *paths):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(str(Path(path).absolute())) for path in paths])
+    user.window.dropEvent(
+        QDropEvent(
+            QPointF(),
+            Qt.DropAction.CopyAction,
+            data,
+            Qt.MouseButton.LeftButton,
+            Qt.KeyboardModifier.NoModifier,
+        )
+    )
+
+
+def select(user, tab, path):
+    tab.reveal(path)
+    user.wait(lambda: (node := tab.tensors.tree.current()) and node.path.removesuffix(".") == path)
+    return tab.tensors.inspector
+
+
+def settled(user, tree):
+    user.wait(lambda: not tree.busy)
+    return user.cells(tree, 0)
+
+
+def compared(user):
+    tab = user.window.tab
+    user.wait(lambda: tab.measured and not tab.tree.busy)
+    return tab
