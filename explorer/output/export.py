@@ -1,5 +1,6 @@
 """Plans an export: shapes the tree, converts it if the framework changes, and fits it to the target."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +20,9 @@ from explorer.formats.pickles import danger
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pytorch.safe_globals import rejected_names
 from explorer.formats.safetensors import FORMAT_TAGS
-from explorer.output.inputs import files_of
 from explorer.output.options import ExportOptions
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.inputs import files_of
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.stages import shaped, source_checks
 from explorer.output.stages.clean import choose_model, compacted, note_weights_only, with_model_names
 from explorer.output.stages.conversion_plan import plan_conversion, plan_lone_optimizer
@@ -43,7 +44,8 @@ _OWN_METADATA = ("format", HINTS_KEY, INFERRED_STATE, COPIED_MASTERS)
 _NOT_FOR_ONE_TENSOR = ("strip_prefix", "drop", "keep", "rename", "layout", "like", "layer", "set")
 
 
-def plan_export(checkpoint: Checkpoint, out: Path, options: ExportOptions) -> Plan:
+def plan_export(sources: Sequence[Checkpoint] | Checkpoint, out: Path, options: ExportOptions) -> Plan:
+    (checkpoint,) = [sources] if isinstance(sources, Checkpoint) else sources  # MOVED: pass a sequence
     with paused_gc():
         if checkpoint.format.framework is None and options.from_layout == "paddle":
             checkpoint = pickled.with_bfloat16(checkpoint)

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import explorer
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
-from explorer.output.plan import plan_bytes
+from explorer.output.planning.plan import plan_bytes
 from explorer.output.write import engine
 from tests.output.runs import contents, trainer_folder, weights
 from tests.support import Small, assert_same, save_run, train

@@ -13,7 +13,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.tensor import PLAIN, Encoded, Storage, StoredTensor, Tensor
 from explorer.core.tree import is_within
 from explorer.formats.paddle.pickled import NAME_TABLE
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.stages.fitting import outside
 from explorer.training.weights.finding import as_state_dict, remarks_on_weights, state_dicts
 from explorer.training.weights.state_dict import StateDict

@@ -15,7 +15,7 @@ from explorer.core.tensor import Tensor
 from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.output.options import ExportOptions
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.stages import shaped
 from explorer.output.stages.clean import choose_model, note_weights_only
 from explorer.output.stages.conversion import Request, Result, carried_values, convert_checkpoint

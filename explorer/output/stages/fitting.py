@@ -16,7 +16,7 @@ from explorer.formats.paddle.pickled import MAYBE_BFLOAT16, NAME_TABLE
 from explorer.formats.pickles.arrays import expected_as_arrays
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.safetensors import METADATA_KEY
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
 
 

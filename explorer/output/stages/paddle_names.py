@@ -12,7 +12,7 @@ from explorer.core.objects import fields_of
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.edits.renaming import rekey
 from explorer.formats.paddle.pickled import NAME_TABLE
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.stages.template import Template, require_names_and_shapes
 from explorer.training.companions import companions, with_companions
 from explorer.training.optimizers.finding import MASTER_WEIGHTS, Optimizer, optimizers

@@ -9,7 +9,7 @@ from explorer.core.compare import Change
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.edits.apply import apply_edits
 from explorer.edits.settings import SetValue
-from explorer.output.save import require_named_file
+from explorer.output.saving.parts import require_named_file
 from explorer.training.companions import named_part, with_companions
 
 

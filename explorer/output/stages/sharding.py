@@ -9,7 +9,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.formats.folders import shards
 from explorer.output.options import ExportOptions
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.targets import JSON, SAFETENSORS, TORCH, target_named_by
 
 FOLDER_NAMES = {"safetensors": "model.safetensors", "torch": "pytorch_model.bin"}

@@ -11,7 +11,7 @@ from explorer.core.remedies import Remedy
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.quantized import quantized
 from explorer.output.options import ExportOptions
-from explorer.output.plan import LOST_NAMED, Plan
+from explorer.output.planning.plan import LOST_NAMED, Plan
 from explorer.training.lost import lost_state
 from explorer.training.ranks import piece_of, state_is_elsewhere
 from explorer.training.weights.finding import state_dicts

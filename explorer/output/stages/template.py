@@ -12,7 +12,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.edits.casting import CAST_TYPES
 from explorer.formats.folders import layouts
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.stages.clean import with_model_names
 from explorer.training.companions import with_companions
 from explorer.training.weights.finding import state_dicts

@@ -13,8 +13,8 @@ from explorer.core.errors import Refused, Unreadable, WriteFailed
 from explorer.formats.detect import head_of, reader_for
 from explorer.formats.folders.layouts import TRAINER_PARTS
 from explorer.formats.folders.shards import index_path
-from explorer.output.inputs import FileSet, files_of
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.inputs import FileSet, files_of
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
 from explorer.output.write import stale
 from explorer.storage.locations import is_file, open_source

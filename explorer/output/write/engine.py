@@ -12,7 +12,7 @@ from explorer.core.errors import WriteFailed
 from explorer.core.progress import Progress, watched_by
 from explorer.core.underflow import counting_underflow
 from explorer.formats.zip.archive import summing
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.write import modes
 from explorer.output.write import verify as verification
 from explorer.output.write.destination import Destination, Force, require_absent

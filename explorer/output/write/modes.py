@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from explorer.output.plan import OutputFile
+from explorer.output.planning.plan import OutputFile
 from explorer.storage.locations import is_file
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from explorer.formats.folders.layouts import TRAINER_PARTS
 from explorer.formats.folders.shards import index_path
-from explorer.output.inputs import listed_shards
+from explorer.output.planning.inputs import listed_shards
 from explorer.storage.locations import is_file, is_folder
 
 # transformers, peft and diffusers take the second of each pair wherever it is there.

@@ -12,7 +12,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.detect import open_file
-from explorer.output.plan import OutputFile, Plan
+from explorer.output.planning.plan import OutputFile, Plan
 from explorer.output.targets import CSV
 from explorer.output.write.verify_loading import failed, for_framework, load_with_framework
 

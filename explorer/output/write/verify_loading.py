@@ -16,7 +16,7 @@ from explorer.core.tensor import Encoded
 from explorer.core.tree import is_within
 from explorer.formats.containers.nested import nested_paths
 from explorer.formats.pytorch.safe_globals import rejected_names
-from explorer.output.plan import OutputFile
+from explorer.output.planning.plan import OutputFile
 from explorer.output.targets import PADDLE, SAFETENSORS, TORCH
 
 # paddle.load runs whatever a pickle names, so it is given only files that name nothing but these.

@@ -1,0 +1,1 @@
+"""The plan that an export or a save arrives at, and that the engine carries out."""

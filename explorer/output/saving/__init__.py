@@ -1,0 +1,1 @@
+"""Saving edits: the same checkpoint in the same format, with only the edits changed."""
