@@ -1,5 +1,6 @@
 """Checkpoint Explorer: read, edit and export PyTorch and PaddlePaddle checkpoints without running them."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from explorer.core.errors import (
@@ -17,19 +18,13 @@ from explorer.core.errors import (
 )
 
 if TYPE_CHECKING:
-    from explorer.api import (
-        Checkpoint,
-        Progress,
-        Tensor,
-        check,
-        diff,
-        edit,
-        export,
-        export_many,
-        history,
-        info,
-        open,
-    )
+    from explorer.api.editing import edit
+    from explorer.api.exporting import export, export_many
+    from explorer.api.opening import open
+    from explorer.api.reading import check, diff, history, info
+    from explorer.core.checkpoint import Checkpoint
+    from explorer.core.progress import Progress
+    from explorer.core.tensor import Tensor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,11 +52,21 @@ __all__ = [
     "open",
 ]
 
+# The window and the command line import this package too, and should load only what they use.
+_IMPORTED_ON_USE = {
+    "api.opening": ("open",),
+    "api.reading": ("info", "check", "diff", "history"),
+    "api.editing": ("edit",),
+    "api.exporting": ("export", "export_many"),
+    "core.checkpoint": ("Checkpoint",),
+    "core.progress": ("Progress",),
+    "core.tensor": ("Tensor",),
+}
+
 
 def __getattr__(name: str) -> Any:
-    # The window and the command line import this package too, and should load only what they use.
-    if name not in __all__:
-        raise AttributeError(f"module 'explorer' has no attribute {name!r}")
-    from explorer import api
-
-    return getattr(api, name)
+    for module, names in _IMPORTED_ON_USE.items():
+        if name in names:
+            return getattr(import_module(f"explorer.{module}"), name)
+    # Not translated: it is for programmers.
+    raise AttributeError(f"module 'explorer' has no attribute {name!r}")

@@ -1,11 +1,13 @@
 """Plans and reports of `ckpt edit` and `ckpt export`, as text or JSON."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from explorer.cli import terminal
 from explorer.cli.terminal import say, table
 from explorer.core import text
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
 from explorer.output.plan import LOST_NAMED, Plan
 from explorer.output.write.engine import Report
@@ -32,12 +34,12 @@ class Printer:
             rows = [
                 (row.source, row.target, text.shape(row.shape), row.action, row.reason) for row in plan.rows
             ]
-            table(("Source", "Target", "Shape", "Action", "Reason"), rows)
-        for label, lines in (("Warning", plan.warnings), ("Note", plan.notes)):
-            for line in lines:
-                say(f"{label}: {text.printable(line)}")
+            table((tr("Source"), tr("Target"), tr("Shape"), tr("Action"), tr("Reason")), rows)
+        _print_warnings(plan.warnings)
+        for note in plan.notes:
+            say(tr("Note: {note}", note=text.printable(note)))
         if len(plan.lost) > LOST_NAMED:
-            table(("Lost",), [(path,) for path in plan.lost])
+            table((tr("Lost"),), [(path,) for path in plan.lost])
         if plan.code:
             say(f"\n{plan.code}\n")
 
@@ -46,14 +48,14 @@ class Printer:
         changes = plan.edited.changes
         shown = changes if self._dry_run else changes[:_MAX_CHANGES]
         if not changes:
-            say("Nothing changes: the file has these values already.")
+            say(tr("Nothing changes: the file has these values already."))
             return
         table(
-            ("Field", "Was", "Becomes"),
+            (tr("Field"), tr("Was"), tr("Becomes")),
             [(one.path, describe_plain(one.old, 1), describe_plain(one.new, 1)) for one in shown],
         )
         if len(shown) < len(changes):
-            say(f"  and {len(changes) - len(shown):,} more; --dry-run lists them all")
+            say("  " + tr("and {count:,} more; --dry-run lists them all", count=len(changes) - len(shown)))
         for verdict in plan.edited.verdicts:
             say(verdict.in_words)
 
@@ -63,18 +65,28 @@ class Printer:
         if self._as_json:
             self._documents.append(_document(report, self._dry_run))
         elif not plan.files:
-            say("No file needs to be written.")
+            say(tr("No file needs to be written."))
         elif self._dry_run:
             say(
-                f"Would write {names}: {text.counted(plan.tensor_count, 'tensor')}, about "
-                f"{text.size(plan.size)}."
+                tr_count(
+                    "Would write {names}: {count:,} tensor, about {size}.",
+                    "Would write {names}: {count:,} tensors, about {size}.",
+                    plan.tensor_count,
+                    names=names,
+                    size=text.size(plan.size),
+                )
             )
         else:
-            for line in plan.warnings[self._warned :]:  # those that only writing could show
-                say(f"Warning: {text.printable(line)}")
+            _print_warnings(plan.warnings[self._warned :])  # those that only writing could show
             say(
-                f"Wrote {names}: {text.counted(plan.tensor_count, 'tensor')}, {text.size(report.size)} in "
-                f"{report.seconds:.1f} s."
+                tr_count(
+                    "Wrote {names}: {count:,} tensor, {size} in {seconds:.1f} s.",
+                    "Wrote {names}: {count:,} tensors, {size} in {seconds:.1f} s.",
+                    plan.tensor_count,
+                    names=names,
+                    size=text.size(report.size),
+                    seconds=report.seconds,
+                )
             )
             for line in report.checks:
                 say(line)
@@ -87,11 +99,16 @@ class Printer:
     def failure(self, source: Location, error: CheckpointError) -> None:
         self.failed = True
         self._documents.append({"source": str(source), "error": str(error)})
-        terminal.error(str(error), f"Error in {source}")
+        terminal.error(str(error), source)
 
     def finish(self) -> None:
         if self._as_json:
             terminal.print_json({"exports": self._documents} if self.many else self._documents[0])
+
+
+def _print_warnings(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        say(tr("Warning: {warning}", warning=text.printable(warning)))
 
 
 def _document(report: Report, dry_run: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Printing. Text from a file passes through `safe`, so that it cannot steer the terminal."""
+"""Printing. Text from a file passes through `text.printable`, so that it cannot steer the terminal."""
 
 import errno
 import sys
@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from explorer.core import text
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.strict_json import strict_json
-
-safe = text.printable
 
 _WIDEST_PADDING = 72
 _QUIET_SECONDS = 0.4
@@ -49,9 +48,13 @@ def say(message: str = "") -> None:
     sys.stdout.write(text.printable_lines(message) + "\n")
 
 
-def error(message: str, label: str = "Error") -> None:
+def error(message: str, source: object = None) -> None:
+    """`source` is the file that failed, where there are several."""
+    line = tr("Error: {message}", message=message)
+    if source:
+        line = tr("Error in {source}: {message}", source=source, message=message)
     sys.stdout.flush()
-    sys.stderr.write(text.printable_lines(f"{label}: {message}") + "\n")
+    sys.stderr.write(text.printable_lines(line) + "\n")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
@@ -61,7 +64,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[
 def table_of_columns(header: Sequence[str], cells: Sequence[Sequence[str]], right: Sequence[int]) -> None:
     """Plain columns: rich needs seconds for 100,000 rows."""
     columns = [[title, *column] for title, column in zip(header, cells, strict=True)]
-    columns = [column if "".join(column).isprintable() else list(map(safe, column)) for column in columns]
+    columns = [
+        column if "".join(column).isprintable() else list(map(text.printable, column)) for column in columns
+    ]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
     line = "".join(f"  %{'' if at in right else '-'}{width}s" for at, width in enumerate(widths))
     sys.stdout.write("".join([(line % row).rstrip() + "\n" for row in zip(*columns, strict=True)]))
@@ -111,5 +116,5 @@ def _draw(label: str, progress: Progress, finished: Any) -> None:
             bar.update(task, completed=progress.done, total=progress.total or None)
 
 
-def figure(value: float | None) -> str:
+def number_cell(value: float | None) -> str:
     return "-" if value is None else text.number(value, 4)

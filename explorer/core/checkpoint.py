@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
+from itertools import islice
 from typing import Any, NamedTuple, Self, TypeVar
 
-from explorer.core import tree
+from explorer.core import text, tree
 from explorer.core.account import SideData, Unread, named_under
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
+from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 
 T = TypeVar("T")
 
+_KEYS_SUGGESTED = 8
+
 
 class Format(NamedTuple):
     name: str
     title: str
     framework: str | None
+    # For shards and compressed files: the format of what they hold.
+    inner: Format | None = None
 
 
 class NoSuchNode(CheckpointError, KeyError):
@@ -138,9 +144,10 @@ class Checkpoint:
     def locate(self, path: str) -> tree.Place:
         place = self._find(path)
         if place is None:
-            top = [name for (name, _), _ in zip(tree.named_children(self.root), range(8), strict=False)]
-            hint = f" Paths start with keys such as {', '.join(top)}." if top else ""
-            raise NoSuchNode(f"{self.name} has nothing at {path}.{hint}")
+            problem = tr("{name} has nothing at {path}.", name=self.name, path=path)
+            top = [name for name, _ in islice(tree.named_children(self.root), _KEYS_SUGGESTED)]
+            hint = tr("Paths start with keys such as {keys}.", keys=text.listed(top)) if top else ""
+            raise NoSuchNode(sentences(problem, hint))
         return place
 
     def __getitem__(self, path: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from explorer.core.errors import SourceChanged, Unreadable
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 
@@ -33,11 +34,15 @@ class File(ByteSource):
 
     def _require_inside(self, offset: int, size: int) -> None:
         if offset < 0 or offset + size > self.size:
-            raise Unreadable(f"{self.path.name} is cut short: it ends before the data that it lists.")
+            raise Unreadable(
+                tr("{name} is cut short: it ends before the data that it lists.", name=self.path.name)
+            )
 
     def _changed(self, change: FileChange | None) -> SourceChanged:
-        how = "been deleted" if change == "deleted" else "changed"
-        return SourceChanged(f"{self.path.name} has {how} since it was opened. Open it again.")
+        name = self.path.name
+        if change == "deleted":
+            return SourceChanged(tr("{name} has been deleted since it was opened. Open it again.", name=name))
+        return SourceChanged(tr("{name} has changed since it was opened. Open it again.", name=name))
 
 
 class Embedded(File):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from explorer.core.messages import tr
 from explorer.core.source import ByteSource
 
 NO_STATE: Any = object()
@@ -46,7 +47,7 @@ class Global(type):
         return Record(cls, args) if built is NotImplemented else built
 
     def __setstate__(cls, state: object) -> None:
-        raise ValueError(f"it tries to alter {cls.qualified}")
+        raise ValueError(tr("it tries to alter {name}", name=cls.qualified))
 
     def __repr__(cls) -> str:
         return cls.qualified

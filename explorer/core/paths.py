@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from explorer.core.errors import Refused, Unreadable
+from explorer.core.messages import tr
 from explorer.core.urls import Url, is_url
 
 PathLike = str | os.PathLike[str]
@@ -30,11 +31,14 @@ def as_path(given: PathLike | Url) -> Path:
         location = as_location(given if isinstance(given, Url) else os.fspath(given))
         if isinstance(location, Url):
             raise Refused(
-                f"{location} is a URL, but only checkpoints are read from those. Give a local path."
+                tr(
+                    "{url} is a URL, but only checkpoints are read from those. Give a local path.",
+                    url=location,
+                )
             )
         return location
     if "\0" in (spelled := os.fspath(given)) or not spelled:
-        raise Refused(f"{spelled!r} is not a file name.")
+        raise Refused(tr("{name} is not a file name.", name=repr(spelled)))
     return Path(os.path.expanduser(spelled))  # noqa: PTH111 - Path.expanduser raises for an unknown user
 
 
@@ -49,5 +53,5 @@ def inside(folder: Location, name: str, listed_by: str) -> Location:
     """The file that an index names, which must not lie outside the index's own folder."""
     steps = [step for step in name.replace("\\", "/").split("/") if step != "."]
     if not steps or any(step.strip(". ") == "" or ":" in step or not step.isprintable() for step in steps):
-        raise Unreadable(f"{listed_by} points outside its own folder, to {name}.")
+        raise Unreadable(tr("{index} points outside its own folder, to {name}.", index=listed_by, name=name))
     return folder / "/".join(steps)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from explorer.core.dtypes import DType
 from explorer.core.errors import PastLimit, Unreadable
+from explorer.core.messages import tr
 from explorer.core.objects import Record
 from explorer.core.shapes import Array, Box, Shape, c_strides
 from explorer.core.source import Buffer, ByteSource, Repeated, Slice
@@ -22,7 +23,7 @@ MAX_UNSTORED_ELEMENTS = 1 << 32
 # NumPy counts an array's bytes in 63 bits, even if it is empty.
 _MAX_LENGTH = (1 << 59) - 1
 _INTEGER = frozenset({int})
-_IMPOSSIBLE = "a tensor has an impossible shape, stride or offset"
+_IMPOSSIBLE = tr("a tensor has an impossible shape, stride or offset")
 
 
 class Sealed:
@@ -31,7 +32,7 @@ class Sealed:
     __slots__ = ()
 
     def __setstate__(self, state: object) -> None:
-        raise ValueError("it tries to alter a tensor after building it")
+        raise ValueError(tr("it tries to alter a tensor after building it"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a scan in another process, which needs the values but not the objects that came with them."""
@@ -235,8 +236,11 @@ class StoredTensor(Tensor):
         span = _span(self.shape, self.strides)
         if span and (self.offset + span) * self.dtype.size > self.storage.nbytes:
             raise ValueError(
-                f"a tensor of shape {list(self.shape)} reaches past its storage of {self.storage.nbytes} "
-                "bytes"
+                tr(
+                    "a tensor of shape {shape} reaches past its storage of {size} bytes",
+                    shape=list(self.shape),
+                    size=self.storage.nbytes,
+                )
             )
         return self
 
@@ -278,7 +282,9 @@ class StoredTensor(Tensor):
         try:
             values = gather(self.storage.source, self.dtype.numpy(), start, shape, self.strides)
         except MemoryError:
-            raise Unreadable(f"A block of shape {list(shape)} does not fit in memory.") from None
+            raise Unreadable(
+                tr("A block of shape {shape} does not fit in memory.", shape=list(shape))
+            ) from None
         if self.traits.conjugate:
             values = conjugated(values)
         return -values if self.traits.negative else values
@@ -309,7 +315,9 @@ def _span(shape: Shape, strides: Shape) -> int:
         return 0
     span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
     if count > max(span, MAX_UNSTORED_ELEMENTS):
-        raise PastLimit(f"a tensor repeats its values to more than {MAX_UNSTORED_ELEMENTS:,} elements")
+        raise PastLimit(
+            tr("a tensor repeats its values to more than {limit:,} elements", limit=MAX_UNSTORED_ELEMENTS)
+        )
     return span
 
 

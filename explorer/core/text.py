@@ -84,16 +84,3 @@ def some(names: Sequence[str], limit: int = 4) -> str:
     if len(names) <= limit:
         return listed(names)
     return tr("{names} and {count:,} more", names=listed(names[:limit]), count=len(names) - limit)
-
-
-def pairs(words: Iterable[str], option: str) -> dict[str, str]:
-    """NAME=VALUE words, in the order of their last mention. Raises ValueError with a word that has no =."""
-    found: dict[str, str] = {}
-    for word in words:
-        # A value may hold "=" where it is free text; elsewhere it is the name that may.
-        name, equals, value = word.partition("=") if option in ("set", "rename") else word.rpartition("=")
-        if not equals:
-            raise ValueError(word)
-        found.pop(name.strip(), None)
-        found[name.strip()] = value.strip()
-    return found

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from explorer.core.errors import PastLimit
+from explorer.core.messages import tr
 from explorer.core.objects import NO_STATE, Global, Ordered, Record, fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Storage, Tensor
@@ -127,9 +128,11 @@ def index(root: Any) -> Index:
             path = prefix + (key if type(key) is str else key_text(key, position))
             nodes, characters = nodes + 1, characters + len(path)
             if nodes > MAX_NODES:
-                raise PastLimit(f"it has more than {MAX_NODES:,} tensors and containers")
+                raise PastLimit(tr("it has more than {limit:,} tensors and containers", limit=MAX_NODES))
             if characters > MAX_PATH_CHARACTERS:
-                raise PastLimit(f"its paths add up to more than {MAX_PATH_CHARACTERS:,} characters")
+                raise PastLimit(
+                    tr("its paths add up to more than {limit:,} characters", limit=MAX_PATH_CHARACTERS)
+                )
             if kind in CONTAINERS:
                 if id(value) in seen:
                     if seen[id(value)] is None:
@@ -140,7 +143,7 @@ def index(root: Any) -> Index:
                 if fields_of(value) is not None:
                     found.mappings.append((path, value))
                 if len(stack) > MAX_DEPTH:
-                    raise PastLimit(f"it is nested more than {MAX_DEPTH:,} levels deep")
+                    raise PastLimit(tr("it is nested more than {limit:,} levels deep", limit=MAX_DEPTH))
                 stack.append((path + "/" if len(stack) > 1 else "", enumerate(children(value))))
                 break
             if kind is Storage:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from explorer.core import text
 from explorer.core.errors import Refused
+from explorer.core.messages import either, sentences, tr, tr_count
 from explorer.core.shapes import Box
 from explorer.core.tensor import Tensor
 
@@ -43,10 +44,19 @@ class Underflow:
         for cast, name, loss in found:
             _require_harmless(cast, name, loss)
         found.sort(key=lambda one: (not one[1].endswith(_RUNNING_VARIANCE), -one[2].flushed / one[0].numel))
-        names = [f"{name} ({loss.flushed:,} of {cast.numel:,})" for cast, name, loss in found]
-        types = " or ".join(sorted({cast.dtype.name for cast, _, _ in found}))
-        total = text.counted(sum(loss.flushed for _, _, loss in found), "value")
-        return [f"Too small for {types}, and now 0: {total}, in {text.some(names, _NAMED)}."]
+        names = [
+            tr("{name} ({lost:,} of {total:,})", name=name, lost=loss.flushed, total=cast.numel)
+            for cast, name, loss in found
+        ]
+        return [
+            tr_count(
+                "Too small for {types}, and now 0: {count:,} value, in {names}.",
+                "Too small for {types}, and now 0: {count:,} values, in {names}.",
+                sum(loss.flushed for _, _, loss in found),
+                types=either(sorted({cast.dtype.name for cast, _, _ in found})),
+                names=text.some(names, _NAMED),
+            )
+        ]
 
 
 def _total(losses: list[Loss]) -> Loss:
@@ -58,11 +68,17 @@ def _require_harmless(cast: Tensor, name: str, loss: Loss) -> None:
     were_not_zero = cast.numel - loss.zeros + loss.flushed
     mostly = 2 * loss.flushed > were_not_zero
     if _SECOND_MOMENT.search(name) or (mostly and (loss.all_tiny or name.endswith(_RUNNING_VARIANCE))):
-        wider = "bfloat16 or float32" if cast.dtype.name == "float16" else "a wider type"
-        raise Refused(
-            f"{name} holds values that are too small for {cast.dtype.name}: {loss.flushed:,} of its "
-            f"{were_not_zero:,} non-zero values would become 0. Choose {wider}, or drop that tensor."
+        problem = tr(
+            "{name} holds values that are too small for {dtype}: {lost:,} of its {total:,} non-zero values "
+            "would become 0.",
+            name=name,
+            dtype=cast.dtype.name,
+            lost=loss.flushed,
+            total=were_not_zero,
         )
+        if cast.dtype.name == "float16":
+            raise Refused(sentences(problem, tr("Choose bfloat16 or float32, or drop that tensor.")))
+        raise Refused(sentences(problem, tr("Choose a wider type, or drop that tensor.")))
 
 
 _counting: ContextVar[Underflow | None] = ContextVar("underflow", default=None)

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
 from explorer.core.errors import Refused
+from explorer.core.messages import tr
 from explorer.core.versions import Version
 
 _SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
@@ -59,10 +60,15 @@ class Url:
         parts = re.fullmatch(_PARTS, address)
         if parts is None or not re.fullmatch(_HOST, parts["host"]) or not address.isprintable():
             raise Refused(
-                f"The {scheme}:// address is not well formed. In a password, write / as %2F and @ as %40."
+                tr(
+                    "The {scheme}:// address is not well formed. In a password, write / as %2F and @ as %40.",
+                    scheme=scheme,
+                )
             )
         if not parts["host"].partition(":")[0] and scheme in ("http", "https", "sftp", "ssh"):
-            raise Refused(f"The {scheme}:// address names no host. Write it as {scheme}://HOST/PATH.")
+            raise Refused(
+                tr("The {scheme}:// address names no host. Write it as {scheme}://HOST/PATH.", scheme=scheme)
+            )
         url = cls(scheme, parts["host"], parts["rest"], parts["login"] or "")
         path, _, query = url.path.partition("#")[0].partition("?")
         return replace(url, path=path, query=query) if url.is_http or query else url

@@ -1,55 +1,220 @@
-"""The choices of an export. The command line, the API, the dialog and recipes all use these words."""
+"""The choices of an export. To add one, declare it here: every face and recipes follow."""
 
+import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
-from explorer.core.urls import Url, is_url
+from explorer.core import text
+from explorer.core.errors import Refused
+from explorer.core.messages import sentences, tr
+from explorer.core.options import (
+    FileName,
+    Flag,
+    NodePath,
+    Option,
+    Pairs,
+    Repeated,
+    Size,
+    TextPairs,
+    ValuePairs,
+    options_of,
+)
+from explorer.core.remedies import Remedy
+from explorer.core.urls import Url, is_url, without_credentials
+from explorer.edits.casting import CAST_TYPES
+from explorer.output.targets import TARGETS
 
 FRAMEWORKS = ("torch", "paddle")
 
+_LAYOUTS = {"torch": "torch", "paddle": "Paddle"}
+# The sections of the dialog.
+_CONTENT, _TARGET_MODEL, _NAMES = range(3)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class ExportOptions:
-    to: str | None = None
-    weights_only: bool = False
-    pick: str | None = None
+    to: Annotated[
+        str | None,
+        Option(
+            tr("&Format"),
+            tr("One of {formats}. By default OUT's extension says.", formats=text.listed(TARGETS)),
+            "FORMAT",
+            choices={name: target.title for name, target in TARGETS.items() if target.holds != "tensor"},
+        ),
+    ] = None
+    weights_only: Annotated[bool, Flag(tr("&Weights only"), tr("Write the bare state_dict."))] = False
+    pick: Annotated[
+        str | None,
+        NodePath(tr("&Pick"), tr("Export this part of the tree."), "NODE", choices={None: tr("Automatic")}),
+    ] = None
     # None strips wrappers for clean weights and conversions, and keeps them otherwise.
-    strip_prefix: bool | None = None
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    rename: Mapping[str, str] = field(default_factory=dict)
-    dtype: str | None = None
-    max_shard_size: int | str | None = None
-    layout: str | None = None
-    from_layout: str | None = None
-    like: str | None = None
-    layer: Mapping[str, str] = field(default_factory=dict)
-    set: Mapping[str, Any] = field(default_factory=dict)
-    salvage: bool = False
+    strip_prefix: Annotated[
+        bool | None,
+        Flag(
+            tr("Wr&appers"),
+            tr("Remove or keep module. and _orig_mod. wrappers."),
+            choices={None: tr("Automatic"), True: tr("Strip"), False: tr("Keep")},
+            opposite="keep_prefix",
+        ),
+    ] = None
+    drop: Annotated[
+        tuple[str, ...],
+        Repeated(
+            tr("&Drop"),
+            tr("Leave out these weights or NODE paths."),
+            "GLOB",
+            "head.*; optimizer",
+            section=_NAMES,
+        ),
+    ] = ()
+    keep: Annotated[
+        tuple[str, ...],
+        Repeated(
+            tr("&Keep only"), tr("Leave out all weights but these."), "GLOB", "backbone.*", section=_NAMES
+        ),
+    ] = ()
+    rename: Annotated[
+        Mapping[str, str],
+        TextPairs(
+            tr("&Rename"), tr("Replace the start of weight names."), "OLD=NEW", "old.=new.", section=_NAMES
+        ),
+    ] = field(default_factory=dict)
+    dtype: Annotated[
+        str | None,
+        Option(
+            tr("Precisio&n"),
+            tr("Cast floating weights to float32, float16 or bfloat16."),
+            "T",
+            choices={None: tr("Unchanged"), **{name: name for name in CAST_TYPES}},
+        ),
+    ] = None
+    max_shard_size: Annotated[
+        int | str | None,
+        Size(
+            tr("Shard si&ze"),
+            tr("Shard at this size, such as 5GB, with an index."),
+            "N",
+            "5GB",
+            section=_TARGET_MODEL,
+        ),
+    ] = None
+    layout: Annotated[
+        str | None,
+        Option(
+            tr("&Layout"),
+            tr("The weight layout for safetensors and npz."),
+            "torch|paddle",
+            choices={None: tr("The source's"), **_LAYOUTS},
+            section=_TARGET_MODEL,
+        ),
+    ] = None
+    from_layout: Annotated[
+        str | None,
+        Option(
+            tr("S&ource layout"),
+            tr("The source's layout, where it does not show."),
+            "torch|paddle",
+            choices={None: tr("As the file shows"), **_LAYOUTS},
+            section=_TARGET_MODEL,
+        ),
+    ] = None
+    like: Annotated[
+        str | None,
+        FileName(
+            tr("&Template"),
+            tr("A checkpoint of the target model, to settle layers and check names."),
+            "FILE",
+            tr("A checkpoint of the target model"),
+            section=_TARGET_MODEL,
+        ),
+    ] = None
+    layer: Annotated[
+        Mapping[str, str],
+        Pairs(
+            tr("La&yers"),
+            tr("Say what a layer is: linear, embedding, prelu, as-is, ..."),
+            "GLOB=KIND",
+            "*.proj=linear",
+            section=_NAMES,
+        ),
+    ] = field(default_factory=dict)
+    set: Annotated[
+        Mapping[str, Any],
+        ValuePairs(
+            tr("&Set"),
+            tr("Supply a hyperparameter that Paddle does not store, or set one as edit does."),
+            "KEY=VALUE",
+            "lr=1e-3; betas=0.9,0.95",
+            section=_NAMES,
+        ),
+    ] = field(default_factory=dict)
+    salvage: Annotated[
+        bool,
+        Flag(
+            tr("Only what is whole"),
+            tr("Of a damaged or partial checkpoint, take what is whole."),
+            section=_TARGET_MODEL,
+        ),
+    ] = False
 
-    def changed(self) -> dict[str, Any]:
-        """The choices that differ from their defaults, to show or to store: a URL has no credentials."""
-        values = {one.name: getattr(self, one.name) for one in fields(self)}
-        if self.like and is_url(self.like):
-            values["like"] = str(Url.parse(self.like))
-        return {name: value for name, value in values.items() if value != getattr(DEFAULTS, name)}
+    def chosen(self) -> dict[str, Any]:
+        """The choices that differ from their defaults."""
+        return {name: value for name in OPTIONS if (value := getattr(self, name)) != getattr(DEFAULTS, name)}
 
-    def arguments(self) -> list[str]:
-        words = []
-        for name, value in self.changed().items():
-            flag = "--" + name.replace("_", "-")
-            if isinstance(value, bool):
-                words.append(flag if value else "--keep-prefix")
-            elif isinstance(value, Mapping):
-                words += [word for key, item in value.items() for word in (flag, f"{key}={item}")]
-            else:
-                words += [
-                    word
-                    for item in (value if isinstance(value, tuple) else [value])
-                    for word in (flag, str(item))
-                ]
-        return words
+    def without_credentials(self) -> dict[str, Any]:
+        """As `chosen`, but fit to show or to store."""
+        choices = self.chosen()
+        for name, value in choices.items():
+            if isinstance(OPTIONS[name], FileName) and is_url(value):
+                choices[name] = str(Url.parse(value))
+        return choices
+
+    def with_remedy(self, remedy: Remedy) -> "ExportOptions":
+        choices = self.chosen()
+        for name, value in with_opposites_resolved({remedy.option: remedy.value}).items():
+            choices[name] = {**getattr(self, name), **value} if isinstance(OPTIONS[name], Pairs) else value
+        return ExportOptions(**choices)
 
 
+OPTIONS = options_of(ExportOptions)
 DEFAULTS = ExportOptions()
+# The option that each second flag sets to False.
+OPPOSITES = {option.opposite: name for name, option in OPTIONS.items() if option.opposite}
+
+
+def with_opposites_resolved(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns keep_prefix=True into strip_prefix=False."""
+    resolved = {name: value for name, value in choices.items() if name not in OPPOSITES}
+    return resolved | {name: False for opposite, name in OPPOSITES.items() if choices.get(opposite)}
+
+
+def checked_choices(given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """`given` as fields of ExportOptions. A choice that is None is left out."""
+    choices = {}
+    for spelled, value in given.items():
+        name = spelled.strip().lower().replace("-", "_")
+        if name not in OPTIONS:
+            problem = tr('{where} has no choice called "{name}".', where=where, name=spelled)
+            raise Refused(sentences(problem, _hint(name)))
+        if value is None:
+            continue
+        try:
+            choices[name] = OPTIONS[name].normalized(value)
+        except TypeError:
+            raise Refused(
+                tr(
+                    "{where}: {name} must be {expected}, not {value}.",
+                    where=where,
+                    name=name,
+                    expected=OPTIONS[name].expected,
+                    value=without_credentials(repr(value)),
+                )
+            ) from None
+    return choices
+
+
+def _hint(unknown: str) -> str:
+    if close := difflib.get_close_matches(unknown, OPTIONS, 1):
+        return tr("Did you mean {name}?", name=close[0])
+    return tr("The choices are: {names}.", names=text.listed(OPTIONS))

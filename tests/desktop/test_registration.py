@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import torch
 from click.testing import CliRunner
+from explorer.cli.desktop import register
 
 from explorer import CheckpointError
-from explorer.cli.desktop import register
 from explorer.core.resources import resource
 from explorer.desktop import registration
 

@@ -25,10 +25,10 @@ import paddle
 import pytest
 import torch
 import torch.distributed.checkpoint as distributed
+from explorer.cli.listing import print_info
 from safetensors.torch import load_file, save_file
 
 import explorer
-from explorer.cli.listing import print_info
 from tests.formats.makers import Exportable, local_model, odd_arrays, save_exported, save_package, torch_bytes
 from tests.formats.test_layouts import Mixed, special_tensors, write_torch_tar
 from tests.formats.test_pytorch import repack, views

@@ -13,6 +13,8 @@ import torch
 import explorer
 from explorer.core import errors
 from explorer.core.checkpoint import NoSuchNode
+from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 
 CKPT = str(Path(sys.executable).with_name("ckpt"))
 EDIT = "edit a.pth -o new.pth --set epoch=2"
@@ -66,8 +68,8 @@ class TestFullStreams:
 
 
 ERRORS = [
-    errors.ChoiceNeeded("Which?", "pick", {"ema": "--pick ema"}),
-    errors.ValueNeeded("How much?", "lr", "--set lr=X"),
+    errors.ChoiceNeeded("Which?", "pick", [Remedy("pick", "ema")]),
+    errors.ValueNeeded("How much?", "lr", tr("Give it with {lr}.", lr=Remedy("set", blank="lr=X"))),
     errors.WouldNotHold("The script sets it.", "lr = 1"),
     errors.CutShort("It is cut short."),
     errors.Cancelled(),

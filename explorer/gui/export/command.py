@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.paths import as_path
-from explorer.core.remedies import shell_line
-from explorer.core.urls import is_url
-from explorer.output.options import ExportOptions
+from explorer.core.remedies import Command, Remedy, as_typed
+from explorer.output.options import OPTIONS, ExportOptions
+from explorer.output.recipes import local_files
 from explorer.output.targets import target_named_by
 
 
@@ -17,14 +16,15 @@ def export_command(
     """It can be run in any folder. It holds no credentials, and replaces nothing."""
     if (named := target_named_by(out)) and named.name == options.to:
         options = replace(options, to=None)
-    if options.like and not is_url(options.like):
-        options = replace(options, like=str(as_path(options.like).absolute()))
-    words: list[object] = ["ckpt", "export", source.path.absolute(), "-o", out]
-    for other in source.attached:
-        words += ["--with", other.path.absolute()]
-    words += options.arguments()
+    choices = options.without_credentials()
+    choices |= {name: file.absolute() for name, file in local_files(choices).items()}
+    flags = [Remedy("out", out), Remedy("with_", [other.path.absolute() for other in source.attached])]
+    for name, value in choices.items():
+        flags.append(Remedy(OPTIONS[name].opposite, True) if value is False else Remedy(name, value))
     if verify:
-        words.append("--verify")
+        flags.append(Remedy("verify", True))
     if python:
-        words += ["--python", python]
-    return shell_line(words)
+        flags.append(Remedy("python", python))
+    return as_typed(
+        Command("export", (str(source.path.absolute()),), tuple(flag for flag in flags if flag.value != []))
+    )

@@ -1,46 +1,22 @@
-"""The export's folded-away details: one field for each option of `ckpt export`."""
+"""The export's folded-away details: one editor for each declared option."""
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEdit, QWidget
 
 from explorer.core.errors import Refused
-from explorer.core.text import pairs, printable
-from explorer.edits.casting import CAST_TYPES
+from explorer.core.messages import tr
+from explorer.core.options import FileName, Flag, NodePath, Option, Pairs, Repeated
+from explorer.core.text import printable
 from explorer.gui.widgets import controls, dialogs
-from explorer.output.options import ExportOptions
-from explorer.output.targets import TARGETS
+from explorer.output.options import OPTIONS, ExportOptions
 
-_COLUMNS = (
-    {"to": "&Format", "pick": "&Pick", "dtype": "Precisio&n", "strip_prefix": "Wr&appers"},
-    {
-        "layout": "&Layout",
-        "from_layout": "S&ource layout",
-        "max_shard_size": "Shard si&ze",
-        "like": "&Template",
-    },
-    {"drop": "&Drop", "keep": "&Keep only", "rename": "&Rename", "layer": "La&yers", "set": "&Set"},
-)
-# Each with an example.
-_LISTS = {"drop": "head.*; optimizer", "keep": "backbone.*"}
-_PAIRS = {"rename": "old.=new.", "layer": "*.proj=linear", "set": "lr=1e-3; betas=0.9,0.95"}
-
-
-def _choice(options: Mapping[Any, str]) -> QComboBox:
-    box = QComboBox(
-        sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon,
-        minimumContentsLength=10,
-    )
-    for value, title in options.items():
-        box.addItem(printable(title), value)
-    return box
-
-
-def _words(typed: str) -> list[str]:
-    return [word.strip() for word in re.split(r";|,\s", typed) if word.strip()]
+# Qt's own limit is 32,767 characters, which the answers for a deep model pass.
+_MAX_TYPED = 1 << 24
 
 
 class Details(QWidget):
@@ -48,84 +24,120 @@ class Details(QWidget):
 
     def __init__(self, models: list[str], cut_short: bool) -> None:
         super().__init__()
-        self.weights_only = QCheckBox("&Weights only")
-        self.salvage = QCheckBox("Only what is whole")
-        layouts = {"torch": "torch", "paddle": "Paddle"}
-        self.choices = {
-            "to": _choice(
-                {name: target.title for name, target in TARGETS.items() if target.holds != "tensor"}
-            ),
-            "pick": _choice({None: "Automatic", **{path or "/": path or "/" for path in models}}),
-            "dtype": _choice({None: "Unchanged", **{name: name for name in CAST_TYPES}}),
-            "strip_prefix": _choice({None: "Automatic", True: "Strip", False: "Keep"}),
-            "layout": _choice({None: "The source's", **layouts}),
-            "from_layout": _choice({None: "As the file shows", **layouts}),
-        }
-        hints = {"like": "A checkpoint of the target model", "max_shard_size": "5GB"} | _LISTS | _PAIRS
-        self.fields = {
-            name: QLineEdit(placeholderText=hint if name == "like" else f"e.g. {hint}")
-            for name, hint in hints.items()
-        }
+        self.choices: dict[str, QComboBox] = {}
+        self.checks: dict[str, QCheckBox] = {}
+        self.fields: dict[str, QLineEdit] = {}
+        for name, option in OPTIONS.items():
+            self._add_editor(name, option, models)
         self._lay_out()
-        self.salvage.setVisible(cut_short)
-        for box in self.choices.values():
-            box.currentIndexChanged.connect(self.changed)
-        for field in self.fields.values():
-            field.setMaxLength(1 << 24)
-            field.textChanged.connect(self.changed)
-        for check in (self.weights_only, self.salvage):
-            check.toggled.connect(self.changed)
+        self.checks["salvage"].setVisible(cut_short)
+
+    @property
+    def salvage(self) -> QCheckBox:  # MOVED
+        return self.checks["salvage"]
+
+    def _add_editor(self, name: str, option: Option, models: list[str]) -> None:
+        if option.choices:
+            offered = dict(option.choices)
+            if isinstance(option, NodePath):
+                offered |= {path or "/": path or "/" for path in models}
+            self.choices[name] = _combo_box(offered)
+            self.choices[name].currentIndexChanged.connect(self.changed)
+        elif isinstance(option, Flag):
+            self.checks[name] = QCheckBox(option.label)
+            self.checks[name].toggled.connect(self.changed)
+        else:
+            self.fields[name] = QLineEdit(placeholderText=_placeholder(option), maxLength=_MAX_TYPED)
+            self.fields[name].textChanged.connect(self.changed)
 
     def _lay_out(self) -> None:
-        browse = controls.configured(
-            controls.button("…", self.choose_template), accessibleName="Choose a template"
-        )
-        browse.setFixedWidth(28)
-        editors: dict[str, QWidget] = {**self.choices, **self.fields}
+        """A column for each section: its lists first, then its fields, then its check boxes."""
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        for column, titles in enumerate(_COLUMNS):
-            grid.setColumnStretch(2 * column + 1, 1)
-            for row, (name, title) in enumerate(titles.items()):
-                label = QLabel(title, indent=12 * bool(column))
-                label.setBuddy(editors[name])
-                grid.addWidget(label, row, 2 * column)
-                beside = [browse] * (name == "like")
-                grid.addLayout(controls.row(editors[name], *beside, spacing=2), row, 2 * column + 1)
-        grid.addWidget(self.weights_only, len(_COLUMNS[0]), 1)
-        grid.addWidget(self.salvage, len(_COLUMNS[1]), 3)
+        editors: dict[str, QWidget] = {**self.choices, **self.fields, **self.checks}
+        for section in {option.section for option in OPTIONS.values()}:
+            column = 2 * section
+            grid.setColumnStretch(column + 1, 1)
+            names = [name for name in editors if OPTIONS[name].section == section]
+            for row, name in enumerate(names):
+                line = controls.row(editors[name], spacing=2)
+                if isinstance(OPTIONS[name], FileName):
+                    line.addWidget(self._browse_button(name))
+                grid.addLayout(line, row, column + 1)
+                if name not in self.checks:
+                    label = QLabel(OPTIONS[name].label, indent=12 if section else 0)
+                    label.setBuddy(editors[name])
+                    grid.addWidget(label, row, column)
 
-    def choose_template(self) -> None:
-        if path := dialogs.choose_file(self, "Choose a checkpoint of the target model"):
-            self.fields["like"].setText(str(path))
+    def _browse_button(self, name: str) -> QWidget:
+        button = controls.button("…", partial(self.choose_file, name))
+        button.setAccessibleName(tr("Choose a file"))
+        button.setFixedWidth(28)
+        return button
+
+    def choose_file(self, name: str) -> None:
+        if path := dialogs.choose_file(self, OPTIONS[name].example):
+            self.fields[name].setText(str(path))
 
     def options(self) -> ExportOptions:
         found: dict[str, Any] = {name: box.currentData() for name, box in self.choices.items()}
-        found |= {name: self.fields[name].text().strip() or None for name in ("like", "max_shard_size")}
-        found |= {name: tuple(_words(self.fields[name].text())) for name in _LISTS}
-        for name in _PAIRS:
-            words = [word.strip() for word in self.fields[name].text().split(";") if word.strip()]
-            try:
-                found[name] = pairs(words, name)
-            except ValueError as malformed:
-                raise Refused(f'"{malformed}" needs an equals sign, as in {_PAIRS[name]}') from None
-        return ExportOptions(
-            weights_only=self.weights_only.isChecked(), salvage=self.salvage.isChecked(), **found
-        )
+        found |= {name: check.isChecked() for name, check in self.checks.items()}
+        found |= {name: _parsed(OPTIONS[name], field.text()) for name, field in self.fields.items()}
+        return ExportOptions(**found)
 
     def show_options(self, options: ExportOptions) -> None:
         self.blockSignals(True)
-        self.weights_only.setChecked(options.weights_only)
-        self.salvage.setChecked(options.salvage)
+        for name, check in self.checks.items():
+            check.setChecked(getattr(options, name))
         for name, box in self.choices.items():
-            values = [box.itemData(number) for number in range(box.count())]
-            if (value := getattr(options, name)) not in values:
-                box.addItem(printable(str(value)), value)
-            box.setCurrentIndex([*values, value].index(value))
+            _select(box, getattr(options, name))
         for name, field in self.fields.items():
-            value = getattr(options, name)
-            if isinstance(value, Mapping):
-                value = tuple(f"{key}={item}" for key, item in value.items())
-            field.setText("; ".join(value) if isinstance(value, tuple) else str(value or ""))
+            field.setText(_spelled(getattr(options, name)))
         self.blockSignals(False)
         self.changed.emit()
+
+
+def _combo_box(choices: Mapping[Any, str]) -> QComboBox:
+    box = QComboBox(
+        sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon,
+        minimumContentsLength=10,
+    )
+    for value, label in choices.items():
+        box.addItem(printable(label), value)
+    return box
+
+
+def _select(box: QComboBox, value: object) -> None:
+    """A recipe may hold a value that is not offered."""
+    values = [box.itemData(number) for number in range(box.count())]
+    if value not in values:
+        box.addItem(printable(str(value)), value)
+        values.append(value)
+    box.setCurrentIndex(values.index(value))
+
+
+def _placeholder(option: Option) -> str:
+    if isinstance(option, FileName) or not option.example:
+        return option.example
+    return tr("e.g. {example}", example=option.example)
+
+
+def _parsed(option: Option, typed: str) -> Any:
+    if isinstance(option, Repeated):
+        return tuple(word.strip() for word in re.split(r";|,\s", typed) if word.strip())
+    if not isinstance(option, Pairs):
+        return typed.strip() or None
+    try:
+        return option.parsed(word.strip() for word in typed.split(";") if word.strip())
+    except ValueError as malformed:
+        raise Refused(
+            tr('"{word}" needs an equals sign, as in {example}', word=malformed, example=option.example)
+        ) from None
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key}={item}" for key, item in value.items())
+    if isinstance(value, tuple):
+        return "; ".join(value)
+    return str(value or "")

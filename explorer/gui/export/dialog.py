@@ -2,7 +2,6 @@
 
 import importlib.util
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from explorer import api
+from explorer.api.exporting import export
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, ValueNeeded
-from explorer.core.messages import remedies_in
+from explorer.core.messages import sentences, tr
 from explorer.core.paths import as_path, stem_of
 from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy
@@ -37,11 +36,12 @@ from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, dialogs, fields
 from explorer.gui.widgets.jobs import JobsPanel
 from explorer.gui.widgets.output_names import beside, output_folder
+from explorer.gui.widgets.remedies import in_window_words, remedy_button, remedy_buttons
 from explorer.gui.widgets.saving import save_now
 from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
-from explorer.output.options import DEFAULTS, ExportOptions
+from explorer.output.options import OPPOSITES, OPTIONS, ExportOptions
 from explorer.output.plan import Plan
 from explorer.output.presets import PRESETS, Preset
 from explorer.output.save import changed_parts
@@ -50,12 +50,6 @@ from explorer.output.write.engine import existing_outputs, foreseen
 from explorer.training.weights.finding import state_dicts
 
 _RECIPES = "Recipes (*.json)"
-_ANSWERS: dict[tuple[str, object], str] = {
-    ("strip_prefix", True): "Strip it",
-    ("strip_prefix", False): "Keep it",
-    ("weights_only", True): "Weights only",
-    ("salvage", True): "Export what is whole",
-}
 
 
 class ExportDialog(QDialog):
@@ -95,12 +89,8 @@ class ExportDialog(QDialog):
         self.fold.toggled.connect(self._unfold)
         self.details.changed.connect(self._choices_changed)
         self.out.textChanged.connect(self._name_changed)
-        self.table.decided.connect(
-            lambda layers, kind: self._amend(
-                "layer", dict.fromkeys((layer or "weight" for layer in layers), kind)
-            )
-        )
-        self.table.template_wanted.connect(self.details.choose_template)
+        self.table.decided.connect(self._decide)
+        self.table.template_wanted.connect(partial(self.details.choose_file, "like"))
         self.presets[preset or PRESETS[0 if state_dicts(source) else 1].name].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
 
@@ -169,7 +159,7 @@ class ExportDialog(QDialog):
                 to=to,
                 weights_only=preset.weights_only,
                 dtype=preset.dtype,
-                salvage=self.details.salvage.isChecked(),
+                salvage=self.details.checks["salvage"].isChecked(),
             )
         )
 
@@ -241,45 +231,33 @@ class ExportDialog(QDialog):
         self.table.show_plan(None)
         self.notes.hide()
         self.summary.setText("")
-        weights_only = controls.button("Weights only", lambda: self.details.weights_only.setChecked(True))
+        buttons = remedy_buttons(str(error), self._apply_remedy, [*OPTIONS, *OPPOSITES])
         if isinstance(error, ChoiceNeeded):
-            answers = [
-                controls.button(
-                    controls.literal(text.printable(_ANSWERS.get((error.setting, value), str(value)))),
-                    partial(self._answer, error.setting, value),
-                )
-                for value in (
-                    one.value[error.setting]
-                    if one.option == "set"
-                    else one.option != "keep_prefix" and one.value
-                    for one in error.answers
-                )
-            ]
-            self.problem.tell(error.question, "warning", *answers[:6])
+            self.problem.tell(in_window_words(error.question), "warning", *buttons)
         elif isinstance(error, ValueNeeded):
-            field = controls.configured(
-                fields.Field(lambda typed: None), placeholderText=error.setting, accessibleName=error.setting
-            )
-            setting = error.setting
-            field.entered.connect(lambda typed: self._answer(setting, typed) if typed.strip() else None)
-            self.problem.tell(f"{error.question} Type it here.", "warning", field, weights_only)
+            message = sentences(error.question, tr("Type it here."))
+            # Only an optimizer needs such values.
+            without = remedy_button(Remedy("weights_only", True), self._apply_remedy)
+            self.problem.tell(in_window_words(message), "warning", self._field_for(error.setting), without)
         else:
-            self.problem.tell(
-                str(error),
-                "error",
-                *[weights_only] * (Remedy("weights_only", True) in remedies_in(str(error))),
-            )
+            self.problem.tell(in_window_words(str(error)), "error", *buttons)
 
-    def _answer(self, setting: str, value: Any) -> None:
-        if hasattr(DEFAULTS, setting):
-            self.details.show_options(replace(self.details.options(), **{setting: value}))
-        else:
-            self._amend("set", {setting: value})
+    def _field_for(self, setting: str) -> fields.Field:
+        def entered(typed: str) -> None:
+            if typed.strip():
+                self._apply_remedy(Remedy("set", {setting: typed}))
 
-    def _amend(self, name: str, pairs: dict[str, Any]) -> None:
-        options = self.details.options()
-        amended: dict[str, Any] = {name: {**getattr(options, name), **pairs}}
-        self.details.show_options(replace(options, **amended))
+        field = controls.configured(
+            fields.Field(lambda typed: None), placeholderText=setting, accessibleName=setting
+        )
+        field.entered.connect(entered)
+        return field
+
+    def _apply_remedy(self, remedy: Remedy) -> None:
+        self.details.show_options(self.details.options().with_remedy(remedy))
+
+    def _decide(self, layers: list[str], kind: str) -> None:
+        self._apply_remedy(Remedy("layer", {layer or "weight": kind for layer in layers}))
 
     def _browse(self) -> None:
         if path := dialogs.choose_output(self, "Export to", Path(self.out.text())):
@@ -355,8 +333,7 @@ class ExportDialog(QDialog):
     def _apply_to_files(self) -> None:
         def queue(sources: list[Path], folder: Path) -> None:
             options = self.details.options()
-            # `changed` is for showing, and has taken the credentials out of a template's URL.
-            choices: dict[str, Any] = options.changed() | {"like": options.like}
+            choices = options.chosen()
             outs = output_names(sources, folder, choices["to"])
             existing = [
                 path
@@ -367,7 +344,7 @@ class ExportDialog(QDialog):
             if dialogs.confirm_replacing(self, existing):
                 for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
                     work = partial(
-                        api.export,
+                        export,
                         source,
                         out,
                         force=existing,

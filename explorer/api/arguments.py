@@ -1,0 +1,53 @@
+"""The arguments that several functions take, and the forms in which callers may give them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.options import Flag, Option, Repeated
+from explorer.core.paths import Location, PathLike, as_location, as_path
+from explorer.core.urls import Url
+
+Address = PathLike | Url
+Source = Address | Checkpoint
+Number = float | str
+
+With = Annotated[
+    Address | Iterable[Address] | None,
+    Repeated(tr("Attach"), tr("The other half, when model and optimizer are in separate files."), "FILE"),
+]
+Salvage = Annotated[
+    bool, Flag(tr("Only what is whole"), tr("Of a damaged or partial checkpoint, take what is whole."))
+]
+Cluster = Annotated[
+    str | None, Option(tr("Cluster"), tr("Run the scan on the Dask cluster at this address."), "ADDRESS")
+]
+
+
+def as_list(given: Any) -> list[Any]:
+    """An option that repeats may be given one value, or none."""
+    if given is None:
+        return []
+    if isinstance(given, str | int | os.PathLike | Url):
+        return [given]
+    return list(given)
+
+
+def locations_among(*given: Source | None) -> list[Location]:
+    return [as_location(one) for one in given if one and not isinstance(one, Checkpoint)]
+
+
+def ends_in_slash(given: PathLike) -> bool:
+    return os.fspath(given).replace(os.sep, "/").endswith(("/", "/."))
+
+
+def file_to_write(given: PathLike) -> Path:
+    if ends_in_slash(given):
+        raise Refused(
+            tr("{path} names a folder, but this output is one file. Add the file's name.", path=given)
+        )
+    return as_path(given)

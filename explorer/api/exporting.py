@@ -1,0 +1,135 @@
+"""`export` and `export_many`."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, ParamSpec, Protocol, cast
+
+from explorer.api.arguments import Address, Source, With, ends_in_slash, file_to_write, locations_among
+from explorer.api.opening import opened
+from explorer.api.writing import DryRun, Force, OnPlan, carry_out
+from explorer.core.errors import Cancelled, CheckpointError
+from explorer.core.messages import tr
+from explorer.core.options import FileName, Flag
+from explorer.core.paths import Location, PathLike, as_location, as_path
+from explorer.core.progress import Progress
+from explorer.core.remedies import Remedy
+from explorer.output import recipes
+from explorer.output.batch import STEM, others_of_each, output_names
+from explorer.output.export import plan_export
+from explorer.output.inputs import FileSet, files_of
+from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
+from explorer.output.stages.sharding import writes_folder
+from explorer.output.write.engine import Report
+
+Keywords = ParamSpec("Keywords")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportArguments(ExportOptions):
+    """The keywords of `export`: the choices, which a recipe can hold, and how this one job runs."""
+
+    keep_prefix: bool = False
+    recipe: Annotated[
+        PathLike | None, FileName(tr("Recipe"), tr("Take the choices from a recipe."), "FILE")
+    ] = None
+    save_recipe: Annotated[
+        PathLike | None, FileName(tr("Save recipe"), tr("Save the choices as a recipe."), "FILE")
+    ] = None
+    verify: Annotated[
+        bool, Flag(tr("&Verify"), tr("Compare every value, and have the real framework load the output."))
+    ] = False
+    python: Annotated[
+        PathLike | None,
+        FileName(
+            tr("Python…"),
+            tr("The Python that has the framework, for {verify}.", verify=Remedy("verify")),
+            "EXE",
+        ),
+    ] = None
+    with_: With = None
+    force: Force = False
+    dry_run: DryRun = False
+    # The other files of a batch, which are never replaced.
+    protected: FileSet | None = None
+    on_plan: OnPlan = None
+    progress: Progress | None = None
+
+
+class _Export(Protocol[Keywords]):
+    def __call__(
+        self, source: Source, out: PathLike, *args: Keywords.args, **kwargs: Keywords.kwargs
+    ) -> Report: ...
+
+
+def _with_keywords_of(arguments: Callable[Keywords, object]) -> Callable[[Any], _Export[Keywords]]:
+    """Puts a dataclass's fields in the place of `**keywords`: for type checkers, editors and `help`."""
+
+    def declare(function: Any) -> _Export[Keywords]:
+        own = inspect.signature(function)
+        *leading, _keywords = own.parameters.values()
+        function.__signature__ = own.replace(
+            parameters=[*leading, *inspect.signature(arguments).parameters.values()]
+        )
+        return cast(_Export[Keywords], function)
+
+    return declare
+
+
+@_with_keywords_of(ExportArguments)
+def export(source: Source, out: PathLike, **keywords: Any) -> Report:
+    """Write CPU tensors in the format that `out` names. A choice that is given outranks the recipe's."""
+    job, options = _job_and_choices(keywords)
+    path = as_path(out) if writes_folder(as_path(out), options) else file_to_write(out)
+    with opened(source, job.with_, job.progress, options.salvage) as checkpoint:
+        plan = plan_export(checkpoint, path, options)
+        plan.protected.update(files_of([*checkpoint.attached, *locations_among(job.recipe)]))
+        if job.protected:
+            plan.protected.update(job.protected)
+        if job.save_recipe and not job.dry_run:
+            plan.files += recipes.plan_recipe(
+                replace(options, to=plan.files[0].target.name),
+                file_to_write(job.save_recipe),
+                locations_among(source),
+            ).files
+        python = os.fspath(job.python) if job.python else None
+        return carry_out(
+            plan, job.force, job.dry_run, job.on_plan, job.progress, job.verify or bool(python), python
+        )
+
+
+def _job_and_choices(keywords: dict[str, Any]) -> tuple[ExportArguments, ExportOptions]:
+    given = with_opposites_resolved(keywords)
+    of_job = {one.name for one in fields(ExportArguments)} - OPTIONS.keys()
+    job = ExportArguments(**{name: value for name, value in given.items() if name in of_job})
+    saved = recipes.read_recipe(as_path(job.recipe)) if job.recipe else {}
+    chosen = checked_choices({name: value for name, value in given.items() if name not in of_job}, "export()")
+    return job, ExportOptions(**(saved | chosen))
+
+
+def export_many(
+    sources: Iterable[Address], out: PathLike, **keywords: Any
+) -> Iterator[tuple[Location, Report | CheckpointError]]:
+    """Export each source in turn, and yield how it went; one failure does not stop the rest.
+
+    `out` is a folder, or a name in which {stem} stands for each source's. `keywords` are those of `export`.
+    """
+    paths = [as_location(source) for source in sources]
+    to = keywords.get("to")
+    if not to and keywords.get("recipe"):
+        to = recipes.read_recipe(as_path(keywords["recipe"])).get("to")
+    names, written = output_names(paths, as_path(out), to), FileSet()
+    ending = "/" if STEM in os.fspath(out) and ends_in_slash(out) else ""
+    for source, name, others in zip(paths, names, others_of_each(paths, names), strict=True):
+        others.update(written)
+        try:
+            report = export(source, f"{name}{ending}", protected=others, **keywords)
+        except Cancelled:
+            raise
+        except CheckpointError as error:
+            yield source, error
+        else:
+            keywords["save_recipe"] = None
+            written.update(FileSet(report.written))
+            yield source, report

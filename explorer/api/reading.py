@@ -1,0 +1,127 @@
+"""The functions that read checkpoints, and return what they find as a JSON document."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Annotated, Any
+
+from explorer.api.arguments import Cluster, Number, Salvage, Source, With, file_to_write, locations_among
+from explorer.api.opening import opened
+from explorer.core.messages import tr
+from explorer.core.options import FileName, Flag, NodePath, Option
+from explorer.core.paths import PathLike, as_path
+from explorer.core.progress import Progress
+
+
+class Result(dict[str, Any]):
+    """A command's JSON document. Its top-level fields can be read as attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def info(
+    source: Source,
+    *,
+    stats: Annotated[
+        bool, Flag(tr("Statistics"), tr("Add each tensor's min, max, mean, std and NaN and Inf counts."))
+    ] = False,
+    zeros: Annotated[bool, Flag(tr("Zeros"), tr("Add how many of each tensor's elements are zero."))] = False,
+    sha256: Annotated[bool, Flag("SHA-256", tr("Add a hash of each tensor's elements."))] = False,
+    layers: Annotated[
+        bool, Flag(tr("Layers"), tr("Add each parameter's weight norm, momentum norm and update size."))
+    ] = False,
+    with_: With = None,
+    salvage: Salvage = False,
+    cluster: Cluster = None,
+    progress: Progress | None = None,
+) -> Result:
+    """The tensors, optimizers and plain values of a checkpoint."""
+    from explorer.analysis import report
+
+    extras = [name for name, wanted in (("sha256", sha256), ("stats", stats), ("zeros", zeros)) if wanted]
+    with opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
+        return Result(report.info(checkpoint, extras, layers, progress or Progress()))
+
+
+def check(
+    source: Source, *, with_: With = None, cluster: Cluster = None, progress: Progress | None = None
+) -> Result:
+    """NaN and Inf, damage, and state that does not fit. What a file that ends early has lost is an error."""
+    from explorer.analysis.health import check as health
+
+    with opened(source, with_, progress, salvage=True) as checkpoint, _scanning_on(cluster):
+        return Result(health.as_document(health.check(checkpoint, progress or Progress())))
+
+
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    atol: Annotated[Number, Option("atol", tr("Changes up to this size count as none."), "X")] = 0,
+    rtol: Annotated[
+        Number, Option("rtol", tr("Changes up to this share of A's value count as none."), "X")
+    ] = 0,
+    pick_a: Annotated[
+        str | None, NodePath(tr("Part of A"), tr("Compare only this part of A."), "NODE")
+    ] = None,
+    pick_b: Annotated[
+        str | None, NodePath(tr("Part of B"), tr("Compare only this part of B."), "NODE")
+    ] = None,
+    html: Annotated[
+        PathLike | None, FileName(tr("Report"), tr("Also save a report with charts."), "FILE")
+    ] = None,
+    force: Annotated[bool, Flag(tr("Replace"), tr("Replace the report if it exists."))] = False,
+    salvage: Salvage = False,
+    cluster: Cluster = None,
+    progress: Progress | None = None,
+) -> Result:
+    """What differs between two checkpoints, element by element."""
+    from explorer.analysis.diff import align, figures, words
+    from explorer.training.typed import rate
+
+    tolerance = figures.Tolerance(rate(atol, "atol"), rate(rtol, "rtol"))
+    progress = progress or Progress()
+    with (
+        opened(a, None, progress, salvage) as first,
+        opened(b, None, progress, salvage) as second,
+        _scanning_on(cluster),
+    ):
+        if html:
+            from explorer.analysis.diff.html import report
+            from explorer.output import plan
+            from explorer.output.write import engine
+
+            inputs = [first, second, *locations_among(a, b)]
+            page = partial(plan.plan_bytes, path=file_to_write(html), inputs=inputs)
+            engine.check_destination(page(b""), force)
+        comparison = align.align(first, second, pick_a, pick_b)
+        align.measure(comparison, tolerance, progress)
+        if html:
+            engine.execute(page(report(comparison, progress)), progress, force)
+        return Result(words.as_document(comparison))
+
+
+def history(
+    folder: PathLike,
+    *,
+    drift: Annotated[
+        bool, Flag(tr("Drift"), tr("Add how far each layer has moved since the first checkpoint."))
+    ] = False,
+    cluster: Cluster = None,
+    progress: Progress | None = None,
+) -> Result:
+    """A run's checkpoints by step, and which to resume from."""
+    from explorer.analysis.history import scans
+
+    with _scanning_on(cluster):
+        return Result(scans.history(as_path(folder).absolute(), drift, progress or Progress()))
+
+
+def _scanning_on(cluster: str | None) -> AbstractContextManager[None]:
+    if cluster is None:
+        return nullcontext()
+    from explorer.analysis.scan import executor
+
+    return executor.using(cluster)

@@ -1,0 +1,115 @@
+"""`ckpt info`."""
+
+from functools import cache
+from itertools import islice
+from math import prod
+from typing import Any
+
+import click
+
+from explorer.analysis.report import plain_values
+from explorer.analysis.summary import summarize
+from explorer.api import opening, reading
+from explorer.cli.optimizers import print_optimizer
+from explorer.cli.options import flags_of, given, json_flag
+from explorer.cli.results import print_unread
+from explorer.cli.terminal import number_cell, print_json, progress_bar, say, table, table_of_columns
+from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.dtypes import DTYPES
+from explorer.core.errors import CutShort
+from explorer.core.messages import tr
+from explorer.training.naming.names import buffer_owners
+from explorer.training.optimizers.finding import optimizers
+
+_MAX_VALUES = 60
+_MAX_SIDE_DATA = 12
+_STATISTICS = ("min", "max", "mean", "std", "nan", "inf")
+
+
+@click.command(help=tr("List the tensors, optimizers and plain values of a checkpoint."))
+@click.argument("path")
+@json_flag
+@click.option("--explain", is_flag=True, help=tr("Say what each hyperparameter and buffer means."))
+@flags_of(reading.info)
+def info(
+    path: str, as_json: bool, explain: bool, with_: tuple[str, ...], salvage: bool, **extras: Any
+) -> None:
+    damage = None
+    with progress_bar(tr("Reading")) as progress:
+        try:
+            checkpoint = opening.open(path, with_, salvage=salvage, progress=progress)
+        except CutShort as error:
+            if error.survivors is None:
+                raise
+            checkpoint, damage = error.survivors, error
+        found = reading.info(checkpoint, progress=progress, **given(extras))
+    if as_json:
+        print_json(found)
+    else:
+        _print_contents(checkpoint, found, explain)
+    if damage:
+        raise damage
+
+
+def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> None:
+    summary = summarize(checkpoint)
+    say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
+    if found["tensors"]:
+        say()
+        _print_tensors(found["tensors"], buffer_owners(checkpoint))
+    if found["lost"]:
+        say()
+        table((tr("Lost"),), [(path,) for path in found["lost"]])
+    for optimizer, described in zip(optimizers(checkpoint), found["optimizers"], strict=True):
+        say()
+        print_optimizer(optimizer, described, explain)
+    _print_values(checkpoint)
+    if summary.wrappers:
+        say()
+        # TRANSLATORS: between the items of a list.
+        wrappers = tr(" and ").join(summary.wrappers)
+        say(tr("Keys carry {wrappers} wrappers; ckpt export --weights-only strips them.", wrappers=wrappers))
+    for note in found["notes"]:
+        say()
+        say(text.printable(note))
+    if found["side_data"]:
+        say()
+        say(text.printable(tr("Side data: {names}.", names=text.some(found["side_data"], _MAX_SIDE_DATA))))
+    print_unread(found, tr("Not shown:"))
+
+
+def _print_values(checkpoint: Checkpoint) -> None:
+    values = list(islice(plain_values(checkpoint), _MAX_VALUES + 1))
+    if len(values) > _MAX_VALUES:
+        values[-1] = ("…", tr("open the window to browse the rest"))
+    if values:
+        say()
+        table((tr("Value"), ""), values)
+
+
+@cache
+def _type_cells(dtype: str, shape: tuple[int, ...], device: str) -> tuple[str, ...]:
+    return text.shape(shape), dtype, device, text.size(prod(shape) * DTYPES[dtype].size)
+
+
+def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> None:
+    header = [tr("Tensor"), tr("Shape"), tr("Type"), tr("Device"), tr("Size")]
+    root = tr("(root)")
+    paths = [entry["path"] or root for entry in tensors]
+    types = [_type_cells(entry["dtype"], tuple(entry["shape"]), entry["device"]) for entry in tensors]
+    columns = {}
+    if "stats" in tensors[0]:
+        for name in _STATISTICS:
+            columns[name] = [number_cell((entry["stats"] or {}).get(name)) for entry in tensors]
+    if "zeros" in tensors[0]:
+        columns["zeros"] = [number_cell(entry["zeros"]) for entry in tensors]
+    numeric = range(len(header) - 1, len(header) + len(columns))
+    if "sha256" in tensors[0]:
+        columns["sha256"] = [entry["sha256"] or "-" for entry in tensors]
+    if any("form" in entry for entry in tensors):
+        columns[tr("Stored as")] = [entry.get("form", "") for entry in tensors]
+    if owners:
+        columns[tr("Parameter")] = [owners.get(entry["path"], "") for entry in tensors]
+    cells = [paths, *zip(*types, strict=True), *columns.values()]
+    table_of_columns([*header, *columns], cells, right=numeric)

@@ -1,0 +1,135 @@
+"""How an option is declared: once, as an annotation of the parameter or field that takes it.
+
+The command line, recipes, the export dialog and the words for a remedy are all made from these.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from explorer.core.messages import tr
+from explorer.core.urls import Url
+
+
+@dataclass(frozen=True)
+class Option:
+    """Takes one piece of text."""
+
+    # In the window. A letter after & is its shortcut.
+    label: str
+    help: str
+    # What stands for the value in the command line's help.
+    metavar: str = ""
+    example: str = ""
+    # The values that the window offers, with their labels. That of None is for leaving the option out.
+    choices: Mapping[Any, str] = field(default_factory=dict)
+    # Options that belong together have the same number.
+    section: int = 0
+    # The name of a second flag, which sets this option to False.
+    opposite: str = ""
+
+    expected: ClassVar[str] = tr("text")
+
+    def normalized(self, given: object) -> Any:
+        """A value from a caller or a recipe, in the one form that is stored. Raises TypeError."""
+        if type(given) is not str:
+            raise TypeError
+        return given
+
+
+class Flag(Option):
+    expected = tr("true or false")
+
+    def normalized(self, given: object) -> bool:
+        if type(given) is not bool:
+            raise TypeError
+        return given
+
+
+class NodePath(Option):
+    """A place in the checkpoint's tree. The window offers those of its models."""
+
+
+class FileName(Option):
+    """A path or a URL."""
+
+    def normalized(self, given: object) -> Any:
+        if isinstance(given, Url):
+            return given.with_credentials
+        return super().normalized(os.fspath(given) if isinstance(given, os.PathLike) else given)
+
+
+class Size(Option):
+    """A number of bytes, or text such as 5GB."""
+
+    expected = tr("a size")
+
+    def normalized(self, given: object) -> Any:
+        return given if type(given) is int else super().normalized(given)
+
+
+class Repeated(Option):
+    """May be given several times."""
+
+    expected = tr("a list of text")
+
+    def normalized(self, given: object) -> tuple[str, ...]:
+        items = [given] if type(given) is str else given
+        if not isinstance(items, list | tuple) or any(type(item) is not str for item in items):
+            raise TypeError
+        return tuple(items)
+
+
+class Pairs(Option):
+    """NAME=VALUE, several times. The name may hold an equals sign."""
+
+    expected = tr("an object of text")
+
+    def normalized(self, given: object) -> dict[Any, Any]:
+        if not isinstance(given, dict) or any(type(value) is not str for value in given.values()):
+            raise TypeError
+        return given
+
+    def parsed(self, words: Iterable[str]) -> dict[str, str]:
+        """In the order of their last mention. Raises ValueError with a word that has no equals sign."""
+        found: dict[str, str] = {}
+        for word in words:
+            name, equals, value = self._split(word)
+            if not equals:
+                raise ValueError(word)
+            found.pop(name.strip(), None)
+            found[name.strip()] = value.strip()
+        return found
+
+    def _split(self, word: str) -> tuple[str, str, str]:
+        return word.rpartition("=")
+
+
+class TextPairs(Pairs):
+    """Here it is the value that may hold an equals sign."""
+
+    def _split(self, word: str) -> tuple[str, str, str]:
+        return word.partition("=")
+
+
+class ValuePairs(TextPairs):
+    """A caller or a recipe may give values of any type."""
+
+    expected = tr("an object")
+
+    def normalized(self, given: object) -> dict[Any, Any]:
+        if not isinstance(given, dict):
+            raise TypeError
+        return given
+
+
+def options_of(taker: Callable[..., object]) -> dict[str, Option]:
+    """Those that a function's parameters or a dataclass's fields declare, by name and in order."""
+    return {
+        name: declared
+        for name, parameter in inspect.signature(taker).parameters.items()
+        for declared in getattr(parameter.annotation, "__metadata__", ())
+        if isinstance(declared, Option)
+    }
