@@ -12,13 +12,15 @@ from explorer.core.errors import CutShort, PastLimit, SourceChanged
 from explorer.core.files import File
 from explorer.core.paths import Location
 from explorer.core.speed import paused_gc
-from explorer.formats import numpy_files, safetensors
 from explorer.formats.containers import opening
 from explorer.formats.containers.trailing import REST
 from explorer.formats.failures import Damaged, NotACheckpoint, Unsupported
 from explorer.formats.json_files import is_json, read_json
+from explorer.formats.numpy import reader as numpy_files
 from explorer.formats.paddle import pickled
 from explorer.formats.pytorch import reader as pytorch
+from explorer.formats.safetensors.reader import read_safetensors
+from explorer.formats.safetensors.specs import _sniff
 from explorer.formats.zip import archive
 from explorer.formats.zip.inflate import GZIP_SIGNATURE
 from explorer.storage.locations import open_source
@@ -60,7 +62,7 @@ _READERS: tuple[tuple[Callable[[bytes], bool], Reader], ...] = (
     (lambda head: head.startswith(archive.SIGNATURE), _read_zip),
     (numpy_files.is_npy, numpy_files.read_npy),
     (pytorch.is_legacy, pytorch.read_legacy),
-    (safetensors.is_safetensors, safetensors.read_safetensors),
+    (_sniff, read_safetensors),
     (pickled.is_pickle, pickled.read_pickle),
     (is_paddle_tensor, _lazily("paddle.inference", "read_parameters")),
     (lambda head: head[257:262] == b"ustar", _lazily("containers.bundles", "read_tar")),

@@ -1,34 +1,37 @@
 """JSON that goes with checkpoints: shard indexes, a trainer's state, recipes."""
 
 import json
-from collections.abc import Callable
-from typing import Any
 
-from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
-from explorer.core.source import Buffer
+from explorer.core.messages import tr
+from explorer.formats.spec import Contents, Target, Write
 
-JSON = Format("json", "JSON", None)
 MAX_JSON_BYTES = 256 << 20
 
 
 def read_json(file: File) -> Checkpoint:
+    name = file.path.name
     if file.size > MAX_JSON_BYTES:
-        raise PastLimit("it is JSON of more than 256 MiB")
+        raise PastLimit(tr("it is JSON of more than 256 MiB"))
     if not file.size:
-        raise Unreadable(f"{file.path.name} is empty.")
+        raise Unreadable(tr("{name} is empty.", name=name))
     try:
-        return Checkpoint.of(file, JSON, json.loads(file.read(0, file.size)))
+        return Checkpoint.of(file, JSON.identity, json.loads(file.read(0, file.size)))
     except UnicodeDecodeError:
-        raise Unreadable(f"{file.path.name} is not UTF-8 text. Save it again as UTF-8.") from None
+        raise Unreadable(tr("{name} is not UTF-8 text. Save it again as UTF-8.", name=name)) from None
     except (ValueError, RecursionError) as error:
-        raise Unreadable(f"{file.path.name} is not valid JSON: {error}.") from None
+        raise Unreadable(tr("{name} is not valid JSON: {cause}.", name=name, cause=error)) from None
 
 
 def is_json(head: bytes) -> bool:
     return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
 
 
-def write_json(root: Any, write: Callable[[Buffer], None]) -> None:
-    write(json.dumps(root, indent=2).encode() + b"\n")
+def _write_json(contents: Contents, write: Write) -> None:
+    write(json.dumps(contents.root, indent=2).encode() + b"\n")
+
+
+# It has no `sniff`, as JSON is no checkpoint: it is read only where an index of shards may be meant.
+JSON = Target(name="json", title="JSON", suffixes=(".json",), write=_write_json, holds="other")

@@ -1,18 +1,11 @@
-"""The names that each format's files go by. Reading never depends on them. The first is the usual one."""
+"""MOVED: use the functions of explorer.formats.registry, and delete this module."""
 
-TORCH = (".pth", ".pt", ".ckpt", ".bin", ".tar", ".th", ".state")
-PADDLE = (".pdparams", ".pdopt", ".pdtensor", ".pdstates")
-SAFETENSORS = (".safetensors", ".sft")
-OTHERS = (
-    ".npz",
-    ".npy",
-    ".pkl",
-    ".pdiparams",
-    ".zip",
-    ".pt2",
-    ".joblib",
-    ".nemo",
-    ".gz",
-    ".tgz",
-    ".index.json",
-)
+from explorer.formats import registry
+from explorer.formats.paddle import specs as paddle
+from explorer.formats.pytorch import specs as pytorch
+from explorer.formats.safetensors import specs as safetensors
+
+TORCH = pytorch.TORCH.suffixes  # MOVED
+PADDLE = paddle.PADDLE.suffixes  # MOVED
+SAFETENSORS = safetensors.SAFETENSORS.suffixes  # MOVED
+OTHERS = registry.general_suffixes()  # MOVED

@@ -1,126 +1,61 @@
-"""The formats that can be written."""
+"""Chooses the format to write."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
+from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
-from explorer.core.source import Buffer
-from explorer.core.tensor import Tensor
-from explorer.formats import numpy_files, safetensors, suffixes
-from explorer.formats.json_files import write_json
-from explorer.formats.paddle import pickled
-from explorer.formats.pytorch.writer import write_torch
+from explorer.formats.json_files import JSON as JSON  # MOVED
+from explorer.formats.numpy.specs import CSV as CSV  # MOVED
+from explorer.formats.paddle.specs import PADDLE as PADDLE  # MOVED
+from explorer.formats.pytorch.specs import TORCH as TORCH  # MOVED
+from explorer.formats.registry import export_targets, saving_target
+from explorer.formats.safetensors.specs import SAFETENSORS as SAFETENSORS  # MOVED
+from explorer.formats.spec import Contents
+from explorer.formats.spec import Target as Target  # MOVED
+from explorer.formats.spec import Write as Write  # MOVED
 
-if TYPE_CHECKING:
-    from explorer.output.plan import OutputFile
-
-Write = Callable[[Buffer], None]
-
-
-class Target(NamedTuple):
-    name: str
-    title: str
-    suffixes: tuple[str, ...]
-    write: Callable[[OutputFile, Write], None]
-    # A whole tree, tensors by name, one tensor, or something that is no checkpoint.
-    holds: str = "tree"
-    framework: str | None = None
-    can_hold: Callable[[Tensor], bool] = lambda tensor: True
+TARGETS = export_targets()  # MOVED: call export_targets()
 
 
-def _copy(file: OutputFile, write: Write) -> None:
-    for chunk in file.root.chunks():
+def _copy(contents: Contents, write: Write) -> None:
+    for chunk in contents.root.chunks():
         write(chunk)
 
 
-TORCH = Target(
-    "torch",
-    "PyTorch",
-    suffixes.TORCH,
-    lambda file, write: write_torch(file.root, write, file.keep_devices),
-    framework="torch",
-)
-PADDLE = Target(
-    "paddle",
-    "Paddle",
-    suffixes.PADDLE,
-    lambda file, write: pickled.write_paddle(file.root, file.metadata, write),
-    framework="paddle",
-    can_hold=pickled.can_hold,
-)
-SAFETENSORS = Target(
-    "safetensors",
-    "safetensors",
-    suffixes.SAFETENSORS,
-    lambda file, write: safetensors.write_safetensors(file.root, file.metadata, write),
-    "names",
-    can_hold=safetensors.can_hold,
-)
-NPZ = Target(
-    "npz",
-    "NumPy .npz",
-    (".npz",),
-    lambda file, write: numpy_files.write_npz(file.root, file.metadata, write),
-    "names",
-    can_hold=numpy_files.can_hold,
-)
-NPY = Target(
-    "npy",
-    "NumPy .npy",
-    (".npy",),
-    lambda file, write: numpy_files.write_npy(file.root, write),
-    "tensor",
-    can_hold=numpy_files.can_hold,
-)
-CSV = Target(
-    "csv",
-    "CSV",
-    (".csv",),
-    lambda file, write: numpy_files.write_csv(file.root, write),
-    "tensor",
-    can_hold=lambda tensor: tensor.dtype.kind in ("float", "int", "bool"),
-)
-JSON = Target("json", "JSON", (".json",), lambda file, write: write_json(file.root, write), "other")
-COPY = Target("copy", "copy", (), _copy, "other")
-
-TARGETS = {target.name: target for target in (TORCH, PADDLE, SAFETENSORS, NPZ, NPY, CSV)}
-_OWN = {
-    "torch-zip": TORCH,
-    "torch-legacy": TORCH,
-    "torch-tar": TORCH,
-    "paddle": PADDLE,
-    "pickle": PADDLE,
-    "safetensors": SAFETENSORS,
-    "npz": NPZ,
-    "json": JSON,
-}
+# For a file that is written as it is. Its root is a byte source.
+COPY = Target(name="copy", title="copy", write=_copy, holds="other")
 
 
 def target_named_by(path: Location) -> Target | None:
-    return next((target for target in TARGETS.values() if path.suffix.lower() in target.suffixes), None)
+    suffix = path.suffix.lower()
+    return next((target for target in export_targets().values() if suffix in target.suffixes), None)
 
 
 def target_for(path: Path, to: str | None) -> Target:
-    named = target_named_by(path)
+    targets = export_targets()
     if to is None:
-        if named is None:
-            answers = [Remedy("to", name) for name in list(TARGETS)[:4]]
-            raise ChoiceNeeded(f"The name {path.name} does not say which format to write.", "to", answers)
-        return named
-    target = TARGETS.get(to.strip().lower().replace("pytorch", "torch"))
+        if named := target_named_by(path):
+            return named
+        question = tr("The name {name} does not say which format to write.", name=path.name)
+        answers = [Remedy("to", name) for name, target in targets.items() if target.holds != "tensor"]
+        raise ChoiceNeeded(question, "to", answers)
+    target = targets.get(to.strip().lower().replace("pytorch", "torch"))
     if target is None:
-        raise Refused(f'"{to}" is not a format that can be written. These are: {", ".join(TARGETS)}.')
-    if path.suffix == ".safetensors" and target is TORCH:
-        raise Refused("torch.load reads any file named .safetensors as safetensors. Choose another name.")
+        raise Refused(
+            tr(
+                '"{typed}" is not a format that can be written. These are: {names}.',
+                typed=to,
+                names=text.listed(targets),
+            )
+        )
+    if reason := target.barred_suffixes.get(path.suffix):
+        raise Refused(reason)
     return target
 
 
-def own_target(checkpoint: Checkpoint) -> Target | None:
-    """The format that keeps a checkpoint as it is."""
-    return None if checkpoint.format is pickled.TORCH_PICKLE else _OWN.get(checkpoint.format.name)
+def own_target(checkpoint: Checkpoint) -> Target | None:  # MOVED: call saving_target(checkpoint.format)
+    return saving_target(checkpoint.format)

@@ -2,60 +2,61 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from explorer.core import tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import changes
 from explorer.core.errors import Refused
+from explorer.core.messages import sentences, tr
 from explorer.core.objects import CONTENT, NestedFile, Record
-from explorer.core.source import Buffer, ByteSource
-from explorer.core.tensor import Tensor
-from explorer.formats import safetensors
-from explorer.formats.paddle import pickled
-from explorer.formats.pytorch.pickle_writer import write_torch_pickle
-from explorer.formats.pytorch.reader import LEGACY, ZIP
-from explorer.formats.pytorch.writer import write_torch
-
-Writer = Callable[[Callable[[Buffer], None]], None]
+from explorer.core.remedies import Remedy
+from explorer.core.source import ByteSource
+from explorer.formats.registry import spec_of
+from explorer.formats.spec import Write
 
 
-def writer_of(record: Record, keep_devices: bool) -> Writer:
+class _NestedContents(NamedTuple):
+    root: Any
+    metadata: dict[str, str]
+    keep_devices: bool
+
+
+def writer_of(record: Record, keep_devices: bool) -> Callable[[Write], None]:
     nested = record.maker
     assert isinstance(nested, NestedFile)
-    saved = nested.checkpoint
+    saved: Checkpoint | None = nested.checkpoint
     if saved is None:
         return partial(_copy, nested.source)
     if list(record.state) != [CONTENT]:
-        raise Refused(f"{saved.name} cannot be left empty. Drop the entry that holds it.")
+        raise Refused(tr("{name} cannot be left empty. Drop the entry that holds it.", name=saved.name))
     root = record.state[CONTENT]
     moves = not keep_devices and any(tensor.device not in ("cpu", "meta") for _, tensor in saved.tensors)
     if not moves and next(changes(saved.root, root), None) is None:
         return partial(_copy, nested.source)
-    writer = None if saved.side_data or saved.unread else _in_own_format(saved, root, keep_devices)
-    if writer is None:
-        change = "with its tensors on the CPU" if moves else "with this change"
-        raise Refused(
-            f"{saved.name} cannot be written back {change} in its own format, {saved.format.title}. Export "
-            "clean weights, or the nested file alone with --pick."
-        )
-    return writer
+    spec = spec_of(saved.format)
+    if saved.side_data or saved.unread or spec.write_nested is None or not spec.can_nest(root):
+        raise _refusal(saved, moves)
+    return partial(spec.write_nested, _NestedContents(root, saved.metadata, keep_devices))
 
 
-def _copy(source: ByteSource, write: Callable[[Buffer], None]) -> None:
+def _copy(source: ByteSource, write: Write) -> None:
     for chunk in source.chunks():
         write(chunk)
 
 
-def _in_own_format(saved: Checkpoint, root: Any, keep_devices: bool) -> Writer | None:
-    if saved.format in (ZIP, LEGACY):
-        return partial(write_torch, root, keep_devices=keep_devices)
-    if saved.format is pickled.TORCH_PICKLE:
-        return partial(write_torch_pickle, root, keep_devices=keep_devices)
-    if saved.format.name == "safetensors" and all(isinstance(value, Tensor) for value in root.values()):
-        return partial(safetensors.write_safetensors, root, saved.metadata)
-    fits = saved.format is pickled.PADDLE or (
-        saved.format.name == pickled.PICKLE.name
-        and all(tensor.dtype.numpy_code for _, tensor in tree.index(root).tensors)
-    )
-    return partial(pickled.write_paddle, root, saved.metadata, keep_devices=keep_devices) if fits else None
+def _refusal(saved: Checkpoint, moves_to_cpu: bool) -> Refused:
+    name, title = saved.name, saved.format.title
+    if moves_to_cpu:
+        problem = tr(
+            "{name} cannot be written back with its tensors on the CPU in its own format, {format}.",
+            name=name,
+            format=title,
+        )
+    else:
+        problem = tr(
+            "{name} cannot be written back with this change in its own format, {format}.",
+            name=name,
+            format=title,
+        )
+    advice = tr("Export clean weights, or the nested file alone with {pick}.", pick=Remedy("pick"))
+    return Refused(sentences(problem, advice))

@@ -12,12 +12,12 @@ from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
 from explorer.core.urls import Url
-from explorer.formats import safetensors
 from explorer.formats.detect import open_file, parsing
 from explorer.formats.folders import shards
 from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.json_files import JSON, read_json
 from explorer.formats.quantized import mark_codes
+from explorer.formats.safetensors import ranks as safetensors
 from explorer.storage.locations import glob, is_file, is_folder, listing, open_source
 
 TRAINER = Format("folder", "Hugging Face folder", "torch")
@@ -72,7 +72,7 @@ def _open(path: Location) -> Checkpoint:
     if path.suffix == ".distcp":  # its bytes make sense only with the index
         return _open_distributed(path.absolute().parent)
     checkpoint = open_file(path, json_too=True)
-    if checkpoint.format is JSON:
+    if checkpoint.format is JSON.identity:
         return shards.read_sharded(checkpoint, open_file)
     if _DISTRIBUTED_CLASS in checkpoint.names and checkpoint.format.name == "pickle":
         from explorer.formats.pytorch.distributed import read_distributed

@@ -1,9 +1,7 @@
 """Files that `paddle.save` wrote, and other plain pickles of NumPy arrays or torch tensors."""
 
 import json
-import pickle
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -12,14 +10,16 @@ from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.dtypes import DTYPES
 from explorer.core.files import File
+from explorer.core.messages import Message, remedies_in, tr
 from explorer.core.objects import NO_STATE, Record, nested_file
-from explorer.core.source import Buffer, Chain
+from explorer.core.remedies import Remedy
+from explorer.core.source import Chain
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.containers.trailing import rest_after
-from explorer.formats.pickles.arrays import as_array, is_over_buffer, is_scalar
+from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.pickles.reader import Builders, load
-from explorer.formats.pickles.writer import PickleWriter, Steps, named
+from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch.reader import FROM_BYTES, NestedStorages
 from explorer.formats.pytorch.rebuild import BUILDERS
 
@@ -28,14 +28,15 @@ PICKLE = Format("pickle", "Pickle", None)
 TORCH_PICKLE = Format("pickle", "Pickle of torch tensors", "torch")
 
 NAME_TABLE = "StructuredToParameterName@@"
-MAYBE_BFLOAT16 = "If Paddle saved the file, those are bfloat16: export it with --from-layout paddle."
+MAYBE_BFLOAT16 = "export it with --from-layout paddle."  # MOVED: call bfloat16_doubts
+_AS_PADDLES = Remedy("from_layout", "paddle")
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
 _DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"
 _PADDLE_CALLS = {"builtins.tuple", _DENSE_TENSOR}
 _ARRAY_IN_OWN_FILE = "joblib.numpy_pickle.NDArrayWrapper"
 _PADDLE_NAME = re.compile(r"\.pd[a-z]+(\.gz)?$", re.IGNORECASE)
 # Loaders stop at the pickle's end, so what Paddle's layout cannot express can follow it.
-_TRAILER = b"\ncheckpoint-explorer "
+TRAILER = b"\ncheckpoint-explorer "
 _MAX_TRAILER_BYTES = 64 << 20
 # Protocols 0 and 1 have no header: they start with a container or a class, which is memoized or called.
 _START = re.compile(rb"\x80[\x02-\x05]|\(*(?:[dl]p\d+\n|[}\]]q[\0\1]|c[\w.]+\n[\w.]+\n(?:p\d+\n|q[\0\1]|\())")
@@ -60,8 +61,8 @@ def read_pickle(file: File) -> Checkpoint:
     names = storages.names(names)
     if evaluations and all(evaluations):
         names = names - {"builtins.eval"} | {_DENSE_TENSOR}
-    start = min(file.size, end + len(_TRAILER))
-    has_trailer = file.read(end, start - end) == _TRAILER
+    start = min(file.size, end + len(TRAILER))
+    has_trailer = file.read(end, start - end) == TRAILER
     trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
     noted = json.loads(trailer or "{}")
     metadata = {key: value for key, value in noted.items() if type(value) is str}
@@ -137,12 +138,25 @@ def with_bfloat16(unmarked: Checkpoint) -> Checkpoint:
         storage = Storage(value.storage.source, value.storage.nbytes, dtype)
         return StoredTensor(storage, dtype, value.shape, value.strides, value.offset, value.traits)
 
-    notes = tuple(note for note in unmarked.notes if note != _doubt_of_uint16(unmarked.name))
+    # The files that it holds keep their own doubts.
+    settled = [note for note in bfloat16_doubts(unmarked) if note.fields["file"] == unmarked.name]
+    notes = tuple(note for note in unmarked.notes if note not in settled)
     return replace(unmarked, root=clone(unmarked.root, relabelled), notes=notes)
 
 
 def _doubt_of_uint16(file: str) -> str:
-    return f"{file} has uint16 arrays. {MAYBE_BFLOAT16}"
+    return tr(
+        "{file} has uint16 arrays. If Paddle saved the file, those are bfloat16: export it with {remedy}.",
+        file=file,
+        remedy=_AS_PADDLES,
+    )
+
+
+def bfloat16_doubts(checkpoint: Checkpoint) -> list[Message]:
+    """The notes on its files whose uint16 arrays may be Paddle's bfloat16."""
+    return [
+        note for note in checkpoint.notes if isinstance(note, Message) and _AS_PADDLES in remedies_in(note)
+    ]
 
 
 def _unwrapped(value: Any) -> tuple[Any, str | None]:
@@ -171,54 +185,3 @@ def _join_split_parameters(root: dict[Any, Any]) -> None:
             raise ValueError(f"the slices of {key} do not fill its shape")
         source = Chain([part.storage.source for part in parts])
         root[key] = StoredTensor.over(source, parts[0].dtype, shape).checked()
-
-
-def can_hold(tensor: Tensor) -> bool:
-    """Paddle would load uint16 as bfloat16, and fails on the wider unsigned types."""
-    return tensor.dtype.name == "bfloat16" or tensor.dtype.numpy_code not in (None, "u2", "u4", "u8")
-
-
-def write_paddle(
-    root: Any, metadata: dict[str, str], write: Callable[[Buffer], None], keep_devices: bool = True
-) -> None:
-    pickler = _PaddlePickler(write, 4, keep_devices)
-    pickler.dump(root)
-    if metadata or pickler.wrote_bfloat16:
-        write(
-            _TRAILER
-            + json.dumps({**metadata, **({"bfloat16": True} if pickler.wrote_bfloat16 else {})}).encode()
-        )
-
-
-class _PaddlePickler(PickleWriter):
-    wrote_bfloat16 = False
-
-    def foreign(self, value: Any) -> Steps:
-        self.wrote_bfloat16 |= isinstance(value, Tensor) and value.dtype.name == "bfloat16"
-        if not isinstance(value, Tensor):
-            yield from super().foreign(value)
-        # Protocol 5's array over a buffer becomes an ordinary one, which any NumPy loads.
-        elif value.traits.origin is not None and not is_over_buffer(value.traits.origin):
-            yield value.traits.origin
-        elif value.traits.paddle_name is None:
-            yield from self._array(value)
-        else:
-            yield named("builtins", "tuple")
-            yield value.traits.paddle_name
-            yield from self._array(value)
-            self.code += pickle.TUPLE2 + pickle.TUPLE1 + pickle.REDUCE
-
-    def _array(self, tensor: Tensor) -> Steps:
-        # NumPy 2 reads NumPy 1's module name, but not the other way round.
-        yield from self.call(
-            named("numpy.core.multiarray", "_reconstruct"), named("numpy", "ndarray"), (0,), b"b"
-        )
-        self.code += pickle.MARK
-        code = "u2" if tensor.dtype.name == "bfloat16" else tensor.dtype.numpy_code
-        order = "<" if tensor.dtype.size > 1 else "|"
-        described = Record(
-            named("numpy", "dtype"), (code, False, True), (3, order, None, None, None, -1, -1, 0)
-        )
-        yield from (1, tensor.shape, described, False)
-        self.stream_bytes(tensor.nbytes, tensor.chunks())
-        self.code += pickle.TUPLE + pickle.BUILD

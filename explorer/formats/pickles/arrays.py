@@ -122,8 +122,12 @@ def unlisted_arrays(root: Any) -> list[tuple[str, StoredTensor]]:
     return found
 
 
-def expected_as_arrays(root: Any, beside_torch_tensors: bool) -> set[int]:
-    """By id(), the listed tensors that were NumPy arrays, and that a torch file must hold as such.
+def expected_as_arrays(root: Any, beside_torch_tensors: bool) -> set[int]:  # MOVED: call arrays_to_keep
+    return set(map(id, arrays_to_keep(root, beside_torch_tensors)))
+
+
+def arrays_to_keep(root: Any, beside_torch_tensors: bool) -> set[StoredTensor]:
+    """The listed tensors that were NumPy arrays, and that a torch file must hold as such.
 
     Arrays in dicts and lists are a model's weights, unless torch tensors lie beside them. An object expects
     its own back as they were, and a nested file is written as a whole.
@@ -132,7 +136,7 @@ def expected_as_arrays(root: Any, beside_torch_tensors: bool) -> set[int]:
     while pending:
         value, expected = pending.pop()
         if isinstance(value, StoredTensor) and expected and value.traits.origin is not None:
-            found.add(id(value))
+            found.add(value)
         elif type(value) in CONTAINERS and (id(value), expected) not in seen and not nested_file(value):
             seen.add((id(value), expected))
             is_object = type(value) is Record and value.entries is None

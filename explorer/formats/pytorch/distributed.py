@@ -24,7 +24,7 @@ from explorer.core.tree import MAX_DEPTH, MAX_NODES
 from explorer.formats import detect
 from explorer.formats.pickles.writer import named
 from explorer.formats.pytorch.rebuild import lengths
-from explorer.formats.safetensors import read_safetensors
+from explorer.formats.safetensors.reader import read_safetensors
 from explorer.formats.zip import archive
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file, open_source

@@ -1,24 +1,24 @@
 """Writes a tree as plain `pickle` saves torch tensors: each storage is a legacy torch file of its own."""
 
 import pickle
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from itertools import chain
 from typing import Any
 
 from explorer.core.dtypes import DType
-from explorer.core.source import Buffer
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.pickles.writer import Steps, named
 from explorer.formats.pytorch.reader import LEGACY_HEADER
 from explorer.formats.pytorch.writer import TorchPickler
+from explorer.formats.spec import Contents, Write
 
 
-def write_torch_pickle(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
-    _PlainPickler(write, keep_devices).dump(root)
+def write_torch_pickle(contents: Contents, write: Write) -> None:
+    _PlainPickler(write, contents.keep_devices).dump(contents.root)
 
 
 class _PlainPickler(TorchPickler):
-    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+    def __init__(self, write: Write, keep_devices: bool) -> None:
         super().__init__(write, keep_devices, protocol=4)
         # What stands for each storage in the memo.
         self._written: dict[Hashable, object] = {}

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import NO_STATE, Global, Ordered, Record
 from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS
@@ -61,3 +62,8 @@ def rejected_names(root: Any) -> list[str]:
         elif isinstance(value, Global) and not is_accepted(value.qualified):
             rejected[value.qualified] = None
     return list(rejected)
+
+
+def loader_for(written: Checkpoint) -> str:
+    """A file with classes of its own is verified with stand-ins for them."""
+    return "torch-inert" if rejected_names(written.root) else "torch"

@@ -1,24 +1,24 @@
 """Writes a tree as a torch zip file."""
 
 import pickle
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
 from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered, Record
 from explorer.core.shapes import Shape, c_strides
-from explorer.core.source import Buffer
 from explorer.core.tensor import Encoded, Storage, StoredTensor, Tensor
 from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
+from explorer.formats.spec import Contents, Write
 from explorer.formats.zip.writer import ArchiveWriter
 
 
-def write_torch(root: Any, write: Callable[[Buffer], None], keep_devices: bool) -> None:
+def write_torch(contents: Contents, write: Write) -> None:
     archive = ArchiveWriter(write)
     with archive.member("archive/data.pkl") as write_member:
-        pickler = TorchPickler(write_member, keep_devices)
-        pickler.dump(root)
+        pickler = TorchPickler(write_member, contents.keep_devices)
+        pickler.dump(contents.root)
     # `.format_version` is left out: it promises torch's exact byte layout, from which offsets get computed.
     for name, content in (("byteorder", b"little"), ("version", b"3\n")):
         with archive.member(f"archive/{name}") as write_member:
@@ -54,7 +54,7 @@ def _layout_code(offset: int, shape: Shape, strides: Shape) -> bytes:
 
 
 class TorchPickler(PickleWriter):
-    def __init__(self, write: Callable[[Buffer], None], keep_devices: bool, protocol: int = 2) -> None:
+    def __init__(self, write: Write, keep_devices: bool, protocol: int = 2) -> None:
         super().__init__(write, protocol, keep_devices)
         # A tensor with no storage behind it is a record of its own.
         self.records: dict[Hashable, tuple[int, Storage | Tensor]] = {}

@@ -20,6 +20,7 @@ from explorer.formats.zip.inflate import MAX_RATIO, Inflated
 
 SIGNATURE = b"PK\x03\x04"
 MAX_DIRECTORY_BYTES = 512 << 20
+MAX_COMMENT_BYTES = 0xFFFF
 
 LOCAL = struct.Struct("<4s5H3L2H")
 _LISTED = struct.Struct("<4s4x2H4x3L3H8xL")
@@ -189,7 +190,7 @@ def list_archive(file: File) -> Listing:
 
 def _read_directory(file: File) -> tuple[bytearray, int, bytes]:
     # Nearly every archive ends with no comment, and the shorter read matters over a network.
-    for longest_comment in (1 << 10, 0xFFFF):
+    for longest_comment in (1 << 10, MAX_COMMENT_BYTES):
         tail_size = min(file.size, longest_comment + END.size + LOCATOR64.size)
         tail = file.read(file.size - tail_size, tail_size)
         end = tail.rfind(b"PK\x05\x06", 0, max(0, len(tail) - END.size + 4))

@@ -19,6 +19,8 @@ from explorer.formats.failures import Damaged
 # What zlib's `wbits` is for each wrapping.
 RAW, ZLIB, GZIP = -15, 15, 31
 GZIP_SIGNATURE = b"\x1f\x8b\x08"
+# One for each of four levels of compression.
+ZLIB_SIGNATURES = (b"x\x01", b"x\x5e", b"x\x9c", b"x\xda")
 # Deflate cannot do better than this.
 MAX_RATIO = 1100
 

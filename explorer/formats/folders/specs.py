@@ -1,0 +1,13 @@
+"""The records of the checkpoints that are made of several files. Their folder layouts open them."""
+
+from explorer.core.messages import tr
+from explorer.formats.spec import FormatSpec
+
+INDEX_SUFFIX = ".index.json"
+
+SHARDED = FormatSpec(name="sharded", title=tr("Shards"), suffixes=(INDEX_SUFFIX,), is_general_purpose=True)
+TRAINER_FOLDER = FormatSpec(name="folder", title=tr("Hugging Face folder"), framework="torch")
+PADDLE_PAIR = FormatSpec(name="folder", title=tr("Paddle folder"), framework="paddle")
+TORCH_DISTRIBUTED = FormatSpec(
+    name="torch-distributed", title=tr("PyTorch distributed"), framework="torch", records_devices=True
+)
