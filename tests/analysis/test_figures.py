@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import explorer
-from explorer.analysis.diff.figures import Tolerance, figures_of_all
+from explorer.analysis.diff.distance import Tolerance, distances
 from explorer.analysis.measures.counts import histograms, zeros_of_all
 from explorer.analysis.measures.planes import Difference, Slicing, overview
 from explorer.analysis.measures.statistics import statistics_of_all
@@ -88,7 +88,7 @@ def test_diff_figures(name, centre, spread, related):
     a, b = drawn(name, centre, spread, 0), drawn(name, centre, spread or 1e-3, 1)
     if related:
         b[: SIZE - 1000] = a[: SIZE - 1000]
-    (found,) = figures_of_all([(stored(a), stored(b))], Tolerance(), explorer.Progress())
+    (found,) = distances([(stored(a), stored(b))], Tolerance(), explorer.Progress())
     (x, scale), (y, _) = exactly(a, spread), exactly(b, spread)
     norm = np.linalg.norm
     expected = [
@@ -122,7 +122,7 @@ def test_many_tensors_at_once_each_get_their_own_figures(tolerance):
     tensors[::2] = [(a, Packed(b)) for a, b in tensors[::2]]
     for (a, b), figures, of_b in zip(
         pairs,
-        figures_of_all(tensors, tolerance, explorer.Progress()),
+        distances(tensors, tolerance, explorer.Progress()),
         statistics_of_all([b for _, b in tensors], explorer.Progress()),
         strict=True,
     ):
@@ -151,7 +151,7 @@ def test_a_zero_that_changes_its_sign_is_no_change():
     a = np.tile(np.float32([1, 0.0, -0.0]), 10_000)
     b = np.tile(np.float32([1, -0.0, 0.0]), 10_000)
     b[0] = 3
-    (found,) = figures_of_all([(stored(a), stored(b))], Tolerance(), explorer.Progress())
+    (found,) = distances([(stored(a), stored(b))], Tolerance(), explorer.Progress())
     assert (found.changed, found.max_abs) == (1, 2)
 
 

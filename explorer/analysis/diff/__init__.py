@@ -1,1 +1,1 @@
-"""What differs between two checkpoints: lining them up, measuring, and saying it in words."""
+"""What differs between two checkpoints: `align` pairs their tensors, and `measure` reads the pairs."""

@@ -4,42 +4,18 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from explorer.analysis.diff.pairs import ValueChange
+from explorer.analysis.diff.comparison import ValueChange
 from explorer.analysis.measures.hashing import hashes
 from explorer.core import tree
 from explorer.core.compare import ABSENT, changes
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, Tensor
 from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.values import describe, number
 
-
-def _judge(old: Any, new: Any) -> bool | None:
-    """Tensors are compared elsewhere. NumPy values inside a torch file are compared here."""
-    if isinstance(old, Tensor | Storage) and isinstance(new, Tensor | Storage):
-        return True
-    a, b = as_array(old), as_array(new)
-    if a and b:
-        return (a.shape, a.dtype) == (b.shape, b.dtype) and len(set(hashes([a, b], Progress()))) == 1
-    return number(old) == number(new) if (a or b) and number(old) is not None else None
-
-
-def _holds_tensors(value: Any) -> bool:
-    if type(value) in tree.SCALARS or value is ABSENT:
-        return False
-    found = tree.index(value)
-    return bool(found.tensors or found.storages)
-
-
-def _attached(index: tree.Index) -> dict[str, str]:
-    """Tensors that are attributes of others are not in the index, so they are compared by their hashes."""
-    found = tree.attached(index.tensors)
-    digests = hashes(list(found.values()), Progress()) if found else []
-    return {
-        path: f"{describe(tensor)} with hash {digest[:16]}"
-        for (path, tensor), digest in zip(found.items(), digests, strict=True)
-    }
+_HASH_DIGITS = 16
 
 
 def value_changes(
@@ -49,16 +25,47 @@ def value_changes(
     new_path: str = "",
     indexes: tuple[tree.Index, tree.Index] | None = None,
 ) -> Iterator[ValueChange]:
-    """Whatever holds tensors on one side only shows as those tensors, added or removed."""
+    """A value that holds tensors, and that only one tree has, is left out: its tensors show it."""
     old_index, new_index = indexes or (tree.index(old), tree.index(new))
-    attached = changes(_attached(old_index), _attached(new_index))
-    for path, before, after in chain(changes(old, new, _judge), attached):
+    of_attributes = changes(_attribute_hashes(old_index), _attribute_hashes(new_index))
+    for path, before, after in chain(changes(old, new, _are_equal), of_attributes):
         if isinstance(before, Tensor) or isinstance(after, Tensor) or NAME_TABLE in path:
             continue
         if ABSENT in (before, after) and (_holds_tensors(before) or _holds_tensors(after)):
             continue
-        a, b = (
-            None if value is ABSENT else tree.join(start, path).rstrip("/")
-            for start, value in ((old_path, before), (new_path, after))
-        )
-        yield ValueChange(a, b, before, after)
+        yield ValueChange(_path_of(before, old_path, path), _path_of(after, new_path, path), before, after)
+
+
+def _path_of(value: Any, start: str, path: str) -> str | None:
+    return None if value is ABSENT else tree.join(start, path).rstrip("/")
+
+
+def _are_equal(old: Any, new: Any) -> bool | None:
+    """None leaves it to `changes`. Tensors are compared elsewhere, but NumPy values in a pickle here."""
+    if isinstance(old, Tensor | Storage) and isinstance(new, Tensor | Storage):
+        return True
+    a, b = as_array(old), as_array(new)
+    if a and b:
+        return (a.shape, a.dtype) == (b.shape, b.dtype) and len(set(hashes([a, b], Progress()))) == 1
+    if (a or b) and number(old) is not None:
+        return number(old) == number(new)
+    return None
+
+
+def _holds_tensors(value: Any) -> bool:
+    if type(value) in tree.SCALARS or value is ABSENT:
+        return False
+    found = tree.index(value)
+    return bool(found.tensors or found.storages)
+
+
+def _attribute_hashes(index: tree.Index) -> dict[str, str]:
+    """Tensors that are attributes of others are not in the index, so they are compared as values."""
+    found = tree.attached(index.tensors)
+    if not found:
+        return {}
+    digests = hashes(list(found.values()), Progress())
+    return {
+        path: tr("{tensor} with hash {hash}", tensor=describe(tensor), hash=digest[:_HASH_DIGITS])
+        for (path, tensor), digest in zip(found.items(), digests, strict=True)
+    }

@@ -121,14 +121,7 @@ def _findings(checkpoint: Checkpoint, progress: Progress, measured: Measured) ->
     return [*findings, *bad, *(finding for rule in _FROM_THE_INDEX for finding in rule(checkpoint))]
 
 
-def as_document(health: Health) -> dict[str, Any]:
-    listed = [
-        {**finding._asdict(), "fix": f"ckpt {finding.fix.command}" if finding.fix else None}
-        for finding in health.findings
-    ]
-    return {
-        "healthy": not health.errors,
-        "summary": health.headline,
-        "findings": listed,
-        "unread": [one.as_document() for one in health.unread],
-    }
+def as_document(health: Health) -> dict[str, Any]:  # MOVED: health.as_json.health_as_json
+    from importlib import import_module
+
+    return import_module("explorer.analysis.health.as_json").health_as_json(health)  # type: ignore[no-any-return]

@@ -1,43 +1,67 @@
-"""What a check reports."""
+"""What a check reports, and the fixes that it offers."""
 
-import shlex
 from glob import escape
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from explorer.core.messages import tr
+from explorer.core.remedies import Command, Remedy
 from explorer.training.naming.relations import Relation
 
-# No check finds "unread": the window lists what was not read among the findings.
-Level = Literal["error", "warning", "note", "unread"]
-LEVELS = ("error", "warning", "note")
+# These words are fixed: they are in the JSON.
+FindingLevel = Literal["error", "warning", "note", "unread"]  # MOVED: "unread" goes
+# The gravest first.
+LEVELS: tuple[FindingLevel, ...] = ("error", "warning", "note")
+LEVEL_LABELS: dict[FindingLevel, str] = {"error": tr("error"), "warning": tr("warning"), "note": tr("note")}
 
 
 class Fix(NamedTuple):
-    action: Literal["clean", "cpu", "salvage", "reset", "history"]
+    """A job that mends a finding. Its source is a placeholder for the checkpoint, or for its run's folder."""
+
     title: str
-    # The same in a terminal: what follows `ckpt`, with FILE for the checkpoint.
-    command: str
-    # For "reset".
-    parameter: str = ""
-    optimizer: str | None = None
+    command: Command
+
+    def value_of(self, option: str) -> Any:
+        """None if the command does not have that option."""
+        return next((remedy.value for remedy in self.command.options if remedy.option == option), None)
+
+    @property
+    def action(self) -> str:  # MOVED
+        if self.command.name == "export":
+            return (
+                "salvage" if self.value_of("salvage") else "clean" if self.value_of("weights_only") else "cpu"
+            )
+        return "reset" if self.command.name == "edit" else "history"
+
+    @property
+    def parameter(self) -> Any:  # MOVED
+        return self.value_of("reset_momentum")
+
+    @property
+    def optimizer(self) -> Any:  # MOVED
+        return self.value_of("optimizer")
 
 
 class Finding(NamedTuple):
-    level: Level
+    level: FindingLevel
     path: str
     message: str
     fix: Fix | None = None
 
 
-CLEAN_WEIGHTS = Fix("clean", "Export clean weights", "export FILE -o OUT --weights-only")
-ON_CPU = Fix("cpu", "Export for CPU", "export FILE -o OUT")
-GO_BACK = Fix("history", "Find the last sound checkpoint", "history FOLDER")
+def _writing(name: str, *options: Remedy) -> Command:
+    return Command(name, ("FILE",), (Remedy("out", blank="OUT"), *options))
 
 
-def reset_fix(relation: Relation) -> Fix:
+CLEAN_WEIGHTS = Fix(tr("Export clean weights"), _writing("export", Remedy("weights_only", True)))
+ON_CPU = Fix(tr("Export for CPU"), _writing("export"))
+SALVAGE = Fix(tr("Export what is whole"), _writing("export", Remedy("salvage", True)))
+GO_BACK = Fix(tr("Find the last sound checkpoint"), Command("history", ("FOLDER",)))
+
+
+def fix_for_state(relation: Relation) -> Fix:
+    """For a parameter whose optimizer state is bad. If that state cannot be reset, all of it is left out."""
     if relation.name is None or relation.optimizer.framework == "paddle":
         return CLEAN_WEIGHTS
-    name, optimizer = escape(relation.name.text), relation.optimizer.path
-    command = shlex.join(
-        ["edit", "FILE", "-o", "OUT", "--optimizer", optimizer or "/", "--reset-momentum", name]
-    )
-    return Fix("reset", "Reset this parameter's state", command, name, optimizer)
+    optimizer = Remedy("optimizer", relation.optimizer.path or "/")
+    parameter = Remedy("reset_momentum", escape(relation.name.text))
+    return Fix(tr("Reset this parameter's state"), _writing("edit", optimizer, parameter))

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 
-from explorer.analysis.health.findings import GO_BACK, Finding, reset_fix
+from explorer.analysis.health.findings import GO_BACK, Finding, fix_for_state
 from explorer.analysis.measures.statistics import Statistics
-from explorer.analysis.scan.tasks import Flat, measured, split
+from explorer.analysis.scan.tasks import Flat, part_slices, scan
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
@@ -57,7 +57,7 @@ def flushed_moments(checkpoint: Checkpoint, figures: Figures, progress: Progress
                     f"{text.counted(count, 'element')} "
                     "whose momentum is not, as after a cast to float16. The next steps there will be far "
                     "too large.",
-                    reset_fix(relations(checkpoint)[slot.state[key].identity]),
+                    fix_for_state(relations(checkpoint)[slot.state[key].identity]),
                 )
 
 
@@ -82,6 +82,6 @@ def _count_flushed(first: Tensor, second: Tensor, limit: float, progress: Progre
     def count(sides: list[Flat], starts: list[int]) -> list[int]:
         momentum, squares = map(numbers, sides)
         flushed = (squares == 0) & (np.abs(momentum) > limit)
-        return [int(np.count_nonzero(flushed[part])) for part in split(starts)]
+        return [int(np.count_nonzero(flushed[part])) for part in part_slices(starts)]
 
-    return sum(next(measured([(first, second)], count, progress)))
+    return sum(next(scan([(first, second)], count, progress)))

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, Finding, Fix, reset_fix
+from explorer.analysis.health.findings import CLEAN_WEIGHTS, GO_BACK, ON_CPU, SALVAGE, Finding, fix_for_state
 from explorer.analysis.summary import summarize
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
@@ -23,14 +23,13 @@ from explorer.training.weights.wrappers import unwrapped
 
 _WASTE_BYTES = 64 << 10
 _MAX_LOST = 100
-_SALVAGE = Fix("salvage", "Export what is whole", "export FILE -o OUT --salvage")
 
 
 def missing_values(checkpoint: Checkpoint) -> Iterator[Finding]:
     if checkpoint.cut_short:
-        yield Finding("error", "", " ".join(checkpoint.notes), _SALVAGE)
+        yield Finding("error", "", " ".join(checkpoint.notes), SALVAGE)
     for path in checkpoint.lost[:_MAX_LOST]:
-        yield Finding("error", path, f"{path} is lost: the file ends before it does.", _SALVAGE)
+        yield Finding("error", path, f"{path} is lost: the file ends before it does.", SALVAGE)
     piece = piece_of(checkpoint)
     if piece and piece.is_damage:
         yield Finding("error", "", piece.in_words, GO_BACK)
@@ -147,7 +146,10 @@ def optimizer_fit(checkpoint: Checkpoint) -> Iterator[Finding]:
                         f"{list(buffer.shape)}, which does not fit its weight's {list(slot.shape or ())}."
                     )
                     yield Finding(
-                        "error", slot.buffer_path(key), message, reset_fix(Relation(optimizer, slot, name))
+                        "error",
+                        slot.buffer_path(key),
+                        message,
+                        fix_for_state(Relation(optimizer, slot, name)),
                     )
 
 

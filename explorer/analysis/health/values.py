@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 
-from explorer.analysis.health.findings import GO_BACK, Finding, Level, reset_fix
+from explorer.analysis.health.findings import GO_BACK, Finding, FindingLevel, fix_for_state
 from explorer.analysis.health.magnitudes import exploded, flushed_moments
 from explorer.analysis.measures.statistics import Statistics, statistics_of_all
 from explorer.analysis.scan import executor
@@ -119,11 +119,11 @@ def bad_values(
         if identity in buffers and relation:
             what, fix = (
                 f"{key} of {relation.name.text if relation.name else 'an unnamed parameter'}",
-                reset_fix(relation),
+                fix_for_state(relation),
             )
         # Without a model or an optimizer, the arrays are all that there is.
         vital = bool(key) or (not weights and not buffers and tensor.numel > 1)
-        level: Level | None = None
+        level: FindingLevel | None = None
         if found.nan or (found.inf and relation and key):
             level = "error"
         elif found.inf and (vital or tensor.numel > 1):
@@ -149,7 +149,9 @@ def bad_values(
     yield from flushed_moments(checkpoint, figures, progress)
 
 
-def _level_of_infinities(key: str, tensor: Tensor, found: Statistics, progress: Progress) -> Level | None:
+def _level_of_infinities(
+    key: str, tensor: Tensor, found: Statistics, progress: Progress
+) -> FindingLevel | None:
     """Masks and bounds hold them on purpose. Where the name does not tell, the values are weighed."""
     leaf = re.split(r"[./]", key)[-1].lower()
     if _TRAINED.search(leaf) or leaf in BUFFER_NAMES or (leaf == "bias" and len(tensor.shape) == 1):

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from explorer.analysis.diff import words
-from explorer.analysis.diff.align import align, measure
-from explorer.analysis.diff.figures import Tolerance
-from explorer.analysis.diff.pairs import Pair
+from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.diff.comparison import TensorPair
+from explorer.analysis.diff.distance import Tolerance
+from explorer.analysis.diff.measure import measure
+from explorer.analysis.diff.modules import total_distance
 from explorer.analysis.health.check import check
 from explorer.analysis.history.growth import explosion, large_weights
 from explorer.analysis.history.listing import Saved, latest, list_run
@@ -92,7 +93,7 @@ def drift(first: Saved, saved: Saved, progress: Progress) -> dict[str, float]:
         with ExitStack() as opened:
             a, b = (opened.enter_context(open_checkpoint(one.weights[0])) for one in (first, saved))
             comparison = align(a, b)
-            comparison.beside_pending = False
+            comparison.other_files_pending = False
             comparison.pairs = [
                 pair
                 for pair in comparison.pairs
@@ -107,10 +108,10 @@ def drift(first: Saved, saved: Saved, progress: Progress) -> dict[str, float]:
         (depth for depth in range(1, 12) if len({tuple(path[:depth]) for path in paths}) <= _MAX_MODULES),
         default=1,
     )
-    members: dict[str, list[Pair]] = defaultdict(list)
+    members: dict[str, list[TensorPair]] = defaultdict(list)
     for pair, path in zip(pairs, paths, strict=True):
         members[".".join(path[:depth])].append(pair)
-    return {name: words.total(own).rel_l2 for name, own in members.items()}
+    return {name: total_distance(own).rel_l2 for name, own in members.items()}
 
 
 def first_readable(run: list[Saved]) -> Saved | None:

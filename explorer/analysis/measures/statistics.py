@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from explorer.analysis.scan.tasks import Flat, has_numbers, measured_alone, split
+from explorer.analysis.scan.tasks import Flat, has_numbers, part_slices, scan_each
 from explorer.core import kernels
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array
 from explorer.core.tensor import Tensor
 
+# Where the squared mean is this many times the variance, the variance has lost digits.
 _FAR_FROM_ZERO = 1e4
 
 
@@ -27,10 +28,14 @@ class Statistics(NamedTuple):
     nan: int = 0
     inf: int = 0
 
+    @property
+    def root_mean_square(self) -> float:
+        return math.hypot(self.mean, self.std) if self.finite else 0.0
+
     def merged(self, other: Statistics) -> Statistics:
-        counts = (self.nan + other.nan, self.inf + other.inf)
+        nan, inf = self.nan + other.nan, self.inf + other.inf
         if not self.finite or not other.finite:
-            return Statistics(*(self if self.finite else other)[:5], *counts)
+            return (self if self.finite else other)._replace(nan=nan, inf=inf)
         finite = self.finite + other.finite
         ours, theirs = self.finite / finite, other.finite / finite
         # Nothing is squared or subtracted at full size, so values near the top of float64 do not overflow.
@@ -41,13 +46,15 @@ class Statistics(NamedTuple):
             (self.mean / 2 - other.mean / 2) * weight * 2,
         )
         mean = self.mean if self.mean == other.mean else self.mean * ours + other.mean * theirs
-        return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, *counts)
+        return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, nan, inf)
 
 
-def _of_parts(sides: list[Flat], starts: list[int]) -> list[Statistics]:
-    values = _real_values(sides[0])
-    parts = [values[part] for part in split(starts)]
-    return [(values.format == "f" and _of_float32(part)) or _carefully(part) for part in parts]
+def _of_parts(flats: list[Flat], starts: list[int]) -> list[Statistics]:
+    values = _real_values(flats[0])
+    parts = [values[part] for part in part_slices(starts)]
+    if values.format == "f":
+        return [_of_float32(part) or _of_any_type(part) for part in parts]
+    return list(map(_of_any_type, parts))
 
 
 def _real_values(flat: Flat) -> memoryview[Any]:
@@ -64,12 +71,13 @@ def _real_values(flat: Flat) -> memoryview[Any]:
 def _of_float32(values: memoryview[Any]) -> Statistics | None:
     """None if something is not finite, or is too far from the mean for float32."""
     mean, variance = _moments(values)
-    if not math.isfinite(variance) or not (extremes := kernels.extremes(values)):
+    extremes = kernels.extremes(values) if math.isfinite(variance) else None
+    if extremes is None:
         return None
     low, high = extremes
     if low == high:
         mean, variance = low, 0.0
-    elif mean * mean > _FAR_FROM_ZERO * variance:  # then the variance has lost digits
+    elif mean * mean > _FAR_FROM_ZERO * variance:
         _, variance = _moments(kernels.shifted(values, -mean))
     return Statistics(len(values), low, high, mean, math.sqrt(variance)) if math.isfinite(variance) else None
 
@@ -80,28 +88,29 @@ def _moments(values: Any) -> tuple[float, float]:
     return mean, squares / len(values) - mean * mean
 
 
-def _carefully(values: memoryview[Any]) -> Statistics:
+def _of_any_type(values: memoryview[Any]) -> Statistics:
     import numpy as np
 
     block = np.asarray(values)
     with np.errstate(all="ignore"):
         low, high, nan, inf = block.min().item(), block.max().item(), 0, 0
         if not (math.isfinite(low) and math.isfinite(high)):
-            nan, size, block = int(np.count_nonzero(np.isnan(block))), block.size, block[np.isfinite(block)]
-            inf = size - nan - block.size
+            nan = int(np.count_nonzero(np.isnan(block)))
+            block = block[np.isfinite(block)]
+            inf = len(values) - nan - block.size
             if not block.size:
                 return Statistics(nan=nan, inf=inf)
             low, high = block.min().item(), block.max().item()
         if type(low) is bool:
             low, high = int(low), int(high)
-        mean, std = (float(low), 0.0) if low == high else _mean_and_spread(block, float(max(-low, high)))
+        mean, std = (float(low), 0.0) if low == high else _mean_and_std(block, float(max(-low, high)))
         return Statistics(block.size, low, high, mean, std, nan, inf)
 
 
-def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
-    from explorer.analysis.scan.blocks import dot
+def _mean_and_std(block: Array, reach: float) -> tuple[float, float]:
+    from explorer.analysis.scan.blocks import dot, scale_for
 
-    wide, scale = block.astype("f8"), 1.0 if 1e-100 < reach < 1e100 else reach
+    wide, scale = block.astype("f8"), scale_for(reach)
     if scale != 1:
         wide /= scale
     mean = float(wide.sum()) / block.size
@@ -110,6 +119,6 @@ def _mean_and_spread(block: Array, reach: float) -> tuple[float, float]:
 
 
 def statistics_of_all(tensors: Sequence[Tensor], progress: Progress) -> Iterator[Statistics | None]:
-    """In order; None for a tensor of packed bits."""
-    for tensor, found in zip(tensors, measured_alone(tensors, _of_parts, progress), strict=True):
+    """In order; None for a tensor of packed bits or quantized codes."""
+    for tensor, found in zip(tensors, scan_each(tensors, _of_parts, progress), strict=True):
         yield reduce(Statistics.merged, found or [Statistics()]) if has_numbers(tensor) else None

@@ -14,6 +14,7 @@ import numpy as np
 from explorer.analysis.scan import executor
 from explorer.analysis.scan.blocks import dot, real, small_blocks
 from explorer.analysis.scan.tasks import TASK_ELEMENTS
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array, Box
 from explorer.core.tensor import Tensor, boxes
@@ -23,8 +24,10 @@ from explorer.training.optimizers import catalog
 from explorer.training.optimizers.finding import Group, Optimizer, Slot
 from explorer.training.typed import plain
 
+_DEFAULT_EPS = 1e-8
 
-class Layer(NamedTuple):
+
+class ParameterNorms(NamedTuple):
     name: str
     weight_norm: float | None
     momentum_norm: float | None
@@ -32,18 +35,83 @@ class Layer(NamedTuple):
 
     @property
     def relative_update(self) -> float | None:
-        return (
-            self.update_norm / self.weight_norm if self.update_norm is not None and self.weight_norm else None
-        )
+        if self.update_norm is None or not self.weight_norm:
+            return None
+        return self.update_norm / self.weight_norm
 
 
-class _Measure(NamedTuple):
-    """The norm of `combine` applied to the tensors, element by element, times `factor`."""
+class _Formula(NamedTuple):
+    """`factor` times `combine` applied to the tensors, element by element."""
 
-    # They come from the file, so they may be anything until `_usable` has seen them.
+    # They come from the file, so they may be anything until `_is_usable` has seen them.
     tensors: list[Any]
     factor: float = 1.0
     combine: Callable[..., Array] = lambda values: values
+
+
+def parameter_norms(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[ParameterNorms]:
+    formulas: list[_Formula | None] = []
+    for slot, name in zip(optimizer.slots, naming.names, strict=True):
+        # An optimizer that was pickled whole has the weight itself as the slot's key.
+        weight = name.weight.tensor if name and name.weight and not naming.twins else slot.key
+        momentum = next((slot.state[key] for key in catalog.MOMENTUM_BUFFERS if key in slot.state), None)
+        formulas += [_Formula([weight]), _Formula([momentum]), _update(optimizer, slot)]
+    norms = iter(_norms(formulas, progress))
+    return [
+        ParameterNorms(name.text if name else tr("parameter {position}", position=at), *islice(norms, 3))
+        for at, name in enumerate(naming.names)
+    ]
+
+
+def _update(optimizer: Optimizer, slot: Slot) -> _Formula | None:
+    group, state = optimizer.groups[slot.group], slot.state
+    lr = group.lr
+    if lr is None:
+        return None
+    if optimizer.kind == catalog.PRODIGY:
+        return _prodigy_update(group, slot, lr)
+    # Other optimizers borrow these buffers' names for rules of their own.
+    if not optimizer.is_known or optimizer.kind in ("Muon", catalog.SCHEDULE_FREE):
+        return None
+    if "step_size" in state:
+        return _Formula([state["step_size"]])
+    if "acc_delta" in state:
+        return _Formula([state["acc_delta"]], lr, np.sqrt)
+    for name in ("momentum_buffer", "velocity"):
+        if name in state:
+            return _Formula([state[name]], lr)
+    return _adam_update(group, slot, lr)
+
+
+def _adam_update(group: Group, slot: Slot, lr: float) -> _Formula | None:
+    """`first` and `second` are the bias corrections of the two moments, 1 − beta ** step."""
+    state, eps, betas = slot.state, eps_of(group), _betas(group)
+    if "moment1" in state and "beta1_pow_acc" in state:
+        first, second = (1 - (number(state.get(key)) or 0) for key in ("beta1_pow_acc", "beta2_pow_acc"))
+        momentum, squares = state["moment1"], state.get("moment2")
+    elif "exp_avg" in state and slot.step and slot.step > 0 and betas:
+        first, second = (1 - beta**slot.step for beta in betas)
+        momentum, squares = state["exp_avg"], state.get("max_exp_avg_sq", state.get("exp_avg_sq"))
+    else:
+        return None
+    if not first or not second:
+        return None
+    if "exp_inf" in state:
+        return _Formula([momentum, state["exp_inf"]], lr / first, lambda m, largest: m / largest)
+    return _Formula([momentum, squares], lr / first, lambda m, v: m / (np.sqrt(v / second) + eps))
+
+
+def _prodigy_update(group: Group, slot: Slot, lr: float) -> _Formula:
+    """Its step, and both its moments, carry the estimated distance d."""
+    d, steps, betas = number(group.fields["d"]) or 0, number(group.fields.get("k")), _betas(group)
+    if group.fields.get("use_bias_correction") is True and steps and steps > 0 and betas:
+        lr *= math.sqrt(1 - betas[1] ** steps) / (1 - betas[0] ** steps)
+    moments, eps = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")], eps_of(group)
+    return _Formula(moments, lr * d, lambda m, v: m / (np.sqrt(v) + d * eps))
+
+
+def eps_of(group: Group) -> float:
+    return number(group.fields.get("eps")) or _DEFAULT_EPS
 
 
 def _betas(group: Group) -> list[float] | None:
@@ -53,92 +121,36 @@ def _betas(group: Group) -> list[float] | None:
     return usable if len(usable) == 2 else None
 
 
-def _prodigy_update(group: Group, slot: Slot, lr: float, eps: float) -> _Measure:
-    """Its step, and both its moments, carry the estimated distance d."""
-    distance, steps, betas = number(group.fields["d"]) or 0, number(group.fields.get("k")), _betas(group)
-    if group.fields.get("use_bias_correction") is True and steps and steps > 0 and betas:
-        lr *= math.sqrt(1 - betas[1] ** steps) / (1 - betas[0] ** steps)
-    moments = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")]
-    return _Measure(moments, lr * distance, lambda m, v: m / (np.sqrt(v) + distance * eps))
+def _norms(formulas: list[_Formula | None], progress: Progress) -> list[float | None]:
+    """None for a formula that cannot be computed."""
+    usable = [formula if formula and _is_usable(formula) else None for formula in formulas]
+    tasks = [_tasks(formula) if formula else [] for formula in usable]
+    progress.begin(sum(task.nbytes for own in tasks for task in own))
+    of_parts = executor.run((task for own in tasks for task in own), progress)
+    return [
+        formula.factor * math.hypot(*islice(of_parts, len(own))) if formula else None
+        for formula, own in zip(usable, tasks, strict=True)
+    ]
 
 
-def _update(optimizer: Optimizer, group: Group, slot: Slot) -> _Measure | None:
-    state, lr = slot.state, group.lr
-    eps = number(group.fields.get("eps")) or 1e-8
-    if lr is None:
-        return None
-    if optimizer.kind == catalog.PRODIGY:
-        return _prodigy_update(group, slot, lr, eps)
-    # Other optimizers borrow these buffers' names for rules of their own.
-    if not optimizer.is_known or optimizer.kind in ("Muon", catalog.SCHEDULE_FREE):
-        return None
-    if "step_size" in state:
-        return _Measure([state["step_size"]])
-    if "acc_delta" in state:
-        return _Measure([state["acc_delta"]], lr, np.sqrt)
-    for name in ("momentum_buffer", "velocity"):
-        if name in state:
-            return _Measure([state[name]], lr)
-    if "moment1" in state and "beta1_pow_acc" in state:
-        first, second = (1 - (number(state.get(f"beta{n}_pow_acc")) or 0) for n in (1, 2))
-        momentum, squares = state["moment1"], state.get("moment2")
-    elif "exp_avg" in state and slot.step and slot.step > 0 and (betas := _betas(group)):
-        first, second = (1 - beta**slot.step for beta in betas)
-        momentum, squares = state["exp_avg"], state.get("max_exp_avg_sq", state.get("exp_avg_sq"))
-    else:
-        return None
-    if not first or not second:
-        return None
-    if "exp_inf" in state:
-        return _Measure([momentum, state["exp_inf"]], lr / first, lambda m, largest: m / largest)
-    return _Measure([momentum, squares], lr / first, lambda m, v: m / (np.sqrt(v / second) + eps))
+def _is_usable(formula: _Formula) -> bool:
+    are_numbers = all(isinstance(one, Tensor) and one.dtype.trainable for one in formula.tensors)
+    return are_numbers and len({tensor.shape for tensor in formula.tensors}) == 1
 
 
-def _usable(measure: _Measure | None) -> _Measure | None:
-    tensors = measure.tensors if measure else [None]
-    fits = all(isinstance(one, Tensor) and one.dtype.trainable for one in tensors)
-    return measure if fits and len({one.shape for one in tensors if one}) == 1 else None
+def _tasks(formula: _Formula) -> list[executor.Task[float]]:
+    parts = list(boxes(formula.tensors[0].shape, TASK_ELEMENTS))
+    nbytes = sum(tensor.nbytes for tensor in formula.tensors)
+    return [executor.Task(nbytes // len(parts), partial(_norm_of_part, formula, box)) for box in parts]
 
 
-def _norm_of_part(measure: _Measure, box: Box) -> float:
+def _norm_of_part(formula: _Formula, box: Box) -> float:
     norms = []
     with np.errstate(all="ignore"):
-        for blocks in zip(*(small_blocks(tensor.read(box)) for tensor in measure.tensors), strict=True):
-            values = measure.combine(*(real(block).astype(np.float64) for block in blocks))
+        for blocks in zip(*(small_blocks(tensor.read(box)) for tensor in formula.tensors), strict=True):
+            values = formula.combine(*(real(block).astype(np.float64) for block in blocks))
             norms.append(math.sqrt(dot(values, values)))
     return math.hypot(*norms)
 
 
-def layers(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[Layer]:
-    measures: list[_Measure | None] = []
-    for slot, name in zip(optimizer.slots, naming.names, strict=True):
-        momentum = next((slot.state[key] for key in catalog.MOMENTUM_BUFFERS if key in slot.state), None)
-        weight = name.weight.tensor if name and name.weight and not naming.twins else slot.key
-        found = (
-            _Measure([weight]),
-            _Measure([momentum]),
-            _update(optimizer, optimizer.groups[slot.group], slot),
-        )
-        measures += map(_usable, found)
-    parts = [list(boxes(measure.tensors[0].shape, TASK_ELEMENTS)) if measure else [] for measure in measures]
-
-    tasks = [
-        executor.Task(
-            sum(one.nbytes for one in measure.tensors) // len(own), partial(_norm_of_part, measure, box)
-        )
-        for measure, own in zip(measures, parts, strict=True)
-        if measure
-        for box in own
-    ]
-    progress.begin(sum(task.nbytes for task in tasks))
-    results = executor.run(tasks, progress)
-    norms = iter(
-        [
-            measure.factor * math.hypot(*islice(results, len(own))) if measure else None
-            for measure, own in zip(measures, parts, strict=True)
-        ]
-    )
-    return [
-        Layer(name.text if name else f"parameter {at}", *islice(norms, 3))
-        for at, name in enumerate(naming.names)
-    ]
+layers = parameter_norms  # MOVED

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from explorer.analysis.scan.tasks import RUN, Flat
+from explorer.analysis.scan.tasks import ROW_ELEMENTS, Flat
 from explorer.core import kernels, speed
 from explorer.core.shapes import Array
 
 # Work that makes several float64 copies takes a task's elements in blocks of this many.
-BLOCK_ELEMENTS = 1 << 18
+_BLOCK_ELEMENTS = 1 << 18
+# Between these, the squares of values can be summed in float64 without underflow or overflow.
+_LEAST_UNSCALED = 1e-100
+_GREATEST_UNSCALED = 1e100
 
 speed.reuse_freed_blocks()
 
@@ -51,12 +54,12 @@ def real(values: Array) -> Array:
 
 
 def dot(a: Array, b: Array) -> float:
-    """Summed in short runs and then in float64: a long float32 sum drifts by percents."""
-    if a.size <= RUN:
+    """Summed in short rows and then in float64: a long float32 sum drifts by percents."""
+    if a.size <= ROW_ELEMENTS:
         return float(a.dot(b))
-    if rest := a.size % RUN:
+    if rest := a.size % ROW_ELEMENTS:
         return dot(a[:-rest], b[:-rest]) + dot(a[-rest:], b[-rest:])
-    return kernels.wide_sum(np.vecdot(a.reshape(-1, RUN), b.reshape(-1, RUN)))
+    return kernels.wide_sum(np.vecdot(a.reshape(-1, ROW_ELEMENTS), b.reshape(-1, ROW_ELEMENTS)))
 
 
 def wide_dot(a: Array, b: Array) -> float:
@@ -64,6 +67,11 @@ def wide_dot(a: Array, b: Array) -> float:
     return float(np.asarray(kernels.wide_dots(a[None], b[None]))[0])
 
 
+def scale_for(reach: float) -> float:
+    """What to divide values by before squaring them, if the farthest from zero is `reach` from it."""
+    return 1.0 if not reach or _LEAST_UNSCALED < reach < _GREATEST_UNSCALED else reach
+
+
 def small_blocks(values: Array) -> Iterator[Array]:
     flat = values.ravel()
-    return (flat[start : start + BLOCK_ELEMENTS] for start in range(0, flat.size, BLOCK_ELEMENTS))
+    return (flat[start : start + _BLOCK_ELEMENTS] for start in range(0, flat.size, _BLOCK_ELEMENTS))

@@ -1,4 +1,4 @@
-"""Runs scan tasks on Dask workers. A task carries a file's location, so only figures cross the network."""
+"""Runs scan tasks on Dask workers. A task carries a file's location, so only results cross the network."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from explorer.core.errors import CheckpointError, Refused, Unreadable
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 
 T = TypeVar("T")
 
+_DISTRIBUTION = "checkpoint-explorer"
 _CONNECT_SECONDS = 10
 _NO_WORKER_SECONDS = 60
 _POLL_SECONDS = 0.25
@@ -29,13 +31,17 @@ def connected(address: str) -> Iterator[Cluster]:
     try:
         import distributed
     except ImportError:
+        # Not translated: a command.
+        command = f'pip install "{_DISTRIBUTION}[dask]"'
         raise Refused(
-            'A cluster needs Dask, which only pip installs: pip install "checkpoint-explorer[dask]"'
+            tr("A cluster needs Dask, which only pip installs: {command}", command=command)
         ) from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise Refused(f"Cannot reach a Dask scheduler at {address}: {error}.") from None
+        raise Refused(
+            tr("Cannot reach a Dask scheduler at {address}: {cause}.", address=address, cause=error)
+        ) from None
     with client:
         yield Cluster(client)
 
@@ -48,17 +54,20 @@ class Cluster:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._version = version("checkpoint-explorer")
+        self._version = version(_DISTRIBUTION)
 
     def submit(self, bundle: list[Callable[[], T]]) -> Any:
         from distributed.protocol.pickle import dumps
 
         needed = self._version
+        # The worker fills this in, as it has no translations of ours to go by.
+        mismatch = tr("it has version {version}", version="{version}")
 
         # Nested, so that it travels by value. Neither it nor the scheduler needs this package to start.
         def unpack_and_run(packed: bytes) -> list[Any]:
-            if (found := version("checkpoint-explorer")) != needed:
-                raise ImportError(f"it has version {found}")
+            found = version(_DISTRIBUTION)
+            if found != needed:
+                raise ImportError(mismatch.format(version=found))
             return [task() for task in pickle.loads(packed)]
 
         return self._client.submit(unpack_and_run, dumps(bundle), pure=False)  # type: ignore[no-untyped-call]
@@ -69,22 +78,38 @@ class Cluster:
     def result(self, future: Any, progress: Progress) -> list[Any]:
         from distributed import KilledWorker
 
-        staffed = time.monotonic()
         try:
-            while not self._finished(future):
-                progress.check()
-                staffed = time.monotonic() if self.threads() else staffed
-                if time.monotonic() - staffed > _NO_WORKER_SECONDS:
-                    raise CheckpointError(f"The cluster has had no worker for {_NO_WORKER_SECONDS} seconds.")
+            self._wait_for(future, progress)
             return list(future.result())
         except Unreadable as error:
-            raise type(error)(f"On a worker, which must see the file at the same place: {error}") from None
+            raise type(error)(
+                tr("On a worker, which must see the file at the same place: {cause}", cause=error)
+            ) from None
         except ImportError as error:
-            raise Refused(f"A worker lacks checkpoint-explorer {self._version}: {error}.") from None
+            raise Refused(
+                tr(
+                    "A worker lacks checkpoint-explorer {version}: {cause}.",
+                    version=self._version,
+                    cause=error,
+                )
+            ) from None
         except KilledWorker:
-            raise CheckpointError("Workers keep dying on one part of the scan. See their logs.") from None
+            raise CheckpointError(tr("Workers keep dying on one part of the scan. See their logs.")) from None
         except (OSError, CancelledError) as error:
-            raise CheckpointError(f"The connection to the cluster was lost: {error}") from None
+            raise CheckpointError(
+                tr("The connection to the cluster was lost: {cause}", cause=error)
+            ) from None
+
+    def _wait_for(self, future: Any, progress: Progress) -> None:
+        had_a_worker = time.monotonic()
+        while not self._finished(future):
+            progress.check()
+            if self.threads():
+                had_a_worker = time.monotonic()
+            elif time.monotonic() - had_a_worker > _NO_WORKER_SECONDS:
+                raise CheckpointError(
+                    tr("The cluster has had no worker for {seconds} seconds.", seconds=_NO_WORKER_SECONDS)
+                )
 
     @staticmethod
     def _finished(future: Any) -> bool:

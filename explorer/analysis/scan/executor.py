@@ -27,6 +27,7 @@ _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 class Task(NamedTuple, Generic[T]):
     nbytes: int
     run: Callable[[], T]
+    # How many small tensors it reads together.
     tensors: int = 1
 
 
@@ -59,6 +60,7 @@ def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
         for bundle in _bundles(tasks, workers.bundle_bytes):
             nbytes, calls = sum(task.nbytes for task in bundle), [task.run for task in bundle]
             if all(task.nbytes < workers.inline_bytes * task.tensors for task in bundle):
+                # Earlier bundles go on meanwhile, and their results come first.
                 done = _run_all(calls)
                 yield from drain(0)
                 yield from done
@@ -73,7 +75,7 @@ def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
 
 
 def _bundles(tasks: Iterable[Task[T]], size: int) -> Iterator[list[Task[T]]]:
-    """Handing over has a price, so tasks go in runs that read about `size` bytes."""
+    """Handing over has a price, so tasks go in bundles that read about `size` bytes."""
     nbytes, tensors, bundle = 0, 0, []
     for task in tasks:
         bundle.append(task)

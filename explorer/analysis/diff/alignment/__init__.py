@@ -1,0 +1,1 @@
+"""Lines two checkpoints up from their indexes alone. No weight is read."""

@@ -1,0 +1,44 @@
+"""Distances added up over the modules of a model."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from explorer.analysis.diff.comparison import Comparison, Role, TensorPair
+from explorer.analysis.diff.distance import Distance, combined
+
+
+class ModuleDistance(NamedTuple):
+    """Of a module's own parameters together, or of its buffers."""
+
+    section: str
+    name: str
+    role: str  # MOVED: Role
+    distance: Distance
+
+    @property
+    def figures(self) -> Distance:  # MOVED
+        return self.distance
+
+
+def total_distance(pairs: Iterable[TensorPair]) -> Distance:
+    return combined([pair.distance for pair in pairs if pair.distance])
+
+
+def module_distances(comparison: Comparison) -> list[ModuleDistance]:
+    """For the innermost modules, in the model's order."""
+    members: dict[tuple[str, str, Role], list[TensorPair]] = defaultdict(list)
+    for pair in comparison.pairs:
+        if pair.distance and pair.role in ("parameter", "buffer") and pair.rolls_up:
+            module = pair.name.rpartition(".")[0] or pair.name
+            members[pair.section, module, pair.role].append(pair)
+    return [ModuleDistance(*key, total_distance(pairs)) for key, pairs in members.items()]
+
+
+def top_modules(names: list[str]) -> list[str]:
+    """For each weight, its module at the first level where the model branches."""
+    paths, depth = [name.split(".") for name in names], 0
+    # The last two parts of a name are a layer and its weight, which are never a shared start.
+    while paths and all(len(path) > depth + 2 and path[depth] == paths[0][depth] for path in paths):
+        depth += 1
+    return [".".join(path[: depth + 1]) for path in paths]

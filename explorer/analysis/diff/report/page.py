@@ -1,0 +1,97 @@
+"""The report's sections, with their lists and tables."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from explorer.analysis.diff.comparison import Comparison, TensorPair, ValueChange
+from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, distance_cells, old_to_new
+from explorer.analysis.diff.report.bar_chart import bar_chart
+from explorer.analysis.diff.report.pictures import pictures_of_largest
+from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, fill
+from explorer.analysis.diff.summary import summary
+from explorer.core.messages import tr
+from explorer.core.progress import Progress
+from explorer.core.resources import resource
+from explorer.core.tree import join
+
+T = TypeVar("T")
+
+_MAX_ROWS = 5000
+
+
+def html_report(comparison: Comparison, progress: Progress) -> bytes:
+    same = [pair for pair in comparison.pairs if pair.status == "same"]
+    differing = [pair for pair in comparison.pairs if pair.status != "same"]
+    differing.sort(key=_size_of_change, reverse=True)
+    sections = [
+        (tr("Why B would not load where A does"), _list(comparison.obstacles)),
+        (tr("Not compared"), _list(f"{one.name}: {one.reason}" for one in comparison.unread)),
+        (tr("How they were lined up"), _list(comparison.aligned)),
+        (tr("Change by layer"), bar_chart(comparison)),
+        (tr("Changed values"), _value_table(comparison.values)),
+        (tr("Largest changes"), pictures_of_largest(differing, progress)),
+        (tr("Tensors that differ"), _tensor_table(differing)),
+        (tr("Tensors that are the same"), _folded_tensor_table(same)),
+    ]
+    a, b = comparison.titles
+    page = fill(
+        "page",
+        # TRANSLATORS: the code of the language that you translate into, such as zh-Hans.
+        language=tr("en"),
+        title=tr("{a} and {b}", a=a, b=b),
+        style=Html(resource("report.css").read_text(encoding="utf-8")),
+        a=a,
+        b=b,
+        summary=summary(comparison),
+        sections=concatenated(fill("section", title=title, body=body) for title, body in sections if body),
+    )
+    return f"{page}\n".encode()
+
+
+def _size_of_change(pair: TensorPair) -> float:
+    """A tensor that was added, removed or reshaped outranks any finite change."""
+    return pair.distance.rel_l2 if pair.distance else math.inf
+
+
+def _list(lines: Iterable[str]) -> Html:
+    items = concatenated(fill("item", text=line) for line in lines)
+    return fill("list", items=items) if items else NOTHING
+
+
+def _table(header: Html, entries: list[T], row: Callable[[T], Html]) -> Html:
+    if not entries:
+        return NOTHING
+    footnote = NOTHING
+    if len(entries) > _MAX_ROWS:
+        more = tr("and {count:,} more, which the JSON lists.", count=len(entries) - _MAX_ROWS)
+        footnote = fill("paragraph", text=more)
+    return fill("table", rows=concatenated([header, *map(row, entries[:_MAX_ROWS])]), footnote=footnote)
+
+
+def _value_table(changes: list[ValueChange]) -> Html:
+    return _table(fill("value_header", value=tr("Value"), change=tr("Old -> new")), changes, _value_row)
+
+
+def _value_row(change: ValueChange) -> Html:
+    return fill("value_row", value=change.a or change.b or "", change=old_to_new(change.old, change.new))
+
+
+def _tensor_table(pairs: list[TensorPair]) -> Html:
+    numbers = concatenated(fill("number_header", text=column.title) for column in DISTANCE_COLUMNS)
+    header = fill("tensor_header", tensor=tr("Tensor"), status=tr("Status"), numbers=numbers, note=tr("Note"))
+    return _table(header, pairs, _tensor_row)
+
+
+def _tensor_row(pair: TensorPair) -> Html:
+    return fill(
+        "tensor_row",
+        tensor=join(pair.section, pair.name),
+        status=STATUS_LABELS[pair.status],
+        numbers=concatenated(fill("number_cell", text=cell) for cell in distance_cells(pair.distance)),
+        note=pair.remark,
+    )
+
+
+def _folded_tensor_table(pairs: list[TensorPair]) -> Html:
+    return fill("folded", summary=f"{len(pairs):,}", body=_tensor_table(pairs)) if pairs else NOTHING

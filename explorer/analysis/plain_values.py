@@ -1,0 +1,51 @@
+"""The values of a checkpoint that a listing shows beside its tensors and optimizers."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
+from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Tensor
+from explorer.core.tree import SCALARS, join, named_children
+from explorer.formats.paddle.pickled import NAME_TABLE
+from explorer.formats.values import describe
+from explorer.training.optimizers.finding import optimizers
+from explorer.training.typed import is_editable
+
+
+def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
+    """The path and description of what is neither a tensor nor part of an optimizer, outermost first."""
+    skipped = {
+        id(optimizer.fields[key])
+        for optimizer in optimizers(checkpoint)
+        for key in ("state", "param_groups")
+        if optimizer.fields.get(key) is not None
+    }
+    pending = deque([("", checkpoint.root)])
+    while pending:
+        path, value = pending.popleft()
+        if isinstance(value, Tensor) or id(value) in skipped:
+            continue
+        is_nested = _is_nested(value)
+        if not is_nested or type(value) is Record:
+            yield path or tr("(root)"), describe(value, 1)
+        if is_nested and not _is_shown_whole(value):
+            skipped.add(id(value))
+            pending += (
+                (join(path, name), child)
+                for name, child in named_children(value)
+                if name != NAME_TABLE and not isinstance(child, Tensor)
+            )
+
+
+def _is_nested(value: Any) -> bool:
+    if fields_of(value):
+        return True
+    return type(value) in (list, tuple) and any(type(item) not in SCALARS for item in value)
+
+
+def _is_shown_whole(value: Any) -> bool:
+    """An object that stands for one value, or a pickled module, whose fields would say nothing more."""
+    return type(value) is Record and (is_editable(value) or "_modules" in (fields_of(value) or ()))
