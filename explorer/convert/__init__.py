@@ -1,1 +1,1 @@
-"""torch and Paddle side by side: layer rules, the evidence for each, and optimizer pairs."""
+"""Conversion between torch and Paddle: a model's weights, and its optimizer's state."""

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import nn as tn
 
 import explorer
-from explorer.convert.weights.internal_names import CONVERTED
+from explorer.convert.weights.internal_names import CONVERTED_SUFFIX
 from tests.support import assert_same, files_here, lenet, raw_bytes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -207,7 +207,9 @@ def test_internal_names_are_those_of_a_fresh_paddle_script(case):
     ours, theirs = models(case)
     torch.save(ours.state_dict(), "in.pth")
     explorer.export("in.pth", "out.pdparams")
-    names = {key: value.name.removesuffix(CONVERTED) for key, value in paddle.load("out.pdparams").items()}
+    names = {
+        key: value.name.removesuffix(CONVERTED_SUFFIX) for key, value in paddle.load("out.pdparams").items()
+    }
     assert names == {key: value.name for key, value in theirs.state_dict().items()}
 
 

@@ -1,1 +1,1 @@
-"""Optimizer state between torch and Paddle."""
+"""Optimizer state between torch and Paddle. Each buffer follows the mapping of its weight."""

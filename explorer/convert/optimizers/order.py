@@ -19,8 +19,9 @@ def torch_could_mix_up(shapes: Mapping[str, Shape | None]) -> bool:
     """`shapes` has each parameter in order, with None for one that has no state."""
     first_shapes: dict[str, Shape | None] = {}
     for key, shape in shapes.items():
-        owner, _, leaf = key.rpartition(".")
-        first_shapes.setdefault(owner if leaf in _LAYER_LEAVES or RNN_FLAT.fullmatch(leaf) else key, shape)
+        layer, _, leaf = key.rpartition(".")
+        moves_with_layer = leaf in _LAYER_LEAVES or RNN_FLAT.fullmatch(leaf)
+        first_shapes.setdefault(layer if moves_with_layer else key, shape)
     # A parameter without state has no shape that could fail, so it can take any layer's place.
     any_shape_fits = None in shapes.values()
     alike: dict[Shape | None, list[str]] = defaultdict(list)

@@ -1,1 +1,1 @@
-"""Weights between torch and Paddle: what each layer is, and how it differs."""
+"""Weights between torch and Paddle: group them into layers, decide each layer's kind, map each weight."""
