@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from explorer.core import text
 from explorer.core.derived import Cast
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import Refused
+from explorer.core.messages import tr
 from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import clone
 from explorer.edits.draft import Draft, Edit
-from explorer.training.optimizers.finding import optimizers
-from explorer.training.weights.finding import state_dicts
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import is_step_count
 
 CAST_TYPES = {
@@ -25,11 +27,13 @@ def cast_type(given: str) -> str:
     for name, aliases in CAST_TYPES.items():
         if word == name or word in aliases:
             return name
-    raise Refused(f"Weights can be cast to {', '.join(CAST_TYPES)}; not to {given}.")
+    raise Refused(
+        tr("Weights can be cast to {types}; not to {given}.", types=text.listed(CAST_TYPES), given=given)
+    )
 
 
 def cast_weight(value: Any, dtype: str, name: str) -> Tensor | None:
-    """None for what a cast leaves alone. That would make a sparse or quantized tensor dense."""
+    """None for what a cast leaves alone, such as a sparse or quantized tensor, which it would make dense."""
     wanted = DTYPES[cast_type(dtype)]
     if isinstance(value, Encoded):
         return None
@@ -46,7 +50,7 @@ class CastWeights(Edit):
 
     @property
     def label(self) -> str:
-        return f"Cast weights to {self.dtype}"
+        return tr("Cast weights to {dtype}", dtype=self.dtype)
 
     def apply(self, draft: Draft) -> None:
         checkpoint = draft.checkpoint
@@ -54,9 +58,9 @@ class CastWeights(Edit):
             tensor.identity: key for model in state_dicts(checkpoint) for key, tensor in model.tensors.items()
         }
         if not names and not optimizers(checkpoint):
-            names = {tensor.identity: path or "The tensor" for path, tensor in checkpoint.tensors}
+            names = {tensor.identity: path or tr("The tensor") for path, tensor in checkpoint.tensors}
         if not names:
-            raise Refused(f"{checkpoint.name} holds no weights to cast.")
+            raise Refused(tr("{name} holds no weights to cast.", name=checkpoint.name))
 
         def cast(value: Any) -> Tensor | None:
             name = names.get(value.identity) if isinstance(value, Tensor) else None

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.core.tree import Place, clone, is_within, join, locate
 from explorer.edits.selection import matching_slots, whole_groups
-from explorer.training.companions import named_part
-from explorer.training.groups.multipliers import Level, Setting
+from explorer.training.files.companions import named_part
+from explorer.training.files.partial import partial_file, state_is_elsewhere
+from explorer.training.groups.multipliers import MultipliedKey, ScheduledValue
 from explorer.training.naming.names import INFERRED_NOTE, Naming, Weight, namings
-from explorer.training.optimizers.finding import Optimizer, copied_optimizers, optimizers
-from explorer.training.ranks import piece_of, state_is_elsewhere
-from explorer.training.schedulers.finding import Scheduler, Stage, may_drive, schedulers
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.optimizers.discovery import copied_optimizers, optimizers
+from explorer.training.schedulers.base import Scheduler, with_nested
+from explorer.training.schedulers.discovery import may_drive, schedulers
 from explorer.training.verdict import Holds, Verdict
 
 NO_SCHEDULER = "none"
@@ -34,13 +37,14 @@ class Edit(ABC):
 
 
 @dataclass
-class Tuning:
-    """One optimizer's edits so far."""
+class OptimizerEdits:
+    """What one optimizer's edits so far have left to remember, beyond what is in the tree."""
 
     # The latest base of each setting that was not 0.
-    bases: dict[Setting, Level] = field(default_factory=dict)
+    bases: dict[MultipliedKey, ScheduledValue] = field(default_factory=dict)
     # By id() of a group's dict: what its rates have been multiplied by.
     factors: dict[int, float] = field(default_factory=dict)
+    # What the rates that all groups share have been multiplied by.
     shared_factor: float = 1.0
     # Each rate field at a multiplier of 1, to rebuild a group whose rates are 0.
     base_rates: dict[str, float] = field(default_factory=dict)
@@ -50,21 +54,35 @@ class Tuning:
     # For a regrouped optimizer: where each parameter sat in the file, as (group, position).
     origins: dict[Any, tuple[int, int]] = field(default_factory=dict)
     chosen_schedulers: tuple[str, ...] | None = None
-    # Paddle stores no betas, and a fresh Adam state is made from them.
+    # For a file that holds no betas: those that the user gave, and whether a reset has used them.
     betas: tuple[float, ...] | None = None
     used_betas: bool = False
-    # Paddle can hold no multipliers, so they are collected for the script: slot -> {setting: factor}.
-    wishes: dict[int, dict[str, float]] = field(default_factory=dict)
+    # For a file that holds no groups: each slot's multipliers, which can only go into the script.
+    script_multipliers: dict[int, dict[MultipliedKey, float]] = field(default_factory=dict)
+
+    def factor_of(self, group: Group) -> float:
+        return self.factors.get(id(group.fields), 1.0)
+
+    def set_factor(self, group: Group, factor: float) -> None:
+        self.factors[id(group.fields)] = factor
+
+
+class OriginalNames(NamedTuple):
+    """An optimizer's names from before any weight was dropped or renamed, which would unsettle them."""
+
+    slot_keys: list[Any]
+    naming: Naming
+    unclaimed: list[Weight]
 
 
 class Draft:
     def __init__(self, original: Checkpoint) -> None:
         self.checkpoint = original.with_root(clone(original.root))
-        self.tunings: dict[str, Tuning] = {}
         self.verdicts: list[Verdict] = []
         self.notes: list[str] = []
-        # By optimizer: its slots' keys, their names and the unclaimed weights, before any weight went away.
-        self.first_namings: dict[str, tuple[list[Any], Naming, list[Weight]]] = {}
+        # Both by the optimizer's path.
+        self.optimizer_edits: dict[str, OptimizerEdits] = {}
+        self.original_names: dict[str, OriginalNames] = {}
 
     def refresh(self) -> None:
         """Forget what was found in the tree, after a change to its structure."""
@@ -74,16 +92,16 @@ class Draft:
         whole = self.checkpoint
         owner = next((part for name, part in whole.parts.items() if is_within(path, name)), whole)
         self.checkpoint = replace(owner, root=whole.locate(path).value, parts={})
-        self.tunings.clear()
-        self.first_namings.clear()
+        self.optimizer_edits.clear()
+        self.original_names.clear()
 
     def remember_names(self) -> None:
         for optimizer, naming in namings(self.checkpoint).items():
             keys = [slot.key for slot in optimizer.slots]
-            self.first_namings.setdefault(optimizer.path, (keys, naming, naming.unclaimed()))
+            self.original_names.setdefault(optimizer.path, OriginalNames(keys, naming, naming.unclaimed()))
 
     def find(self, path: str) -> tuple[str, Place] | None:
-        """In a tree of several files, a path may leave out the file's name."""
+        """The full path and the place. In a tree of several files, `path` may leave out the file's name."""
         checkpoint, path = self.checkpoint, path.strip("/")
         for part in (named_part(checkpoint), "", *checkpoint.parts):
             if part is not None:
@@ -92,36 +110,60 @@ class Draft:
                     return full, place
         return None
 
+    def full_path(self, path: str) -> str | None:
+        found = self.find(path)
+        return found[0] if found else None
+
     def require_whole(self) -> None:
         """A resume reads every rank and every part, so an edit that cannot reach them all would not hold."""
-        piece = piece_of(self.checkpoint)
-        if piece and not piece.has_whole_tensors:
-            raise Refused(f"{piece.what} An edit here would not reach the other ranks.")
-        if broken := [one.reason for one in self.checkpoint.broken]:
-            raise Refused(f"{' '.join(broken)} A resume reads that too, so nothing was edited.")
+        partial = partial_file(self.checkpoint)
+        if partial and not partial.has_whole_tensors:
+            raise Refused(sentences(partial.what, tr("An edit here would not reach the other ranks.")))
+        if reasons := [one.reason for one in self.checkpoint.broken]:
+            raise Refused(sentences(*reasons, tr("A resume reads that too, so nothing was edited.")))
 
     def optimizer(self, path: str | None) -> Optimizer:
-        originals = copied_optimizers(self.checkpoint)
-        found = [one for one in optimizers(self.checkpoint) if one not in originals]
+        """The one at `path`, or else the only one."""
         self.require_whole()
+        checkpoint = self.checkpoint
+        originals = copied_optimizers(checkpoint)
+        found = [one for one in optimizers(checkpoint) if one not in originals]
+        paths = [one.path or "/" for one in found]
         if not found:
-            advice = state_is_elsewhere(self.checkpoint) or "Open the file that has the optimizer's state."
-            raise Refused(f"{self.checkpoint.name} holds no optimizer. {advice}")
+            advice = state_is_elsewhere(checkpoint) or tr("Open the file that has the optimizer's state.")
+            raise Refused(sentences(tr("{name} holds no optimizer.", name=checkpoint.name), advice))
         if path is None and len(found) > 1:
-            answers = [Remedy("optimizer", one.path or "/") for one in found]
-            raise ChoiceNeeded(f"{self.checkpoint.name} holds {len(found)} optimizers.", "optimizer", answers)
+            question = tr_count(
+                "{name} holds {count} optimizer.",
+                "{name} holds {count} optimizers.",
+                len(found),
+                name=checkpoint.name,
+            )
+            raise ChoiceNeeded(question, "optimizer", [Remedy("optimizer", one) for one in paths])
         if path is None:
             return found[0]
-        full = (self.find(path) or (None,))[0]
-        for optimizer in optimizers(self.checkpoint):
+        full = self.full_path(path)
+        for optimizer in optimizers(checkpoint):
             if optimizer.path in (full, path):
                 return originals.get(optimizer, optimizer)
         raise Refused(
-            f"There is no optimizer at {path}. There is at: {text.some([one.path or '/' for one in found])}."
+            tr("There is no optimizer at {path}. There is at: {paths}.", path=path, paths=text.some(paths))
         )
 
-    def tuning(self, optimizer: Optimizer) -> Tuning:
-        return self.tunings.setdefault(optimizer.path, Tuning())
+    def edits_of(self, optimizer: Optimizer) -> OptimizerEdits:
+        self.mark_edited(optimizer)
+        return self.optimizer_edits[optimizer.path]
+
+    def mark_edited(self, optimizer: Optimizer) -> None:
+        if optimizer.path not in self.optimizer_edits:
+            self.optimizer_edits[optimizer.path] = OptimizerEdits()
+
+    def edited_optimizers(self) -> list[Optimizer]:
+        """In the order of their first edits, without those that were dropped since."""
+        if not self.optimizer_edits:
+            return []
+        present = {optimizer.path: optimizer for optimizer in optimizers(self.checkpoint)}
+        return [present[path] for path in self.optimizer_edits if path in present]
 
     def naming(self, optimizer: Optimizer) -> Naming:
         return namings(self.checkpoint)[optimizer]
@@ -135,36 +177,41 @@ class Draft:
         return positions
 
     def schedulers(self, optimizer: Optimizer) -> list[Scheduler]:
-        possible = may_drive(self.checkpoint, optimizer)
-        if (chosen := self.tuning(optimizer).chosen_schedulers) is not None:
+        """The outermost ones that drive it. Asks where the file does not settle that."""
+        if (chosen := self.edits_of(optimizer).chosen_schedulers) is not None:
             return [scheduler for scheduler in schedulers(self.checkpoint) if scheduler.path in chosen]
+        possible = may_drive(self.checkpoint, optimizer)
         if unsettled := [scheduler.path for scheduler in possible if len(scheduler.candidates) > 1]:
-            question = f"The file does not say which scheduler drives {optimizer.path}."
+            question = tr(
+                "The file does not say which scheduler drives {optimizer}.", optimizer=optimizer.path
+            )
             answers = [Remedy("scheduler", path) for path in (*unsettled, NO_SCHEDULER)]
             raise ChoiceNeeded(question, "scheduler", answers)
         return possible
 
-    def stages(self, optimizer: Optimizer) -> list[Stage]:
-        return [stage for scheduler in self.schedulers(optimizer) for stage in scheduler.stages]
-
-    def stages_of(self, optimizer: Optimizer, setting: str) -> list[Stage]:
-        """Those that schedule this key of the groups. Asks nothing unless there is one."""
-        if not any(stage.target == setting for one in schedulers(self.checkpoint) for stage in one.stages):
+    def schedulers_of(self, optimizer: Optimizer, key: str) -> list[Scheduler]:
+        """Those that schedule this key of the groups, nested ones too. Asks nothing unless there is one."""
+        if not any(one.target == key for one in with_nested(schedulers(self.checkpoint))):
             return []
-        return [stage for stage in self.stages(optimizer) if stage.target == setting]
+        return [one for one in with_nested(self.schedulers(optimizer)) if one.target == key]
 
-    def outermost_stages(self, optimizer: Optimizer, setting: str) -> list[Stage]:
-        return [one.stages[0] for one in self.schedulers(optimizer) if one.stages[0].target == setting]
+    def outermost_schedulers_of(self, optimizer: Optimizer, key: str) -> list[Scheduler]:
+        return [one for one in self.schedulers(optimizer) if one.target == key]
 
     def driven_by(self, scheduler: Scheduler) -> Optimizer | None:
         for optimizer in optimizers(self.checkpoint):
-            if scheduler.path in (self.tuning(optimizer).chosen_schedulers or ()):
+            if scheduler.path in (self.edits_of(optimizer).chosen_schedulers or ()):
                 return optimizer
         if len(scheduler.candidates) > 1:
-            paths = text.some([optimizer.path for optimizer in scheduler.candidates])
             raise Refused(
-                f"The file does not say which optimizer {scheduler.path} drives, of {paths}. Say so with "
-                f"--optimizer NODE --scheduler {scheduler.path}."
+                tr(
+                    "The file does not say which optimizer {path} drives, of {candidates}. Say so with "
+                    "{optimizer} {scheduler}.",
+                    path=scheduler.path,
+                    candidates=text.some([optimizer.path for optimizer in scheduler.candidates]),
+                    optimizer=Remedy("optimizer", blank="NODE"),
+                    scheduler=Remedy("scheduler", blank=scheduler.path),
+                )
             )
         return scheduler.candidates[0] if scheduler.candidates else None
 
@@ -186,17 +233,22 @@ class ChooseSchedulers(Edit):
 
     @property
     def label(self) -> str:
-        return "Choose scheduler"
+        return tr("Choose scheduler")
 
     def apply(self, draft: Draft) -> None:
         known = [scheduler.path for scheduler in schedulers(draft.checkpoint)]
         chosen = []
         for path in self.paths:
-            if path != NO_SCHEDULER:
-                full = (draft.find(path) or ("",))[0]
-                if full not in known:
-                    raise Refused(
-                        f"There is no scheduler at {path}. There is at: {text.some(known) or 'no path'}."
+            if path == NO_SCHEDULER:
+                continue
+            full = draft.full_path(path) or ""
+            if full not in known:
+                raise Refused(
+                    tr(
+                        "There is no scheduler at {path}. There is at: {paths}.",
+                        path=path,
+                        paths=text.some(known) or tr("no path"),
                     )
-                chosen.append(full)
-        draft.tuning(draft.optimizer(self.optimizer)).chosen_schedulers = tuple(chosen)
+                )
+            chosen.append(full)
+        draft.edits_of(draft.optimizer(self.optimizer)).chosen_schedulers = tuple(chosen)

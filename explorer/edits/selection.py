@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase, translate
 
 from explorer.core import text
 from explorer.core.errors import Refused
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.training.naming.names import Naming
-from explorer.training.optimizers.finding import Optimizer
+from explorer.training.optimizers.base import Optimizer
 from explorer.training.weights.wrappers import unwrapped
 
 EVERYTHING = "*"
@@ -43,8 +44,12 @@ def whole_groups(optimizer: Optimizer, selector: str) -> list[int] | None:
         ends = [int(end) for end in part.split("-")]
         if max(ends) >= count:
             raise Refused(
-                f"There is no group {max(ends)}: the optimizer has {text.counted(count, 'group')}, "
-                "numbered from 0."
+                tr_count(
+                    "There is no group {number}: the optimizer has {count:,} group, numbered from 0.",
+                    "There is no group {number}: the optimizer has {count:,} groups, numbered from 0.",
+                    count,
+                    number=max(ends),
+                )
             )
         numbers.update(dict.fromkeys(range(min(ends), max(ends) + 1)))
     return list(numbers)
@@ -61,26 +66,37 @@ def matching_slots(optimizer: Optimizer, naming: Naming, selector: str) -> list[
         if name and (matches(name.text) or (name.weight and matches(name.weight.path)))
     ]
     if not naming.complete:
-        shapes = {
-            slot.shape for slot, name in zip(optimizer.slots, naming.names, strict=True) if name is None
-        }
-        doubtful = [
-            weight.key
-            for weight in naming.unclaimed()
-            if (matches(weight.key) or matches(weight.path))
-            and (None in shapes or weight.tensor.shape in shapes)
-        ]
-        if doubtful or not naming.models:
-            which = f"which of them is {text.some(doubtful)}" if doubtful else naming.evidence
-            raise Refused(
-                f'"{selector}" cannot be matched safely: '
-                f"{text.counted(naming.names.count(None), 'parameter')} could not be named "
-                f"({'the file does not settle ' * bool(doubtful)}{which}). Select groups by number instead."
-            )
+        _check_unnamed_cannot_match(optimizer, naming, selector)
     if not found:
+        problem = tr('"{selector}" matches no group or parameter.', selector=selector)
         examples = text.some([name.text for name in naming.names if name], 3)
-        raise Refused(
-            f'"{selector}" matches no group or parameter.'
-            + f" Parameters are named like {examples}." * bool(examples)
-        )
+        hint = tr("Parameters are named like {examples}.", examples=examples) if examples else None
+        raise Refused(sentences(problem, hint))
     return found
+
+
+def _check_unnamed_cannot_match(optimizer: Optimizer, naming: Naming, selector: str) -> None:
+    matches = name_matcher(selector)
+    shapes = {slot.shape for slot, name in zip(optimizer.slots, naming.names, strict=True) if name is None}
+    doubtful = [
+        weight.key
+        for weight in naming.unclaimed()
+        if (matches(weight.key) or matches(weight.path)) and (None in shapes or weight.tensor.shape in shapes)
+    ]
+    if doubtful:
+        cause = tr("the file does not settle which of them is {weights}", weights=text.some(doubtful))
+    elif not naming.models:
+        cause = naming.evidence
+    else:
+        return
+    raise Refused(
+        tr_count(
+            '"{selector}" cannot be matched safely: {count:,} parameter could not be named ({cause}). '
+            "Select groups by number instead.",
+            '"{selector}" cannot be matched safely: {count:,} parameters could not be named ({cause}). '
+            "Select groups by number instead.",
+            naming.names.count(None),
+            selector=selector,
+            cause=cause,
+        )
+    )

@@ -6,37 +6,42 @@ from typing import Any, NamedTuple
 
 from explorer.core import text
 from explorer.core.errors import Refused
+from explorer.core.messages import either, sentences, tr
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
 from explorer.edits.draft import Draft, Edit
+from explorer.edits.editors import editor_of
 from explorer.edits.selection import name_matcher, path_matcher
-from explorer.edits.state import remove_state
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.training.naming.names import INFERRED_NOTE, Naming
-from explorer.training.optimizers.finding import Optimizer, optimizers
-from explorer.training.weights.finding import state_dicts
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.name_table import is_name_table, name_table_of
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
+_CLEARED_BY_INFERENCE = sentences(tr("The optimizer state of the dropped weights is cleared."), INFERRED_NOTE)
 
-def own_dict(model: StateDict, verb: str) -> dict[Any, Any]:
-    fields = fields_of(model.holder)
-    if model.is_module or fields is None:
+
+def _require_droppable(model: StateDict) -> None:
+    if model.is_module:
         raise Refused(
-            f"{model.path or 'The checkpoint'} is a whole pickled model, whose weights cannot be {verb}. "
-            "Export its clean weights."
+            tr(
+                "{model} is a whole pickled model, whose weights cannot be dropped. Export its clean "
+                "weights.",
+                model=model.path or tr("The checkpoint"),
+            )
         )
-    return fields
 
 
-class Node(NamedTuple):
+class SelectedNode(NamedTuple):
     path: str
     container: Any
     key: Any
 
 
-def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[Node]:
+def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[SelectedNode]:
     """The outermost nodes that `glob` means.
 
     One that fits the name of a weight means weights alone, and spares the settings that it fits too. Only a
@@ -56,80 +61,83 @@ def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[Node]:
             return False
         return "/" not in path or isinstance(value, Tensor)
 
-    found: list[Node] = []
+    found: list[SelectedNode] = []
     pending, seen = [("", root)], set()
     while pending:
         path, container = pending.pop()
         model = weight_dicts.get(id(container))
         if model and model.is_module and any(map(by_name, model.entries)):
-            own_dict(model, "dropped")
+            _require_droppable(model)
         for position, (key, child) in enumerate(children(container)):
             here = join(path, key_text(key, position))
-            if key == NAME_TABLE:
+            if is_name_table(key):
                 continue
             is_weight = model is not None and key in model.entries
             if (is_weight and by_name(key)) or is_meant(here, child, is_weight):
-                found.append(Node(here, container, key))
+                found.append(SelectedNode(here, container, key))
             elif type(child) in CONTAINERS and id(child) not in seen:
                 seen.add(id(child))
                 pending.append((here, child))
     return found
 
 
-def _remove(draft: Draft, nodes: list[Node]) -> None:
+def _remove(draft: Draft, nodes: list[SelectedNode]) -> None:
     checkpoint = draft.checkpoint
     models = state_dicts(checkpoint)
     draft.remember_names()
-    for path, container, key in sorted(
-        nodes, key=lambda node: -node.key if type(node.container) is list else 0
-    ):
+    # A list's items go from the back, so that the positions of the others stay.
+    in_order = sorted(nodes, key=lambda node: -node.key if type(node.container) is list else 0)
+    for path, container, key in in_order:
         holder = container if type(container) is list else fields_of(container)
         if holder is None or (type(container) is Record and key not in holder):
-            raise Refused(f"{path} is part of a tuple or an object, and cannot be dropped on its own.")
+            raise Refused(
+                tr("{path} is part of a tuple or an object, and cannot be dropped on its own.", path=path)
+            )
         del holder[key]
-        if isinstance(holder, dict):
-            (fields_of(holder.get(NAME_TABLE)) or {}).pop(key, None)
+        name_table_of(holder).pop(key, None)
     for model in models:
-        fields = fields_of(model.holder) or {}
-        if not model.is_module and any(key not in fields for key in model.entries):
-            kept = {tensor.identity for key, tensor in model.tensors.items() if key in fields}
-            _forget(draft, model.identities.keys() - kept)
+        fields = model.fields
+        if model.is_module or all(key in fields for key in model.entries):
+            continue
+        kept = {tensor.identity for key, tensor in model.tensors.items() if key in fields}
+        dropped = model.identities.keys() - kept
+        for optimizer in optimizers(checkpoint):
+            _clear_state(draft, optimizer, dropped)
     draft.refresh()
 
 
-def _forget(draft: Draft, identities: set[Hashable]) -> None:
-    """Clear the optimizer state of dropped weights. Their slots stay, so a new layer there resumes."""
-    for optimizer in optimizers(draft.checkpoint):
-        if optimizer.path and draft.find(optimizer.path) is None:
-            continue
-        if optimizer.path not in draft.first_namings:
-            continue
-        keys, naming, unclaimed = draft.first_namings[optimizer.path]
-        if naming.twins and not _is_gone_from_all_twins(optimizer, naming):
-            continue
-        owners = dict(zip(keys, naming.names, strict=True))
-        doubtful = {
-            weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in identities
-        }
-        for slot in optimizer.slots:
-            name = owners.get(slot.key)
-            if name is None and slot.state and slot.shape in doubtful:
-                raise Refused(
-                    f"The file does not settle which optimizer state belongs to {doubtful[slot.shape]}, so "
-                    f"it cannot be cleared. Drop the optimizer too ({optimizer.path}), or export clean "
-                    "weights."
+def _clear_state(draft: Draft, optimizer: Optimizer, dropped: set[Hashable]) -> None:
+    """Clears the state of the weights with these identities. Their slots stay, so a new layer resumes."""
+    is_dropped_too = optimizer.path and draft.find(optimizer.path) is None
+    if is_dropped_too or optimizer.path not in draft.original_names:
+        return
+    keys, naming, unclaimed = draft.original_names[optimizer.path]
+    if naming.twins and not _is_gone_from_all_twins(optimizer, naming):
+        return
+    editor, owners = editor_of(draft, optimizer), dict(zip(keys, naming.names, strict=True))
+    doubtful = {weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in dropped}
+    for slot in optimizer.slots:
+        name = owners.get(slot.key)
+        if name is None and slot.state and slot.shape in doubtful:
+            raise Refused(
+                tr(
+                    "The file does not settle which optimizer state belongs to {weight}, so it cannot be "
+                    "cleared. Drop the optimizer too ({optimizer}), or export clean weights.",
+                    weight=doubtful[slot.shape],
+                    optimizer=optimizer.path,
                 )
-            if name and name.weight and name.weight.tensor.identity in identities:
-                remove_state(optimizer, slot)
-                if name.certainty == "inferred" and slot.state:
-                    draft.note(f"The optimizer state of the dropped weights is cleared. {INFERRED_NOTE}")
+            )
+        if name and name.weight and name.weight.tensor.identity in dropped:
+            editor.remove_state(slot)
+            if name.certainty == "inferred" and slot.state:
+                draft.note(_CLEARED_BY_INFERENCE)
 
 
 def _is_gone_from_all_twins(optimizer: Optimizer, naming: Naming) -> bool:
     """State stays while any model that it may belong to is whole. Anything in between has to be asked."""
 
     def dropped(model: StateDict) -> frozenset[str]:
-        fields = fields_of(model.holder) or {}
+        fields = model.fields
         return frozenset(
             unwrapped(key) for key in model.parameters if not model.is_module and key not in fields
         )
@@ -138,9 +146,12 @@ def _is_gone_from_all_twins(optimizer: Optimizer, naming: Naming) -> bool:
     gone = {dropped(model) for model in models if len(dropped(model)) < len(model.parameters)}
     if len(gone) > 1:
         raise Refused(
-            f"The file does not settle whether {optimizer.path} trains "
-            f"{' or '.join(m.path for m in models)}, "
-            "so it is open whose state to clear. Drop the same weights from each, or drop the optimizer too."
+            tr(
+                "The file does not settle whether {optimizer} trains {models}, so it is open whose state to "
+                "clear. Drop the same weights from each, or drop the optimizer too.",
+                optimizer=optimizer.path,
+                models=either(model.path for model in models),
+            )
         )
     return not gone or all(dropped(model) in gone for model in naming.models)
 
@@ -153,7 +164,7 @@ class Drop(Edit):
 
     @property
     def label(self) -> str:
-        return f"Drop {text.some(self.globs, 2)}"
+        return tr("Drop {globs}", globs=text.some(self.globs, 2))
 
     def apply(self, draft: Draft) -> None:
         root, models = draft.checkpoint.root, state_dicts(draft.checkpoint)
@@ -161,7 +172,9 @@ class Drop(Edit):
         for glob in self.globs:
             found = selected_nodes(root, models, glob)
             if not found:
-                raise Refused(f'"{glob}" matches no weight or path, so there is nothing to drop.')
+                raise Refused(
+                    tr('"{glob}" matches no weight or path, so there is nothing to drop.', glob=glob)
+                )
             nodes.update({(id(node.container), node.key): node for node in found})
         _remove(draft, list(nodes.values()))
 
@@ -174,7 +187,7 @@ class Keep(Edit):
 
     @property
     def label(self) -> str:
-        return f"Keep only {text.some(self.globs, 2)}"
+        return tr("Keep only {globs}", globs=text.some(self.globs, 2))
 
     def apply(self, draft: Draft) -> None:
         models = state_dicts(draft.checkpoint)
@@ -186,12 +199,14 @@ class Keep(Edit):
                 path for path, _, key in weights if by_name(key) or by_path(path) or is_within(path, glob)
             }
             if not found:
-                raise Refused(f'"{glob}" matches no weight, so there is nothing to keep.')
+                raise Refused(tr('"{glob}" matches no weight, so there is nothing to keep.', glob=glob))
             kept |= found
-        _remove(
-            draft,
-            [Node(path, own_dict(model, "dropped"), key) for path, model, key in weights if path not in kept],
-        )
+        nodes = []
+        for path, model, key in weights:
+            if path not in kept:
+                _require_droppable(model)
+                nodes.append(SelectedNode(path, model.fields, key))
+        _remove(draft, nodes)
 
 
 @dataclass(frozen=True)
@@ -202,7 +217,7 @@ class Pick(Edit):
 
     @property
     def label(self) -> str:
-        return f"Pick {self.path}"
+        return tr("Pick {path}", path=self.path)
 
     def apply(self, draft: Draft) -> None:
         found = draft.find(self.path)

@@ -1,1 +1,1 @@
-"""What a tree means to training: weights, optimizers, schedulers, parameter names and edits."""
+"""What a tree means to training: its weights, optimizers, schedulers, parameter names and trainer."""

@@ -2,7 +2,15 @@
 
 from typing import Literal, NamedTuple
 
+from explorer.core.messages import sentences, tr
+
 Holds = Literal["yes", "approximately", "depends"]
+
+_HEADLINES: dict[Holds, str] = {
+    "yes": tr("Will it hold? Yes."),
+    "approximately": tr("Will it hold? Approximately."),
+    "depends": tr("Will it hold? Depends."),
+}
 
 
 class Verdict(NamedTuple):
@@ -11,4 +19,4 @@ class Verdict(NamedTuple):
 
     @property
     def in_words(self) -> str:
-        return f"Will it hold? {self.holds.capitalize()}. {self.reason}"
+        return sentences(_HEADLINES[self.holds], self.reason)

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch.optim.lr_scheduler import CosineAnnealingWarmRestarts, LambdaLR
 
 import explorer
-from explorer.training.companions import with_companions
+from explorer.training.files.companions import with_companions
 from tests.support import Small, files_here, train, two_groups
 
 

@@ -11,8 +11,8 @@ from torch.optim import lr_scheduler as schedule
 from torch.optim.swa_utils import SWALR
 
 import explorer
-from explorer.training.optimizers.finding import optimizers
-from explorer.training.schedulers.finding import schedulers
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.schedulers.discovery import schedulers
 from explorer.training.schedulers.forecast import forecast
 from tests.support import Small, save_run, train, two_groups
 

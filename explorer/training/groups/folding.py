@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from explorer.core.tree import SCALARS
-from explorer.training.optimizers.finding import Group, Optimizer
-from explorer.training.typed import describe_plain
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.values.plain import describe_plain
 
 # More groups than this are folded unless the user says otherwise.
 MANY_GROUPS = 20

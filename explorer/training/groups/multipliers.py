@@ -5,33 +5,40 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
 from explorer.formats.values import number
-from explorer.training.optimizers.finding import Group, Optimizer, ratio
-from explorer.training.saved_config import configured
-from explorer.training.schedulers.finding import FLOORS, TIMM, Stage, possible_stages
+from explorer.training.optimizers import optim_wrapper
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.run.saved_config import configured
+from explorer.training.schedulers.base import Scheduler, with_nested
+from explorer.training.schedulers.catalog import FLOORS
+from explorer.training.schedulers.discovery import may_drive
+from explorer.training.values.plain import ratio
 
-Setting = Literal["lr", "decay"]
+MultipliedKey = Literal["lr", "decay"]
+# The key of a group that holds each.
+GROUP_KEYS: dict[MultipliedKey, str] = {"lr": "lr", "decay": "weight_decay"}
 # Where we note a multiplier that could not be worked out again. Torch carries a group's unknown keys along.
-OUR_KEYS: dict[Setting, str] = {"lr": "ckpt_lr_mult", "decay": "ckpt_decay_mult"}
+OUR_KEYS: dict[MultipliedKey, str] = {"lr": "ckpt_lr_mult", "decay": "ckpt_decay_mult"}
 # Where scripts note theirs. Some apply it again every epoch.
-SCRIPT_KEYS: dict[Setting, tuple[str, ...]] = {
+SCRIPT_KEYS: dict[MultipliedKey, tuple[str, ...]] = {
     "lr": ("lr_mult", "lr_scale"),
     "decay": ("decay_mult", "wd_mult"),
 }
 
 
-class Level(NamedTuple):
+class ScheduledValue(NamedTuple):
     """A setting's present value, and the one that its schedule started from if the file has that."""
 
     now: float
     start: float | None
 
-    def times(self, factor: float) -> "Level":
-        return Level(self.now * factor, None if self.start is None else self.start * factor)
+    def times(self, factor: float) -> "ScheduledValue":
+        return ScheduledValue(self.now * factor, None if self.start is None else self.start * factor)
 
 
 class Multipliers(NamedTuple):
-    base: Level | None
+    base: ScheduledValue | None
     # By group.
     factors: list[float | None]
     # What the base was taken from, in words.
@@ -72,24 +79,26 @@ def bases_of(checkpoint: Checkpoint, optimizer: Optimizer) -> Bases:
 
 
 def multipliers(
-    checkpoint: Checkpoint, optimizer: Optimizer, setting: Setting, use_config: bool = True
+    checkpoint: Checkpoint, optimizer: Optimizer, setting: MultipliedKey, use_config: bool = True
 ) -> Multipliers:
-    return next(_Reading(checkpoint, optimizer, setting).by_trust(use_config))
+    return next(_BaseSearch(checkpoint, optimizer, setting).by_trust(use_config))
 
 
-def peak_rate(optimizer: Optimizer, rates: Multipliers, stages: list[Stage]) -> float | None:
+def peak_rate(optimizer: Optimizer, rates: Multipliers, schedulers: list[Scheduler]) -> float | None:
     """The rate that the script gave the base group, if the file has it."""
+    if not optimizer.saves_groups:
+        return None
     for group, factor in zip(optimizer.groups, rates.factors, strict=True):
-        lists = (values for stage in stages for _, values in stage.lists(("max_lrs",)))
+        lists = (values for scheduler in schedulers for _, values in scheduler.lists(("max_lrs",)))
         tops = [values[group.number] for values in lists if group.number < len(values)]
-        if any(stage.rule == "OneCycleLR" for stage in stages):
+        if any(scheduler.rule == "OneCycleLR" for scheduler in schedulers):
             tops.append(group.fields.get("max_lr"))
         if factor and tops and (top := number(tops[0])):
             return top / factor
     if rates.base and rates.base.start is not None:
         return rates.base.start
     # With no scheduler, nothing shows that the rate ever was another.
-    is_scheduled = stages or any("lr_scale" in group.fields for group in optimizer.groups)
+    is_scheduled = schedulers or any("lr_scale" in group.fields for group in optimizer.groups)
     return None if is_scheduled else rates.base_now
 
 
@@ -98,79 +107,94 @@ def _close(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=1e-6)
 
 
-class _Reading:
-    def __init__(self, checkpoint: Checkpoint, optimizer: Optimizer, setting: Setting) -> None:
-        self._checkpoint, self._optimizer, self._setting = checkpoint, optimizer, setting
-        stages = possible_stages(checkpoint, optimizer)
-        self._may_have_floor = not stages or any(number(s.fields.get(key)) for s in stages for key in FLOORS)
-        self._scaled_by_script = all(stage.kind == TIMM for stage in stages)
-        self._levels = [self._level(group) for group in optimizer.groups]
+class _BaseSearch:
+    """Finds the base of one setting, in each place that may show it."""
 
-    def _level(self, group: Group) -> Level | None:
-        now = group.lr if self._setting == "lr" else group.weight_decay
+    def __init__(self, checkpoint: Checkpoint, optimizer: Optimizer, setting: MultipliedKey) -> None:
+        self._checkpoint, self._optimizer, self._setting = checkpoint, optimizer, setting
+        schedulers = with_nested(may_drive(checkpoint, optimizer))
+        floors = [number(one.fields.get(key)) for one in schedulers for key in FLOORS]
+        self._may_have_floor = not schedulers or any(floors)
+        self._scaled_by_script = all(one.leaves_out_lr_scale for one in schedulers)
+        self._values = [self._value_of(group) for group in optimizer.groups]
+
+    def _value_of(self, group: Group) -> ScheduledValue | None:
+        key = GROUP_KEYS[self._setting]
+        now = number(group.fields.get(key))
         if now is None or not math.isfinite(now):
             return None
-        start = number(group.fields.get("initial_lr" if self._setting == "lr" else "initial_weight_decay"))
+        start = number(group.fields.get(f"initial_{key}"))
         scale = number(group.fields.get("lr_scale"))
         if start is not None and scale is not None and self._setting == "lr" and self._scaled_by_script:
             start *= scale
-        return Level(now, start)
+        return ScheduledValue(now, start)
 
     def by_trust(self, use_config: bool) -> Iterator[Multipliers]:
-        yield from self._stored_under(OUR_KEYS[self._setting], "the multipliers that were set")
-        defaults = self._optimizer.defaults
-        if defaults and (level := self._level(defaults)) and any(level):
-            yield self._relative_to(level, "mmengine's saved base")
+        """The most trusted first. There is always one."""
+        yield from self._stored_under(OUR_KEYS[self._setting], tr("the multipliers that were set"))
+        defaults = self._optimizer.base_settings
+        if defaults and (value := self._value_of(defaults)) and any(value):
+            yield self._relative_to(value, optim_wrapper.BASE_SOURCE)
         for key in SCRIPT_KEYS[self._setting]:
-            yield from self._stored_under(key, f"the groups' {key}")
-        found = [
-            (level, group.size)
-            for level, group in zip(self._levels, self._optimizer.groups, strict=True)
-            if level
-        ]
-        if use_config and len({level for level, _ in found}) > 1:
-            wanted = configured(self._checkpoint, self._setting)
-            named = {
-                level for level, _ in found if any(_close(level.start or level.now, one) for one in wanted)
-            }
-            if len(named) == 1:
-                yield self._relative_to(named.pop(), "the saved config")
-        largest = max(found, key=lambda pair: (any(pair[0]), pair[1]), default=(None, 0))[0]
-        yield self._relative_to(largest, "the largest group")
+            yield from self._stored_under(key, tr("the groups' {key}", key=key))
+        if use_config and (value := self._named_by_config()):
+            yield self._relative_to(value, tr("the saved config"))
+        yield self._relative_to(self._of_largest_group(), tr("the largest group"))
+
+    def _named_by_config(self) -> ScheduledValue | None:
+        values = set(filter(None, self._values))
+        if len(values) < 2:
+            return None
+        wanted = configured(self._checkpoint, GROUP_KEYS[self._setting])
+        named = [value for value in values if any(_close(value.start or value.now, one) for one in wanted)]
+        return named[0] if len(named) == 1 else None
+
+    def _of_largest_group(self) -> ScheduledValue | None:
+        """A group that is at 0 counts only if all are."""
+        pairs = zip(self._values, self._optimizer.groups, strict=True)
+        sized = [(value, group.size) for value, group in pairs if value]
+        if not sized:
+            return None
+        return max(sized, key=lambda pair: (any(pair[0]), pair[1]))[0]
 
     def _stored_under(self, key: str, source: str) -> Iterator[Multipliers]:
-        """Nothing if the groups no longer bear the stored multipliers out."""
+        """Nothing unless the groups' values bear the stored multipliers out."""
         stored = [number(group.fields.get(key)) for group in self._optimizer.groups]
-        pairs = [(level, k) for level, k in zip(self._levels, stored, strict=True) if level and k is not None]
-        if not pairs or not all(0 <= k < math.inf for _, k in pairs):
+        pairs = [
+            (value, factor)
+            for value, factor in zip(self._values, stored, strict=True)
+            if value and factor is not None
+        ]
+        if not pairs or not all(0 <= factor < math.inf for _, factor in pairs):
             return
-        nearest, factor = min(pairs, key=lambda pair: abs(math.log(pair[1])) if pair[1] else math.inf)
-        if not factor:
-            if len(pairs) == len(stored) and not any(level.now for level, _ in pairs):
+        # The group whose multiplier is nearest to 1 shows the base best.
+        nearest, nearest_factor = min(pairs, key=lambda pair: abs(math.log(pair[1])) if pair[1] else math.inf)
+        if not nearest_factor:
+            if len(pairs) == len(stored) and not any(value.now for value, _ in pairs):
                 yield Multipliers(nearest, stored, source)
             return
-        base = nearest.times(1 / factor)
-        if all(self._shows(level, k / factor, nearest) for level, k in pairs):
+        base = nearest.times(1 / nearest_factor)
+        if all(self._shows(value, factor / nearest_factor, nearest) for value, factor in pairs):
             derived = self._relative_to(base, source).factors
-            known = [ours if k is None else k for k, ours in zip(stored, derived, strict=True)]
+            known = [ours if factor is None else factor for factor, ours in zip(stored, derived, strict=True)]
             yield Multipliers(base, known, source)
 
-    def _shows(self, level: Level, factor: float, other: Level) -> bool:
-        found = self._ratio(level, other)
+    def _shows(self, value: ScheduledValue, factor: float, other: ScheduledValue) -> bool:
+        found = self._ratio(value, other)
         return found is None or _close(found, factor)
 
-    def _relative_to(self, base: Level | None, source: str) -> Multipliers:
-        factors = [self._ratio(level, base) if level and base else None for level in self._levels]
+    def _relative_to(self, base: ScheduledValue | None, source: str) -> Multipliers:
+        factors = [self._ratio(value, base) if value and base else None for value in self._values]
         return Multipliers(base, factors, source)
 
-    def _ratio(self, level: Level, base: Level) -> float | None:
-        if level.start is None or not base.start:
-            return ratio(level.now, base.now)
-        started = level.start / base.start
-        if not base.now and not level.now:
-            return ratio(level.start, base.start)
+    def _ratio(self, value: ScheduledValue, base: ScheduledValue) -> float | None:
+        if value.start is None or not base.start:
+            return ratio(value.now, base.now)
+        started = value.start / base.start
+        if not base.now and not value.now:
+            return ratio(value.start, base.start)
         # A floor that all groups share draws their rates together, to anywhere between that ratio and 1.
         low, high = sorted((started * base.now, base.now))
-        if self._may_have_floor and low * (1 - 1e-9) <= level.now <= high * (1 + 1e-9):
-            return ratio(level.start, base.start)
-        return ratio(level.now, base.now)
+        if self._may_have_floor and low * (1 - 1e-9) <= value.now <= high * (1 + 1e-9):
+            return ratio(value.start, base.start)
+        return ratio(value.now, base.now)

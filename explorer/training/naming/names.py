@@ -8,13 +8,16 @@ from math import lgamma, log
 from typing import Literal, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
-from explorer.training.companions import companions
+from explorer.training.files.companions import companions
+from explorer.training.naming.evidence import Evidence, evidence_in_words
 from explorer.training.naming.matching import Matches, Wanted, match_in_order, match_unordered
 from explorer.training.naming.twins import equally_likely, unlikeliness
-from explorer.training.optimizers.finding import Optimizer, copied_optimizers, optimizers
-from explorer.training.weights.finding import state_dicts
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.discovery import copied_optimizers, optimizers
+from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -22,9 +25,9 @@ _MAX_JOINED_MODELS = 3
 _MAX_COINCIDENCE = 0.01
 # Marks a group whose param_names we wrote from inferred names, so that saving makes them no surer.
 INFERRED_KEY = "param_names_inferred"
-# The same for a .pdopt that we converted: a key of its metadata, which holds the evidence.
+# The same for a .pdopt that we converted: a key of its metadata, which holds the naming's `basis`.
 INFERRED_STATE = "state_matched_by"
-INFERRED_NOTE = (
+INFERRED_NOTE = tr(
     "This rests on parameter names that were inferred from shapes and the model's order. They are wrong if "
     "the script gave the optimizer layers of equal shape in another order."
 )
@@ -53,7 +56,8 @@ class Naming(NamedTuple):
     """A name or None for each of an optimizer's slots, and what they rest on."""
 
     names: list[Name | None]
-    evidence: str
+    # An `Evidence`, or what a converted file has stored as one. People are shown `evidence`.
+    basis: str
     # The models that the optimizer may train.
     models: list[StateDict]
     # By slot: a weight that is known to be its own, though their shapes differ.
@@ -62,6 +66,10 @@ class Naming(NamedTuple):
     unmatched: Sequence[StateDict] = ()
     # Other models with the same names and shapes, where nothing shows which of them the optimizer trains.
     twins: Sequence[StateDict] = ()
+
+    @property
+    def evidence(self) -> str:
+        return evidence_in_words(self.basis)
 
     @property
     def is_inferred(self) -> bool:
@@ -89,9 +97,9 @@ def namings(checkpoint: Checkpoint) -> dict[Optimizer, Naming]:
     models = [model for part in (checkpoint, *companions(checkpoint).opened) for model in state_dicts(part)]
     found = {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
     for optimizer, naming in found.items():
-        if evidence := checkpoint.metadata_at(optimizer.path).get(INFERRED_STATE):
+        if stored := checkpoint.metadata_at(optimizer.path).get(INFERRED_STATE):
             names = [name._replace(certainty="inferred") if name else None for name in naming.names]
-            found[optimizer] = naming._replace(names=names, evidence=evidence)
+            found[optimizer] = naming._replace(names=names, basis=stored)
     originals = copied_optimizers(checkpoint)
 
     def trained_by_others(optimizer: Optimizer) -> list[StateDict]:
@@ -111,7 +119,7 @@ def _apart_from(taken: list[StateDict], optimizer: Optimizer, naming: Naming) ->
         return naming
     inferred = all(name is None or name.certainty == "inferred" for name in naming.names)
     if inferred and all(slot.shape is None for slot in optimizer.slots) and set(naming.models) & set(taken):
-        return Naming([None] * len(naming.names), "it has no state to show which weights are its own", [])
+        return Naming([None] * len(naming.names), Evidence.NO_STATE, [])
     return naming._replace(unmatched=[model for model in naming.unmatched if model not in taken])
 
 
@@ -129,12 +137,12 @@ def buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
 
 def _name(optimizer: Optimizer, models: list[StateDict]) -> Naming:
     models = sorted(models, key=lambda model: unlikeliness(optimizer, model))
-    if optimizer.framework == "paddle":
-        return _by_key(optimizer, models, "Paddle's name table", lambda model: _inverted(model.paddle_names))
+    if optimizer.keys_are_internal_names:
+        return _by_key(optimizer, models, Evidence.NAME_TABLE, lambda model: _inverted(model.paddle_names))
     if stated := _stated_names(optimizer):
         return _with_twins(optimizer, _by_stated_names(optimizer, stated, models), models)
     if any(isinstance(slot.key, Tensor) for slot in optimizer.slots):
-        shared = _by_key(optimizer, models, "storage shared with the weights", lambda model: model.identities)
+        shared = _by_key(optimizer, models, Evidence.SHARED_STORAGE, lambda model: model.identities)
         if any(shared.names):
             return shared
     return _with_twins(optimizer, _by_shapes(optimizer, models), models)
@@ -154,7 +162,7 @@ def _inverted(names: dict[str, str]) -> dict[Hashable, str]:
 def _by_key(
     optimizer: Optimizer,
     models: list[StateDict],
-    evidence: str,
+    evidence: Evidence,
     keys_of: Callable[[StateDict], dict[Hashable, str]],
 ) -> Naming:
     known = {key: Weight(model, name) for model in reversed(models) for key, name in keys_of(model).items()}
@@ -164,7 +172,7 @@ def _by_key(
     ]
     weights, misfits = _fitting(optimizer, found)
     if not any(weights):
-        evidence = "no weights with matching internal names were found; attach the .pdparams"
+        evidence = Evidence.NO_INTERNAL_NAMES
     return _named(weights, "exact", evidence, models)._replace(misfits=misfits)
 
 
@@ -186,9 +194,8 @@ def _stated_names(optimizer: Optimizer) -> list[str]:
         if not isinstance(listed, list | tuple) or len(listed) != group.size:
             return []
         names += listed
-    return (
-        [name for name in names if isinstance(name, str)] if all(type(name) is str for name in names) else []
-    )
+    texts = [name for name in names if type(name) is str]
+    return texts if len(texts) == len(names) else []
 
 
 def _by_stated_names(optimizer: Optimizer, stated: list[str], models: list[StateDict]) -> Naming:
@@ -204,47 +211,33 @@ def _by_stated_names(optimizer: Optimizer, stated: list[str], models: list[State
         Name(name, "inferred" if slot.group in inferred else "exact", weight)
         for slot, name, weight in zip(optimizer.slots, stated, weights, strict=True)
     ]
-    evidence = (
-        "shapes, when the file was edited or converted" if inferred else "names saved with the optimizer"
-    )
+    evidence = Evidence.INFERRED_EARLIER if inferred else Evidence.SAVED_NAMES
     return Naming(names, evidence, _models_of(weights) or models, misfits)
 
 
 def _by_shapes(optimizer: Optimizer, models: list[StateDict]) -> Naming:
     wanted = [slot.shape for slot in optimizer.slots]
+    has_shapes = any(shape is not None for shape in wanted)
+    by_order = Evidence.SHAPES_AND_ORDER if has_shapes else Evidence.ORDER
     singles = [(model,) for model in models]
-    distinct = [model for model in models if not model.is_average]
-    joined = (
-        [order for count in (2, 3) for order in permutations(distinct, count)]
-        if len(distinct) <= _MAX_JOINED_MODELS
-        else []
-    )
-    for ordered in (True, False):
-        for choices in (singles, joined):
-            fits = [
-                fit for choice in choices if (fit := _fit(optimizer, wanted, choice, ordered)) is not None
-            ]
-            if fits:
-                shown = "shapes and " if any(shape is not None for shape in wanted) else "only "
-                evidence = (
-                    f"{shown}the model's order" if ordered else "unique shapes; the order is of no help"
-                )
-                return _named(
-                    _agreed(fits),
-                    "inferred",
-                    evidence,
-                    _models_of([w for fit in fits for w in fit]) or models,
-                )
+    for ordered, evidence in ((True, by_order), (False, Evidence.UNIQUE_SHAPES)):
+        for choices in (singles, _combinations(models)):
+            tried = (_fit(optimizer, wanted, choice, ordered) for choice in choices)
+            if fits := [fit for fit in tried if fit is not None]:
+                fitting_models = _models_of([weight for fit in fits for weight in fit])
+                return _named(_agreed(fits), "inferred", evidence, fitting_models or models)
     if fits := [fit for model in models if (fit := _fit_with_outsiders(optimizer, wanted, model))]:
-        return _named(
-            _agreed(fits), "inferred", "shapes and the model's order; it trains more than the model", models
-        )
-    reason = (
-        "the state does not fit the weights"
-        if models
-        else "there are no weights to match; attach the model's file"
-    )
+        return _named(_agreed(fits), "inferred", Evidence.WITH_OUTSIDERS, models)
+    reason = Evidence.NO_FIT if models else Evidence.NO_WEIGHTS
     return Naming([None] * len(wanted), reason, [], unmatched=models)
+
+
+def _combinations(models: list[StateDict]) -> list[tuple[StateDict, ...]]:
+    """Each way in which one optimizer could train several of the models, one after the other."""
+    trained = [model for model in models if not model.is_average]
+    if len(trained) > _MAX_JOINED_MODELS:
+        return []
+    return [order for count in range(2, _MAX_JOINED_MODELS + 1) for order in permutations(trained, count)]
 
 
 def _fit(
@@ -267,7 +260,7 @@ def _picked(weights: list[Weight], matches: Matches | None) -> list[Weight | Non
 def _in_group_order(
     optimizer: Optimizer, wanted: Wanted, weights: list[Weight]
 ) -> list[Weight | None] | None:
-    """Scripts such as minGPT's list each group alphabetically. If both orders fit, they must agree."""
+    """Some scripts list each group alphabetically. If both orders fit, they must agree."""
 
     def fit(order: list[Weight]) -> list[Weight | None] | None:
         shapes = [weight.tensor.shape for weight in order]
@@ -310,7 +303,7 @@ def _keeps_order(model: StateDict) -> bool:
 
 
 def _one_group_each(optimizer: Optimizer, wanted: Wanted, shapes: list[Shape]) -> Matches | None:
-    """mmcv and detectron2 give each parameter a group, in the model's order.
+    """Some trainers give each parameter a group, in the model's order.
 
     That is believed when shuffled groups would hardly ever show the shapes in that order.
     """
@@ -336,9 +329,8 @@ def _biases_apart(optimizer: Optimizer, wanted: Wanted, weights: list[Weight]) -
         return None
     matches: Matches = []
     for group, members in zip(groups, optimizer.members, strict=True):
-        positions = [
-            p for p, weight in enumerate(weights) if weight.key.endswith("bias") != bool(group.weight_decay)
-        ]
+        has_biases = not group.weight_decay
+        positions = [at for at, weight in enumerate(weights) if weight.key.endswith("bias") == has_biases]
         if [wanted[slot] for slot in members] != [weights[position].tensor.shape for position in positions]:
             return None
         matches += positions
@@ -364,7 +356,7 @@ def _models_of(weights: Sequence[Weight | None]) -> list[StateDict]:
 def _named(
     weights: list[Weight | None],
     certainty: Literal["exact", "inferred"],
-    evidence: str,
+    evidence: Evidence,
     models: list[StateDict],
 ) -> Naming:
     uses = Counter(weight.key for weight in weights if weight)

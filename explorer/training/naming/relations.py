@@ -7,8 +7,11 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.tensor import Tensor
 from explorer.training.naming.names import Name, namings
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import LISTS_OF_PARAMETERS, Optimizer, Slot, optimizers
-from explorer.training.schedulers.finding import schedulers
+from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Optimizer, Slot
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.schedulers.base import with_nested
+from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS
+from explorer.training.schedulers.discovery import schedulers
 
 
 class Relation(NamedTuple):
@@ -32,12 +35,10 @@ def relations(checkpoint: Checkpoint) -> dict[Hashable, Relation]:
     for optimizer, naming in namings(checkpoint).items():
         for slot, name in zip(optimizer.slots, naming.names, strict=True):
             tensors = [*slot.state.values(), name.weight.tensor if name and name.weight else slot.key]
-            found.update(
-                dict.fromkeys(
-                    (one.identity for one in tensors if isinstance(one, Tensor)),
-                    Relation(optimizer, slot, name),
-                )
-            )
+            relation = Relation(optimizer, slot, name)
+            for tensor in tensors:
+                if isinstance(tensor, Tensor):
+                    found[tensor.identity] = relation
     return found
 
 
@@ -54,15 +55,9 @@ def _buffer_meanings(checkpoint: Checkpoint) -> dict[str, str]:
 def meaning_at(checkpoint: Checkpoint, path: str) -> str:
     """One line on a buffer, hyperparameter or scheduler setting; nothing for anything else."""
     parent, _, key = path.rpartition("/")
-    if any(
-        group.path == parent
-        for optimizer in optimizers(checkpoint)
-        if optimizer.framework == "torch"
-        for group in optimizer.groups
-    ):
+    groups = (group for one in optimizers(checkpoint) if one.saves_groups for group in one.groups)
+    if any(group.path == parent for group in groups):
         return "" if key in LISTS_OF_PARAMETERS else catalog.meaning(key)
-    if key in catalog.SCHEDULER_SETTINGS and any(
-        stage.path == parent for one in schedulers(checkpoint) for stage in one.stages
-    ):
-        return catalog.SCHEDULER_SETTINGS[key].meaning
+    if key in SCHEDULER_SETTINGS and any(one.path == parent for one in with_nested(schedulers(checkpoint))):
+        return SCHEDULER_SETTINGS[key].meaning
     return _buffer_meanings(checkpoint).get(path, "")

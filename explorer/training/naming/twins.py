@@ -2,13 +2,13 @@
 
 import re
 
-from explorer.training.optimizers.finding import Optimizer
-from explorer.training.schedulers.finding import own_words
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.schedulers.discovery import own_words
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
 # Copies that follow the trained model, or stay as they are.
-_UNTRAINED = re.compile(r"teacher|target|tgt|ref|reference|old|frozen|best|avg|averaged?|momentum|shadow")
+_UNTRAINED = r"teacher|target|tgt|ref|reference|old|frozen|best|avg|averaged?|momentum|shadow"
 
 
 def unlikeliness(optimizer: Optimizer, model: StateDict) -> tuple[bool, bool, int]:
@@ -18,7 +18,7 @@ def unlikeliness(optimizer: Optimizer, model: StateDict) -> tuple[bool, bool, in
     shared = sum(
         any(word in (other, other[0], other.removeprefix("net")) for other in theirs) for word in ours
     )
-    untrained = any(_UNTRAINED.fullmatch(word) and word not in ours for word in theirs)
+    untrained = any(re.fullmatch(_UNTRAINED, word) and word not in ours for word in theirs)
     return model.is_average, untrained, -shared
 
 

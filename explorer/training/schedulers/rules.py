@@ -1,6 +1,6 @@
-"""What each kind of scheduler does to a rate, as torch and mmengine compute it.
+"""What each of torch's schedulers, and each that imitates one, does to a rate.
 
-Every step of every kind is `rate = factor × rate + offset`. A rule gives both for many steps at once.
+Every step of every scheduler is `rate = factor × rate + offset`. A rule gives both for many steps at once.
 """
 
 from collections.abc import Callable
@@ -10,42 +10,43 @@ import numpy as np
 
 from explorer.core.objects import fields_of
 from explorer.core.shapes import Array
-from explorer.core.tree import join
 from explorer.formats.values import number
-from explorer.training.optimizers.finding import Group
-from explorer.training.schedulers.finding import Stage
+from explorer.training.optimizers.base import Group
+from explorer.training.schedulers.base import Scheduler
+from explorer.training.schedulers.catalog import START_LISTS
+from explorer.training.schedulers.discovery import children
 
-_PER_GROUP = ("base_lrs", "base_values", "max_lrs")
+_PER_GROUP = (*START_LISTS, "max_lrs")
 
 
 class Undetermined(Exception):
     """The saved state does not say what the scheduler will do."""
 
 
-class Steps(NamedTuple):
+class RateSteps(NamedTuple):
     factors: Array
     offsets: Array
 
 
-class Settings:
+class GroupSchedule:
     """A scheduler's saved fields, as they apply to one group."""
 
-    def __init__(self, stage: Stage, group: Group) -> None:
-        self.stage, self.group = stage, group
+    def __init__(self, scheduler: Scheduler, group: Group) -> None:
+        self.scheduler, self.group = scheduler, group
 
     def __getitem__(self, key: str) -> Any:
-        value = self.stage.fields[key]
+        value = self.scheduler.fields[key]
         if key in _PER_GROUP:
             value = value[self.group.number]
         held = number(value)
         return value if held is None else held
 
     def get(self, key: str) -> Any:
-        return self[key] if key in self.stage.fields else None
+        return self[key] if key in self.scheduler.fields else None
 
     @property
     def start(self) -> float:
-        return float(self["base_values" if self.stage.is_mmengine else "base_lrs"])
+        return float(self[self.scheduler.starts_key])
 
     @property
     def floor(self) -> float:
@@ -53,25 +54,17 @@ class Settings:
         return float(self.get("eta_min") or 0) if share is None else self.start * float(share)
 
     @property
-    def children(self) -> list["Settings"]:
-        return [Settings(stage, self.group) for stage in children(self.stage)]
+    def children(self) -> list["GroupSchedule"]:
+        return [GroupSchedule(child, self.group) for child in children(self.scheduler)]
 
 
-def children(stage: Stage) -> list[Stage]:
-    listed = stage.fields.get("_schedulers", ())
-    return [
-        Stage(join(stage.path, f"_schedulers/{at}"), fields_of(child) or {})
-        for at, child in enumerate(listed)
-    ]
-
-
-def _scaling(factors: Array, floor: float = 0.0) -> Steps:
+def _scaling(factors: Array, floor: float = 0.0) -> RateSteps:
     """The distance above `floor` is multiplied."""
-    return Steps(factors, floor * (1 - factors))
+    return RateSteps(factors, floor * (1 - factors))
 
 
-def _setting(rates: Array) -> Steps:
-    return Steps(np.zeros(len(rates)), rates)
+def _setting(rates: Array) -> RateSteps:
+    return RateSteps(np.zeros(len(rates)), rates)
 
 
 def _wave(share: Array) -> Array:
@@ -79,27 +72,27 @@ def _wave(share: Array) -> Array:
     return np.asarray((1 + np.cos(np.pi * share)) / 2)
 
 
-def _step(saved: Settings, at: Array) -> Steps:
+def _step(saved: GroupSchedule, at: Array) -> RateSteps:
     return _scaling(np.where((at > 0) & (at % saved["step_size"] == 0), saved["gamma"], 1.0))
 
 
-def _multi_step(saved: Settings, at: Array) -> Steps:
+def _multi_step(saved: GroupSchedule, at: Array) -> RateSteps:
     factors = np.ones(len(at))
     for milestone, count in (fields_of(saved["milestones"]) or saved["milestones"] or {}).items():
         factors[at == milestone] = saved["gamma"] ** count
     return _scaling(factors)
 
 
-def _exponential(saved: Settings, at: Array) -> Steps:
+def _exponential(saved: GroupSchedule, at: Array) -> RateSteps:
     return _scaling(np.where(at > 0, saved["gamma"], 1.0))
 
 
-def _constant(saved: Settings, at: Array) -> Steps:
+def _constant(saved: GroupSchedule, at: Array) -> RateSteps:
     factor = saved["factor"]
     return _scaling(np.select([at == 0, at == saved["total_iters"]], [factor, 1 / factor], 1.0))
 
 
-def _linear(saved: Settings, at: Array) -> Steps:
+def _linear(saved: GroupSchedule, at: Array) -> RateSteps:
     def reached(steps: Array) -> Array:
         ends = saved["start_factor"], saved["end_factor"]
         return np.asarray(np.interp(steps, (0, saved["total_iters"]), ends))
@@ -108,18 +101,18 @@ def _linear(saved: Settings, at: Array) -> Steps:
     return _scaling(np.where(at == 0, saved["start_factor"], moving))
 
 
-def _polynomial(saved: Settings, at: Array) -> Steps:
+def _polynomial(saved: GroupSchedule, at: Array) -> RateSteps:
     left = saved["total_iters"] - at
     factors = np.where((at == 0) | (left < 0), 1.0, (left / (left + 1)) ** saved["power"])
     return _scaling(factors, saved.floor)
 
 
-def _cosine(saved: Settings, at: Array) -> Steps:
+def _cosine(saved: GroupSchedule, at: Array) -> RateSteps:
     period, floor = saved["T_max"], saved.floor
     leaves_floor = (at > 0) & ((at - 1 - period) % (2 * period) == 0)
     factors = np.where((at == 0) | leaves_floor, 1.0, _wave(at / period) / _wave((at - 1) / period))
     rise = (saved.start - floor) * (1 - np.cos(np.pi / period)) / 2
-    return Steps(factors, np.where(leaves_floor, rise, floor * (1 - factors)))
+    return RateSteps(factors, np.where(leaves_floor, rise, floor * (1 - factors)))
 
 
 def cycle_at(step: float, length: float, growth: float) -> tuple[float, float]:
@@ -131,7 +124,7 @@ def cycle_at(step: float, length: float, growth: float) -> tuple[float, float]:
     return step, length
 
 
-def _warm_restarts(saved: Settings, at: Array) -> Steps:
+def _warm_restarts(saved: GroupSchedule, at: Array) -> RateSteps:
     # Earlier cycles are of no account, since each step sets the rate afresh.
     into = np.maximum(at - max(saved["last_epoch"], 0) + max(saved["T_cur"], 0), 0).astype(float)
     lengths = np.full(len(at), float(saved["T_i"]))
@@ -141,29 +134,28 @@ def _warm_restarts(saved: Settings, at: Array) -> Steps:
     return _setting(saved.floor + (saved.start - saved.floor) * _wave(into % lengths / lengths))
 
 
-def _cosine_restarts(saved: Settings, at: Array) -> Steps:
+def _cosine_restarts(saved: GroupSchedule, at: Array) -> RateSteps:
     ends, periods = np.array(saved["cumulative_periods"]), np.array(saved["periods"])
     cycle = np.searchsorted(ends[:-1], at, side="right")
     into = at - np.array([0, *ends])[cycle]
     falling = _wave(into / periods[cycle]) / _wave((into - 1) / periods[cycle])
     factors, offsets = _scaling(np.where(at >= ends[-1], 1.0, falling), saved.floor)
     peaks = saved.start * np.array(saved["restart_weights"], float)[cycle]
-    return Steps(np.where(into == 0, 0.0, factors), np.where(into == 0, peaks, offsets))
+    return RateSteps(np.where(into == 0, 0.0, factors), np.where(into == 0, peaks, offsets))
 
 
-def _anneals_by_cosine(saved: Settings) -> bool:
-    """torch names the shape. mmengine, and torch before 2.3, pickle the method itself."""
+def _anneals_by_cosine(saved: GroupSchedule) -> bool:
+    """Since 2.3, torch names the shape. Otherwise the method itself is pickled."""
     method = saved.get("anneal_func")
     name = saved.get("_anneal_func_type") or getattr(method, "name", None) or method.args[-1]
     return bool(name.endswith("cos"))
 
 
-def _one_cycle(saved: Settings, at: Array) -> Steps:
-    rates, start, target = np.zeros(len(at)), 0.0, saved.stage.target
+def _one_cycle(saved: GroupSchedule, at: Array) -> RateSteps:
+    rates, start, target = np.zeros(len(at)), 0.0, saved.scheduler.target
     for phase in saved["_schedule_phases"]:
-        first, last = (
-            number(saved.group.fields[phase[f"{end}_{target}"]]) or 0.0 for end in ("start", "end")
-        )
+        first = number(saved.group.fields[phase[f"start_{target}"]]) or 0.0
+        last = number(saved.group.fields[phase[f"end_{target}"]]) or 0.0
         share = (at - start) / (phase["end_step"] - start)
         left = _wave(share) if _anneals_by_cosine(saved) else 1 - share
         is_first = phase is saved["_schedule_phases"][0]
@@ -172,7 +164,7 @@ def _one_cycle(saved: Settings, at: Array) -> Steps:
     return _setting(rates)
 
 
-def _cyclic(saved: Settings, at: Array) -> Steps:
+def _cyclic(saved: GroupSchedule, at: Array) -> RateSteps:
     # A script's own scale function is not saved, and leaves the mode unchanged; only a callable object shows.
     if saved.get("_scale_fn_custom") is not None:
         raise Undetermined
@@ -183,7 +175,7 @@ def _cyclic(saved: Settings, at: Array) -> Steps:
     return _setting(saved.start + (saved["max_lrs"] - saved.start) * height * scales[saved["mode"]])
 
 
-def _sequential(saved: Settings, at: Array) -> Steps:
+def _sequential(saved: GroupSchedule, at: Array) -> RateSteps:
     found = _scaling(np.ones(len(at)))
     starts = [0, *saved["_milestones"]]
     for child, start, stop in zip(saved.children, starts, [*starts[1:], np.inf], strict=True):
@@ -198,15 +190,15 @@ def _sequential(saved: Settings, at: Array) -> Steps:
     return found
 
 
-def _chained(saved: Settings, at: Array) -> Steps:
+def _chained(saved: GroupSchedule, at: Array) -> RateSteps:
     found = _scaling(np.ones(len(at)))
     for child in saved.children:
         factors, offsets = steps_of(child, at)
-        found = Steps(factors * found.factors, factors * found.offsets + offsets)
+        found = RateSteps(factors * found.factors, factors * found.offsets + offsets)
     return found
 
 
-_RULES: dict[str, Callable[[Settings, Array], Steps]] = {
+_RULES: dict[str, Callable[[GroupSchedule, Array], RateSteps]] = {
     "StepLR": _step,
     "MultiStepLR": _multi_step,
     "ExponentialLR": _exponential,
@@ -223,14 +215,15 @@ _RULES: dict[str, Callable[[Settings, Array], Steps]] = {
 }
 
 
-def steps_of(saved: Settings, at: Array) -> Steps:
+def steps_of(saved: GroupSchedule, at: Array) -> RateSteps:
     """What the scheduler does at these steps of the run. Step 0 is taken when it is built."""
-    if saved.stage.rule not in _RULES:
+    if saved.scheduler.rule not in _RULES:
         raise Undetermined
-    rule = _RULES[saved.stage.rule]
+    rule = _RULES[saved.scheduler.rule]
     with np.errstate(all="ignore"):
-        if not saved.stage.is_mmengine:
+        if saved.scheduler.active_steps is None:
             return rule(saved, at)
-        active = (at >= saved["begin"]) & (at < saved["end"])
-        factors, offsets = rule(saved, np.maximum(at - saved["begin"], 0))
-        return Steps(np.where(active, factors, 1.0), np.where(active, offsets, 0.0))
+        begin, end = saved.scheduler.active_steps
+        active = (at >= begin) & (at < end)
+        factors, offsets = rule(saved, np.maximum(at - begin, 0))
+        return RateSteps(np.where(active, factors, 1.0), np.where(active, offsets, 0.0))

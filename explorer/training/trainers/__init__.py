@@ -1,24 +1,42 @@
-"""The libraries and scripts that lay checkpoints out, and what each does on resuming."""
+"""The libraries and scripts that save checkpoints. Each is a module with a subclass of `Trainer`."""
+
+from functools import cache
+from importlib import import_module
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
-from explorer.training.counters import top_levels
-from explorer.training.trainers.base import Trainer
-from explorer.training.trainers.deepspeed import DeepSpeed
-from explorer.training.trainers.lightning import Lightning
-from explorer.training.trainers.obedient import BasicSR, Detectron2, HuggingFace
-from explorer.training.trainers.openmmlab import Mmcv, Mmengine
-from explorer.training.trainers.overruling import Fairseq, NanoGpt, Ultralytics
-from explorer.training.trainers.timm import Timm
+from explorer.training.trainers.base import Trainer, top_levels
 
-# The first whose marks are all there wins.
+# Module and class. Where a checkpoint has the marks of several, the first wins.
 _TRAINERS = (
-    *(Lightning, Mmengine, Mmcv, Ultralytics, Timm, BasicSR),
-    *(Detectron2, HuggingFace, DeepSpeed, NanoGpt, Fairseq),
+    "lightning.Lightning",
+    "mmengine.Mmengine",
+    "mmcv.Mmcv",
+    "ultralytics.Ultralytics",
+    "timm.Timm",
+    "basicsr.BasicSR",
+    "detectron2.Detectron2",
+    "hugging_face.HuggingFace",
+    "accelerate.Accelerate",
+    "deepspeed.DeepSpeed",
+    "fsdp.Fsdp",
+    "megatron.Megatron",
+    "nanogpt.NanoGpt",
+    "fairseq.Fairseq",
+    "stable_baselines.StableBaselines",
 )
+
+
+@cache
+def all_trainers() -> tuple[type[Trainer], ...]:
+    places = (entry.split(".") for entry in _TRAINERS)
+    return tuple(getattr(import_module(f"{__name__}.{module}"), name) for module, name in places)
 
 
 @per_checkpoint
 def trainer_of(checkpoint: Checkpoint) -> Trainer:
     tops = top_levels(checkpoint)
-    found = (kind(top) for kind in _TRAINERS for top in tops if kind.marks <= top.keys())
-    return next(found, Trainer({}))
+    for trainer in all_trainers():
+        for top in tops:
+            if trainer.marks and trainer.marks <= top.keys():
+                return trainer(top)
+    return Trainer({})

@@ -1,9 +1,66 @@
-"""What we need to know of a trainer. The defaults are those of a script that we know nothing about."""
+"""All that the program knows of a trainer. The defaults are those of a script that it knows nothing about."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import sentences
 from explorer.core.objects import fields_of
+from explorer.core.paths import Location
+from explorer.core.tensor import Tensor
 from explorer.training.verdict import Verdict
+
+
+def top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:
+    """The outermost dict of each file, which is where a trainer leaves its marks."""
+    return [fields for part in checkpoint.parts_or_whole if (fields := fields_of(part.root))]
+
+
+def numbered_files(*stems: str) -> str:
+    """A pattern for files or folders with these stems, such as rng_state.pth and rng_state_3.pth."""
+    return rf"(^|/)({'|'.join(stems)})(_\d+)?(\.pth?|\.pkl|\.bin|\.safetensors|/)$"
+
+
+class SavedModel(Protocol):
+    """What a trainer sees of a `StateDict`."""
+
+    entries: dict[str, Any]
+
+    @property
+    def tensors(self) -> dict[str, Tensor]: ...
+
+    def path_of(self, key: str) -> str: ...
+
+
+class PartialFile(NamedTuple):
+    """A file that holds only a part of a model or its optimizer, and must not pass for the whole."""
+
+    # What the file is, and what to do about that: whole sentences.
+    what: str
+    advice: str
+    # Whether each of its weights is whole, so that only other weights are missing.
+    has_whole_tensors: bool = False
+    # Whether it was meant to be the whole.
+    is_damage: bool = False
+
+    @property
+    def in_words(self) -> str:
+        return sentences(self.what, self.advice)
+
+
+class MissingFile(NamedTuple):
+    # Empty where no one file is meant.
+    name: str
+    message: str
+    is_fatal: bool = True
+
+
+class FolderContents(NamedTuple):
+    names: set[str]
+    # Whether there is a file for the optimizer's state, or one for each rank.
+    has_optimizer_file: bool
+    # Whether an optimizer was found in the files that were read.
+    has_optimizer: bool
 
 
 class RateChange(NamedTuple):
@@ -11,31 +68,127 @@ class RateChange(NamedTuple):
     factors: list[float]
     has_scheduler: bool
 
-    def as_loop(self) -> str:
-        """For a script that gives the groups their rates itself."""
-        return (
-            "# After the lines that set the groups' lr:\n"
-            f"for group, factor in zip(optimizer.param_groups, {self.factors!r}):\n"
-            '    group["lr"] *= factor'
-        )
+
+class NamedGroup(NamedTuple):
+    """A param group as a config would give it."""
+
+    parameters: list[str]
+    lr_mult: float | None
+    decay_mult: float | None
+
+
+class GroupConfig(NamedTuple):
+    """A kind of config from which a trainer builds param groups."""
+
+    # A fixed word, for JSON.
+    key: str
+    title: str
+    # The config for these groups, or None if it cannot express them.
+    write: Callable[[Sequence[NamedGroup]], str | None]
+    # Given the sizes of the new groups: what else the user must do to get such a config, if anything.
+    advice: Callable[[Sequence[int]], str | None]
 
 
 class Trainer:
+    """An instance is the trainer as one checkpoint shows it.
+
+    What concerns files and counters is asked of every trainer, whether it was recognised or not. A file's
+    name is known before its contents, and one folder may have the files of several trainers.
+    """
+
+    # How it is recognised
+
     name: ClassVar[str | None] = None
-    # The top-level keys that it is known by.
+    # The top-level keys that it is known by. Without any, it is known only by its files.
     marks: ClassVar[frozenset[str]] = frozenset()
-    # Whether it builds groups from a paramwise_cfg.
-    groups_from_config = False
-    # Whether it saves its defaults as one more group, where there are several.
-    schedules_defaults = False
-    # Whether a group's rate is changed through its lr_scale, also where the group has none yet.
-    scales_groups = False
 
     def __init__(self, top: dict[Any, Any]) -> None:
         self.top = top
 
     def section(self, key: str) -> dict[Any, Any]:
         return fields_of(self.top.get(key)) or {}
+
+    # Which files belong together
+
+    # Globs for the folders that it makes inside a run's folder.
+    run_subfolders: ClassVar[tuple[str, ...]] = ()
+    # The files that hold the optimizer, and those that say how far the run had come.
+    optimizer_files: ClassVar[tuple[str, ...]] = ()
+    progress_files: ClassVar[tuple[str, ...]] = ()
+    # A pattern, searched for in a path within a checkpoint's folder: a resume fails if this file is damaged.
+    needed_files: ClassVar[str | None] = None
+    # A pattern for a whole name: a resume would pick this up, even if another run left it in the folder.
+    picked_up_files: ClassVar[str | None] = None
+    # By a file's name: the file that its loader takes instead, wherever that is there too.
+    preferred_files: ClassVar[Mapping[str, str]] = {}
+    # A pattern, searched for in a path: this holds one rank's share of the optimizer.
+    rank_files: ClassVar[str | None] = None
+
+    @staticmethod
+    def companion_paths(path: Location) -> Iterable[Location]:
+        """The files that would make one checkpoint with `path`. They need not exist, and may include it."""
+        return ()
+
+    @staticmethod
+    def missing_files(folder: FolderContents) -> Iterable[MissingFile]:
+        return ()
+
+    @staticmethod
+    def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
+        """If the checkpoint is what one of several ranks saved."""
+        return None
+
+    @staticmethod
+    def as_ungathered(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
+        """If the checkpoint was meant to be whole, but the ranks were not gathered for it."""
+        return None
+
+    @staticmethod
+    def state_is_elsewhere(top: dict[Any, Any]) -> str | None:
+        """Why these weights come without the optimizer's state, if the file itself shows that."""
+        return None
+
+    # Which checkpoint it resumes from
+
+    @staticmethod
+    def resumes_by_name(path: Location) -> bool:
+        """Whether this is a file of state that it resumes from by the step in its name, whatever it holds."""
+        return False
+
+    @staticmethod
+    def is_secondary_weights(path: Location) -> bool:
+        """Whether these weights only serve to train others, as a discriminator's do."""
+        return False
+
+    # Where its counters, base rate and weights are
+
+    # Its keys for the step, beyond the usual ones, and the top-level dicts that hold its counters.
+    step_keys: ClassVar[tuple[str, ...]] = ()
+    counter_sections: ClassVar[tuple[str, ...]] = ()
+
+    def follow_counter(self, key: str, shift: float) -> bool:
+        """Carries a change of a top-level counter to where it is read. Returns whether it is known to be."""
+        return False
+
+    @property
+    def planned_lengths(self) -> list[Any]:
+        """How long the run was to be, in each unit that the file has."""
+        return []
+
+    def configured(self, key: str) -> list[float]:
+        """What its own config gives for "lr" or "weight_decay", where that is not saved as a dict."""
+        return []
+
+    def averaged_and_raw(self) -> tuple[str, str] | None:
+        """The keys of the two sets of weights, where their names would mislead."""
+        return None
+
+    # What overrules an edit
+
+    # Whether a group's rate is changed through its lr_scale, also where the group has none yet.
+    scales_groups: ClassVar[bool] = False
+    # Whether it wraps the optimizer so that the defaults are scheduled as one more group.
+    wraps_optimizer: ClassVar[bool] = False
 
     @property
     def keeps_settings(self) -> bool:
@@ -48,24 +201,14 @@ class Trainer:
         return False
 
     @property
-    def doubt(self) -> str | None:
-        """What may overrule the saved rates, though the scheduler obeys them."""
-        return None
-
-    @property
     def obeys_lr_scale(self) -> bool | None:
         """Whether it multiplies each group's rate by the group's lr_scale. None if that is not known."""
         return None
 
     @property
-    def config_text(self) -> str:
-        """The config, where it is saved as Python source."""
-        return ""
-
-    @property
-    def planned_lengths(self) -> list[Any]:
-        """How long the run was to be, in each unit that the file has."""
-        return []
+    def doubt(self) -> str | None:
+        """What may overrule the saved rates, though the scheduler obeys them."""
+        return None
 
     def check_rates(self, change: RateChange) -> None:
         """Raises WouldNotHold if it would overwrite the new rates."""
@@ -77,10 +220,6 @@ class Trainer:
         """For a file that holds no scheduler's state."""
         return None
 
-    def follow_counter(self, key: str, shift: float) -> bool:
-        """Carries a change of a top-level counter to where it is read. Returns whether it is known to be."""
-        return False
+    # Which code to offer
 
-    def averaged_and_raw(self) -> tuple[str, str] | None:
-        """The keys of the two sets of weights, where their names would mislead."""
-        return None
+    group_config: ClassVar[GroupConfig | None] = None

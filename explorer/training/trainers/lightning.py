@@ -1,5 +1,6 @@
 """PyTorch Lightning."""
 
+from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tree import locate
 from explorer.training.trainers.base import Trainer
@@ -27,7 +28,7 @@ class Lightning(Trainer):
     @property
     def doubt(self) -> str | None:
         if any("StochasticWeightAveraging" in str(key) for key in self.section("callbacks")):
-            return (
+            return tr(
                 "Once averaging has begun, the StochasticWeightAveraging callback takes the rates to its "
                 "swa_lrs, whatever the file holds. Change swa_lrs in your script too."
             )
@@ -36,7 +37,7 @@ class Lightning(Trainer):
     def rate_verdict(self) -> Verdict | None:
         if self.top.get("lr_schedulers") == []:
             return Verdict(
-                "yes", "Lightning restores the groups when you pass ckpt_path, and has no scheduler."
+                "yes", tr("Lightning restores the groups when you pass ckpt_path, and has no scheduler.")
             )
         return None
 
@@ -44,7 +45,8 @@ class Lightning(Trainer):
         places = (locate(self.top, f"{_LOOP}/{path}") for path in _TRACKERS.get(key, ()))
         trackers = [tracker for place in places if place and (tracker := fields_of(place.value))]
         # Of automatic and manual optimization, only the one in use has counted anything.
-        for tracker in [tracker for tracker in trackers if any(tracker.values())] or trackers[:1]:
+        in_use = [tracker for tracker in trackers if any(tracker.values())]
+        for tracker in in_use or trackers[:1]:
             tracker.update(
                 {name: max(0, count + int(shift)) for name, count in tracker.items() if type(count) is int}
             )

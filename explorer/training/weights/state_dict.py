@@ -11,13 +11,13 @@ from typing import Any
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.quantized import Quantized, quantized_in
+from explorer.training.weights.name_table import name_table_of
 
 BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
-_AVERAGE = re.compile(r"(?<![a-z])(ema|swa)|ema(?![a-z])")
-_STEP_COUNT = re.compile(r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$")
+_AVERAGE = r"(?<![a-z])(ema|swa)|ema(?![a-z])"
+_STEP_COUNT = r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$"
 
 
 @dataclass(eq=False)
@@ -39,12 +39,19 @@ class StateDict:
     averaged: bool | None = None
 
     @property
+    def fields(self) -> dict[Any, Any]:
+        """The dict in the tree. A pickled module's has its attributes, and not its weights."""
+        return fields_of(self.holder) or {}
+
+    @property
     def is_module(self) -> bool:
         return self.buffers is not None
 
     @property
     def is_average(self) -> bool:
-        return _AVERAGE.search(self.path.lower()) is not None if self.averaged is None else self.averaged
+        if self.averaged is not None:
+            return self.averaged
+        return re.search(_AVERAGE, self.path.lower()) is not None
 
     def path_of(self, key: str) -> str:
         return self.places.get(key) or join(self.path, key)
@@ -93,7 +100,7 @@ class StateDict:
     @cached_property
     def paddle_names(self) -> dict[str, str]:
         """Paddle's internal name for each key that has one."""
-        table = fields_of((fields_of(self.holder) or {}).get(NAME_TABLE)) or {}
+        table = name_table_of(self.holder)
         names = {key: table.get(key, tensor.traits.paddle_name) for key, tensor in self.tensors.items()}
         return {key: name for key, name in names.items() if type(name) is str}
 
@@ -104,4 +111,4 @@ def is_weight(value: Any) -> bool:
 
 def is_step_count(key: str, tensor: Tensor) -> bool:
     """A counter that a model keeps as a float, and that a narrower type would round."""
-    return tensor.numel == 1 and tensor.dtype.size >= 4 and _STEP_COUNT.search(key) is not None
+    return tensor.numel == 1 and tensor.dtype.size >= 4 and re.search(_STEP_COUNT, key) is not None

@@ -11,7 +11,7 @@ _ANYWHERE = frozenset(
         "_fpw_module",  # inside the FSDP of fairscale and of torch 1.x
         "_checkpoint_wrapped_module",  # activation checkpointing and offloading
         "_dmp_wrapped_module",  # TorchRec
-        "_forward_module",  # Lightning
+        "_forward_module",  # Lightning's Fabric
     }
 )
 

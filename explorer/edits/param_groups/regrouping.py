@@ -1,0 +1,151 @@
+"""Builds an optimizer's groups anew. Its state and its schedulers' lists follow."""
+
+from typing import Any, NamedTuple
+
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.tree import clone
+from explorer.edits.draft import Draft
+from explorer.edits.param_groups import bases
+from explorer.edits.selection import whole_groups
+from explorer.training.groups.multipliers import GROUP_KEYS
+from explorer.training.naming.names import INFERRED_KEY, INFERRED_NOTE, Name
+from explorer.training.optimizers import optim_wrapper
+from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
+from explorer.training.schedulers.base import Scheduler, with_nested
+from explorer.training.schedulers.catalog import GROUP_LISTS
+from explorer.training.trainers import trainer_of
+
+
+class GroupMember(NamedTuple):
+    key: Any
+    name: Name | None
+
+
+class NewGroup(NamedTuple):
+    # The number of the group whose settings it takes.
+    like: int
+    members: list[GroupMember]
+    name: str | None = None
+
+
+def all_members(draft: Draft, optimizer: Optimizer) -> list[GroupMember]:
+    """Every regrouping starts here, so this refuses an optimizer that cannot be regrouped."""
+    if not optimizer.saves_groups:
+        raise Refused(tr("A Paddle file holds no groups; they exist only in the training script."))
+    if optimizer.kind == "LBFGS":
+        raise Refused(tr("LBFGS works on a single group, so its parameters cannot be regrouped."))
+    names = draft.naming(optimizer).names
+    return [GroupMember(slot.key, name) for slot, name in zip(optimizer.slots, names, strict=True)]
+
+
+def present_groups(draft: Draft, optimizer: Optimizer) -> list[NewGroup]:
+    members = all_members(draft, optimizer)
+    return [
+        NewGroup(number, members[part.start : part.stop]) for number, part in enumerate(optimizer.members)
+    ]
+
+
+def in_model_order(members: list[GroupMember]) -> list[GroupMember]:
+    """As they are, unless all are known weights of one model."""
+    weights = [member.name.weight for member in members if member.name and member.name.weight]
+    if len(weights) < len(members) or len({weight.model for weight in weights}) != 1:
+        return members
+    order = {key: position for position, key in enumerate(weights[0].model.tensors)}
+    pairs = sorted(zip(weights, members, strict=True), key=lambda pair: order[pair[0].key])
+    return [member for _, member in pairs]
+
+
+def isolate(draft: Draft, optimizer: Optimizer, selector: str) -> tuple[Optimizer, list[Group]]:
+    """The groups that hold exactly what `selector` covers, and the optimizer as it is with those.
+
+    A group that is covered in part is split. The covered part becomes a new group at the end, so that the
+    others keep their numbers.
+    """
+    if (numbers := whole_groups(optimizer, selector)) is not None:
+        return optimizer, [optimizer.groups[number] for number in numbers]
+    covered = set(draft.select(optimizer, selector))
+    touched = {optimizer.slots[position].group for position in covered}
+    numbers = sorted(number for number in touched if covered.issuperset(optimizer.members[number]))
+    if to_split := sorted(touched.difference(numbers)):
+        wanted = present_groups(draft, optimizer)
+        for number in to_split:
+            pairs = list(zip(optimizer.members[number], wanted[number].members, strict=True))
+            staying = [member for position, member in pairs if position not in covered]
+            leaving = [member for position, member in pairs if position in covered]
+            wanted[number] = NewGroup(number, staying)
+            numbers.append(len(wanted))
+            wanted.append(NewGroup(number, leaving, selector))
+        optimizer = regroup(draft, optimizer, wanted)
+    return optimizer, [optimizer.groups[number] for number in numbers]
+
+
+def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optimizer:
+    """Returns the optimizer with its new groups."""
+    edits = draft.edits_of(optimizer)
+    schedulers = with_nested(draft.schedulers(optimizer))
+    multipliers = {key: bases.current(draft, optimizer, key).factors for key in GROUP_KEYS}
+    if not edits.regrouped:
+        edits.regrouped = True
+        for group in optimizer.groups:
+            edits.origins.update({key: (group.number, at) for at, key in enumerate(group.fields["params"])})
+
+    # The new script builds its groups by these names, and shapes alone might not settle them again.
+    keep_names = all(member.name for new in wanted for member in new.members)
+    built = [_fields_for(draft, optimizer.groups[new.like], new, keep_names) for new in wanted]
+    edits.factors = {
+        id(fields): edits.factor_of(optimizer.groups[new.like])
+        for fields, new in zip(built, wanted, strict=True)
+    }
+
+    sources = [new.like for new in wanted]
+    is_wrapped = trainer_of(draft.checkpoint).wraps_optimizer
+    if (extra := optim_wrapper.follow_regrouping(optimizer, len(wanted), is_wrapped)) is not None:
+        sources.append(extra)
+    _follow_in_lists(schedulers, len(optimizer.groups), sources)
+
+    kept = {member.key for new in wanted for member in new.members}
+    for slot in optimizer.slots:
+        if slot.key not in kept:
+            optimizer.state.pop(slot.key, None)
+    optimizer.fields["param_groups"][:] = built
+    draft.refresh()
+
+    regrouped = draft.optimizer(optimizer.path)
+    for key, old in multipliers.items():
+        bases.record(draft, regrouped, key, [old[new.like] for new in wanted])
+    return regrouped
+
+
+def _fields_for(draft: Draft, like: Group, new: NewGroup, keep_names: bool) -> dict[Any, Any]:
+    # The lists are filled in below. Setting them here keeps the order of the keys.
+    fields = {key: None if key in LISTS_OF_PARAMETERS else clone(value) for key, value in like.fields.items()}
+    fields["params"] = [member.key for member in new.members]
+    if keep_names:
+        names = [member.name for member in new.members if member.name]
+        fields["param_names"] = [name.text for name in names]
+        fields.pop(INFERRED_KEY, None)
+        if any(name.certainty == "inferred" for name in names):
+            fields[INFERRED_KEY] = True
+            draft.note(INFERRED_NOTE)
+    if new.name and type(fields.get("name")) is str:
+        fields["name"] = new.name
+    return fields
+
+
+def _follow_in_lists(schedulers: list[Scheduler], old_count: int, sources: list[int]) -> None:
+    """`sources` has, for each new group, the old group whose entries it takes."""
+    # A composite scheduler shares some lists with those inside it.
+    lists = {id(values): values for scheduler in schedulers for _, values in scheduler.lists(GROUP_LISTS)}
+    for values in lists.values():
+        if len(values) >= old_count:
+            values[:] = [values[min(source, len(values) - 1)] for source in sources]
+
+
+def note_regrouping(draft: Draft, optimizer: Optimizer) -> None:
+    draft.note(
+        tr("The groups changed. Torch pairs state by position, so the script must build the same groups.")
+    )
+    config = trainer_of(draft.checkpoint).group_config
+    if config and (advice := config.advice([group.size for group in optimizer.groups])):
+        draft.note(advice)

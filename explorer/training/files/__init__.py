@@ -1,0 +1,1 @@
+"""The files that a resume reads: which belong together, and which are partial, missing or unread."""

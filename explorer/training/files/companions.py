@@ -1,0 +1,95 @@
+"""The other halves of a checkpoint whose model and optimizer sit in separate files."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from explorer.core.account import Unread
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
+from explorer.core.paths import Location
+from explorer.core.urls import Url
+from explorer.formats.folders import layouts
+from explorer.storage.locations import children, is_file
+from explorer.training.trainers import all_trainers
+
+_PADDLE_WEIGHTS = ".pdparams"
+_OTHER_PADDLE_HALF = {_PADDLE_WEIGHTS: ".pdopt", ".pdopt": _PADDLE_WEIGHTS}
+
+
+def is_paddle_weights(path: Location) -> bool:
+    return path.suffix.lower() == _PADDLE_WEIGHTS
+
+
+def _other_paddle_half(path: Location) -> list[Location]:
+    suffix = _OTHER_PADDLE_HALF.get(path.suffix.lower())
+    if suffix is None:
+        return []
+    if isinstance(path, Url):
+        return [path.with_suffix(suffix)]
+    return [
+        file for file in children(path.parent) if file.stem == path.stem and file.suffix.lower() == suffix
+    ]
+
+
+def _companion_paths(path: Location) -> list[Location]:
+    paths = _other_paddle_half(path)
+    for trainer in all_trainers():
+        paths += trainer.companion_paths(path)
+    return [other for other in paths if is_file(other) and other != path]
+
+
+class Companions(NamedTuple):
+    opened: list[Checkpoint]
+    unread: list[Unread]
+
+
+@per_checkpoint
+def companions(checkpoint: Checkpoint) -> Companions:
+    """The files that the user attached, or else those that go with it by their names."""
+    found = Companions(list(checkpoint.attached), [])
+    if checkpoint.attached or checkpoint.parts:
+        return found
+    try:
+        paths = _companion_paths(checkpoint.path)
+    except (OSError, Unreadable) as error:  # a folder that may be entered but not listed, or a signed link
+        found.unread.append(
+            Unread(tr("any other half"), tr("It could not be looked for: {error}", error=error))
+        )
+        return found
+    for path in paths:
+        try:
+            found.opened.append(layouts.open_part(path))
+        except Unreadable as error:
+            found.unread.append(Unread(path.name, str(error), needed=True))
+    checkpoint.opened_since.extend(found.opened)
+    return found
+
+
+def with_companions(checkpoint: Checkpoint) -> Checkpoint:
+    """One tree for the checkpoint and its other halves, each under its file's name."""
+    others = companions(checkpoint)
+    return _joined(checkpoint) if others.opened or others.unread else checkpoint
+
+
+def _joined(checkpoint: Checkpoint) -> Checkpoint:
+    """Not kept with the checkpoint, which is one of its parts: that would be a cycle."""
+    others = companions(checkpoint)
+    if not others.opened:
+        return replace(checkpoint, unread=(*checkpoint.unread, *others.unread))
+    parts: dict[str, Checkpoint] = {}
+    for whole in (checkpoint, *others.opened):
+        for part in whole.parts_or_whole:
+            name = part.name
+            while name in parts:
+                # Not translated: a key of the tree.
+                name = f"other {name}"
+            parts[name] = part
+    joined = Checkpoint.joining(checkpoint.path, checkpoint.format, parts)
+    of_folder = checkpoint.unread if checkpoint.parts else ()
+    return replace(joined, unread=(*joined.unread, *of_folder, *others.unread))
+
+
+def named_part(checkpoint: Checkpoint) -> str | None:
+    """Of a tree joined from several files, the part that the user opened."""
+    return next((name for name, part in checkpoint.parts.items() if part.path == checkpoint.path), None)

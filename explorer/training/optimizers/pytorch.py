@@ -1,0 +1,62 @@
+"""An optimizer as torch saves it: param groups with their settings, and each parameter's state."""
+
+from functools import cached_property
+from typing import Any
+
+from explorer.core.objects import Record, fields_of
+from explorer.core.tensor import Tensor
+from explorer.core.tree import SCALARS, join, key_text
+from explorer.training.optimizers import catalog, optim_wrapper
+from explorer.training.optimizers.base import Group, Optimizer, Slot
+
+# The keys of an optimizer's own dict that may hold tensors.
+STATE_KEYS = ("state", "defaults", optim_wrapper.BASE_KEY)
+
+
+class TorchOptimizer(Optimizer):
+    framework = "torch"
+    saves_groups = True
+    recreates_missing_state = True
+    buffer_meanings = catalog.BUFFERS
+
+    @cached_property
+    def kind(self) -> str:
+        if self.class_name:
+            return self.class_name.rpartition(".")[2]
+        return catalog.recognise([group.fields for group in self.groups], self.buffer_names)
+
+    @property
+    def base_settings(self) -> Group | None:
+        return optim_wrapper.base_settings(self)
+
+    def settings_by_path(self) -> dict[str, dict[Any, Any]]:
+        found = {group.path: group.fields for group in self.groups}
+        for key in ("defaults", optim_wrapper.BASE_KEY):
+            found[join(self.path, key)] = fields_of(self.fields.get(key)) or {}
+        return found
+
+
+def as_torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> TorchOptimizer | None:
+    """`fields` has a key called param_groups. None if that is not what torch keeps there."""
+    if type(fields["param_groups"]) is not list:
+        return None
+    groups = []
+    for position, listed in enumerate(fields["param_groups"]):
+        settings = fields_of(listed)
+        if settings is None or not isinstance(settings.get("params"), list | tuple):
+            return None
+        groups.append(Group(position, join(path, f"param_groups/{position}"), settings))
+    state = fields_of(fields.get("state")) or {}
+    positions = {key: position for position, key in enumerate(state)}
+    slots, prefix = [], join(path, "state/")
+    for group in groups:
+        for key in group.fields["params"]:
+            if type(key) not in SCALARS and not isinstance(key, Tensor | Record):
+                return None
+            if key in positions:
+                state_path = prefix + key_text(key, positions[key])
+                slots.append(Slot(key, group.number, fields_of(state[key]) or {}, state_path))
+            else:
+                slots.append(Slot(key, group.number, {}, None))
+    is_pickled = type(holder) is Record and holder.entries is None
+    return TorchOptimizer(path, fields, groups, slots, holder.class_name if is_pickled else None)

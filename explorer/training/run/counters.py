@@ -1,0 +1,38 @@
+"""How far training had come, as far as the file says."""
+
+from functools import cache
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.objects import fields_of
+from explorer.formats.values import number
+from explorer.training.trainers import all_trainers
+from explorer.training.trainers.base import top_levels
+
+
+@cache
+def _keys_by_counter() -> dict[str, tuple[str, ...]]:
+    """The likeliest key first. Scripts copy from trainers, so a trainer's keys are looked for in any file."""
+    own = [key for trainer in all_trainers() for key in trainer.step_keys]
+    return {
+        "epoch": ("epoch", "last_epoch", "cur_epoch"),
+        # "steps" may also be the length of the run.
+        "step": ("global_step", "global_steps", "step", "iter", "iteration", *own, "steps"),
+    }
+
+
+@cache
+def counter_keys() -> frozenset[str]:
+    return frozenset(key for keys in _keys_by_counter().values() for key in keys)
+
+
+def counters(checkpoint: Checkpoint) -> dict[str, float]:
+    # A scheduler's own file counts that scheduler's steps, not the run's.
+    tops = [top for top in top_levels(checkpoint) if "base_lrs" not in top]
+    sections = dict.fromkeys(key for trainer in all_trainers() for key in trainer.counter_sections)
+    places = tops + [fields_of(top.get(key)) or {} for top in tops for key in sections]
+    found = {}
+    for counter, keys in _keys_by_counter().items():
+        values = [number(place.get(key)) for key in keys for place in places]
+        if saved := [value for value in values if value is not None]:
+            found[counter] = saved[0]
+    return found

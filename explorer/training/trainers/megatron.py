@@ -1,0 +1,38 @@
+"""Megatron-LM, and the libraries that split a model's layers over ranks as it does."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
+from explorer.core.objects import fields_of
+from explorer.formats.values import number
+from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, top_levels
+
+_RANK_COUNTS = ("mp_world_size", "tensor_model_parallel_size", "pipeline_model_parallel_size")
+
+
+class Megatron(Trainer):
+    name = "Megatron-LM"
+
+    @staticmethod
+    def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
+        if not _is_split(checkpoint):
+            return None
+        return PartialFile(
+            tr("{name} is one rank's file of a model that was split over several.", name=checkpoint.name),
+            tr("Join the ranks with the conversion script of the library that trained it."),
+        )
+
+
+def _is_split(checkpoint: Checkpoint) -> bool:
+    path = checkpoint.path
+    # LLaMA's files hold only weights, so nothing but a second file shows the split.
+    if isinstance(path, Path) and re.fullmatch(r"consolidated\.\d\d\.pth", path.name):
+        return path.with_name("consolidated.01.pth").exists()
+    if checkpoint.format.name == "torch-distributed":  # its ranks were put together on opening
+        return False
+    places = top_levels(checkpoint)
+    places += [args for top in places if (args := fields_of(top.get("args")))]
+    return any((number(place.get(key)) or 1) > 1 for place in places for key in _RANK_COUNTS)
