@@ -1,1 +1,1 @@
-"""Figures computed from a checkpoint: its summary, and scans of its tensors."""
+"""What can be learned from checkpoints without changing them: summaries, diffs, health and histories."""

@@ -9,10 +9,10 @@ from explorer.core.messages import tr
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS, join, named_children
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.values import describe
-from explorer.training.optimizers.finding import optimizers
-from explorer.training.typed import is_editable
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.values.plain import is_editable
+from explorer.training.weights.name_table import is_name_table
 
 
 def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
@@ -36,7 +36,7 @@ def plain_values(checkpoint: Checkpoint) -> Iterator[tuple[str, str]]:
             pending += (
                 (join(path, name), child)
                 for name, child in named_children(value)
-                if name != NAME_TABLE and not isinstance(child, Tensor)
+                if not is_name_table(name) and not isinstance(child, Tensor)
             )
 
 

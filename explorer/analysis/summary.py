@@ -1,26 +1,37 @@
 """What is this file, and why is it so big? Answered from the index alone."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from math import prod
 from typing import NamedTuple
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
 from explorer.core.dtypes import DTYPES
+from explorer.core.messages import tr, tr_count
 from explorer.core.tensor import Tensor
-from explorer.training.counters import counters
-from explorer.training.optimizers.finding import optimizers
-from explorer.training.ranks import piece_of
+from explorer.formats.registry import spec_of
+from explorer.training.files.partial import partial_file
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.run.counters import counters
 from explorer.training.trainers import trainer_of
-from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import wrappers_in
+
+# TRANSLATORS: what a checkpoint's bytes are spent on.
+SHARE_LABELS = {"weights": tr("weights"), "optimizer": tr("optimizer"), "other": tr("other")}
+
+_MAX_DTYPES = 3
+# A dtype is named if it takes at least one byte in this many.
+_NOTABLE_DTYPE = 50
 
 
 class Summary(NamedTuple):
+    # Short phrases, for one line.
     facts: list[str]
     parameters: int
-    # Bytes of weights, optimizer state and everything else.
+    # Bytes, by the keys of `SHARE_LABELS`.
     shares: dict[str, int]
     wrappers: list[str]
     # Devices other than the CPU.
@@ -31,7 +42,54 @@ class Summary(NamedTuple):
 def summarize(checkpoint: Checkpoint) -> Summary:
     models = state_dicts(checkpoint)
     weights = [tensor for model in models for tensor in model.tensors.values()]
-    everything = [tensor for _, tensor in checkpoint.tensors]
+    parameters, accelerators = _parameter_count(models), _accelerators(checkpoint)
+    facts = [
+        *_what_is_missing(checkpoint),
+        *_what_wrote_it(checkpoint),
+        text.size(checkpoint.size),
+        _what_it_holds(checkpoint, parameters),
+        text.listed(_number_types(checkpoint, weights)),
+        _devices(checkpoint, accelerators),
+        text.listed(dict.fromkeys(optimizer.title for optimizer in optimizers(checkpoint))),
+        *_how_far_it_came(checkpoint),
+    ]
+    return Summary(
+        [text.printable(fact) for fact in facts if fact],
+        parameters,
+        _shares(checkpoint, weights),
+        wrappers_in(key for model in models for key in model.entries),
+        accelerators,
+    )
+
+
+def state_facts(steps: Collection[int], stateless: int, parameters: int) -> list[str]:
+    """How far an optimizer's parameters have come, and how many have no state."""
+    facts = []
+    if steps:
+        first, last = min(steps), max(steps)
+        if first == last:
+            facts.append(tr("step {step}", step=f"{first:,}"))
+        else:
+            facts.append(tr("step {first:,} to {last:,}", first=first, last=last))
+    if stateless:
+        is_empty = stateless == parameters
+        facts.append(tr("empty state") if is_empty else tr("{count:,} without state", count=stateless))
+    return facts
+
+
+def _parameter_count(models: list[StateDict]) -> int:
+    """A moving average is the same parameters again."""
+    counted = [model for model in models if not model.is_average] or models
+    return sum(model.parameter_count for model in counted)
+
+
+def _accelerators(checkpoint: Checkpoint) -> list[str]:
+    devices = {tensor.device for _, tensor in checkpoint.tensors}
+    devices |= {storage.device for _, storage in checkpoint.index.storages}
+    return sorted(devices - {"cpu", "meta"})
+
+
+def _shares(checkpoint: Checkpoint, weights: list[Tensor]) -> dict[str, int]:
     state = [
         value
         for optimizer in optimizers(checkpoint)
@@ -39,52 +97,65 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         for value in slot.state.values()
         if isinstance(value, Tensor)
     ]
-    counts = [model.parameter_count for model in models]
-    # A moving average is the same parameters again.
-    own = [count for model, count in zip(models, counts, strict=True) if not model.is_average] or counts
     weight_bytes = stored_bytes(weights)
+    # State that shares a weight's storage takes no room of its own.
     state_bytes = stored_bytes(weights + state) - weight_bytes if state else 0
-    shares = {
-        "weights": weight_bytes,
-        "optimizer": state_bytes,
-        "other": max(0, checkpoint.size - weight_bytes - state_bytes),
-    }
-
-    by_dtype: Counter[str] = Counter()
-    layouts = Counter([(tensor.dtype.name, tensor.shape) for tensor in weights or everything])
-    for (dtype, shape), count in layouts.items():
-        by_dtype[dtype] += count * prod(shape) * DTYPES[dtype].size
-    main_dtypes = [name for name, nbytes in by_dtype.most_common(3) if nbytes * 50 >= by_dtype.total()]
-    devices = {tensor.device for tensor in everything} | {
-        storage.device for _, storage in checkpoint.index.storages
-    }
-    accelerators = sorted(devices - {"cpu", "meta"})
-    trained_with = trainer_of(checkpoint).name
-    piece, coded = piece_of(checkpoint), [one for model in models for one in model.quantized]
-    counted = f"{text.count(sum(own))} parameters" if sum(own) else text.counted(len(everything), "tensor")
-    if uncounted := sum(one.values is None for one in coded):
-        counted += f" and {text.counted(uncounted, 'packed weight')}"
-    main_dtypes = [*dict.fromkeys(one.scheme for one in coded)] or main_dtypes
-    facts = [
-        "only a part of a model" if piece else "",
-        f"cut short, {text.counted(len(checkpoint.lost), 'tensor')} lost" * checkpoint.cut_short,
-        checkpoint.format.title,
-        trained_with if trained_with and trained_with not in checkpoint.format.title else "",
-        text.size(checkpoint.size),
-        counted,
-        ", ".join(main_dtypes),
-        text.some(accelerators, 2)
-        or ("cpu" if everything and checkpoint.format.name.startswith("torch") else ""),
-        ", ".join(dict.fromkeys(optimizer.title for optimizer in optimizers(checkpoint))),
-        *(f"{name} {text.number(value)}" for name, value in counters(checkpoint).items()),
-    ]
-    wrappers = wrappers_in(key for model in models for key in model.entries)
-    return Summary([text.printable(fact) for fact in facts if fact], sum(own), shares, wrappers, accelerators)
+    other_bytes = max(0, checkpoint.size - weight_bytes - state_bytes)
+    return {"weights": weight_bytes, "optimizer": state_bytes, "other": other_bytes}
 
 
-def state_facts(steps: Collection[int], stateless: int, parameters: int) -> list[str]:
-    """How far an optimizer's parameters have come, and how many have no state."""
-    low, high = min(steps, default=0), max(steps, default=0)
-    counted = f"step {low:,}" + f" to {high:,}" * (high > low)
-    missing = "empty state" if stateless == parameters else f"{stateless:,} without state"
-    return [counted] * bool(steps) + [missing] * bool(stateless)
+def _what_is_missing(checkpoint: Checkpoint) -> Iterator[str]:
+    if partial_file(checkpoint):
+        yield tr("only a part of a model")
+    if checkpoint.cut_short:
+        yield tr_count(
+            "cut short, {count:,} tensor lost", "cut short, {count:,} tensors lost", len(checkpoint.lost)
+        )
+
+
+def _what_wrote_it(checkpoint: Checkpoint) -> Iterator[str]:
+    yield checkpoint.format.title
+    trainer = trainer_of(checkpoint).name
+    if trainer and trainer not in checkpoint.format.title:
+        yield trainer
+
+
+def _what_it_holds(checkpoint: Checkpoint, parameters: int) -> str:
+    if parameters:
+        held = tr("{amount} parameters", amount=text.count(parameters))
+    else:
+        held = tr_count("{count:,} tensor", "{count:,} tensors", len(checkpoint.tensors))
+    uncounted = sum(one.values is None for model in state_dicts(checkpoint) for one in model.quantized)
+    if not uncounted:
+        return held
+    return tr_count(
+        "{held} and {count:,} packed weight", "{held} and {count:,} packed weights", uncounted, held=held
+    )
+
+
+def _number_types(checkpoint: Checkpoint, weights: list[Tensor]) -> list[str]:
+    """The schemes of quantized weights, or else the main dtypes."""
+    schemes = [one.scheme for model in state_dicts(checkpoint) for one in model.quantized]
+    if schemes:
+        return list(dict.fromkeys(schemes))
+    tensors = weights or [tensor for _, tensor in checkpoint.tensors]
+    # Counting like tensors first is quicker than asking each for its size.
+    alike = Counter([(tensor.dtype.name, tensor.shape) for tensor in tensors])
+    nbytes: Counter[str] = Counter()
+    for (dtype, shape), count in alike.items():
+        nbytes[dtype] += count * prod(shape) * DTYPES[dtype].size
+    return [dtype for dtype, own in nbytes.most_common(_MAX_DTYPES) if own * _NOTABLE_DTYPE >= nbytes.total()]
+
+
+def _devices(checkpoint: Checkpoint, accelerators: list[str]) -> str:
+    if accelerators:
+        return text.some(accelerators, 2)
+    return "cpu" if checkpoint.tensors and spec_of(checkpoint.format).records_devices else ""
+
+
+def _how_far_it_came(checkpoint: Checkpoint) -> Iterator[str]:
+    found = counters(checkpoint)
+    if "epoch" in found:
+        yield tr("epoch {epoch}", epoch=text.number(found["epoch"]))
+    if "step" in found:
+        yield tr("step {step}", step=text.number(found["step"]))

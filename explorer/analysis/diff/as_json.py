@@ -9,7 +9,7 @@ from explorer.analysis.diff.modules import module_distances
 from explorer.analysis.diff.summary import summary
 from explorer.core.tree import join
 from explorer.formats.pickles import danger
-from explorer.training.typed import as_data
+from explorer.training.values.plain import as_data
 
 _DISTANCE_KEYS = [column.key for column in DISTANCE_COLUMNS]
 

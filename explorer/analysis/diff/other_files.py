@@ -6,7 +6,8 @@ from contextlib import suppress
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, ValueChange
 from explorer.analysis.diff.labels import STATUS_LABELS, first_difference
 from explorer.analysis.diff.values import value_changes
-from explorer.convert.weights.hints import HINTS_KEY
+from explorer.analysis.pending import state_suffixes
+from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text
 from explorer.core.account import Content, Unread
 from explorer.core.checkpoint import Checkpoint
@@ -19,11 +20,11 @@ from explorer.core.progress import Progress
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
 from explorer.formats.folders.layouts import open_checkpoint, open_json
-from explorer.formats.folders.shards import INDEX_SUFFIX
+from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.values import describe
 from explorer.storage.locations import bytes_of
-from explorer.training.companions import companions
-from explorer.training.coverage import beyond_the_tree
+from explorer.training.files.companions import companions
+from explorer.training.files.unread import beyond_the_tree
 from explorer.training.naming.names import INFERRED_STATE
 
 # Aligns and measures two further checkpoints, such as each folder's rng_state.pth.
@@ -31,7 +32,7 @@ Compare = Callable[[Checkpoint, Checkpoint], Comparison]
 
 _METADATA_PATH = "(metadata)"
 # These say how the weights are laid out. Weights are compared in one layout, whichever each file has.
-_LAYOUT_METADATA = ("format", HINTS_KEY, INFERRED_STATE)
+_LAYOUT_METADATA = ("format", ROUND_TRIP_KEY, INFERRED_STATE)
 _MAX_TENSORS_LISTED = 50
 _A_FILE = Opaque(tr("a file"))
 
@@ -82,11 +83,13 @@ def _contents(checkpoint: Checkpoint, other: Checkpoint) -> dict[str, Content]:
 
 def _state_file(checkpoint: Checkpoint, other: Checkpoint) -> dict[str, Content]:
     """Where a format saves the optimizer apart, that file is compared too, if both checkpoints have one."""
-    if any(one.parts or one.path.suffix.lower() != ".pdparams" for one in (checkpoint, other)):
+    suffix = checkpoint.path.suffix.lower()
+    state_suffix = state_suffixes().get(suffix)
+    if not state_suffix or other.path.suffix.lower() != suffix or checkpoint.parts or other.parts:
         return {}
     ours, theirs = companions(checkpoint).opened, companions(other).opened
     # TRANSLATORS: names a file by its suffix, as in "the .pdopt".
-    return {tr("the {suffix}", suffix=".pdopt"): ours[0].path} if ours and theirs else {}
+    return {tr("the {suffix}", suffix=state_suffix): ours[0].path} if ours and theirs else {}
 
 
 def _not_compared(checkpoint: Checkpoint, other: Checkpoint) -> Iterator[Unread]:

@@ -11,9 +11,9 @@ from explorer.core.compare import ABSENT, changes
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, Tensor
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.values import describe, number
+from explorer.training.weights.name_table import is_name_table
 
 _HASH_DIGITS = 16
 
@@ -29,7 +29,9 @@ def value_changes(
     old_index, new_index = indexes or (tree.index(old), tree.index(new))
     of_attributes = changes(_attribute_hashes(old_index), _attribute_hashes(new_index))
     for path, before, after in chain(changes(old, new, _are_equal), of_attributes):
-        if isinstance(before, Tensor) or isinstance(after, Tensor) or NAME_TABLE in path:
+        if isinstance(before, Tensor) or isinstance(after, Tensor):
+            continue
+        if any(map(is_name_table, path.split("/"))):
             continue
         if ABSENT in (before, after) and (_holds_tensors(before) or _holds_tensors(after)):
             continue

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from explorer.core.messages import tr
 from explorer.core.remedies import Command, Remedy
+from explorer.training.naming.names import Name
 from explorer.training.naming.relations import Relation
 
 # These words are fixed: they are in the JSON.
@@ -60,8 +61,14 @@ GO_BACK = Fix(tr("Find the last sound checkpoint"), Command("history", ("FOLDER"
 
 def fix_for_state(relation: Relation) -> Fix:
     """For a parameter whose optimizer state is bad. If that state cannot be reset, all of it is left out."""
-    if relation.name is None or relation.optimizer.framework == "paddle":
+    if relation.name is None or not relation.optimizer.recreates_missing_state:
         return CLEAN_WEIGHTS
     optimizer = Remedy("optimizer", relation.optimizer.path or "/")
     parameter = Remedy("reset_momentum", escape(relation.name.text))
     return Fix(tr("Reset this parameter's state"), _writing("edit", optimizer, parameter))
+
+
+def buffer_title(buffer: str, parameter: Name | None) -> str:
+    if parameter is None:
+        return tr("{buffer} of an unnamed parameter", buffer=buffer)
+    return tr("{buffer} of {parameter}", buffer=buffer, parameter=parameter.text)

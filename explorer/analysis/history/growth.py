@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from explorer.analysis.health.magnitudes import root_mean_square
 from explorer.analysis.measures.statistics import Statistics, statistics_of_all
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
-from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.discovery import state_dicts
 
 # A sound run grows a matrix a few times over. A vector may be the mean of its targets, and grow far more.
 _MATRIX_GROWTH = 100
@@ -17,32 +17,35 @@ _VECTOR_GROWTH = 100_000
 _USUAL_START = 0.01
 
 
-def _allowed(tensor: Tensor, start: float) -> float:
-    return max(start, _USUAL_START) * (_MATRIX_GROWTH if len(tensor.shape) > 1 else _VECTOR_GROWTH)
+def large_weights(checkpoint: Checkpoint, statistics: Mapping[str, Statistics]) -> dict[str, float]:
+    """The root mean square of each weight that may have grown too much. Both go by path."""
+    sizes = {}
+    for model in state_dicts(checkpoint):
+        for key, tensor in model.parameters.items():
+            path = model.path_of(key)
+            if key.endswith(("weight", "bias")) and path in statistics:
+                size = statistics[path].root_mean_square
+                if size > _largest_sound_size(tensor, _USUAL_START):
+                    sizes[path] = size
+    return sizes
 
 
-def large_weights(checkpoint: Checkpoint, figures: Mapping[str, Statistics]) -> dict[str, float]:
-    """By path, the size of those that could have grown too much from any start."""
-    return {
-        path: size
-        for model in state_dicts(checkpoint)
-        for key, tensor in model.parameters.items()
-        if key.endswith(("weight", "bias"))
-        and (path := model.path_of(key)) in figures
-        and (size := root_mean_square(figures[path])) > _allowed(tensor, 0)
-    }
-
-
-def explosion(first: Checkpoint, sizes: Mapping[str, float], progress: Progress) -> str | None:
-    """Reads only the tensors of `first` that `sizes` names."""
+def explosion_since(first: Checkpoint, sizes: Mapping[str, float], progress: Progress) -> str | None:
+    """Says which weight grew too much, if one did. It reads only the tensors that `sizes` names."""
     earlier = {path: tensor for path, tensor in first.tensors if path in sizes}
-    starts = (
-        root_mean_square(one) if one else 0 for one in statistics_of_all(list(earlier.values()), progress)
-    )
-    for (path, tensor), start in zip(earlier.items(), starts, strict=True):
-        if sizes[path] > _allowed(tensor, start):
-            return (
-                f"{path} has exploded: its values are around {text.number(sizes[path], 2)}, and were around "
-                f"{text.number(start, 2)} in {first.name}."
+    statistics = statistics_of_all(list(earlier.values()), progress)
+    for (path, tensor), found in zip(earlier.items(), statistics, strict=True):
+        start = found.root_mean_square if found else 0
+        if sizes[path] > _largest_sound_size(tensor, start):
+            return tr(
+                "{weight} has exploded: its values are around {size}, and were around {start} in {file}.",
+                weight=path,
+                size=text.number(sizes[path], 2),
+                start=text.number(start, 2),
+                file=first.name,
             )
     return None
+
+
+def _largest_sound_size(tensor: Tensor, start: float) -> float:
+    return max(start, _USUAL_START) * (_MATRIX_GROWTH if len(tensor.shape) > 1 else _VECTOR_GROWTH)

@@ -21,10 +21,8 @@ from explorer.core.tensor import Tensor, boxes
 from explorer.formats.values import number
 from explorer.training.naming.names import Naming
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import Group, Optimizer, Slot
-from explorer.training.typed import plain
-
-_DEFAULT_EPS = 1e-8
+from explorer.training.optimizers.base import Group, Optimizer, Slot
+from explorer.training.values.plain import plain
 
 
 class ParameterNorms(NamedTuple):
@@ -85,7 +83,7 @@ def _update(optimizer: Optimizer, slot: Slot) -> _Formula | None:
 
 def _adam_update(group: Group, slot: Slot, lr: float) -> _Formula | None:
     """`first` and `second` are the bias corrections of the two moments, 1 − beta ** step."""
-    state, eps, betas = slot.state, eps_of(group), _betas(group)
+    state, eps, betas = slot.state, group.eps, _betas(group)
     if "moment1" in state and "beta1_pow_acc" in state:
         first, second = (1 - (number(state.get(key)) or 0) for key in ("beta1_pow_acc", "beta2_pow_acc"))
         momentum, squares = state["moment1"], state.get("moment2")
@@ -106,12 +104,8 @@ def _prodigy_update(group: Group, slot: Slot, lr: float) -> _Formula:
     d, steps, betas = number(group.fields["d"]) or 0, number(group.fields.get("k")), _betas(group)
     if group.fields.get("use_bias_correction") is True and steps and steps > 0 and betas:
         lr *= math.sqrt(1 - betas[1] ** steps) / (1 - betas[0] ** steps)
-    moments, eps = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")], eps_of(group)
+    moments, eps = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")], group.eps
     return _Formula(moments, lr * d, lambda m, v: m / (np.sqrt(v) + d * eps))
-
-
-def eps_of(group: Group) -> float:
-    return number(group.fields.get("eps")) or _DEFAULT_EPS
 
 
 def _betas(group: Group) -> list[float] | None:

@@ -20,14 +20,14 @@ from explorer.core.objects import fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.training.naming.names import buffer_owners
-from explorer.training.optimizers.finding import Optimizer
-from explorer.training.weights.finding import state_dicts
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.name_table import is_name_table
 from explorer.training.weights.state_dict import StateDict
 
 if TYPE_CHECKING:
-    from explorer.convert.weights.conversion import Conversion
+    from explorer.convert.weights.conversion import ConvertedWeights
 
 _MAX_VALUES_NAMED = 12
 
@@ -129,7 +129,7 @@ def _pair_everything(comparison: Comparison) -> None:
 
 def _pair_all_weights(
     comparison: Comparison, in_a: _Unpaired, in_b: _Unpaired
-) -> list[tuple[StateDict, Conversion]]:
+) -> list[tuple[StateDict, ConvertedWeights]]:
     """Returns those of A's models whose partner had to be converted, each with that conversion."""
     converted = []
     for a, b in pair_models(state_dicts(comparison.a), state_dicts(comparison.b)):
@@ -209,4 +209,4 @@ def _is_bare_weights(checkpoint: Checkpoint) -> bool:
     fields = fields_of(checkpoint.root)
     if not fields:
         return False
-    return all(isinstance(value, Tensor) or key == NAME_TABLE for key, value in fields.items())
+    return all(isinstance(value, Tensor) or is_name_table(key) for key, value in fields.items())

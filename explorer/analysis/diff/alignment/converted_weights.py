@@ -2,22 +2,25 @@
 
 from explorer.analysis.diff.alignment.frameworks import Crossing
 from explorer.analysis.diff.comparison import Comparison
-from explorer.convert.weights.conversion import Conversion, convert
-from explorer.convert.weights.hints import Hints
-from explorer.convert.weights.model import Origin, Side
+from explorer.convert.weights.conversion import ConvertedWeights, convert_weights
+from explorer.convert.weights.model_layers import ModelLayers
+from explorer.convert.weights.round_trip import RoundTripInfo
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.training.weights.state_dict import StateDict
 
 
-def convert_b(comparison: Comparison, a: StateDict, b: StateDict, crossing: Crossing) -> Conversion | None:
+def convert_b(
+    comparison: Comparison, a: StateDict, b: StateDict, crossing: Crossing
+) -> ConvertedWeights | None:
     """None if the conversion is refused. The weights are then compared as they are saved."""
     to_paddle = crossing.a_is_paddle
     try:
-        source = Side(b, not to_paddle, Origin(b, {}, comparison.b.classes))
-        template = Side(a, to_paddle, Origin(a, {}, comparison.a.classes))
-        conversion = convert(source, to_paddle, template, Hints.read(comparison.b.metadata_at(b.path)), {})
+        source = ModelLayers(b, not to_paddle, comparison.b.classes)
+        template = ModelLayers(a, to_paddle, comparison.a.classes)
+        round_trip = RoundTripInfo.read(comparison.b.metadata_at(b.path))
+        conversion = convert_weights(source, to_paddle, template, round_trip, {})
     except Refused:
         return None
     of_a, of_b = crossing.as_a_and_b("torch", "paddle")
@@ -28,7 +31,9 @@ def convert_b(comparison: Comparison, a: StateDict, b: StateDict, crossing: Cros
             framework=of_a,
         )
     )
-    undecided = [move.module.name for move in conversion.moves if move.decision.certainty == "open"]
+    undecided = [
+        mapping.layer.name for mapping in conversion.mappings if mapping.decision.certainty == "open"
+    ]
     if undecided:
         comparison.aligned.append(
             tr(

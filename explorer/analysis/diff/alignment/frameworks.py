@@ -4,8 +4,11 @@ from typing import NamedTuple, TypeVar
 
 from explorer.analysis.diff.comparison import Comparison
 from explorer.core.checkpoint import Checkpoint
-from explorer.training.companions import with_companions
-from explorer.training.optimizers.finding import Optimizer, optimizers
+from explorer.training.files.companions import with_companions
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.optimizers.paddle import PaddleOptimizer
+from explorer.training.optimizers.pytorch import TorchOptimizer
 from explorer.training.weights.state_dict import StateDict
 
 T = TypeVar("T")
@@ -32,14 +35,14 @@ def crossing_of_models(comparison: Comparison, a: StateDict, b: StateDict) -> Cr
 
 
 def crossing_of_optimizers(a: Optimizer, b: Optimizer) -> Crossing | None:
-    return None if a.framework == b.framework else Crossing(a.framework == "paddle")
+    return None if type(a) is type(b) else Crossing(isinstance(a, PaddleOptimizer))
 
 
 def with_state_to_match(checkpoint: Checkpoint, other: Checkpoint) -> Checkpoint:
     """Paddle needs two files for what torch saves in one, so its weights bring their optimizer along."""
     if not _is_paddles(checkpoint) or optimizers(checkpoint):
         return checkpoint
-    if any(optimizer.framework == "torch" for optimizer in optimizers(other)):
+    if any(isinstance(optimizer, TorchOptimizer) for optimizer in optimizers(other)):
         return with_companions(checkpoint)
     return checkpoint
 
@@ -54,4 +57,4 @@ def _layout(checkpoint: Checkpoint, model: StateDict) -> str | None:
     from explorer.convert.weights.layout import guess_layout
 
     guess = guess_layout(model)
-    return guess[0] if guess else None
+    return guess.layout if guess else None

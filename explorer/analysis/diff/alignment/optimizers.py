@@ -11,7 +11,8 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
 from explorer.training.naming.names import Naming, namings
-from explorer.training.optimizers.finding import Optimizer, Slot, optimizers
+from explorer.training.optimizers.base import Optimizer, Slot
+from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.wrappers import unwrapped
 
 _MAX_GROUPS_LISTED = 8
@@ -41,9 +42,10 @@ def pair_state(comparison: Comparison, a: Optimizer, b: Optimizer) -> list[Tenso
             in_a, in_b = _buffer(ours, key), _buffer(theirs, key)
             if in_a or in_b:
                 pairs.append(TensorPair(section, f"{name}.{key}", "optimizer", in_a, in_b))
-        if ours and theirs and a.framework == "torch" and (_holds_values(ours) or _holds_values(theirs)):
+        # An optimizer that saves no groups has flat state, whose values are among its other fields.
+        if a.saves_groups and ours and theirs and (_holds_values(ours) or _holds_values(theirs)):
             comparison.values += value_changes(ours.state, theirs.state, ours.path or "", theirs.path or "")
-    if a.framework == "torch":
+    if a.saves_groups:
         _compare_groups(comparison, a, b)
     comparison.values += _other_field_changes(a, b)
     if a.kind != b.kind:
@@ -98,7 +100,9 @@ def _partners_by_position(
     a: Optimizer, b: Optimizer, names_a: _Names, names_b: _Names, by_name: dict[int, int]
 ) -> dict[int, int]:
     """For the slots of A that no name has paired: the position in B that loading would give each."""
-    by_key = {slot.key: position for position, slot in enumerate(b.slots)} if a.framework == "paddle" else {}
+    by_key = (
+        {slot.key: position for position, slot in enumerate(b.slots)} if a.keys_are_internal_names else {}
+    )
     goes_by_order = not by_key or len(a.slots) == len(b.slots)
     partners, taken = {}, set(by_name.values())
     for position, slot in enumerate(a.slots):

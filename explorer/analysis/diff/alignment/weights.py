@@ -13,7 +13,7 @@ from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped, wrappers_in
 
 if TYPE_CHECKING:
-    from explorer.convert.weights.conversion import Conversion
+    from explorer.convert.weights.conversion import ConvertedWeights
 
 # These keep the searches for partners and for prefixes from growing with the square of the file.
 _MAX_MODELS_RANKED = 50
@@ -39,12 +39,16 @@ def pair_models(of_a: list[StateDict], of_b: list[StateDict]) -> list[tuple[Stat
 
 
 def pair_weights(
-    comparison: Comparison, a: StateDict, b: StateDict, conversion: Conversion | None
+    comparison: Comparison, a: StateDict, b: StateDict, conversion: ConvertedWeights | None
 ) -> list[TensorPair]:
     """`conversion` brings B into A's framework."""
     of_b = _as_converted(conversion) if conversion else as_saved(b)
     # What only A's framework keeps, such as num_batches_tracked.
-    ignored = {unwrapped(move.target) for move in conversion.moves if not move.sources} if conversion else ()
+    ignored = (
+        {unwrapped(mapping.target) for mapping in conversion.mappings if not mapping.sources}
+        if conversion
+        else ()
+    )
     if a.path != b.path:
         top = tr("top level")
         comparison.aligned.append(tr("A's {a} was matched with B's {b}.", a=a.path or top, b=b.path or top))
@@ -66,11 +70,13 @@ def as_saved(model: StateDict) -> dict[str, PlacedTensor]:
     return {key: PlacedTensor(model.path_of(key), tensor) for key, tensor in model.tensors.items()}
 
 
-def _as_converted(conversion: Conversion) -> dict[str, PlacedTensor]:
+def _as_converted(conversion: ConvertedWeights) -> dict[str, PlacedTensor]:
     return {
-        move.target: PlacedTensor(conversion.source.path_of(move.sources[0]), conversion.tensors[move.target])
-        for move in conversion.moves
-        if move.sources
+        mapping.target: PlacedTensor(
+            conversion.source.path_of(mapping.sources[0]), conversion.tensors[mapping.target]
+        )
+        for mapping in conversion.mappings
+        if mapping.sources
     }
 
 
