@@ -99,9 +99,13 @@ def test_harm_to_any_one_file_of_a_real_trainers_folder_is_noticed(name):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_whole_folder_is_covered_whole(layout, ckpt):
+def test_a_check_covers_all_of_a_whole_folder(layout, ckpt):
+    assert ckpt("check", saved(layout)).out.endswith("No errors.\n")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_diff_covers_all_of_a_whole_folder(layout, ckpt):
     copy_of(saved(layout))
-    assert ckpt("check", "a").out.endswith("No errors.\n")
     assert ckpt("diff", "a", "b").out.startswith("No differences")
 
 
@@ -141,12 +145,22 @@ def test_an_edit_of_an_accelerate_folder_reaches_its_scheduler():
     assert torch.load("b/scheduler.bin")["base_lrs"] == [0.5]
 
 
-def test_with_a_broken_part_only_salvage_exports_and_nothing_is_edited():
+@pytest.fixture
+def broken_scheduler():
     (saved("trainer") / "scheduler.pt").write_bytes(b"garbled")
+
+
+def test_a_folder_with_a_broken_part_is_not_exported(broken_scheduler):
     with pytest.raises(explorer.Unreadable, match=r"scheduler\.pt"):
         explorer.export("a", "out.pth")
+
+
+def test_no_part_of_a_folder_with_a_broken_part_is_edited(broken_scheduler):
     with pytest.raises(explorer.CheckpointError, match=r"scheduler\.pt"):
         explorer.edit("a/optimizer.pt", "out.pt", peak_lr=1)
+
+
+def test_salvage_exports_the_rest_and_names_the_broken_part(broken_scheduler):
     report = explorer.export("a", "out.pth", weights_only=True, salvage=True)
     assert "Not read, and so not in the output: scheduler.pt" in " ".join(report.plan.notes)
 
@@ -164,14 +178,12 @@ def test_a_config_that_is_only_spelled_differently_is_the_same(encoding):
     assert explorer.diff("a", "b").same
 
 
-def test_an_index_is_compared_by_what_it_says():
+@pytest.mark.parametrize(("change", "same"), [({}, True), ({"metadata": {"total_size": 1}}, False)])
+def test_an_index_is_compared_by_what_it_says(change, same):
     shutil.copytree(saved("shards"), "b")
     index = Path("b/model.safetensors.index.json")
-    fields = json.loads(index.read_text())
-    index.write_text(json.dumps(fields, indent=2))
-    assert explorer.diff("a", "b").same
-    index.write_text(json.dumps(fields | {"metadata": {"total_size": 1}}))
-    assert not explorer.diff("a", "b").same
+    index.write_text(json.dumps(json.loads(index.read_text()) | change, indent=2))
+    assert explorer.diff("a", "b").same == same
 
 
 def test_a_link_to_the_folder_above_is_named_and_not_followed():
@@ -187,12 +199,16 @@ def test_metadata_that_differs_is_shown():
     )
 
 
-def test_a_folder_against_a_file_names_what_only_the_folder_has(ckpt):
-    report = explorer.export(saved("model"), "b.pth")
+def test_a_folder_against_a_file_names_what_only_the_folder_has():
+    explorer.export(saved("model"), "b.pth")
     found = explorer.diff("a", "b.pth")
     assert found.same
     assert {one["path"] for one in found.unread} == {"config.json", "vocab.txt", "the metadata"}
     assert "No differences" not in found.summary
+
+
+def test_an_export_of_a_folder_to_a_file_warns_of_what_stays_behind():
+    report = explorer.export(saved("model"), "b.pth")
     assert "config.json" in " ".join(report.plan.warnings)
 
 
@@ -202,22 +218,40 @@ def paddle_pair(folder):
     return f"{folder}/x.pdparams"
 
 
-def test_a_pdparams_is_checked_and_compared_with_its_pdopt():
-    first = paddle_pair("a")
+@pytest.fixture
+def nan_in_pdopt():
+    paddle_pair("a")
     state = paddle.load(str(copy_of("a") / "x.pdopt"))
     state["linear_0.b_0_moment1_0"] *= float("nan")
     paddle.save(state, "b/x.pdopt")
+
+
+def test_a_pdparams_is_checked_with_its_pdopt(nan_in_pdopt):
     assert not explorer.check("b/x.pdparams").healthy
-    assert not explorer.diff(first, "b/x.pdparams").same
 
 
-def test_a_cut_pdopt_is_an_error_and_stops_a_conversion_but_not_the_weights():
+def test_a_pdparams_is_compared_with_its_pdopt(nan_in_pdopt):
+    assert not explorer.diff("a/x.pdparams", "b/x.pdparams").same
+
+
+@pytest.fixture
+def beside_cut_pdopt():
     weights = paddle_pair("a")
     os.truncate("a/x.pdopt", 300)
-    assert not explorer.check(weights).healthy
+    return weights
+
+
+def test_a_cut_pdopt_is_an_error(beside_cut_pdopt):
+    assert not explorer.check(beside_cut_pdopt).healthy
+
+
+def test_a_cut_pdopt_stops_a_conversion(beside_cut_pdopt):
     with pytest.raises(explorer.Refused, match=r"x\.pdopt is cut short"):
-        explorer.export(weights, "x.pth")
-    assert explorer.export(weights, "x.pth", weights_only=True).written
+        explorer.export(beside_cut_pdopt, "x.pth")
+
+
+def test_a_cut_pdopt_does_not_stop_a_conversion_of_the_weights(beside_cut_pdopt):
+    assert explorer.export(beside_cut_pdopt, "x.pth", weights_only=True).written
 
 
 def test_history_passes_over_a_checkpoint_with_a_broken_side_file():

@@ -30,19 +30,21 @@ def make_run():
         model.head.bias.data[0] = torch.nan
 
 
-def test_each_command_gives_the_same_figures(cluster, ckpt):
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("info epoch_1.pth --stats --sha256 --layers", 0),
+        ("check epoch_2.pth", 1),
+        ("diff epoch_1.pth epoch_2.pth", 1),
+        ("history . --drift", 0),
+    ],
+)
+def test_each_command_gives_the_same_result_on_a_cluster(command, status, cluster, ckpt):
     make_run()
-    commands = (
-        (0, "info", "epoch_1.pth", "--stats", "--sha256", "--layers"),
-        (1, "check", "epoch_2.pth"),
-        (1, "diff", "epoch_1.pth", "epoch_2.pth"),
-        (0, "history", ".", "--drift"),
-    )
-    for status, *words in commands:
-        before = cluster.scheduler.n_tasks
-        there = ckpt(*words, "--json", "--cluster", cluster.scheduler_address, status=status)
-        assert cluster.scheduler.n_tasks > before
-        assert there.json == ckpt(*words, "--json", status=status).json
+    before = cluster.scheduler.n_tasks
+    there = ckpt(*command.split(), "--json", "--cluster", cluster.scheduler_address, status=status)
+    assert cluster.scheduler.n_tasks > before
+    assert there.json == ckpt(*command.split(), "--json", status=status).json
 
 
 def test_a_file_that_a_worker_cannot_see_is_named(cluster, tmp_path):
