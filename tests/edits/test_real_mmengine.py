@@ -101,11 +101,17 @@ def test_an_edited_schedule_resumes_as_a_run_configured_that_way(kind, old, new,
     assert [verdict.holds for verdict in report.plan.edited.verdicts] == ["yes"]
 
 
-def test_a_multiplier_resumes_as_configured_and_reads_back_from_the_next_checkpoint():
+def test_a_multiplier_resumes_as_configured():
     expected = run([WARM_UP, COSINE], backbone=0.3)
     run([WARM_UP, COSINE], epochs=5)
     explorer.edit(SAVED, "edited.pth", lr_mult={"net.backbone": 0.3})
     assert run([WARM_UP, COSINE], resume="edited.pth") == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_multiplier_reads_back_from_the_resumed_runs_checkpoint():
+    run([WARM_UP, COSINE], epochs=5)
+    explorer.edit(SAVED, "edited.pth", lr_mult={"net.backbone": 0.3})
+    run([WARM_UP, COSINE], resume="edited.pth")
     groups = explorer.info("resumed/epoch_9.pth")["optimizers"][0]["groups"]
     assert [group["lr_mult"] for group in groups] == [0.3] * 6 + [1] * 2
 

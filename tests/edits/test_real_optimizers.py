@@ -34,10 +34,14 @@ def test_prodigys_update_size_is_that_of_its_last_real_step(corrected):
     assert layer["update_norm"] == pytest.approx(moved, rel=1e-2)
 
 
-def test_prodigy_takes_only_the_multipliers_that_it_can_step_with():
-    model, optimizer = prodigy()
+def test_prodigy_refuses_unequal_rates():
     with pytest.raises(explorer.Refused, match="different rates"):
-        explorer.edit(save_run("in.pth", model, optimizer), "out.pth", lr_mult={1: 0.5})
+        explorer.edit(save_run("in.pth", *prodigy()), "out.pth", lr_mult={1: 0.5})
+
+
+def test_prodigy_steps_on_with_a_frozen_group():
+    model, optimizer = prodigy()
+    save_run("in.pth", model, optimizer)
     explorer.edit("in.pth", "out.pth", lr_mult={0: 0})
     optimizer.load_state_dict(torch.load("out.pth")["optimizer"])
     assert last_move(model, optimizer) > 0
@@ -65,6 +69,11 @@ def test_schedule_free_weights_in_train_mode_are_said_not_to_be_the_ones_to_eval
     train(model, optimizer)
     report = explorer.export(save_run("in.pth", model, optimizer), "out.pth", weights_only=True)
     assert "not the weights to evaluate" in " ".join(report.plan.warnings)
+
+
+def test_schedule_free_weights_in_eval_mode_need_no_note():
+    optimizer = schedule_free(model := Small())
+    train(model, optimizer)
     optimizer.eval()
     assert explorer.info(save_run("in.pth", model, optimizer))["notes"] == []
 

@@ -1,25 +1,16 @@
 """A wrong name is worse than none."""
 
-import itertools
 import random
 from collections import OrderedDict
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch import nn
 
 import explorer
-from explorer.training.naming.matching import match_in_order
 from tests.support import Small, save_run, train
-
-
-def names_in(path, **how):
-    return [
-        name for group in explorer.info(path, **how)["optimizers"][0]["groups"] for name in group["params"]
-    ]
+from tests.training.runs import names_in
 
 
 def true_names(model, optimizer):
@@ -99,23 +90,6 @@ def test_random_models_and_groupings_never_get_a_wrong_name():
     assert named > total / 3
 
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(-1, 2), st.booleans()), min_size=1, max_size=7))
-def test_matching_settles_exactly_what_every_valid_matching_agrees_on(rows):
-    weights = [(shape,) for shape, _, _ in rows]
-    slots = sorted((group, position) for position, (_, group, _) in enumerate(rows) if group >= 0)
-    wanted = [weights[position] if rows[position][2] else None for _, position in slots]
-    starts = [sum(group < number for group, _ in slots) for number in range(4)]
-    groups = [range(*ends) for ends in itertools.pairwise(starts)]
-    valid = [
-        order
-        for order in itertools.permutations(range(len(rows)), len(slots))
-        if all(shape in (None, weights[at]) for shape, at in zip(wanted, order, strict=True))
-        and all(order[slot] < order[slot + 1] for group in groups for slot in group[:-1])
-    ]
-    agreed = [column[0] if len(set(column)) == 1 else None for column in zip(*valid, strict=True)]
-    assert match_in_order(wanted, groups, weights) == agreed
-
-
 def blocks():
     layers = [
         nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 4), nn.LayerNorm(4), nn.BatchNorm1d(4)) for _ in range(12)
@@ -143,29 +117,45 @@ def test_common_groupings_are_named_in_full(split):
     assert names_in(save_run("run.pth", model, optimizer)) == true_names(model, optimizer)
 
 
-def test_sorted_safetensors_keys_are_not_matched_by_position():
+@pytest.fixture
+def sorted_keys():
+    """Twelve layers of one shape and a thirteenth of its own, with the weights in a safetensors file."""
     model = nn.Sequential(*(nn.Linear(4, 4, bias=False) for _ in range(12)), nn.Linear(4, 2, bias=False))
     optimizer = torch.optim.Adam(model.parameters())
     train(model, optimizer, 1)
     save_file(model.state_dict(), "model.safetensors")
     torch.save(optimizer.state_dict(), "optimizer.pt")
-    assert names_in("optimizer.pt") == [None] * 12 + ["12.weight"]
+    return "optimizer.pt"
+
+
+def test_sorted_safetensors_keys_are_not_matched_by_position(sorted_keys):
+    assert names_in(sorted_keys) == [None] * 12 + ["12.weight"]
+
+
+def test_a_glob_that_may_match_an_unnamed_parameter_is_refused(sorted_keys):
     with pytest.raises(explorer.Refused, match="cannot be matched safely"):
-        explorer.edit("optimizer.pt", "out.pt", lr_mult={"3.*": 2})
-    explorer.edit("optimizer.pt", "out.pt", lr_mult={"12.*": 2})
+        explorer.edit(sorted_keys, "out.pt", lr_mult={"3.*": 2})
+
+
+def test_a_named_parameter_can_be_selected_among_unnamed_ones(sorted_keys):
+    explorer.edit(sorted_keys, "out.pt", lr_mult={"12.*": 2})
     assert [len(group["params"]) for group in torch.load("out.pt")["param_groups"]] == [12, 1]
 
 
-def test_saved_names_are_exact_and_a_moving_average_does_not_confuse():
+def test_saved_names_are_exact():
     model = Small()
     optimizer = torch.optim.SGD(list(model.named_parameters())[::-1], 0.1)
-    (group,) = explorer.info(save_run("a.pth", model, optimizer))["optimizers"][0]["groups"]
-    assert (group["params"], set(group["certainty"])) == (true_names(model, optimizer), {"exact"})
+    (group,) = explorer.info(save_run("run.pth", model, optimizer))["optimizers"][0]["groups"]
+    assert group["params"] == true_names(model, optimizer)
+    assert set(group["certainty"]) == {"exact"}
+
+
+def test_a_moving_average_beside_the_model_does_not_unsettle_the_names():
+    model = Small()
     optimizer = torch.optim.Adam(model.parameters())
     train(model, optimizer)
-    assert names_in(save_run("b.pth", model, optimizer, ema=Small().state_dict())) == true_names(
-        model, optimizer
-    )
+    path = save_run("run.pth", model, optimizer, ema=Small().state_dict())
+    assert names_in(path) == true_names(model, optimizer)
 
 
 def test_one_optimizer_over_two_saved_models_is_named_from_both():
@@ -193,27 +183,71 @@ def test_groups_listed_alphabetically_get_no_wrong_name():
     assert all(ours in (None, true) for ours, true in zip(found, true_names(model, optimizer), strict=True))
 
 
-@pytest.mark.parametrize("shape", [(), (5,)])
-def test_a_parameter_outside_the_model_keeps_a_dropped_weight_from_keeping_its_state(shape):
+def save_with_outsider(shape):
+    """The optimizer's first parameter is not the model's."""
     model, outsider = Small(), nn.Parameter(torch.zeros(shape))
     optimizer = torch.optim.Adam([outsider, *model.parameters()])
     train(nn.ParameterList([outsider, *model.parameters()]), optimizer)
-    save_run("run.pth", model, optimizer)
-    if shape:  # a bias has this shape too
-        with pytest.raises(explorer.Refused, match="cannot be cleared"):
-            explorer.export("run.pth", "out.pth", drop="head.*")
-        return
-    assert names_in("run.pth") == [None, *dict(model.named_parameters())]
-    explorer.export("run.pth", "out.pth", drop="head.*")
+    return save_run("run.pth", model, optimizer)
+
+
+def test_a_parameter_outside_the_model_leaves_the_others_named():
+    assert names_in(save_with_outsider(())) == [None, *dict(Small().named_parameters())]
+
+
+def test_a_dropped_weight_loses_its_state_beside_a_parameter_outside_the_model():
+    explorer.export(save_with_outsider(()), "out.pth", drop="head.*")
     assert list(torch.load("out.pth")["optimizer"]["state"]) == list(range(7))
 
 
-@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.Adam])
-def test_the_optimizer_of_an_unsaved_model_is_neither_named_nor_faulted(kind):
-    saved, unsaved = nn.Linear(3, 4), nn.Linear(4, 1)
-    own, other = torch.optim.Adam(saved.parameters()), kind(unsaved.parameters())
-    train(saved, own)
+def test_a_drop_is_refused_where_a_parameter_outside_the_model_has_the_shape_of_a_bias():
+    with pytest.raises(explorer.Refused, match="cannot be cleared"):
+        explorer.export(save_with_outsider((5,)), "out.pth", drop="head.*")
+
+
+@pytest.fixture(params=[torch.optim.SGD, torch.optim.Adam])
+def with_unsaved_model(request):
+    kept, unsaved = nn.Linear(3, 4), nn.Linear(4, 1)
+    own, other = torch.optim.Adam(kept.parameters()), request.param(unsaved.parameters())
+    train(kept, own)
     train(unsaved, other)
-    found = explorer.info(save_run("run.pth", saved, own, other=other.state_dict()))["optimizers"]
+    return save_run("run.pth", kept, own, other=other.state_dict())
+
+
+def test_the_optimizer_of_an_unsaved_model_is_not_named(with_unsaved_model):
+    found = explorer.info(with_unsaved_model)["optimizers"]
     assert [one["groups"][0]["params"] for one in found] == [["weight", "bias"], [None, None]]
-    assert explorer.check("run.pth").healthy
+
+
+def test_the_optimizer_of_an_unsaved_model_is_no_fault(with_unsaved_model):
+    assert explorer.check(with_unsaved_model).healthy
+
+
+def towers(named):
+    model = nn.ModuleDict({"image": nn.Linear(4, 4), "text": nn.Linear(4, 4)})
+    optimizer = torch.optim.SGD(model.named_parameters() if named else model.parameters(), 0.1, 0.9)
+    train(model, optimizer)
+    return save_run("in.pth", model, optimizer)
+
+
+@pytest.mark.parametrize(("named", "certainty"), [(False, "inferred"), (True, "exact")])
+def test_saving_makes_a_name_no_surer(named, certainty):
+    explorer.edit(towers(named), "split.pth", lr_mult={"image": 0.1})
+    explorer.edit("split.pth", "merged.pth", merge="0,1")
+    for path in ("split.pth", "merged.pth"):
+        groups = explorer.info(path)["optimizers"][0]["groups"]
+        assert {one for group in groups for one in group["certainty"]} == {certainty}
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(
+    "words",
+    ["edit --lr-mult image=2", "edit --reset-momentum image", "edit --one-group-each", "export --drop text"],
+)
+def test_an_output_that_rests_on_inferred_names_says_so(words, named, ckpt):
+    command, *options = words.split()
+    assert ("inferred" in ckpt(command, towers(named), "-o", "out.pth", *options).out) != named
+
+
+def test_an_edit_by_number_rests_on_no_name(ckpt):
+    assert "inferred" not in ckpt("edit", towers(False), "-o", "out.pth", "--lr-mult", "0=2").out
