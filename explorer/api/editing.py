@@ -15,12 +15,14 @@ from explorer.core.remedies import Remedy
 from explorer.edits import decay, groups, rates
 from explorer.edits.apply import apply_edits
 from explorer.edits.draft import ChooseSchedulers, Edit
+from explorer.edits.editors.base import Moment
 from explorer.edits.settings import SetValue
 from explorer.edits.state import ResetMomentum
-from explorer.output import save
+from explorer.output.saving.edits import plan_save
+from explorer.output.saving.parts import needs_folder, require_named_file
 from explorer.output.write.engine import Report
-from explorer.training.companions import with_companions
-from explorer.training.optimizers.catalog import SCHEDULER_SETTINGS
+from explorer.training.files.companions import with_companions
+from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS
 
 Selectors = str | int | Iterable[str | int] | None
 
@@ -150,12 +152,12 @@ def edit(
         raise Refused(tr("Merging and dropping renumber the groups, so do one of them at a time."))
     with opened(source, with_, progress) as checkpoint:
         edited = apply_edits(with_companions(checkpoint), edits)
-        save.require_named_file(edited, checkpoint)
-        plan = save.plan_save(edited, as_path(out) if save.needs_folder(edited) else file_to_write(out))
+        require_named_file(edited, checkpoint)
+        plan = plan_save(edited, as_path(out) if needs_folder(edited) else file_to_write(out))
         return carry_out(plan, force, dry_run, on_plan, progress)
 
 
-def _base_rate_edits(given: dict[rates.Moment | None, Number | None], optimizer: str | None) -> list[Edit]:
+def _base_rate_edits(given: dict[Moment | None, Number | None], optimizer: str | None) -> list[Edit]:
     edits: list[Edit] = [
         rates.SetBaseRate(lr, moment, optimizer) for moment, lr in given.items() if lr is not None
     ]

@@ -18,8 +18,8 @@ from explorer.core.remedies import Remedy
 from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
-from explorer.output.inputs import FileSet, files_of
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
+from explorer.output.planning.inputs import FileSet, files_of
 from explorer.output.stages.sharding import writes_folder
 from explorer.output.write.engine import Report
 
@@ -83,16 +83,14 @@ def export(source: Source, out: PathLike, **keywords: Any) -> Report:
     job, options = _job_and_choices(keywords)
     path = as_path(out) if writes_folder(as_path(out), options) else file_to_write(out)
     with opened(source, job.with_, job.progress, options.salvage) as checkpoint:
-        plan = plan_export(checkpoint, path, options)
-        plan.protected.update(files_of([*checkpoint.attached, *locations_among(job.recipe)]))
+        plan = plan_export([checkpoint], path, options)
+        plan = plan.protecting(files_of([*checkpoint.attached, *locations_among(job.recipe)]))
         if job.protected:
-            plan.protected.update(job.protected)
+            plan = plan.protecting(job.protected)
         if job.save_recipe and not job.dry_run:
-            plan.files += recipes.plan_recipe(
-                replace(options, to=plan.files[0].target.name),
-                file_to_write(job.save_recipe),
-                locations_among(source),
-            ).files
+            with_format = replace(options, to=plan.files[0].target.name)
+            recipe = recipes.plan_recipe(with_format, file_to_write(job.save_recipe), locations_among(source))
+            plan = plan.with_by_product(recipe)
         python = os.fspath(job.python) if job.python else None
         return carry_out(
             plan, job.force, job.dry_run, job.on_plan, job.progress, job.verify or bool(python), python
@@ -122,14 +120,13 @@ def export_many(
     names, written = output_names(paths, as_path(out), to), FileSet()
     ending = "/" if STEM in os.fspath(out) and ends_in_slash(out) else ""
     for source, name, others in zip(paths, names, others_of_each(paths, names), strict=True):
-        others.update(written)
         try:
-            report = export(source, f"{name}{ending}", protected=others, **keywords)
+            report = export(source, f"{name}{ending}", protected=others.union(written), **keywords)
         except Cancelled:
             raise
         except CheckpointError as error:
             yield source, error
         else:
             keywords["save_recipe"] = None
-            written.update(FileSet(report.written))
+            written = written.union(FileSet(report.written))
             yield source, report

@@ -10,7 +10,7 @@ from explorer.core.paths import Location, as_location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.urls import Url
 from explorer.formats.folders.layouts import open_checkpoint, require_whole
-from explorer.training.lost import whole_weights
+from explorer.training.files.salvaged import whole_weights
 
 
 def open(

@@ -38,11 +38,14 @@ def info(
     progress: Progress | None = None,
 ) -> Result:
     """The tensors, optimizers and plain values of a checkpoint."""
-    from explorer.analysis import report
+    from explorer.analysis.info import info as describe
 
-    extras = [name for name, wanted in (("sha256", sha256), ("stats", stats), ("zeros", zeros)) if wanted]
     with opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
-        return Result(report.info(checkpoint, extras, layers, progress or Progress()))
+        return Result(
+            describe(
+                checkpoint, progress or Progress(), sha256=sha256, stats=stats, zeros=zeros, layers=layers
+            )
+        )
 
 
 def check(
@@ -50,9 +53,10 @@ def check(
 ) -> Result:
     """NaN and Inf, damage, and state that does not fit. What a file that ends early has lost is an error."""
     from explorer.analysis.health import check as health
+    from explorer.analysis.health.as_json import health_as_json
 
     with opened(source, with_, progress, salvage=True) as checkpoint, _scanning_on(cluster):
-        return Result(health.as_document(health.check(checkpoint, progress or Progress())))
+        return Result(health_as_json(health.check(checkpoint, progress or Progress())))
 
 
 def diff(
@@ -78,10 +82,13 @@ def diff(
     progress: Progress | None = None,
 ) -> Result:
     """What differs between two checkpoints, element by element."""
-    from explorer.analysis.diff import align, figures, words
-    from explorer.training.typed import rate
+    from explorer.analysis.diff.alignment.checkpoints import align
+    from explorer.analysis.diff.as_json import comparison_as_json
+    from explorer.analysis.diff.distance import Tolerance
+    from explorer.analysis.diff.measure import measure
+    from explorer.training.values.parsing import rate
 
-    tolerance = figures.Tolerance(rate(atol, "atol"), rate(rtol, "rtol"))
+    tolerance = Tolerance(rate(atol, "atol"), rate(rtol, "rtol"))
     progress = progress or Progress()
     with (
         opened(a, None, progress, salvage) as first,
@@ -89,18 +96,18 @@ def diff(
         _scanning_on(cluster),
     ):
         if html:
-            from explorer.analysis.diff.html import report
-            from explorer.output import plan
+            from explorer.analysis.diff.report.page import html_report
+            from explorer.output.planning.plan import plan_bytes
             from explorer.output.write import engine
 
             inputs = [first, second, *locations_among(a, b)]
-            page = partial(plan.plan_bytes, path=file_to_write(html), inputs=inputs)
+            page = partial(plan_bytes, path=file_to_write(html), inputs=inputs)
             engine.check_destination(page(b""), force)
-        comparison = align.align(first, second, pick_a, pick_b)
-        align.measure(comparison, tolerance, progress)
+        comparison = align(first, second, pick_a, pick_b)
+        measure(comparison, tolerance, progress)
         if html:
-            engine.execute(page(report(comparison, progress)), progress, force)
-        return Result(words.as_document(comparison))
+            engine.execute(page(html_report(comparison, progress)), progress, force)
+        return Result(comparison_as_json(comparison))
 
 
 def history(
@@ -113,10 +120,10 @@ def history(
     progress: Progress | None = None,
 ) -> Result:
     """A run's checkpoints by step, and which to resume from."""
-    from explorer.analysis.history import scans
+    from explorer.analysis.history.as_json import history_as_json
 
     with _scanning_on(cluster):
-        return Result(scans.history(as_path(folder).absolute(), drift, progress or Progress()))
+        return Result(history_as_json(as_path(folder).absolute(), drift, progress or Progress()))
 
 
 def _scanning_on(cluster: str | None) -> AbstractContextManager[None]:

@@ -6,7 +6,7 @@ from typing import Annotated
 from explorer.core.messages import tr
 from explorer.core.options import Flag
 from explorer.core.progress import Progress
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.write import destination, engine
 
 # True, or the only files that may be replaced.

@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
+from explorer.analysis.health.findings import LEVEL_LABELS
 from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import FOUND, MAX_ROWS, more, print_unread
 from explorer.cli.terminal import print_json, progress_bar, say
 from explorer.core import text
 from explorer.core.messages import tr
-
-_LEVELS = {"error": tr("error"), "warning": tr("warning"), "note": tr("note")}
 
 
 @click.command(help=tr("Look for NaN and Inf, damage, and state that does not fit. Exits 1 on errors."))
@@ -34,7 +33,7 @@ def _print_findings(found: dict[str, Any]) -> None:
     findings = found["findings"]
     for finding in findings[:MAX_ROWS]:
         place = finding["path"] or tr("(file)")
-        say(text.printable(f"{_LEVELS[finding['level']]}: {place}: {finding['message']}"))
+        say(text.printable(f"{LEVEL_LABELS[finding['level']]}: {place}: {finding['message']}"))
         if finding["fix"]:
             say("  " + text.printable(tr("fix: {command}", command=finding["fix"])))
     if len(findings) > MAX_ROWS:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from explorer.analysis.diff.words import FIGURES
+from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS
 from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import FOUND, MAX_ROWS, print_first_rows, print_unread
@@ -35,7 +35,7 @@ def _print_differences(found: dict[str, Any]) -> None:
     for line in [*found["aligned"], *found["warnings"]]:
         say(text.printable(line))
     tensors = [entry for entry in found["tensors"] if entry["status"] != "same"]
-    header = (tr("Tensor"), tr("Status"), *FIGURES.values(), "")
+    header = (tr("Tensor"), tr("Status"), *(column.title for column in DISTANCE_COLUMNS), "")
     print_first_rows(header, [_tensor_row(entry) for entry in tensors[:MAX_ROWS]], len(tensors), (2, 3, 4, 5))
     values = [[_path_of(entry), entry["change"]] for entry in found["values"][:MAX_ROWS]]
     print_first_rows((tr("Value"), tr("Old -> new")), values, len(found["values"]))
@@ -50,7 +50,7 @@ def _tensor_row(entry: dict[str, Any]) -> list[str]:
     share = entry["share_changed"]
     return [
         _path_of(entry),
-        entry["status"],
+        STATUS_LABELS[entry["status"]],
         *(number_cell(entry[key]) for key in ("rel_l2", "max_abs", "cosine")),
         "-" if share is None else f"{text.number(100 * share, 3)}%",
         entry["note"],

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from explorer.analysis.report import plain_values
+from explorer.analysis.plain_values import plain_values
 from explorer.analysis.summary import summarize
 from explorer.api import opening, reading
 from explorer.cli.optimizers import print_optimizer
@@ -20,7 +20,7 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import CutShort
 from explorer.core.messages import tr
 from explorer.training.naming.names import buffer_owners
-from explorer.training.optimizers.finding import optimizers
+from explorer.training.optimizers.discovery import optimizers
 
 _MAX_VALUES = 60
 _MAX_SIDE_DATA = 12
@@ -63,7 +63,7 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
         table((tr("Lost"),), [(path,) for path in found["lost"]])
     for optimizer, described in zip(optimizers(checkpoint), found["optimizers"], strict=True):
         say()
-        print_optimizer(optimizer, described, explain)
+        print_optimizer(checkpoint, optimizer, described, explain)
     _print_values(checkpoint)
     if summary.wrappers:
         say()

@@ -5,18 +5,22 @@ from typing import Any
 from explorer.analysis.summary import state_facts
 from explorer.cli.terminal import number_cell, say, table
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.training.groups.folding import MANY_GROUPS, listed_groups, selector
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import Group, Optimizer
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.schedulers.discovery import may_drive
 
 _MAX_LABEL = 24
 
 
-def print_optimizer(optimizer: Optimizer, described: dict[str, Any], explain: bool) -> None:
+def print_optimizer(
+    checkpoint: Checkpoint, optimizer: Optimizer, described: dict[str, Any], explain: bool
+) -> None:
     """`described` is the optimizer's part of the JSON document."""
     groups = described["groups"]
-    say(text.printable(" · ".join(_facts(described))))
+    say(text.printable(" · ".join(_facts(checkpoint, optimizer, described))))
     table(
         (
             tr("Group"),
@@ -47,19 +51,19 @@ def print_optimizer(optimizer: Optimizer, described: dict[str, Any], explain: bo
         )
 
 
-def _facts(described: dict[str, Any]) -> list[str]:
+def _facts(checkpoint: Checkpoint, optimizer: Optimizer, described: dict[str, Any]) -> list[str]:
     groups = described["groups"]
     steps = {step for group in groups for step in group["steps"] if step is not None}
     stateless = sum(group["without_state"] for group in groups)
-    if described["path"]:
-        place = tr("{optimizer} at {path}", optimizer=described["kind"], path=described["path"])
+    if optimizer.path:
+        place = tr("{optimizer} at {path}", optimizer=optimizer.title, path=optimizer.path)
     else:
-        place = tr("{optimizer} at the root", optimizer=described["kind"])
+        place = tr("{optimizer} at the root", optimizer=optimizer.title)
     return [
         place,
         tr("base lr {lr}", lr=number_cell(described["base_lr"])),
         *state_facts(steps, stateless, sum(len(group["params"]) for group in groups)),
-        *(scheduler["kind"] for scheduler in described["schedulers"]),
+        *(scheduler.title for scheduler in may_drive(checkpoint, optimizer)),
     ]
 
 

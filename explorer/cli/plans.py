@@ -9,9 +9,9 @@ from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
-from explorer.output.plan import LOST_NAMED, Plan
+from explorer.output.planning.plan import LOST_NAMED, Plan
 from explorer.output.write.engine import Report
-from explorer.training.typed import as_data, describe_plain
+from explorer.training.values.plain import as_data, describe_plain
 
 _MAX_CHANGES = 40
 
@@ -32,7 +32,8 @@ class Printer:
             self._print_edits(plan)
         elif self._dry_run:
             rows = [
-                (row.source, row.target, text.shape(row.shape), row.action, row.reason) for row in plan.rows
+                (row.source, row.target, text.shape(row.shape), row.action_label, row.reason)
+                for row in plan.rows
             ]
             table((tr("Source"), tr("Target"), tr("Shape"), tr("Action"), tr("Reason")), rows)
         _print_warnings(plan.warnings)
@@ -126,7 +127,7 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
         "checks": report.checks,
     }
     if edited is None:
-        return document | {"plan": [row._asdict() for row in plan.rows], "lost": list(plan.lost)}
+        return document | {"plan": [row.as_document() for row in plan.rows], "lost": list(plan.lost)}
     return document | {
         "changes": [
             {"path": one.path, "old": as_data(one.old), "new": as_data(one.new)} for one in edited.changes

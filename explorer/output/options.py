@@ -23,7 +23,7 @@ from explorer.core.options import (
 from explorer.core.remedies import Remedy
 from explorer.core.urls import Url, is_url, without_credentials
 from explorer.edits.casting import CAST_TYPES
-from explorer.output.targets import TARGETS
+from explorer.formats.registry import export_targets
 
 FRAMEWORKS = ("torch", "paddle")
 
@@ -38,9 +38,11 @@ class ExportOptions:
         str | None,
         Option(
             tr("&Format"),
-            tr("One of {formats}. By default OUT's extension says.", formats=text.listed(TARGETS)),
+            tr("One of {formats}. By default OUT's extension says.", formats=text.listed(export_targets())),
             "FORMAT",
-            choices={name: target.title for name, target in TARGETS.items() if target.holds != "tensor"},
+            choices={
+                name: target.title for name, target in export_targets().items() if target.holds != "tensor"
+            },
         ),
     ] = None
     weights_only: Annotated[bool, Flag(tr("&Weights only"), tr("Write the bare state_dict."))] = False

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from explorer.core.messages import tr
+
 
 class Preset(NamedTuple):
     name: str
@@ -15,29 +17,31 @@ class Preset(NamedTuple):
 
 
 CLEAN_WEIGHTS = Preset(
-    "Clean weights",
-    "The bare state_dict for the CPU: no optimizer, no wrappers.",
+    tr("Clean weights"),
+    tr("The bare state_dict for the CPU: no optimizer, no wrappers."),
     "_weights",
     weights_only=True,
 )
 SAME_ON_CPU = Preset(
-    "Same checkpoint on CPU", "Everything, with no GPU tags or settings, so that it resumes anywhere.", "_cpu"
+    tr("Same checkpoint on CPU"),
+    tr("Everything, with no GPU tags or settings, so that it resumes anywhere."),
+    "_cpu",
 )
 PRESETS = (
     CLEAN_WEIGHTS,
     SAME_ON_CPU,
-    Preset("To Paddle", "A .pdparams, and a .pdopt if there is an optimizer.", "", "paddle"),
-    Preset("To PyTorch", "A torch file, with the optimizer if there is one.", "", "torch"),
+    Preset(tr("To Paddle"), tr("A .pdparams, and a .pdopt if there is an optimizer."), "", "paddle"),
+    Preset(tr("To PyTorch"), tr("A torch file, with the optimizer if there is one."), "", "torch"),
     Preset(
-        "To safetensors",
-        "Clean weights in the format that Hugging Face uses.",
+        tr("To safetensors"),
+        tr("Clean weights in the format that Hugging Face uses."),
         "",
         "safetensors",
         weights_only=True,
     ),
     Preset(
-        "Half precision",
-        "Clean weights in float16, at half the size.",
+        tr("Half precision"),
+        tr("Clean weights in float16, at half the size."),
         "_fp16",
         weights_only=True,
         dtype="float16",

@@ -11,10 +11,10 @@ from explorer.core.options import FileName
 from explorer.core.paths import as_location, as_path
 from explorer.core.urls import is_url
 from explorer.formats.folders.layouts import open_json
-from explorer.output.inputs import Input, files_of
+from explorer.formats.json_files import JSON
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices
-from explorer.output.plan import OutputFile, Plan
-from explorer.output.targets import JSON
+from explorer.output.planning.inputs import Input, files_of
+from explorer.output.planning.plan import OutputFile, Plan
 
 VERSION = 1
 

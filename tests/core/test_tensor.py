@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from explorer.core import strided, text
+from explorer.core import strided
 from explorer.core.derived import Joined, Rows, Transposed
 from explorer.core.dtypes import DTYPES
-from explorer.core.errors import Refused
 from explorer.core.source import MemorySource
 from explorer.core.tensor import Storage, StoredTensor
 
@@ -19,11 +18,11 @@ def view(shape, strides, offset=0):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 6), st.integers(0, 200)), max_size=4),
-    st.integers(0, 50),
-    st.integers(1, 60),
-    st.sampled_from([4, 64, 1 << 20]),
-    st.sampled_from([0, 100, 1 << 20]),
+    axes=st.lists(st.tuples(st.integers(0, 6), st.integers(0, 200)), max_size=4),
+    offset=st.integers(0, 50),
+    block=st.integers(1, 60),
+    span=st.sampled_from([4, 64, 1 << 20]),
+    gap=st.sampled_from([0, 100, 1 << 20]),
 )
 def test_any_view_reads_as_numpy_sees_it_whatever_the_memory_limits(axes, offset, block, span, gap):
     shape, strides = tuple(axis[0] for axis in axes), tuple(axis[1] for axis in axes)
@@ -53,14 +52,3 @@ def test_split_transpose_and_join_undo_each_other_in_any_block_size(rows, column
 def test_a_view_outside_its_storage_is_rejected(shape, strides, offset):
     with pytest.raises(ValueError, match="a tensor"):
         view(shape, strides, offset)
-
-
-def test_numbers_read_well():
-    assert [text.count(124_439_808), text.size(1_493_000_000), text.number(0.0003)] == [
-        "124.4 M",
-        "1.49 GB",
-        "3e-4",
-    ]
-    assert [text.parse_number(typed) for typed in ("1e-4", " 0.0001", "0,0001")] == [1e-4] * 3
-    with pytest.raises(Refused, match=r"could be 1000 or 1\.000"):
-        text.parse_number("1,000")

@@ -23,16 +23,28 @@ def test_the_appstream_data_is_valid():
     assert all("url-homepage-missing" in line for line in faults), faults
 
 
-def test_the_mac_app_claims_checkpoints_only_and_yields_pth_to_any_other_app():
-    plist = plistlib.loads(plistlib.dumps(descriptions.info_plist()))
-    ranks = {
+def info_plist():
+    return plistlib.loads(plistlib.dumps(descriptions.info_plist()))
+
+
+def mac_ranks():
+    return {
         suffix: kind["LSHandlerRank"]
-        for kind in plist["CFBundleDocumentTypes"]
+        for kind in info_plist()["CFBundleDocumentTypes"]
         for suffix in kind["CFBundleTypeExtensions"]
     }
-    assert set(ranks) == {"pth", "pt", "ckpt", "pdparams", "pdopt", "safetensors"}
-    assert ranks["pth"] == "Alternate"
-    assert plist["CFBundleShortVersionString"] == __version__
+
+
+def test_the_mac_app_claims_checkpoints_only():
+    assert set(mac_ranks()) == {"pth", "pt", "ckpt", "pdparams", "pdopt", "safetensors"}
+
+
+def test_the_mac_app_yields_pth_to_any_other_app():
+    assert mac_ranks()["pth"] == "Alternate"
+
+
+def test_the_mac_app_has_our_version():
+    assert info_plist()["CFBundleShortVersionString"] == __version__
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,10 @@ from explorer.gui.widgets.saving import open_inputs, require_not_open
 from explorer.output import save
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.write.engine import Report, check_destination, execute, existing_outputs
 from explorer.output.write.queue import Job
-from explorer.training.companions import named_part
+from explorer.training.files.companions import named_part
 
 Failed = Callable[[CheckpointError], None]
 # Hears what was saved, the file or folder to go on with, and the files to attach to that.
@@ -106,7 +106,7 @@ def save_tensor(parent: QWidget, checkpoint: Checkpoint, path: str, jobs: JobsPa
                 isinstance(tensor, Tensor) and tensor.dtype.kind == "float" and not tensor.dtype.numpy_code
             )
             return plan_export(
-                checkpoint, out, ExportOptions(pick=path, dtype="float32" if widened else None)
+                [checkpoint], out, ExportOptions(pick=path, dtype="float32" if widened else None)
             )
 
         submit(parent, Latest(parent, failed), make_plan, jobs)

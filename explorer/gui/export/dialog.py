@@ -42,12 +42,12 @@ from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
 from explorer.output.options import OPPOSITES, OPTIONS, ExportOptions
-from explorer.output.plan import Plan
+from explorer.output.planning.plan import Plan
 from explorer.output.presets import PRESETS, Preset
-from explorer.output.save import changed_parts
+from explorer.output.saving.parts import changed_parts
 from explorer.output.targets import TARGETS, own_target, target_named_by
 from explorer.output.write.engine import existing_outputs, foreseen
-from explorer.training.weights.finding import state_dicts
+from explorer.training.weights.discovery import state_dicts
 
 _RECIPES = "Recipes (*.json)"
 
@@ -201,7 +201,7 @@ class ExportDialog(QDialog):
             return
 
         def work(progress: Progress) -> tuple[Plan, Plan]:
-            plan = plan_export(source, out, options)
+            plan = plan_export([source], out, options)
             progress.check()
             plan.rows, plan.size  # noqa: B018 - computed here, not on the window's thread
             return plan, foreseen(plan)

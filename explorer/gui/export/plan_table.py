@@ -10,7 +10,8 @@ from explorer.convert.weights.layers import LAYERS
 from explorer.core import text
 from explorer.gui.widgets import controls
 from explorer.gui.widgets.tables import Column, Table
-from explorer.output.plan import LEFT_OUT, Plan, Row
+from explorer.output.planning.plan import Plan
+from explorer.output.planning.rows import LEFT_OUT, Row
 
 
 def _mark(row: Row) -> str | None:

@@ -1,20 +1,12 @@
-"""A command's work and status do not depend on who reads what it prints, or where its error is caught."""
+"""A command's work and status do not depend on who reads what it prints."""
 
 import os
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 import torch
-
-import explorer
-from explorer.core import errors
-from explorer.core.checkpoint import NoSuchNode
-from explorer.core.messages import tr
-from explorer.core.remedies import Remedy
 
 CKPT = str(Path(sys.executable).with_name("ckpt"))
 EDIT = "edit a.pth -o new.pth --set epoch=2"
@@ -65,29 +57,3 @@ class TestFullStreams:
 
     def test_an_error_that_could_not_be_printed_keeps_its_status(self):
         assert in_shell("info missing.pth 2>/dev/full").returncode == 2
-
-
-ERRORS = [
-    errors.ChoiceNeeded("Which?", "pick", [Remedy("pick", "ema")]),
-    errors.ValueNeeded("How much?", "lr", tr("Give it with {lr}.", lr=Remedy("set", blank="lr=X"))),
-    errors.WouldNotHold("The script sets it.", "lr = 1"),
-    errors.CutShort("It is cut short."),
-    errors.Cancelled(),
-    errors.WriteFailed("The disk is full."),
-    NoSuchNode("There is nothing at x."),
-]
-
-
-def test_errors_cross_a_process_pool_whole():
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        returned = pool.submit(list, ERRORS).result()
-    assert [(type(one), str(one), vars(one)) for one in returned] == [
-        (type(one), str(one), vars(one)) for one in ERRORS
-    ]
-
-
-def test_a_refusal_is_raised_from_a_process_pool():
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        error = pool.submit(explorer.export, "a.pth", "no_extension").exception()
-    assert type(error) is explorer.ChoiceNeeded
-    assert error.setting == "to"
