@@ -16,6 +16,14 @@ from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.catalog import CUSTOM
 from explorer.training.values.plain import store, tidy
 
+# Relative differences below which two multipliers, and two rates, count as the same.
+_SAME_FACTOR = 1e-12
+_SAME_RATE = 1e-9
+
+
+def _is_same(factor: float, other: float) -> bool:
+    return math.isclose(factor, other, rel_tol=_SAME_FACTOR)
+
 
 def _base(draft: Draft, optimizer: Optimizer) -> tuple[Multipliers, ScheduledValue]:
     found = bases.current(draft, optimizer, "lr")
@@ -28,7 +36,8 @@ def _fields(draft: Draft, optimizer: Optimizer, found: Multipliers) -> RateField
     fields = RateFields(draft, optimizer)
     live = [(group, factor) for group, factor in zip(optimizer.groups, found.factors, strict=True) if factor]
     if live:
-        fields.remember_base(*min(live, key=lambda pair: abs(pair[1] - 1)))
+        group, factor = min(live, key=lambda pair: abs(pair[1] - 1))
+        fields.remember_base(group, factor)
     return fields
 
 
@@ -38,9 +47,7 @@ def set_multipliers(
     """`wanted` goes by the groups' numbers."""
     found, base = _base(draft, optimizer)
     old = found.factors
-    wanted = {
-        at: factor for at, factor in wanted.items() if not math.isclose(factor, old[at] or 0, rel_tol=1e-12)
-    }
+    wanted = {at: factor for at, factor in wanted.items() if not _is_same(factor, old[at] or 0)}
     if not wanted:
         return
     if missing := [at for at in wanted if optimizer.groups[at].lr is None]:
@@ -67,7 +74,7 @@ def set_multipliers(
 
 
 def _move_base(draft: Draft, optimizer: Optimizer, factor: float) -> None:
-    if math.isclose(factor, 1, rel_tol=1e-12):
+    if _is_same(factor, 1):
         return
     found, base = _base(draft, optimizer)
     check_rates_take_effect(draft, optimizer, [tidy(factor)] * len(optimizer.groups), found.factors)
@@ -128,7 +135,7 @@ def set_starts(draft: Draft, optimizer: Optimizer, starts: dict[int, float]) -> 
 def _may_rise(draft: Draft, optimizer: Optimizer, base: ScheduledValue, peak: float) -> bool:
     from explorer.training.schedulers.forecast import rises_ahead
 
-    if base.now >= peak * (1 - 1e-9):
+    if base.now >= peak * (1 - _SAME_RATE):
         return False
     group = max(optimizer.groups, key=lambda group: group.lr or 0)
     schedulers = draft.outermost_schedulers_of(optimizer, "lr")
@@ -163,7 +170,7 @@ def set_present_rate(draft: Draft, optimizer: Optimizer, lr: float, may_mean_pea
     if not base.now:
         set_rates(draft, optimizer, optimizer.groups, lr)
         return
-    if may_mean_peak and peak and lr > base.now * (1 + 1e-9):
+    if may_mean_peak and peak and lr > base.now * (1 + _SAME_RATE):
         # An edit that would not hold is refused before anything is asked about it.
         check_rates_take_effect(draft, optimizer, [tidy(lr / base.now)] * len(optimizer.groups), [])
         if _may_rise(draft, optimizer, base, peak):

@@ -53,11 +53,12 @@ class Multipliers(NamedTuple):
         return all(theirs is None or (ours is not None and _close(ours, theirs)) for ours, theirs in pairs)
 
 
-class Bases(NamedTuple):
+class Bases:
     """Both settings of one optimizer."""
 
-    rates: Multipliers
-    decays: Multipliers
+    def __init__(self, rates: Multipliers, decays: Multipliers) -> None:
+        self.rates = rates
+        self.decays = decays
 
     @property
     def lr(self) -> float | None:

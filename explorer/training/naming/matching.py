@@ -12,6 +12,9 @@ from explorer.core.shapes import Shape
 
 Wanted = Sequence[Shape | None]
 Matches = list[int | None]
+# In the search, a state has each group's next slot. A move gives one weight to one slot, or to none.
+_State = tuple[int, ...]
+_Move = tuple[_State, _State, int | None]
 
 _MAX_ROUNDS = 30
 _MAX_SEARCH_STATES = 150_000
@@ -50,13 +53,17 @@ def _settle(
             free[None].append(position)
     settled = 0
     for group in groups:
-        choices = [free[wanted[slot]] if (known := matches[slot]) is None else [known] for slot in group]
+        choices = []
+        for slot in group:
+            known = matches[slot]
+            choices.append(free[wanted[slot]] if known is None else [known])
         earliest, position = [], -1
         for options in choices:
             after = bisect_right(options, position)
             if after == len(options):
                 return None
-            earliest.append(position := options[after])
+            position = options[after]
+            earliest.append(position)
         position = len(weights)
         for slot, options, first in zip(reversed(group), reversed(choices), reversed(earliest), strict=True):
             position = options[bisect_left(options, position) - 1]
@@ -78,31 +85,40 @@ def _search(
         return matches
     owners = {position: slot for slot, position in enumerate(matches) if position is not None}
     relevant = {slot for group in unsettled for slot in group}
-    positions = [p for p in range(len(weights)) if p not in owners or owners[p] in relevant]
+    positions = [at for at in range(len(weights)) if at not in owners or owners[at] in relevant]
     finish = tuple(group.stop for group in unsettled)
-    # A state holds each group's next slot; a move gives one weight to one slot, or to none.
     states = {tuple(group.start for group in unsettled)}
-    layers: list[list[tuple[tuple[int, ...], tuple[int, ...], int | None]]] = []
+    layers: list[list[_Move]] = []
     effort = 0
     for dealt, position in enumerate(positions):
         effort += len(states) * len(unsettled)
         if effort > _MAX_SEARCH_STATES:
             return matches
-        moves: list[tuple[tuple[int, ...], tuple[int, ...], int | None]] = []
+        moves: list[_Move] = []
         for state in states:
             if position not in owners and sum(finish) - sum(state) < len(positions) - dealt:
                 moves.append((state, state, None))
             for number, slot in enumerate(state):
-                if slot < finish[number] and (
-                    slot == owners[position]
-                    if position in owners
-                    else matches[slot] is None and wanted[slot] in (None, weights[position])
-                ):
+                if slot >= finish[number]:
+                    continue
+                if position in owners:
+                    fits = slot == owners[position]
+                else:
+                    fits = matches[slot] is None and wanted[slot] in (None, weights[position])
+                if fits:
                     moves.append((state, (*state[:number], slot + 1, *state[number + 1 :]), slot))
         layers.append(moves)
         states = {after for _, after, _ in moves}
     if finish not in states:
         return None
+    possible = _weights_on_the_way_to(finish, positions, layers)
+    return [possible[slot].pop() if len(possible[slot]) == 1 else known for slot, known in enumerate(matches)]
+
+
+def _weights_on_the_way_to(
+    finish: _State, positions: list[int], layers: list[list[_Move]]
+) -> dict[int | None, set[int]]:
+    """For each slot, the weights that it gets on some way that ends with every slot filled."""
     possible: dict[int | None, set[int]] = defaultdict(set)
     states = {finish}
     for position, moves in zip(reversed(positions), reversed(layers), strict=True):
@@ -110,4 +126,4 @@ def _search(
         states = {before for before, _, _ in moves}
         for _, _, receiver in moves:
             possible[receiver].add(position)
-    return [possible[slot].pop() if len(possible[slot]) == 1 else known for slot, known in enumerate(matches)]
+    return possible

@@ -8,7 +8,7 @@ from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS as SCHEDULER
 from explorer.training.values.specs import SettingSpec, count_from, not_negative, one_of, share
 
 
-class OptimizerSignature(NamedTuple):
+class KnownOptimizer(NamedTuple):
     """An optimizer class, told by its buffers and by keys that its groups have and lack."""
 
     name: str
@@ -22,24 +22,22 @@ PRODIGY = "Prodigy"
 SCHEDULE_FREE = "schedule-free"
 # The first that fits wins. Other libraries' optimizers go first, since they borrow torch's keys.
 _OTHER_KINDS = (
-    OptimizerSignature(PRODIGY, ("d", "d0", "d_coef"), (*_ADAM, "s", "p0")),
-    OptimizerSignature(SCHEDULE_FREE, ("train_mode", "k", "weight_sum"), ("z", "exp_avg_sq")),
-    OptimizerSignature(
+    KnownOptimizer(PRODIGY, ("d", "d0", "d_coef"), (*_ADAM, "s", "p0")),
+    KnownOptimizer(SCHEDULE_FREE, ("train_mode", "k", "weight_sum"), ("z", "exp_avg_sq")),
+    KnownOptimizer(
         "transformers' Adafactor",
         ("relative_step", "scale_parameter", "clip_threshold"),
         (*_ADAM, "exp_avg_sq_row", "exp_avg_sq_col", "RMS"),
     ),
 )
 TORCH_KINDS = (
-    OptimizerSignature("SGD", ("momentum", "dampening"), ("momentum_buffer",)),
-    OptimizerSignature("Adagrad", ("lr_decay",), ("step", "sum")),
-    OptimizerSignature(
-        "RMSprop", ("centered", "alpha"), ("step", "square_avg", "momentum_buffer", "grad_avg")
-    ),
-    OptimizerSignature("Adadelta", ("rho", "eps"), ("step", "square_avg", "acc_delta")),
-    OptimizerSignature("ASGD", ("lambd", "t0"), ("step", "eta", "mu", "ax")),
-    OptimizerSignature("Rprop", ("etas", "step_sizes"), ("step", "prev", "step_size")),
-    OptimizerSignature(
+    KnownOptimizer("SGD", ("momentum", "dampening"), ("momentum_buffer",)),
+    KnownOptimizer("Adagrad", ("lr_decay",), ("step", "sum")),
+    KnownOptimizer("RMSprop", ("centered", "alpha"), ("step", "square_avg", "momentum_buffer", "grad_avg")),
+    KnownOptimizer("Adadelta", ("rho", "eps"), ("step", "square_avg", "acc_delta")),
+    KnownOptimizer("ASGD", ("lambd", "t0"), ("step", "eta", "mu", "ax")),
+    KnownOptimizer("Rprop", ("etas", "step_sizes"), ("step", "prev", "step_size")),
+    KnownOptimizer(
         "LBFGS",
         ("max_iter", "history_size"),
         (
@@ -56,16 +54,16 @@ TORCH_KINDS = (
             "prev_loss",
         ),
     ),
-    OptimizerSignature("Adafactor", ("beta2_decay",), ("step", "row_var", "col_var", "variance")),
-    OptimizerSignature("Muon", ("ns_coefficients",), ("momentum_buffer",)),
-    OptimizerSignature("NAdam", ("betas", "momentum_decay"), (*_ADAM, "mu_product")),
-    OptimizerSignature("Adam", ("betas", "eps", "amsgrad"), (*_ADAM, "max_exp_avg_sq")),
-    OptimizerSignature("RAdam", ("betas", "eps", "decoupled_weight_decay"), _ADAM),
-    OptimizerSignature("SparseAdam", ("betas", "eps"), _ADAM, lacks=("weight_decay",)),
-    OptimizerSignature("Adamax", ("betas", "eps", "weight_decay"), ("step", "exp_avg", "exp_inf")),
-    OptimizerSignature("RAdam", ("betas", "eps", "weight_decay", "foreach"), _ADAM),
+    KnownOptimizer("Adafactor", ("beta2_decay",), ("step", "row_var", "col_var", "variance")),
+    KnownOptimizer("Muon", ("ns_coefficients",), ("momentum_buffer",)),
+    KnownOptimizer("NAdam", ("betas", "momentum_decay"), (*_ADAM, "mu_product")),
+    KnownOptimizer("Adam", ("betas", "eps", "amsgrad"), (*_ADAM, "max_exp_avg_sq")),
+    KnownOptimizer("RAdam", ("betas", "eps", "decoupled_weight_decay"), _ADAM),
+    KnownOptimizer("SparseAdam", ("betas", "eps"), _ADAM, lacks=("weight_decay",)),
+    KnownOptimizer("Adamax", ("betas", "eps", "weight_decay"), ("step", "exp_avg", "exp_inf")),
+    KnownOptimizer("RAdam", ("betas", "eps", "weight_decay", "foreach"), _ADAM),
     # Before amsgrad existed.
-    OptimizerSignature(
+    KnownOptimizer(
         "Adam", ("betas", "eps", "weight_decay"), _ADAM, lacks=("max_grad_norm", "correct_bias", "buffer")
     ),
 )

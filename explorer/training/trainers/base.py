@@ -1,6 +1,9 @@
 """All that the program knows of a trainer. The defaults are those of a script that it knows nothing about."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from explorer.core.checkpoint import Checkpoint
@@ -32,16 +35,22 @@ class SavedModel(Protocol):
     def path_of(self, key: str) -> str: ...
 
 
-class PartialFile(NamedTuple):
+# Every listing loads this module, and a plain class takes a tenth of a named tuple's time to define.
+
+
+class PartialFile:
     """A file that holds only a part of a model or its optimizer, and must not pass for the whole."""
 
-    # What the file is, and what to do about that: whole sentences.
-    what: str
-    advice: str
-    # Whether each of its weights is whole, so that only other weights are missing.
-    has_whole_tensors: bool = False
-    # Whether it was meant to be the whole.
-    is_damage: bool = False
+    def __init__(
+        self, what: str, advice: str, has_whole_tensors: bool = False, is_damage: bool = False
+    ) -> None:
+        # What the file is, and what to do about that: whole sentences.
+        self.what = what
+        self.advice = advice
+        # Whether each of its weights is whole, so that only other weights are missing.
+        self.has_whole_tensors = has_whole_tensors
+        # Whether it was meant to be the whole.
+        self.is_damage = is_damage
 
     @property
     def in_words(self) -> str:
@@ -55,38 +64,45 @@ class MissingFile(NamedTuple):
     is_fatal: bool = True
 
 
-class FolderContents(NamedTuple):
-    names: set[str]
-    # Whether there is a file for the optimizer's state, or one for each rank.
-    has_optimizer_file: bool
-    # Whether an optimizer was found in the files that were read.
-    has_optimizer: bool
+class FolderContents:
+    def __init__(self, names: set[str], has_optimizer_file: bool, has_optimizer: bool) -> None:
+        self.names = names
+        # Whether there is a file for the optimizer's state, or one for each rank.
+        self.has_optimizer_file = has_optimizer_file
+        # Whether an optimizer was found in the files that were read.
+        self.has_optimizer = has_optimizer
 
 
-class RateChange(NamedTuple):
-    # For each group: what its rates are multiplied by.
-    factors: list[float]
-    has_scheduler: bool
+class RateChange:
+    def __init__(self, factors: list[float], has_scheduler: bool) -> None:
+        # For each group: what its rates are multiplied by.
+        self.factors = factors
+        self.has_scheduler = has_scheduler
 
 
-class NamedGroup(NamedTuple):
+class NamedGroup:
     """A param group as a config would give it."""
 
-    parameters: list[str]
-    lr_mult: float | None
-    decay_mult: float | None
+    def __init__(self, parameters: list[str], lr_mult: float | None, decay_mult: float | None) -> None:
+        self.parameters = parameters
+        self.lr_mult = lr_mult
+        self.decay_mult = decay_mult
 
 
-class GroupConfig(NamedTuple):
+class GroupConfig(ABC):
     """A kind of config from which a trainer builds param groups."""
 
     # A fixed word, for JSON.
-    key: str
-    title: str
-    # The config for these groups, or None if it cannot express them.
-    write: Callable[[Sequence[NamedGroup]], str | None]
-    # Given the sizes of the new groups: what else the user must do to get such a config, if anything.
-    advice: Callable[[Sequence[int]], str | None]
+    key: ClassVar[str]
+    title: ClassVar[str]
+
+    @abstractmethod
+    def write(self, groups: Sequence[NamedGroup]) -> str | None:
+        """The config for these groups, or None if it cannot express them."""
+
+    @abstractmethod
+    def advice(self, group_sizes: Sequence[int]) -> str | None:
+        """What else the user must do to get a config for such groups, if anything."""
 
 
 class Trainer:

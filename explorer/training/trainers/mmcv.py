@@ -6,7 +6,7 @@ from typing import Any
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import tr
 from explorer.training.trainers.base import RateChange, Trainer
-from explorer.training.trainers.mmengine import PARAMWISE_CFG
+from explorer.training.trainers.mmengine import ParamwiseCfg
 from explorer.training.verdict import Verdict
 
 
@@ -15,7 +15,7 @@ class Mmcv(Trainer):
     marks = frozenset({"meta", "state_dict"})
 
     counter_sections = ("meta",)
-    group_config = PARAMWISE_CFG
+    group_config = ParamwiseCfg()
 
     def _assigned_to(self, variable: str) -> str:
         """The source of what the config assigns to `variable`."""

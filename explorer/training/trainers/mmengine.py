@@ -15,21 +15,36 @@ from explorer.training.verdict import Verdict
 _CustomKeys = dict[str, dict[str, float | None]]
 
 
-def _paramwise_config(groups: Sequence[NamedGroup]) -> str | None:
+class ParamwiseCfg(GroupConfig):
     """It gives each parameter its own group, with the multipliers of the longest key found in its name."""
-    if any(len(group.parameters) != 1 for group in groups):
-        return None
-    wanted: _CustomKeys = {}
-    for (name,), lr_mult, decay_mult in groups:
-        found = {"lr_mult": lr_mult, "decay_mult": decay_mult}
-        wanted[name] = {key: value for key, value in found.items() if value not in (None, 1)}
-    keys = _covering_keys(wanted)
-    while wrong := [name for name in wanted if name not in keys and _lookup(keys, name) != wanted[name]]:
-        keys.update({name: wanted[name] for name in wrong})
-    if not keys:  # an empty paramwise_cfg would switch the feature off, and leave one group
-        keys = {groups[0].parameters[0]: {"lr_mult": 1.0}}
-    entries = "".join(f"    {key!r}: {factors!r},\n" for key, factors in keys.items())
-    return f"paramwise_cfg = dict(custom_keys={{\n{entries}}})"
+
+    key = "mmengine"
+    title = "mmcv / mmengine"
+
+    def write(self, groups: Sequence[NamedGroup]) -> str | None:
+        if any(len(group.parameters) != 1 for group in groups):
+            return None
+        wanted: _CustomKeys = {}
+        for group in groups:
+            found = {"lr_mult": group.lr_mult, "decay_mult": group.decay_mult}
+            wanted[group.parameters[0]] = {
+                key: value for key, value in found.items() if value not in (None, 1)
+            }
+        keys = _covering_keys(wanted)
+        while wrong := [name for name in wanted if name not in keys and _lookup(keys, name) != wanted[name]]:
+            keys.update({name: wanted[name] for name in wrong})
+        if not keys:  # an empty paramwise_cfg would switch the feature off, and leave one group
+            keys = {groups[0].parameters[0]: {"lr_mult": 1.0}}
+        entries = "".join(f"    {key!r}: {factors!r},\n" for key, factors in keys.items())
+        return f"paramwise_cfg = dict(custom_keys={{\n{entries}}})"
+
+    def advice(self, group_sizes: Sequence[int]) -> str | None:
+        if all(size <= 1 for size in group_sizes):
+            return None
+        return tr(
+            "A paramwise_cfg builds one group per parameter. To get one, split that far ({split}).",
+            split=Remedy("one_group_each", True),
+        )
 
 
 def _covering_keys(wanted: _CustomKeys) -> _CustomKeys:
@@ -54,25 +69,13 @@ def _lookup(keys: _CustomKeys, name: str) -> dict[str, float | None]:
     return {} if found is None else keys[found]
 
 
-def _advice(group_sizes: Sequence[int]) -> str | None:
-    if all(size <= 1 for size in group_sizes):
-        return None
-    return tr(
-        "A paramwise_cfg builds one group per parameter. To get one, split that far ({split}).",
-        split=Remedy("one_group_each", True),
-    )
-
-
-PARAMWISE_CFG = GroupConfig("mmengine", "mmcv / mmengine", _paramwise_config, _advice)
-
-
 class Mmengine(Trainer):
     name = "mmengine"
     marks = frozenset({"meta", "message_hub"})
 
     counter_sections = ("meta",)
     wraps_optimizer = True
-    group_config = PARAMWISE_CFG
+    group_config = ParamwiseCfg()
 
     @property
     def planned_lengths(self) -> list[Any]:

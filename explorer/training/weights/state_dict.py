@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,23 +19,30 @@ _AVERAGE = r"(?<![a-z])(ema|swa)|ema(?![a-z])"
 _STEP_COUNT = r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$"
 
 
-@dataclass(eq=False)
 class StateDict:
-    path: str
-    # The dict or module in the tree.
-    holder: Any
-    entries: dict[str, Any]
-    metadata: dict[Any, Any] | None = None
-    # Known only for a pickled module: where each entry sits, which are buffers, and each submodule.
-    places: dict[str, str] = field(default_factory=dict)
-    buffers: set[str] | None = None
-    modules: dict[str, Record] = field(default_factory=dict)
-    # Classes in it whose weights only their own code can turn into a state_dict.
-    custom: list[str] = field(default_factory=list)
-    # How the entries may differ from what the module's own state_dict() returns.
-    doubts: list[str] = field(default_factory=list)
-    # Whether these are averaged weights, where the trainer is known to mislead by its names.
-    averaged: bool | None = None
+    def __init__(
+        self,
+        path: str,
+        holder: Any,
+        entries: dict[str, Any],
+        metadata: dict[Any, Any] | None = None,
+        buffers: set[str] | None = None,
+    ) -> None:
+        self.path = path
+        # The dict or module in the tree.
+        self.holder = holder
+        self.entries = entries
+        self.metadata = metadata
+        # Known only for a pickled module: which entries are buffers, where each sits, and each submodule.
+        self.buffers = buffers
+        self.places: dict[str, str] = {}
+        self.modules: dict[str, Record] = {}
+        # Classes in it whose weights only their own code can turn into a state_dict.
+        self.custom: list[str] = []
+        # How the entries may differ from what the module's own state_dict() returns.
+        self.doubts: list[str] = []
+        # Whether these are averaged weights, where the trainer is known to mislead by its names.
+        self.averaged: bool | None = None
 
     @property
     def fields(self) -> dict[Any, Any]:
