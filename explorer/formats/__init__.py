@@ -1,1 +1,1 @@
-"""Bytes to tree and back, one module per format."""
+"""Bytes to tree and back. `registry` lists the formats, and `opening` opens a file or a folder."""

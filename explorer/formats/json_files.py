@@ -6,9 +6,18 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
 from explorer.core.messages import tr
+from explorer.core.paths import Location
+from explorer.formats.failures import parsing
 from explorer.formats.spec import Contents, Target, Write
+from explorer.storage.locations import open_source
 
 MAX_JSON_BYTES = 256 << 20
+
+
+def open_json(path: Location) -> Checkpoint:
+    file = open_source(path)
+    with parsing(file):
+        return read_json(file)
 
 
 def read_json(file: File) -> Checkpoint:

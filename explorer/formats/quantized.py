@@ -42,7 +42,8 @@ def _is_narrow(key: str, tensor: Tensor) -> bool:
 
 def quantized_in(tensors: Mapping[str, Tensor]) -> list[Quantized]:
     narrow = [key for key, one in tensors.items() if one.dtype.size == 1 or one.dtype.kind != "float"]
-    if not (narrow := [key for key in narrow if _is_narrow(key, tensors[key])]):
+    narrow = [key for key in narrow if _is_narrow(key, tensors[key])]
+    if not narrow:
         return []
     modules: dict[str, list[str]] = defaultdict(list)
     for key in tensors:
@@ -56,7 +57,7 @@ def quantized_in(tensors: Mapping[str, Tensor]) -> list[Quantized]:
     taken = {key for one in found for key in (one.key, *one.scale_keys)}
     for key in narrow:
         if key not in taken and (scales := tuple(_scales_of(key, modules, tensors))):
-            found.append(Quantized(key, _scheme(key, tensors[key]), scales, _count(key, scales, tensors)))
+            found.append(Quantized(key, _scheme(tensors[key]), scales, _count(key, scales, tensors)))
     scale_keys = {key for one in found for key in one.scale_keys}
     return [one for one in found if one.key not in scale_keys]
 
@@ -78,7 +79,8 @@ def _scales_of(key: str, modules: dict[str, list[str]], tensors: Mapping[str, Te
             yield other
 
 
-def _scheme(key: str, codes: Tensor) -> str:
+def _scheme(codes: Tensor) -> str:
+    """Not translated: like the name of a dtype, it is a fixed word in JSON."""
     return f"scaled {codes.dtype.name}" if codes.dtype.size == 1 else f"packed in {codes.dtype.name}"
 
 
@@ -97,7 +99,7 @@ def _count(key: str, scales: tuple[str, ...], tensors: Mapping[str, Tensor]) -> 
     return None
 
 
-class Found(NamedTuple):
+class QuantizedCodes(NamedTuple):
     path: str
     scheme: str
     codes: Tensor
@@ -106,7 +108,7 @@ class Found(NamedTuple):
 
 
 @per_checkpoint
-def quantized(checkpoint: Checkpoint) -> list[Found]:
+def quantized(checkpoint: Checkpoint) -> list[QuantizedCodes]:
     """Weights and optimizer state alike."""
     if all(tensor.dtype.size > 1 and tensor.dtype.kind == "float" for _, tensor in checkpoint.tensors):
         return []
@@ -115,7 +117,7 @@ def quantized(checkpoint: Checkpoint) -> list[Found]:
         fields: dict[Any, Any] = fields_of(mapping) or {}
         tensors = {key: one for key, one in fields.items() if isinstance(one, Tensor) and type(key) is str}
         found += [
-            Found(
+            QuantizedCodes(
                 join(path, one.key),
                 one.scheme,
                 tensors[one.key],

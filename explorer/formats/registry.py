@@ -4,7 +4,7 @@ from functools import cache
 
 from explorer.core.checkpoint import Format
 from explorer.core.files import File
-from explorer.formats.spec import FormatSpec, Target, imported
+from explorer.formats.spec import FormatSpec, Reader, Target, imported
 
 # A file is read as the first format that it starts like, and users are offered the formats in this order.
 TABLE = (
@@ -60,6 +60,11 @@ def sniffed(head: bytes) -> FormatSpec | None:
         if spec.sniff and spec.sniff(head):
             return spec
     return None
+
+
+def reader_for(head: bytes) -> Reader | None:
+    spec = sniffed(head)
+    return spec.read if spec else None
 
 
 def spec_of(format: Format) -> FormatSpec:

@@ -6,21 +6,26 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from explorer.core import text
+from explorer.core.messages import tr
 from explorer.core.objects import NO_STATE, Global, Ordered, Record
 from explorer.core.tensor import Storage, Tensor
 from explorer.core.tree import children
 from explorer.formats.pickles.arrays import as_array, is_scalar
+from explorer.formats.pickles.payloads import byte_count
 
 _STRUCT_CODES = {"float32": "<f", "float64": "<d", "int64": "<q", "int32": "<i"}
+# A longer integer may not fit in a float.
+_MAX_INTEGER_BITS = 1000
 _SHOWN_ITEMS = 12
 _SHOWN_CHARACTERS = 200
+_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")")}
 # Read once: the window paints a rate that is a tensor many times, and its file may be remote or gone by then.
 _numbers: WeakKeyDictionary[Tensor, float] = WeakKeyDictionary()
 
 
 def number(value: Any) -> float | None:
     """The number that `value` holds, or None. Integers stay integers."""
-    if type(value) is float or (type(value) is int and value.bit_length() < 1000):
+    if type(value) is float or (type(value) is int and value.bit_length() < _MAX_INTEGER_BITS):
         return value
     if is_scalar(value):
         value = as_array(value)
@@ -44,19 +49,22 @@ def describe(value: Any, depth: int = 2) -> str:
     if type(value) is float:
         return text.number(value, 15) + (".0" if value.is_integer() and abs(value) < 1e15 else "")
     if kind is int:
-        return str(value) if value.bit_length() < 1000 else f"an integer of {value.bit_length():,} bits"
+        if value.bit_length() < _MAX_INTEGER_BITS:
+            return str(value)
+        return tr("an integer of {bits:,} bits", bits=value.bit_length())
     if kind is str:
-        return f'"{text.printable(value[:_SHOWN_CHARACTERS])}{"…" * (len(value) > _SHOWN_CHARACTERS)}"'
+        shown = value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "…"
+        return f'"{text.printable(shown)}"'
     if kind is bytes or kind is bytearray:
-        return repr(bytes(value)) if len(value) <= _SHOWN_ITEMS else text.counted(len(value), "byte")
+        return repr(bytes(value)) if len(value) <= _SHOWN_ITEMS else byte_count(len(value))
     if isinstance(value, Tensor):
         return f"{value.dtype.name} {list(value.shape)}"
     if kind is Storage:
-        return f"storage of {text.size(value.nbytes)}"
+        return tr("storage of {size}", size=text.size(value.nbytes))
     if kind is Record:
         return _describe_record(value, depth)
     if isinstance(value, dict | list | tuple | set | frozenset):
-        opening, closing = "[]" if kind is list else "()" if kind is tuple else "{}"
+        opening, closing = _BRACKETS.get(kind, ("{", "}"))
         return opening + _describe_items(value, depth) + closing
     return text.printable(repr(value))
 
@@ -69,14 +77,16 @@ def _describe_items(container: Any, depth: int) -> str:
         items = [f"{describe(key, 0)}: {describe(item, depth - 1)}" for key, item in shown]
     else:
         items = [describe(item, depth - 1) for _, item in shown]
-    return ", ".join(items + [f"… {len(container):,} in all"] * (len(container) > _SHOWN_ITEMS))
+    if len(container) > _SHOWN_ITEMS:
+        items.append(tr("… {count:,} in all", count=len(container)))
+    return ", ".join(items)
 
 
 def _describe_record(record: Record, depth: int) -> str:
     if (held := number(record)) is not None:
         return describe(held)
     if (array := as_array(record)) is not None:
-        return f"NumPy array {describe(array)}"
+        return tr("NumPy array {dtype} {shape}", dtype=array.dtype.name, shape=list(array.shape))
     name = text.printable(record.class_name)
     if record.state is NO_STATE and not record.entries and not record.items and depth:
         return f"{name}({_describe_items(record.args, depth)})"

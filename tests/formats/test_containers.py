@@ -21,7 +21,8 @@ from torch import nn
 
 import explorer
 from explorer.core.source import MemorySource
-from explorer.formats.containers import opening, sequences
+from explorer.formats.containers import sequences
+from explorer.formats.nesting import context
 from explorer.formats.zip.inflate import GZIP, Inflated
 from tests.formats.makers import (
     Exportable,
@@ -142,7 +143,7 @@ def test_a_gzip_that_is_not_read_is_named(content, cause):
 
 
 def test_a_gzip_that_unpacks_beyond_reason_is_refused(monkeypatch):
-    monkeypatch.setattr(opening, "SMALL_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(context, "SMALL_UNPACKED_BYTES", 1000)
     Path("in.gz").write_bytes(gzip.compress(torch_bytes(torch.zeros(999_999))))
     with pytest.raises(explorer.Unreadable, match="past a limit: it unpacks"):
         explorer.open("in.gz")

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 import explorer
-from explorer.formats.containers import opening
+from explorer.formats.nesting import context
 from tests.formats.makers import as_lists, listed, torch_bytes, unread, write_zip
 from tests.support import CORPUS, Small, assert_same, files_here, tagged, train
 
@@ -181,17 +181,17 @@ def nested_times(count):
 
 
 def test_files_are_read_to_the_stated_depth():
-    nested_times(opening.MAX_DEPTH)
+    nested_times(context.MAX_DEPTH)
     assert len(listed("in.pkl")) == 1
 
 
 def test_a_deeper_file_is_named_as_unread():
-    nested_times(opening.MAX_DEPTH + 1)
-    assert unread("in.pkl") == {"0/content/" * opening.MAX_DEPTH + "0": False}
+    nested_times(context.MAX_DEPTH + 1)
+    assert unread("in.pkl") == {"0/content/" * context.MAX_DEPTH + "0": False}
 
 
 def test_files_past_the_stated_number_are_named_as_unread(monkeypatch):
-    monkeypatch.setattr(opening, "MAX_NESTED_FILES", 2)
+    monkeypatch.setattr(context, "MAX_NESTED_FILES", 2)
     save([pickle.dumps(np.ones(n)) for n in (1, 2, 3)])
     assert unread("in.pkl") == {"further nested files": False}
 

@@ -1,1 +1,1 @@
-"""Files that hold other files: archives, compressed streams and pickled bytes."""
+"""Files that hold whole checkpoints: archives, compressed streams, and saves in a row."""

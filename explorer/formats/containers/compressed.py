@@ -2,28 +2,42 @@
 
 from dataclasses import replace
 
-from explorer.core.checkpoint import Checkpoint, Format
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CutShort, PastLimit
 from explorer.core.files import Embedded, File
-from explorer.formats import detect, lookalikes
-from explorer.formats.containers import opening
-from explorer.formats.containers.trailing import rest_after
+from explorer.core.messages import tr
+from explorer.formats import lookalikes
+from explorer.formats.containers.specs import GZIP, ZLIB
 from explorer.formats.failures import Damaged, NotACheckpoint, Unsupported
-from explorer.formats.zip.inflate import GZIP, GZIP_SIGNATURE, ZLIB, Inflated
+from explorer.formats.nesting import context
+from explorer.formats.nesting.trailing import unread_after
+from explorer.formats.registry import HEAD_BYTES, sniffed
+from explorer.formats.spec import FormatSpec, Reader
+from explorer.formats.zip import inflate
 
 
-def read_compressed(file: File) -> Checkpoint:
+def read_gzip(file: File) -> Checkpoint:
+    return _read(file, GZIP, inflate.GZIP)
+
+
+def read_zlib(file: File) -> Checkpoint:
+    return _read(file, ZLIB, inflate.ZLIB)
+
+
+def _read(file: File, compression: FormatSpec, wrapping: int) -> Checkpoint:
     """Neither stream states its size, so this takes one pass over it, which also checks its checksum."""
-    name, allowance = file.path.name, opening.current().allowance
-    kind, wrapping = ("gzip", GZIP) if detect.head_of(file).startswith(GZIP_SIGNATURE) else ("zlib", ZLIB)
-    stream = Inflated(file, 0, name, wrapping)
-    read = _reader_for_content(file, stream, kind)
+    allowance = context.current().allowance
+    stream = inflate.Inflated(file, 0, file.path.name, wrapping)
+    read = _reader_for_content(file.path.name, stream, compression)
     end = stream.measure(allowance.unpacked_bytes + 1)
     allowance.unpacked_bytes -= stream.size
     if allowance.unpacked_bytes < 0:
         raise PastLimit(
-            f"it unpacks to more than {opening.SMALL_UNPACKED_BYTES >> 30} GiB and "
-            f"{opening.MAX_PACKING_RATIO} times its size. Unpack it first"
+            tr(
+                "it unpacks to more than {size} GiB and {ratio} times its size. Unpack it first",
+                size=context.SMALL_UNPACKED_BYTES >> 30,
+                ratio=context.MAX_PACKING_RATIO,
+            )
         )
     try:
         inner = read(Embedded(stream, file.path))
@@ -31,30 +45,40 @@ def read_compressed(file: File) -> Checkpoint:
         if end.decompressor.eof:
             raise
         raise EOFError from None
+    title = tr("{format}, in {compression}", format=inner.format.title, compression=compression.title)
+    name_of_rest = tr("the bytes after the {compression} stream", compression=compression.title)
     return replace(
         inner,
-        format=Format(kind, f"{inner.format.title}, in {kind}", inner.format.framework),
+        format=compression.identity._replace(
+            title=title, framework=inner.format.framework, inner=inner.format
+        ),
         files=(file,),
         cut_short=inner.cut_short or not end.decompressor.eof,
-        unread=(*inner.unread, *rest_after(file, end.consumed, f"the bytes after the {kind} stream")),
+        unread=(*inner.unread, *unread_after(file, end.consumed, name_of_rest)),
     )
 
 
-def _reader_for_content(file: File, stream: Inflated, kind: str) -> detect.Reader:
-    name = file.path.name
+def _reader_for_content(name: str, stream: inflate.Inflated, compression: FormatSpec) -> Reader:
+    # Text can start with zlib's two bytes, so such a file is not called damaged.
     is_whole = True
     try:
-        is_whole = stream.measure(detect.HEAD_BYTES).decompressor.eof
+        is_whole = stream.measure(HEAD_BYTES).decompressor.eof
     except Damaged:
-        if kind == "gzip":
+        if compression is GZIP:
             raise
-    read = detect.reader_for(bytes(stream.read(0, stream.size)))
-    if read is detect.read_compressed:
-        raise Unsupported(f"{name} is compressed twice. Unpack it once first.")
-    if read:
-        return read
-    if kind == "zlib":  # text can start with its two bytes
-        raise NotACheckpoint(f"{name} {lookalikes.UNKNOWN}")
-    if stream.size < detect.HEAD_BYTES and not is_whole:
+    content = sniffed(bytes(stream.read(0, stream.size)))
+    if content in (GZIP, ZLIB):
+        raise Unsupported(tr("{name} is compressed twice. Unpack it once first.", name=name))
+    if content and content.read:
+        return content.read
+    if compression is ZLIB:
+        raise NotACheckpoint(lookalikes.unknown(name))
+    if stream.size < HEAD_BYTES and not is_whole:
         raise EOFError
-    raise NotACheckpoint(f"{name} is compressed with gzip, and what it holds {lookalikes.UNKNOWN}")
+    raise NotACheckpoint(
+        tr(
+            "{name} is compressed with gzip, and what it holds is not a PyTorch, Paddle, safetensors or "
+            "NumPy checkpoint.",
+            name=name,
+        )
+    )

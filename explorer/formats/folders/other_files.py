@@ -9,24 +9,33 @@ from pathlib import Path
 from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.urls import Url
-from explorer.formats import suffixes
-from explorer.formats.folders.shards import INDEX_SUFFIX
+from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
+from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.registry import checkpoint_suffixes
 from explorer.storage.locations import is_file, is_folder, listing
 
 MAX_FILES = 10_000
 _MAX_DEPTH = 4
-_MAY_HOLD_TENSORS = (
-    *suffixes.TORCH,
-    *suffixes.PADDLE,
-    *suffixes.SAFETENSORS,
-    *suffixes.OTHERS,
-    *(".distcp", ".pdema", ".states", ".onnx", ".gguf", ".h5", ".msgpack", ".ot", ".tflite"),
+# Besides those of the formats that open.
+_SUFFIXES_OF_TENSORS = (
+    DISTRIBUTED_SUFFIX,
+    ".pdema",
+    ".states",
+    ".onnx",
+    ".gguf",
+    ".h5",
+    ".msgpack",
+    ".ot",
+    ".tflite",
 )
 # A web server lists nothing, so there these are asked for by name.
 _USUAL = ("config.json", "adapter_config.json", "generation_config.json")
-_NOT_IN_TREE = "It may hold tensors or settings, which the tree does not show. Open it on its own."
+_NOT_IN_TREE = tr("It may hold tensors or settings, which the tree does not show. Open it on its own.")
+_REST = tr("the rest of the folder")
+UNLISTED = tr("A web server's folders cannot be listed.")
 
 
 def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
@@ -34,7 +43,7 @@ def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
     known |= {one.content for one in checkpoint.beside_tree if isinstance(one.content, Location)}
     found = list(islice(_entries(folder, "", known), MAX_FILES + 1))
     if len(found) > MAX_FILES:
-        found[-1] = Unread("the rest of the folder", f"Only its first {MAX_FILES:,} files are looked at.")
+        found[-1] = Unread(_REST, tr("Only its first {limit:,} files are looked at.", limit=MAX_FILES))
     return replace(
         checkpoint,
         folder=folder,
@@ -46,13 +55,14 @@ def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
 def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[SideData | Unread]:
     if isinstance(folder, Url) and folder.is_http:
         yield from (SideData(name, folder / name) for name in _USUAL if is_file(folder / name))
-        yield Unread("the rest of the folder", "A web server's folders cannot be listed.")
+        yield Unread(_REST, UNLISTED)
         return
     try:
         paths = listing(folder)
     except Unreadable as error:
         yield Unread(prefix, str(error))
         return
+    may_hold_tensors = (*checkpoint_suffixes(), *_SUFFIXES_OF_TENSORS)
     for path in paths:
         name = prefix + path.name
         # Hidden files are those of git, the Hub's cache and file managers.
@@ -61,7 +71,7 @@ def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[Si
         # Asking a server takes a request for each name.
         if (isinstance(path, Path) or not path.suffix) and is_folder(path):
             yield from _subfolder(path, name, known)
-        elif name.lower().endswith(_MAY_HOLD_TENSORS) and not name.endswith(INDEX_SUFFIX):
+        elif name.lower().endswith(may_hold_tensors) and not name.endswith(INDEX_SUFFIX):
             yield Unread(name, _NOT_IN_TREE, content=path)
         else:
             yield SideData(name, path)
@@ -69,12 +79,12 @@ def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[Si
 
 def _subfolder(folder: Location, name: str, known: set[Location]) -> Iterator[SideData | Unread]:
     if re.fullmatch(r"checkpoint[-_]\d+", folder.name):
-        yield Unread(f"{name}/", "It is another checkpoint of the run. Open it on its own.")
+        yield Unread(f"{name}/", tr("It is another checkpoint of the run. Open it on its own."))
     elif isinstance(folder, Path) and folder.parent.resolve().is_relative_to(folder.resolve()):
-        yield Unread(f"{name}/", "It is a link to a folder that it lies in.")
+        yield Unread(f"{name}/", tr("It is a link to a folder that it lies in."))
     elif name.count("/") >= _MAX_DEPTH:
-        yield Unread(f"{name}/", f"It lies more than {_MAX_DEPTH} folders down.")
-    elif is_file(folder / ".metadata"):
+        yield Unread(f"{name}/", tr("It lies more than {limit} folders down.", limit=_MAX_DEPTH))
+    elif is_file(folder / DISTRIBUTED_INDEX):
         yield Unread(f"{name}/", _NOT_IN_TREE, content=folder if isinstance(folder, Path) else None)
     else:
         yield from _entries(folder, f"{name}/", known)

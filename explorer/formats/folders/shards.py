@@ -1,89 +1,49 @@
 """Hugging Face shards: several files of weights, and a JSON index that says which holds which."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CutShort, Refused, Unreadable
-from explorer.core.paths import Location, inside
-from explorer.core.tensor import Tensor
+from explorer.core.errors import CutShort, Unreadable
+from explorer.core.messages import tr, tr_count
+from explorer.core.paths import inside
+from explorer.formats.detect import open_file
+from explorer.formats.folders.specs import INDEX_SUFFIX as INDEX_SUFFIX  # MOVED
+from explorer.formats.folders.specs import SHARDED
+from explorer.formats.folders.splitting import index_of as index_of  # MOVED
+from explorer.formats.folders.splitting import index_path as index_path  # MOVED
+from explorer.formats.folders.splitting import parse_size as parse_size  # MOVED
+from explorer.formats.folders.splitting import shard_name as shard_name  # MOVED
+from explorer.formats.folders.splitting import split as split  # MOVED
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file
 
-INDEX_SUFFIX = ".index.json"
 SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}\.\w+$")
-_SIZE = re.compile(r"(\d{1,20}(?:\.\d+)?) *(?:([kmgt])(i?))?b?")
 
 
-def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint]) -> Checkpoint:
-    weight_map = index.root.get("weight_map") if isinstance(index.root, dict) else None
-    if (
-        not isinstance(weight_map, dict)
-        or not weight_map
-        or not all(type(name) is str for name in weight_map.values())
-    ):
-        if isinstance(index.root, dict) and {"base_code", "program"} <= index.root.keys():
-            from explorer.formats.lookalikes import PADDLE_PROGRAM
-
-            raise Unreadable(f"{index.name} {PADDLE_PROGRAM}")
-        raise Unreadable(f"{index.name} is JSON, but not an index of shards: it has no weight_map.")
-    names = list(dict.fromkeys(weight_map.values()))
-    paths = {name: inside(index.path.parent, name, index.name) for name in names}
-    if missing := [name for name, path in paths.items() if not is_file(path)]:
-        raise Unreadable(
-            f"{index.name} lists {text.counted(len(missing), 'shard')} that its folder lacks: "
-            f"{text.some(missing, 20)}. Download or copy what is missing."
-        )
-    shards = {}
-    for name, path in paths.items():
-        try:
-            shards[name] = open_file(path)
-        except CutShort:  # with nothing left in it; the other shards may still be salvaged
-            keys = tuple(key for key, holder in weight_map.items() if holder == name)
-            cause = f"{name} is cut short before its first whole tensor."
-            shards[name] = replace(index, root={}, files=(), cut_short=True, lost=keys, notes=(cause,))
-        if len(paths) > MANY_FILES:
-            for file in shards[name].files:
-                file.release()
+def read_sharded(index: Checkpoint) -> Checkpoint:
+    weight_map = _weight_map(index)
+    shards = _open_shards(index, weight_map)
     lost = dict.fromkeys(key for shard in shards.values() for key in shard.lost)
-    root = {}
-    for key, name in weight_map.items():
-        if key in lost:
-            continue
-        if not isinstance(shards[name].root, dict) or key not in shards[name].root:
-            raise Unreadable(
-                f"{index.name} says that {key} is in {name}, but it is not. The files are from different "
-                "saves."
-            )
-        root[key] = shards[name].root[key]
-    # transformers loads all that a shard holds, listed or not.
-    root.update(
-        {key: value for shard in shards.values() for key, value in shard.root.items() if key not in root}
+    root = _merged_root(index, {key: name for key, name in weight_map.items() if key not in lost}, shards)
+    inner = next((shard for shard in shards.values() if shard.files), index).format
+    title = tr_count(
+        "{format}, {count:,} shard", "{format}, {count:,} shards", len(shards), format=inner.title
     )
-    repeated = [
-        Unread(f"{key} in {name}", f"{index.name} takes it from {weight_map[key]}, but {name} has it too.")
-        for name, shard in shards.items()
-        for key in shard.root
-        if weight_map.get(key, name) != name
-    ]
-    first = next((shard for shard in shards.values() if shard.files), index)
-    format = first.format._replace(
-        name="sharded", title=f"{first.format.title}, {text.counted(len(names), 'shard')}"
-    )
-    files = (*index.files, *(file for shard in shards.values() for file in shard.files))
     return replace(
         index,
-        format=format,
+        format=SHARDED.identity._replace(title=title, framework=inner.framework, inner=inner),
         root=root,
-        files=files,
+        files=(*index.files, *(file for shard in shards.values() for file in shard.files)),
         metadata=_merged_metadata(shards),
         side_data=tuple(one for shard in shards.values() for one in shard.side_data),
-        unread=(*repeated, *(one for shard in shards.values() for one in shard.unread)),
+        unread=(
+            *_repeated(index, weight_map, shards),
+            *(one for shard in shards.values() for one in shard.unread),
+        ),
         names=frozenset().union(*(shard.names for shard in shards.values())),
         cut_short=any(shard.cut_short for shard in shards.values()),
         lost=tuple(lost),
@@ -91,51 +51,94 @@ def read_sharded(index: Checkpoint, open_file: Callable[[Location], Checkpoint])
     )
 
 
+def _weight_map(index: Checkpoint) -> dict[str, str]:
+    """The name of the shard that holds each key."""
+    fields = index.root if isinstance(index.root, dict) else {}
+    weight_map = fields.get("weight_map")
+    if isinstance(weight_map, dict) and weight_map and all(type(name) is str for name in weight_map.values()):
+        return weight_map
+    if {"base_code", "program"} <= fields.keys():
+        from explorer.formats.lookalikes import paddle_program
+
+        raise Unreadable(paddle_program(index.name))
+    raise Unreadable(
+        tr("{index} is JSON, but not an index of shards: it has no weight_map.", index=index.name)
+    )
+
+
+def _open_shards(index: Checkpoint, weight_map: dict[str, str]) -> dict[str, Checkpoint]:
+    paths = {name: inside(index.path.parent, name, index.name) for name in dict.fromkeys(weight_map.values())}
+    if missing := [name for name, path in paths.items() if not is_file(path)]:
+        raise Unreadable(
+            tr_count(
+                "{index} lists {count:,} shard that its folder lacks: {names}. Download or copy what is "
+                "missing.",
+                "{index} lists {count:,} shards that its folder lacks: {names}. Download or copy what is "
+                "missing.",
+                len(missing),
+                index=index.name,
+                names=text.some(missing, 20),
+            )
+        )
+    shards = {}
+    for name, path in paths.items():
+        try:
+            shards[name] = open_file(path)
+        except CutShort:  # with nothing left in it; the other shards may still be salvaged
+            keys = tuple(key for key, holder in weight_map.items() if holder == name)
+            note = tr("{name} is cut short before its first whole tensor.", name=name)
+            shards[name] = replace(index, root={}, files=(), cut_short=True, lost=keys, notes=(note,))
+        if len(paths) > MANY_FILES:
+            for file in shards[name].files:
+                file.release()
+    return shards
+
+
+def _merged_root(
+    index: Checkpoint, weight_map: dict[str, str], shards: dict[str, Checkpoint]
+) -> dict[str, Any]:
+    root = {}
+    for key, name in weight_map.items():
+        if not isinstance(shards[name].root, dict) or key not in shards[name].root:
+            raise Unreadable(
+                tr(
+                    "{index} says that {key} is in {shard}, but it is not. The files are from different "
+                    "saves.",
+                    index=index.name,
+                    key=key,
+                    shard=name,
+                )
+            )
+        root[key] = shards[name].root[key]
+    # transformers loads all that a shard holds, listed or not.
+    unlisted = {
+        key: value for shard in shards.values() for key, value in shard.root.items() if key not in root
+    }
+    return root | unlisted
+
+
+def _repeated(index: Checkpoint, weight_map: dict[str, str], shards: dict[str, Checkpoint]) -> list[Unread]:
+    return [
+        Unread(
+            tr("{key} in {shard}", key=key, shard=name),
+            tr(
+                "{index} takes it from {listed}, but {shard} has it too.",
+                index=index.name,
+                listed=weight_map[key],
+                shard=name,
+            ),
+        )
+        for name, shard in shards.items()
+        for key in shard.root
+        if weight_map.get(key, name) != name
+    ]
+
+
 def _merged_metadata(shards: dict[str, Checkpoint]) -> dict[str, str]:
     merged: dict[str, str] = {}
     for name, shard in shards.items():
         for key, value in shard.metadata.items():
             if merged.setdefault(key, value) != value:
+                # Not translated: it is a key, which an export writes.
                 merged[f"{key} in {name}"] = value
     return merged
-
-
-def parse_size(given: int | str) -> int:
-    match = _SIZE.fullmatch(str(given).strip().lower())
-    power = " kmgt".index(match[2] or " ") if match else 0
-    size = int(float(match[1]) * (1024 if match[3] else 1000) ** power) if match else 0
-    if size < 1:
-        raise Refused(f'"{given}" is not a shard size. Type one like 5GB, 500MiB or 1000000.')
-    return size
-
-
-def split(weights: dict[str, Any], limit: int) -> list[dict[str, Any]]:
-    """In order. A tensor larger than the limit gets a shard of its own."""
-    shards: list[dict[str, Any]] = [{}]
-    filled = 0
-    for key, value in weights.items():
-        size = value.nbytes if isinstance(value, Tensor) else 0
-        if shards[-1] and filled + size > limit:
-            shards.append({})
-            filled = 0
-        shards[-1][key] = value
-        filled += size
-    return shards
-
-
-def shard_name(whole: Path, number: int, count: int) -> str:
-    return f"{whole.stem}-{number + 1:05}-of-{count:05}{whole.suffix}"
-
-
-def index_path(whole: Path) -> Path:
-    return whole.with_name(whole.name + INDEX_SUFFIX)
-
-
-def index_of(shards: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    total = sum(
-        value.nbytes for shard in shards.values() for value in shard.values() if isinstance(value, Tensor)
-    )
-    return {
-        "metadata": {"total_size": total},
-        "weight_map": {key: name for name, shard in shards.items() for key in shard},
-    }

@@ -16,16 +16,13 @@ from explorer.core.remedies import Remedy
 from explorer.core.source import Chain
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
-from explorer.formats.containers.trailing import rest_after
+from explorer.formats.nesting.trailing import rest_after
+from explorer.formats.paddle.specs import JOBLIB, PADDLE, PICKLE, TORCH_PICKLE
 from explorer.formats.pickles.arrays import as_array, is_scalar
-from explorer.formats.pickles.reader import Builders, load
-from explorer.formats.pickles.writer import named
-from explorer.formats.pytorch.reader import FROM_BYTES, NestedStorages
+from explorer.formats.pickles.names import named
+from explorer.formats.pickles.reader import Builders, Loaded, load
+from explorer.formats.pytorch.legacy import FROM_BYTES, NestedStorages
 from explorer.formats.pytorch.rebuild import BUILDERS
-
-PADDLE = Format("paddle", "Paddle", "paddle")
-PICKLE = Format("pickle", "Pickle", None)
-TORCH_PICKLE = Format("pickle", "Pickle of torch tensors", "torch")
 
 NAME_TABLE = "StructuredToParameterName@@"
 MAYBE_BFLOAT16 = "export it with --from-layout paddle."  # MOVED: call bfloat16_doubts
@@ -35,18 +32,42 @@ _DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"
 _PADDLE_CALLS = {"builtins.tuple", _DENSE_TENSOR}
 _ARRAY_IN_OWN_FILE = "joblib.numpy_pickle.NDArrayWrapper"
 _PADDLE_NAME = re.compile(r"\.pd[a-z]+(\.gz)?$", re.IGNORECASE)
-# Loaders stop at the pickle's end, so what Paddle's layout cannot express can follow it.
+# Loaders stop at the pickle's end, so what Paddle's format cannot express can follow it.
 TRAILER = b"\ncheckpoint-explorer "
 _MAX_TRAILER_BYTES = 64 << 20
-# Protocols 0 and 1 have no header: they start with a container or a class, which is memoized or called.
-_START = re.compile(rb"\x80[\x02-\x05]|\(*(?:[dl]p\d+\n|[}\]]q[\0\1]|c[\w.]+\n[\w.]+\n(?:p\d+\n|q[\0\1]|\())")
-
-
-def is_pickle(head: bytes) -> bool:
-    return _START.match(head) is not None
 
 
 def read_pickle(file: File) -> Checkpoint:
+    loaded, has_torch_tensors = _load(file)
+    noted = _trailer(file, loaded.end)
+    metadata = {key: value for key, value in (noted or {}).items() if type(value) is str}
+    may_be_paddle = not (has_torch_tensors or loaded.by_joblib)
+    is_paddle = may_be_paddle and _has_marks_of_paddle(file, loaded, metadata)
+
+    arrays = _ArraysAsTensors(is_paddle)
+    root = clone(loaded.root, arrays.replacement)
+    notes: tuple[str, ...] = ()
+    if arrays.uint16 and (is_paddle or noted is not None):
+        all_are_bfloat16 = noted is not None and noted.get("bfloat16") is True
+        for tensor in _loaded_as_tensors(arrays.uint16, root, arrays.has_wrappers, all_are_bfloat16):
+            tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
+    elif arrays.uint16 and may_be_paddle:
+        notes = (_doubt_of_uint16(file.path.name),)
+    if isinstance(root, dict) and _SPLIT_TABLE in root:
+        _join_split_parameters(root)
+
+    unread = rest_after(file, loaded.end) if noted is None else ()
+    if any(name.endswith(_ARRAY_IN_OWN_FILE) for name in loaded.names):
+        reason = tr(
+            "joblib 0.9 and earlier keep each array in a .npy file beside the pickle. Open those files."
+        )
+        unread += (Unread(tr("its arrays"), reason),)
+    format = _format(is_paddle, has_torch_tensors, loaded.by_joblib)
+    return replace(Checkpoint.of(file, format, root, metadata, loaded.names), notes=notes, unread=unread)
+
+
+def _load(file: File) -> tuple[Loaded, bool]:
+    """The pickle, and whether it has torch tensors."""
     # For each call of eval: whether it is the one harmless form that Paddle itself writes.
     evaluations: list[bool] = []
 
@@ -57,74 +78,78 @@ def read_pickle(file: File) -> Checkpoint:
 
     storages = NestedStorages()
     builders: Builders = {**BUILDERS, FROM_BYTES: storages, "builtins.eval": note_evaluation}
-    root, end, names, by_joblib = load(file, 0, builders)
-    names = storages.names(names)
+    loaded = load(file, 0, builders)
+    names = storages.names(loaded.names)
     if evaluations and all(evaluations):
         names = names - {"builtins.eval"} | {_DENSE_TENSOR}
+    return loaded._replace(names=names), storages.used
+
+
+def _trailer(file: File, end: int) -> dict[str, Any] | None:
+    """What our writer noted after the pickle, or None if it wrote nothing there."""
     start = min(file.size, end + len(TRAILER))
-    has_trailer = file.read(end, start - end) == TRAILER
-    trailer = file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) if has_trailer else b""
-    noted = json.loads(trailer or "{}")
-    metadata = {key: value for key, value in noted.items() if type(value) is str}
-    # A dict of bare arrays carries no mark of Paddle's; then only its name says who will load it.
-    is_paddle = not (storages.used or by_joblib) and (
-        (isinstance(root, dict) and NAME_TABLE in root)
-        or bool(names & _PADDLE_CALLS)
+    if file.read(end, start - end) != TRAILER:
+        return None
+    noted = json.loads(file.read(start, min(file.size - start, _MAX_TRAILER_BYTES)) or "{}")
+    return dict(noted.items())
+
+
+def _has_marks_of_paddle(file: File, loaded: Loaded, metadata: dict[str, str]) -> bool:
+    return (
+        (isinstance(loaded.root, dict) and NAME_TABLE in loaded.root)
+        or bool(loaded.names & _PADDLE_CALLS)
         or metadata.get("format") == "paddle"
+        # A dict of bare arrays carries no mark; then only its name says who will load it.
         or _PADDLE_NAME.search(file.path.name) is not None
     )
-    unsigned: list[StoredTensor] = []
-    has_wrappers = False
 
-    def as_tensor(value: Any) -> Any:
-        nonlocal has_wrappers
+
+def _format(is_paddle: bool, has_torch_tensors: bool, by_joblib: bool) -> Format:
+    if is_paddle:
+        return PADDLE.identity
+    plain = TORCH_PICKLE if has_torch_tensors else PICKLE
+    return JOBLIB.identity._replace(framework=plain.framework) if by_joblib else plain.identity
+
+
+class _ArraysAsTensors:
+    """Gives the tensor for each array of a tree, and notes what tells whether uint16 means bfloat16."""
+
+    def __init__(self, is_paddle: bool) -> None:
+        self._is_paddle = is_paddle
+        self.uint16: list[StoredTensor] = []
+        self.has_wrappers = False
+
+    def replacement(self, value: Any) -> Any:
         if nested_file(value):  # its own reader has dealt with its arrays
             return value
         is_call_of_object = type(value) is Record and type(value.maker) is Record
         if is_call_of_object and as_array(_unwrapped(value.maker)[0]) is not None:
-            raise ValueError("it calls an array as if that were a function")
-        if (
-            is_paddle and type(value) is tuple and len(value) == 2
-        ):  # a wrapper that was loaded and saved again
+            raise ValueError(tr("it calls an array as if that were a function"))
+        if self._is_paddle and type(value) is tuple and len(value) == 2:
+            # A wrapper becomes a plain pair when it is loaded and saved again.
             value = Record(named("builtins", "tuple"), (value,))
         array, name = _unwrapped(value)
         tensor = None if is_scalar(array) else as_array(array)
         if tensor is None:
             return None
         if tensor.dtype.name == "uint16":
-            unsigned.append(tensor)
-        has_wrappers |= name is not None
+            self.uint16.append(tensor)
+        self.has_wrappers |= name is not None
         if array is not value:
             tensor.traits = tensor.traits._replace(origin=value, paddle_name=name)
         return tensor
 
-    root = clone(root, as_tensor)
-    notes: tuple[str, ...] = ()
-    if unsigned and (is_paddle or has_trailer):
-        for tensor in _loaded_as_tensors(unsigned, root, has_wrappers, noted.get("bfloat16") is True):
-            tensor.dtype = tensor.storage.dtype = DTYPES["bfloat16"]
-    elif unsigned and not (storages.used or by_joblib):
-        notes = (_doubt_of_uint16(file.path.name),)
-    if isinstance(root, dict) and _SPLIT_TABLE in root:
-        _join_split_parameters(root)
-    format = PADDLE if is_paddle else TORCH_PICKLE if storages.used else PICKLE
-    if by_joblib:
-        format = Format("joblib", "joblib", format.framework)
-    unread = () if has_trailer else rest_after(file, end)
-    if any(name.endswith(_ARRAY_IN_OWN_FILE) for name in names):
-        reason = "joblib 0.9 and earlier keep each array in a .npy file beside the pickle. Open those files."
-        unread += (Unread("its arrays", reason),)
-    return replace(Checkpoint.of(file, format, root, metadata, names), notes=notes, unread=unread)
-
 
 def _loaded_as_tensors(
-    arrays: list[StoredTensor], root: Any, has_wrappers: bool, noted: bool
+    arrays: list[StoredTensor], root: Any, has_wrappers: bool, all_are_bfloat16: bool
 ) -> list[StoredTensor]:
     """Those of the uint16 arrays that Paddle makes tensors of, which is what makes them bfloat16."""
     if isinstance(root, dict) and isinstance(table := root.get(NAME_TABLE), dict):
         # A slice of a split parameter goes by its parameter's name.
         listed = {id(value) for key, value in root.items() if str(key).partition("@@.")[0] in table}
-        return [array for array in arrays if noted or id(array) in listed or array.traits.paddle_name]
+        return [
+            array for array in arrays if all_are_bfloat16 or id(array) in listed or array.traits.paddle_name
+        ]
     return [array for array in arrays if array.traits.paddle_name is not None or not has_wrappers]
 
 
@@ -182,6 +207,6 @@ def _join_split_parameters(root: dict[Any, Any]) -> None:
             or prod(shape) != sum(part.numel for part in parts)
             or len({part.dtype for part in parts}) != 1
         ):
-            raise ValueError(f"the slices of {key} do not fill its shape")
+            raise ValueError(tr("the slices of {key} do not fill its shape", key=key))
         source = Chain([part.storage.source for part in parts])
         root[key] = StoredTensor.over(source, parts[0].dtype, shape).checked()

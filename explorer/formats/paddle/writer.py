@@ -8,7 +8,8 @@ from explorer.core.objects import Record
 from explorer.core.tensor import Tensor
 from explorer.formats.paddle.pickled import TRAILER
 from explorer.formats.pickles.arrays import is_over_buffer
-from explorer.formats.pickles.writer import PickleWriter, Steps, named
+from explorer.formats.pickles.names import named
+from explorer.formats.pickles.writer import PickleWriter, Steps
 from explorer.formats.spec import Contents, Write
 
 _PROTOCOL = 4

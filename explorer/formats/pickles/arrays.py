@@ -5,6 +5,7 @@ from typing import Any
 
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
 from explorer.core.objects import NestedFile, Record, nested_file
 from explorer.core.source import ByteSource, ByteSwapped, MemorySource
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, strides_of
@@ -56,7 +57,7 @@ def as_array(value: Any) -> StoredTensor | None:
     try:
         return tensor.checked()
     except ValueError as error:
-        raise Unreadable(f"A NumPy array is damaged: {error}.") from None
+        raise Unreadable(tr("A NumPy array is damaged: {cause}.", cause=error)) from None
 
 
 def is_over_buffer(record: Record) -> bool:

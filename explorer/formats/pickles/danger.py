@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from explorer.core.messages import tr
 from explorer.core.text import some
 
 _CAN_RUN_COMMANDS = (
@@ -14,7 +15,7 @@ _CAN_RUN_COMMANDS = (
     r"|torch\.(serialization\.|jit\.)?load$|numpy\.load$|torch\.storage\._load_from_bytes$|.*\.__(builtins|globals)__"
     r"|torch\.fx\.graph_module\.reduce_"
 )
-# Most files name nothing else, which spares a plain listing the compiling of that.
+# Most files name nothing else, which means that a plain listing need not compile the long pattern.
 _USUAL = re.compile(r"(torch\._utils\._rebuild_\w+|torch\.\w+Storage|collections\.OrderedDict)")
 
 
@@ -22,19 +23,30 @@ def dangerous(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not _USUAL.fullmatch(name) and re.match(_CAN_RUN_COMMANDS, name))
 
 
-def by_subject(found: list[str]) -> list[list[str]]:
+def grouped(found: list[str]) -> list[list[str]]:
     """Each name alone, but dill's and cloudpickle's together: they use a dozen to save a single class."""
     picklers = [name for name in found if name.startswith(("dill.", "cloudpickle."))]
     alone = [[name] for name in found if name not in picklers]
     return [*alone, picklers] if picklers else alone
 
 
-def warnings(names: Iterable[str], file: str = "The file") -> list[str]:
-    return [warning(some(subject, 3), file) for subject in by_subject(dangerous(names))]
+by_subject = grouped  # MOVED
 
 
-def warning(names: str, file: str = "The file") -> str:
-    return (
-        f"{file} names {names}, which could run commands when it is loaded with pickle or "
-        "weights_only=False. Nothing was run here."
+def warnings(names: Iterable[str], file: str | None = None) -> list[str]:
+    return [warning(some(group, 3), file) for group in grouped(dangerous(names))]
+
+
+def warning(names: str, file: str | None = None) -> str:
+    if file is None:
+        return tr(
+            "The file names {names}, which could run commands when it is loaded with pickle or "
+            "weights_only=False. Nothing was run here.",
+            names=names,
+        )
+    return tr(
+        "{file} names {names}, which could run commands when it is loaded with pickle or "
+        "weights_only=False. Nothing was run here.",
+        file=file,
+        names=names,
     )

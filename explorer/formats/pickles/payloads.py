@@ -4,25 +4,35 @@ import pickle
 import threading
 from bisect import bisect_right
 
+from explorer.core.messages import tr, tr_count
 from explorer.core.recent import Recent, Token
 from explorer.core.source import Buffer, ByteSource
 from explorer.core.tensor import Sealed
-from explorer.core.text import counted
-from explorer.formats.containers import opening
 from explorer.formats.failures import Damaged, Unsupported
+from explorer.formats.nesting import context
 
 # A shorter array is read along with the pickle.
 LAZY_FROM = 256
 # No NumPy number is longer, and no file as short.
 SCALAR_BYTES = 16
 _TEXT_CHUNK = 256 << 10
+# In UTF-8, each byte from 0x80 up becomes one of these and a second byte.
+_LEAD_BYTES = b"\xc2\xc3"
+_LOWEST_LEAD_BYTE = 0xC0
 
 
 def kept_outside() -> Unsupported:
     return Unsupported(
-        f"{opening.current().file.path.name} is a pickle that refers to data which is kept outside it. Load "
-        "it with the program that saved it, and save the result with torch.save or paddle.save."
+        tr(
+            "{file} is a pickle that refers to data which is kept outside it. Load it with the program that "
+            "saved it, and save the result with torch.save or paddle.save.",
+            file=context.current().file.path.name,
+        )
     )
+
+
+def byte_count(count: int) -> str:
+    return tr_count("{count:,} byte", "{count:,} bytes", count)
 
 
 class Payload(Sealed):
@@ -38,16 +48,16 @@ class Payload(Sealed):
     def head(self, count: int) -> bytes:
         length = min(self.source.size, 2 * count if self.text else count)
         start = self.seen[:length] if len(self.seen) >= length else self.source.read(0, length)
-        return (
-            str(start, "utf-8", "ignore").encode("latin1", "replace")[:count] if self.text else bytes(start)
-        )
+        if self.text:
+            return str(start, "utf-8", "ignore").encode("latin1", "replace")[:count]
+        return bytes(start)
 
     def decoded(self, size: int | None = None) -> ByteSource:
         """The bytes themselves. Knowing their `size` saves a pass over text."""
         if not self.text:
             return self.source
         if size is None:
-            size = sum(len(bytes(chunk).translate(None, b"\xc2\xc3")) for chunk in self.source.chunks())
+            size = sum(len(bytes(chunk).translate(None, _LEAD_BYTES)) for chunk in self.source.chunks())
         return _Latin1Text(self.source, min(size, self.source.size))
 
     def __eq__(self, other: object) -> bool:
@@ -61,7 +71,7 @@ class Payload(Sealed):
         return self.source.size
 
     def __repr__(self) -> str:
-        return counted(self.source.size, "byte")
+        return byte_count(self.source.size)
 
 
 # Known (decoded, encoded) offsets, so that a read need not start from the beginning.
@@ -83,7 +93,7 @@ class _Latin1Text(ByteSource):
             decoded, encoded = marks[bisect_right(marks, (offset, self._text.size)) - 1]
             while target:
                 text = self._text.read(encoded, min(_TEXT_CHUNK, self._text.size - encoded))
-                if text and text[-1] >= 0xC0:
+                if text and text[-1] >= _LOWEST_LEAD_BYTE:
                     del text[-1]
                 try:
                     data = text.decode().encode("latin1")
@@ -91,7 +101,7 @@ class _Latin1Text(ByteSource):
                     data = b""
                 if not data:
                     raise Damaged(
-                        "A pickle is damaged: its bytes do not fill the array or file that they hold."
+                        tr("A pickle is damaged: its bytes do not fill the array or file that they hold.")
                     )
                 wanted = data[offset - decoded : offset - decoded + len(target)]
                 target[: len(wanted)] = wanted

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from explorer.core.errors import PastLimit
+from explorer.core.messages import tr
 from explorer.core.objects import Global, Ordered, Record, nested_file, new_object
 from explorer.core.source import ByteSource, MemorySource
 from explorer.core.speed import paused_gc
 from explorer.formats.pickles.payloads import SCALAR_BYTES, Payload, kept_outside
-from explorer.formats.pickles.skeleton import JOBLIB_ARRAY, Skeleton, Step
+from explorer.formats.pickles.skeleton import JOBLIB_ARRAY, Handover, Skeleton
 
 # A builder that returns NotImplemented leaves the call as an inert record.
 Builders = Mapping[str, Callable[..., Any]]
@@ -19,6 +20,8 @@ Builders = Mapping[str, Callable[..., Any]]
 MAX_KEY_PARTS = 256
 MAX_NAMES = 100_000
 _MAX_NAME_LENGTH = 2000
+# How many items a pickle may copy: this many, and more for each byte of its code.
+_FREE_COPIES, _COPIES_PER_BYTE = 1 << 20, 4
 # Before a name in a table of builders: the builder is for objects that are made by `__new__`.
 BY_NEW = "new "
 _FILLED = frozenset({dict, Ordered, set, Record})
@@ -31,16 +34,20 @@ def _hashable(keys: Sequence[Any]) -> Sequence[Any]:
         for key in keys:
             pending, parts = [key], 0
             while pending:
-                if type(part := pending.pop()) in _NESTING:
-                    if (parts := parts + len(part)) > MAX_KEY_PARTS:
-                        raise PastLimit(f"a key in it is a tuple of more than {MAX_KEY_PARTS} parts")
+                part = pending.pop()
+                if type(part) in _NESTING:
+                    parts += len(part)
+                    if parts > MAX_KEY_PARTS:
+                        raise PastLimit(
+                            tr("a key in it is a tuple of more than {limit} parts", limit=MAX_KEY_PARTS)
+                        )
                     pending += part
     return keys
 
 
 def _filled(container: Any, items: Sequence[Any]) -> Any:
     if type(container) not in _FILLED:
-        raise ValueError("it adds entries to something that cannot hold them")
+        raise ValueError(tr("it adds entries to something that cannot hold them"))
     if type(container) is set:
         container.update(_hashable(items))
     elif type(container) is Record:
@@ -51,19 +58,19 @@ def _filled(container: Any, items: Sequence[Any]) -> Any:
     return container
 
 
-def _carry_out(step: Step, operands: Any) -> Any:
-    if step is Step.FILL:
+def _carry_out(handover: Handover, operands: Any) -> Any:
+    if handover is Handover.FILL:
         return _filled(*operands)
-    if step is Step.SET_ITEM:
+    if handover is Handover.SET_ITEM:
         return _filled(operands[0], operands[1:])
-    if step is Step.NEW:
+    if handover is Handover.NEW:
         maker, args, *keywords = operands
         if type(maker) not in (Global, Record) or type(args) is not tuple or nested_file(maker):
-            raise ValueError("it makes an object of something that is no class")
+            raise ValueError(tr("it makes an object of something that is no class"))
         return new_object(maker, *args, **dict(*keywords))
-    if step is Step.DICT:
+    if handover is Handover.DICT:
         return _filled({}, operands)
-    if step is Step.FROZENSET:
+    if handover is Handover.FROZENSET:
         return frozenset(_hashable(operands))
     # A call whose result is discarded was made for its effect on its first argument.
     match operands:
@@ -91,7 +98,7 @@ class _Containers:
     """The builders of plain values. Their copying is bounded, as one argument can be passed many times."""
 
     def __init__(self) -> None:
-        self.allowance = 1 << 20
+        self.allowance = _FREE_COPIES
         self._names = 0
         # Those that the files nested in the pickle name.
         self.inner_names: set[str] = set()
@@ -99,7 +106,7 @@ class _Containers:
     def _copying(self, count: int) -> None:
         self.allowance -= count
         if self.allowance < 0:
-            raise PastLimit("it copies its own values to many times their size")
+            raise PastLimit(tr("it copies its own values to many times their size"))
 
     def collection(self, kind: type, *args: Any) -> Any:
         if not args:
@@ -124,7 +131,7 @@ class _Containers:
         return self.as_file(Payload(MemorySource(data), pickle.BINBYTES[0], data)) or data
 
     def as_file(self, payload: Payload) -> Record | None:
-        from explorer.formats.containers.nested import read_nested
+        from explorer.formats.pickles.nested import read_nested
 
         record = read_nested(payload)
         if (nested := nested_file(record)) and nested.checkpoint:
@@ -134,7 +141,9 @@ class _Containers:
     def named(self, module: str, name: str) -> Global:
         self._names += 1
         if self._names > MAX_NAMES or len(module) + len(name) > _MAX_NAME_LENGTH:
-            raise PastLimit(f"it names more than {MAX_NAMES:,} classes, or one with an endless name")
+            raise PastLimit(
+                tr("it names more than {limit:,} classes, or one with an endless name", limit=MAX_NAMES)
+            )
         return Global.named(module, name)
 
     def nested_name(self, *args: Any) -> Any:
@@ -165,7 +174,7 @@ class Loaded(NamedTuple):
     by_joblib: bool = False
 
 
-class _Pieces(io.RawIOBase):
+class _CodeStream(io.RawIOBase):
     """Asks for the next piece of code only when the unpickler has carried out all of the last."""
 
     def __init__(self, pieces: Iterator[bytearray]) -> None:
@@ -190,7 +199,7 @@ class _InertUnpickler(pickle.Unpickler):
         resolve: Callable[[Any], Any] | None,
     ) -> None:
         # Python 2 has one type for text and bytes; these settings let either be recovered.
-        code = io.BufferedReader(_Pieces(pieces))
+        code = io.BufferedReader(_CodeStream(pieces))
         super().__init__(code, encoding="utf-8", errors="surrogateescape", buffers=supplied)
         self._find, self._resolve = find, resolve
 
@@ -198,7 +207,7 @@ class _InertUnpickler(pickle.Unpickler):
         return self._find(module, name)
 
     def persistent_load(self, identifier: Any) -> Any:
-        if type(identifier) is tuple and len(identifier) == 2 and type(identifier[1]) is Step:
+        if type(identifier) is tuple and len(identifier) == 2 and type(identifier[1]) is Handover:
             return _carry_out(identifier[1], identifier[0])
         if self._resolve is None:
             raise kept_outside()
@@ -211,7 +220,7 @@ def load(
     builders: Builders | None = None,
     resolve: Callable[[Any], Any] | None = None,
 ) -> Loaded:
-    """Read the pickle at `start`, inside `detect.parsing`. `resolve` turns its persistent ids into values."""
+    """Read the pickle at `start`, while a file is being opened. `resolve` resolves persistent ids."""
     containers = _Containers()
     skeleton = Skeleton(source, start, containers.as_file)
     table = {**containers.builders, **(builders or {})}
@@ -237,12 +246,13 @@ def load(
     def pieces() -> Iterator[bytearray]:
         nonlocal by_joblib
         for piece in skeleton.pieces():
-            containers.allowance += 4 * len(piece)
+            containers.allowance += _COPIES_PER_BYTE * len(piece)
             yield piece
             if described and described[-1].fields is not None:
                 from explorer.formats.pickles.joblib_arrays import take_array
 
-                end, names = take_array(described.pop(), source, skeleton.position, builders)
+                load_at = partial(load, source, builders=builders)
+                end, names = take_array(described.pop(), source, skeleton.position, load_at)
                 skeleton.move_to(end)
                 containers.inner_names |= names
                 by_joblib = True

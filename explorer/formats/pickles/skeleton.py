@@ -17,23 +17,45 @@ from typing import Any
 
 from explorer.core import progress
 from explorer.core.errors import PastLimit
+from explorer.core.messages import tr
 from explorer.core.source import ByteSource, Slice
-from explorer.formats.containers import opening
+from explorer.formats.nesting import context
+from explorer.formats.pickles.opcodes import pattern
 from explorer.formats.pickles.payloads import LAZY_FROM, SCALAR_BYTES, Payload, kept_outside
 
 _WINDOW = 8 << 10
 _MAX_WINDOW = 256 << 10
+# The window moves on when less than this is left, so that it holds a whole instruction and what follows.
 _MARGIN = 512
+# Text shorter than this is ordinary.
 _SHORT = 64
+# How much of the code before some bytes can show that they are an array's.
+_LOOK_BACK = 32
 MAX_SKELETON_BYTES = 512 << 20
-_TOO_LARGE = f"its index is larger than {MAX_SKELETON_BYTES >> 20} MiB"
+_TOO_LARGE = tr("its index is larger than {size} MiB", size=MAX_SKELETON_BYTES >> 20)
+# The unpickler allocates its memo up to the highest index.
+_MAX_MEMO_INDEX = 1 << 25
 # Counted by the bytes that could be such an instruction, which overstates them a little.
 MAX_OBJECTS = 40_000_000
-_MAKERS = b"]})2NR\x81\x85\x86\x87\x88\x89\x8f"
+_MAKERS = (
+    pickle.EMPTY_LIST
+    + pickle.EMPTY_DICT
+    + pickle.EMPTY_TUPLE
+    + pickle.EMPTY_SET
+    + pickle.DUP
+    + pickle.NONE
+    + pickle.REDUCE
+    + pickle.NEWOBJ
+    + pickle.TUPLE1
+    + pickle.TUPLE2
+    + pickle.TUPLE3
+    + pickle.NEWTRUE
+    + pickle.NEWFALSE
+)
 
 
-class Step(Enum):
-    """An instruction that is left to the reader. It arrives as the persistent id (operands, step)."""
+class Handover(Enum):
+    """An instruction that is left to the reader. It arrives as the persistent id (operands, this)."""
 
     FILL = auto()
     SET_ITEM = auto()
@@ -43,15 +65,15 @@ class Step(Enum):
     DISCARD = auto()
 
 
-# With each step, the code that gathers its operands from the stack.
-_STEPS = {
-    pickle.SETITEMS[0]: (pickle.LIST + pickle.TUPLE2, Step.FILL),
-    pickle.ADDITEMS[0]: (pickle.LIST + pickle.TUPLE2, Step.FILL),
-    pickle.SETITEM[0]: (pickle.TUPLE3, Step.SET_ITEM),
-    pickle.DICT[0]: (pickle.LIST, Step.DICT),
-    pickle.FROZENSET[0]: (pickle.LIST, Step.FROZENSET),
-    pickle.NEWOBJ[0]: (pickle.TUPLE2, Step.NEW),
-    pickle.NEWOBJ_EX[0]: (pickle.TUPLE3, Step.NEW),
+# With each, the code that gathers its operands from the stack.
+_HANDOVERS = {
+    pickle.SETITEMS[0]: (pickle.LIST + pickle.TUPLE2, Handover.FILL),
+    pickle.ADDITEMS[0]: (pickle.LIST + pickle.TUPLE2, Handover.FILL),
+    pickle.SETITEM[0]: (pickle.TUPLE3, Handover.SET_ITEM),
+    pickle.DICT[0]: (pickle.LIST, Handover.DICT),
+    pickle.FROZENSET[0]: (pickle.LIST, Handover.FROZENSET),
+    pickle.NEWOBJ[0]: (pickle.TUPLE2, Handover.NEW),
+    pickle.NEWOBJ_EX[0]: (pickle.TUPLE3, Handover.NEW),
 }
 _HAND_OVER = pickle.NEXT_BUFFER + pickle.TUPLE2 + pickle.BINPERSID
 _NEED_OUTSIDE_DATA = pickle.NEXT_BUFFER + pickle.EXT1 + pickle.EXT2 + pickle.EXT4
@@ -59,61 +81,104 @@ _NEED_OUTSIDE_DATA = pickle.NEXT_BUFFER + pickle.EXT1 + pickle.EXT2 + pickle.EXT
 JOBLIB_ARRAY = "NumpyArrayWrapper"
 
 
-def _counted(padding: bytes, below: int) -> bytes:
-    return b"|".join(rb"\x%02x%b.{%d}" % (length, padding, length) for length in range(below))
+def _with_lengths(padding: bytes, below: int) -> bytes:
+    """Matches a length, the `padding` that widens it, and as many bytes as it says."""
+    lengths = (rb"\x%02x%b.{%d}" % (length, padding, length) for length in range(below))
+    return b"(?:" + b"|".join(lengths) + b")"
 
 
 @cache
 def _ordinary(with_build: bool) -> re.Pattern[bytes]:
     """Matches a run of the instructions that go to the unpickler as they are."""
+    without_operand = (
+        rb"<MARK><POP_MARK><DUP><NONE><NEWTRUE><NEWFALSE><BINPERSID><REDUCE><OBJ><STACK_GLOBAL><MEMOIZE>"
+        rb"<EMPTY_TUPLE><TUPLE><TUPLE1><TUPLE2><TUPLE3><EMPTY_LIST><LIST><APPEND><APPENDS>"
+        rb"<EMPTY_DICT><EMPTY_SET><READONLY_BUFFER>"
+    )
+    if with_build:
+        without_operand += rb"<BUILD>"
     instructions = [
-        rb"[(12NQRaelot)\]}\x85-\x89\x8f\x93\x94\x98%b]" % (pickle.BUILD if with_build else b""),
-        rb"[Khq\x80].",
-        # The unpickler allocates its memo up to the highest index, so that is held below 2**25.
-        rb"r...[\x00\x01]",
-        rb"[Jj]....",
-        rb"M..",
-        rb"[XT](?:" + _counted(rb"\0\0\0", _SHORT) + b")",
-        rb"[\x8cU\x8a](?:" + _counted(b"", _SHORT) + b")",
-        rb"C(?:" + _counted(b"", SCALAR_BYTES + 1) + b")",
-        rb"G.{8}",
-        rb"[ci][^\n]*\n[^\n]*\n",
-        rb"[FILPSVg][^\n]*\n",
-        rb"p\d{1,7}\n",
+        b"[" + without_operand + b"]",
+        rb"[<BININT1><BINGET><BINPUT><PROTO>].",
+        rb"<LONG_BINPUT>...[\x00\x01]",  # below _MAX_MEMO_INDEX
+        rb"[<BININT><LONG_BINGET>]....",
+        rb"<BININT2>..",
+        rb"[<BINUNICODE><BINSTRING>]" + _with_lengths(rb"\0\0\0", _SHORT),
+        rb"[<SHORT_BINUNICODE><SHORT_BINSTRING><LONG1>]" + _with_lengths(b"", _SHORT),
+        rb"<SHORT_BINBYTES>" + _with_lengths(b"", SCALAR_BYTES + 1),
+        rb"<BINFLOAT>.{8}",
+        rb"[<GLOBAL><INST>][^\n]*\n[^\n]*\n",
+        rb"[<FLOAT><INT><LONG><PERSID><STRING><UNICODE><GET>][^\n]*\n",
+        rb"<PUT>\d{1,7}\n",
     ]
     # The alternative that never matches keeps early Python 3.11 from ending the run mid-instruction.
-    return re.compile(b"(?:" + b"|".join(instructions) + b"|(?!))*+", re.DOTALL)
+    return re.compile(b"(?:" + pattern(b"|".join(instructions)) + b"|(?!))*+", re.DOTALL)
 
 
 # Instructions followed by a length, and that length's width.
 _SIZED = {
-    **dict.fromkeys(b"\x8cCU\x8a", 1),
-    **dict.fromkeys(b"XBT\x8b", 4),
-    **dict.fromkeys(b"\x8d\x8e\x96", 8),
+    **dict.fromkeys(
+        pickle.SHORT_BINUNICODE + pickle.SHORT_BINBYTES + pickle.SHORT_BINSTRING + pickle.LONG1, 1
+    ),
+    **dict.fromkeys(pickle.BINUNICODE + pickle.BINBYTES + pickle.BINSTRING + pickle.LONG4, 4),
+    **dict.fromkeys(pickle.BINUNICODE8 + pickle.BINBYTES8 + pickle.BYTEARRAY8, 8),
 }
-_LINES = b"ciFILPSVgp"
+# Instructions whose operands are lines of text.
+_LINES = (
+    pickle.GLOBAL
+    + pickle.INST
+    + pickle.FLOAT
+    + pickle.INT
+    + pickle.LONG
+    + pickle.PERSID
+    + pickle.STRING
+    + pickle.UNICODE
+    + pickle.GET
+    + pickle.PUT
+)
 # Instructions with an operand of a fixed width.
-_FIXED, _LONGEST_FIXED = b"KhqrJjMG\x80", 9
-_BYTES = b"CB\x8e\x96"
-_TEXT = b"X\x8d"
-_MEMO = rb"(?:\x94|q.|r....)?"
-_FRAME = rb"(?:\x95.{8})?"
+_FIXED = (
+    pickle.BININT1
+    + pickle.BININT2
+    + pickle.BININT
+    + pickle.BINFLOAT
+    + pickle.BINGET
+    + pickle.LONG_BINGET
+    + pickle.BINPUT
+    + pickle.LONG_BINPUT
+    + pickle.PROTO
+)
+# The lengths of whole instructions.
+_LONGEST_FIXED, _FRAME_BYTES, _LONG_BINPUT_BYTES = 9, 9, 5
+_BYTES = pickle.SHORT_BINBYTES + pickle.BINBYTES + pickle.BINBYTES8 + pickle.BYTEARRAY8
+_TEXT = pickle.BINUNICODE + pickle.BINUNICODE8
+
+# An array's bytes are known by the instructions around them. Any value may go to the memo or come from it.
+_PUT = rb"(?:<MEMOIZE>|<BINPUT>.|<LONG_BINPUT>....)?"
+_OR_GET = rb"|<BINGET>.|<LONG_BINGET>...."
+_FRAME = rb"(?:<FRAME>.{8})?"
 # Protocol 2 spells bytes as _codecs.encode(text, "latin1").
-_ENCODED = rb"(?s)" + _MEMO + rb"(?:X\x06\0\0\0latin1" + _MEMO + rb"|h.|j....)\x86" + _MEMO + b"R"
+_ENCODED = _PUT + rb"(?:<BINUNICODE>\x06\0\0\0latin1" + _PUT + _OR_GET + rb")<TUPLE2>" + _PUT + rb"<REDUCE>"
 # An array's state ends with its order and its bytes. Then comes BUILD, or one more argument for dill.
-_BEFORE_ARRAY = rb"(?s)(?:[\x88\x89]|I0[01]\n)(?:c_codecs\nencode\n" + _MEMO + rb"|h.|j....)?\Z"
-_ENDS_ARRAY_STATE = _MEMO + b"t" + _MEMO + _FRAME + b"(?:b|N" + _FRAME + b"t)"
+_BEFORE_ARRAY = (
+    rb"(?:[<NEWTRUE><NEWFALSE>]|<INT>0[01]\n)(?:<GLOBAL>_codecs\nencode\n" + _PUT + _OR_GET + rb")?\Z"
+)
+_ENDS_ARRAY_STATE = _PUT + rb"<TUPLE>" + _PUT + _FRAME + rb"(?:<BUILD>|<NONE>" + _FRAME + rb"<TUPLE>)"
 _AFTER_ARRAY = {
-    **dict.fromkeys(b"BT\x8e", b"(?s)" + _FRAME + _ENDS_ARRAY_STATE),
+    **dict.fromkeys(pickle.BINBYTES + pickle.BINSTRING + pickle.BINBYTES8, _FRAME + _ENDS_ARRAY_STATE),
     **dict.fromkeys(_TEXT, _ENCODED + _ENDS_ARRAY_STATE),
 }
-# Protocol 5's arrays.
-_BEFORE_BUFFER = rb"(?s)(?:_frombuffer\x94\x93\x94|h.|j....)\(\Z"
-_AFTER_BUFFER = (
-    rb"(?s)" + _FRAME + _MEMO + rb"(?:\x8c\x05numpy|h.|j....).{0,200}?(?:\x8c\x01[CFK]\x94|h.|j....)"
-    rb"(?:\(?(?:K.)+[\x87t]\x94)?t\x94R"
-)
-_compiled = cache(re.compile)
+# Protocol 5 calls _frombuffer with the bytes, the dtype, the shape, the order and perhaps the axes.
+_BEFORE_BUFFER = rb"(?:_frombuffer<MEMOIZE><STACK_GLOBAL><MEMOIZE>" + _OR_GET + rb")<MARK>\Z"
+_DTYPE_AND_SHAPE = rb"(?:<SHORT_BINUNICODE>\x05numpy" + _OR_GET + rb").{0,200}?"
+_ORDER = rb"(?:<SHORT_BINUNICODE>\x01[CFK]<MEMOIZE>" + _OR_GET + rb")"
+_AXES = rb"(?:<MARK>?(?:<BININT1>.)+[<TUPLE3><TUPLE>]<MEMOIZE>)?"
+_AFTER_BUFFER = _FRAME + _PUT + _DTYPE_AND_SHAPE + _ORDER + _AXES + rb"<TUPLE><MEMOIZE><REDUCE>"
+
+
+@cache
+def _compiled(spelled: bytes) -> re.Pattern[bytes]:
+    return re.compile(pattern(spelled), re.DOTALL)
 
 
 class Skeleton:
@@ -159,11 +224,11 @@ class Skeleton:
             code += run
             objects += len(run) - len(run.translate(None, _MAKERS))
             if objects > MAX_OBJECTS:
-                raise PastLimit(f"its index builds more than {MAX_OBJECTS:,} objects")
-            if at < len(window) and window[at] in _STEPS:
-                gather, step = _STEPS[window[at]]
+                raise PastLimit(tr("its index builds more than {limit:,} objects", limit=MAX_OBJECTS))
+            if at < len(window) and window[at] in _HANDOVERS:
+                gather, handover = _HANDOVERS[window[at]]
                 code += gather + _HAND_OVER
-                self.supplied.append(step)
+                self.supplied.append(handover)
                 self._at, objects = at + 1, objects + 1
                 continue
             self._require_room(0)
@@ -175,7 +240,7 @@ class Skeleton:
             elif (opcode := window[at]) in pickle.STOP + pickle.BUILD:
                 code.append(opcode)
                 self._at += 1
-                opening.current().allowance.spend_on_index(len(code))
+                context.current().allowance.spend_on_index(len(code))
                 self._handed_on += len(code)
                 yield code
                 if opcode == pickle.STOP[0]:
@@ -197,11 +262,11 @@ class Skeleton:
         if opcode in _SIZED:
             self._take_sized(opcode)
         elif opcode == pickle.FRAME[0]:
-            self._at += 9
+            self._at += _FRAME_BYTES
         elif opcode == pickle.POP[0]:
             if self._code.endswith(pickle.REDUCE):
                 self._code += _HAND_OVER
-                self.supplied.append(Step.DISCARD)
+                self.supplied.append(Handover.DISCARD)
             self._code += pickle.POP
             self._at += 1
         elif opcode in _LINES and self._more_follows() and self._window.count(b"\n", self._at) < 2:
@@ -209,14 +274,20 @@ class Skeleton:
             if self._window_size > MAX_SKELETON_BYTES:
                 raise PastLimit(_TOO_LARGE)
             self.move_to(self.position)
-        elif opcode == pickle.LONG_BINPUT[0] and left >= 5:
-            raise ValueError(f"byte {self.position:,} numbers an object past the limit of {1 << 25:,}")
+        elif opcode == pickle.LONG_BINPUT[0] and left >= _LONG_BINPUT_BYTES:
+            raise ValueError(
+                tr(
+                    "byte {position:,} numbers an object past the limit of {limit:,}",
+                    position=self.position,
+                    limit=_MAX_MEMO_INDEX,
+                )
+            )
         elif opcode in _NEED_OUTSIDE_DATA:
             raise kept_outside()
         elif not self._more_follows() and (opcode in _LINES or (opcode in _FIXED and left < _LONGEST_FIXED)):
             raise EOFError
         else:
-            raise ValueError(f"byte {self.position:,} is not a pickle instruction")
+            raise ValueError(tr("byte {position:,} is not a pickle instruction", position=self.position))
 
     def _take_sized(self, opcode: int) -> None:
         head = self._window[self._at : self._at + 1 + _SIZED[opcode]]
@@ -243,14 +314,14 @@ class Skeleton:
             self._code += pickle.NEXT_BUFFER
             self.supplied.append(value)
 
-    def _is_followed_by(self, pattern: bytes) -> bool:
-        return _compiled(pattern).match(self._window, self._at) is not None
+    def _is_followed_by(self, spelled: bytes) -> bool:
+        return _compiled(spelled).match(self._window, self._at) is not None
 
     def _is_encoded(self, opcode: int, length: int) -> bool:
         return opcode in _TEXT and length >= LAZY_FROM and self._is_followed_by(_ENCODED)
 
     def _is_array(self, opcode: int) -> bool:
-        before = self._code[-32:]
+        before = self._code[-_LOOK_BACK:]
         if opcode in _AFTER_ARRAY and self._is_followed_by(_AFTER_ARRAY[opcode]):
             return _compiled(_BEFORE_ARRAY).search(before) is not None
         return (

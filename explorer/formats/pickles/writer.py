@@ -4,25 +4,26 @@ import pickle
 import struct
 from _compat_pickle import IMPORT_MAPPING, NAME_MAPPING
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from explorer.core import progress
 from explorer.core.errors import Refused
+from explorer.core.messages import tr
 from explorer.core.objects import NO_STATE, Global, NestedFile, Ordered, Record
 from explorer.core.source import Buffer
 from explorer.formats.pickles.arrays import with_data_as_bytes
+from explorer.formats.pickles.names import named
+from explorer.formats.pickles.nested_writer import writer_of
 from explorer.formats.pickles.payloads import Payload
+from explorer.formats.spec import Write
 
 _BATCH = 1000
 _FLUSH_BYTES = 1 << 20
 _TUPLE_CODES = (pickle.EMPTY_TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3)
 # dill gives a class or function its members as arguments, and fills their closures once all are made.
 _DILL_DEFINITIONS = ("dill._dill._create_type", "dill._dill._create_function")
-
-named = cache(Global.named)
 
 # A step writes a value's own instructions, and yields each child at the point where it belongs.
 Steps = Iterator[Any]
@@ -50,7 +51,7 @@ class PickleWriter:
     A format adds its tensors by overriding `foreign`.
     """
 
-    def __init__(self, write: Callable[[Buffer], None], protocol: int, keep_devices: bool) -> None:
+    def __init__(self, write: Write, protocol: int, keep_devices: bool) -> None:
         self.code = bytearray()
         self.keep_devices = keep_devices
         self._write = write
@@ -91,7 +92,7 @@ class PickleWriter:
         self._flush()
 
     def foreign(self, value: Any) -> Steps:
-        raise Refused(f"This format cannot hold the checkpoint's {value!r}. Drop it.")
+        raise Refused(tr("This format cannot hold the checkpoint's {value}. Drop it.", value=repr(value)))
 
     def contents(self, record: Record) -> tuple[tuple[Any, ...], Any]:
         """The arguments and the state to write for a record."""
@@ -194,7 +195,12 @@ class PickleWriter:
             yield from self.call(named("builtins", "getattr"), named(value.module, outer), inner)
             return
         if not (value.module + value.name).isprintable():
-            raise Refused(f"The checkpoint names a class that cannot be written back: {value.qualified!r}.")
+            raise Refused(
+                tr(
+                    "The checkpoint names a class that cannot be written back: {name}.",
+                    name=repr(value.qualified),
+                )
+            )
         module, name = value.module, value.name
         # Loaders translate Python 2's names only up to protocol 2. dill has a name of its own among them.
         if self._protocol > 2 and (module, name) != ("__builtin__", "__main__"):
@@ -202,8 +208,6 @@ class PickleWriter:
         self.code += pickle.GLOBAL + f"{module}\n{name}\n".encode()
 
     def _nested(self, record: Record) -> Steps:
-        from explorer.formats.containers.nested_writer import writer_of
-
         write_file, as_text = writer_of(record, self.keep_devices), self._protocol == 2
         size = 0
 
@@ -234,8 +238,10 @@ class PickleWriter:
         """The record, and then the calls that complete it."""
         if record in self._being_defined:
             raise Refused(
-                "The checkpoint holds a class or function that dill saved with its code and that refers to "
-                "itself, so it cannot be written back. Drop it, or export clean weights."
+                tr(
+                    "The checkpoint holds a class or function that dill saved with its code and that refers "
+                    "to itself, so it cannot be written back. Drop it, or export clean weights."
+                )
             )
         if type(record.maker) is Global and record.maker.qualified in _DILL_DEFINITIONS:
             self._being_defined.add(record)
@@ -253,7 +259,8 @@ class PickleWriter:
         if record.kwargs:
             yield record.kwargs
         if id(record) in self._memo:  # a cycle through its arguments has built it
-            self.code += pickle.POP * (3 if record.kwargs else 2) + self._memo[id(record)]
+            operands = 3 if record.kwargs else 2
+            self.code += pickle.POP * operands + self._memo[id(record)]
             return
         if record.kwargs:
             self.code += pickle.NEWOBJ_EX

@@ -8,6 +8,7 @@ from zlib import crc32
 
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused, Unreadable
+from explorer.core.messages import tr
 from explorer.core.objects import Global, Record
 from explorer.core.recent import Recent
 from explorer.core.shapes import Array, Box, Shape
@@ -20,8 +21,8 @@ from explorer.core.tensor import (
     Traits,
     is_shape,
 )
-from explorer.formats.pickles.writer import named
-from explorer.formats.pytorch.rebuild import BUILDERS, lengths
+from explorer.formats.pickles.names import named
+from explorer.formats.pytorch.views import lengths, stored_tensor
 
 # Reading a sparse tensor holds its entries in memory, and a scan goes through all its zeros.
 MAX_SPARSE_ENTRIES = 1 << 22
@@ -32,7 +33,7 @@ _INTEGERS = {"qint8": "int8", "quint8": "uint8", "qint32": "int32"}
 
 def _made(kind: Any, form: str, dtype: DType, shape: Shape, function: str, args: Any, *parts: Tensor) -> Any:
     if not is_shape(shape):
-        raise ValueError(f"a {form} tensor has an impossible shape")
+        raise ValueError(tr("a {form} tensor has an impossible shape", form=form))
     if not parts and prod(length or 1 for length in shape) > MAX_UNSTORED_ELEMENTS:
         return NotImplemented
     tensor = kind()
@@ -41,7 +42,7 @@ def _made(kind: Any, form: str, dtype: DType, shape: Shape, function: str, args:
     return tensor
 
 
-class Meta(Encoded):
+class MetaTensor(Encoded):
     """A shape without values. Its dtype has no arithmetic, so scans pass it by."""
 
     __slots__ = ()
@@ -52,17 +53,17 @@ class Meta(Encoded):
         return np.zeros([part.stop - part.start for part in box], self.dtype.numpy())
 
     def numpy(self) -> Array:
-        raise Refused("A meta tensor has a shape but no values.")
+        raise Refused(tr("A meta tensor has a shape but no values."))
 
 
 def meta(*args: Any) -> Any:
     if len(args) != 4 or type(args[0]) is not Global or args[0].name not in DTYPES:
         return NotImplemented
     dtype = DTYPES[args[0].name]._replace(kind="packed")
-    return _made(Meta, "meta", dtype, lengths(args[1]), "_rebuild_meta_tensor_no_storage", args)
+    return _made(MetaTensor, "meta", dtype, lengths(args[1]), "_rebuild_meta_tensor_no_storage", args)
 
 
-class Quantized(Encoded):
+class QuantizedTensor(Encoded):
     """Its dtype keeps torch's name, but reads as floats: (integer − zero point) × scale."""
 
     __slots__ = ("_axis", "_scale", "_zero")
@@ -73,11 +74,15 @@ class Quantized(Encoded):
     @property
     def encoding(self) -> str:
         if self._axis is None:
-            return f"quantized, scale {self._scale}, zero point {self._zero}"
+            return tr("quantized, scale {scale}, zero point {zero}", scale=self._scale, zero=self._zero)
         listed = [
             one.numpy().tolist() if isinstance(one, Tensor) else one for one in (self._scale, self._zero)
         ]
-        return f"quantized along axis {self._axis}, scales with CRC {crc32(repr(listed).encode()):08x}"
+        return tr(
+            "quantized along axis {axis}, scales with CRC {crc:08x}",
+            axis=self._axis,
+            crc=crc32(repr(listed).encode()),
+        )
 
     def read(self, box: Box) -> Array:
         import numpy as np
@@ -108,31 +113,36 @@ def quantized(*args: Any) -> Any:
             return NotImplemented
     if name not in _INTEGERS:
         return NotImplemented
-    stored = BUILDERS["torch._utils._rebuild_tensor"](storage, offset, shape, strides)
+    stored = stored_tensor(storage, offset, shape, strides)
     stored.dtype = DTYPES[_INTEGERS[name]]
     if axis and (type(axis[0]) is not int or not 0 <= axis[0] < len(stored.shape)):
-        raise ValueError("a quantized tensor has no such axis as its scales follow")
-    for given in (scale, zero):
-        if isinstance(given, StoredTensor):
-            fits = (
-                bool(axis) and given.numel == stored.shape[axis[0]] and given.dtype.kind in ("float", "int")
-            )
-        else:
-            numbers = given if axis and type(given) is list else [given]
-            fits = len(numbers) == (stored.shape[axis[0]] if axis else 1) and all(
-                type(one) is float or (type(one) is int and one.bit_length() < 64) for one in numbers
-            )
-        if not fits:
-            raise ValueError("the scales of a quantized tensor do not fit its shape")
+        raise ValueError(tr("a quantized tensor has no such axis as its scales follow"))
+    channels = stored.shape[axis[0]] if axis else None
+    if not (_fits(scale, channels) and _fits(zero, channels)):
+        raise ValueError(tr("the scales of a quantized tensor do not fit its shape"))
     size = 8 if name == "qint32" else 4
     dtype = DType(name, DTYPES[name].short, size, "float", numpy_code=f"f{size}")
     parts = [one for one in (stored, scale, zero) if isinstance(one, Tensor)]
-    tensor = _made(Quantized, "quantized", dtype, stored.shape, "_rebuild_qtensor", args, *parts)
+    tensor = _made(QuantizedTensor, "quantized", dtype, stored.shape, "_rebuild_qtensor", args, *parts)
     tensor._scale, tensor._zero, tensor._axis = scale, zero, axis[0] if axis else None
     return tensor
 
 
-class Sparse(Encoded):
+def _fits(given: Any, channels: int | None) -> bool:
+    """Whether scales or zero points are one number for each channel, or one in all."""
+    if isinstance(given, StoredTensor):
+        return given.numel == channels and given.dtype.kind in ("float", "int")
+    if channels is None:
+        return _is_number(given)
+    numbers = given if type(given) is list else [given]
+    return len(numbers) == channels and all(map(_is_number, numbers))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is float or (type(value) is int and value.bit_length() < 64)
+
+
+class SparseTensor(Encoded):
     """Its parts are the indices, then the values."""
 
     __slots__ = ()
@@ -155,10 +165,10 @@ class Sparse(Encoded):
         return dense
 
 
-_recent_entries: Recent[Sparse, tuple[Array, Array]] = Recent(4)
+_recent_entries: Recent[SparseTensor, tuple[Array, Array]] = Recent(4)
 
 
-def _entries(tensor: Sparse) -> tuple[Array, Array]:
+def _entries(tensor: SparseTensor) -> tuple[Array, Array]:
     """Each stored number with its place in C order, sorted by place."""
     import numpy as np
 
@@ -171,7 +181,9 @@ def _entries(tensor: Sparse) -> tuple[Array, Array]:
         if places.size != values.size:
             raise ValueError
     except (ValueError, IndexError, TypeError):
-        raise Unreadable("A sparse tensor is damaged: its indices do not fit its shape and values.") from None
+        raise Unreadable(
+            tr("A sparse tensor is damaged: its indices do not fit its shape and values.")
+        ) from None
     order = np.argsort(places, kind="stable")
     return places[order], values.reshape(-1)[order]
 
@@ -204,7 +216,7 @@ def sparse(*args: Any) -> Any:
     if not all(isinstance(part, StoredTensor) and part.shape for part in parts):
         return NotImplemented
     tensor = _made(
-        Sparse, f"sparse {layout}", values.dtype, lengths(size), "_rebuild_sparse_tensor", args, *parts
+        SparseTensor, f"sparse {layout}", values.dtype, lengths(size), "_rebuild_sparse_tensor", args, *parts
     )
     readable = values.dtype.kind != "packed" and values.dtype.name != "complex32" and bool(tensor.shape)
     small = (

@@ -4,22 +4,24 @@ import re
 from typing import Any
 
 from explorer.core.account import SideData, Unread
-from explorer.core.checkpoint import Checkpoint, Format
-from explorer.core.dtypes import DTYPES
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.dtypes import DTYPES, DType
 from explorer.core.files import File
+from explorer.core.messages import tr
 from explorer.core.objects import Ordered
 from explorer.core.tensor import Storage, StoredTensor
-from explorer.formats import detect
-from explorer.formats.containers.members import Members, member_of
 from explorer.formats.failures import Unsupported
 from explorer.formats.json_files import read_json
+from explorer.formats.nesting import context
+from explorer.formats.nesting.members import Members, member_of
 from explorer.formats.pickles.arrays import swapped
-from explorer.formats.pickles.writer import named
+from explorer.formats.pickles.names import named
 from explorer.formats.pytorch import encoded
 from explorer.formats.pytorch.records import Records
+from explorer.formats.pytorch.specs import EARLY_PROGRAM, TORCH_EXPORT, exported_folders
+from explorer.formats.zip.archive import Listing
 
-EXPORTED = Format("torch-export", "torch.export program", "torch")
-
+# By their numbers in torch.export's ScalarType.
 _DTYPES = {
     **dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"), 1)),
     **dict(enumerate(("complex32", "complex64", "complex128", "bool", "bfloat16"), 9)),
@@ -28,15 +30,14 @@ _DTYPES = {
 }
 _PROGRAM = re.compile(r"models/([^/]+)\.json")
 _SAMPLE_INPUTS = ("data/sample_inputs/", "serialized_example_inputs.")
-# Up to torch 2.7 there is one program, and no folders.
-_EARLY_PROGRAM = "serialized_exported_program.json"
 
 
-def read_exported(records: Records) -> Checkpoint:
+def read_exported(file: File, listing: Listing) -> Checkpoint:
     """The root is the state_dict, with any constants beside it. Several programs lie under their names."""
-    archive = _Archive(records)
+    records = Records(file, listing.members, exported_folders(listing)[0])
+    archive = _ExportedArchive(records)
     programs = [match[1] for match in map(_PROGRAM.fullmatch, records.left) if match]
-    if records.has(_EARLY_PROGRAM):
+    if records.has(EARLY_PROGRAM):
         models = {"model": archive.early_model()}
     else:
         models = {name: archive.model(name) for name in programs}
@@ -44,7 +45,7 @@ def read_exported(records: Records) -> Checkpoint:
     return archive.finished(root)
 
 
-class _Archive:
+class _ExportedArchive:
     def __init__(self, records: Records) -> None:
         self.records = records
         self._members = Members()
@@ -75,21 +76,28 @@ class _Archive:
             return self._saved(name)
         if described["dtype"] not in _DTYPES:
             raise Unsupported(
-                f"{self.records.file.path.name} holds {key} in a dtype that cannot be read. Load it with "
-                "torch.export.load, and save its state_dict."
+                tr(
+                    "{file} holds {key} in a dtype that cannot be read. Load it with torch.export.load, and "
+                    "save its state_dict.",
+                    file=self.records.file.path.name,
+                    key=key,
+                )
             )
         dtype = DTYPES[_DTYPES[described["dtype"]]]
         shape, strides = (tuple(one["as_int"] for one in described[part]) for part in ("sizes", "strides"))
         if name not in self._storages:
-            record, device = self.records.take(name), described["device"]
-            source = swapped(record, dtype) if self.records.is_big_endian else record
-            tag = str(device["type"]) if device["index"] is None else f"{device['type']}:{device['index']}"
-            is_typed = dtype.torch_storage and not record.size % dtype.size
-            self._storages[name] = Storage(source, record.size, dtype if is_typed else None, tag)
+            self._storages[name] = self._storage(name, dtype, described["device"])
         storage = self._storages[name]
         if not storage.nbytes and 0 not in shape:  # a fake or meta tensor
             return encoded.meta(named("torch", dtype.name), shape, strides, False)
         return StoredTensor(storage, dtype, shape, strides, described["storage_offset"]["as_int"]).checked()
+
+    def _storage(self, name: str, dtype: DType, device: dict[str, Any]) -> Storage:
+        record = self.records.take(name)
+        source = swapped(record, dtype) if self.records.is_big_endian else record
+        tag = str(device["type"]) if device["index"] is None else f"{device['type']}:{device['index']}"
+        is_typed = dtype.torch_storage and not record.size % dtype.size
+        return Storage(source, record.size, dtype if is_typed else None, tag)
 
     def _file(self, name: str) -> File:
         return member_of(self.records.file, name, self.records.take(name))
@@ -98,9 +106,9 @@ class _Archive:
         file = self._file(name)
         if not file.size:
             return Ordered()
-        saved = detect.read_file(file)
+        saved = context.current().read_file(file, None)
         if saved.cut_short:
-            raise ValueError(f"its record {name} is cut short")
+            raise ValueError(tr("its record {name} is cut short", name=name))
         self._members.add(name, saved)
         return saved.root
 
@@ -116,9 +124,11 @@ class _Archive:
                 members.unread += samples.unread
                 members.side_data.append(SideData(name, self.records.take(name)))
             elif name.startswith(("data/weights/", "data/constants/")) or name.endswith(".so"):
-                reason = f"{name} may hold weights, but no exported program in the archive lists them."
+                reason = tr(
+                    "{name} may hold weights, but no exported program in the archive lists them.", name=name
+                )
                 members.unread.append(Unread(name, reason, content=self.records.take(name)))
-        checkpoint = Checkpoint.of(self.records.file, EXPORTED, root, names=names)
+        checkpoint = Checkpoint.of(self.records.file, TORCH_EXPORT.identity, root, names=names)
         return self.records.accounted_in(members.accounted_in(checkpoint))
 
 

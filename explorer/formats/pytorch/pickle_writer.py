@@ -7,8 +7,9 @@ from typing import Any
 
 from explorer.core.dtypes import DType
 from explorer.core.tensor import Storage, StoredTensor, Tensor
-from explorer.formats.pickles.writer import Steps, named
-from explorer.formats.pytorch.reader import LEGACY_HEADER
+from explorer.formats.pickles.names import named
+from explorer.formats.pickles.writer import Steps
+from explorer.formats.pytorch.legacy import COUNT_BYTES, LEGACY_HEADER
 from explorer.formats.pytorch.writer import TorchPickler
 from explorer.formats.spec import Contents, Write
 
@@ -37,7 +38,9 @@ class _PlainPickler(TorchPickler):
         start = bytearray(LEGACY_HEADER)
         described = ("storage", storage_class, "0", data.device if self.keep_devices else "cpu", count, None)
         TorchPickler(start.extend, keep_devices=True).dump(described)
-        start[-1:] = pickle.BINPERSID + pickle.STOP + pickle.dumps(["0"], 2) + count.to_bytes(8, "little")
+        start[-1:] = (
+            pickle.BINPERSID + pickle.STOP + pickle.dumps(["0"], 2) + count.to_bytes(COUNT_BYTES, "little")
+        )
         values = data.source if isinstance(data, Storage) else data
         yield named("torch.storage", "_load_from_bytes")
         self.stream_bytes(len(start) + data.nbytes, chain([start], values.chunks()))

@@ -9,19 +9,23 @@ from types import SimpleNamespace
 from typing import Any
 
 from explorer.core.dtypes import DTYPES, DType
+from explorer.core.messages import tr
 from explorer.core.objects import Global, Record
 from explorer.core.source import MemorySource, what_is_left
-from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Encoded, Storage, StoredTensor, Traits
+from explorer.core.tensor import Encoded, Storage, StoredTensor, Traits
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pickles.reader import BY_NEW, Builders
+from explorer.formats.pytorch.views import stored_tensor, view_of_storage
+from explorer.formats.spec import Lazy
 
 _STORAGE_TYPES: dict[str, DType | None] = {
     **{dtype.torch_storage: dtype for dtype in DTYPES.values() if dtype.torch_storage},
     "UntypedStorage": None,
     "_UntypedStorage": None,
 }
-_NOTHING = MemorySource(b"")
-_REQUIRES_GRAD = Traits(requires_grad=True)
+_NO_BYTES = MemorySource(b"")
+# In a legacy file, a persistent id has a sixth field, which may make it a view of its storage.
+_VIEW_FIELD = 5
 
 
 class Storages:
@@ -36,21 +40,23 @@ class Storages:
             identifier = _parsed(identifier)
         if identifier[0] == "module":  # legacy files attach a class's source text to its first use
             return identifier[1]
-        tag, storage_class, key, device, count = identifier[:5]
+        tag, storage_class, key, device, count = identifier[:_VIEW_FIELD]
         if type(key) is not str and type(key) is not int:
-            raise ValueError("it describes a storage in a way that torch does not")
+            raise _odd_storage()
         storage = self.by_key.get(key)
         if storage is None or not storage.nbytes:
             if tag != "storage" or type(count) is not int or count < 0 or type(device) is not str:
-                raise ValueError("it describes a storage in a way that torch does not")
+                raise _odd_storage()
             if storage_class.name not in _STORAGE_TYPES:
-                raise ValueError(f"it uses the unknown storage type {storage_class}")
+                raise ValueError(
+                    tr("it uses the unknown storage type {storage_class}", storage_class=storage_class)
+                )
             dtype = _STORAGE_TYPES[storage_class.name]
             storage = self.by_key[key] = Storage(
-                _NOTHING, count * dtype.size if dtype else count, dtype, device
+                _NO_BYTES, count * dtype.size if dtype else count, dtype, device
             )
-        if len(identifier) > 5 and identifier[5] is not None:
-            return self.view(storage, *identifier[5])
+        if len(identifier) > _VIEW_FIELD and identifier[_VIEW_FIELD] is not None:
+            return self.view(storage, *identifier[_VIEW_FIELD])
         return storage
 
     def view(self, whole: Storage, key: Any, offset: int, count: int) -> Storage:
@@ -61,9 +67,9 @@ class Storages:
             or type(count) is not int
             or not 0 <= offset <= offset + count <= whole.nbytes // width
         ):
-            raise ValueError("a view reaches past its storage")
+            raise ValueError(tr("a view reaches past its storage"))
         if key not in self._views:
-            view = self._views[key] = Storage(_NOTHING, count * width, whole.dtype, whole.device)
+            view = self._views[key] = Storage(_NO_BYTES, count * width, whole.dtype, whole.device)
             view.within = whole, offset * width
         return self._views[key]
 
@@ -74,50 +80,18 @@ class Storages:
             view.source = what_is_left(whole.source, start, view.nbytes)
 
 
+def _odd_storage() -> ValueError:
+    return ValueError(tr("it describes a storage in a way that torch does not"))
+
+
 def _parsed(identifier: str) -> tuple[Any, ...]:
     """Protocol 0 has only text for a persistent id, and torch writes the tuple's repr."""
     match = re.fullmatch(
         r"\('storage', <class '[\w.]*\.(\w+)'>, '(\w+)', '([\w:]+)', (\d+)(, None)?\)", identifier
     )
     if match is None:
-        raise ValueError("it describes a storage in a way that torch does not")
+        raise _odd_storage()
     return "storage", SimpleNamespace(name=match[1]), match[2], match[3], int(match[4])
-
-
-def lengths(value: Any) -> tuple[int, ...]:
-    if type(value) is Record and value.class_name == "torch.Size":
-        value = value.args[0]
-    if len(value) > MAX_DIMENSIONS:
-        raise ValueError("a tensor has an impossible shape")
-    return tuple(value)
-
-
-def _tensor(
-    storage: Any,
-    offset: int,
-    shape: Any,
-    strides: Any,
-    requires_grad: bool = False,
-    hooks: Any = None,
-    flags: Any = None,
-    dtype: DType | None = None,
-) -> Any:
-    if type(storage) is not Storage:
-        return NotImplemented
-    dtype = dtype or storage.dtype or DTYPES["uint8"]
-    if storage.within:
-        storage, start = storage.within
-        offset += start // dtype.size
-    traits = _REQUIRES_GRAD if requires_grad else PLAIN
-    if flags:
-        traits = traits._replace(conjugate=bool(flags.get("conj")), negative=bool(flags.get("neg")))
-    if type(shape) is not tuple or type(strides) is not tuple:
-        shape, strides = lengths(shape), lengths(strides)
-    return StoredTensor(storage, dtype, shape, strides, offset, traits).checked()
-
-
-def _tensor_v2(*args: Any) -> Any:
-    return _tensor(*args) if len(args) <= 7 else NotImplemented
 
 
 def _tensor_v3(
@@ -125,7 +99,7 @@ def _tensor_v3(
 ) -> Any:
     if type(dtype) is not Global or dtype.name not in DTYPES:
         return NotImplemented
-    return _tensor(storage, offset, shape, strides, grad, hooks, flags, DTYPES[dtype.name])
+    return view_of_storage(storage, offset, shape, strides, grad, hooks, flags, DTYPES[dtype.name])
 
 
 def _parameter(
@@ -137,7 +111,7 @@ def _parameter(
     return data.with_traits(traits)
 
 
-class _Early(StoredTensor):
+class _EarlyTensor(StoredTensor):
     """Before torch 0.4, a tensor or parameter was made first and given its state afterwards."""
 
     __slots__ = ()
@@ -151,7 +125,7 @@ class _Early(StoredTensor):
     def __setstate__(self, state: Any) -> None:
         match state:
             case (Storage(), _, _, _):
-                self._become(_tensor(*state))
+                self._become(view_of_storage(*state))
             case (None, _, _, _):  # an empty tensor had no storage
                 pass
             case (StoredTensor() as data, _, _, requires_grad, _):
@@ -160,30 +134,24 @@ class _Early(StoredTensor):
             case (requires_grad, _, _):
                 self.traits = self.traits._replace(requires_grad=bool(requires_grad))
             case _:
-                raise ValueError("it builds a tensor in a way that torch does not")
+                raise ValueError(tr("it builds a tensor in a way that torch does not"))
 
     def _become(self, view: StoredTensor) -> None:
         if self.storage.nbytes:  # a sparse or quantized tensor may have been checked against it
-            raise ValueError("it tries to alter a tensor after building it")
+            raise ValueError(tr("it tries to alter a tensor after building it"))
         self.storage, self.dtype, self.offset = view.storage, view.dtype, view.offset
         self.shape, self.strides = view.shape, view.strides
 
 
 def _empty(dtype: DType, *args: Any) -> Any:
-    return NotImplemented if args else _Early.like(StoredTensor.over(_NOTHING, dtype, (0,)))
+    return NotImplemented if args else _EarlyTensor.like(StoredTensor.over(_NO_BYTES, dtype, (0,)))
 
 
 def _variable(parameter: bool, *args: Any) -> Any:
     data = args[0] if args else _empty(DTYPES["float32"])
     if parameter:
-        return _Early.like(_parameter(data, *args[1:]))
-    return _Early.like(data) if isinstance(data, StoredTensor) else NotImplemented
-
-
-def _encoded(builder: str, *args: Any) -> Any:
-    from explorer.formats.pytorch import encoded
-
-    return getattr(encoded, builder)(*args)
+        return _EarlyTensor.like(_parameter(data, *args[1:]))
+    return _EarlyTensor.like(data) if isinstance(data, StoredTensor) else NotImplemented
 
 
 def _subclass(rebuild: Any, subclass: Any, args: Any, attributes: Any) -> Any:
@@ -206,17 +174,17 @@ def _on_device(data: Any, dtype: Any, device: Any, requires_grad: bool) -> Any:
 
 
 _PLAIN_TENSORS: Builders = {
-    "torch._utils._rebuild_tensor": _tensor_v2,
-    "torch._utils._rebuild_tensor_v2": _tensor_v2,
+    "torch._utils._rebuild_tensor": stored_tensor,
+    "torch._utils._rebuild_tensor_v2": stored_tensor,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
     "torch._utils._rebuild_device_tensor_from_cpu_tensor": _on_device,
     "torch._utils._rebuild_device_tensor_from_numpy": _on_device,
     "torch._utils._rebuild_xla_tensor": _on_device,
 }
 ENCODED_BUILDERS: Builders = {
-    "torch._utils._rebuild_sparse_tensor": partial(_encoded, "sparse"),
-    "torch._utils._rebuild_qtensor": partial(_encoded, "quantized"),
-    "torch._utils._rebuild_meta_tensor_no_storage": partial(_encoded, "meta"),
+    "torch._utils._rebuild_sparse_tensor": Lazy("explorer.formats.pytorch.encoded:sparse"),
+    "torch._utils._rebuild_qtensor": Lazy("explorer.formats.pytorch.encoded:quantized"),
+    "torch._utils._rebuild_meta_tensor_no_storage": Lazy("explorer.formats.pytorch.encoded:meta"),
 }
 BUILDERS: Builders = {
     **_PLAIN_TENSORS,

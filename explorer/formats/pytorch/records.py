@@ -9,6 +9,7 @@ from pathlib import Path
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import File
+from explorer.core.messages import tr
 from explorer.formats.failures import Damaged
 from explorer.formats.zip.archive import Member
 
@@ -20,6 +21,10 @@ _BOOKKEEPING = (
     *(".data/python_version", "archive_format", "archive_version"),
 )
 _STORAGE = r"(data|constants)/\d+|\.data/\d+\.storage"
+
+
+def missing_record(name: str) -> ValueError:
+    return ValueError(tr("its record {name} is missing", name=name))
 
 
 class Records:
@@ -40,7 +45,7 @@ class Records:
 
     def take(self, name: str) -> Member:
         if (member := self.get(name)) is None:
-            raise ValueError(f"its record {name} is missing")
+            raise missing_record(name)
         return member
 
     @property
@@ -55,19 +60,19 @@ class Records:
             return False
         spelled = bytes(order.read(0, min(order.size, 8)))
         if spelled not in (b"little", b"big"):
-            raise ValueError("its record byteorder names no byte order")
+            raise ValueError(tr("its record byteorder names no byte order"))
         order.verify()
         return spelled == b"big"
 
     def accounted_in(self, checkpoint: Checkpoint) -> Checkpoint:
         others = self.left
         for name in [name for name in others if re.fullmatch(_STORAGE, name)]:
-            reason = f"{name} holds a storage that no tensor in the file uses."
+            reason = tr("{name} holds a storage that no tensor in the file uses.", name=name)
             self.unread.append(Unread(name, reason, content=others.pop(name)))
         checkpoint = replace(checkpoint, unread=(*checkpoint.unread, *self.unread, *self._version_faults()))
         if not others:
             return checkpoint
-        from explorer.formats.containers.members import Members
+        from explorer.formats.nesting.members import Members
 
         members = Members()
         members.leave(self.file, others)
@@ -76,7 +81,7 @@ class Records:
     def _version_faults(self) -> list[Unread]:
         version = next(filter(None, map(self.get, _VERSIONS)), None)
         if version is None:
-            reason = "The record is missing, so torch cannot load the file. An export of it has one."
+            reason = tr("The record is missing, so torch cannot load the file. An export of it has one.")
             return [Unread("version", reason, needed=True)]
         if not isinstance(self.file.path, Path):  # two bytes are not worth a request
             return []

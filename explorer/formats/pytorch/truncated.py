@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import File
-from explorer.formats.pytorch.reader import ZIP, load_record, locate
 from explorer.formats.pytorch.records import Records
+from explorer.formats.pytorch.specs import TORCH
+from explorer.formats.pytorch.storages import load_record, locate
 from explorer.formats.zip.archive import Member
 from explorer.formats.zip.recovery import walk
 
 
-def read_remains(file: File) -> Checkpoint:
+def read_truncated(file: File) -> Checkpoint:
     """Raises EOFError if the pickle is lost too."""
     members: dict[str, Member] = {}
     sizes: dict[str, int] = {}
@@ -28,4 +29,4 @@ def read_remains(file: File) -> Checkpoint:
     sizes.update({f"{folder}data/{key}": storage.nbytes for key, storage in storages.by_key.items()})
     members.update({member.name: member for member in records})
     locate(storages, loaded.root, Records(file, members, folder), "data/{}", cut=True)
-    return replace(Checkpoint.of(file, ZIP, loaded.root, names=loaded.names), cut_short=True)
+    return replace(Checkpoint.of(file, TORCH.identity, loaded.root, names=loaded.names), cut_short=True)

@@ -9,7 +9,8 @@ from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered, Record
 from explorer.core.shapes import Shape, c_strides
 from explorer.core.tensor import Encoded, Storage, StoredTensor, Tensor
-from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, named, text_code
+from explorer.formats.pickles.names import named
+from explorer.formats.pickles.writer import PickleWriter, Steps, int_code, text_code
 from explorer.formats.spec import Contents, Write
 from explorer.formats.zip.writer import ArchiveWriter
 
@@ -48,7 +49,7 @@ def _on_cpu(maker: Any, args: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _layout_code(offset: int, shape: Shape, strides: Shape) -> bytes:
+def _view_code(offset: int, shape: Shape, strides: Shape) -> bytes:
     tuples = (pickle.MARK + b"".join(map(int_code, numbers)) + pickle.TUPLE for numbers in (shape, strides))
     return int_code(offset) + b"".join(tuples)
 
@@ -121,10 +122,10 @@ class TorchPickler(PickleWriter):
         self.code += pickle.MARK
         if isinstance(tensor, StoredTensor):
             yield from self.storage(tensor.storage, tensor.storage.dtype)
-            self.code += _layout_code(tensor.offset, tensor.shape, tensor.strides)
+            self.code += _view_code(tensor.offset, tensor.shape, tensor.strides)
         else:
             yield from self.storage(tensor, tensor.dtype)
-            self.code += _layout_code(0, tensor.shape, c_strides(tensor.shape))
+            self.code += _view_code(0, tensor.shape, c_strides(tensor.shape))
         yield requires_grad
         yield named("collections", "OrderedDict")
         self.code += pickle.EMPTY_TUPLE + pickle.REDUCE
@@ -132,11 +133,8 @@ class TorchPickler(PickleWriter):
             yield named("torch", tensor.dtype.name)
         traits = tensor.traits
         if traits.conjugate or traits.negative:
-            yield {
-                flag: True
-                for flag, is_set in (("conj", traits.conjugate), ("neg", traits.negative))
-                if is_set
-            }
+            flags = {"conj": traits.conjugate, "neg": traits.negative}
+            yield {flag: True for flag, is_set in flags.items() if is_set}
         self.code += pickle.TUPLE
 
     @staticmethod
@@ -152,6 +150,7 @@ class TorchPickler(PickleWriter):
         yield "storage"
         yield storage_class
         identity = data if isinstance(data, Storage) else data.identity
-        self.code += text_code(str(self.records.setdefault(identity, (len(self.records), data))[0]))
+        key, _ = self.records.setdefault(identity, (len(self.records), data))
+        self.code += text_code(str(key))
         yield data.device if self.keep_devices else "cpu"
         self.code += int_code(count) + pickle.TUPLE + pickle.BINPERSID

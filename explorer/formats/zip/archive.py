@@ -14,11 +14,19 @@ from zlib_ng.zlib_ng import crc32, crc32_combine
 from explorer.core import progress
 from explorer.core.errors import PastLimit
 from explorer.core.files import File
+from explorer.core.messages import tr
 from explorer.core.source import Buffer, ByteSource, MemorySource, Slice
-from explorer.formats.failures import Damaged, Unsupported
+from explorer.formats.failures import Damaged, Unsupported, damaged
 from explorer.formats.zip.inflate import MAX_RATIO, Inflated
 
+# What each part starts with: a record, its sizes after its data, its entry in the index, and the three ends.
 SIGNATURE = b"PK\x03\x04"
+DESCRIPTOR = b"PK\x07\x08"
+LISTED_SIGNATURE = b"PK\x01\x02"
+END_SIGNATURE = b"PK\x05\x06"
+END64_SIGNATURE = b"PK\x06\x06"
+LOCATOR64_SIGNATURE = b"PK\x06\x07"
+
 MAX_DIRECTORY_BYTES = 512 << 20
 MAX_COMMENT_BYTES = 0xFFFF
 
@@ -27,10 +35,13 @@ _LISTED = struct.Struct("<4s4x2H4x3L3H8xL")
 END = struct.Struct("<4s4H2LH")
 END64 = struct.Struct("<4sQ2H2L4Q")
 LOCATOR64 = struct.Struct("<4sLQL")
-FULL = 0xFFFFFFFF
-DEFLATE = 8
+_EXTRA_HEADER = struct.Struct("<2H")
+# A field with this value has its true one in the extra field with that id.
+FULL, ZIP64_EXTRA = 0xFFFFFFFF, 1
+# Methods of compression.
+STORED, DEFLATE = 0, 8
+# Among a record's flags.
 _ENCRYPTED = 1
-DESCRIPTOR = b"PK\x07\x08"
 # Skipped bytes up to this many, such as an array's header, are read again to keep the sum going.
 _GAP_BYTES = 16 << 10
 _PIECE_BYTES = 256 << 10
@@ -66,7 +77,7 @@ class Member(ByteSource):
 
     def read_into(self, offset: int, target: memoryview) -> None:
         if offset + len(target) > self.size:
-            raise self._damaged("is shorter than what it holds")
+            raise self._damaged(tr("its record {name} is shorter than what it holds", name=self.name))
         (self._data or self._located()).read_into(offset, target)
         if _summing.get():
             if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
@@ -84,14 +95,15 @@ class Member(ByteSource):
         head = self._file.read(self._header, max(LOCAL.size, min(along, self._file.size - self._header)))
         signature, *_, name_length, extra_length = LOCAL.unpack_from(head)
         if signature != SIGNATURE:
-            raise self._damaged("is not where the index says")
+            raise self._damaged(tr("its record {name} is not where the index says", name=self.name))
         start = LOCAL.size + name_length + extra_length
         if not self._deflated and start + self.size <= len(head):
             return MemorySource(head[start : start + self.size])
         data = Slice(self._file, self._header + start, self.packed_size)
-        self._data = (
-            Inflated(data, self.size, f"The compressed record {self.name}") if self._deflated else data
-        )
+        if self._deflated:
+            self._data = Inflated(data, self.size, tr("The compressed record {name}", name=self.name))
+        else:
+            self._data = data
         return self._data
 
     def _sum(self, offset: int, data: Buffer) -> None:
@@ -122,7 +134,7 @@ class Member(ByteSource):
         running = self._summed_on(running, offset, self.size)
         self._checked, self._later = (self.size, running), None
         if running != self._crc:
-            raise self._damaged("does not match its checksum")
+            raise self._damaged(tr("its record {name} does not match its checksum", name=self.name))
 
     def _summed_on(self, running: int, start: int, stop: int) -> int:
         if start < stop:
@@ -131,10 +143,8 @@ class Member(ByteSource):
                 running = crc32(chunk, running)
         return running
 
-    def _damaged(self, how: str) -> Damaged:
-        return Damaged(
-            f"{self._file.path.name} is damaged: its record {self.name} {how}. Copy or download it again."
-        )
+    def _damaged(self, cause: str) -> Damaged:
+        return damaged(self._file.path.name, cause)
 
 
 @contextmanager
@@ -160,8 +170,8 @@ def list_archive(file: File) -> Listing:
         signature, flags, method, crc, packed, size, name_length, extra_length, comment_length, header = (
             _LISTED.unpack_from(directory, at)
         )
-        if signature != b"PK\x01\x02":
-            raise ValueError("its zip index is garbled")
+        if signature != LISTED_SIGNATURE:
+            raise ValueError(tr("its zip index is garbled"))
         at += _LISTED.size + name_length
         name = directory[at - name_length : at].decode("utf-8", "replace")
         if FULL in (size, packed, header):
@@ -169,19 +179,29 @@ def list_archive(file: File) -> Listing:
         if "\\" in name:  # as PowerShell packs folders
             name = name.replace("\\", "/")
         if flags & _ENCRYPTED:
-            raise Unsupported(f"{file.path.name} is a zip archive with a password. Unpack it first.")
-        if method not in (0, DEFLATE):
             raise Unsupported(
-                f"{file.path.name} is compressed by a method other than deflate. Unpack it first."
+                tr("{file} is a zip archive with a password. Unpack it first.", file=file.path.name)
+            )
+        if method not in (STORED, DEFLATE):
+            raise Unsupported(
+                tr(
+                    "{file} is compressed by a method other than deflate. Unpack it first.",
+                    file=file.path.name,
+                )
             )
         if header + packed > file.size or (size > packed * MAX_RATIO if method else size != packed):
-            raise ValueError(f"its record {name} does not fit in the file")
-        if (room := room - packed) < 0:
-            raise ValueError("its records overlap")
+            raise ValueError(tr("its record {name} does not fit in the file", name=name))
+        room -= packed
+        if room < 0:
+            raise ValueError(tr("its records overlap"))
         if name in members:
             raise Unsupported(
-                f"{file.path.name} is a zip archive with two records called {name}, and programs differ in "
-                "which they read. Unpack it, and pack the one that you want."
+                tr(
+                    "{file} is a zip archive with two records called {name}, and programs differ in which "
+                    "they read. Unpack it, and pack the one that you want.",
+                    file=file.path.name,
+                    name=name,
+                )
             )
         members[name] = Member(file, name, header, size, crc, packed if method else 0)
         at += extra_length + comment_length
@@ -193,14 +213,14 @@ def _read_directory(file: File) -> tuple[bytearray, int, bytes]:
     for longest_comment in (1 << 10, MAX_COMMENT_BYTES):
         tail_size = min(file.size, longest_comment + END.size + LOCATOR64.size)
         tail = file.read(file.size - tail_size, tail_size)
-        end = tail.rfind(b"PK\x05\x06", 0, max(0, len(tail) - END.size + 4))
+        end = tail.rfind(END_SIGNATURE, 0, max(0, len(tail) - END.size + len(END_SIGNATURE)))
         if end >= LOCATOR64.size:
             break
     else:
         raise EOFError
     *_, count, size, start, _ = END.unpack_from(tail, end)
     stop = file.size - tail_size + end
-    if tail.startswith(b"PK\x06\x07", end - LOCATOR64.size):
+    if tail.startswith(LOCATOR64_SIGNATURE, end - LOCATOR64.size):
         _, _, stop, _ = LOCATOR64.unpack_from(tail, end - LOCATOR64.size)
         if stop + END64.size > file.size:
             raise EOFError
@@ -209,14 +229,18 @@ def _read_directory(file: File) -> tuple[bytearray, int, bytes]:
     if start + size != stop:
         raise EOFError
     if size > MAX_DIRECTORY_BYTES:
-        raise PastLimit("its list of records is larger than 512 MiB")
+        raise PastLimit(tr("its list of records is larger than 512 MiB"))
     return file.read(start, size), count, bytes(tail[end + END.size :])
 
 
 def widened(extra: bytearray, *fields: int) -> list[int]:
     """Fields that overflowed 32 bits, from the zip64 extra field."""
     at = 0
-    while (header := struct.unpack_from("<2H", extra, at))[0] != 1:
-        at += 4 + header[1]
-    wide = list(struct.unpack_from(f"<{fields.count(FULL)}Q", extra, at + 4))
+    while True:
+        extra_id, length = _EXTRA_HEADER.unpack_from(extra, at)
+        at += _EXTRA_HEADER.size
+        if extra_id == ZIP64_EXTRA:
+            break
+        at += length
+    wide = list(struct.unpack_from(f"<{fields.count(FULL)}Q", extra, at))
     return [wide.pop(0) if field == FULL else field for field in fields]

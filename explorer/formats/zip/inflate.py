@@ -12,6 +12,7 @@ from typing import Any
 from zlib_ng import zlib_ng
 
 from explorer.core import progress
+from explorer.core.messages import tr
 from explorer.core.recent import Recent, Token
 from explorer.core.source import CHUNK_BYTES, ByteSource
 from explorer.formats.failures import Damaged
@@ -72,7 +73,7 @@ class Inflated(ByteSource):
     __slots__ = ("_name", "_packed", "_token", "_wrapping")
 
     def __init__(self, packed: ByteSource, size: int, name: str, wrapping: int = RAW) -> None:
-        """`name` starts a sentence."""
+        """`name` is a noun phrase that can start a sentence."""
         self._packed, self.size, self._name, self._wrapping = packed, size, name, wrapping
         self._token = Token()
 
@@ -144,4 +145,6 @@ class Inflated(ByteSource):
                 return data
 
     def _damaged(self) -> Damaged:
-        return Damaged(f"{self._name} is damaged: it cannot be unpacked. Copy or download the file again.")
+        return Damaged(
+            tr("{name} is damaged: it cannot be unpacked. Copy or download the file again.", name=self._name)
+        )

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from explorer.core import progress
 from explorer.core.files import File
 from explorer.core.source import CHUNK_BYTES
-from explorer.formats.zip.archive import DEFLATE, DESCRIPTOR, FULL, LOCAL, SIGNATURE, Member, widened
+from explorer.formats.zip.archive import DEFLATE, DESCRIPTOR, FULL, LOCAL, SIGNATURE, STORED, Member, widened
 from explorer.formats.zip.inflate import MAX_RATIO
 
+# Among a record's flags.
 _HAS_DESCRIPTOR = 8
+_LONGEST_DESCRIPTOR = 24
 
 
 def walk(file: File, sizes: dict[str, int]) -> Iterator[Member]:
@@ -25,12 +27,12 @@ def walk(file: File, sizes: dict[str, int]) -> Iterator[Member]:
             file.read(header, LOCAL.size)
         )
         start = header + LOCAL.size + name_length + extra_length
-        if signature != SIGNATURE or start > file.size or method not in (0, DEFLATE):
+        if signature != SIGNATURE or start > file.size or method not in (STORED, DEFLATE):
             return
         described = file.read(header + LOCAL.size, name_length + extra_length)
         name = described[:name_length].decode("utf-8", "replace")
         known = None if method else sizes.get(name)
-        if known is not None and start + known + 24 > file.size:
+        if known is not None and start + known + _LONGEST_DESCRIPTOR > file.size:
             whole = _descriptor(file, start, known)
             yield Member(file, name, header, min(known, file.size - start), whole[0] if whole else 0, 0)
             return
@@ -54,7 +56,7 @@ def _descriptor_offsets(file: File, start: int) -> Iterator[int]:
     position, length = start, 1 << 10
     while position < file.size:
         progress.check()
-        window = file.read(position, min(length + 3, file.size - position))
+        window = file.read(position, min(length + len(DESCRIPTOR) - 1, file.size - position))
         at = -1
         while (at := window.find(DESCRIPTOR, at + 1)) >= 0:
             yield position + at - start
@@ -64,11 +66,11 @@ def _descriptor_offsets(file: File, start: int) -> Iterator[int]:
 def _descriptor(file: File, start: int, packed: int) -> tuple[int, int, int, int] | None:
     """The CRC, both sizes and the end of a record, if a descriptor follows its first `packed` bytes."""
     at = min(start + packed, file.size)
-    data = file.read(at, min(28, file.size - at))
-    for layout in ("<4s3L", "<4sL2Q"):
-        length = struct.calcsize(layout)
+    data = file.read(at, min(_LONGEST_DESCRIPTOR + len(SIGNATURE), file.size - at))
+    for fields in ("<4s3L", "<4sL2Q"):
+        length = struct.calcsize(fields)
         if len(data) >= length and b"PK".startswith(data[length : length + 2]):
-            signature, crc, stated, size = struct.unpack_from(layout, data)
+            signature, crc, stated, size = struct.unpack_from(fields, data)
             if (signature, stated) == (DESCRIPTOR, packed) and (size or not packed):
                 return crc, packed, size, at + length
     return None

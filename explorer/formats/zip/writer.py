@@ -7,13 +7,30 @@ from contextlib import contextmanager
 from zlib_ng.zlib_ng import crc32
 
 from explorer.core.source import Buffer
-from explorer.formats.zip.archive import DESCRIPTOR, END, END64, FULL, LOCAL, LOCATOR64, SIGNATURE
+from explorer.formats.zip.archive import (
+    DESCRIPTOR,
+    END,
+    END64,
+    END64_SIGNATURE,
+    END_SIGNATURE,
+    FULL,
+    LISTED_SIGNATURE,
+    LOCAL,
+    LOCATOR64,
+    LOCATOR64_SIGNATURE,
+    SIGNATURE,
+    STORED,
+    ZIP64_EXTRA,
+)
 
 ALIGNMENT = 64
 _CENTRAL = struct.Struct("<4s6H3L5H2L")
 _VERSION = 45
 _UTF8_WITH_DESCRIPTOR = 0x808
-_DATE_1980 = 0x21
+_MIDNIGHT, _DATE_1980 = 0, 0x21
+# The zip64 end states its own size, less its signature and that field.
+_END64_REMAINDER = END64.size - 12
+_MAX_SHORT_COUNT = 0xFFFF
 
 
 class ArchiveWriter:
@@ -29,10 +46,11 @@ class ArchiveWriter:
     def member(self, name: str, size: int = 0, crc: int | None = None) -> Iterator[Callable[[Buffer], None]]:
         """Yields the function that writes the record. A `crc` that is already known is not computed again."""
         encoded, header = name.encode(), self._position
-        extra = struct.pack("<2H2Q", 1, 16, 0, 0) if size >= FULL else b""
+        extra = struct.pack("<2H2Q", ZIP64_EXTRA, 16, 0, 0) if size >= FULL else b""
+        # torch pads with an extra field of its own, whose id and length take four bytes.
         padding = -(header + LOCAL.size + len(encoded) + len(extra) + 4) % ALIGNMENT
         extra += b"FB" + padding.to_bytes(2, "little") + b"Z" * padding
-        common = (_VERSION, _UTF8_WITH_DESCRIPTOR, 0, 0, _DATE_1980)
+        common = (_VERSION, _UTF8_WITH_DESCRIPTOR, STORED, _MIDNIGHT, _DATE_1980)
         self._emit(LOCAL.pack(SIGNATURE, *common, 0, 0, 0, len(encoded), len(extra)) + encoded + extra)
         start, running, large = self._position, 0, size >= FULL
 
@@ -48,10 +66,10 @@ class ArchiveWriter:
             struct.pack("<4sL2Q" if large or size >= FULL else "<4s3L", DESCRIPTOR, checksum, size, size)
         )
         wide = [field for field in (size, size, header) if field >= FULL]
-        extra = struct.pack(f"<2H{len(wide)}Q", 1, 8 * len(wide), *wide) if wide else b""
+        extra = struct.pack(f"<2H{len(wide)}Q", ZIP64_EXTRA, 8 * len(wide), *wide) if wide else b""
         sizes = (checksum, min(size, FULL), min(size, FULL), len(encoded), len(extra))
         self._directory += _CENTRAL.pack(
-            b"PK\x01\x02", _VERSION, *common, *sizes, 0, 0, 0, 0, min(header, FULL)
+            LISTED_SIGNATURE, _VERSION, *common, *sizes, 0, 0, 0, 0, min(header, FULL)
         )
         self._directory += encoded + extra
         self._count += 1
@@ -59,12 +77,14 @@ class ArchiveWriter:
     def finish(self, comment: bytes = b"") -> None:
         start, size, count = self._position, len(self._directory), self._count
         self._emit(self._directory)
-        self._emit(END64.pack(b"PK\x06\x06", 44, _VERSION, _VERSION, 0, 0, count, count, size, start))
-        self._emit(LOCATOR64.pack(b"PK\x06\x07", 0, start + size, 1))
-        short_count = min(count, 0xFFFF)
+        self._emit(
+            END64.pack(END64_SIGNATURE, _END64_REMAINDER, _VERSION, _VERSION, 0, 0, count, count, size, start)
+        )
+        self._emit(LOCATOR64.pack(LOCATOR64_SIGNATURE, 0, start + size, 1))
+        short_count = min(count, _MAX_SHORT_COUNT)
         self._emit(
             END.pack(
-                b"PK\x05\x06",
+                END_SIGNATURE,
                 0,
                 0,
                 short_count,

@@ -10,19 +10,20 @@ from explorer.core.account import SideData, Unread, named_under
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.errors import CutShort
 from explorer.core.files import Embedded, File
+from explorer.core.messages import tr
 from explorer.core.source import ByteSource, MemorySource
-from explorer.formats import detect, lookalikes
+from explorer.formats import lookalikes
 from explorer.formats.failures import Damaged, NotACheckpoint, Unsupported
+from explorer.formats.nesting import context
+from explorer.formats.registry import head_of, reader_for, sure_suffixes
+from explorer.formats.spec import Reader
 
-# Endings that promise a checkpoint. Others, such as .bin and .state, are given to all sorts of files.
-_PROMISING = (".pth", ".pt", ".ckpt", ".safetensors", ".pdparams", ".pdopt", ".pdiparams", ".npz", ".npy")
 
-
-def attempt(file: File, read: detect.Reader | None = None) -> Checkpoint | Unread | None:
+def attempt(file: File, read: Reader | None = None) -> Checkpoint | Unread | None:
     """The checkpoint that a file inside another holds, or why it cannot be read. None if it is none."""
     name = file.path.name
     try:
-        found = detect.read_file(file, read=read)
+        found = context.current().read_file(file, read)
     except NotACheckpoint:
         return None
     except Unsupported as error:
@@ -30,7 +31,9 @@ def attempt(file: File, read: detect.Reader | None = None) -> Checkpoint | Unrea
     except (Damaged, CutShort) as error:
         return Unread(name, str(error), needed=True, content=file)
     if found.cut_short:
-        return Unread(name, f"{name} is cut short. Take it out to salvage it.", needed=True, content=file)
+        return Unread(
+            name, tr("{name} is cut short. Take it out to salvage it.", name=name), needed=True, content=file
+        )
     return found
 
 
@@ -53,15 +56,16 @@ class Members:
     def add(self, name: str, checkpoint: Checkpoint) -> None:
         self.found[name] = checkpoint
         self.side_data += named_under(name, checkpoint.side_data)
-        self.unread += named_under(name, checkpoint.unread)
+        # As plain Unread: what follows a member's save is not the rest of the file that holds the member.
+        self.unread += map(Unread._make, named_under(name, checkpoint.unread))
         if checkpoint.metadata:
             spelled = json.dumps(checkpoint.metadata, sort_keys=True).encode()
             self.side_data.append(SideData(tree.join(name, "(metadata)"), MemorySource(spelled)))
 
-    def read(self, name: str, file: File, read: detect.Reader | None = None) -> Checkpoint | None:
+    def read(self, name: str, file: File, read: Reader | None = None) -> Checkpoint | None:
         progress.check()
-        head = detect.head_of(file)
-        found = attempt(file, read) if read or detect.reader_for(head) else None
+        head = head_of(file)
+        found = attempt(file, read) if read or reader_for(head) else None
         if isinstance(found, Checkpoint):
             if not found.tensors:  # it is through its tensors that a member's checksum gets checked
                 file.verify()
@@ -69,8 +73,8 @@ class Members:
             return found
         if found:
             self.unread.append(found._replace(name=name))
-        elif name.lower().endswith(_PROMISING):
-            cause = lookalikes.diagnosis(file, head) or f"{file.path.name} {lookalikes.UNKNOWN}"
+        elif name.lower().endswith(sure_suffixes()):
+            cause = lookalikes.diagnosis(file, head) or lookalikes.unknown(file.path.name)
             self.unread.append(Unread(name, str(cause), needed=True, content=file))
         else:
             self._pass_by(name, file, head)
@@ -81,15 +85,18 @@ class Members:
         for name, source in records.items():
             progress.check()
             file = member_of(archive, name, source)
-            if detect.reader_for(head := detect.head_of(file)):
-                reason = f"{name} looks like a checkpoint of its own. Unpack the archive to open it."
+            head = head_of(file)
+            if reader_for(head):
+                reason = tr(
+                    "{name} looks like a checkpoint of its own. Unpack the archive to open it.", name=name
+                )
                 self.unread.append(Unread(name, reason, content=source))
             else:
                 self._pass_by(name, file, head)
 
     def _pass_by(self, name: str, file: File, head: bytes) -> None:
-        if cause := lookalikes.of_foreign_weights(name, head):
-            self.unread.append(Unread(name, f"{name} {cause}", content=file))
+        if reason := lookalikes.of_foreign_weights(name, head):
+            self.unread.append(Unread(name, reason, content=file))
         else:
             self.side_data.append(SideData(name, file))
 

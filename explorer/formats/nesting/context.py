@@ -1,16 +1,19 @@
-"""What all the files inside one file share while it is opened: the limits on their total, and their depth."""
+"""What all the files inside one file share while it is opened: the limits, and the way to read each."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from explorer.core.account import Unread
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit
 from explorer.core.files import File
+from explorer.core.messages import tr
 from explorer.core.objects import Record
+from explorer.formats.spec import Reader
 
 MAX_DEPTH = 8
 MAX_NESTED_FILES = 10_000
@@ -18,6 +21,15 @@ MAX_NESTED_FILES = 10_000
 MAX_PACKING_RATIO = 100
 SMALL_INDEX_BYTES = 16 << 20
 SMALL_UNPACKED_BYTES = 4 << 30
+
+# Reads a file of any format, or with one reader alone.
+ReadFile = Callable[[File, Reader | None], Checkpoint]
+
+
+def packed_too_tightly() -> PastLimit:
+    return PastLimit(
+        tr("its index is compressed to less than a {ratio}th of its size", ratio=MAX_PACKING_RATIO)
+    )
 
 
 @dataclass
@@ -31,12 +43,14 @@ class Allowance:
     def spend_on_index(self, count: int) -> None:
         self.index_bytes -= count
         if self.index_bytes < 0:
-            raise PastLimit(f"its index is compressed to less than a {MAX_PACKING_RATIO}th of its size")
+            raise packed_too_tightly()
 
 
 @dataclass
 class Opening:
     file: File
+    # For the files inside it. It is passed in, as the readers lie below the code that chooses among them.
+    read_file: ReadFile
     allowance: Allowance
     depth: int = 0
     in_archive: bool = False
@@ -53,15 +67,21 @@ def current() -> Opening:
 
 
 @contextmanager
-def begun(file: File) -> Iterator[Opening]:
+def begun(file: File, read_file: ReadFile) -> Iterator[Opening]:
     if outer := _current.get(None):
         if outer.depth >= MAX_DEPTH:
-            raise PastLimit(f"it lies more than {MAX_DEPTH} levels deep among files that hold files")
-        opening = Opening(file, outer.allowance, outer.depth + 1, outer.in_archive)
+            raise PastLimit(
+                tr("it lies more than {limit} levels deep among files that hold files", limit=MAX_DEPTH)
+            )
+        opening = Opening(file, read_file, outer.allowance, outer.depth + 1, outer.in_archive)
     else:
         in_proportion = MAX_PACKING_RATIO * file.size
-        limits = max(SMALL_INDEX_BYTES, in_proportion), max(SMALL_UNPACKED_BYTES, in_proportion)
-        opening = Opening(file, Allowance(*limits, MAX_NESTED_FILES))
+        allowance = Allowance(
+            index_bytes=max(SMALL_INDEX_BYTES, in_proportion),
+            unpacked_bytes=max(SMALL_UNPACKED_BYTES, in_proportion),
+            nested_files=MAX_NESTED_FILES,
+        )
+        opening = Opening(file, read_file, allowance)
     token = _current.set(opening)
     try:
         yield opening

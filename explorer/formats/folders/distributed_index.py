@@ -1,0 +1,77 @@
+"""Finds the index of a distributed checkpoint: torch's, which is read, or Paddle's, which is refused."""
+
+import re
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
+from explorer.core.paths import Location
+from explorer.formats.detect import open_file
+from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX, Opener
+from explorer.formats.paddle.specs import PICKLE
+from explorer.storage.locations import glob, is_file
+
+_TORCH_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
+
+
+def open_distributed(folder: Location, open_path: Opener) -> Checkpoint:
+    if is_file(folder / DISTRIBUTED_INDEX):
+        return open_path(folder / DISTRIBUTED_INDEX)
+    if indexes := _indexes_of_ranks(folder):
+        return _read(indexes, folder)
+    if any(glob(folder, f"[0-9]*{DISTRIBUTED_SUFFIX}")):  # torch's start with __
+        raise _saved_by_paddle(folder)
+    raise Unreadable(
+        tr(
+            "{folder} lacks {index}, the index of a distributed checkpoint. It is written last, so the save "
+            "may be still being written or have failed; and as a hidden file, a copy may skip it.",
+            folder=folder,
+            index=DISTRIBUTED_INDEX,
+        )
+    )
+
+
+def listed_by(index: Checkpoint, path: Location) -> Checkpoint | None:
+    """The checkpoint of which the file at `path` is the index, if it is one."""
+    if _TORCH_INDEX_CLASS in index.names and index.format.name == PICKLE.name:
+        return _read([index], path.parent if path.name == DISTRIBUTED_INDEX else path)
+    if path.suffix == DISTRIBUTED_INDEX and any(
+        name.startswith("paddle.distributed.") for name in index.names
+    ):
+        raise _saved_by_paddle(path.absolute().parent)
+    return None
+
+
+def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
+    """With use_collectives=False, each rank saves an index of its own."""
+    indexes: list[Checkpoint] = []
+    while is_file(own := folder / f"__{len(indexes)}{DISTRIBUTED_INDEX}"):
+        indexes.append(open_file(own))
+        indexes[-1].files[0].release()
+    if indexes:
+        ranks = {re.split("[_.]", path.name.removeprefix("__"))[0] for path in glob(folder, "__[0-9]*")}
+        if len(ranks) > len(indexes):
+            raise Unreadable(
+                tr(
+                    "{folder} lacks {index}. Gather every rank's files in one folder.",
+                    folder=folder,
+                    index=own.name,
+                )
+            )
+    return indexes
+
+
+def _read(indexes: list[Checkpoint], path: Location) -> Checkpoint:
+    from explorer.formats.folders.torch_distributed import read_distributed
+
+    return read_distributed(indexes, path)
+
+
+def _saved_by_paddle(folder: Location) -> Unreadable:
+    return Unreadable(
+        tr(
+            "{folder} was saved by paddle.distributed.save_state_dict, whose layout cannot be read. Load it "
+            "with paddle.distributed.load_state_dict, and save the result with paddle.save.",
+            folder=folder,
+        )
+    )

@@ -1,0 +1,40 @@
+"""A folder that may be one checkpoint, as the folder layouts see it."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
+from explorer.core.paths import Location
+from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.trainer_files import trainer_parts
+from explorer.storage.locations import is_file, listing
+
+DISTRIBUTED_INDEX = ".metadata"
+DISTRIBUTED_SUFFIX = ".distcp"
+
+# Opens a file of the folder. An index gives the checkpoint that it lists.
+Opener = Callable[[Location], Checkpoint]
+
+
+class Folder:
+    def __init__(self, path: Location) -> None:
+        self.path = path
+        self.listed = listing(path)
+        # A web server lists nothing, so these two are asked for by name.
+        try:
+            self._trainer_parts = trainer_parts(path)
+            self.has_distributed_index = is_file(path / DISTRIBUTED_INDEX)
+        except OSError as error:
+            raise Unreadable(
+                tr("Cannot read {folder}: {cause}.", folder=path, cause=error.strerror)
+            ) from None
+
+    @cached_property
+    def parts(self) -> list[Location]:
+        """The files that a Hugging Face trainer resumes from, or else the indexes of shards."""
+        return self._trainer_parts or [path for path in self.listed if path.name.endswith(INDEX_SUFFIX)]
+
+    def ending(self, *suffixes: str) -> list[Location]:
+        return [path for path in self.listed if path.suffix.lower() in suffixes]

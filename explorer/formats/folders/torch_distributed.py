@@ -1,0 +1,223 @@
+"""torch.distributed.checkpoint folders: an index, and a file from each rank with its pieces of tensors."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from explorer.core import progress, text
+from explorer.core.account import Unread
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.errors import CutShort, PastLimit, Unreadable
+from explorer.core.files import Embedded, File
+from explorer.core.messages import sentences, tr, tr_count
+from explorer.core.paths import Location, inside
+from explorer.core.shapes import Shape
+from explorer.core.source import Slice
+from explorer.core.speed import paused_gc
+from explorer.core.tensor import Tensor, is_shape
+from explorer.core.tree import MAX_NODES
+from explorer.formats.failures import parsing, what_to_do
+from explorer.formats.folders.flat_keys import put_at, restore_milestones, restore_numbers
+from explorer.formats.folders.pieces import SavedPiece, assembled, read_piece
+from explorer.formats.folders.specs import TORCH_DISTRIBUTED
+from explorer.formats.pytorch.views import impossible_shape, lengths
+from explorer.formats.safetensors.reader import read_safetensors
+from explorer.storage.local import MANY_FILES
+from explorer.storage.locations import is_file, open_source
+
+_OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
+_MAX_LENGTH = 1 << 48
+
+
+def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
+    """`indexes` are read as plain pickles: the .metadata file, or the one that each rank saved."""
+    with parsing(indexes[0].files[0]), paused_gc():
+        saved = _DistributedSave(indexes, path)
+        root: dict[Any, Any] = {}
+        list_items = 0
+        for key in saved.entries:
+            progress.check()
+            value = saved.value_of(key)
+            list_items += put_at(root, saved.paths.get(key, (key,)), value)
+            if list_items > MAX_NODES:
+                raise PastLimit(tr("its lists have more than {limit:,} items", limit=MAX_NODES))
+        title = tr_count(
+            "PyTorch distributed, {count:,} file", "PyTorch distributed, {count:,} files", len(saved.files)
+        )
+        checkpoint = replace(
+            indexes[0],
+            path=path,
+            format=TORCH_DISTRIBUTED.identity._replace(title=title),
+            root=root,
+            files=(*(one.files[0] for one in indexes), *saved.files.values()),
+            names=frozenset(saved.names),
+            unread=(_other_copies(list(saved.repeated)),) if saved.repeated else (),
+        )
+        for _, mapping in checkpoint.index.mappings:
+            restore_numbers(mapping)
+            restore_milestones(mapping)
+        # Anew, because the restoring has made its index stale.
+        return checkpoint.with_root(root)
+
+
+class _DistributedSave:
+    """What the indexes list, merged, and the ranks' files that hold it."""
+
+    def __init__(self, indexes: list[Checkpoint], path: Location) -> None:
+        self._index, self._path = indexes[0], path
+        # By flat key: what each index says of the value, and where in the tree it belongs.
+        self.entries: dict[str, list[Any]] = {}
+        self.paths: dict[str, Any] = {}
+        # The keys that several ranks saved the same piece of.
+        self.repeated: dict[str, None] = {}
+        # By key and corner: the file, offset and length of each piece.
+        self._places: dict[tuple[str, Shape], dict[str, Any]] = {}
+        self._safetensors: dict[tuple[str, int], Checkpoint] = {}
+        for index in indexes:
+            self._merge(index.root.state)
+        self.files = _rank_files(self._index, list(self._places.values()))
+        self.names = {name for name in self._index.names if not name.startswith(_OWN_NAMES)}
+
+    def _merge(self, metadata: dict[str, Any]) -> None:
+        self.paths |= metadata.get("planner_data") or {}
+        for key, entry in metadata["state_dict_metadata"].items():
+            self.entries.setdefault(key, []).append(entry)
+        for piece, place in metadata["storage_data"].items():
+            key, corner = piece.state["fqn"], lengths(piece.state.get("offset") or ())
+            if self._places.setdefault((key, corner), place.state) is not place.state:
+                self.repeated[key] = None
+
+    def value_of(self, key: str) -> Any:
+        if self.entries[key][0].class_name.endswith(".BytesStorageMetadata"):
+            saved = read_piece(self._file_at(key, ()))
+            self.names |= saved.names
+            return saved.root
+        return self._tensor(key)
+
+    def _tensor(self, key: str) -> Tensor:
+        described = self.entries[key][0].state
+        dtype, shape = _dtype(described["properties"].state), _shape(described["size"])
+        boxes = dict.fromkeys(
+            (_shape(chunk.state["offsets"]), _shape(chunk.state["sizes"]))
+            for entry in self.entries[key]
+            for chunk in entry.state["chunks"]
+        )
+        pieces = [(corner, self._piece(key, corner, dtype, size)) for corner, size in boxes if prod(size)]
+        is_one_ranks_index = self._index.name.startswith("__")
+        if is_one_ranks_index and sum(piece.numel for _, piece in pieces) < prod(shape):
+            raise Unreadable(
+                tr(
+                    "{path} has only a part of {key}, as each rank saved an index of its own. Open the "
+                    "folder, with every rank's files in it.",
+                    path=self._path,
+                    key=key,
+                )
+            )
+        return assembled(key, dtype, shape, pieces)
+
+    def _piece(self, key: str, corner: Shape, dtype: DType, shape: Shape) -> Tensor:
+        place = self._places[key, corner]
+        if dtype.name.startswith("q"):  # its scales are in the piece, not in the index
+            return _quantized(read_piece(self._file_at(key, corner)), key, shape)
+        if place["length"] != prod(shape) * dtype.size:
+            return SavedPiece(self._file_at(key, corner), dtype, shape)
+        # With no room for a zip around it, it is in the safetensors file that starts there.
+        held = self._safetensors_at(place["relative_path"], place["offset"])
+        tensor: Tensor = held.root[key]
+        if (tensor.dtype, tensor.shape) != (dtype, shape):
+            raise ValueError(tr("{file} does not hold the {key} that it lists", file=held.name, key=key))
+        return tensor
+
+    def _file_at(self, key: str, corner: Shape) -> File:
+        place = self._places[key, corner]
+        file = self.files[place["relative_path"]]
+        return Embedded(Slice(file, place["offset"], place["length"]), file.path)
+
+    def _safetensors_at(self, name: str, start: int) -> Checkpoint:
+        if (name, start) not in self._safetensors:
+            file = self.files[name]
+            held = read_safetensors(Embedded(Slice(file, start, file.size - start), file.path))
+            if held.cut_short:
+                raise CutShort(sentences(tr("{name} is cut short.", name=held.name), what_to_do(file)))
+            self._safetensors[name, start] = held
+        return self._safetensors[name, start]
+
+
+def _other_copies(keys: list[str]) -> Unread:
+    return Unread(
+        tr("the other ranks' copies of {names}", names=text.some(keys)),
+        tr("The first rank's copy is read. For another's, open its own index, such as __1.metadata."),
+    )
+
+
+def _quantized(saved: Checkpoint, key: str, shape: Shape) -> Tensor:
+    if not isinstance(saved.root, Tensor) or saved.root.shape != shape:
+        raise Unreadable(
+            tr(
+                "{key} in {file} is quantized in a way that cannot be read here. Convert the folder with "
+                "torch.distributed.checkpoint.format_utils.",
+                key=key,
+                file=saved.name,
+            )
+        )
+    return saved.root
+
+
+def _dtype(properties: Any) -> DType:
+    return DTYPES[(properties["dtype"] if isinstance(properties, dict) else properties[0]).name]
+
+
+def _shape(size: Any) -> Shape:
+    shape = lengths(size)
+    if not is_shape(shape) or max(shape, default=0) >= _MAX_LENGTH:
+        raise impossible_shape()
+    return shape
+
+
+def _rank_files(index: Checkpoint, places: list[dict[str, Any]]) -> dict[str, File]:
+    ends: dict[str, int] = {}
+    for place in places:
+        name, start, length = place["relative_path"], place["offset"], place["length"]
+        if (type(name), type(start), type(length)) != (str, int, int) or min(start, length) < 0:
+            raise ValueError(tr("a piece has an impossible place"))
+        if transforms := place.get("transform_descriptors"):
+            raise Unreadable(
+                tr(
+                    "{folder} was saved through {transforms}, which cannot be read. Convert it with "
+                    "torch.distributed.checkpoint.format_utils.",
+                    folder=index.path.parent,
+                    transforms=text.some(transforms),
+                )
+            )
+        ends[name] = max(ends.get(name, 0), start + length)
+    paths: dict[str, Location] = {name: inside(index.path.parent, name, index.name) for name in sorted(ends)}
+    if missing := [name for name, path in paths.items() if not is_file(path)]:
+        raise Unreadable(
+            tr_count(
+                "{folder} lacks {count:,} file that {index} lists: {names}. Gather every rank's files in "
+                "one folder.",
+                "{folder} lacks {count:,} files that {index} lists: {names}. Gather every rank's files in "
+                "one folder.",
+                len(missing),
+                folder=index.path.parent,
+                index=index.name,
+                names=text.some(missing, 20),
+            )
+        )
+    files = {}
+    for name, path in paths.items():
+        file = files[name] = open_source(path)
+        if len(paths) > MANY_FILES:
+            file.release()
+        if file.size < ends[name]:
+            problem = tr(
+                "{name} is cut short after {size:,} of {expected:,} bytes.",
+                name=name,
+                size=file.size,
+                expected=ends[name],
+            )
+            raise CutShort(sentences(problem, what_to_do(file)))
+    return files

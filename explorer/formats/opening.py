@@ -1,0 +1,62 @@
+"""Opens whatever the user names: a file, an index of other files, or a folder that is one checkpoint."""
+
+from collections.abc import Callable
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.messages import sentences, tr
+from explorer.core.paths import Location
+from explorer.core.remedies import Remedy
+from explorer.formats.detect import open_file
+from explorer.formats.folders.distributed_index import listed_by, open_distributed
+from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
+from explorer.formats.folders.shards import read_sharded
+from explorer.formats.folders.trainer_files import TRAINER_STATE
+from explorer.formats.json_files import JSON, open_json
+from explorer.formats.quantized import mark_codes
+from explorer.storage.locations import is_folder
+
+
+def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
+    """Read and check the index of a checkpoint. Tensor values stay where they are.
+
+    With `salvage`, a file that is cut short opens with its whole tensors, where it would raise CutShort.
+    """
+    checkpoint = _open_path(path)
+    mark_codes(checkpoint)
+    if not salvage:
+        require_whole(checkpoint)
+    return checkpoint
+
+
+def open_part(path: Location) -> Checkpoint:
+    """One file of a trainer's folder."""
+    return open_json(path) if path.name == TRAINER_STATE else open_checkpoint(path)
+
+
+def require_whole(checkpoint: Checkpoint, whole_weights: Callable[[Checkpoint], int] = lambda _: 0) -> None:
+    if checkpoint.cut_short:
+        from explorer.formats.salvage import refusal
+
+        raise refusal(checkpoint, whole_weights(checkpoint))
+    if checkpoint.folder and checkpoint.broken:
+        checkpoint.close()
+        advice = tr(
+            "The rest of {folder} opens with {salvage}.",
+            folder=checkpoint.folder.name,
+            salvage=Remedy("salvage", True),
+        )
+        raise Unreadable(sentences(*(one.reason for one in checkpoint.broken), advice))
+
+
+def _open_path(path: Location) -> Checkpoint:
+    if is_folder(path):
+        from explorer.formats.folders.folder_layouts import open_folder
+
+        return open_folder(path.absolute(), _open_path)
+    if path.suffix == DISTRIBUTED_SUFFIX:  # its bytes make sense only with the index
+        return open_distributed(path.absolute().parent, _open_path)
+    checkpoint = open_file(path, json_too=True)
+    if checkpoint.format is JSON.identity:
+        return read_sharded(checkpoint)
+    return listed_by(checkpoint, path) or checkpoint
