@@ -108,6 +108,11 @@ def general_suffixes() -> tuple[str, ...]:
     return tuple(suffix for spec in general for suffix in spec.suffixes)
 
 
+def state_suffixes() -> dict[str, str]:
+    """For the suffix of a file of weights, that of the optimizer's file beside it."""
+    return {weights: state for spec in all_formats() for weights, state in spec.state_suffixes.items()}
+
+
 def _checkpoint_formats() -> list[FormatSpec]:
     return [spec for spec in all_formats() if not isinstance(spec, Target) or _reopens(spec)]
 

@@ -68,6 +68,8 @@ class FormatSpec:
     sure_suffixes: tuple[str, ...] = ()
     # Those of files that hold less than a model or its training state, which a history leaves out.
     minor_suffixes: tuple[str, ...] = ()
+    # If it keeps the optimizer in a file of its own: that file's suffix, by the suffix of the weights.
+    state_suffixes: Mapping[str, str] = field(default_factory=dict)
     # Whether its files are more often results or data sets. A history then wants a number in their names.
     is_general_purpose: bool = False
 
@@ -80,6 +82,8 @@ class FormatSpec:
     # For a zip archive that has lost its end. It raises EOFError if nothing of this format is left.
     recover_zip: Reader | None = None
 
+    # The trainer that its title names already.
+    trainer: str | None = None
     # Whether a file says which device each tensor was on.
     records_devices: bool = False
     # Whether a file that does not say whose layout it has nearly always has torch's.

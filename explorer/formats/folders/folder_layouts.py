@@ -202,3 +202,8 @@ def files_of_one_checkpoint(folder: Path) -> list[Path]:
     if (folder / DISTRIBUTED_INDEX).is_file():
         return [folder / DISTRIBUTED_INDEX, *sorted(folder.glob(f"*{DISTRIBUTED_SUFFIX}"))]
     return trainer_parts(folder)
+
+
+def are_files_of_one(paths: list[Path]) -> bool:
+    """Whether these are the files of one Paddle save, such as model.pdparams and model.pdopt."""
+    return len({path.stem for path in paths}) == 1 and paths[0].suffix.lower().startswith(".pd")

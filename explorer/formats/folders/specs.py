@@ -6,7 +6,9 @@ from explorer.formats.spec import FormatSpec
 INDEX_SUFFIX = ".index.json"
 
 SHARDED = FormatSpec(name="sharded", title=tr("Shards"), suffixes=(INDEX_SUFFIX,), is_general_purpose=True)
-TRAINER_FOLDER = FormatSpec(name="folder", title=tr("Hugging Face folder"), framework="torch")
+TRAINER_FOLDER = FormatSpec(
+    name="folder", title=tr("Hugging Face folder"), framework="torch", trainer="Hugging Face"
+)
 PADDLE_PAIR = FormatSpec(name="folder", title=tr("Paddle folder"), framework="paddle")
 TORCH_DISTRIBUTED = FormatSpec(
     name="torch-distributed", title=tr("PyTorch distributed"), framework="torch", records_devices=True

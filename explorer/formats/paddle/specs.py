@@ -54,6 +54,7 @@ PADDLE = Target(
     framework="paddle",
     suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX, ".pdtensor", ".pdstates"),
     sure_suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX),
+    state_suffixes={WEIGHTS_SUFFIX: OPTIMIZER_SUFFIX},
     minor_suffixes=(".pdtensor", ".pdstates"),
     write=Lazy("explorer.formats.paddle.writer:write_paddle"),
     write_nested=Lazy("explorer.formats.paddle.writer:write_nested"),
