@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from explorer.core import underflow
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
+from explorer.core.messages import joined, tr
 from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
@@ -16,15 +17,43 @@ from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 _PIECE = 1 << 17
 
 
-class Derived(Tensor):
-    """`action` says what was done to `inputs`, in the words of an export's plan."""
+# "" is for a tensor that a plan shows as its input, unchanged.
+OperationKind = Literal[
+    "",
+    "transpose",
+    "split",
+    "join",
+    "reshape",
+    "multiply",
+    "cast",
+    "compact",
+    "dequantize",
+    "make dense",
+    "difference",  # MOVED
+]
 
-    __slots__ = ("action", "inputs")
+
+class Operation(NamedTuple):
+    kind: OperationKind
+    # Which part of a split, such as "1/3"; a factor; or a dtype.
+    detail: str = ""
+
+
+class Derived(Tensor):
+    """`operation` and `detail` say what was done to `inputs`."""
+
+    __slots__ = ("detail", "inputs", "operation")
 
     def __init__(
-        self, action: str, inputs: Sequence[Tensor], shape: Shape | None = None, dtype: DType | None = None
+        self,
+        operation: OperationKind,
+        inputs: Sequence[Tensor],
+        shape: Shape | None = None,
+        dtype: DType | None = None,
+        detail: str = "",
     ) -> None:
-        self.action = action
+        self.operation: OperationKind = operation
+        self.detail = detail
         self.inputs = tuple(inputs)
         self.shape = inputs[0].shape if shape is None else shape
         self.dtype = dtype or inputs[0].dtype
@@ -36,7 +65,8 @@ class Derived(Tensor):
 
     @property
     def identity(self) -> Hashable:
-        return type(self).__name__, self.action, self.shape, tuple(tensor.identity for tensor in self.inputs)
+        inputs = tuple(tensor.identity for tensor in self.inputs)
+        return type(self).__name__, self.operation, self.detail, self.shape, inputs
 
 
 class Packed(Derived):
@@ -44,8 +74,8 @@ class Packed(Derived):
 
     __slots__ = ()
 
-    def __init__(self, tensor: Tensor, action: str = "", traits: Traits = PLAIN) -> None:
-        super().__init__(action, [tensor])
+    def __init__(self, tensor: Tensor, operation: OperationKind = "", traits: Traits = PLAIN) -> None:
+        super().__init__(operation, [tensor])
         self.traits = traits
 
     @property
@@ -78,7 +108,7 @@ class Rows(Derived):
 
     def __init__(self, tensor: Tensor, part: int, count: int) -> None:
         length = tensor.shape[0] // count
-        super().__init__(f"split {part + 1}/{count}", [tensor], (length, *tensor.shape[1:]))
+        super().__init__("split", [tensor], (length, *tensor.shape[1:]), detail=f"{part + 1}/{count}")
         self._start = part * length
 
     def read(self, box: Box) -> Array:
@@ -94,8 +124,10 @@ class Joined(Derived):
         super().__init__("join", parts, (sum(part.shape[0] for part in parts), *parts[0].shape[1:]))
         if len(dtypes := {part.dtype for part in parts}) > 1:
             if any(dtype.kind != "float" for dtype in dtypes):
-                names = " and ".join(sorted(dtype.name for dtype in dtypes))
-                raise Refused(f"Weights of types {names} would have to be joined into one tensor.")
+                names = joined(tr(" and "), sorted(dtype.name for dtype in dtypes))
+                raise Refused(
+                    tr("Weights of types {dtypes} would have to be joined into one tensor.", dtypes=names)
+                )
             self.dtype = DTYPES["float64" if DTYPES["float64"] in dtypes else "float32"]
 
     def read(self, box: Box) -> Array:
@@ -129,7 +161,7 @@ class Scaled(Derived):
     __slots__ = ("_factor",)
 
     def __init__(self, tensor: Tensor, factor: float) -> None:
-        super().__init__(f"multiply by {factor:.6g}", [tensor])
+        super().__init__("multiply", [tensor], detail=f"{factor:.6g}")
         self._factor = factor
 
     def read(self, box: Box) -> Array:
@@ -164,7 +196,7 @@ class Cast(Derived):
     __slots__ = ("_name",)
 
     def __init__(self, tensor: Tensor, dtype: DType, name: str) -> None:
-        super().__init__(f"cast to {dtype.name}", [tensor], dtype=dtype)
+        super().__init__("cast", [tensor], dtype=dtype, detail=dtype.name)
         self.traits = tensor.traits._replace(origin=None, conjugate=False, negative=False, rebuilt_on=None)
         self._name = name
 
@@ -205,21 +237,30 @@ class Cast(Derived):
             lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
             if lost.any():
                 raise Refused(
-                    f"{self._name} holds {float(values[lost][0]):.6g}, which is too large for "
-                    f"{self.dtype.name}. Choose a wider type, or drop that tensor."
+                    tr(
+                        "{tensor} holds {value:.6g}, which is too large for {dtype}. Choose a wider type, "
+                        "or drop that tensor.",
+                        tensor=self._name,
+                        value=float(values[lost][0]),
+                        dtype=self.dtype.name,
+                    )
                 )
         now_zero = values[sizes == 0]
         return underflow.Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
 
 
-def origins(tensor: Tensor) -> tuple[list[Tensor], list[str]]:
-    """The tensors that this one is computed from, and the steps on the way."""
+def origins(tensor: Tensor) -> tuple[list[Tensor], list[Operation]]:
+    """The tensors that this one is computed from, and the operations on the way from the first."""
     if isinstance(tensor, Retagged):
         return origins(tensor.original)
     if not isinstance(tensor, Derived):
         return [tensor], []
-    traced = [origins(one) for one in tensor.inputs]
-    return [one for found, _ in traced for one in found], traced[0][1] + [tensor.action] * bool(tensor.action)
+    sources, operations = origins(tensor.inputs[0])
+    for other in tensor.inputs[1:]:
+        sources += origins(other)[0]
+    if tensor.operation:
+        operations.append(Operation(tensor.operation, tensor.detail))
+    return sources, operations
 
 
 class Retagged(StoredTensor):

@@ -133,7 +133,7 @@ class TestOverOldShards:
 
     def test_the_window_asks_about_them(self, out, choices, expected):
         with explorer.open("b.pth") as source:
-            plan = plan_export(source, Path(out), ExportOptions(**choices))
+            plan = plan_export([source], Path(out), ExportOptions(**choices))
             assert set(engine.existing_outputs(plan)) == set(Path("d").glob("model*"))
 
 

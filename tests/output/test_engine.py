@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,8 +18,7 @@ import torch
 
 import explorer
 from explorer.formats.pytorch import writer
-from explorer.output import targets
-from explorer.output.write import staging
+from explorer.output.write import work_folder
 from explorer.output.write.queue import JobQueue
 from tests.support import Small, assert_same, files_here
 
@@ -83,7 +83,7 @@ def test_a_full_disk_found_while_syncing_is_named(monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(staging, "_sync_data", full)
+    monkeypatch.setattr(work_folder, "_sync_data", full)
     with pytest.raises(explorer.WriteFailed, match="disk is full"):
         explorer.export("in.pth", "out.pth", force=True)
     assert_untouched()
@@ -124,7 +124,11 @@ def test_an_export_leaves_the_temporary_file_of_a_running_one_alone():
     ],
 )
 def test_a_wrong_output_never_takes_its_name(spoil, verify, cause, monkeypatch):
-    monkeypatch.setattr(targets, "write_torch", lambda root, *rest: writer.write_torch(spoil(root), *rest))
+    def write_spoiled(file, write):
+        write_torch(replace(file, root=spoil(file.root)), write)
+
+    write_torch = writer.write_torch
+    monkeypatch.setattr(writer, "write_torch", write_spoiled)
     with pytest.raises(explorer.WriteFailed, match=cause):
         explorer.export("in.pth", "out.pth", force=True, verify=verify)
     assert_untouched()

@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import explorer
-from explorer.formats import numpy_files
 from explorer.output.options import ExportOptions
 from explorer.output.recipes import read_recipe
 from explorer.output.write import verify_loading
@@ -62,7 +61,7 @@ def test_verify_reads_a_csv_file_back(tensor):
 
 @pytest.mark.parametrize("content", [b"1\n3\n", b"1\n", b"1\n2\n3\n", b"1\nx\n"])
 def test_a_wrong_csv_file_never_takes_its_name(content, monkeypatch):
-    monkeypatch.setattr(numpy_files, "write_csv", lambda tensor, write: write(content))
+    monkeypatch.setattr("explorer.formats.numpy.csv.write_csv", lambda tensor, write: write(content))
     torch.save(torch.tensor([1, 2]), "in.pth")
     with pytest.raises(explorer.WriteFailed, match="failed its check"):
         explorer.export("in.pth", "out.csv", verify=True)

@@ -4,20 +4,21 @@ import os
 from pathlib import Path
 
 from explorer.core.errors import Refused, Unreadable
+from explorer.core.messages import tr
 from explorer.output.write.modes import mode_of
-from explorer.output.write.staging import WORK_SUFFIX
+from explorer.output.write.work_folder import WORK_SUFFIX
 from explorer.storage.locations import listing
 
 
-class Contents:
+class FolderContents:
     """All by their paths inside the folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.files: list[Path] = []
         self.links: list[Path] = []
-        # The mode of each, parents first.
-        self.folders: dict[Path, int] = {}
+        # Parents come first.
+        self.folder_modes: dict[Path, int] = {}
         # Pipes, sockets and devices, which hold no data.
         self.special: list[Path] = []
         pending = [Path()]
@@ -25,11 +26,13 @@ class Contents:
             while pending:
                 pending += self._add(pending.pop())
         except OSError as error:
-            raise Unreadable(f"Cannot read {error.filename}: {error.strerror}.") from None
+            raise Unreadable(
+                tr("Cannot read {path}: {cause}.", path=error.filename, cause=error.strerror)
+            ) from None
 
     def _add(self, name: Path) -> list[Path]:
         """Returns the folders inside."""
-        self.folders[name] = mode_of(self._folder / name)
+        self.folder_modes[name] = mode_of(self._folder / name)
         inner = []
         for child in (name / path.name for path in listing(self._folder / name)):
             path = self._folder / child
@@ -52,7 +55,11 @@ class Contents:
             return Path(os.path.relpath(target, folder / name.parent))
         if target.is_relative_to(copy) or real(target).is_relative_to(copy):
             raise Refused(
-                f"{self._folder / name} is a link into {out}, where the copy would go. Choose another place."
+                tr(
+                    "{link} is a link into {folder}, where the copy would go. Choose another place.",
+                    link=self._folder / name,
+                    folder=out,
+                )
             )
         if _one_step(copy / name.parent / spelled) == target:
             return spelled

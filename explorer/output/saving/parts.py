@@ -1,9 +1,11 @@
-"""Which files of a checkpoint its edits have changed."""
+"""Which files of a checkpoint its edits have changed or dropped."""
 
+from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
+from explorer.core.messages import joined, tr
 from explorer.edits.apply import Edited
-from explorer.training.companions import named_part
+from explorer.training.files.companions import named_part
 
 
 def changed_parts(edited: Edited) -> list[str]:
@@ -12,6 +14,10 @@ def changed_parts(edited: Edited) -> list[str]:
         for name in edited.checkpoint.parts
         if any(change.path.partition("/")[0] == name for change in edited.changes)
     ]
+
+
+def dropped_parts(edited: Edited) -> list[Checkpoint]:
+    return [part for name, part in edited.original.parts.items() if name not in edited.checkpoint.parts]
 
 
 def needs_folder(edited: Edited) -> bool:
@@ -29,10 +35,23 @@ def part_to_save(edited: Edited) -> Checkpoint:
 def require_named_file(edited: Edited, named: Checkpoint) -> None:
     """A command that names one file writes that file, so its edits must all lie there."""
     changed = changed_parts(edited)
-    if not named.parts and changed and changed != [named_part(edited.checkpoint)]:
-        advice = (
-            f"Give their folder, {named.path.parent}, so that they are saved together."
-            if len(changed) > 1
-            else "Name that file instead."
+    if named.parts or not changed or changed == [named_part(edited.checkpoint)]:
+        return
+    if len(changed) == 1:
+        raise Refused(tr("This edit changes {file}. Name that file instead.", file=changed[0]))
+    raise Refused(
+        tr(
+            "This edit changes {files}. Give their folder, {folder}, so that they are saved together.",
+            # TRANSLATORS: between the items of a list.
+            files=joined(tr(" and "), changed),
+            folder=named.path.parent,
         )
-        raise Refused(f"This edit changes {' and '.join(changed)}. {advice}")
+    )
+
+
+def require_none_dropped(edited: Edited) -> None:
+    """For a save in place."""
+    if dropped := [part.name for part in dropped_parts(edited)]:
+        raise Refused(
+            tr("Saving in place would delete {files}. Save to another place.", files=text.some(dropped))
+        )

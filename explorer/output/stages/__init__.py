@@ -1,1 +1,1 @@
-"""The stages of an export."""
+"""The stages of an export. `explorer.output.export` lists them in their order."""

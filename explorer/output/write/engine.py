@@ -9,14 +9,17 @@ from pathlib import Path
 
 from explorer.core import text
 from explorer.core.errors import WriteFailed
+from explorer.core.messages import sentences, tr
 from explorer.core.progress import Progress, watched_by
 from explorer.core.underflow import counting_underflow
 from explorer.formats.zip.archive import summing
-from explorer.output.planning.plan import OutputFile, Plan
-from explorer.output.write import modes
+from explorer.output.planning.output_file import OutputFile
+from explorer.output.planning.plan import Plan
+from explorer.output.write import modes, refusals
 from explorer.output.write import verify as verification
-from explorer.output.write.destination import Destination, Force, require_absent
-from explorer.output.write.staging import Staging
+from explorer.output.write.destination import Destination, Force
+from explorer.output.write.remarks import plan_with_remarks
+from explorer.output.write.work_folder import WorkFolder
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ def existing_outputs(plan: Plan) -> list[Path]:
 def foreseen(plan: Plan) -> Plan:
     """To show, not to execute: the plan with what it would do to the files that are there now."""
     destination = Destination(plan)
-    destination.check_inputs()
-    return destination.with_remarks()
+    refusals.require_inputs_spared(destination)
+    return plan_with_remarks(destination)
 
 
 def check_destination(plan: Plan, force: Force) -> None:
@@ -49,10 +52,12 @@ def check_destination(plan: Plan, force: Force) -> None:
         return
     destination = Destination(plan)
     try:
-        destination.check(force)
-        destination.check_space()
+        refusals.require_writable(destination, force)
+        refusals.require_space(plan)
     except OSError as error:
-        raise WriteFailed(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise WriteFailed(
+            tr("Cannot write {path}: {cause}.", path=error.filename, cause=error.strerror)
+        ) from None
 
 
 def execute(
@@ -63,39 +68,47 @@ def execute(
     if not plan.files:
         return Report(plan)
     check_destination(plan, force)
-    progress.begin(plan.size * (1 + 2 * verify))
-    outputs, written = _separate_outputs(plan), list[Path]()
-    current = outputs[0]
+    # Verifying reads both the source and the output once more.
+    progress.begin(3 * plan.size if verify else plan.size)
+    groups, written = _file_groups(plan), list[Path]()
+    current = groups[0]
     try:
         with ExitStack() as cleanup:
-            staged: list[tuple[OutputFile, Path]] = []
+            # Each file, with where it lies until it takes its name.
+            unnamed: list[tuple[OutputFile, Path]] = []
             with summing(), watched_by(progress), counting_underflow() as underflow:
-                for current in outputs:
-                    staged += current.stage(cleanup, progress)
+                for current in groups:
+                    unnamed += current.write(cleanup, progress)
                 verification.check_sources(plan)
-            current = outputs[0]
+            current = groups[0]
             flushed = underflow.warnings()
-            checks = verification.check(plan, staged, progress, verify, python)
-            size = sum(path.stat().st_size for _, path in staged)
+            checks = verification.check(plan, unnamed, progress, verify, python)
+            size = sum(path.stat().st_size for _, path in unnamed)
             progress.check()
             # The disk may have changed while a long output was written.
             destination = Destination(plan)
-            destination.check(force)
-            done = destination.with_remarks()
-            for current in outputs:
-                current.commit(destination.removed if current is outputs[0] else [])
+            refusals.require_writable(destination, force)
+            done = plan_with_remarks(destination)
+            for current in groups:
+                current.commit(destination.removed if current is groups[0] else [])
                 written += [file.path for file in current.plan.files]
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cause = "the disk is full (no space left)" if full else error.strerror
-        names = text.some([path.name for path in written])
-        outcome = f"Only {names} got written." if written else "Nothing was replaced."
-        raise WriteFailed(f"Could not write {current.name}: {cause}. {outcome}") from None
-    done = replace(done, warnings=done.warnings + flushed)
-    return Report(done, written, size, time.monotonic() - started, checks, destination.removed)
+        raise _failure(error, current.name, written) from None
+    seconds = time.monotonic() - started
+    return Report(done.with_remarks(flushed), written, size, seconds, checks, destination.removed)
 
 
-def _separate_outputs(plan: Plan) -> list["_Output"]:
+def _failure(error: OSError, output: Path, written: list[Path]) -> WriteFailed:
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    cause = tr("the disk is full (no space left)") if is_full else error.strerror
+    if written:
+        outcome = tr("Only {files} got written.", files=text.some([path.name for path in written]))
+    else:
+        outcome = tr("Nothing was replaced.")
+    return WriteFailed(sentences(tr("Could not write {path}: {cause}.", path=output, cause=cause), outcome))
+
+
+def _file_groups(plan: Plan) -> list["_FileGroup"]:
     """A by-product takes its name on its own, unless it lies in the output's folder."""
     together, apart = [], []
     for file in plan.files:
@@ -106,10 +119,10 @@ def _separate_outputs(plan: Plan) -> list["_Output"]:
             together.append(replace(file, path=plan.folder / place.relative_to(plan.folder.resolve())))
         else:
             apart.append(Plan(None, [file]))
-    return [_Output(one) for one in (replace(plan, files=together), *apart)]
+    return [_FileGroup(one) for one in (replace(plan, files=together), *apart)]
 
 
-class _Output:
+class _FileGroup:
     """Files that take their names together."""
 
     def __init__(self, plan: Plan) -> None:
@@ -117,41 +130,48 @@ class _Output:
         self.name = plan.folder or plan.files[0].path
         self._new_folder = plan.folder is not None and not plan.folder.exists()
         self._root = plan.folder if plan.folder and not self._new_folder else self.name.parent
-        self._staging = Staging(self._root)
+        self._work = WorkFolder(self._root)
 
-    def stage(self, cleanup: ExitStack, progress: Progress) -> list[tuple[OutputFile, Path]]:
+    def write(self, cleanup: ExitStack, progress: Progress) -> list[tuple[OutputFile, Path]]:
         self._root.mkdir(parents=True, exist_ok=True)
-        staging = cleanup.enter_context(self._staging)
+        work = cleanup.enter_context(self._work)
         for file in self.plan.files:
-            with staging.writing(file.path, progress) as write:
+            with work.writing(file.path, progress) as write:
                 file.target.write(file, write)
         for path, target in self.plan.links.items():
-            staging.add_link(path, target)
-        return [(file, staging.staged(file.path)) for file in self.plan.files]
+            work.add_link(path, target)
+        return [(file, work.path_of(file.path)) for file in self.plan.files]
 
     def commit(self, removed: list[Path]) -> None:
-        plan, staging = self.plan, self._staging
+        plan = self.plan
         for file in plan.files:
-            modes.pass_on(file, staging.staged(file.path), copies_folder=bool(plan.folders))
-        added = {path: mode for path, mode in plan.folders.items() if not path.exists()}
+            modes.pass_on(file, self._work.path_of(file.path), copies_folder=bool(plan.folder_modes))
+        added = {path: mode for path, mode in plan.folder_modes.items() if not path.exists()}
         if self._new_folder:
-            for path, mode in added.items():
-                modes.make_folder(staging.staged(path), mode)
-            require_absent(self.name)
-            staging.commit([self.name])
+            self._commit_new_folder(added)
         else:
-            with ExitStack() as undo:
-                for path, mode in added.items():
-                    modes.make_folder(path, mode)
-                    undo.callback(_remove_if_empty, path)
-                staging.commit([*(file.path for file in plan.files), *plan.links, *removed])
-                undo.pop_all()
-            # A part that was a folder goes with its files.
-            emptied = {folder for path in removed for folder in path.parents if self._root in folder.parents}
-            for folder in sorted(emptied - plan.folders.keys(), reverse=True):
-                _remove_if_empty(folder)
+            self._commit_files(added, removed)
         for path, mode in reversed(added.items()):
             modes.set_mode(path, mode)
+
+    def _commit_new_folder(self, added_folders: dict[Path, int]) -> None:
+        for path, mode in added_folders.items():
+            modes.make_folder(self._work.path_of(path), mode)
+        refusals.require_absent(self.name)
+        self._work.commit([self.name])
+
+    def _commit_files(self, added_folders: dict[Path, int], removed: list[Path]) -> None:
+        plan = self.plan
+        with ExitStack() as undo:
+            for path, mode in added_folders.items():
+                modes.make_folder(path, mode)
+                undo.callback(_remove_if_empty, path)
+            self._work.commit([*(file.path for file in plan.files), *plan.links, *removed])
+            undo.pop_all()
+        # A part that was a folder goes with its files.
+        emptied = {folder for path in removed for folder in path.parents if self._root in folder.parents}
+        for folder in sorted(emptied - plan.folder_modes.keys(), reverse=True):
+            _remove_if_empty(folder)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -9,29 +9,16 @@ from pathlib import Path
 
 from explorer.formats.folders.layouts import TRAINER_PARTS
 from explorer.formats.folders.shards import index_path
+from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.inputs import listed_shards
 from explorer.storage.locations import is_file, is_folder
-
-# transformers, peft and diffusers take the second of each pair wherever it is there.
-_PREFERRED = {
-    "pytorch_model.bin": "model.safetensors",
-    "adapter_model.bin": "adapter_model.safetensors",
-    "diffusion_pytorch_model.bin": "diffusion_pytorch_model.safetensors",
-}
-# What Trainer, accelerate, peft, DeepSpeed and FSDP look for in a folder that they resume from.
-_RESUMED_FROM = re.compile(
-    r"(model|pytorch_model|adapter_model)(_\d+|-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
-    r"|(optimizer|scheduler|sampler)(_\d+)?\.(pt|bin)|scaler\.pt|training_args\.bin"
-    r"|rng_state(_\d+)?\.pth|(random_states|custom_checkpoint)_\d+\.pkl"
-    r"|(trainer_state|adapter_config)\.json"
-    r"|latest|global_step\d+|pytorch_model_fsdp(_\d+)?(\.bin)?|optimizer_\d+"
-)
+from explorer.training.files.names import is_picked_up_on_resume, preferred_over
 
 
 def other_forms(weights: Path) -> list[Path]:
     """Whatever is there of the same weights as one file, as shards, or in a format that is preferred."""
     found = _whole_or_sharded(weights) if weights.name else []
-    if preferred := _PREFERRED.get(weights.name):
+    if preferred := preferred_over(weights.name):
         found += _whole_or_sharded(weights.with_name(preferred))
     return found
 
@@ -56,7 +43,7 @@ def foreign_halves(output: Path, source: Path | None, suffix: str) -> list[Path]
 
 
 def _halves_beside(half: Path, suffix: str) -> list[Path]:
-    if {half.suffix.lower(), suffix} != {".pdparams", ".pdopt"}:
+    if {half.suffix.lower(), suffix} != {WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX}:
         return []
     paths = [half.with_name(name) for name in _names_in(half.parent) if name.lower().endswith(suffix)]
     return [path for path in paths if path.stem == half.stem and _is_removable(path)]
@@ -73,8 +60,11 @@ def earlier_run(folder: Path, arriving: Collection[Path]) -> list[Path]:
     if not any(folder / name in arriving for name in TRAINER_PARTS):
         return []
     found: list[Path] = []
-    for path in (folder / name for name in _names_in(folder) if _RESUMED_FROM.fullmatch(name)):
-        found += [path] if _is_removable(path) else filter(_is_removable, sorted(path.rglob("*")))
+    for path in (folder / name for name in _names_in(folder) if is_picked_up_on_resume(name)):
+        if _is_removable(path):
+            found.append(path)
+        else:
+            found += filter(_is_removable, sorted(path.rglob("*")))
     return [path for path in found if path not in arriving]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from explorer.core.messages import tr
 from explorer.formats.lookalikes import PLACEHOLDER_START
 from explorer.storage.locations import is_file
 
@@ -74,13 +75,19 @@ class Swap:
         removed = [str(name) for name in self._names if not os.path.lexists(self._work / NEW / name)]
         lines = [
             _first_line(self._work),
-            f"Nothing is lost. In the folder {root.absolute()}, do one of these:",
+            tr("Nothing is lost. In the folder {folder}, do one of these:", folder=root.absolute()),
             "",
-            f"For the old version, move all that is in {Path(self._work.name, OLD)} into that folder.",
-            *(f"  Then delete {name}" for name in added),
+            tr(
+                "For the old version, move all that is in {kept} into that folder.",
+                kept=Path(self._work.name, OLD),
+            ),
+            *("  " + tr("Then delete {file}", file=name) for name in added),
             "",
-            f"For the new version, move all that is in {Path(self._work.name, NEW)} into that folder.",
-            *(f"  Then delete {name}" for name in removed),
+            tr(
+                "For the new version, move all that is in {kept} into that folder.",
+                kept=Path(self._work.name, NEW),
+            ),
+            *("  " + tr("Then delete {file}", file=name) for name in removed),
         ]
         return os.fsencode("\n".join(lines) + "\n")
 
@@ -98,6 +105,7 @@ def _keep(path: Path, kept: Path) -> None:
 
 
 def _first_line(work: Path) -> str:
+    """Not translated: a placeholder is recognised by this line, whatever language wrote it."""
     return f"{PLACEHOLDER_START.decode()} See {work.name}"
 
 

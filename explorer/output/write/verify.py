@@ -1,7 +1,6 @@
 """Checks an output before it takes its name: always against the plan, and on request value by value."""
 
 from collections import defaultdict
-from itertools import islice
 from pathlib import Path
 
 from explorer.analysis.measures.hashing import hashes
@@ -9,50 +8,66 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.derived import Derived, origins
 from explorer.core.errors import Unreadable
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.detect import open_file
-from explorer.output.planning.plan import OutputFile, Plan
-from explorer.output.targets import CSV
-from explorer.output.write.verify_loading import failed, for_framework, load_with_framework
+from explorer.output.planning.output_file import OutputFile
+from explorer.output.planning.plan import Plan
+from explorer.output.write.verify_loading import failed, for_framework, load_with_framework, not_loadable
 
 _ALWAYS_CHECKED_BYTES = 64 << 20
 
 
 def check(
-    plan: Plan, staged: list[tuple[OutputFile, Path]], progress: Progress, thorough: bool, python: str | None
+    plan: Plan,
+    written_files: list[tuple[OutputFile, Path]],
+    progress: Progress,
+    thorough: bool,
+    python: str | None,
 ) -> list[str]:
     """What was checked, in words. Raises if anything is off."""
-    staged = [(file, path) for file, path in staged if not file.is_by_product]
-    others = [file.path.name for file, _ in staged if file.target.holds == "other"]
-    staged = [(file, path) for file, path in staged if file.target.holds != "other"]
-    if not staged:
-        checks = []
-    elif staged[0][0].target is not CSV:
-        checks = _check_checkpoints(staged, progress, thorough, python)
-    elif thorough:
-        _compare_cells(*staged[0], progress)
-        checks = [_compared([staged[0][0]]), "No framework was asked to load it, as it is CSV."]
-    else:
-        checks = []
+    outputs = [(file, path) for file, path in written_files if not file.is_by_product]
+    others = [file.path.name for file, _ in outputs if file.target.holds == "other"]
+    of_tensors = [(file, path) for file, path in outputs if file.target.holds != "other"]
+    checks = _check_tensor_files(of_tensors, progress, thorough, python) if of_tensors else []
     if checks and others:
-        checks.append(f"Written, but not read back: {text.some(others)}.")
+        checks.append(tr("Written, but not read back: {files}.", files=text.some(others)))
     if plan.converts:
-        checks.append("Equal files cannot prove equal model code: compare the two models' outputs once.")
+        checks.append(tr("Equal files cannot prove equal model code: compare the two models' outputs once."))
     return checks
 
 
-def _check_checkpoints(
-    staged: list[tuple[OutputFile, Path]], progress: Progress, thorough: bool, python: str | None
+def _check_tensor_files(
+    written_files: list[tuple[OutputFile, Path]], progress: Progress, thorough: bool, python: str | None
 ) -> list[str]:
-    files, to_load = [file for file, _ in staged], []
-    for file, path in staged:
+    file, path = written_files[0]
+    compare = file.target.compare
+    if compare is None:
+        return _check_by_reopening(written_files, progress, thorough, python)
+    if not thorough:
+        return []
+    if cause := compare(file.root, path, progress):
+        raise failed(file, cause)
+    return [_compared([file]), not_loadable(file.target)]
+
+
+def _check_by_reopening(
+    written_files: list[tuple[OutputFile, Path]], progress: Progress, thorough: bool, python: str | None
+) -> list[str]:
+    files, to_load = [file for file, _ in written_files], []
+    for file, path in written_files:
         with _reopened(file, path) as written:
             _compare_index(file, written)
             if thorough:
                 to_load.append(for_framework(file, written, _compare_values(file, written, progress)))
-    count = text.counted(sum(len(file.index.tensors) for file in files), "tensor")
-    checks = [f"Reopened the output: the names, shapes and dtypes of its {count} match the plan."]
+    checks = [
+        tr_count(
+            "Reopened the output: the names, shapes and dtypes of its {count:,} tensor match the plan.",
+            "Reopened the output: the names, shapes and dtypes of its {count:,} tensors match the plan.",
+            sum(len(file.index.tensors) for file in files),
+        )
+    ]
     if thorough:
         checks += [_compared(files), load_with_framework(to_load, python, progress)]
     return checks
@@ -61,15 +76,28 @@ def _check_checkpoints(
 def _compared(files: list[OutputFile]) -> str:
     tensors = [tensor for file in files for _, tensor in file.index.tensors]
     if not tensors:
-        return "No values were compared with the source, as the output has no tensors."
-    said = [f"Compared every value in its {text.counted(len(tensors), 'tensor')} with the source."]
-    if changed := sum(
-        isinstance(one, Derived) and one.identity != origins(one)[0][0].identity for one in tensors
-    ):
-        said.append(f"For {changed:,} of them, that is the source as the plan casts or rearranges it.")
+        return tr("No values were compared with the source, as the output has no tensors.")
+    said = [
+        tr_count(
+            "Compared every value in its {count:,} tensor with the source.",
+            "Compared every value in its {count:,} tensors with the source.",
+            len(tensors),
+        )
+    ]
+    if changed := sum(map(_is_changed, tensors)):
+        said.append(
+            tr("For {count:,} of them, that is the source as the plan casts or rearranges it.", count=changed)
+        )
     if any(_holds_more_than_tensors(file) for file in files):
-        said.append("Settings and other values that are not in a tensor were not compared.")
-    return " ".join(said)
+        said.append(tr("Settings and other values that are not in a tensor were not compared."))
+    return sentences(*said)
+
+
+def _is_changed(tensor: Tensor) -> bool:
+    if not isinstance(tensor, Derived):
+        return False
+    inputs, _ = origins(tensor)
+    return tensor.identity != inputs[0].identity
 
 
 def _holds_more_than_tensors(file: OutputFile) -> bool:
@@ -99,7 +127,7 @@ def _reopened(file: OutputFile, path: Path) -> Checkpoint:
     except Unreadable as error:
         raise failed(file, str(error)) from None
     if written.cut_short:
-        raise failed(file, "it is cut short.")
+        raise failed(file, tr("it is cut short."))
     return written
 
 
@@ -109,10 +137,8 @@ def _compare_index(file: OutputFile, written: Checkpoint) -> None:
 
     planned, found = described(file.index.tensors), described(written.tensors)
     if planned != found:
-        raise failed(
-            file,
-            f"it differs from the plan at {text.some([entry[0] for entry in set(planned) ^ set(found)])}.",
-        )
+        paths = [path for path, _, _ in set(planned) ^ set(found)]
+        raise failed(file, tr("it differs from the plan at {tensors}.", tensors=text.some(paths)))
 
 
 def _compare_values(file: OutputFile, written: Checkpoint, progress: Progress) -> dict[str, str]:
@@ -122,26 +148,5 @@ def _compare_values(file: OutputFile, written: Checkpoint, progress: Progress) -
     )
     paths = [path for path, _ in written.tensors]
     if wrong := [path for path, a, b in zip(paths, expected, found, strict=True) if a != b]:
-        raise failed(file, f"the values of {text.some(wrong)} differ from the source.")
+        raise failed(file, tr("the values of {tensors} differ from the source.", tensors=text.some(wrong)))
     return dict(zip(paths, found, strict=True))
-
-
-def _compare_cells(file: OutputFile, path: Path, progress: Progress) -> None:
-    """Reads a CSV file back as numbers of the tensor's type."""
-    import numpy as np
-
-    tensor: Tensor = file.root
-    with path.open() as lines:
-        cells = (cell for line in lines for cell in line.rstrip("\n").split(","))
-        for block in tensor.blocks(1 << 16):
-            expected = block if tensor.dtype.numpy_code else block.astype("f4")
-            expected = expected.astype("u1") if tensor.dtype.kind == "bool" else expected
-            try:
-                found = np.array(list(islice(cells, len(block)))).astype(expected.dtype)
-            except (ValueError, OverflowError):
-                raise failed(file, f"it holds text that is no {tensor.dtype.name} number.") from None
-            if not np.array_equal(found, expected, equal_nan=True):
-                raise failed(file, "its values differ from the source.")
-            progress.advance(2 * block.nbytes)
-        if next(cells, None) is not None:
-            raise failed(file, "it has more values than the source.")

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from explorer.core.errors import WriteFailed
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.source import Buffer
-from explorer.output.targets import Write
+from explorer.formats.spec import Write
 from explorer.output.write import swap
 
 WORK_SUFFIX = ".ckpt-partial"
@@ -23,10 +24,13 @@ _LOCK = "lock"
 _PRIVATE = 0o777 if sys.platform == "win32" else 0o700
 # The disk starts on this much while the rest is still being produced.
 _SYNC_BYTES = 16 << 20
+# Waiting when this far ahead of the disk keeps the progress true and a cancel quick.
+_MAX_UNSYNCED_BYTES = 256 << 20
+_BUFFER_BYTES = 1 << 18
 _sync_data = getattr(os, "fdatasync", os.fsync)
 
 
-class Staging:
+class WorkFolder:
     """For outputs under `root`. Leftovers are removed on exit, or after a kill by the next export."""
 
     def __init__(self, root: Path) -> None:
@@ -60,18 +64,18 @@ class Staging:
                 fcntl.flock(lock, fcntl.LOCK_EX)
         return (self._work / _LOCK).exists()
 
-    def staged(self, path: Path) -> Path:
+    def path_of(self, path: Path) -> Path:
         return self._work / swap.NEW / path.relative_to(self._root)
 
     def _prepared(self, path: Path) -> Path:
-        staged = self.staged(path)
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        return staged
+        written = self.path_of(path)
+        written.parent.mkdir(parents=True, exist_ok=True)
+        return written
 
     @contextmanager
     def writing(self, path: Path, progress: Progress) -> Iterator[Write]:
         with (
-            self._prepared(path).open("xb", buffering=1 << 18) as file,
+            self._prepared(path).open("xb", buffering=_BUFFER_BYTES) as file,
             ThreadPoolExecutor(1, "sync") as background,
         ):
             sink = _Sink(file, background, progress)
@@ -82,9 +86,9 @@ class Staging:
         self._prepared(path).symlink_to(target)
 
     def commit(self, paths: Sequence[Path]) -> None:
-        """Each path gets what was staged for it, or is removed if nothing was."""
+        """Each path gets what was written for it, or is removed if nothing was."""
         if len(paths) == 1:
-            self.staged(paths[0]).replace(paths[0])
+            self.path_of(paths[0]).replace(paths[0])
             swap.sync_folder(paths[0].parent)
             return
         try:
@@ -93,8 +97,15 @@ class Staging:
             if not swap.is_unfinished(self._work):
                 raise
             raise WriteFailed(
-                f"Could not replace the files in {self._root}, nor put the old ones back: {error.strerror}. "
-                f"Nothing is lost: {self._work} holds them. Open {paths[0]} as text for the next step."
+                tr(
+                    "Could not replace the files in {folder}, nor put the old ones back: {cause}. "
+                    "Nothing is lost: {work_folder} holds them. Open {placeholder} as text for the next "
+                    "step.",
+                    folder=self._root,
+                    cause=error.strerror,
+                    work_folder=self._work,
+                    placeholder=paths[0],
+                )
             ) from None
 
 
@@ -132,13 +143,14 @@ class _Sink:
         self._file.write(data)
         self._unsynced += len(data)
         self._progress.advance(len(data))
-        # Waiting when far ahead of the disk keeps the progress true and a cancel quick.
-        if self._unsynced > _SYNC_BYTES and (
-            not self._syncing or self._syncing.done() or self._unsynced > 16 * _SYNC_BYTES
-        ):
-            if self._syncing:
-                self._syncing.result()
-            self._syncing, self._unsynced = self._background.submit(_sync_data, self._file.fileno()), 0
+        if self._unsynced <= _SYNC_BYTES:
+            return
+        if self._syncing:
+            if not self._syncing.done() and self._unsynced <= _MAX_UNSYNCED_BYTES:
+                return
+            self._syncing.result()
+        self._syncing = self._background.submit(_sync_data, self._file.fileno())
+        self._unsynced = 0
 
     def finish(self) -> None:
         self._file.flush()

@@ -6,15 +6,20 @@ those have to change here.
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
 from explorer.core.objects import Record, fields_of
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import clone, join
 from explorer.formats.values import describe
-from explorer.training.optimizers.finding import MMENGINE_BASE, Optimizer, optimizers
+from explorer.output.stages.state import ExportState
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.pickled_modules import module_fields
 
 _ACCELERATOR = re.compile(r"(cuda|mps|xpu|npu|hpu|xla|mlu|mtia)(:\d+)?")
@@ -27,34 +32,52 @@ class _Switch(NamedTuple):
     value: Any
 
 
-def on_cpu(checkpoint: Checkpoint, spared: Collection[str]) -> tuple[Checkpoint, list[str]]:
-    """The checkpoint, and notes on what was switched. `spared` are the keys that the user has set."""
+def switch_to_cpu(export: ExportState) -> ExportState:
+    if export.target.framework != "torch":
+        return export
+    # What the user has set stays as it is.
+    spared = {target.strip().replace(":", "/").rpartition("/")[2] for target in export.options.set}
+    if any(switch.key not in spared for switch in _switches(export.checkpoint)):
+        export = _switched(export, spared)
+    recorded = _recorded_devices(export.checkpoint, spared)
+    if not recorded:
+        return export
+    return export.with_notes(
+        tr(
+            "The run's own settings still name a GPU: {paths}. If your script takes its device from there, "
+            "add {set}.",
+            paths=text.some(recorded),
+            set=Remedy("set", {recorded[0]: "cpu"}),
+        )
+    )
 
-    def switches(within: Checkpoint) -> list[_Switch]:
-        return [one for one in _switches(within) if one.key not in spared]
 
-    notes = []
-    if switches(checkpoint):
-        checkpoint = checkpoint.with_root(clone(checkpoint.root))
-        places: dict[str, list[str]] = {}
-        for path, fields, key, value in switches(checkpoint):
+def _switched(export: ExportState, spared: Collection[str]) -> ExportState:
+    copy = export.checkpoint.with_root(clone(export.checkpoint.root))
+    places: dict[tuple[str, str], list[str]] = {}
+    for path, fields, key, value in list(_switches(copy)):
+        if key not in spared:
             fields[key] = value
-            places.setdefault(f"{key} to {describe(value)}", []).append(path or "the checkpoint")
-        notes += [
-            f"Switched {change}, so that it runs on a CPU: in {text.some(paths)}."
-            for change, paths in places.items()
-        ]
-    if recorded := [
+            places.setdefault((str(key), describe(value)), []).append(path or tr("the checkpoint"))
+    notes = [
+        tr(
+            "Switched {key} to {value}, so that it runs on a CPU: in {paths}.",
+            key=key,
+            value=value,
+            paths=text.some(paths),
+        )
+        for (key, value), paths in places.items()
+    ]
+    return replace(export, checkpoint=copy).with_root(copy.root).with_notes(*notes)
+
+
+def _recorded_devices(checkpoint: Checkpoint, spared: Collection[str]) -> list[str]:
+    return [
         join(path, key)
         for path, holder in checkpoint.index.mappings
         for key, value in _fields(holder).items()
         if type(value) is str and _names_accelerator(key, value) and key not in spared
-    ]:
-        notes.append(
-            f"The run's own settings still name a GPU: {text.some(recorded)}. If your script takes its "
-            f"device from there, add --set {recorded[0]}=cpu."
-        )
-    return checkpoint, notes
+    ]
 
 
 def _fields(holder: Any) -> dict[Any, Any]:
@@ -77,11 +100,8 @@ def _switches(checkpoint: Checkpoint) -> Iterator[_Switch]:
 
 
 def _in_optimizer(optimizer: Optimizer) -> Iterator[_Switch]:
-    settings = {group.path: group.fields for group in optimizer.groups}
-    for key in ("defaults", MMENGINE_BASE):
-        settings[join(optimizer.path, key)] = _fields(optimizer.fields.get(key))
     yield from _device_names(optimizer.path, optimizer.fields)
-    for path, fields in settings.items():
+    for path, fields in optimizer.settings_by_path().items():
         yield from _device_names(path, fields)
         if fields.get("capturable") is True:
             yield _Switch(path, fields, "capturable", False)

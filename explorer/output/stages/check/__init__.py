@@ -1,0 +1,1 @@
+"""Stages that change nothing: they refuse an export, or remark on it."""

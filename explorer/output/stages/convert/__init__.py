@@ -1,0 +1,1 @@
+"""Stages that carry weights and optimizers over to the other framework."""

@@ -1,0 +1,1 @@
+"""Stages that settle what is read, what is written, and whose layout each has."""

@@ -1,0 +1,183 @@
+"""Obeys the options that are edits of the tree: drop, keep, pick, strip_prefix, rename and dtype."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.objects import Ordered
+from explorer.core.tree import is_within, join
+from explorer.edits import casting, renaming, shaping
+from explorer.edits.draft import Draft, Edit
+from explorer.output.options import ExportOptions
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.weights.discovery import as_state_dict, state_dicts
+from explorer.training.weights.name_table import set_name_table
+from explorer.training.weights.state_dict import StateDict, is_step_count
+from explorer.training.weights.wrappers import unwrapped
+
+
+class DroppedPaths(NamedTuple):
+    paths: frozenset[str]
+
+    def covers(self, path: str) -> bool:
+        while path and path not in self.paths:
+            path = path.rpartition("/")[0]
+        return bool(path)
+
+
+def edited_tree(checkpoint: Checkpoint, options: ExportOptions) -> tuple[Checkpoint, list[str]]:
+    """The checkpoint, and the notes that the edits make."""
+    edits = _selecting(options.drop, options.keep)
+    if options.pick is not None:
+        edits.append(shaping.Pick(options.pick))
+    edits += _renaming(options, strip_by_default=False)
+    if options.dtype:
+        edits.append(casting.CastWeights(options.dtype))
+    return _applied(checkpoint, edits)
+
+
+def edited_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> StateDict:
+    """The model alone, as a plain state_dict. It is not cast yet: a conversion wants the original values."""
+    weights = _selected_weights(checkpoint, model, options)
+    names = chain(model.entries, (f"{module}." for module in model.metadata or ()))
+    if weights and (options.rename or any(unwrapped(name) != name for name in names)):
+        weights = _applied_to_weights(checkpoint, "", weights, _renaming(options, strip_by_default=True))
+    edited = as_state_dict("", weights)
+    if edited is None:
+        raise Refused(tr("Every weight would be dropped, so the output would have no tensors."))
+    return edited
+
+
+def cast_weights(weights: Mapping[Any, Any], dtype: str | None) -> dict[Any, Any]:
+    result = dict(weights)
+    if dtype is not None:
+        for key, value in weights.items():
+            cast = casting.cast_weight(value, dtype, key)
+            if cast and not is_step_count(key, value):
+                result[key] = cast
+    return result
+
+
+def dropped_paths(checkpoint: Checkpoint, options: ExportOptions) -> DroppedPaths:
+    """What `drop` selects besides single weights, for exports that do not copy the tree."""
+    paths: set[str] = set()
+    models = state_dicts(checkpoint) if options.drop else []
+    weights = {model.path_of(key) for model in models for key in model.entries}
+    for glob in options.drop:
+        selected = set(_matching_paths(checkpoint, glob))
+        if not weights.isdisjoint(selected):
+            # A glob for weights may match the keys of their state too, which goes when they go.
+            held = [optimizer.path for optimizer in optimizers(checkpoint) if optimizer.path]
+            selected = {
+                path
+                for path in selected - weights
+                if not any(is_within(path.rpartition("/")[0], one) for one in held)
+            }
+        paths |= selected
+    return DroppedPaths(frozenset(paths))
+
+
+def renamer(options: ExportOptions, strip_by_default: bool) -> Callable[[str], str]:
+    """Gives the name that a weight will have."""
+    strip = _strips(options, strip_by_default)
+    rename = _rename(options, strip).new_name
+    return lambda name: rename(unwrapped(name) if strip else name)
+
+
+def former_keys(model: StateDict, edited: StateDict, options: ExportOptions) -> dict[str, str]:
+    """The key that each weight had in `model`. Empty if wrappers are all that has gone."""
+    if not options.rename and len(edited.entries) == len(model.entries):
+        return {}
+    rename, keys = renamer(options, strip_by_default=True), {}
+    for old, value in model.entries.items():
+        new = rename(old)
+        # A renamed weight may have taken the name of one that was dropped.
+        if edited.entries.get(new) is value:
+            keys[new] = old
+    return keys
+
+
+def _selecting(drop: Sequence[str], keep: Sequence[str]) -> list[Edit]:
+    edits: list[Edit] = []
+    if drop:
+        edits.append(shaping.Drop(tuple(drop)))
+    if keep:
+        edits.append(shaping.Keep(tuple(keep)))
+    return edits
+
+
+def _renaming(options: ExportOptions, strip_by_default: bool) -> list[Edit]:
+    edits: list[Edit] = []
+    strip = _strips(options, strip_by_default)
+    if strip:
+        edits.append(renaming.StripWrappers(insisted=bool(options.strip_prefix)))
+    if options.rename:
+        edits.append(_rename(options, strip))
+    return edits
+
+
+def _strips(options: ExportOptions, by_default: bool) -> bool:
+    return by_default if options.strip_prefix is None else options.strip_prefix
+
+
+def _rename(options: ExportOptions, strip: bool) -> renaming.Rename:
+    """The user may have typed a prefix as the file shows it, wrappers and all."""
+    return renaming.Rename(
+        tuple((unwrapped(old) if strip else old, new) for old, new in options.rename.items())
+    )
+
+
+def _selected_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> Ordered:
+    """Meanwhile the weights keep their path, so that a glob finds them with or without their file's name."""
+    weights, remaining = _bare_state_dict(model), list(options.drop)
+    path_in_file = model.path.partition("/")[2] if checkpoint.parts else model.path
+    for path in dict.fromkeys((model.path, path_in_file)):
+        alone = _holding_only(checkpoint, path, weights)
+        matching = [glob for glob in remaining if _matching_paths(alone, glob)]
+        remaining = [glob for glob in remaining if glob not in matching]
+        weights = _applied_to_weights(checkpoint, path, weights, _selecting(matching, ()))
+    # Dropping refuses these, in its own words.
+    unmatched = [glob for glob in remaining if not _matching_paths(checkpoint, glob)]
+    return _applied_to_weights(checkpoint, model.path, weights, _selecting(unmatched, options.keep))
+
+
+def _bare_state_dict(model: StateDict) -> Ordered:
+    bare = Ordered(model.entries)
+    if model.metadata is not None:
+        bare.state = {"_metadata": model.metadata}
+    if model.paddle_names:
+        set_name_table(bare, model.paddle_names)
+    return bare
+
+
+def _matching_paths(checkpoint: Checkpoint, glob: str) -> list[str]:
+    """Of a checkpoint in several files, a glob may leave out the file's name."""
+    paths = []
+    for name, part in {"": checkpoint, **checkpoint.parts}.items():
+        models = [model for model in state_dicts(part) if not model.is_module]
+        paths += [join(name, path) for path, *_ in shaping.selected_nodes(part.root, models, glob)]
+    return paths
+
+
+def _applied(checkpoint: Checkpoint, edits: list[Edit]) -> tuple[Checkpoint, list[str]]:
+    if not edits:
+        return checkpoint, []
+    draft = Draft(checkpoint)
+    for edit in edits:
+        edit.apply(draft)
+    draft.refresh()
+    return draft.checkpoint, draft.notes
+
+
+def _applied_to_weights(checkpoint: Checkpoint, path: str, weights: Ordered, edits: list[Edit]) -> Ordered:
+    edited, _ = _applied(_holding_only(checkpoint, path, weights), edits)
+    result: Ordered = edited.root.get(path, Ordered()) if path else edited.root
+    return result
+
+
+def _holding_only(checkpoint: Checkpoint, path: str, weights: Ordered) -> Checkpoint:
+    return replace(checkpoint, root={path: weights} if path else weights, parts={})

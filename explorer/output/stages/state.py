@@ -1,0 +1,151 @@
+"""The value that the stages of an export hand on. A stage never changes it, but returns a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Flag, auto
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.compare import Change
+from explorer.core.paths import as_location
+from explorer.core.tensor import Tensor
+from explorer.formats.spec import Target
+from explorer.output.options import ExportOptions
+from explorer.output.planning.inputs import files_of
+from explorer.output.planning.output_file import OutputFile
+from explorer.output.planning.plan import Plan
+from explorer.output.planning.rows import LayerDecision, Reasons
+from explorer.output.stages.template import Template
+
+
+class ExportRequest(NamedTuple):
+    sources: tuple[Checkpoint, ...]
+    out: Path
+    options: ExportOptions
+
+
+class Route(Flag):
+    """What the output is made of. Each export takes one route, which the preparing stages settle."""
+
+    TENSOR = auto()
+    TREE = auto()
+    WEIGHTS = auto()
+    # The weights, and perhaps their optimizer, in the other framework's layout.
+    CONVERSION = auto()
+    # Paddle's optimizer state for torch, with a template in place of its weights.
+    OPTIMIZER_ALONE = auto()
+    # The routes that can give an output to load into a model.
+    MODEL = TREE | WEIGHTS | CONVERSION
+
+
+class WeightLayouts(NamedTuple):
+    """Whose layout each side has, torch's or Paddle's. None where that is not known and does not matter."""
+
+    source: str | None = None
+    output: str | None = None
+
+
+@dataclass(frozen=True)
+class ExportState:
+    request: ExportRequest
+    # The sources as one checkpoint, as they were read.
+    source: Checkpoint
+    # The source as the stages have renamed and edited it so far.
+    checkpoint: Checkpoint
+    # The one whose tensors the plan lists as sources. A conversion adds the source's other half.
+    listed: Checkpoint
+
+    route: Route = Route.TREE
+    layouts: WeightLayouts = WeightLayouts()  # noqa: RUF009 - it is immutable
+    template: Template | None = None
+    # Whether wrappers go because the template has none, though the request does not say so.
+    strips_for_template: bool = False
+    # What the option `set` has changed in `checkpoint`.
+    changes: tuple[Change, ...] = ()
+
+    # Empty until `choose_output`. The first is the file that was asked for.
+    files: tuple[OutputFile, ...] = ()
+    folder: Path | None = None
+    sharded_as: Path | None = None
+
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    code: str = ""
+    reasons: Reasons = field(default_factory=Reasons)
+
+    @property
+    def options(self) -> ExportOptions:
+        options = self.request.options
+        return replace(options, strip_prefix=True) if self.strips_for_template else options
+
+    @property
+    def file(self) -> OutputFile:
+        return self.files[0]
+
+    @property
+    def target(self) -> Target:
+        return self.file.target
+
+    @property
+    def converts(self) -> bool:
+        return self.route in Route.CONVERSION | Route.OPTIMIZER_ALONE
+
+    def output_as_checkpoint(self) -> Checkpoint:
+        """The first file, to look for models and optimizers in."""
+        return replace(self.checkpoint, root=self.file.root, parts={})
+
+    def with_root(self, root: Any) -> ExportState:
+        return self.with_file(replace(self.file, root=root))
+
+    def with_file(self, file: OutputFile) -> ExportState:
+        """In place of the first."""
+        return replace(self, files=(file, *self.files[1:]))
+
+    def with_notes(self, *notes: str) -> ExportState:
+        return replace(self, notes=self.notes + notes)
+
+    def with_warnings(self, *warnings: str) -> ExportState:
+        return replace(self, warnings=self.warnings + warnings)
+
+    def with_decisions(self, decisions: Mapping[Tensor, LayerDecision]) -> ExportState:
+        return replace(self, reasons=replace(self.reasons, decisions={**self.reasons.decisions, **decisions}))
+
+    def with_omissions(self, omissions: Mapping[Tensor, str]) -> ExportState:
+        """Says why these source tensors are left out, if they are. The last reason given counts."""
+        return replace(self, reasons=replace(self.reasons, omissions={**self.reasons.omissions, **omissions}))
+
+    def with_default_omission(self, reason: str) -> ExportState:
+        return replace(self, reasons=replace(self.reasons, default_omission=reason))
+
+    def as_plan(self) -> Plan:
+        like = self.request.options.like
+        return Plan(
+            self.listed,
+            list(self.files),
+            folder=self.folder,
+            notes=list(self.notes),
+            warnings=list(self.warnings),
+            code=self.code,
+            protected=files_of([as_location(like)] if like else []),
+            reasons=self.reasons,
+            converts=self.converts,
+            sharded_as=self.sharded_as,
+        )
+
+
+Stage = Callable[[ExportState], ExportState]
+
+
+def only(routes: Route, *stages: Stage) -> Stage:
+    """Runs `stages` in turn, for an export that is on one of `routes` when it gets here."""
+
+    def run(export: ExportState) -> ExportState:
+        if export.route in routes:
+            for stage in stages:
+                export = stage(export)
+        return export
+
+    return run
