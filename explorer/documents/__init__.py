@@ -1,1 +1,1 @@
-"""Open checkpoints with their edits, as the window holds them. Nothing here uses Qt."""
+"""What the window's tabs hold: open checkpoints with their edits, comparisons and runs. It uses no Qt."""

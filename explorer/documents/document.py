@@ -1,4 +1,4 @@
-"""An open checkpoint. Edits, undo, redo and reloads queue through it, one at a time. It uses no Qt."""
+"""A checkpoint from its opening to its closing. Loads, edits, undo and redo queue through it."""
 
 from collections import deque
 from collections.abc import Callable
@@ -10,48 +10,62 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.documents import states
-from explorer.documents.loading import Loaded
-from explorer.documents.states import Edits, State
+from explorer.documents.loading import EarlyLoad
+from explorer.documents.states import DocumentState, Edits
 from explorer.edits.apply import Edited
 
-Work = Callable[[State, Progress], State]
+Transition = Callable[[DocumentState], DocumentState]
 Failed = Callable[[BaseException], Any]
-# Runs work on another thread, and later hands its future to the callback on the owner's thread.
-Run = Callable[[Callable[[Progress], State], Progress, Callable[[Future[State]], None]], None]
+# Runs the work on another thread, watched by the progress. Later it hands the work's future to the callback,
+# on the owner's thread.
+Runner = Callable[[Callable[[], DocumentState], Progress, Callable[[Future[DocumentState]], None]], None]
 
 
-class _Request(NamedTuple):
-    work: Work
+class _QueuedRequest(NamedTuple):
+    # None for the first load, which has no state to start from.
+    transition: Transition | None
     failed: Failed
     progress: Progress
-    is_edit: bool
+    is_edit: bool = False
 
 
-class _Waiting(NamedTuple):
+class _WaitingCommand(NamedTuple):
     then: Callable[[], Any]
     otherwise: Callable[[], Any]
 
 
 class Document:
-    """Only its owner's thread calls it, and is called back. A request that fails changes nothing."""
+    """It has one owner, which opens and closes it. Only the owner's thread calls it, and is called back.
 
-    def __init__(self, loaded: Loaded, run: Run, changed: Callable[[], Any]) -> None:
-        self._state: State | None = State.unedited(loaded)
-        self._run, self._changed = run, changed
+    Requests run one at a time, in order. One that fails changes nothing.
+    """
+
+    def __init__(self, path: Location, run: Runner, changed: Callable[[], Any]) -> None:
+        """`changed` is called whenever a request joins the queue or leaves it."""
+        self._first_path = path
+        self._run = run
+        self._changed = changed
+        self._state: DocumentState | None = None
         # The first is running.
-        self._requests: deque[_Request] = deque()
-        self._waiting: deque[_Waiting] = deque()
+        self._requests: deque[_QueuedRequest] = deque()
+        self._waiting: deque[_WaitingCommand] = deque()
         # Goes up whenever the tree is another one.
         self.revision = 0
 
     @property
-    def closed(self) -> bool:
-        return self._state is None
+    def is_open(self) -> bool:
+        """True from the end of the first load until `close`."""
+        return self._state is not None
 
     @property
-    def state(self) -> State:
-        assert self._state is not None, "the document is closed"
+    def state(self) -> DocumentState:
+        assert self._state is not None
         return self._state
+
+    @property
+    def path(self) -> Location:
+        """After a save, this is the saved file."""
+        return self.state.loaded.path if self.is_open else self._first_path
 
     @property
     def edited(self) -> Edited:
@@ -62,56 +76,29 @@ class Document:
         return self.edited.checkpoint
 
     @property
-    def progress(self) -> Progress | None:
-        """That of the running request."""
-        return self._requests[0].progress if self._requests else None
+    def modified(self) -> bool:
+        return self.is_open and self.state.modified
 
     @property
     def editing(self) -> bool:
         """Whether an edit, an undo or a redo has yet to take effect."""
         return any(request.is_edit for request in self._requests)
 
-    def apply(self, edits: Edits, failed: Failed, seen: Edited | None = None) -> None:
-        """As one step that can be undone. With `seen`, it is refused if the groups are no longer as there."""
-        self._request(partial(states.applied, edits, seen), failed, is_edit=True)
+    @property
+    def progress(self) -> Progress | None:
+        """That of the running request."""
+        return self._requests[0].progress if self._requests else None
 
-    def undo(self, failed: Failed) -> None:
-        self._request(states.undone, failed, is_edit=True)
-
-    def redo(self, failed: Failed) -> None:
-        self._request(states.redone, failed, is_edit=True)
-
-    def reload(self, failed: Failed) -> None:
-        """Applies the edits to the file as it is now."""
-        already_waiting = len(self._requests) > 1 and self._requests[-1].work is states.reloaded
-        if not already_waiting:
-            self._request(states.reloaded, failed)
-
-    def reopen(self, failed: Failed, attached: tuple[Location, ...] | None = None) -> None:
-        """Discards the edits that were made before this call."""
-        self._request(partial(states.reopened, attached), failed)
-
-    def mark_saved(self, saved: State, failed: Failed) -> None:
-        self._request(partial(states.marked_saved, saved), failed)
-
-    def continue_with(
-        self, saved: State, path: Location, attached: tuple[Location, ...], failed: Failed
-    ) -> None:
-        """Opens the file that `saved` was written to, unless a part of `saved` has been undone since."""
-        self._request(partial(states.continued, saved, path, attached), failed)
-
-    def when_settled(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> None:
-        """Calls `then` once no request is left, or `otherwise` if one fails or is cancelled before that."""
-        if self._requests:
-            self._waiting.append(_Waiting(then, otherwise))
+    def open(self, failed: Failed, early: EarlyLoad | None = None) -> None:
+        """Starts the first load, in place of any earlier try. If `early` has ended, it opens at once."""
+        self.cancel()
+        if early and early.succeeded:
+            self._state = states.opened(self.path, early)
         else:
-            then()
-
-    def cancel(self) -> None:
-        """Gives up the running request, without waiting for its worker."""
-        if self._requests:
-            self._requests[0].progress.cancel()
-            self._advance(succeeded=False)
+            request = _QueuedRequest(None, failed, early.progress if early else Progress())
+            self._requests.append(request)
+            self._start(request, partial(states.opened, self.path, early))
+        self._changed()
 
     def close(self) -> None:
         """Lets go of everything. A file closes with its last holder, so a running export can finish."""
@@ -121,32 +108,87 @@ class Document:
         self._waiting.clear()
         self._state = None
 
-    def _request(self, work: Work, failed: Failed, is_edit: bool = False) -> None:
-        self._requests.append(_Request(work, failed, Progress(), is_edit))
+    def apply(self, edits: Edits, failed: Failed, seen: Edited | None = None) -> None:
+        """As one step that can be undone. It is refused if the groups differ from those in `seen`."""
+        self._request(partial(states.applied, edits, seen), failed, is_edit=True)
+
+    def undo(self, failed: Failed) -> None:
+        self._request(states.undone, failed, is_edit=True)
+
+    def redo(self, failed: Failed) -> None:
+        self._request(states.redone, failed, is_edit=True)
+
+    def reload(self, failed: Failed) -> None:
+        """Applies the edits to the file as it is on disk."""
+        already_waiting = len(self._requests) > 1 and self._requests[-1].transition is states.reloaded
+        if not already_waiting:
+            self._request(states.reloaded, failed)
+
+    def reopen(self, failed: Failed, attached_paths: tuple[Location, ...] = ()) -> None:
+        """Discards the edits that were made before this call. Without new paths, the attached files stay."""
+        self._request(partial(states.reopened, attached_paths), failed)
+
+    def mark_saved(self, saved: DocumentState, failed: Failed) -> None:
+        self._request(partial(states.marked_saved, saved), failed)
+
+    def continue_with(
+        self, saved: DocumentState, path: Location, attached_paths: tuple[Location, ...], failed: Failed
+    ) -> None:
+        """Opens the file that `saved` was written to, unless a part of `saved` has been undone since."""
+        self._request(partial(states.continued, saved, path, attached_paths), failed)
+
+    def when_settled(self, then: Callable[[], Any], otherwise: Callable[[], Any]) -> None:
+        """Calls `then` once no request is left, or `otherwise` if one fails or is cancelled before that."""
+        if self._requests:
+            self._waiting.append(_WaitingCommand(then, otherwise))
+        else:
+            then()
+
+    def cancel(self) -> None:
+        """Gives up the running request, without waiting for its worker."""
+        if self._requests:
+            self._requests[0].progress.cancel()
+            self._advance(succeeded=False)
+
+    def _request(self, transition: Transition, failed: Failed, is_edit: bool = False) -> None:
+        assert self.is_open
+        self._requests.append(_QueuedRequest(transition, failed, Progress(), is_edit))
         if len(self._requests) == 1:
-            self._start()
+            self._start_next()
         self._changed()
 
-    def _start(self) -> None:
+    def _start_next(self) -> None:
         request = self._requests[0]
-        self._run(partial(request.work, self.state), request.progress, partial(self._finish, request))
+        assert request.transition is not None
+        self._start(request, partial(request.transition, self.state))
 
-    def _finish(self, request: _Request, future: Future[State]) -> None:
-        if self.progress is not request.progress:
+    def _start(self, request: _QueuedRequest, work: Callable[[], DocumentState]) -> None:
+        self._run(work, request.progress, partial(self._finish, request))
+
+    def _finish(self, request: _QueuedRequest, future: Future[DocumentState]) -> None:
+        was_given_up = self.progress is not request.progress
+        if was_given_up:
             return
-        if (error := future.exception()) is None:
-            self.revision += future.result().edited is not self.edited
-            self._state = future.result()
-        self._advance(succeeded=error is None)
-        if error is not None:
+        error = future.exception()
+        if error is None:
+            self._move_to(future.result())
+            self._advance(succeeded=True)
+        else:
+            self._advance(succeeded=False)
             request.failed(error)
+
+    def _move_to(self, state: DocumentState) -> None:
+        if self.is_open and state.edited is not self.edited:
+            self.revision += 1
+        self._state = state
 
     def _advance(self, succeeded: bool) -> None:
         self._requests.popleft()
         if self._requests:
-            self._start()
+            self._start_next()
         self._changed()
         while self._waiting and not succeeded:
             self._waiting.popleft().otherwise()
+        # A command may make a new request, and then the rest wait for that too.
         while self._waiting and not self._requests:
             self._waiting.popleft().then()

@@ -5,33 +5,46 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import joined, tr, tr_count
 from explorer.core.objects import Record, fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Storage, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, named_children
-from explorer.documents.rows import Node, fold, opened_far_enough
+from explorer.documents.rows import TreeNode, fold, opened_far_enough
 from explorer.formats.values import describe, record_is_numpy
 from explorer.training.naming.names import buffer_owners, namings
-from explorer.training.schedulers.finding import schedulers
-from explorer.training.typed import is_editable
-from explorer.training.weights.finding import state_dicts
+from explorer.training.schedulers.discovery import schedulers
+from explorer.training.values.plain import is_editable
+from explorer.training.weights.discovery import state_dicts
 
 # Deeper than this, and in long lists of numbers, children are made when their parent is opened.
 _EAGER_DEPTH = 60
 _EAGER_SCALARS = 200
+# A tuple of up to this many numbers, such as betas, is shown on one row.
+_SHORT_TUPLE = 4
+_MAX_OPENED_ROOTS = 8
 
 
-class Entry(Node):
+class Entry(TreeNode):
+    """A row of a checkpoint's tree: a value, a container or a folded module."""
+
     __slots__ = ("nbytes", "note", "parameters", "put_off", "tied_to", "ties", "value")
 
     children: list[Entry]
 
     def __init__(self, name: str, path: str, value: Any = None) -> None:
-        self.name, self.path, self.value, self.children, self.depth = name, path, value, [], 0
-        self.note = self.tied_to = ""
+        # Without a call of the base class, which would add up over 100,000 tensors.
+        self.name = name
+        self.path = path
+        self.children = []
+        self.depth = 0
+        self.value = value
+        self.note = ""
+        # The path of the first tensor with the same data.
+        self.tied_to = ""
         self.nbytes = self.parameters = self.ties = 0
+        # Whether it has children that are not made yet.
         self.put_off = False
 
     @property
@@ -48,10 +61,8 @@ class Entry(Node):
 
     def below(self) -> list[Entry]:
         if self.put_off:
-            self.children, self.put_off = (
-                _Builder().children(self.value, self.path + "/", _EAGER_DEPTH),
-                False,
-            )
+            self.children = _OutlineBuilder().children(self.value, self.path + "/", _EAGER_DEPTH)
+            self.put_off = False
         return self.children
 
     @property
@@ -70,69 +81,94 @@ class Entry(Node):
         """What stands beside the name."""
         if self.note or self.is_module or isinstance(self.value, Tensor):
             return self.note
-        if type(self.value) is not Record and (self.nbytes or isinstance(self.value, dict)):
-            return "" if self.nbytes else text.counted(len(self.value), "item") if self.value else "empty"
-        return describe(self.value, 1)
+        if type(self.value) is Record:
+            return describe(self.value, 1)
+        if self.nbytes:
+            return ""
+        if not isinstance(self.value, dict):
+            return describe(self.value, 1)
+        if self.value:
+            return tr_count("{count:,} item", "{count:,} items", len(self.value))
+        # TRANSLATORS: of a dict.
+        return tr("empty")
 
 
 class Outline(NamedTuple):
     roots: list[Entry]
     # Every tensor under its whole path.
     flat: list[Entry]
+    # The paths of the branches that are open at first.
     opened: set[str]
     nbytes: int
 
 
-class _Builder:
+class _OutlineBuilder:
     def __init__(self) -> None:
         self.notes: dict[str, str] = {}
+        # The prefixes of containers whose dotted keys are no modules.
+        self.unfolded: set[str] = set()
+        # By the id of each tensor.
         self.parameters: dict[int, int] = {}
         self.tensors: list[Entry] = []
-        self._first: dict[Hashable, str] = {}
+        self._first_path: dict[Hashable, str] = {}
 
     def children(self, container: Any, prefix: str, depth: int) -> list[Entry]:
         entries = [self.entry(name, prefix + name, value, depth) for name, value in named_children(container)]
-        if fields_of(container) is None or not any(entry.tensor for entry in entries) or prefix in self.notes:
+        if fields_of(container) is None or prefix in self.unfolded:
             return entries
-        return fold(entries, Entry)
+        return fold(entries, Entry) if any(entry.tensor for entry in entries) else entries
 
     def entry(self, name: str, path: str, value: Any, depth: int) -> Entry:
-        entry, kind = Entry(name, path, value), type(value)
+        entry = Entry(name, path, value)
+        kind = type(value)
         if kind in SCALARS:
             return entry
         entry.note = self.notes.get(path, "")
         if isinstance(value, Tensor):
             entry.nbytes = value.numel * value.dtype.size
             entry.parameters = self.parameters.get(id(value), 0)
-            if (first := self._first.setdefault(value.identity, path)) != path:
-                entry.tied_to, entry.ties = first, 1
+            first = self._first_path.setdefault(value.identity, path)
+            if first != path:
+                entry.tied_to = first
+                entry.ties = 1
             self.tensors.append(entry)
         elif kind is Storage:
             entry.nbytes = value.nbytes
-        elif kind in CONTAINERS and not (kind is Record and (is_editable(value) or record_is_numpy(value))):
+        elif kind in CONTAINERS and not _is_one_value(value):
             self._fill(entry, depth)
         return entry
 
     def _fill(self, entry: Entry, depth: int) -> None:
         value = entry.value
         only_scalars = type(value) in (list, tuple) and all(type(item) in SCALARS for item in value)
-        if (
-            not only_scalars
-            and value
-            and (first := self._first.setdefault(id(value), entry.path)) != entry.path
-        ):
-            entry.note, entry.put_off = f"the same object as {first or 'the root'}", True
+        first = entry.path
+        if value and not only_scalars:
+            first = self._first_path.setdefault(id(value), entry.path)
+        if first != entry.path:
+            entry.note = _same_object_note(first)
+            entry.put_off = True
         elif depth >= _EAGER_DEPTH or (only_scalars and len(value) > _EAGER_SCALARS):
             entry.put_off = next(named_children(value), None) is not None
-        elif not (only_scalars and type(value) is tuple and len(value) <= 4):
+        elif not (only_scalars and type(value) is tuple and len(value) <= _SHORT_TUPLE):
             entry.children = self.children(value, entry.path + "/", depth + 1)
             entry.total_up()
 
 
+def _is_one_value(container: Any) -> bool:
+    return type(container) is Record and (is_editable(container) or record_is_numpy(container))
+
+
+def _same_object_note(first_path: str) -> str:
+    if first_path:
+        return tr("the same object as {path}", path=first_path)
+    return tr("the same object as the root")
+
+
 def outline(checkpoint: Checkpoint) -> Outline:
     with paused_gc():
-        builder = _Builder()
+        builder = _OutlineBuilder()
         builder.notes = _notes(checkpoint)
+        builder.unfolded = _unfolded(checkpoint, builder.notes)
         builder.parameters = {
             id(tensor): count
             for model in state_dicts(checkpoint)
@@ -140,35 +176,42 @@ def outline(checkpoint: Checkpoint) -> Outline:
         }
         root = checkpoint.root
         roots = builder.children(root, "", 0) if type(root) in CONTAINERS else []
-        roots = roots or [builder.entry("(root)", "", root, 0)]
-        heavy = [entry for entry in roots if entry.nbytes or entry.note]
-        opened = {
-            entry.path
-            for entry in heavy[:8]
-            if not entry.is_module and entry.path not in {one.path for one in schedulers(checkpoint)}
-        }
-        weights = [entry for entry in roots if entry.parameters] or heavy
-        opened |= opened_far_enough(weights, lambda entry: bool(entry.nbytes))
-        return Outline(
-            roots, builder.tensors, opened, sum(entry.nbytes for entry in roots if not entry.tied_to)
-        )
+        if not roots:
+            roots = [builder.entry(tr("(root)"), "", root, 0)]
+        nbytes = sum(entry.nbytes for entry in roots if not entry.tied_to)
+        return Outline(roots, builder.tensors, _opened_at_first(checkpoint, roots), nbytes)
+
+
+def _opened_at_first(checkpoint: Checkpoint, roots: list[Entry]) -> set[str]:
+    """The first roots that hold tensors or an optimizer, and a way down to the first weight."""
+    notable = [entry for entry in roots if entry.nbytes or entry.note]
+    opened = {entry.path for entry in notable[:_MAX_OPENED_ROOTS] if not entry.is_module}
+    opened -= {scheduler.path for scheduler in schedulers(checkpoint)}
+    weights = [entry for entry in roots if entry.parameters] or notable
+    return opened | opened_far_enough(weights, lambda entry: bool(entry.nbytes))
 
 
 def _notes(checkpoint: Checkpoint) -> dict[str, str]:
-    """Names for optimizers, schedulers and buffers, by path. One with a final slash is not folded."""
-    notes = {scheduler.path: scheduler.kind for scheduler in schedulers(checkpoint)}
+    """Names for optimizers, schedulers, groups and buffers, by path."""
+    notes = dict(buffer_owners(checkpoint))
+    for scheduler in schedulers(checkpoint):
+        notes[scheduler.path] = scheduler.title
     for optimizer, naming in namings(checkpoint).items():
         notes[optimizer.path] = optimizer.title
-        if optimizer.framework == "paddle":
-            notes[optimizer.path + "/" * bool(optimizer.path)] = optimizer.title
+        if not optimizer.saves_groups:
             continue
         for group in optimizer.groups:
-            notes[group.path] = " · ".join(filter(None, [group.name, text.counted(group.size, "parameter")]))
-        notes.update(
-            {
-                slot.path: name.text
-                for slot, name in zip(optimizer.slots, naming.names, strict=True)
-                if slot.path and name
-            }
-        )
-    return {**buffer_owners(checkpoint), **notes}
+            size = tr_count("{count:,} parameter", "{count:,} parameters", group.size)
+            notes[group.path] = joined(" · ", [group.name, size])
+        for slot, name in zip(optimizer.slots, naming.names, strict=True):
+            if slot.path and name:
+                notes[slot.path] = name.text
+    return notes
+
+
+def _unfolded(checkpoint: Checkpoint, notes: dict[str, str]) -> set[str]:
+    """Optimizers that keep their buffers in one flat dict, and a file that is one optimizer or scheduler."""
+    prefixes = {optimizer.path + "/" for optimizer in namings(checkpoint) if not optimizer.saves_groups}
+    if "" in notes:
+        prefixes.add("")
+    return prefixes

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import translate
+from itertools import islice
 from typing import Any, Self, TypeVar
 
 from explorer.core.progress import Progress
 
 _DIGITS = re.compile(r"\d+")
+# The end of a module's path from its last name that is no number: "layers.3." in "model/encoder.layers.3.".
 _LAST_NAMED = re.compile(r"[^./]*\.(?:\d+\.)*$|$")
+_MAX_FOLDED_DOTS = 40
+_SORTED_DIGITS = 20
 
 
-class Node:
+class TreeNode:
     """Has no link to its parent, so that a tree is freed without the garbage collector."""
 
     __slots__ = ("children", "depth", "name", "path")
@@ -38,10 +42,10 @@ class Node:
         return self.path
 
     def total_up(self) -> None:
-        """Take figures from the children."""
+        """Takes its totals from the children."""
 
 
-N = TypeVar("N", bound=Node)
+N = TypeVar("N", bound=TreeNode)
 
 
 def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
@@ -50,10 +54,11 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     modules: dict[str, N] = {}
     for node in nodes:
         prefix, _, leaf = node.name.rpartition(".")
-        if leaf and prefix in modules:  # most are, and the checks below add up over 100,000
+        # Most modules are known already, and the checks for a new one would add up over 100,000 tensors.
+        if leaf and prefix in modules:
             node.name = leaf
             modules[prefix].children.append(node)
-        elif prefix and leaf and prefix.count(".") < 40 and ".." not in node.name and prefix[0] != ".":
+        elif leaf and _can_fold(prefix):
             node.name = leaf
             _siblings(prefix, node.path[: -len(leaf)], top, modules, make).append(node)
         else:
@@ -61,15 +66,24 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     if not modules:
         return top
     top = [_merged(node) for node in top]
-    # A bare 0 says little once its parent has scrolled away.
     for module in modules.values():
-        if len(module.children) > 1 and (
-            numbered := [one for one in module.children if one.name[0].isdecimal()]
-        ):
-            parent = _LAST_NAMED.findall(module.path)[0]
-            for child in numbered:
-                child.name = parent + child.name
+        if len(module.children) > 1:
+            _name_numbered_children(module)
     return top
+
+
+def _can_fold(prefix: str) -> bool:
+    names = prefix.split(".")
+    return len(names) <= _MAX_FOLDED_DOTS and all(names)
+
+
+def _name_numbered_children(module: TreeNode) -> None:
+    """A bare 0 says little once its parent has scrolled away, so it becomes layers.0."""
+    numbered = [child for child in module.children if child.name[0].isdecimal()]
+    if numbered:
+        parent = _LAST_NAMED.findall(module.path)[0]
+        for child in numbered:
+            child.name = parent + child.name
 
 
 # A nested function that calls itself is a cycle, which would keep the whole tree alive. These are not nested.
@@ -100,20 +114,25 @@ def _merged(node: N) -> N:
 
 def natural(name: str) -> str:
     """A sort key in which layer2 comes before layer10."""
-    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name.lower())
+    return _DIGITS.sub(lambda digits: digits[0].zfill(_SORTED_DIGITS), name.lower())
 
 
-def text_filter(query: str) -> Callable[[Node], bool] | None:
+def text_filter(query: str) -> Callable[[TreeNode], bool] | None:
     """Every word must occur, in any case; a word may hold * and ?."""
-    words = [
-        re.compile(translate(f"*{word}*")).match
-        if "*" in word or "?" in word
-        else re.compile(re.escape(word)).search
-        for word in query.lower().split()
-    ]
-    if len(words) < 2:
-        return (lambda node: words[0](node.searched.lower()) is not None) if words else None
-    return lambda node: all(word(node.searched.lower()) for word in words)
+    finders = [_finder(word) for word in query.lower().split()]
+    if not finders:
+        return None
+    if len(finders) == 1:
+        # The usual case, and much faster without `all`.
+        find = finders[0]
+        return lambda node: find(node.searched.lower()) is not None
+    return lambda node: all(find(node.searched.lower()) for find in finders)
+
+
+def _finder(word: str) -> Callable[[str], re.Match[str] | None]:
+    if "*" in word or "?" in word:
+        return re.compile(translate(f"*{word}*")).match
+    return re.compile(re.escape(word)).search
 
 
 def flatten(
@@ -164,18 +183,25 @@ def trail(nodes: list[N], path: str) -> list[N]:
     for node in nodes:
         if node.path == path or node.path == path + ".":
             return [node]
-        if node.expandable and path.startswith(node.path) and (inner := trail(node.below(), path)):
-            return [node, *inner]
+        if node.expandable and path.startswith(node.path):
+            inner = trail(node.below(), path)
+            if inner:
+                return [node, *inner]
     return []
 
 
 def opened_far_enough(nodes: list[N], leads_somewhere: Callable[[N], bool], room: int = 40) -> set[str]:
     """Everything, if that fits in `room` rows; otherwise the first way down to a leaf."""
-    every: Collection[N] = [node for node, _ in zip(descendants(nodes), range(room + 1), strict=False)]
+    every = list(islice(descendants(nodes), room + 1))
     if len(every) <= room:
         return {node.path for node in every if leads_somewhere(node)}
-    opened = set()
-    while first := next((node for node in nodes[:room] if node.children and leads_somewhere(node)), None):
-        opened.add(first.path)
-        nodes = first.children
-    return opened
+    opened: set[str] = set()
+    while True:
+        branches = [node for node in nodes[:room] if node.children and leads_somewhere(node)]
+        if not branches:
+            return opened
+        opened.add(branches[0].path)
+        nodes = branches[0].children
+
+
+Node = TreeNode  # MOVED

@@ -1,68 +1,69 @@
-"""A document's states, and the ways from one to the next. They run on a worker thread and use no Qt."""
+"""A document's unchanging states, and the functions from one to the next. They run on a worker."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import changes
 from explorer.core.errors import Cancelled, CheckpointError, Refused
+from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.core.progress import Progress
-from explorer.documents.loading import Loaded, View, load, view_of
+from explorer.documents.loading import Contents, EarlyLoad, LoadedFile, contents_of, load
 from explorer.edits.apply import Edited, apply_edits
-from explorer.edits.draft import Edit
-from explorer.training.companions import named_part
+from explorer.edits.draft import ChooseSchedulers, Edit
+from explorer.training.files.companions import named_part
 from explorer.training.naming.names import namings
-from explorer.training.optimizers.finding import optimizers
-from explorer.training.schedulers.finding import schedulers
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.schedulers.discovery import schedulers
 
 # They are made and undone together.
 Edits = tuple[Edit, ...]
 
 
 class EditsDoNotFit(Refused):
-    """The file as it is now refuses edits that its earlier version took."""
+    """The file on disk refuses edits that its earlier version took."""
 
 
-class Step(NamedTuple):
+class UndoStep(NamedTuple):
     edits: Edits
     # With all the steps before it. After a reload it is worked out only if undo or redo leads there.
     result: Edited | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class State:
-    loaded: Loaded
+class DocumentState:
+    loaded: LoadedFile
     edited: Edited
-    # With the steps that were there when the file was loaded. The tab works out later ones for itself.
-    first_view: View
-    steps: tuple[Step, ...] = ()
+    # With the steps that were there when the file was loaded. The tab works out later contents for itself.
+    first_contents: Contents
+    steps: tuple[UndoStep, ...] = ()
     # The next to redo is last.
-    undone: tuple[Step, ...] = ()
+    undone: tuple[UndoStep, ...] = ()
     # What a save has written, while the file that it wrote is not the one that is open.
     saved: Edited | None = None
     # The steps that earlier saves have put into the file that is open.
-    absorbed: tuple[Edits, ...] = ()
+    in_file: tuple[Edits, ...] = ()
 
     @classmethod
-    def unedited(cls, loaded: Loaded) -> "State":
-        return cls(loaded, Edited(loaded.view.checkpoint, loaded.view.checkpoint), loaded.view)
+    def unedited(cls, loaded: LoadedFile) -> Self:
+        return cls(loaded, _no_edits(loaded), loaded.contents)
 
     @property
     def modified(self) -> bool:
         return bool(self.edited.changes) and self.edited is not self.saved
 
     @property
-    def history(self) -> tuple[Edits, ...]:
-        return (*self.absorbed, *(step.edits for step in self.steps))
+    def all_edits(self) -> tuple[Edits, ...]:
+        """Every step since the document was opened, saved or not."""
+        return (*self.in_file, *(step.edits for step in self.steps))
 
     @cached_property
-    def named(self) -> Checkpoint:
-        """The file that the user opened, with its edits, and with its other halves attached."""
+    def source(self) -> Checkpoint:
+        """For an export or a comparison: the opened file with its edits, and its other halves attached."""
         if not self.edited.changes:
-            return self.loaded.named
+            return self.loaded.source
         whole = self.edited.checkpoint
         name = named_part(whole)
         own = whole if name is None else whole.parts[name]
@@ -75,86 +76,113 @@ class State:
         ]
         return replace(own, attached=tuple(others)) if others else own
 
+    named = property(lambda self: self.source)  # MOVED
+
 
 def _stand_in(dropped: Checkpoint) -> Checkpoint:
     """With nothing attached, a conversion would find the dropped file on the disk again."""
     return replace(dropped, root={}, path=dropped.path.with_name("dropped"))
 
 
-def applied(edits: Edits, seen: Edited | None, state: State, progress: Progress) -> State:
+def with_scheduler(edits: Edits, scheduler: str) -> Edits:
+    """The same edits, after the user has said which scheduler drives their optimizer."""
+    return (ChooseSchedulers((scheduler,), getattr(edits[0], "optimizer", None)), *edits)
+
+
+def opened(path: Location, early: EarlyLoad | None) -> DocumentState:
+    return DocumentState.unedited(early.future.result() if early else load(path))
+
+
+def applied(edits: Edits, seen: Edited | None, state: DocumentState) -> DocumentState:
     """`seen` is what the user was looking at, for edits that choose groups by their numbers."""
     before = state.edited.checkpoint
     if seen is not None and _grouping(seen.checkpoint) != _grouping(before):
-        raise Refused("The groups changed while this edit was waiting, so it was not applied. Make it again.")
-    steps = _with_result(state.loaded, (*state.steps, Step(edits)))
-    after = _moved_to(state, steps, ())
-    return state if next(changes(before.root, after.edited.checkpoint.root), None) is None else after
+        raise Refused(
+            tr("The groups changed while this edit was waiting, so it was not applied. Make it again.")
+        )
+    after = _with_steps(state, (*state.steps, UndoStep(edits)), undone=())
+    first_change = next(changes(before.root, after.edited.checkpoint.root), None)
+    return state if first_change is None else after
 
 
-def undone(state: State, progress: Progress) -> State:
+def undone(state: DocumentState) -> DocumentState:
     if not state.steps:
         return state
-    return _moved_to(state, _with_result(state.loaded, state.steps[:-1]), (*state.undone, state.steps[-1]))
+    return _with_steps(state, state.steps[:-1], undone=(*state.undone, state.steps[-1]))
 
 
-def redone(state: State, progress: Progress) -> State:
+def redone(state: DocumentState) -> DocumentState:
     if not state.undone:
         return state
-    return _moved_to(state, _with_result(state.loaded, (*state.steps, state.undone[-1])), state.undone[:-1])
+    return _with_steps(state, (*state.steps, state.undone[-1]), undone=state.undone[:-1])
 
 
-def reloaded(state: State, progress: Progress) -> State:
-    loaded = load(state.loaded.path, state.loaded.attached, progress)
-    redoable = tuple(Step(step.edits) for step in state.undone)
-    return replace(_replayed(loaded, state.history[len(state.absorbed) :], state.absorbed), undone=redoable)
+def reloaded(state: DocumentState) -> DocumentState:
+    loaded = load(state.loaded.path, state.loaded.attached_paths)
+    replayed = _replayed(loaded, [step.edits for step in state.steps], state.in_file)
+    return replace(replayed, undone=tuple(UndoStep(step.edits) for step in state.undone))
 
 
-def reopened(attached: tuple[Location, ...] | None, state: State, progress: Progress) -> State:
+def reopened(attached_paths: tuple[Location, ...], state: DocumentState) -> DocumentState:
     """Without the edits, and with other files attached if some are given."""
-    return State.unedited(load(state.loaded.path, attached or state.loaded.attached, progress))
+    return DocumentState.unedited(load(state.loaded.path, attached_paths or state.loaded.attached_paths))
 
 
-def marked_saved(saved: State, state: State, progress: Progress) -> State:
+def marked_saved(saved: DocumentState, state: DocumentState) -> DocumentState:
     return replace(state, saved=saved.edited) if state.loaded is saved.loaded else state
 
 
 def continued(
-    saved: State, path: Location, attached: tuple[Location, ...], state: State, progress: Progress
-) -> State:
+    saved: DocumentState, path: Location, attached_paths: tuple[Location, ...], state: DocumentState
+) -> DocumentState:
     """Goes on with the file that `saved` was written to. Steps that were made since then stay unsaved."""
-    count = len(saved.history)
-    if state.history[:count] != saved.history:
+    count = len(saved.all_edits)
+    if state.all_edits[:count] != saved.all_edits:
         return state
-    return _replayed(load(path, attached, progress), state.history[count:], saved.history)
+    return _replayed(load(path, attached_paths), state.all_edits[count:], saved.all_edits)
 
 
-def _replayed(loaded: Loaded, history: Sequence[Edits], absorbed: tuple[Edits, ...]) -> State:
+def _replayed(loaded: LoadedFile, unsaved: Sequence[Edits], in_file: tuple[Edits, ...]) -> DocumentState:
+    state = replace(DocumentState.unedited(loaded), in_file=in_file)
+    if not unsaved:
+        return state
     try:
-        steps = _with_result(loaded, tuple(map(Step, history)))
+        state = _with_steps(state, tuple(map(UndoStep, unsaved)), undone=())
     except Cancelled:
         raise
     except CheckpointError as error:
-        raise EditsDoNotFit(
-            f"The file as it is now does not take your edits, so the earlier version stays open. {error}"
-        ) from None
-    state = _moved_to(replace(State.unedited(loaded), absorbed=absorbed), steps, ())
-    return replace(state, first_view=view_of(state.edited.checkpoint)) if steps else state
+        message = tr(
+            "The file as it is now does not take your edits, so the earlier version stays open. {cause}",
+            cause=error,
+        )
+        raise EditsDoNotFit(message) from None
+    return replace(state, first_contents=contents_of(state.edited.checkpoint))
 
 
-def _with_result(loaded: Loaded, steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    if not steps or steps[-1].result is not None:
-        return steps
-    edited = apply_edits(loaded.view.checkpoint, [edit for step in steps for edit in step.edits])
-    # What the pages ask for at once.
+def _with_steps(
+    state: DocumentState, steps: tuple[UndoStep, ...], undone: tuple[UndoStep, ...]
+) -> DocumentState:
+    if not steps:
+        return replace(state, edited=_no_edits(state.loaded), steps=(), undone=undone)
+    last = steps[-1]
+    edited = last.result or _result_of(steps, state.loaded)
+    return replace(state, edited=edited, steps=(*steps[:-1], UndoStep(last.edits, edited)), undone=undone)
+
+
+def _result_of(steps: tuple[UndoStep, ...], loaded: LoadedFile) -> Edited:
+    edited = apply_edits(loaded.contents.checkpoint, [edit for step in steps for edit in step.edits])
+    # The pages ask for these at once, on the window's thread.
     namings(edited.checkpoint)
     schedulers(edited.checkpoint)
-    return (*steps[:-1], Step(steps[-1].edits, edited))
+    return edited
 
 
-def _moved_to(state: State, steps: tuple[Step, ...], undone: tuple[Step, ...]) -> State:
-    result = steps[-1].result if steps else None
-    return replace(state, edited=result or State.unedited(state.loaded).edited, steps=steps, undone=undone)
+def _no_edits(loaded: LoadedFile) -> Edited:
+    return Edited(loaded.contents.checkpoint, loaded.contents.checkpoint)
 
 
 def _grouping(checkpoint: Checkpoint) -> list[object]:
     return [(optimizer.path, optimizer.members) for optimizer in optimizers(checkpoint)]
+
+
+State = DocumentState  # MOVED

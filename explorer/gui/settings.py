@@ -1,9 +1,9 @@
-"""What the window remembers between runs."""
+"""What the window remembers between runs. No key or value depends on the language."""
 
 from contextlib import suppress
 from pathlib import Path
 
-from PySide6.QtCore import QSettings
+from PySide6.QtCore import QByteArray, QSettings
 
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location
@@ -20,18 +20,45 @@ def remember(key: str, value: object) -> None:
     QSettings().setValue(key, value)
 
 
+def geometry() -> QByteArray:
+    """Empty if none is stored."""
+    stored = QSettings().value("geometry")
+    return stored if isinstance(stored, QByteArray) else QByteArray()
+
+
+def remember_geometry(window_geometry: QByteArray) -> None:
+    """It is the last thing to be stored, and the program ends without Qt's clearing up."""
+    remember("geometry", window_geometry)
+    QSettings().sync()
+
+
+def pane_sizes(splitter: str) -> list[int]:
+    return [int(size) for size in text(f"layout/{splitter}").split() if size.isdecimal()]
+
+
+def remember_pane_sizes(splitter: str, sizes: list[int]) -> None:
+    remember(f"layout/{splitter}", " ".join(map(str, sizes)))
+
+
 def recent_files() -> list[Location]:
-    saved = QSettings().value("recent", [])
+    stored = QSettings().value("recent", [])
     # QSettings gives a list of one back as its item.
+    items = stored if isinstance(stored, list) else [stored]
     found = []
-    for item in saved if isinstance(saved, list) else [saved]:
-        with suppress(CheckpointError):
-            found.append(as_location(item if isinstance(item, str) else ""))
+    for item in items:
+        if isinstance(item, str):
+            with suppress(CheckpointError):
+                found.append(as_location(item))
     return found
 
 
 def add_recent(path: Location) -> None:
     """A URL is spelled without its credentials."""
-    remember("recent", list(dict.fromkeys(map(str, (path, *recent_files()))))[:_MAX_RECENT])
+    newest_first = dict.fromkeys(map(str, (path, *recent_files())))
+    remember("recent", list(newest_first)[:_MAX_RECENT])
     if isinstance(path, Path):
         remember("folder", str(path.parent))
+
+
+def clear_recent() -> None:
+    remember("recent", [])

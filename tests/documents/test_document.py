@@ -9,9 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from explorer.core.progress import Progress
 from explorer.documents.document import Document
-from explorer.documents.loading import load
 from explorer.documents.states import EditsDoNotFit
 from explorer.edits.settings import SetValue
 
@@ -20,18 +18,21 @@ class Owner:
     def __init__(self):
         torch.save({"w": torch.ones(3), "epoch": 1, "step": 1}, "in.pth")
         self.started, self.errors = [], []
-        loaded = load(Path("in.pth").absolute(), (), Progress())
-        self.document = Document(loaded, lambda *task: self.started.append(task), lambda: None)
+        self.document = Document(
+            Path("in.pth").absolute(), lambda *task: self.started.append(task), lambda: None
+        )
+        self.document.open(self.errors.append)
+        self.finish()
 
     def set(self, key, value):
         self.document.apply((SetValue(key, value),), self.errors.append)
 
     def finish(self, count=100):
         while self.started and count:
-            work, progress, then = self.started.pop(0)
+            work, _, then = self.started.pop(0)
             future = Future()
             try:
-                future.set_result(work(progress))
+                future.set_result(work())
             except Exception as error:
                 future.set_exception(error)
             then(future)

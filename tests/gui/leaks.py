@@ -13,8 +13,8 @@ from PySide6.QtWidgets import QApplication, QDialog
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.resources import resource
 from explorer.documents.document import Document
+from explorer.gui.tab import Tab
 from explorer.gui.tasks import memory
-from explorer.gui.widgets.tab import Tab
 from explorer.storage.local import FileSource
 from tests.support import CORPUS
 

@@ -21,8 +21,8 @@ from PySide6.QtWidgets import (
 from explorer.core.resources import resource
 from explorer.desktop import registration
 from explorer.documents import loading
+from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app import application
-from explorer.gui.widgets.tab import Side
 
 SAMPLE, EARLIER = (resource(f"samples/epoch_{epoch}.pth") for epoch in (2, 1))
 
@@ -43,8 +43,8 @@ def test_every_field_and_table_has_an_accessible_name(user):
     assert tab.optimizer
     assert tab.health
     tab.export()
-    user.window.compare(Side(EARLIER), Side(SAMPLE))
-    user.window.open_run(SAMPLE.parent)
+    user.window.tabs.compare(ComparisonInput(EARLIER), ComparisonInput(SAMPLE))
+    user.window.tabs.open_run(SAMPLE.parent)
     labelled = {label.buddy() for label in user.window.findChildren(QLabel)}
     kinds = (QLineEdit, QComboBox, QAbstractItemView, QPlainTextEdit, QAbstractSpinBox)
     controls = [
@@ -62,7 +62,7 @@ def test_every_field_and_table_has_an_accessible_name(user):
 def test_a_fault_in_a_worker_opens_one_dialog_with_details_to_copy(user, monkeypatch):
     monkeypatch.setattr(sys, "excepthook", application._show_crash)
     monkeypatch.setattr(loading, "summarize", lambda checkpoint: 1 / 0)
-    tab = user.window.open(SAMPLE)
+    tab = user.window.tabs.open_checkpoint(SAMPLE)
     user.wait(QApplication.activeModalWidget)
     dialog = QApplication.activeModalWidget()
     user.press(dialog, "Copy")

@@ -14,14 +14,13 @@ from PySide6.QtWidgets import QApplication, QDialog, QPlainTextEdit, QPushButton
 from safetensors.torch import save_file
 
 from explorer.core.resources import resource
+from explorer.documents.comparison import ComparisonInput
 from explorer.edits.settings import SetValue
 from explorer.gui import settings
 from explorer.gui.app.window import MainWindow
 from explorer.gui.tasks import memory, watcher
-from explorer.gui.widgets.tab import Side
-from tests.gui.test_browsing import select
-from tests.gui.test_comparing import compared
-from tests.gui.test_exporting import export, export_dialog
+from tests.gui.actions import compared, select
+from tests.gui.exporting import export, export_dialog
 from tests.support import Small, files_here, save_run, train
 
 
@@ -169,7 +168,7 @@ def test_a_recipe_replaces_no_file_of_another_tab(user, target):
 
 def test_a_report_replaces_no_file_that_it_compares(user):
     folder = Path(trainer_folder()).absolute()
-    user.window.compare(Side(folder), Side(folder))
+    user.window.tabs.compare(ComparisonInput(folder), ComparisonInput(folder))
     user.choose_file("run/config.json")
     user.press(compared(user), "Save report…")
     assert "is open in this window" in refusal(user)
@@ -197,7 +196,7 @@ def test_one_tensor_does_not_replace_its_checkpoint(user):
 def identical_files(user):
     for name in ("a.pth", "b.pth"):
         torch.save({"w": torch.ones(3)}, name)
-    user.window.compare(Side(Path("a.pth")), Side(Path("b.pth")))
+    user.window.tabs.compare(ComparisonInput(Path("a.pth")), ComparisonInput(Path("b.pth")))
     return compared(user)
 
 
@@ -235,7 +234,7 @@ def test_a_comparison_with_edits_says_when_there_are_newer_ones(user):
 def test_no_report_is_saved_with_a_tolerance_other_than_the_typed_one(user):
     torch.save({"w": torch.ones(3)}, "a.pth")
     torch.save({"w": torch.ones(3) + 0.01}, "b.pth")
-    user.window.compare(Side(Path("a.pth")), Side(Path("b.pth")))
+    user.window.tabs.compare(ComparisonInput(Path("a.pth")), ComparisonInput(Path("b.pth")))
     tab = compared(user)
     user.type_into(tab.atol, "0.1", enter=False)
     user.choose_file("report.json")
@@ -278,7 +277,7 @@ def test_a_failed_reload_keeps_the_attached_file(user):
 
 def test_a_run_that_cannot_be_listed_is_not_called_whole(user):
     shutil.copytree(resource("samples"), "run")
-    tab = user.window.open_run(Path("run").absolute())
+    tab = user.window.tabs.open_run(Path("run").absolute())
     user.wait(lambda: "sound" in tab.verdict.text() and not tab.busy)
     shutil.rmtree("run")
     user.pick("File", "Reload")

@@ -13,13 +13,12 @@ import pytest
 import torch
 
 from explorer.core.resources import resource
+from explorer.documents.comparison import ComparisonInput
 from explorer.edits.settings import SetValue
 from explorer.gui.tasks import background, memory
-from explorer.gui.widgets.tab import Side
+from tests.gui.actions import compared, select
+from tests.gui.exporting import export, export_dialog
 from tests.gui.leaks import descriptors, tidy
-from tests.gui.test_browsing import select
-from tests.gui.test_comparing import compared
-from tests.gui.test_exporting import export, export_dialog
 from tests.screen import needs_screen, virtual_screen, wait_until
 from tests.support import Small
 
@@ -117,10 +116,10 @@ def test_edited_files_close_with_no_search_for_cycles(user, monkeypatch, name, k
         user.settle()
         look_at_everything(user, tab)
         export(user, export_dialog(user, "Same checkpoint on CPU"))
-        user.window.compare(Side(Path("epoch_1.pth")), tab.side)
+        user.window.tabs.compare(ComparisonInput(Path("epoch_1.pth")), tab.comparison_input)
         compared(user)
         while user.window.tab:
-            user.window.remove_tab(user.window.tab)
+            user.window.tabs.remove_tab(user.window.tab)
         found = open_here()
     del tab
     gc.collect()
@@ -129,7 +128,7 @@ def test_edited_files_close_with_no_search_for_cycles(user, monkeypatch, name, k
 
 @needs_proc
 def test_comparing_again_lets_go_of_the_replaced_file(user):
-    user.window.compare(Side(Path("epoch_1.pth")), Side(Path("epoch_2.pth")))
+    user.window.tabs.compare(ComparisonInput(Path("epoch_1.pth")), ComparisonInput(Path("epoch_2.pth")))
     tab = compared(user)
     user.wait(lambda: tab.pictures.heatmap.made and not tab.pictures.busy)
     shutil.copy("epoch_1.pth", "next")

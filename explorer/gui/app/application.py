@@ -14,16 +14,16 @@ from PySide6.QtWidgets import QApplication
 
 from explorer import __version__
 from explorer.core import speed
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME, TITLE
-from explorer.documents.loading import Loading
-from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, Request
+from explorer.documents.loading import EarlyLoad
+from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, OpenRequest
 from explorer.gui.app.window import MainWindow
 from explorer.gui.plots.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import dialogs, theme
-from explorer.gui.widgets.tab import Side
 
 
 def make_application() -> QApplication:
@@ -38,7 +38,7 @@ def make_application() -> QApplication:
     return application
 
 
-def run(instance: Instance, request: Request, loading: dict[Location, Loading]) -> int:
+def run(instance: Instance, request: OpenRequest, early: dict[Location, EarlyLoad]) -> int:
     application = make_application()
     sys.excepthook = _show_crash
     window = MainWindow()
@@ -47,7 +47,7 @@ def run(instance: Instance, request: Request, loading: dict[Location, Loading]) 
     )
     if sys.platform == "darwin":
         application.installEventFilter(FinderOpens(window))
-    _open(window, request, loading)
+    window.tabs.open(*request.opened, compared=request.compared, early=early)
     window.show()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())
@@ -59,16 +59,8 @@ def run(instance: Instance, request: Request, loading: dict[Location, Loading]) 
     return status
 
 
-def _open(window: MainWindow, request: Request, loading: dict[Location, Loading]) -> None:
-    """Empties `loading`, which would hold each file for as long as the program runs."""
-    for location in request.opened:
-        window.open(location, loading.pop(location, None))
-    if request.compared:
-        window.compare(*map(Side, request.compared))
-
-
-def _bring_forward(window: MainWindow, request: Request) -> None:
-    _open(window, request, {})
+def _bring_forward(window: MainWindow, request: OpenRequest) -> None:
+    window.tabs.open(*request.opened, compared=request.compared)
     if request.token:
         os.environ[ACTIVATION_TOKEN] = request.token
     window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
@@ -85,7 +77,7 @@ class FinderOpens(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QFileOpenEvent) and event.file():
-            _bring_forward(self._window, Request([Path(event.file())], []))
+            _bring_forward(self._window, OpenRequest([Path(event.file())], []))
             return True
         return False
 
@@ -104,5 +96,12 @@ def _show_once(details: str) -> None:
     """A fault in painting comes again with every frame."""
     if sys.stderr:
         sys.stderr.write(details)
+    # Not translated: it is for a bug report.
     about = f"{TITLE} {__version__}, Python {sys.version.split()[0]}, Qt {qVersion()}, {sys.platform}"
-    dialogs.show_bug(QApplication.activeWindow(), f"{about}\n\n{details}")
+    message = tr(
+        "Checkpoint Explorer ran into a fault of its own. Your files are untouched. These details will "
+        "help to fix it."
+    )
+    dialogs.show_text(
+        QApplication.activeWindow(), tr("Something went wrong"), message, f"{about}\n\n{details}"
+    )

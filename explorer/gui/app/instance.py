@@ -8,7 +8,6 @@ import sys
 import time
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from PySide6.QtCore import QLockFile, QStandardPaths, qInstallMessageHandler
@@ -22,12 +21,17 @@ if TYPE_CHECKING:
 
 # Several files double-clicked together start as many programs, while the first is still loading Qt.
 _PATIENCE_SECONDS = 4
+_PATIENCE_MILLISECONDS = _PATIENCE_SECONDS * 1000
 _RETRY_SECONDS = 0.02
+# What Windows calls ASFW_ANY.
+_ANY_PROCESS = -1
 _TAKEN = b"taken\n"
 ACTIVATION_TOKEN = "XDG_ACTIVATION_TOKEN"
 
 
-class Request(NamedTuple):
+class OpenRequest(NamedTuple):
+    """What one start of the program asks for."""
+
     opened: list[Location]
     compared: list[Location]
     # Wayland lets a window come to the front only with the token that the click was given.
@@ -46,7 +50,7 @@ class Request(NamedTuple):
 
 
 def _address() -> str:
-    """In a folder that only this user can enter."""
+    """In a folder that only this user can enter. Empty if there is no such folder."""
     places = QStandardPaths.StandardLocation
     # Qt warns where it has to make that folder itself, which does no harm.
     qInstallMessageHandler(lambda *_: None)
@@ -54,8 +58,10 @@ def _address() -> str:
         places.RuntimeLocation if sys.platform == "linux" else places.TempLocation
     )
     qInstallMessageHandler(None)
+    if not folder:
+        return ""
     screen = repr([os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")])
-    return folder and f"{folder}/checkpoint-explorer-{zlib.crc32(screen.encode()):x}"
+    return f"{folder}/checkpoint-explorer-{zlib.crc32(screen.encode()):x}"
 
 
 class Instance:
@@ -66,7 +72,7 @@ class Instance:
         self._lock.setStaleLockTime(0)
         self._server: QLocalServer | None = None
 
-    def hand_over(self, request: Request) -> bool:
+    def hand_over(self, request: OpenRequest) -> bool:
         """False if no window takes it, and this program should open its own."""
         end = time.monotonic() + _PATIENCE_SECONDS
         while self._address and not self._lock.tryLock(0) and time.monotonic() < end:
@@ -76,12 +82,12 @@ class Instance:
 
             socket = QLocalSocket()
             socket.connectToServer(self._address)
-            if socket.waitForConnected(_PATIENCE_SECONDS * 1000):
+            if socket.waitForConnected(_PATIENCE_MILLISECONDS):
                 return _send(socket, request)
             time.sleep(_RETRY_SECONDS)
         return False
 
-    def listen(self, take: Callable[[Request], None]) -> None:
+    def listen(self, take: Callable[[OpenRequest], None]) -> None:
         """Does nothing unless `hand_over` found this program to be the first."""
         if not self._lock.isLocked():
             return
@@ -106,24 +112,24 @@ class Instance:
         self._lock.unlock()
 
 
-def _send(socket: QLocalSocket, request: Request) -> bool:
+def _send(socket: QLocalSocket, request: OpenRequest) -> bool:
     if sys.platform == "win32":
         import ctypes
 
         # Only the program that the user just started may give the foreground away.
-        ctypes.windll.user32.AllowSetForegroundWindow(-1)
+        ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)
     socket.write(request.encoded())
     socket.flush()
-    return socket.waitForReadyRead(_PATIENCE_SECONDS * 1000) and socket.readAll().data() == _TAKEN
+    return socket.waitForReadyRead(_PATIENCE_MILLISECONDS) and socket.readAll().data() == _TAKEN
 
 
-def _receive(socket: QLocalSocket, take: Callable[[Request], None]) -> None:
+def _receive(socket: QLocalSocket, take: Callable[[OpenRequest], None]) -> None:
     if not socket.canReadLine():
         return
-    request = None
-    with suppress(ValueError, TypeError, CheckpointError):
-        request = Request.decoded(bytes(socket.readLine().data()))
-    if request:
-        socket.write(_TAKEN)
-        socket.flush()
-        take(request)
+    try:
+        request = OpenRequest.decoded(bytes(socket.readLine().data()))
+    except (ValueError, TypeError, CheckpointError):
+        return
+    socket.write(_TAKEN)
+    socket.flush()
+    take(request)

@@ -1,194 +1,105 @@
-"""The main window: its tabs, and opening and closing them."""
+"""The main window: it puts the tabs, the commands and the jobs together, takes drops and asks at quitting."""
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from PySide6.QtCore import QByteArray, QMimeData, QSettings, QSize
+from PySide6.QtCore import QMimeData, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QTabWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from explorer.core import text
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location, as_location
 from explorer.core.urls import is_url
 from explorer.desktop.file_types import TITLE
-from explorer.documents.loading import Loading
 from explorer.documents.rows import natural
 from explorer.gui import settings
 from explorer.gui.app.commands import Commands
+from explorer.gui.app.tabs import OpenTabs, title_of
 from explorer.gui.app.welcome import Welcome
-from explorer.gui.checkpoint.tab import CheckpointTab
-from explorer.gui.tasks.background import wait_for
-from explorer.gui.widgets import controls, dialogs, fields
-from explorer.gui.widgets.jobs import JobsPanel
-from explorer.gui.widgets.tab import Side, Tab
-from explorer.storage.locations import is_folder
+from explorer.gui.saving.jobs import JobsPanel
+from explorer.gui.tab import Tab
+from explorer.gui.widgets import dialogs, layouts
 
+_FIRST_SIZE = QSize(1280, 800)
 # Room for the title bar and borders on a small screen.
 _FRAME = QSize(8, 36)
-
-
-def _locations(dropped: QMimeData) -> list[Location]:
-    found: list[Location] = []
-    for url in dropped.urls():
-        if url.isLocalFile():
-            found.append(Path(url.toLocalFile()))
-        elif is_url(spelled := bytes(url.toEncoded().data()).decode()):
-            with suppress(CheckpointError):
-                found.append(as_location(spelled))
-    return found
-
-
-def _run_folder(location: Location) -> Path | None:
-    if not (isinstance(location, Path) and is_folder(location)):
-        return None
-    from explorer.analysis.history.listing import is_run
-
-    return location if wait_for(lambda: is_run(location)) else None
 
 
 class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.setAcceptDrops(True)
-        self.tabs = QTabWidget(documentMode=True, tabsClosable=True, movable=True)
+        self._losses_accepted = False
         self.jobs = JobsPanel()
+        self.tabs = OpenTabs(self.jobs)
         self.welcome = Welcome()
         self._stack = QStackedWidget()
         self._stack.addWidget(self.welcome)
         self._stack.addWidget(self.tabs)
-        self.setCentralWidget(controls.panel((self._stack, 1), self.jobs))
-        self.commands = Commands(self)
-        self.welcome.browse_wanted.connect(self.browse)
-        self.welcome.open_wanted.connect(self.open)
-        self.tabs.currentChanged.connect(self._follow_tabs)
-        self.tabs.tabCloseRequested.connect(lambda number: self.close_tab(self.all_tabs()[number]))
-        saved = QSettings().value("geometry")
-        if not (isinstance(saved, QByteArray) and self.restoreGeometry(saved)):
-            self.resize((self.screen().availableSize() - _FRAME).boundedTo(QSize(1280, 800)))
+        self.setCentralWidget(layouts.panel((self._stack, 1), self.jobs))
+        self.commands = Commands(self, self.tabs)
+        self.welcome.browse_wanted.connect(self.commands.open.trigger)
+        self.welcome.open_wanted.connect(self.tabs.open)
+        self.tabs.changed.connect(self._follow_tabs)
+        if not self.restoreGeometry(settings.geometry()):
+            self.resize((self.screen().availableSize() - _FRAME).boundedTo(_FIRST_SIZE))
         self._follow_tabs()
-
-    def all_tabs(self) -> list[Tab]:
-        return [
-            tab for number in range(self.tabs.count()) if isinstance(tab := self.tabs.widget(number), Tab)
-        ]
 
     @property
     def tab(self) -> Tab | None:
-        tab = self.tabs.currentWidget()
-        return tab if isinstance(tab, Tab) else None
+        return self.tabs.current
 
-    def browse(self) -> None:
-        for path in dialogs.choose_files(self, "Open checkpoints"):
-            self.open(path)
+    # MOVED: these five
+    def open(self, path: Location) -> Any:
+        self.tabs.open(path)
+        return self.tab
 
-    def browse_folder(self) -> None:
-        if path := dialogs.choose_folder(self, "Open a folder"):
-            self.open(path)
-
-    def ask_for_url(self) -> None:
-        if location := dialogs.choose_url(self):
-            self.open(location)
-
-    def open(self, path: Location, loading: Loading | None = None) -> Tab:
-        path = path.absolute()
-        if folder := _run_folder(path):
-            return self.open_run(folder)
-        if (known := self._showing(path, history=False)) is not None:
-            return known
-        tab = CheckpointTab(path, self.jobs, loading)
-        tab.compare_wanted.connect(self.compare)
-        tab.history_wanted.connect(self.open_run)
-        return self._add(tab)
-
-    def open_run(self, folder: Path) -> Tab:
-        from explorer.gui.history.tab import HistoryTab
-
-        if (known := self._showing(folder, history=True)) is not None:
-            return known
-        tab = HistoryTab(folder)
-        tab.open_wanted.connect(self.open)
-        tab.compare_wanted.connect(self.compare)
-        return self._add(tab)
-
-    def _showing(self, path: Location, history: bool) -> Tab | None:
-        """Brings the tab that has `path` to the front, if there is one."""
-        for tab in self.all_tabs():
-            if tab.path == path and isinstance(tab, CheckpointTab) != history:
-                self.tabs.setCurrentWidget(tab)
-                return tab
-        return None
-
-    def compare(self, a: Side, b: Side) -> Tab:
-        from explorer.gui.compare.tab import CompareTab
-
-        return self._add(CompareTab(a, b))
-
-    def choose_comparison(self) -> None:
-        from explorer.gui.compare.chooser import choose_sides
-
-        tabs = [tab for tab in self.all_tabs() if isinstance(tab, CheckpointTab)]
-        if unsettled := next((tab for tab in tabs if tab.editing), None):
-            unsettled.after_edits(self.choose_comparison, "Nothing was compared")
-        elif sides := choose_sides(self, tabs, self.tab):
-            self.compare(*sides)
-
-    def _add(self, tab: Tab) -> Tab:
-        tab.changed.connect(self._follow_tabs)
-        self.tabs.setCurrentIndex(self.tabs.addTab(tab, ""))
-        self._follow_tabs()
-        tab.setFocus()
-        return tab
+    open_run = property(lambda self: self.tabs.open_run)
+    compare = property(lambda self: self.tabs.compare)
+    close_tab = property(lambda self: self.tabs.close_tab)
+    remove_tab = property(lambda self: self.tabs.remove_tab)
 
     def _follow_tabs(self) -> None:
+        tab = self.tab
         self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
-        for number, tab in enumerate(self.all_tabs()):
-            self.tabs.setTabText(number, controls.literal(text.printable(tab.name)) + " •" * tab.modified)
-            self.tabs.setTabToolTip(number, controls.tip(tab.description))
-            tab.check_sides()
-        current = self.tab
-        # Qt would take [*] in a name for its own modified mark.
-        name = (
-            text.printable(current.name).replace("[*]", "[*][*]") + " •" * current.modified
-            if current and current.ready
-            else ""
-        )
-        self.setWindowTitle(f"{name} – {TITLE}" if name else TITLE)
-        self.commands.follow(current)
-
-    def close_tab(self, tab: Tab) -> None:
-        if isinstance(tab, CheckpointTab) and tab.unsaved:
-            answer = dialogs.ask(tab, f"{tab.name} has unsaved edits.", ["Save As…", "Discard"])
-            if answer == 0:
-                tab.save_as(then=lambda: self.close_tab(tab))
-            if answer != 1:
-                return
-        self.remove_tab(tab)
-
-    def remove_tab(self, tab: Tab) -> None:
-        """Without asking."""
-        fields.revert_typed(tab)
-        self.tabs.removeTab(self.tabs.indexOf(tab))
-        tab.dispose()
+        if tab and tab.ready:
+            # Qt would take [*] in a name for its own modified mark.
+            name = title_of(tab).replace("[*]", "[*][*]")
+            self.setWindowTitle(f"{name} – {TITLE}")
+        else:
+            self.setWindowTitle(TITLE)
+        self.commands.follow(tab)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        unsaved, running = (
-            [tab.name for tab in self.all_tabs() if tab.unsaved],
-            len(self.jobs.queue.unfinished),
-        )
-        losses = []
-        if unsaved:
-            losses.append(f"Edits to {text.some(unsaved)} are not saved.")
-        if running:
-            losses.append(
-                f"{text.counted(running, 'job has', 'jobs have')} not finished, and will be cancelled."
-            )
-        if losses and dialogs.ask(self, "Quit now?", ["Quit"], "\n".join(losses)) is None:
+        losses = self._losses()
+        if losses and not self._losses_accepted:
             event.ignore()
+            dialogs.ask(self, tr("Quit now?"), (tr("Quit"), self._quit_anyway), detail="\n".join(losses))
             return
-        settings.remember("geometry", self.saveGeometry())
-        QSettings().sync()
+        settings.remember_geometry(self.saveGeometry())
         self.jobs.queue.close()
+
+    def _losses(self) -> list[str]:
+        """What quitting would lose."""
+        losses = []
+        if unsaved := [tab.name for tab in self.tabs.all() if tab.unsaved]:
+            losses.append(tr("Edits to {names} are not saved.", names=text.some(unsaved)))
+        if running := len(self.jobs.queue.unfinished):
+            losses.append(
+                tr_count(
+                    "{count:,} job has not finished, and will be cancelled.",
+                    "{count:,} jobs have not finished, and will be cancelled.",
+                    running,
+                )
+            )
+        return losses
+
+    def _quit_anyway(self) -> None:
+        self._losses_accepted = True
+        self.close()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _locations(event.mimeData()):
@@ -196,7 +107,17 @@ class MainWindow(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         paths = _locations(event.mimeData())
-        for path in paths:
-            self.open(path)
-        if len(paths) == 2 and not any(map(_run_folder, paths)):
-            self.compare(*(Side(path) for path in sorted(paths, key=lambda path: natural(str(path)))))
+        pair = sorted(paths, key=lambda path: natural(str(path))) if len(paths) == 2 else []
+        self.tabs.open(*paths, compared=pair)
+
+
+def _locations(dropped: QMimeData) -> list[Location]:
+    found: list[Location] = []
+    for url in dropped.urls():
+        spelled = bytes(url.toEncoded().data()).decode()
+        if url.isLocalFile():
+            found.append(Path(url.toLocalFile()))
+        elif is_url(spelled):
+            with suppress(CheckpointError):
+                found.append(as_location(spelled))
+    return found

@@ -7,11 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QEventLoop, QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QGuiApplication
 from shiboken6 import isValid
 
 from explorer.core.errors import Cancelled, CheckpointError
+from explorer.core.messages import tr
 from explorer.core.progress import Progress, watched_by
 from explorer.gui.tasks import memory
 
@@ -57,35 +58,41 @@ def _report(future: Future[T], owner: QObject, then: Callable[[Future[T]], None]
         then(future)
 
 
-def run(
-    owner: QObject, work: Callable[[Progress], T], progress: Progress, then: Callable[[Future[T]], None]
-) -> None:
+def run(owner: QObject, work: Callable[[], T], progress: Progress, then: Callable[[Future[T]], None]) -> None:
+    """`progress` can cancel the work before it starts, and whenever it reads."""
+
     def watched() -> T:
         progress.check()
         with watched_by(progress):
-            return work(progress)
+            return work()
 
     when_done(_workers.submit(watched), owner, then, watched)
 
 
-def wait_for(work: Callable[[], T]) -> T:
-    """For a question that is nearly always quick. If it is not, the window keeps painting and input waits."""
-    future = _workers.submit(work)
-    if wait([future], _UNNOTICED_SECONDS).not_done:
-        loop = QEventLoop()
-        when_done(future, loop, lambda _: loop.quit())
-        QGuiApplication.setOverrideCursor(Qt.CursorShape.WaitCursor)
-        loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
-        QGuiApplication.restoreOverrideCursor()
-    return future.result()
+def ask_quickly(owner: QObject, question: Callable[[], T], answered: Callable[[T], Any]) -> None:
+    """For a question that is nearly always quick, so that `answered` is nearly always called at once.
+
+    If it is slow, the window goes on under a busy cursor, and `answered` is called later.
+    """
+    future = _workers.submit(question)
+    if wait([future], _UNNOTICED_SECONDS).done:
+        answered(future.result())
+        return
+    QGuiApplication.setOverrideCursor(Qt.CursorShape.BusyCursor)
+    when_done(future, _courier, lambda _: QGuiApplication.restoreOverrideCursor())
+    when_done(future, owner, lambda _: answered(future.result()))
 
 
 def as_checkpoint_error(error: BaseException) -> CheckpointError:
+    """Any other error is a fault of ours, which is reported as one too."""
     if isinstance(error, CheckpointError):
         return error
     sys.excepthook(type(error), error, error.__traceback__)
     return CheckpointError(
-        f"Something went wrong in Checkpoint Explorer itself: {error!r}. Your files are untouched."
+        tr(
+            "Something went wrong in Checkpoint Explorer itself: {fault}. Your files are untouched.",
+            fault=repr(error),
+        )
     )
 
 
@@ -95,8 +102,9 @@ class Latest(QObject):
     def __init__(self, owner: QObject, failed: Callable[[CheckpointError], Any]) -> None:
         super().__init__(owner)
         self._failed = failed
-        self._running: list[Progress] = []
-        running = self._running
+        # At most one. It is a list so that the slot below can reach it without holding this object.
+        running: list[Progress] = []
+        self._running = running
         self.destroyed.connect(lambda: _cancel(running))
 
     @property
@@ -104,21 +112,10 @@ class Latest(QObject):
         return self._running[0] if self._running else None
 
     def start(self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
-        progress = Progress()
-        run(self, work, progress, self._begin(progress, done))
-
-    def follow(self, future: Future[T], done: Callable[[T], Any], progress: Progress) -> None:
-        """For work that was started elsewhere. If it has ended, `done` is called at once."""
-        finish = self._begin(progress, done)
-        if future.done():
-            finish(future)
-        else:
-            when_done(future, self, finish)
-
-    def _begin(self, progress: Progress, done: Callable[[T], Any]) -> Callable[[Future[T]], None]:
         self.cancel()
+        progress = Progress()
         self._running.append(progress)
-        return partial(self._finish, progress, done)
+        run(self, partial(work, progress), progress, partial(self._finish, progress, done))
 
     def _finish(self, progress: Progress, done: Callable[[T], Any], future: Future[T]) -> None:
         if self.progress is not progress:

@@ -14,7 +14,10 @@ from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QWidget
 from shiboken6 import isValid
 
+from explorer.core.checkpoint import Checkpoint
+
 _COLLECT_MILLISECONDS = 250
+# Both count the objects that were made since the last collection.
 _YOUNG_GARBAGE = 20_000
 _LARGE_TREE = 60_000
 # In allocated blocks. Qt, numpy and the plots take 450,000, and looking through those takes 35 ms.
@@ -22,6 +25,8 @@ _SMALL_HEAP = 700_000
 _SLICE_SECONDS = 0.01
 # A worker lets go of its result a moment after it has delivered it.
 _GRACE_MILLISECONDS = 20
+# One in the list of garbage, and one as the argument of getrefcount.
+_LAST_REFERENCES = 2
 
 # What each background task holds, until it has reported back.
 tasks: dict[int, Callable[[], None]] = {}
@@ -45,6 +50,11 @@ def collect_soon(*expected_dead: object) -> None:
     _collection_due = True
     _expected_dead.extend(map(weakref.ref, expected_dead))
     release()
+
+
+def expect_freed(checkpoint: Checkpoint) -> None:
+    """A tensor is watched too, since a cycle can hold the tree without the checkpoint."""
+    collect_soon(checkpoint, *(tensor for _, tensor in checkpoint.tensors[:1]))
 
 
 def discard(widget: QWidget) -> None:
@@ -89,8 +99,8 @@ def _empty_deleted_widgets() -> None:
 def _free_some() -> None:
     end = time.monotonic() + _SLICE_SECONDS
     while _garbage and time.monotonic() < end:
-        # Held only by the list and this call, it is about to die. What it holds then waits for its own turn.
-        if sys.getrefcount(_garbage[-1]) == 2:
+        if sys.getrefcount(_garbage[-1]) == _LAST_REFERENCES:
+            # It is about to die. What it holds is kept alive, to wait for a turn of its own.
             _garbage.extend(filter(gc.is_tracked, gc.get_referents(_garbage.pop())))
         else:
             _garbage.pop()

@@ -7,16 +7,18 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import FileChange
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.gui.tasks.background import Latest
 
-# FileChange notifications do not cross network file systems, where runs usually are.
+# Change notifications do not cross network file systems, where runs usually are.
 POLL_MILLISECONDS = 2000
 
 
 class FileWatcher(QObject):
     """Tells of each change once, while `owner` is in view. A URL is never asked unprompted."""
 
+    # With a sentence that says what has changed.
     changed = Signal(str)
 
     def __init__(self, owner: QWidget) -> None:
@@ -34,13 +36,21 @@ class FileWatcher(QObject):
         self._told = []
 
     def _look(self) -> None:
-        if (watched := self._watched) and not self._asking.progress:
+        watched = self._watched
+        if watched and not self._asking.progress:
             self._asking.start(
                 lambda progress: [change for one in watched for change in one.changed_files()], self._tell
             )
 
     def _tell(self, changes: list[tuple[Location, FileChange]]) -> None:
         if changes and changes != self._told:
-            path, change = changes[0]
-            self.changed.emit(f"{path.name} has been {change} since it was opened.")
+            self.changed.emit(_in_words(*changes[0]))
         self._told = changes
+
+
+def _in_words(path: Location, change: FileChange) -> str:
+    if change == "replaced":
+        return tr("{name} has been replaced since it was opened.", name=path.name)
+    if change == "truncated":
+        return tr("{name} has been truncated since it was opened.", name=path.name)
+    return tr("{name} has been deleted since it was opened.", name=path.name)

@@ -1,84 +1,100 @@
-"""Questions and messages. All of them show their text as plain text."""
+"""Questions and messages, as plain text. Each returns at once, and calls back with the answer.
 
-from collections.abc import Sequence
+None runs an event loop of its own, inside which a worker's result could change what its caller holds.
+"""
+
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QLineEdit, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QMessageBox, QWidget
 
-from explorer.core.errors import CheckpointError
-from explorer.core.paths import Location, as_location
-from explorer.core.urls import is_url
+from explorer.core.messages import joined, tr
 from explorer.desktop.file_types import TITLE
-from explorer.formats import suffixes
-from explorer.gui import settings
 from explorer.gui.tasks import memory
-from explorer.gui.widgets.controls import Label, TextView, button, column, configured, copy, literal, row
+from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets.remedies import in_window_words
 
-_SUFFIXES = (*suffixes.TORCH, *suffixes.PADDLE, *suffixes.SAFETENSORS, *suffixes.OTHERS)
-CHECKPOINTS = f"Checkpoints (*{' *'.join(_SUFFIXES)});;All files (*)"
-# Qt's own dialog would otherwise delete and rename files at a key press.
-_READ_ONLY = QFileDialog.Option.ReadOnly
+# A button's title, and what pressing it does.
+Answer = tuple[str, Callable[[], Any]]
 
-
-def run(dialog: QDialog) -> bool:
-    """Whether it was accepted. Its fields can be read until the event loop's next turn."""
-    accepted = dialog.exec()
-    memory.discard(dialog)
-    return bool(accepted)
+_MAX_LISTED_FILES = 8
 
 
-def ask(parent: QWidget | None, question: str, answers: Sequence[str], detail: str = "") -> int | None:
-    """The number of the answer given; None for Cancel, which Escape and Enter both mean."""
-    box = QMessageBox(
-        QMessageBox.Icon.Question,
-        TITLE,
-        question + f"\n\n{detail}" * bool(detail),
-        parent=parent,
-    )
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    buttons = [box.addButton(literal(answer), QMessageBox.ButtonRole.AcceptRole) for answer in answers]
+def show(dialog: QDialog, accepted: Callable[[], Any]) -> None:
+    """The dialog is discarded when it closes, but `accepted` can still read its fields."""
+    _open(dialog, lambda result: accepted() if result == QDialog.DialogCode.Accepted else None)
+
+
+def _open(dialog: QDialog, closed: Callable[[int], Any]) -> None:
+    def finished(result: int) -> None:
+        memory.discard(dialog)
+        closed(result)
+
+    dialog.finished.connect(finished)
+    dialog.open()
+
+
+def ask(parent: QWidget, question: str, *answers: Answer, detail: str = "") -> None:
+    """It adds Cancel, which Escape and Enter both mean."""
+    box = _message_box(parent, QMessageBox.Icon.Question, joined("\n\n", [question, detail]))
+    acts = {
+        box.addButton(controls.literal(title), QMessageBox.ButtonRole.AcceptRole): act
+        for title, act in answers
+    }
     box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-    run(box)
-    return next((number for number, one in enumerate(buttons) if one is box.clickedButton()), None)
+
+    def answered(_: int) -> None:
+        for button, act in acts.items():
+            if button is box.clickedButton():
+                act()
+
+    _open(box, answered)
+
+
+def ask_to_replace(parent: QWidget, paths: Sequence[Path], then: Callable[[], Any]) -> None:
+    """If there are no paths, it calls `then` at once."""
+    if not paths:
+        then()
+        return
+    lines = [str(path) for path in paths[:_MAX_LISTED_FILES]]
+    if len(paths) > len(lines):
+        lines.append(tr("and {count:,} more", count=len(paths) - len(lines)))
+    if len(paths) == 1:
+        question = tr("This file exists already. Replace it?")
+    else:
+        question = tr("These files are in the way. Replace or remove them?")
+    ask(parent, question, (tr("Replace"), then), detail="\n".join(lines))
 
 
 def tell(parent: QWidget, message: str) -> None:
-    box = QMessageBox(QMessageBox.Icon.Information, TITLE, message, parent=parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
+    box = _message_box(parent, QMessageBox.Icon.Information, message)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     box.open()
 
 
-def confirm_replacing(parent: QWidget, paths: Sequence[Path]) -> bool:
-    names = "\n".join(str(path) for path in paths[:8]) + f"\nand {len(paths) - 8:,} more" * (len(paths) > 8)
-    question = (
-        "This file exists already. Replace it?"
-        if len(paths) == 1
-        else "These files are in the way. Replace or remove them?"
-    )
-    return not paths or ask(parent, question, ["Replace"], names) is not None
+def _message_box(parent: QWidget, icon: QMessageBox.Icon, message: str) -> QMessageBox:
+    box = QMessageBox(icon, TITLE, in_window_words(message), parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    return box
 
 
 def show_text(parent: QWidget | None, title: str, message: str, text: str, code: bool = True) -> None:
-    """Returns at once. `text` can be copied."""
+    """`text` can be copied."""
     dialog = QDialog(parent)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setWindowTitle(title)
-    view = TextView(title, code)
+    view = labels.TextView(title, code)
     view.setPlainText(text)
-    buttons = row(button("Copy", lambda: copy(text)), None, button("Close", dialog.accept, primary=True))
-    column(Label(message, wrap=True), (view, 1), buttons, on=dialog, margin=14, spacing=10)
+    buttons = layouts.row(
+        controls.button(tr("Copy"), lambda: controls.copy(in_window_words(text))),
+        None,
+        controls.button(tr("Close"), dialog.accept, primary=True),
+    )
+    layouts.column(labels.Label(message, wrap=True), (view, 1), buttons, on=dialog, margin=14, spacing=10)
     dialog.resize(780, 400)
     dialog.open()
-
-
-def show_bug(parent: QWidget | None, details: str) -> None:
-    message = (
-        "Checkpoint Explorer ran into a fault of its own. Your files are untouched. These details will "
-        "help to fix it."
-    )
-    show_text(parent, "Something went wrong", message, details)
 
 
 def ok_and_cancel(dialog: QDialog, verb: str) -> QDialogButtonBox:
@@ -89,54 +105,47 @@ def ok_and_cancel(dialog: QDialog, verb: str) -> QDialogButtonBox:
     return buttons
 
 
-def choose_files(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> list[Path]:
-    return [
-        Path(name)
-        for name in QFileDialog.getOpenFileNames(
-            parent, title, settings.text("folder"), kinds, options=_READ_ONLY
-        )[0]
-    ]
+# MOVED: all below. They run nested event loops; see `show`, `ask_to_replace` and file_dialogs.
+def run(dialog: QDialog) -> bool:
+    accepted = dialog.exec()
+    memory.discard(dialog)
+    return bool(accepted)
 
 
-def choose_file(parent: QWidget, title: str, kinds: str = CHECKPOINTS) -> Path | None:
-    name = QFileDialog.getOpenFileName(parent, title, settings.text("folder"), kinds, options=_READ_ONLY)[0]
-    return Path(name) if name else None
+def _blocking(parent: QWidget, start: Callable[[Callable[..., Any]], Any]) -> Any:
+    from PySide6.QtCore import QEventLoop
+
+    got: list[Any] = []
+    before = set(parent.findChildren(QDialog))
+    start(lambda value=True: got.append(value))
+    for dialog in set(parent.findChildren(QDialog)) - before:
+        loop = QEventLoop()
+        dialog.finished.connect(loop.quit)
+        loop.exec()
+    return got[0] if got else None
 
 
-def choose_url(parent: QWidget) -> Location | None:
-    dialog = QDialog(parent)
-    dialog.setWindowTitle("Open URL")
-    field = configured(QLineEdit(), accessibleName="URL", placeholderText="https://…/model.safetensors")
-    problem = Label(tone="error", wrap=True)
-    buttons = ok_and_cancel(dialog, "Open")
-
-    def check() -> None:
-        try:
-            usable = is_url(field.text()) and bool(as_location(field.text()))
-            problem.setText("")
-        except CheckpointError as error:
-            usable = False
-            problem.setText(str(error))
-        buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(usable)
-
-    field.textChanged.connect(check)
-    check()
-    hint = Label("https, s3, gs, sftp or hf. Only the index is fetched until you look at values.", "muted")
-    column(hint, field, problem, buttons, on=dialog, margin=14)
-    dialog.resize(640, 0)
-    return as_location(field.text()) if run(dialog) else None
+def confirm_replacing(parent: QWidget, paths: Sequence[Path]) -> bool:
+    return bool(_blocking(parent, lambda then: ask_to_replace(parent, paths, then)))
 
 
-def choose_folder(parent: QWidget, title: str) -> Path | None:
-    name = QFileDialog.getExistingDirectory(parent, title, settings.text("folder"))
-    return Path(name) if name else None
+def _files() -> Any:
+    from explorer.gui.widgets import file_dialogs
+
+    return file_dialogs
 
 
-def choose_output(parent: QWidget, title: str, suggested: Path, kinds: str = "") -> Path | None:
-    """The caller asks about replacing, since one name can stand for several files."""
-    name = QFileDialog.getSaveFileName(
-        parent, title, str(suggested), kinds, options=QFileDialog.Option.DontConfirmOverwrite
-    )[0]
-    if not name:
-        return None
-    return Path(name) if Path(name).suffix else Path(name + suggested.suffix)
+def choose_files(parent: QWidget, title: str) -> Any:
+    return _blocking(parent, lambda then: _files().choose_files(parent, title, then)) or []
+
+
+def choose_file(parent: QWidget, title: str, *kinds: str) -> Any:
+    return _blocking(parent, lambda then: _files().choose_file(parent, title, then, *kinds))
+
+
+def choose_folder(parent: QWidget, title: str) -> Any:
+    return _blocking(parent, lambda then: _files().choose_folder(parent, title, then))
+
+
+def choose_output(parent: QWidget, title: str, suggested: Path, kinds: str = "") -> Any:
+    return _blocking(parent, lambda then: _files().choose_output(parent, title, suggested, then, kinds))

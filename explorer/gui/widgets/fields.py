@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
 from explorer.core.errors import CheckpointError
 from explorer.gui.widgets.controls import set_look
+from explorer.gui.widgets.remedies import in_window_words
 
 # The user is not done with the field: they opened a menu, or are looking a number up in another window.
 _DETOURS = (
@@ -33,6 +34,7 @@ class Field(QLineEdit):
         """`check` raises CheckpointError for what cannot be entered."""
         super().__init__(parent)
         self._check = check
+        # What its owner gave it to show, and what its owner was last told of.
         self._shown = self._entered = ""
         self.returnPressed.connect(self.enter)
         self.textChanged.connect(self._mark)
@@ -48,7 +50,8 @@ class Field(QLineEdit):
             if self.pending:
                 self._check(self.text())
         except CheckpointError as error:
-            return str(error)
+            # A signal would keep only the plain text.
+            return in_window_words(str(error))
         return ""
 
     def show_text(self, text: str) -> None:
@@ -118,12 +121,20 @@ def revert_typed(owner: QWidget) -> None:
         field.revert()
 
 
+def revert_entered(owner: QWidget) -> None:
+    """After a refusal, the fields show the true values again. What is being typed stays."""
+    for field in owner.findChildren(Field):
+        if not field.pending:
+            field.revert()
+
+
 def _bring_into_view(field: Field) -> None:
     ancestor = field.parentWidget()
     while ancestor is not None:
         if isinstance(ancestor, QTabWidget):
             for number in range(ancestor.count()):
-                if (page := ancestor.widget(number)) and page.isAncestorOf(field):
+                page = ancestor.widget(number)
+                if page and page.isAncestorOf(field):
                     ancestor.setCurrentIndex(number)
         ancestor = ancestor.parentWidget()
     field.setFocus()

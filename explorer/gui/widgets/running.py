@@ -7,31 +7,51 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QProgressBar, QWidget
 
 from explorer.core import text
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.gui.widgets import controls
+from explorer.gui.widgets import controls, labels, layouts
+
+TICK_MILLISECONDS = 100
+_BAR_STEPS = 1000
 
 
-class Work(Protocol):
+class Cancellable(Protocol):
     @property
-    def progress(self) -> Progress | None: ...
+    def progress(self) -> Progress | None:
+        """None while nothing runs."""
 
     def cancel(self) -> None: ...
+
+
+class ProgressBar(QProgressBar):
+    def __init__(self, name: str) -> None:
+        super().__init__(maximum=_BAR_STEPS, textVisible=False)
+        self.setAccessibleName(name)
+
+    def show_fraction(self, fraction: float | None) -> None:
+        """With None, the bar only shows that work goes on."""
+        if fraction is None:
+            self.setMaximum(0)
+        else:
+            self.setMaximum(_BAR_STEPS)
+            self.setValue(round(fraction * _BAR_STEPS))
 
 
 class RunningBar(QWidget):
     cancelled = Signal()
 
-    def __init__(self, work: Work, verb: str, restart: Callable[[], None] | None = None) -> None:
+    def __init__(self, work: Cancellable, activity: str, restart: Callable[[], None] | None = None) -> None:
+        """`activity` is a label such as "Comparing"."""
         super().__init__()
-        self._work, self._verb, self._can_restart = work, verb, restart is not None
-        self._label = controls.Label(tone="muted")
-        self._bar = controls.configured(QProgressBar(), maximum=1000, textVisible=False, accessibleName=verb)
-        self.cancel, self._again = (
-            controls.button("Cancel", self._stop),
-            controls.button("Start again", restart or self.hide),
-        )
-        controls.row(self._label, (self._bar, 1), self.cancel, self._again, on=self)
-        self._ticker = QTimer(self, interval=100)
+        self._work = work
+        self._activity = activity
+        self._can_restart = restart is not None
+        self._label = labels.Label(tone="muted")
+        self._bar = ProgressBar(activity)
+        self.cancel = controls.button(tr("Cancel"), self._stop)
+        self._again = controls.button(tr("Start again"), restart or self.hide)
+        layouts.row(self._label, (self._bar, 1), self.cancel, self._again, on=self)
+        self._ticker = QTimer(self, interval=TICK_MILLISECONDS)
         self._ticker.timeout.connect(self._tick)
         self.hide()
 
@@ -42,21 +62,24 @@ class RunningBar(QWidget):
             self._ticker.start()
 
     def _tick(self) -> None:
-        if (progress := self._work.progress) is None:
+        progress = self._work.progress
+        if progress is None:
             self._ticker.stop()
             self.hide()
             return
+        self._bar.show_fraction(progress.fraction if progress.total else None)
         # While a URL's index is fetched, there is a count but no total.
-        fetched = f" {text.size(progress.done)} fetched" * bool(progress.done and not progress.total)
-        self._bar.setMaximum(1000 if progress.total else 0)
-        self._bar.setValue(round(progress.fraction * 1000))
-        self._show(f"{self._verb}…{fetched}", running=True)
+        if progress.done and not progress.total:
+            words = tr("{activity}… {size} fetched", activity=self._activity, size=text.size(progress.done))
+        else:
+            words = tr("{activity}…", activity=self._activity)
+        self._show(words, running=True)
 
     def _stop(self) -> None:
         self._work.cancel()
         if self._can_restart:
             self._ticker.stop()
-            self._show("Cancelled before the end.", running=False)
+            self._show(tr("Cancelled before the end."), running=False)
         self.cancelled.emit()
 
     def _show(self, words: str, running: bool) -> None:

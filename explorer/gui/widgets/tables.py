@@ -25,11 +25,11 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from explorer.core.text import printable
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import theme
-from explorer.gui.widgets.controls import copy, tip
+from explorer.gui.widgets.controls import copy
 from explorer.gui.widgets.fields import Field, leaves
+from explorer.gui.widgets.labels import one_line, tip
 
 T = TypeVar("T")
 Index = QModelIndex | QPersistentModelIndex
@@ -37,9 +37,9 @@ Role = Qt.ItemDataRole
 ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_KEY_PRESS = QEvent.Type.KeyPress
 _ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 _TAB_KEYS = (Qt.Key.Key_Tab, Qt.Key.Key_Backtab)
+_CELL_PADDING = 12
 
 
 class Column(NamedTuple):
@@ -60,6 +60,8 @@ class Column(NamedTuple):
     # For trees: how to sort, and the share of the cell that a bar fills.
     order: Callable[[Any], Any] | None = None
     bar: Callable[[Any], float] | None = None
+    # For trees: a sort outlasts a change of columns if the column in its place has the same key.
+    key: str = ""
 
 
 class RowsModel(QAbstractTableModel):
@@ -70,7 +72,8 @@ class RowsModel(QAbstractTableModel):
 
     def replace(self, rows: Sequence[Any], columns: Sequence[Column] | None = None) -> None:
         self.beginResetModel()
-        self.rows, self.columns = rows, list(columns or self.columns)
+        self.rows = rows
+        self.columns = list(columns or self.columns)
         self.endResetModel()
 
     def rowCount(self, parent: Index = ROOT) -> int:
@@ -99,23 +102,29 @@ class RowsModel(QAbstractTableModel):
             return None
         item, column = self.rows[index.row()], self.columns[index.column()]
         if role == Role.DisplayRole:
-            return printable(column.text(item))
+            return one_line(column.text(item))
         if role == Role.TextAlignmentRole:
             return RIGHT if column.right else LEFT
         if role == Role.ToolTipRole:
             return tip((column.tooltip or column.text)(item))
         if role == Role.EditRole and column.typed:
             return column.typed(item)
-        if role in (Role.ForegroundRole, Role.FontRole) and column.mark and (mark := column.mark(item)):
-            if role == Role.ForegroundRole:
-                return QColor(getattr(theme.colours(), mark))
-            font = QFont()
-            font.setBold(mark != "muted")
-            return font
+        if role in (Role.ForegroundRole, Role.FontRole) and column.mark:
+            return _marking(column.mark(item), role)
         return None
 
 
-class _Editor(QStyledItemDelegate):
+def _marking(mark: str | None, role: int) -> QColor | QFont | None:
+    if not mark:
+        return None
+    if role == Role.ForegroundRole:
+        return theme.named_colour(mark)
+    font = QFont()
+    font.setBold(mark != "muted")
+    return font
+
+
+class _CellEditor(QStyledItemDelegate):
     """Only passes the text on: the rows change when their owner replaces them."""
 
     entered = Signal(object, int, str)
@@ -153,19 +162,27 @@ class _Editor(QStyledItemDelegate):
 
     def eventFilter(self, editor: QObject, event: QEvent) -> bool:
         """Keeps the editor open while its text is refused, or the user is in a menu."""
-        if isinstance(editor, Field) and event.type() == QEvent.Type.FocusOut:
-            if isinstance(event, QFocusEvent) and (editor.problem or not leaves(event)):
-                return False
-        elif isinstance(editor, Field) and isinstance(event, QKeyEvent) and event.type() == _KEY_PRESS:
-            if event.key() == Qt.Key.Key_Escape:
-                editor.revert()
-            elif event.key() in (*_ENTER_KEYS, *_TAB_KEYS) and not editor.enter():
-                return True
-            elif event.key() in _ENTER_KEYS:
+        if not isinstance(editor, Field):
+            return super().eventFilter(editor, event)
+        if isinstance(event, QFocusEvent) and event.lostFocus() and (editor.problem or not leaves(event)):
+            return False
+        is_press = event.type() == QEvent.Type.KeyPress
+        if is_press and isinstance(event, QKeyEvent) and self._take_key(editor, event.key()):
+            return True
+        return super().eventFilter(editor, event)
+
+    def _take_key(self, editor: Field, key: int) -> bool:
+        """True if Qt is not to see the key."""
+        if key == Qt.Key.Key_Escape:
+            editor.revert()
+        elif key in _TAB_KEYS:
+            return not editor.enter()
+        elif key in _ENTER_KEYS:
+            if editor.enter():
                 # Qt would close it in a later turn, by when the new rows may have come.
                 self.closeEditor.emit(editor, QStyledItemDelegate.EndEditHint.NoHint)
-                return True
-        return super().eventFilter(editor, event)
+            return True
+        return False
 
 
 class Table(QTableView, Generic[T]):
@@ -190,7 +207,7 @@ class Table(QTableView, Generic[T]):
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 9)
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setMinimumSectionSize(30)
-        editor = _Editor(self)
+        editor = _CellEditor(self)
         editor.entered.connect(self.entered)
         editor.refused.connect(self.refused)
         self.setItemDelegate(editor)
@@ -205,12 +222,13 @@ class Table(QTableView, Generic[T]):
         self, rows: Sequence[T], columns: Sequence[Column] | None = None, keep: bool = False
     ) -> None:
         """With `keep`, the selection and scroll position stay where they were."""
-        if isinstance(editor := self.window().focusWidget(), Field) and self.isAncestorOf(editor):
-            # It goes with the rows, and would pass the focus on to another widget.
+        focused = self.window().focusWidget()
+        if isinstance(focused, Field) and self.isAncestorOf(focused):
+            # A cell's editor goes with the rows, and would pass the focus on to another widget.
             self.setFocus()
-        selection = [(part.top(), part.bottom()) for part in self._selection()] if keep else []
-        current, scrolled = self.currentIndex(), self.verticalScrollBar().value()
-        row, column = current.row(), current.column()
+        selection = self.selected_ranges() if keep else []
+        scrolled = self.verticalScrollBar().value()
+        row, column = self.currentIndex().row(), self.currentIndex().column()
         self.source.replace(rows, columns)
         if columns:
             self._size_columns()
@@ -223,6 +241,12 @@ class Table(QTableView, Generic[T]):
         )
         self.verticalScrollBar().setValue(scrolled if keep else 0)
 
+    def selected_ranges(self) -> list[tuple[int, int]]:
+        """The first and the last row of each selected block."""
+        selection = self.selectionModel().selection()
+        blocks = map(selection.at, range(selection.count()))
+        return [(block.top(), block.bottom()) for block in blocks]
+
     def select_ranges(self, ranges: list[tuple[int, int]]) -> None:
         selection = QItemSelection()
         for top, bottom in ranges:
@@ -232,7 +256,7 @@ class Table(QTableView, Generic[T]):
         self.selectionModel().select(selection, QItemSelectionModel.SelectionFlag.ClearAndSelect)
 
     def chosen(self) -> list[T]:
-        numbers = {number for part in self._selection() for number in range(part.top(), part.bottom() + 1)}
+        numbers = {number for top, bottom in self.selected_ranges() for number in range(top, bottom + 1)}
         return [self.rows[number] for number in sorted(numbers)]
 
     def current(self) -> T | None:
@@ -241,24 +265,19 @@ class Table(QTableView, Generic[T]):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
-            copy(
-                "\n".join(
-                    "\t".join(printable(column.text(item)) for column in self.source.columns)
-                    for item in self.chosen()
-                )
-            )
+            copy("\n".join(map(self._as_line, self.chosen())))
         else:
             super().keyPressEvent(event)
 
-    def _selection(self) -> list[Any]:
-        selection = self.selectionModel().selection()
-        return [selection.at(at) for at in range(selection.count())]
+    def _as_line(self, item: T) -> str:
+        return "\t".join(one_line(column.text(item)) for column in self.source.columns)
 
     def _size_columns(self) -> None:
-        header, digit = self.horizontalHeader(), self.fontMetrics().horizontalAdvance("0")
+        header = self.horizontalHeader()
+        digit = self.fontMetrics().horizontalAdvance("0")
         for number, column in enumerate(self.source.columns):
-            header.setSectionResizeMode(
-                number, QHeaderView.ResizeMode.Interactive if column.width else QHeaderView.ResizeMode.Stretch
-            )
             if column.width:
-                header.resizeSection(number, column.width * digit + 12)
+                header.setSectionResizeMode(number, QHeaderView.ResizeMode.Interactive)
+                header.resizeSection(number, column.width * digit + _CELL_PADDING)
+            else:
+                header.setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)

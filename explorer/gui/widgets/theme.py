@@ -1,15 +1,27 @@
 """Colours and icons for both schemes. Chart colours follow Okabe and Ito's colour-blind-safe set."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
+from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui import settings
 
-SCHEMES = ("System", "Light", "Dark")
+
+class Scheme(StrEnum):
+    """The values are what the settings store."""
+
+    SYSTEM = "System"
+    LIGHT = "Light"
+    DARK = "Dark"
+
+
+# TRANSLATORS: colour schemes.
+SCHEME_TITLES = {Scheme.SYSTEM: tr("System"), Scheme.LIGHT: tr("Light"), Scheme.DARK: tr("Dark")}
 
 
 class Colours(NamedTuple):
@@ -20,6 +32,7 @@ class Colours(NamedTuple):
     text: str
     muted: str
     accent: str
+    on_accent: str
     selection: str
     blue: str
     orange: str
@@ -31,12 +44,40 @@ class Colours(NamedTuple):
 
 
 _LIGHT = Colours(
-    *("#f3f4f6", "#ffffff", "#f8f9fb", "#d5d9e0", "#1c2128", "#5f6875", "#1766c4", "#d6e6fb"),
-    *("#0072b2", "#c76a00", "#00805e", "#b3261e", "#fff4d6", "#fde7e5", "#e7f0fb"),
+    window="#f3f4f6",
+    base="#ffffff",
+    stripe="#f8f9fb",
+    line="#d5d9e0",
+    text="#1c2128",
+    muted="#5f6875",
+    accent="#1766c4",
+    on_accent="#ffffff",
+    selection="#d6e6fb",
+    blue="#0072b2",
+    orange="#c76a00",
+    green="#00805e",
+    error="#b3261e",
+    warning_fill="#fff4d6",
+    error_fill="#fde7e5",
+    note_fill="#e7f0fb",
 )
 _DARK = Colours(
-    *("#24272d", "#1a1c21", "#1f2227", "#3d424b", "#e4e7ec", "#9aa3b0", "#4a94ea", "#26405f"),
-    *("#56b4e9", "#e69f00", "#2fc399", "#ff8a80", "#453a1a", "#4a2624", "#213247"),
+    window="#24272d",
+    base="#1a1c21",
+    stripe="#1f2227",
+    line="#3d424b",
+    text="#e4e7ec",
+    muted="#9aa3b0",
+    accent="#4a94ea",
+    on_accent="#10141a",
+    selection="#26405f",
+    blue="#56b4e9",
+    orange="#e69f00",
+    green="#2fc399",
+    error="#ff8a80",
+    warning_fill="#453a1a",
+    error_fill="#4a2624",
+    note_fill="#213247",
 )
 
 
@@ -52,6 +93,11 @@ def colours() -> Colours:
     return current.colours
 
 
+def named_colour(name: str) -> QColor:
+    """`name` is a field of `Colours`."""
+    return QColor(getattr(current.colours, name))
+
+
 def is_dark() -> bool:
     return current.colours is _DARK
 
@@ -61,41 +107,53 @@ def install(application: QApplication) -> None:
     _apply(application)
 
 
+def chosen_scheme() -> str:
+    return settings.text("scheme", Scheme.SYSTEM.value)
+
+
 def choose(scheme: str) -> None:
-    settings.remember("scheme", scheme)
+    settings.remember("scheme", str(scheme))
     application = QApplication.instance()
     assert isinstance(application, QApplication)
     _apply(application)
 
 
 def _apply(application: QApplication) -> None:
-    scheme = settings.text("scheme", SCHEMES[0])
-    system_is_dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
-    c = current.colours = _DARK if scheme == "Dark" or (scheme != "Light" and system_is_dark) else _LIGHT
-    role = QPalette.ColorRole
-    palette = QPalette(QColor(c.window).lighter(135 if is_dark() else 103), QColor(c.window))
-    for colour, roles in (
-        (c.base, (role.Base, role.ToolTipBase)),
-        (c.stripe, (role.AlternateBase,)),
-        (c.text, (role.Text, role.WindowText, role.ButtonText, role.ToolTipText, role.HighlightedText)),
-        (c.muted, (role.PlaceholderText,)),
-        (c.selection, (role.Highlight,)),
-        (c.accent, (role.Link, role.Accent)),
-    ):
-        for one in roles:
-            palette.setColor(one, QColor(colour))
-    faded = QColor(c.muted)
-    faded.setAlpha(150)
-    for one in (role.Text, role.WindowText, role.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, one, faded)
-    application.setPalette(palette)
+    if chosen_scheme() in (Scheme.LIGHT, Scheme.DARK):
+        dark = chosen_scheme() == Scheme.DARK
+    else:
+        dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
+    current.colours = _DARK if dark else _LIGHT
+    application.setPalette(_palette(current.colours))
     pictures = {name: resource(f"icons/{name}.svg").as_posix() for name in ("close", "check")}
-    application.setStyleSheet(
-        _STYLE.format(**c._asdict(), **pictures, on_accent="#10141a" if is_dark() else "#ffffff")
-    )
+    application.setStyleSheet(_STYLE.format(**current.colours._asdict(), **pictures))
     current.changed.emit()
 
 
+def _palette(colours: Colours) -> QPalette:
+    role = QPalette.ColorRole
+    window = QColor(colours.window)
+    button = window.lighter(135 if colours is _DARK else 103)
+    palette = QPalette(button, window)
+    texts = (role.Text, role.WindowText, role.ButtonText)
+    for colour, roles in (
+        (colours.base, (role.Base, role.ToolTipBase)),
+        (colours.stripe, (role.AlternateBase,)),
+        (colours.text, (*texts, role.ToolTipText, role.HighlightedText)),
+        (colours.muted, (role.PlaceholderText,)),
+        (colours.selection, (role.Highlight,)),
+        (colours.accent, (role.Link, role.Accent)),
+    ):
+        for one in roles:
+            palette.setColor(one, QColor(colour))
+    faded = QColor(colours.muted)
+    faded.setAlpha(150)
+    for one in texts:
+        palette.setColor(QPalette.ColorGroup.Disabled, one, faded)
+    return palette
+
+
+# Not translated: a style sheet.
 _STYLE = """
 QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
 QToolTip {{ color: {text}; background: {base}; border: 1px solid {line}; }}

@@ -4,25 +4,30 @@ QTreeView asks a Python model about every expanded row, which takes seconds for 
 """
 
 from collections.abc import Callable, Sequence
-from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from PySide6.QtCore import QPoint, QPointF, QRect, Qt, Signal
+from PySide6.QtCore import QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QAbstractItemView
 
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.core.text import printable
-from explorer.documents.rows import Node, descendants, flatten, trail
+from explorer.documents.rows import TreeNode, descendants, flatten, trail
 from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import theme
 from explorer.gui.widgets.tables import LEFT, RIGHT, Column, Table
+from explorer.gui.widgets.tree_painter import INDENT, Badge, TreePainter
 
-N = TypeVar("N", bound=Node)
-_INDENT = 16
+N = TypeVar("N", bound=TreeNode)
 _PADDING = 6
-_MAX_TEXT = 400
+_FOCUS_MARK_WIDTH = 2
+_NO_ROW = -1
+
+
+class _Sorting(NamedTuple):
+    column: int
+    descending: bool
 
 
 class TreeView(Table[N]):
@@ -32,16 +37,16 @@ class TreeView(Table[N]):
     def __init__(self, name: str, columns: Sequence[Column]) -> None:
         super().__init__(name, columns)
         self.roots: list[N] = []
-        # Beside the name: a grey remark, and badges as (text, theme colour).
+        # Beside the name: a grey remark, and badges.
         self.detail: Callable[[N], str] = lambda node: ""
-        self.badges: Callable[[N], list[tuple[str, str]]] = lambda node: []
-        self.placeholder = "Nothing matches the filter."
+        self.badges: Callable[[N], list[Badge]] = lambda node: []
         self._opened: set[str] = set()
         # While filtering, branches are open unless the user closes them.
         self._closed: set[str] = set()
         self._wanted: Callable[[N], bool] | None = None
-        self._sorted: tuple[int, bool] | None = None
-        self._shown: N | None = None
+        self._sorting: _Sorting | None = None
+        # The last that `current_changed` told of.
+        self._announced: N | None = None
         self._arranging = Latest(self, lambda error: None)
         self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -56,103 +61,115 @@ class TreeView(Table[N]):
         self.roots = roots
         if opened is not None:
             self._opened = set(opened)
-        if not self.rows and self._wanted is None and self._sorted is None:
-            self._show((flatten(roots, self.is_open), -1))
+        if not self.rows and self._wanted is None and self._sorting is None:
+            # The first rows are few, and come with the first paint.
+            self._show(flatten(roots, self.is_open), _NO_ROW, scroll=False)
         else:
             self.arrange()
 
     def clear(self) -> None:
         self._arranging.cancel()
         memory.release(self.roots, self.rows)
-        self.roots, self._shown = [], None
+        self.roots = []
+        self._announced = None
         self.source.replace([])
 
     def set_filter(self, wanted: Callable[[N], bool] | None) -> None:
-        self._wanted, self._closed = wanted, set()
-        self.arrange(reveal=self._shown.path if wanted is None and self._shown else None)
+        """When the filter is taken away, the current row stays in view."""
+        self._wanted = wanted
+        self._closed = set()
+        self.arrange(reveal=self._announced.path if wanted is None and self._announced else None)
 
     def reveal(self, path: str) -> None:
         self._closed.clear()
         self.arrange(reveal=path)
 
     def step_to(self, is_stop: Callable[[N], bool], by: int) -> None:
-        """Select the next or previous stop in the order shown, wrapping round at the ends."""
-        roots, wanted, shown, (order, descending) = self.roots, self._wanted, self.current(), self._order()
+        """Selects the next stop (`by` is 1) or the previous one (-1), wrapping round at the ends."""
+        roots, wanted, current = self.roots, self._wanted, self.current()
+        order, descending = self._order()
 
         def work(progress: Progress) -> N | None:
             rows = flatten(roots, lambda node: True, wanted, order, descending, progress)[::by]
-            start = next((number + 1 for number, node in enumerate(rows) if node is shown), 0)
+            start = next((number + 1 for number, node in enumerate(rows) if node is current), 0)
             return next(filter(is_stop, rows[start:] + rows[:start]), None)
 
         self._arranging.start(work, lambda node: self.reveal(node.path) if node else None)
 
-    def _order(self) -> tuple[Callable[[N], Any] | None, bool]:
-        return (
-            (self.source.columns[self._sorted[0]].order, self._sorted[1]) if self._sorted else (None, False)
-        )
-
     def sort_by(self, column: int) -> None:
-        """Each click goes on: one way, the other way, then the file's own order."""
-        first = self.source.columns[column].right
+        """Each click goes on: one way, the other way, then the file's own order. Numbers start downwards."""
         if self.source.columns[column].order:
-            if self._sorted == (column, first):
-                self._sorted = column, not first
+            first = _Sorting(column, descending=self.source.columns[column].right)
+            second = _Sorting(column, not first.descending)
+            if self._sorting == first:
+                self._sorting = second
+            elif self._sorting == second:
+                self._sorting = None
             else:
-                self._sorted = None if self._sorted == (column, not first) else (column, first)
+                self._sorting = first
             self.arrange()
-        header = self.horizontalHeader()
-        header.setSortIndicatorShown(self._sorted is not None)
-        if self._sorted:
-            header.setSortIndicator(
-                self._sorted[0],
-                Qt.SortOrder.DescendingOrder if self._sorted[1] else Qt.SortOrder.AscendingOrder,
-            )
+        self._show_sorting()
 
     def set_columns(self, columns: Sequence[Column]) -> None:
-        at = self._sorted[0] if self._sorted else 0
-        if at >= len(columns) or columns[at].title != self.source.columns[at].title:
-            self._sorted = None
-            self.horizontalHeader().setSortIndicatorShown(False)
+        if self._sorting:
+            at = self._sorting.column
+            old = self.source.columns[at]
+            if at >= len(columns) or (columns[at].key or columns[at].title) != (
+                old.key or old.title
+            ):  # MOVED
+                self._sorting = None
+                self._show_sorting()
         self.show_rows(self.rows, columns, keep=True)
+
+    def _order(self) -> tuple[Callable[[N], Any] | None, bool]:
+        if self._sorting is None:
+            return None, False
+        return self.source.columns[self._sorting.column].order, self._sorting.descending
+
+    def _show_sorting(self) -> None:
+        header = self.horizontalHeader()
+        header.setSortIndicatorShown(self._sorting is not None)
+        if self._sorting:
+            order = Qt.SortOrder.DescendingOrder if self._sorting.descending else Qt.SortOrder.AscendingOrder
+            header.setSortIndicator(self._sorting.column, order)
 
     def is_open(self, node: N) -> bool:
         return node.path not in self._closed if self._wanted else node.path in self._opened
 
     def set_open(self, nodes: list[N], is_open: bool, deep: bool = False) -> None:
-        paths = {node.path for node in (descendants(nodes) if deep else nodes) if node.children or not deep}
-        marked = self._closed if self._wanted else self._opened
-        if is_open == bool(self._wanted):
-            marked -= paths
+        if deep:
+            paths = {node.path for node in descendants(nodes) if node.children}
         else:
-            marked |= paths
+            paths = {node.path for node in nodes}
+        if self._wanted and is_open:
+            self._closed -= paths
+        elif self._wanted:
+            self._closed |= paths
+        elif is_open:
+            self._opened |= paths
+        else:
+            self._opened -= paths
         self.arrange()
 
     def arrange(self, reveal: str | None = None) -> None:
-        """Work the rows out again in the background; `reveal` is opened up to and selected."""
-        roots, wanted, opened, shown = self.roots, self._wanted, self._opened, self._shown
+        """Works the rows out again in the background. The path `reveal` is opened up to, and selected."""
+        roots, wanted, opened = self.roots, self._wanted, self._opened
+        current_path = self._announced.path if self._announced else None
         order, descending = self._order()
 
         def work(progress: Progress) -> tuple[list[N], int]:
             way = trail(roots, reveal) if reveal is not None else []
             opened.update(node.path for node in way[:-1])
             rows = flatten(roots, self.is_open, wanted, order, descending, progress)
-            path = way[-1].path if way else shown.path if shown else None
-            if way and way[-1] not in rows:  # the filter hides it; it was asked for all the same
-                asked = set(map(id, way))
-                rows = flatten(
-                    roots,
-                    self.is_open,
-                    lambda node: id(node) in asked or bool(wanted and wanted(node)),
-                    order,
-                    descending,
-                    progress,
-                )
-            return rows, next((number for number, node in enumerate(rows) if node.path == path), -1)
+            if way and way[-1] not in rows:
+                # The filter hides it, but it was asked for.
+                rows = flatten(roots, self.is_open, _or_among(wanted, way), order, descending, progress)
+            path = way[-1].path if way else current_path
+            return rows, next((number for number, node in enumerate(rows) if node.path == path), _NO_ROW)
 
-        self._arranging.start(work, lambda result: self._show(result, scroll=reveal is not None))
+        self._arranging.start(work, lambda result: self._show(*result, scroll=reveal is not None))
 
-    def _show(self, result: tuple[list[N], int], scroll: bool = False) -> None:
-        rows, current = result
+    def _show(self, rows: list[N], current: int, scroll: bool) -> None:
         scrolled = self.verticalScrollBar().value()
         self.source.replace(rows)
         self.setAutoScroll(False)
@@ -160,153 +177,132 @@ class TreeView(Table[N]):
         self.setAutoScroll(True)
         self.updateGeometries()
         self.verticalScrollBar().setValue(scrolled)
-        if scroll and current >= 0:
+        if scroll and current != _NO_ROW:
             self.scrollTo(self.currentIndex(), QAbstractItemView.ScrollHint.PositionAtCenter)
         self.rows_changed.emit()
 
     def _announce(self) -> None:
-        if (node := self.current()) is not None and node is not self._shown:
-            self._shown = node
+        node = self.current()
+        if node is not None and node is not self._announced:
+            self._announced = node
             self.current_changed.emit(node)
 
     def visible_rows(self) -> range:
-        first, last = self.rowAt(0), self.rowAt(self.viewport().height() - 1)
-        return range(max(first, 0), len(self.rows) if last < 0 else last + 1)
+        first = self.rowAt(0)
+        last = self.rowAt(self.viewport().height() - 1)
+        return range(max(first, 0), len(self.rows) if last == _NO_ROW else last + 1)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        node = self._node_at(event.position().toPoint())
-        on_arrow = (
-            node is not None
-            and event.position().x() < self.columnViewportPosition(0) + _PADDING + (node.depth + 1) * _INDENT
-        )
-        if node is not None and on_arrow and node.expandable and event.button() == Qt.MouseButton.LeftButton:
-            self.set_open([node], not self.is_open(node))
-        else:
-            super().mousePressEvent(event)
+        branch = self._branch_at(event.position().toPoint())
+        if branch and event.button() == Qt.MouseButton.LeftButton:
+            arrow_end = self.columnViewportPosition(0) + _PADDING + (branch.depth + 1) * INDENT
+            if event.position().x() < arrow_end:
+                self._toggle(branch)
+                return
+        super().mousePressEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        node = self._node_at(event.position().toPoint())
-        if node is not None and node.expandable:
-            self.set_open([node], not self.is_open(node))
+        if branch := self._branch_at(event.position().toPoint()):
+            self._toggle(branch)
         else:
             super().mouseDoubleClickEvent(event)
 
-    def _node_at(self, point: QPoint) -> N | None:
+    def _branch_at(self, point: QPoint) -> N | None:
         number = self.rowAt(point.y())
-        return self.rows[number] if number >= 0 else None
+        return self.rows[number] if number != _NO_ROW and self.rows[number].expandable else None
+
+    def _toggle(self, branch: N) -> None:
+        self.set_open([branch], not self.is_open(branch))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        node, number, key = self.current(), self.currentIndex().row(), event.key()
-        if key in (Qt.Key.Key_Home, Qt.Key.Key_End):
-            self.selectRow(0 if key == Qt.Key.Key_Home else len(self.rows) - 1)
-        elif node is None or key not in (Qt.Key.Key_Left, Qt.Key.Key_Right, Qt.Key.Key_Asterisk):
+        node = self.current()
+        key = event.key()
+        if key == Qt.Key.Key_Home:
+            self.selectRow(0)
+        elif key == Qt.Key.Key_End:
+            self.selectRow(len(self.rows) - 1)
+        elif node and key == Qt.Key.Key_Left:
+            self._step_out(node)
+        elif node and key == Qt.Key.Key_Right:
+            self._step_in(node)
+        elif node and key == Qt.Key.Key_Asterisk:
+            if node.expandable:
+                self.set_open([node], True, deep=True)
+        else:
             super().keyPressEvent(event)
-        elif node.expandable and (
-            key == Qt.Key.Key_Asterisk or self.is_open(node) == (key == Qt.Key.Key_Left)
-        ):
-            self.set_open([node], key != Qt.Key.Key_Left, deep=key == Qt.Key.Key_Asterisk)
-        elif key == Qt.Key.Key_Left:
-            self.selectRow(
-                next(
-                    (above for above in range(number, -1, -1) if self.rows[above].depth < node.depth), number
-                )
-            )
-        elif node.expandable:
-            self.selectRow(number + 1)
+
+    def _step_out(self, node: N) -> None:
+        """Closes an open branch, or else goes to the parent."""
+        if node.expandable and self.is_open(node):
+            self.set_open([node], False)
+            return
+        number = self.currentIndex().row()
+        parents = (above for above in range(number, -1, -1) if self.rows[above].depth < node.depth)
+        self.selectRow(next(parents, number))
+
+    def _step_in(self, node: N) -> None:
+        """Opens a closed branch, or else goes to its first child."""
+        if not node.expandable:
+            return
+        if self.is_open(node):
+            self.selectRow(self.currentIndex().row() + 1)
+        else:
+            self.set_open([node], True)
 
     def keyboardSearch(self, search: str) -> None:
         """Qt's would ask the model about every row. The filter does this job."""
 
     def paintEvent(self, event: QPaintEvent) -> None:
         """All in one call: a delegate would wait for busy workers once per cell."""
-        colours, columns = theme.colours(), self.source.columns
-        selected = [(part.top(), part.bottom()) for part in self._selection()]
+        selected = self.selected_ranges()
         places = [
-            (self.columnViewportPosition(number), self.columnWidth(number)) for number in range(len(columns))
+            (self.columnViewportPosition(number) + _PADDING, self.columnWidth(number) - 2 * _PADDING)
+            for number in range(len(self.source.columns))
         ]
         with QPainter(self.viewport()) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if self.roots and not self.rows:
-                painter.setPen(QColor(colours.muted))
-                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+                painter.setPen(QColor(theme.colours().muted))
+                message = tr("Nothing matches the filter.")
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, message)
+            cell_painter = TreePainter(painter, self.fontMetrics())
             for number in self.visible_rows():
-                node, top, height = (
-                    self.rows[number],
-                    self.rowViewportPosition(number),
-                    self.rowHeight(number),
-                )
+                top = self.rowViewportPosition(number)
+                height = self.rowHeight(number)
                 is_selected = any(first <= number <= last for first, last in selected)
-                if is_selected or number % 2:
-                    painter.fillRect(
-                        0,
-                        top,
-                        self.viewport().width(),
-                        height,
-                        QColor(colours.selection if is_selected else colours.stripe),
-                    )
-                if self.hasFocus() and number == self.currentIndex().row():
-                    painter.fillRect(0, top, 2, height, QColor(colours.accent))
-                cells = [QRect(left + _PADDING, top, width - 2 * _PADDING, height) for left, width in places]
-                # The name and its remark may run on over empty cells.
-                empty = len(list(takewhile(lambda column: not column.text(node), columns[1:])))  # noqa: B023
-                self._paint_name(painter, node, cells[0].united(cells[empty]))
-                for column, cell in zip(columns[1:], cells[1:], strict=True):
-                    self._paint_cell(painter, node, column, cell)
+                self._paint_background(painter, number, top, height, is_selected)
+                cells = [QRect(left, top, width, height) for left, width in places]
+                self._paint_row(cell_painter, self.rows[number], cells)
 
-    def _write(
-        self,
-        painter: QPainter,
-        cell: QRect,
-        words: str,
-        colour: str,
-        how: Any = LEFT,
-        cut: Any = Qt.TextElideMode.ElideRight,
-    ) -> int:
-        """Returns the width used."""
-        if not words or cell.width() < 8:
-            return 0
-        words = self.fontMetrics().elidedText(printable(words[:_MAX_TEXT]), cut, cell.width())
-        painter.setPen(QColor(getattr(theme.colours(), colour)))
-        painter.drawText(cell, how, words)
-        return self.fontMetrics().horizontalAdvance(words)
+    def _paint_background(
+        self, painter: QPainter, number: int, top: int, height: int, is_selected: bool
+    ) -> None:
+        colours = theme.colours()
+        if is_selected or number % 2:
+            fill = colours.selection if is_selected else colours.stripe
+            painter.fillRect(0, top, self.viewport().width(), height, QColor(fill))
+        if self.hasFocus() and number == self.currentIndex().row():
+            painter.fillRect(0, top, _FOCUS_MARK_WIDTH, height, QColor(colours.accent))
 
-    def _paint_cell(self, painter: QPainter, node: N, column: Column, cell: QRect) -> None:
-        if column.bar and (share := column.bar(node)) > 0:
-            colour = QColor(theme.colours().blue)
-            colour.setAlpha(70)
-            painter.fillRect(
-                cell.left(),
-                cell.top() + 4,
-                max(1, round(cell.width() * min(share, 1))),
-                cell.height() - 8,
-                colour,
-            )
-        mark = column.mark(node) if column.mark else None
-        self._write(painter, cell, column.text(node), mark or "text", RIGHT if column.right else LEFT)
-
-    def _paint_name(self, painter: QPainter, node: N, cell: QRect) -> None:
-        cell.setLeft(cell.left() + min(node.depth * _INDENT, cell.width() // 2))
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    def _paint_row(self, painter: TreePainter, node: N, cells: list[QRect]) -> None:
+        columns = self.source.columns
+        texts = [column.text(node) for column in columns]
+        # The name and its remark may run on over the empty cells that follow.
+        last_empty = 0
+        while last_empty + 1 < len(texts) and not texts[last_empty + 1]:
+            last_empty += 1
+        name_cell = cells[0].united(cells[last_empty])
+        name_cell.setLeft(name_cell.left() + min(node.depth * INDENT, name_cell.width() // 2))
         if node.expandable:
-            x, y = cell.left() + 5, cell.center().y() + 1
-            corners = ((-4, -2), (4, -2), (0, 3)) if self.is_open(node) else ((-2, -4), (3, 0), (-2, 4))
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(theme.colours().muted))
-            painter.drawPolygon([QPointF(x + dx, y + dy) for dx, dy in corners])
-        cell.setLeft(cell.left() + _INDENT)
-        badges = [
-            (words, colour, self.fontMetrics().horizontalAdvance(words) + 10)
-            for words, colour in self.badges(node)
-        ]
-        room = cell.adjusted(0, 0, -sum(width + 8 for *_, width in badges), 0)
-        name = self.source.columns[0].text(node)
-        cell.setLeft(
-            cell.left() + 8 + self._write(painter, room, name, "text", cut=Qt.TextElideMode.ElideMiddle)
-        )
-        for words, colour, width in badges:
-            badge = QRect(cell.left(), cell.top() + 3, width, cell.height() - 6)
-            painter.setPen(QColor(getattr(theme.colours(), colour)))
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.drawRoundedRect(badge, 4, 4)
-            painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, words)
-            cell.setLeft(badge.right() + 8)
-        self._write(painter, cell, self.detail(node), "muted")
+            painter.arrow(name_cell, self.is_open(node))
+        painter.name(name_cell.adjusted(INDENT, 0, 0, 0), texts[0], self.badges(node), self.detail(node))
+        for column, words, cell in zip(columns[1:], texts[1:], cells[1:], strict=True):
+            if column.bar:
+                painter.bar(cell, column.bar(node))
+            mark = column.mark(node) if column.mark else None
+            painter.text(cell, words, mark or "text", RIGHT if column.right else LEFT)
+
+
+def _or_among(wanted: Callable[[N], bool] | None, nodes: list[N]) -> Callable[[N], bool]:
+    ids = set(map(id, nodes))
+    return lambda node: id(node) in ids or (wanted is not None and wanted(node))

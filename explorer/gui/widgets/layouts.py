@@ -1,0 +1,65 @@
+"""Arranges widgets in rows, columns and splitters."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLayout, QSplitter, QVBoxLayout, QWidget
+
+from explorer.gui import settings
+
+# None is empty room that stretches, and (item, n) stretches the item.
+Item = QWidget | QLayout | None | tuple[QWidget | QLayout, int]
+
+# A splitter counts a size below a pane's minimum as that minimum, so shares are given as large sizes.
+_LARGE_SIZE = 100_000
+
+
+def row(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = 8) -> QHBoxLayout:
+    layout = QHBoxLayout(on) if on else QHBoxLayout()
+    _fill(layout, items, margin, spacing)
+    return layout
+
+
+def column(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = 6) -> QVBoxLayout:
+    layout = QVBoxLayout(on) if on else QVBoxLayout()
+    _fill(layout, items, margin, spacing)
+    return layout
+
+
+def _fill(layout: QBoxLayout, items: tuple[Item, ...], margin: int, spacing: int) -> None:
+    layout.setContentsMargins(margin, margin, margin, margin)
+    layout.setSpacing(spacing)
+    for entry in items:
+        item, stretch = entry if isinstance(entry, tuple) else (entry, 0)
+        if item is None:
+            layout.addStretch(1)
+        elif isinstance(item, QLayout):
+            layout.addLayout(item, stretch)
+        else:
+            layout.addWidget(item, stretch)
+
+
+def panel(*items: Item, margin: int = 0) -> QWidget:
+    """A column as a widget."""
+    made = QWidget()
+    column(*items, on=made, margin=margin)
+    return made
+
+
+def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> QSplitter:
+    """Each pane comes with its share of the room. What the user drags is stored under `name`."""
+    made = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
+    made.setChildrenCollapsible(False)
+    for pane, _ in panes:
+        made.addWidget(pane)
+    shares = settings.pane_sizes(name)
+    if len(shares) != len(panes) or not all(shares):
+        shares = [share for _, share in panes]
+    made.setSizes([_LARGE_SIZE * share // sum(shares) for share in shares])
+    made.splitterMoved.connect(lambda: settings.remember_pane_sizes(name, made.sizes()))
+    return made
+
+
+def clear(layout: QLayout) -> None:
+    while item := layout.takeAt(0):
+        if widget := item.widget():
+            widget.hide()
+            widget.deleteLater()
