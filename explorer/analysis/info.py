@@ -11,16 +11,10 @@ from explorer.core.tensor import Encoded, Tensor
 from explorer.formats.pickles import danger
 from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.quantized import quantized
-from explorer.training.files.companions import companions
 from explorer.training.files.unread import beyond_the_tree
-from explorer.training.groups.multipliers import Bases, bases_of
-from explorer.training.naming.names import Naming, namings
-from explorer.training.optimizers import catalog
-from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
-from explorer.training.schedulers.discovery import may_drive
 from explorer.training.trainers import trainer_of
-from explorer.training.values.plain import as_data
 from explorer.training.weights.discovery import remarks_on_weights
 
 _Entry = dict[str, Any]
@@ -41,15 +35,14 @@ def info(
     tensors = _tensors(checkpoint)
     scans = (("sha256", sha256, hashes), ("stats", stats, _statistics), ("zeros", zeros, _zeros))
     _add_scanned(tensors, checkpoint, {field: scan for field, wanted, scan in scans if wanted}, progress)
-    optimizers = []
-    for optimizer, naming in namings(checkpoint).items():
-        entry = _optimizer(checkpoint, optimizer, naming)
-        if layers:
-            entry["layers"] = _layers(optimizer, naming, progress)
-        optimizers.append(entry)
-    unread = [*checkpoint.unread, *beyond_the_tree(checkpoint)]
-    # Only an optimizer looks for its companion, to name its parameters.
-    if optimizers:
+    described, unread = [], [*checkpoint.unread, *beyond_the_tree(checkpoint)]
+    if optimizers(checkpoint):
+        # Imported here, so that a listing of bare weights does not wait for them.
+        from explorer.analysis.optimizer_info import optimizers_info
+        from explorer.training.files.companions import companions
+
+        described = optimizers_info(checkpoint, progress, layers)
+        # An optimizer looks for its companion, to name its parameters.
         unread += companions(checkpoint).unread
     return {
         "file": str(checkpoint.path),
@@ -59,7 +52,7 @@ def info(
         "parameters": summarize(checkpoint).parameters,
         **counters(checkpoint),
         "tensors": tensors,
-        "optimizers": optimizers,
+        "optimizers": described,
         "cut_short": checkpoint.cut_short,
         "lost": list(checkpoint.lost),
         "notes": [*danger.warnings(checkpoint.names), *checkpoint.notes, *remarks_on_weights(checkpoint)],
@@ -98,7 +91,7 @@ def _add_scanned(
             entry[field] = results.get(tensor.identity)
 
 
-# The three functions below import their measures themselves, so that a plain listing does not wait for them.
+# The functions below import their measures themselves, so that a plain listing does not wait for them.
 
 
 def _statistics(tensors: list[Tensor], progress: Progress) -> list[_Entry | None]:
@@ -118,49 +111,3 @@ def _zeros(tensors: list[Tensor], progress: Progress) -> Iterable[int | None]:
     from explorer.analysis.measures.counts import zeros_of_all
 
     return zeros_of_all(tensors, progress)
-
-
-def _layers(optimizer: Optimizer, naming: Naming, progress: Progress) -> list[_Entry]:
-    from explorer.analysis.measures.updates import parameter_norms
-
-    return [
-        {**norms._asdict(), "relative_update": norms.relative_update}
-        for norms in parameter_norms(optimizer, naming, progress)
-    ]
-
-
-def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> _Entry:
-    bases = bases_of(checkpoint, optimizer)
-    return {
-        "path": optimizer.path,
-        "kind": optimizer.kind,
-        "framework": optimizer.framework,
-        "base_lr": bases.lr,
-        "base_weight_decay": bases.decay,
-        "base_lr_from": bases.rates.source,
-        "buffers": {
-            str(name): optimizer.buffer_meaning(name) for slot in optimizer.slots for name in slot.state
-        },
-        "meanings": {key: catalog.meaning(key) for group in optimizer.groups[:1] for key in group.settings},
-        "names_from": naming.evidence,
-        "schedulers": [{"path": one.path, "kind": one.kind} for one in may_drive(checkpoint, optimizer)],
-        "groups": [_group(optimizer, group, naming, bases) for group in optimizer.groups],
-    }
-
-
-def _group(optimizer: Optimizer, group: Group, naming: Naming, bases: Bases) -> _Entry:
-    positions = optimizer.members[group.number]
-    names = [naming.names[position] for position in positions]
-    slots = [optimizer.slots[position] for position in positions]
-    return {
-        "name": group.name,
-        "lr": group.lr,
-        "weight_decay": group.weight_decay,
-        "lr_mult": bases.lr_mult(group),
-        "decay_mult": bases.decay_mult(group),
-        "params": [name.text if name else None for name in names],
-        "certainty": [name.certainty if name else "open" for name in names],
-        "steps": [slot.step for slot in slots],
-        "without_state": sum(not slot.state for slot in slots),
-        "settings": {key: as_data(value) for key, value in group.settings.items()},
-    }

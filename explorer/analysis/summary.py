@@ -116,7 +116,8 @@ def _what_is_missing(checkpoint: Checkpoint) -> Iterator[str]:
 def _what_wrote_it(checkpoint: Checkpoint) -> Iterator[str]:
     yield checkpoint.format.title
     trainer = trainer_of(checkpoint).name
-    if trainer and trainer not in checkpoint.format.title:
+    # A format's title may name its trainer already.
+    if trainer and trainer != spec_of(checkpoint.format).trainer:
         yield trainer
 
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, ValueChange
 from explorer.analysis.diff.labels import STATUS_LABELS, first_difference
 from explorer.analysis.diff.values import value_changes
-from explorer.analysis.pending import state_suffixes
 from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text
 from explorer.core.account import Content, Unread
@@ -19,8 +18,10 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
-from explorer.formats.folders.layouts import open_checkpoint, open_json
 from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.json_files import open_json
+from explorer.formats.opening import open_checkpoint
+from explorer.formats.registry import state_suffixes
 from explorer.formats.values import describe
 from explorer.storage.locations import bytes_of
 from explorer.training.files.companions import companions

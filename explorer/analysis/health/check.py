@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from explorer.analysis.health import completeness, optimizer_fit, portability
 from explorer.analysis.health.damage import as_unread, damaged_records, damaged_side_data
@@ -16,7 +15,7 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.tree import join
-from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.opening import open_checkpoint
 from explorer.formats.zip.archive import summing
 from explorer.training.files.companions import companions
 from explorer.training.files.unread import beyond_the_tree
@@ -127,9 +126,3 @@ def _check_unread(health: Health, unread: Unread, progress: Progress) -> Iterato
         raise
     except Unreadable as error:
         yield as_unread(unread, error)
-
-
-def as_document(health: Health) -> Any:  # MOVED: health.as_json.health_as_json
-    from importlib import import_module
-
-    return import_module("explorer.analysis.health.as_json").health_as_json(health)

@@ -12,7 +12,7 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.tensor import StoredTensor
-from explorer.formats.folders.layouts import open_json
+from explorer.formats.json_files import open_json
 from explorer.formats.lookalikes import PLACEHOLDER_START
 from explorer.storage.locations import bytes_of
 from explorer.training.files.names import is_needed_on_resume

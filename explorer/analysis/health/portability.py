@@ -67,7 +67,7 @@ def pickled_code(checkpoint: Checkpoint) -> Iterator[Finding]:
     dangerous = danger.dangerous(checkpoint.names)
     rejected = sorted(name for name in checkpoint.names if not is_accepted(name) and name not in dangerous)
     paths = _paths_of_names(checkpoint) if dangerous or rejected else {}
-    for names in danger.by_subject(dangerous):
+    for names in danger.grouped(dangerous):
         yield Finding("warning", paths.get(names[0], ""), danger.warning(text.some(names, 3)), CLEAN_WEIGHTS)
     if rejected and checkpoint.format.framework == "torch":
         path = next((paths[name] for name in rejected if name in paths), "")

@@ -11,7 +11,7 @@ from explorer.analysis.diff.modules import total_distance
 from explorer.analysis.history.listing import SavedCheckpoint
 from explorer.core.errors import Unreadable
 from explorer.core.progress import Progress
-from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.opening import open_checkpoint
 
 # Layers are gathered into the deepest modules of which there are at most this many.
 _MAX_MODULES = 64

@@ -6,8 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.analysis.pending import are_files_of_one, files_of_one_checkpoint
-from explorer.formats.folders.layouts import is_one_checkpoint
+from explorer.formats.folders.folder_layouts import (
+    are_files_of_one,
+    files_of_one_checkpoint,
+    is_one_checkpoint,
+)
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.registry import general_suffixes, run_suffixes

@@ -10,13 +10,13 @@ from explorer.analysis.history.files import FileStamp, candidates
 from explorer.analysis.history.files import is_run as is_run  # MOVED
 from explorer.analysis.history.metrics import metrics_of
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
-from explorer.analysis.pending import state_suffixes
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.opening import open_checkpoint
 from explorer.formats.pickles import danger
+from explorer.formats.registry import state_suffixes
 from explorer.training.files.names import is_resumed_by_name, is_secondary_weights
 from explorer.training.files.names import run_folder_of as run_folder_of  # MOVED
 from explorer.training.files.partial import partial_file, state_is_elsewhere

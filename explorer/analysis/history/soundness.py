@@ -13,7 +13,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
-from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.opening import open_checkpoint
 
 
 class Soundness(NamedTuple):

@@ -104,7 +104,7 @@ class Difference(Derived):
 
     def __init__(self, a: Tensor, b: Tensor) -> None:
         is_complex = "complex" in (a.dtype.kind, b.dtype.kind)
-        super().__init__("difference", [a, b], dtype=DTYPES["complex128" if is_complex else "float64"])
+        super().__init__("", [a, b], dtype=DTYPES["complex128" if is_complex else "float64"])
 
     def read(self, box: Box) -> Array:
         a, b = (arithmetic(tensor.read(box)) for tensor in self.inputs)
