@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from explorer.core.messages import tr
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_at
-from explorer.edits.editors.base import Moment as Moment  # MOVED
+from explorer.edits.editors.base import Moment
 from explorer.training.groups.multipliers import MultipliedKey
 from explorer.training.values.parsing import rate
 

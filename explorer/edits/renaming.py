@@ -11,7 +11,7 @@ from explorer.core.objects import Ordered
 from explorer.core.remedies import Remedy
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
-from explorer.edits.tree_changes import rekey as rekey  # MOVED
+from explorer.edits.tree_changes import rekey
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.name_table import name_table_of

@@ -9,16 +9,12 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.urls import Url
-from explorer.formats.folders import layouts
+from explorer.formats.opening import open_part
+from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.storage.locations import children, is_file
 from explorer.training.trainers import all_trainers
 
-_PADDLE_WEIGHTS = ".pdparams"
-_OTHER_PADDLE_HALF = {_PADDLE_WEIGHTS: ".pdopt", ".pdopt": _PADDLE_WEIGHTS}
-
-
-def is_paddle_weights(path: Location) -> bool:
-    return path.suffix.lower() == _PADDLE_WEIGHTS
+_OTHER_PADDLE_HALF = {WEIGHTS_SUFFIX: OPTIMIZER_SUFFIX, OPTIMIZER_SUFFIX: WEIGHTS_SUFFIX}
 
 
 def _other_paddle_half(path: Location) -> list[Location]:
@@ -59,7 +55,7 @@ def companions(checkpoint: Checkpoint) -> Companions:
         return found
     for path in paths:
         try:
-            found.opened.append(layouts.open_part(path))
+            found.opened.append(open_part(path))
         except Unreadable as error:
             found.unread.append(Unread(path.name, str(error), needed=True))
     checkpoint.opened_since.extend(found.opened)

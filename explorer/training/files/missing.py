@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
+from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.training.files.partial import state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.trainers import all_trainers
@@ -25,7 +26,7 @@ def missing_files(checkpoint: Checkpoint) -> Iterator[MissingFile]:
     is_of_a_run = (
         has_optimizer_file
         or any(names.intersection(one.progress_files) for one in trainers)
-        or any(".pdopt" in name for name in names)
+        or any(OPTIMIZER_SUFFIX in name for name in names)
     )
     may_hold_weights = is_over_ranks or any(one.needed or "model" in one.name for one in checkpoint.unread)
     if is_of_a_run and not state_dicts(checkpoint) and not may_hold_weights:

@@ -7,7 +7,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
-from explorer.formats import safetensors
+from explorer.formats.safetensors.ranks import JOIN_PIECES, holds_pieces
 from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, numbered_files, top_levels
 
 _SAVE_WHOLE = tr("Save a full state_dict, or save with torch.distributed.checkpoint and open that folder.")
@@ -26,8 +26,8 @@ class Fsdp(Trainer):
             "{name} is what one rank saved, and holds only that rank's piece of each tensor.",
             name=checkpoint.name,
         )
-        if any(safetensors.holds_pieces(part) for part in checkpoint.parts_or_whole):
-            return PartialFile(has_pieces, safetensors.JOIN_PIECES)
+        if any(holds_pieces(part) for part in checkpoint.parts_or_whole):
+            return PartialFile(has_pieces, JOIN_PIECES)
         if _has_sharded_tensors(checkpoint) or any("shard_metadata" in top for top in top_levels(checkpoint)):
             return PartialFile(has_pieces, _SAVE_WHOLE)
         if any(key.endswith("_flat_param") for model in models for key in model.entries):

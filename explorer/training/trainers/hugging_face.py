@@ -4,13 +4,17 @@ from collections.abc import Iterable, Iterator
 
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.formats.folders.layouts import OPTIMIZER_FILES, TRAINER_PARTS, trainer_parts
+from explorer.formats.folders.trainer_files import (
+    OPTIMIZER_FILES,
+    TRAINER_PARTS,
+    TRAINER_STATE,
+    trainer_parts,
+)
 from explorer.storage.locations import is_file
 from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
 
 _OPTIMIZER = "optimizer.pt"
 _SCHEDULER = "scheduler.pt"
-_STATE = "trainer_state.json"
 _ADAPTER_CONFIG = "adapter_config.json"
 # Of transformers, peft and diffusers.
 _PREFERRED = {
@@ -26,7 +30,7 @@ class HuggingFace(Trainer):
 
     run_subfolders = ("checkpoint-*",)
     optimizer_files = (_OPTIMIZER,)
-    progress_files = (_STATE,)
+    progress_files = (TRAINER_STATE,)
     needed_files = (
         numbered_files("model", "optimizer", "scheduler", "scaler", "rng_state")
         + r"|(config|tokenizer|_state)\.json$"
@@ -57,7 +61,7 @@ class HuggingFace(Trainer):
             )
         if _SCHEDULER in names and not folder.has_optimizer_file:
             yield missing_optimizer(_OPTIMIZER)
-        if {_OPTIMIZER, _STATE} <= names and _SCHEDULER not in names:
+        if {_OPTIMIZER, TRAINER_STATE} <= names and _SCHEDULER not in names:
             yield MissingFile(
                 _SCHEDULER,
                 tr(
@@ -65,15 +69,15 @@ class HuggingFace(Trainer):
                     name=_SCHEDULER,
                 ),
             )
-        if {_OPTIMIZER, "training_args.bin"} <= names and _STATE not in names:
+        if {_OPTIMIZER, "training_args.bin"} <= names and TRAINER_STATE not in names:
             yield MissingFile(
-                _STATE,
+                TRAINER_STATE,
                 tr(
                     "The folder lacks {name}, so the Trainer cannot tell how far the run had come.",
-                    name=_STATE,
+                    name=TRAINER_STATE,
                 ),
             )
-        if _STATE in names and not folder.has_optimizer and not folder.has_optimizer_file:
+        if TRAINER_STATE in names and not folder.has_optimizer and not folder.has_optimizer_file:
             message = tr("The folder has no optimizer state, so a run cannot go on from it exactly.")
             yield MissingFile("", message, is_fatal=False)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
+from explorer.formats.folders.specs import TORCH_DISTRIBUTED
+from explorer.formats.registry import spec_of
 from explorer.formats.values import number
 from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, top_levels
 
@@ -31,7 +33,7 @@ def _is_split(checkpoint: Checkpoint) -> bool:
     # LLaMA's files hold only weights, so nothing but a second file shows the split.
     if isinstance(path, Path) and re.fullmatch(r"consolidated\.\d\d\.pth", path.name):
         return path.with_name("consolidated.01.pth").exists()
-    if checkpoint.format.name == "torch-distributed":  # its ranks were put together on opening
+    if spec_of(checkpoint.format) is TORCH_DISTRIBUTED:  # its ranks were put together on opening
         return False
     places = top_levels(checkpoint)
     places += [args for top in places if (args := fields_of(top.get("args")))]

@@ -10,6 +10,8 @@ from explorer.core.messages import tr
 from explorer.core.objects import Ordered, Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import is_within, join
+from explorer.formats.pytorch.specs import TORCH_EXPORT
+from explorer.formats.registry import spec_of
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.optimizers.pytorch import STATE_KEYS
 from explorer.training.trainers import trainer_of
@@ -76,7 +78,7 @@ def _paths_without_weights(checkpoint: Checkpoint) -> set[str]:
         paths |= {join(optimizer.path, "state"), join(optimizer.path, "param_groups")}
         if _holds_only_state(optimizer.fields):
             paths.add(optimizer.path)
-    if checkpoint.format.name == "torch-export":  # a model's state_dict does not hold these
+    if spec_of(checkpoint.format) is TORCH_EXPORT:  # a model's state_dict does not hold these
         paths.add("constants")
     return paths
 
