@@ -1,36 +1,85 @@
 """The Health page: each finding jumps to its place and offers its fix."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.health.check import Health, check
-from explorer.analysis.health.findings import Finding
+from explorer.analysis.health.findings import Fix
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import tr, tr_count
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls
+from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tables import Column, Table
 
-_UNFINISHED = "The check did not finish."
+_UNFINISHED = tr("The check did not finish.")
+# A worker that started at once would slow the painting.
+_PAINT_MILLISECONDS = 60
+
+
+class _Look(NamedTuple):
+    label: str
+    # Of the label in the table, and of the banner that gives the row in full.
+    colour: str
+    tone: str
+
+
+# By level, in the table's order.
 _LOOKS = {
-    "error": ("✖ Error", "error"),
-    "warning": ("▲ Warning", "orange"),
-    "unread": ("○ Not read", "orange"),
-    "note": ("● Note", "muted"),
+    "error": _Look("✖ " + tr("Error"), "error", "error"),
+    "warning": _Look("▲ " + tr("Warning"), "orange", "warning"),
+    "unread": _Look("○ " + tr("Not read"), "orange", "warning"),
+    "note": _Look("● " + tr("Note"), "muted", "note"),
 }
+
+
+class HealthRow(NamedTuple):
+    """A finding, or something that the check could not read."""
+
+    level: str
+    path: str
+    message: str
+    fix: Fix | None = None
+
+
 _COLUMNS = [
-    Column(
-        "Level", lambda finding: _LOOKS[finding.level][0], 11, mark=lambda finding: _LOOKS[finding.level][1]
-    ),
-    Column("Where", lambda finding: finding.path or "(the file)", 40),
-    Column("Finding", lambda finding: finding.message, prose=True),
+    Column(tr("Level"), lambda row: _LOOKS[row.level].label, 11, mark=lambda row: _LOOKS[row.level].colour),
+    Column(tr("Where"), lambda row: row.path or tr("(the file)"), 40),
+    Column(tr("Finding"), lambda row: row.message, prose=True),
 ]
+
+
+def _rows(health: Health) -> list[HealthRow]:
+    rows = [HealthRow(one.level, one.path, one.message, one.fix) for one in health.findings]
+    # What is needed and could not be read is among the findings already.
+    rows += [HealthRow("unread", one.name, one.reason) for one in health.unread if not one.needed]
+    order = list(_LOOKS)
+    return sorted(rows, key=lambda row: order.index(row.level))
+
+
+def _headline(health: Health) -> str:
+    counts = Counter(finding.level for finding in health.findings)
+    lesser = []
+    if counts["warning"]:
+        lesser.append(tr_count("{count:,} warning", "{count:,} warnings", counts["warning"]))
+    if counts["note"]:
+        lesser.append(tr_count("{count:,} note", "{count:,} notes", counts["note"]))
+    if counts["error"]:
+        return text.listed([tr_count("{count:,} error", "{count:,} errors", counts["error"]), *lesser])
+    if health.unread:
+        return health.headline
+    if lesser:
+        # TRANSLATORS: the field is such as "2 warnings, 1 note".
+        return tr("No errors, {findings}. Every value was read.", findings=text.listed(lesser))
+    return tr("No errors. Every value was read.")
 
 
 class HealthPage(QWidget):
@@ -38,21 +87,20 @@ class HealthPage(QWidget):
     fix_wanted = Signal(object)
     failed = Signal(CheckpointError)
 
-    def __init__(self, checkpoint: Checkpoint, figures: StatisticsCache) -> None:
+    def __init__(self, checkpoint: Checkpoint, statistics_cache: StatisticsCache) -> None:
         super().__init__()
-        self._checkpoint, self._figures = checkpoint, figures
+        self._checkpoint, self._statistics_cache = checkpoint, statistics_cache
         self._checked: Checkpoint | None = None
-        self.verdict = controls.Label(bold=True)
-        self.table: Table[Finding] = Table("Findings", _COLUMNS)
-        self.detail = controls.Banner()
+        self.verdict = labels.Label(bold=True)
+        self.table: Table[HealthRow] = Table(tr("Findings"), _COLUMNS)
+        self.detail = Banner()
         self._work = Latest(self, self._fail)
-        # A worker that started at once would slow the painting.
-        self._painted = QTimer(self, singleShot=True, interval=60)
+        self._painted = QTimer(self, singleShot=True, interval=_PAINT_MILLISECONDS)
         self._painted.timeout.connect(self._start)
-        self.running = RunningBar(self._work, "Checking", self._check)
+        self.running = RunningBar(self._work, tr("Checking"), self._check)
         self.running.cancelled.connect(lambda: self.verdict.setText(_UNFINISHED))
-        controls.column(
-            controls.row(self.verdict, None, (self.running, 1)),
+        layouts.column(
+            layouts.row(self.verdict, None, (self.running, 1)),
             self.detail,
             (self.table, 1),
             on=self,
@@ -63,7 +111,7 @@ class HealthPage(QWidget):
         self.table.activated.connect(self._jump)
 
     def show_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """What was found in the earlier one goes at once, in view or not."""
+        """The findings about the earlier checkpoint go at once, whether or not the page is in view."""
         self._checkpoint, self._checked = checkpoint, None
         self._painted.stop()
         self._work.cancel()
@@ -84,12 +132,12 @@ class HealthPage(QWidget):
 
     def _check(self) -> None:
         self._checked = self._checkpoint
-        self._clear("Reading every value…")
+        self._clear(tr("Reading every value…"))
         self._painted.start()
 
     def _start(self) -> None:
-        checkpoint, record = self._checkpoint, self._figures.record
-        self._figures.forget_faults()
+        checkpoint, record = self._checkpoint, self._statistics_cache.record
+        self._statistics_cache.forget_faults()
         self._work.start(lambda progress: check(checkpoint, progress, record), self._show)
         self.running.watch()
 
@@ -99,34 +147,25 @@ class HealthPage(QWidget):
         self.failed.emit(error)
 
     def _show(self, health: Health) -> None:
-        counts = Counter(finding.level for finding in health.findings)
-        others = [text.counted(counts[level], level) for level in ("warning", "note") if counts[level]]
-        if health.errors:
-            self.verdict.setText(", ".join([text.counted(len(health.errors), "error"), *others]))
-        elif health.unread:
-            self.verdict.setText(health.headline)
-        else:
-            self.verdict.setText(", ".join(["No errors", *others]) + ". Every value was read.")
-        unread = [Finding("unread", one.name, one.reason) for one in health.unread if not one.needed]
-        self.table.show_rows(
-            sorted([*health.findings, *unread], key=lambda row: list(_LOOKS).index(row.level))
-        )
+        self.verdict.setText(_headline(health))
+        self.table.show_rows(_rows(health))
         self.table.selectRow(0)
 
     def _show_detail(self) -> None:
-        if finding := self.table.current():
-            buttons = [controls.button("Show in the tree", self._jump)] if self._is_in_tree(finding) else []
-            buttons += (
-                [controls.button(finding.fix.title, lambda: self.fix_wanted.emit(finding.fix), primary=True)]
-                if finding.fix
-                else []
-            )
-            tone = "warning" if finding.level == "unread" else finding.level
-            self.detail.tell(text.printable(finding.message), tone, *buttons)
+        row = self.table.current()
+        if row is None:
+            return
+        buttons = []
+        if self._is_in_tree(row):
+            buttons.append(controls.button(tr("Show in the tree"), self._jump))
+        if fix := row.fix:
+            buttons.append(controls.button(fix.title, lambda: self.fix_wanted.emit(fix), primary=True))
+        self.detail.tell(labels.one_line(row.message), _LOOKS[row.level].tone, *buttons)
 
-    def _is_in_tree(self, finding: Finding) -> bool:
-        return bool(finding.path) and finding.path in self._checkpoint
+    def _is_in_tree(self, row: HealthRow) -> bool:
+        return bool(row.path) and row.path in self._checkpoint
 
     def _jump(self) -> None:
-        if (finding := self.table.current()) and self._is_in_tree(finding):
-            self.path_wanted.emit(finding.path)
+        row = self.table.current()
+        if row and self._is_in_tree(row):
+            self.path_wanted.emit(row.path)

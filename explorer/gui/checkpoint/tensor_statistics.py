@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 _BATCH_BYTES = 64 << 20
 _BATCH_TENSORS = 500
+_REPAINT_MILLISECONDS = 150
+
+
+def _branches_above(path: str) -> Iterator[str]:
+    """The path of a module keeps its final dot."""
+    for at, letter in enumerate(path):
+        if letter == ".":
+            yield path[: at + 1]
+        elif letter == "/":
+            yield path[:at]
 
 
 class StatisticsCache(QObject):
@@ -26,13 +36,13 @@ class StatisticsCache(QObject):
         super().__init__(parent)
         # A tensor keeps its values through edits, so these outlive the tree that they were computed for.
         self.known: dict[Tensor, Statistics | None] = {}
-        # By the path of a tensor, or of any branch above it.
+        # "NaN" or "Inf", by the path of a tensor and of each branch above it.
         self._faulty: dict[str, str] = {}
         self._faulty_tensors: set[Tensor] = set()
         self._urgent: deque[Entry] = deque()
         self._failed = failed
         self._scan = Latest(self, self._fail)
-        self._repaint = QTimer(self, interval=150)
+        self._repaint = QTimer(self, interval=_REPAINT_MILLISECONDS)
         self._repaint.timeout.connect(self.changed)
 
     @property
@@ -43,14 +53,16 @@ class StatisticsCache(QObject):
         """NaN, Inf or nothing."""
         return self._faulty.get(entry.path, "")
 
-    def record(self, path: str, tensor: Tensor, found: "Statistics | None") -> None:
-        self.known[tensor] = found
-        if found and (found.nan or found.inf):
-            self._faulty_tensors.add(tensor)
-            above = [path[: at + (letter == ".")] for at, letter in enumerate(path) if letter in "./"]
-            self._faulty.update(
-                {one: "NaN" if found.nan else self._faulty.get(one, "Inf") for one in (*above, path)}
-            )
+    def record(self, path: str, tensor: Tensor, statistics: "Statistics | None") -> None:
+        self.known[tensor] = statistics
+        if statistics is None or not (statistics.nan or statistics.inf):
+            return
+        self._faulty_tensors.add(tensor)
+        for marked in (*_branches_above(path), path):
+            if statistics.nan:
+                self._faulty[marked] = "NaN"
+            else:
+                self._faulty.setdefault(marked, "Inf")
 
     def forget_faults(self) -> None:
         """For when paths may have come to mean other tensors."""
@@ -59,11 +71,14 @@ class StatisticsCache(QObject):
     def find_faults(self, entries: list[Entry]) -> None:
         """Marks the tensors that are known to have faults, under the paths that they have now."""
         self.forget_faults()
-        for entry in entries if self._faulty_tensors else ():
+        if not self._faulty_tensors:
+            return
+        for entry in entries:
             if entry.value in self._faulty_tensors:
                 self.record(entry.path, entry.value, self.known[entry.value])
 
     def prefer(self, entries: list[Entry]) -> None:
+        """They go first in the running scan."""
         self._urgent = deque(entries)
 
     def scan(self, entries: list[Entry]) -> None:
@@ -83,10 +98,9 @@ class StatisticsCache(QObject):
         from explorer.analysis.measures.statistics import statistics_of_all
 
         while batch := self._next_batch(rest):
-            for (path, tensor), found in zip(
-                batch.items(), statistics_of_all(list(batch.values()), progress), strict=True
-            ):
-                self.record(path, tensor, found)
+            results = statistics_of_all(list(batch.values()), progress)
+            for (path, tensor), statistics in zip(batch.items(), results, strict=True):
+                self.record(path, tensor, statistics)
 
     def _next_batch(self, rest: Iterator[Entry]) -> dict[str, Tensor]:
         batch: dict[str, Tensor] = {}
@@ -95,9 +109,12 @@ class StatisticsCache(QObject):
             entry = urgent.popleft() if urgent else next(rest, None)
             if entry is None:
                 break
-            if entry.tensor and entry.tensor not in self.known:
-                batch[entry.path] = entry.tensor
+            tensor = entry.tensor
+            if tensor is None:
+                continue
+            if tensor in self.known:
+                self.record(entry.path, tensor, self.known[tensor])
+            else:
+                batch[entry.path] = tensor
                 nbytes += entry.nbytes
-            elif entry.tensor:
-                self.record(entry.path, entry.tensor, self.known[entry.tensor])
         return batch

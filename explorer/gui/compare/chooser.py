@@ -1,60 +1,74 @@
 """Asks which two checkpoints to compare: open tabs, or any files."""
 
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
 
+from explorer.core.messages import tr
 from explorer.core.text import printable
+from explorer.documents.comparison import ComparisonInput
 from explorer.documents.rows import natural
 from explorer.gui.checkpoint.tab import CheckpointTab
-from explorer.gui.widgets import controls, dialogs
-from explorer.gui.widgets.tab import Side, Tab
+from explorer.gui.tab import Tab
+from explorer.gui.widgets import controls, dialogs, file_dialogs, layouts
 
 
 class CompareDialog(QDialog):
     def __init__(self, parent: QWidget, tabs: list[CheckpointTab], current: Tab | None) -> None:
         super().__init__(parent)
-        self.setWindowTitle("Compare")
-        self._offered: list[Side] = []
+        self.setWindowTitle(tr("Compare"))
+        # Both boxes list them all, in this order.
+        self._offered: list[ComparisonInput] = []
         self.boxes = (QComboBox(), QComboBox())
-        self._buttons = dialogs.ok_and_cancel(self, "Compare")
+        self._buttons = dialogs.ok_and_cancel(self, tr("Compare"))
         form = QFormLayout()
-        for title, box in zip(("A (before)", "B (after)"), self.boxes, strict=True):
+        for title, box in zip((tr("A (before)"), tr("B (after)")), self.boxes, strict=True):
             box.setAccessibleName(title)
-            box.setPlaceholderText("Choose a file with Browse")
+            box.setPlaceholderText(tr("Choose a file with Browse"))
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-            box.currentIndexChanged.connect(self._allow)
-            form.addRow(title, controls.row((box, 1), controls.button("Browse…", partial(self._browse, box))))
-        controls.column(form, self._buttons, on=self, margin=14, spacing=12)
-        places = {tab: self._offer(tab.side, " (with your edits)" * tab.modified) for tab in tabs}
-        likely = sorted(tabs, key=lambda tab: tab is not current)[:2]
-        chosen = [places[tab] for tab in sorted(likely, key=lambda tab: natural(str(tab.path)))]
-        if len(tabs) == 1 and tabs[0].modified:
-            chosen.insert(0, self._offer(Side(tabs[0].path), " (on disk)"))
-        for box, number in zip(self.boxes, [*chosen, -1, -1], strict=False):
-            box.setCurrentIndex(number)
-        self._allow()
+            box.currentIndexChanged.connect(self._allow_if_complete)
+            browse = controls.button(tr("Browse…"), partial(self._browse, box))
+            form.addRow(title, layouts.row((box, 1), browse))
+        layouts.column(form, self._buttons, on=self, margin=14, spacing=12)
+        likely = self._offer_tabs(tabs, current)
+        for number, box in enumerate(self.boxes):
+            box.setCurrentIndex(likely[number] if number < len(likely) else -1)
+        self._allow_if_complete()
         self.resize(640, 0)
 
-    def _offer(self, side: Side, remark: str = "") -> int:
-        self._offered.append(side)
+    def _offer_tabs(self, tabs: list[CheckpointTab], current: Tab | None) -> list[int]:
+        """Returns the places of the likeliest A and B, as far as there are any."""
+        places = {}
+        for tab in tabs:
+            one = tab.comparison_input
+            name = tr("{file} (with your edits)", file=one.path.name) if tab.modified else one.path.name
+            places[tab] = self._offer(one, name)
+        if len(tabs) == 1 and tabs[0].modified:
+            path = tabs[0].path
+            on_disk = self._offer(ComparisonInput(path), tr("{file} (on disk)", file=path.name))
+            return [on_disk, places[tabs[0]]]
+        current_and_another = sorted(tabs, key=lambda tab: tab is not current)[:2]
+        return [places[tab] for tab in sorted(current_and_another, key=lambda tab: natural(str(tab.path)))]
+
+    def _offer(self, one: ComparisonInput, name: str) -> int:
+        """Returns its place in the boxes."""
+        self._offered.append(one)
         for box in self.boxes:
-            box.addItem(printable(f"{side.path.name}{remark}  –  {side.path.parent}"))
+            box.addItem(printable(f"{name}  –  {one.path.parent}"))
         return len(self._offered) - 1
 
     def _browse(self, box: QComboBox) -> None:
-        if path := dialogs.choose_file(self, "Choose a checkpoint"):
-            box.setCurrentIndex(self._offer(Side(path)))
+        def select(path: Path) -> None:
+            box.setCurrentIndex(self._offer(ComparisonInput(path), path.name))
 
-    def _allow(self) -> None:
-        self._buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(
-            all(box.currentIndex() >= 0 for box in self.boxes)
-        )
+        file_dialogs.choose_file(self, tr("Choose a checkpoint"), select)
 
-    def sides(self) -> list[Side]:
+    def _allow_if_complete(self) -> None:
+        complete = all(box.currentIndex() >= 0 for box in self.boxes)
+        self._buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(complete)
+
+    def inputs(self) -> list[ComparisonInput]:
         return [self._offered[box.currentIndex()] for box in self.boxes]
 
-
-def choose_sides(parent: QWidget, tabs: list[CheckpointTab], current: Tab | None) -> list[Side]:
-    dialog = CompareDialog(parent, tabs, current)
-    return dialog.sides() if dialogs.run(dialog) else []
+    sides = inputs  # MOVED

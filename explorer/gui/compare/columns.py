@@ -1,64 +1,82 @@
 """The columns of a comparison's tree."""
 
 import math
-from collections.abc import Callable
 
-from explorer.analysis.diff import words
+from explorer.analysis.diff.comparison import STATUSES
+from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, distance_cells
+from explorer.core.messages import tr
 from explorer.documents.rows import natural
-from explorer.gui.compare.outline import DiffNode
+from explorer.gui.compare.outline import VALUES, DiffNode
 from explorer.gui.widgets.tables import Column
 
-_FIELDS = tuple(words.FIGURES)
-_MEANINGS = (
-    "‖B − A‖ / ‖A‖",
-    "The largest |B − A|",
-    "The cosine between A and B",
-    "The share of elements that changed",
-)
-# Bars are logarithmic, from a change of one part in this many to a change as large as A.
+_SIGNS = {"same": "=", "changed": "≠", "reshaped": "⇄", "added": "+", "removed": "−"}
+_STATUS_CELLS = {"": "…"} | {status: f"{_SIGNS[status]} {STATUS_LABELS[status]}" for status in STATUSES}
+_STATUS_COLOURS = {"": "muted", "same": "muted", "changed": None}
+_WIDTHS = {"rel_l2": 12, "max_abs": 8, "cosine": 7, "share_changed": 8}
+# Bars are logarithmic: a full one is a change as large as A, and an empty one so many powers of ten less.
 _BAR_DECADES = 5
-
-
-def _bar(node: DiffNode) -> float:
-    change = node.shown_figures.rel_l2 if node.shown_figures else 0
-    return max(0.02, 1 + math.log10(change) / _BAR_DECADES) if change else 0
-
-
-def _mark(node: DiffNode) -> str | None:
-    if node.shown_figures and node.shown_figures.broken:
-        return "error"
-    return {"": "muted", "same": "muted", "changed": None}.get(node.overall_status, "orange")
-
-
-def _figure_column(number: int) -> Column:
-    def exact(node: DiffNode) -> float | None:
-        return getattr(node.shown_figures, _FIELDS[number]) if node.shown_figures else None
-
-    def order(node: DiffNode) -> float:
-        found = exact(node)
-        return found if found is not None else math.inf if node.differs and node.pair else -math.inf
-
-    bar: Callable[[DiffNode], float] | None = None if number else _bar
-    return Column(
-        words.FIGURES[_FIELDS[number]],
-        lambda node: words.cells(node.shown_figures)[number],
-        (12, 8, 7, 8)[number],
-        right=True,
-        tooltip=lambda node: "" if exact(node) is None else f"{_MEANINGS[number]}: {exact(node)!r}",
-        order=order,
-        bar=bar,
-    )
+_SHORTEST_BAR = 0.02
 
 
 def _paths(node: DiffNode) -> str:
     if node.pair is None:
         return f"{node.name}\n{node.detail}"
-    sides = (("A", node.pair.a), ("B", node.pair.b))
-    return "\n".join([*(f"{title}: {side.path}" for title, side in sides if side), node.remark]).strip()
+    lines = []
+    if node.pair.a:
+        lines.append(f"A: {node.pair.a.path}")
+    if node.pair.b:
+        lines.append(f"B: {node.pair.b.path}")
+    return "\n".join([*lines, node.remark]).strip()
+
+
+def _status(node: DiffNode) -> str:
+    if node.path.startswith(VALUES):
+        return ""
+    status = node.overall_status
+    if status and node.counts and node.is_mixed:
+        total = node.counts.total()
+        return "≠ " + tr("{differing:,} of {total:,}", differing=total - node.counts["same"], total=total)
+    return _STATUS_CELLS[status]
+
+
+def _status_colour(node: DiffNode) -> str | None:
+    if node.distance and node.distance.broken:
+        return "error"
+    return _STATUS_COLOURS.get(node.overall_status, "orange")
+
+
+def _bar(node: DiffNode) -> float:
+    if node.distance is None or not node.distance.rel_l2:
+        return 0
+    return max(_SHORTEST_BAR, 1 + math.log10(node.distance.rel_l2) / _BAR_DECADES)
+
+
+def _distance_column(number: int) -> Column:
+    key, title, meaning = DISTANCE_COLUMNS[number]
+
+    def exact(node: DiffNode) -> float | None:
+        return getattr(node.distance, key) if node.distance else None
+
+    def order(node: DiffNode) -> float:
+        """A tensor that was added, removed or reshaped outranks any finite change."""
+        value = exact(node)
+        if value is not None:
+            return value
+        return math.inf if node.differs and node.pair else -math.inf
+
+    return Column(
+        title,
+        lambda node: distance_cells(node.distance)[number],
+        _WIDTHS[key],
+        right=True,
+        tooltip=lambda node: "" if exact(node) is None else f"{meaning}: {exact(node)!r}",
+        order=order,
+        bar=_bar if key == "rel_l2" else None,
+    )
 
 
 COLUMNS = [
-    Column("Name", lambda node: node.name, tooltip=_paths, order=lambda node: natural(node.name)),
-    Column("Status", lambda node: node.status_text, 11, mark=_mark, order=lambda node: node.status_text),
-    *map(_figure_column, range(len(_FIELDS))),
+    Column(tr("Name"), lambda node: node.name, tooltip=_paths, order=lambda node: natural(node.name)),
+    Column(tr("Status"), _status, 11, mark=_status_colour, order=_status),
+    *map(_distance_column, range(len(DISTANCE_COLUMNS))),
 ]

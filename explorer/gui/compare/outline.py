@@ -1,35 +1,39 @@
-"""A comparison as one aligned tree, with figures that roll up by module. It runs on a worker."""
+"""A comparison as one aligned tree, with distances that add up by module. It is built on a worker."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from typing import NamedTuple
 
-from explorer.analysis.diff import words
-from explorer.analysis.diff.figures import Figures
-from explorer.analysis.diff.pairs import Comparison, Pair
+from explorer.analysis.diff.comparison import Comparison, Status, TensorPair
+from explorer.analysis.diff.distance import Distance
+from explorer.analysis.diff.labels import old_to_new
+from explorer.core import text
+from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
 from explorer.core.tree import join
-from explorer.documents.rows import Node, fold
+from explorer.documents.rows import TreeNode, descendants, fold
 
 # The path of the branch for plain values, which no key can take.
 VALUES = "\0"
-_SIGNS = {"same": "=", "changed": "≠", "reshaped": "⇄", "added": "+", "removed": "−"}
+ARROW = "→"
+_BUFFER = tr("buffer")
 
 
-class DiffNode(Node):
-    __slots__ = ("counts", "detail", "figures", "pair")
+class DiffNode(TreeNode):
+    __slots__ = ("counts", "detail", "pair", "total")
     children: list[DiffNode]
 
-    def __init__(self, name: str, path: str, pair: Pair | None = None, detail: str = "") -> None:
+    def __init__(self, name: str, path: str, pair: TensorPair | None = None, detail: str = "") -> None:
         super().__init__(name, path)
         self.pair, self.detail = pair, detail
-        # Of the parameters under it; or of the rest, where there are none.
-        self.figures: Figures | None = None
-        self.counts: Counter[str] | None = None
+        # For a branch: the distance of the parameters under it, or of the rest where there are none.
+        self.total: Distance | None = None
+        # For a branch: how many of its leaves have each status.
+        self.counts: Counter[Status] | None = None
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """Of a leaf. A changed value has no pair."""
         return self.pair.status if self.pair else "changed"
 
@@ -38,32 +42,34 @@ class DiffNode(Node):
         return not self.children and self.status not in ("", "same")
 
     @property
-    def shown_figures(self) -> Figures | None:
-        return self.pair.figures if self.pair else self.figures
+    def distance(self) -> Distance | None:
+        return self.pair.distance if self.pair else self.total
 
     @property
-    def overall_status(self) -> str:
-        """A branch whose leaves differ in status has changed. Empty until all of them are measured."""
+    def is_mixed(self) -> bool:
+        """Whether it is a branch whose leaves differ in status."""
+        return self.counts is not None and len(self.counts) > 1
+
+    @property
+    def overall_status(self) -> Status:
+        """Empty until everything under it is measured."""
         if not self.children:
             return self.status
-        present = +(self.counts or Counter([""]))
-        return "" if present[""] else next(iter(present)) if len(present) == 1 else "changed"
+        if not self.counts or self.counts[""]:
+            return ""
+        return "changed" if self.is_mixed else next(iter(self.counts))
 
     @property
-    def status_text(self) -> str:
-        if self.path.startswith(VALUES):
-            return ""
-        if not (status := self.overall_status):
-            return "…"
-        if self.counts and len(+self.counts) > 1:
-            return f"≠ {self.counts.total() - self.counts['same']:,} of {self.counts.total():,}"
-        return f"{_SIGNS[status]} {status}"
+    def shown_path(self) -> str:
+        return self.path.strip(VALUES + "./")
 
     @property
     def remark(self) -> str:
-        if self.pair:
-            return self.pair.remark or "buffer" * (self.pair.role == "buffer")
-        return self.detail
+        if self.pair is None:
+            return self.detail
+        if remark := self.pair.remark:
+            return remark
+        return _BUFFER if self.pair.role == "buffer" else ""
 
 
 def outline(comparison: Comparison) -> list[DiffNode]:
@@ -73,52 +79,63 @@ def outline(comparison: Comparison) -> list[DiffNode]:
             sections[pair.section].append(DiffNode(pair.name, join(pair.section, pair.name), pair))
         roots = fold(sections.pop("", []), DiffNode)
         for section, members in sections.items():
-            roots.append(branch := DiffNode(section, section + "/"))
+            branch = DiffNode(section, section + "/")
             branch.children = fold(members, DiffNode)
+            roots.append(branch)
     return with_values(roots, comparison)
 
 
 def with_values(roots: list[DiffNode], comparison: Comparison) -> list[DiffNode]:
-    """Measuring finds further values, in configs and other files."""
+    """With the branch of changed values made anew."""
     roots = [node for node in roots if node.path != VALUES]
     if not comparison.values:
         return roots
-    values = DiffNode("Changed values", VALUES)
+    values = DiffNode(tr("Changed values"), VALUES)
     for change in comparison.values:
-        path = change.a or change.b or "(root)"
-        detail = words.old_to_new(change.old, change.new).replace(" -> ", " → ")
+        path = change.a or change.b or tr("(root)")
+        detail = old_to_new(change.old, change.new, ARROW)
         values.children.append(DiffNode(path, VALUES + path, detail=detail))
     return [*roots, values]
 
 
-def roll_up(nodes: list[DiffNode]) -> tuple[Figures, Figures, Counter[str]]:
-    """Sets each branch's figures. Returns those of all parameters, those of the rest, and the statuses."""
-    parameters, others, counts = Figures(), Figures(), Counter[str]()
+class _Totals(NamedTuple):
+    parameters: Distance
+    others: Distance
+    counts: Counter[Status]
+
+
+def roll_up(nodes: list[DiffNode]) -> _Totals:
+    """Gives each branch the totals of what is under it."""
+    parameters, others, counts = Distance(), Distance(), Counter[Status]()
     for node in nodes:
         if node.children:
-            own, rest, node.counts = roll_up(node.children)
-            node.figures = own if own.elements else rest if rest.elements else None
-            moved = own.elements and rest.changed
-            node.detail = f"buffers {words.cells(rest)[0]}" if moved else ""
-            parameters, others = parameters.merged(own), others.merged(rest)
-            counts.update(node.counts)
+            below = roll_up(node.children)
+            _set_totals(node, below)
+            parameters, others = parameters.merged(below.parameters), others.merged(below.others)
+            counts.update(below.counts)
             continue
         counts[node.status] += 1
-        if node.pair and node.pair.figures:
+        if node.pair and node.pair.distance:
             if node.pair.role == "parameter":
-                parameters = parameters.merged(node.pair.figures)
+                parameters = parameters.merged(node.pair.distance)
             elif node.pair.rolls_up:
-                others = others.merged(node.pair.figures)
-    return parameters, others, counts
+                others = others.merged(node.pair.distance)
+    return _Totals(parameters, others, counts)
 
 
-def with_status(wanted: str, also: Callable[[Node], bool] | None) -> Callable[[DiffNode], bool] | None:
-    """`wanted` is a status, "different", or empty for any."""
-    if not wanted:
-        return also
+def _set_totals(branch: DiffNode, below: _Totals) -> None:
+    branch.counts = below.counts
+    if not below.parameters.elements:
+        branch.total = below.others if below.others.elements else None
+        return
+    branch.total = below.parameters
+    if below.others.changed:
+        # TRANSLATORS: beside a module, the relative change of its buffers.
+        branch.detail = tr("buffers {change}", change=text.number(below.others.rel_l2, 3))
 
-    def fits(node: DiffNode) -> bool:
-        matches = node.differs if wanted == "different" else not node.children and node.status == wanted
-        return matches and (also is None or also(node))
 
-    return fits
+def first_tensor_in(roots: list[DiffNode], module_path: str) -> DiffNode | None:
+    for node in descendants(roots):
+        if node.pair and (node.path == module_path or node.path.startswith(module_path + ".")):
+            return node
+    return None

@@ -1,1 +1,1 @@
-"""Everything drawn with pyqtgraph. It takes half a second to import, so only `gui.lazy_plots` loads it."""
+"""Everything drawn with pyqtgraph. It takes half a second to import, so only `lazy_plots` loads it."""

@@ -11,13 +11,19 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
+from explorer.core.messages import tr
 from explorer.gui import settings
-from explorer.gui.widgets import controls, theme
-from explorer.gui.widgets.saving import save_picture
+from explorer.gui.saving.small_files import save_picture
+from explorer.gui.widgets import controls, labels, layouts, theme
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
 
 _MAX_LEGEND_NAME = 22
+# In letters: the room for a legend of one line, and what each entry's sample of its curve takes.
+_LEGEND_LINE = 40
+_LEGEND_SAMPLE = 6
+_MAX_ONE_COLUMN = 3
+_MAX_FLOAT_EXPONENT = 308
 
 
 def colour(name: str, alpha: int = 255) -> QColor:
@@ -27,50 +33,72 @@ def colour(name: str, alpha: int = 255) -> QColor:
 
 
 def legend_columns(names: Sequence[str]) -> int:
-    if sum(len(name) + 6 for name in names) < 40:
+    if sum(len(name) + _LEGEND_SAMPLE for name in names) < _LEGEND_LINE:
         return max(len(names), 1)
-    return 2 if len(names) > 3 else 1
+    return 2 if len(names) > _MAX_ONE_COLUMN else 1
+
+
+def _legend_label(name: str) -> str:
+    if len(name) > _MAX_LEGEND_NAME:
+        name = "…" + name[1 - _MAX_LEGEND_NAME :]
+    # pyqtgraph reads it as HTML.
+    return html.escape(text.printable(name))
+
+
+def _power_tick(exponent: float, spacing: float) -> str:
+    power = 10.0 ** min(exponent, _MAX_FLOAT_EXPONENT)
+    if not exponent % 1:
+        return text.number(power, 4)
+    # Between two powers of ten, a tick is labelled only where too few of them are in view.
+    return text.number(power, 2) if spacing < 0.5 else ""
+
+
+def _plain_tick(value: float, spacing: float) -> str:
+    is_rounding_error = abs(value) < spacing / 1000
+    return text.number(0.0 if is_rounding_error else float(value), 6)
 
 
 class Axis(pg.AxisItem):  # type: ignore[misc]
     """Spells its numbers as the rest of the window does. With `powers`, the data are logarithms."""
 
-    def __init__(self, side: str, whole: bool = False) -> None:
-        super().__init__(side)
+    def __init__(self, edge: str, whole: bool = False) -> None:
+        super().__init__(edge)
         self.powers = False
         self.whole = whole
         self.enableAutoSIPrefix(False)
         self.setStyle(maxTextLevel=1, maxTickLevel=1)
 
+    def follow_theme(self) -> None:
+        self.setPen(colour("line"))
+        self.setTextPen(colour("muted"))
+
     def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         if self.powers:
-            whole = spacing >= 0.5
-            return [
-                "" if whole and value % 1 else text.number(10.0 ** min(value, 308), 2 if value % 1 else 4)
-                for value in values
-            ]
+            return [_power_tick(value, spacing) for value in values]
         if self.whole:
             return ["" if value % 1 else f"{int(value):,}" for value in values]
-        return [text.number(0.0 if abs(value) < spacing / 1e3 else float(value), 6) for value in values]
+        return [_plain_tick(value, spacing) for value in values]
 
 
 class Plot(QWidget):
     """Subclasses keep their data and draw it in `draw`, which is called again when the theme changes."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, file_stem: str) -> None:
+        """`file_stem` is the name that is suggested for a saved picture."""
         super().__init__()
+        self._file_stem = file_stem
         self.setAccessibleName(name)
         self.canvas = pg.GraphicsLayoutWidget()
         self.canvas.ci.setContentsMargins(2, 8, 12, 2)
         self.canvas.setMinimumHeight(110)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.canvas.customContextMenuRequested.connect(self._open_menu)
-        self.readout = controls.ElidedLabel(tone="muted")
-        save = controls.button("Save PNG…", self.save)
+        self.readout = labels.ElidedLabel(tone="muted")
+        save = controls.button(tr("Save PNG…"), self.save)
         save.setFlat(True)
-        self.tools = controls.row((self.readout, 1), save, spacing=4)
+        self.tools = layouts.row((self.readout, 1), save, spacing=4)
         self.tools.setContentsMargins(6, 0, 2, 2)
-        controls.column((self.canvas, 1), self.tools, on=self, spacing=2)
+        layouts.column((self.canvas, 1), self.tools, on=self, spacing=2)
         self.items: list[Any] = []
         theme.current.changed.connect(self.redraw)
 
@@ -83,9 +111,9 @@ class Plot(QWidget):
 
     def redraw(self) -> None:
         self.canvas.setBackground(colour("base"))
-        for axis in (item.getAxis(side) for item in self.items for side in ("bottom", "left")):
-            axis.setPen(colour("line"))
-            axis.setTextPen(colour("muted"))
+        for item in self.items:
+            for edge in ("bottom", "left"):
+                item.getAxis(edge).follow_theme()
         self.draw()
 
     def draw(self) -> None:
@@ -99,10 +127,7 @@ class Plot(QWidget):
         legend.setLabelTextColor(colour("text"))
         legend.setBrush(colour("base", 200))
         for curve, name in entries:
-            shown = text.printable(
-                name if len(name) <= _MAX_LEGEND_NAME else "…" + name[1 - _MAX_LEGEND_NAME :]
-            )
-            legend.addItem(curve, html.escape(shown))  # pyqtgraph reads it as HTML
+            legend.addItem(curve, _legend_label(name))
         legend.setVisible(bool(entries))
 
     def reset_zoom(self) -> None:
@@ -110,11 +135,11 @@ class Plot(QWidget):
             item.enableAutoRange()
 
     def save(self) -> None:
-        name = self.accessibleName().lower().replace(" ", "_")
-        save_picture(self, self.canvas.grab(), Path(settings.text("folder") or Path.home()) / f"{name}.png")
+        folder = Path(settings.text("folder") or Path.home())
+        save_picture(self, self.canvas.grab(), folder / f"{self._file_stem}.png")
 
     def _open_menu(self, point: QPoint) -> None:
         menu = controls.popup_menu(self)
-        controls.action(menu, "Reset zoom", self.reset_zoom)
-        controls.action(menu, "Save as PNG…", self.save)
+        controls.action(menu, tr("Reset zoom"), self.reset_zoom)
+        controls.action(menu, tr("Save as PNG…"), self.save)
         menu.popup(self.canvas.mapToGlobal(point))

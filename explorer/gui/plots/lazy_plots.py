@@ -12,19 +12,22 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from explorer.core.errors import Cancelled
-from explorer.gui.widgets.controls import Label
+from explorer.gui.widgets.labels import Label
 
 W = TypeVar("W", bound=QWidget)
 
 _QT_MODULES = ("QtCore", "QtGui", "QtWidgets", "QtSvg", "QtOpenGL", "QtOpenGLWidgets", "QtTest")
 AFTER_FIRST_PAINT_MILLISECONDS = 150
 _SLICE_SECONDS = 0.015
+_WAIT_SECONDS = 0.1
 _qt_classes_made = threading.Event()
 
 
 def _qt_classes() -> Iterator[object]:
-    for module in (import_module(f"PySide6.{name}") for name in _QT_MODULES):
-        yield from (getattr(module, name) for name in dir(module))
+    for module_name in _QT_MODULES:
+        module = import_module(f"PySide6.{module_name}")
+        for name in dir(module):
+            yield getattr(module, name)
 
 
 @cache
@@ -34,17 +37,18 @@ def _make_qt_classes() -> None:
 
     def make_some() -> None:
         end = time.monotonic() + _SLICE_SECONDS
-        if any(time.monotonic() > end for _ in pending):
-            QTimer.singleShot(0, make_some)
-        else:
-            _qt_classes_made.set()
+        for _ in pending:
+            if time.monotonic() > end:
+                QTimer.singleShot(0, make_some)
+                return
+        _qt_classes_made.set()
 
     QTimer.singleShot(AFTER_FIRST_PAINT_MILLISECONDS, make_some)
 
 
 def preload(name: str) -> ModuleType:
-    """Call this from the worker that computes what the plot will show."""
-    while not _qt_classes_made.wait(0.1):
+    """A module of this package. Call it first from the worker that computes what the plot will show."""
+    while not _qt_classes_made.wait(_WAIT_SECONDS):
         if not threading.main_thread().is_alive():
             raise Cancelled
     return import_module(f"explorer.gui.plots.{name}")
@@ -68,11 +72,14 @@ class PlotPlace(QStackedWidget, Generic[W]):
         self.setCurrentWidget(self.message)
 
     def prepare(self) -> W:
+        """Makes the plot, and leaves the text in view."""
         if self.made is None:
             self.made = self._make()
             self.addWidget(self.made)
         return self.made
 
     def plot(self) -> W:
-        self.setCurrentWidget(made := self.prepare())
+        """Brings the plot into view."""
+        made = self.prepare()
+        self.setCurrentWidget(made)
         return made

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
@@ -16,33 +16,80 @@ _MAX_MARKERS = 40
 _MAX_BARS = 2000
 _MAX_NAMED_TICKS = 7
 _TICK_LETTERS = 14
+# Longer curves are drawn thin and without antialiasing, and still longer ones with fewer points.
+_MAX_SMOOTH_POINTS = 2000
+_MAX_EXACT_POINTS = 5000
+_MAX_DRAWABLE = 1e30
+# The ratio of the largest value to the smallest from which a log scale helps.
+_MIN_LOG_RATIO = 50
 
 
 class Series(NamedTuple):
     name: str
     values: Sequence[float | None]
     tint: str = "blue"
-    # "line", "dashed", "points" or "bars": series differ by more than colour.
-    style: str = "line"
+    # So that series differ by more than colour.
+    style: Literal["line", "dashed", "points", "bars"] = "line"
     symbol: str | None = None
 
 
 def _ending(name: str) -> str:
     """As many of its last parts as fit under a tick."""
+    if len(name) <= _TICK_LETTERS:
+        return name
     end = name[-_TICK_LETTERS - 1 :]
-    return name if len(name) <= _TICK_LETTERS else end.partition(".")[2] or end
+    return end.partition(".")[2] or end
+
+
+def _all_of(arrays: list[Any]) -> Any:
+    return np.concatenate(arrays) if arrays else np.zeros(0)
+
+
+def _bars(series: Series, x: Any, y: Any, floor: float) -> Any:
+    known = np.isfinite(y)
+    return pg.BarGraphItem(
+        x=x[known], y0=floor, y1=y[known], width=0.8, brush=colour(series.tint), pen=pg.mkPen(None)
+    )
+
+
+def _curve(series: Series, x: Any, y: Any) -> Any:
+    smooth = len(y) <= _MAX_SMOOTH_POINTS
+    if series.style == "points":
+        pen, symbol = None, series.symbol
+    else:
+        dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
+        pen = pg.mkPen(colour(series.tint), width=2 if smooth else 1, style=dashes)
+        symbol = series.symbol if len(y) <= _MAX_MARKERS else None
+    return pg.PlotDataItem(
+        x,
+        y,
+        connect="finite",
+        pen=pen,
+        antialias=smooth,
+        symbol=symbol,
+        symbolSize=6,
+        symbolPen=None,
+        symbolBrush=colour(series.tint),
+    )
+
+
+def _rises(heights: Any) -> bool:
+    known = heights[np.isfinite(heights)]
+    return bool(known.size and known[-1] > known[0])
 
 
 class LinesPlot(Plot):
     clicked = Signal(int)
 
-    def __init__(self, name: str, x_title: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, hint: str, file_stem: str = "") -> None:
+        """`hint` stands under the plot until the cursor moves over it."""
+        file_stem = file_stem or name.lower().replace(" ", "_")  # MOVED: file_stem becomes required
+        super().__init__(name, file_stem)
         self.series: list[Series] = []
         self._names: Sequence[str] = ()
         self._x = np.zeros(0)
         self._log = False
-        self._x_title = x_title
+        self._hint = hint
         self._item = self.add_item(whole_x=True)
         self._item.setMouseEnabled(y=False)
         self._item.showGrid(y=True, alpha=0.35)
@@ -58,20 +105,20 @@ class LinesPlot(Plot):
         log: bool = False,
     ) -> None:
         """With `log`, the scale is logarithmic if the values are far enough apart to need it."""
-        values = np.concatenate([np.array(one.values, float) for one in series] or [np.zeros(0)])
+        values = _all_of([np.array(one.values, float) for one in series])
         sizes = values[(values > 0) & (values < math.inf)]
         self.series, self._names = series, names
-        self._log = log and bool(sizes.size and sizes.max() / 50 > sizes.min())
+        self._log = log and bool(sizes.size and sizes.max() / _MIN_LOG_RATIO > sizes.min())
         longest = max((len(one.values) for one in series), default=0)
         self._x = np.arange(longest, dtype=float) if x is None else np.asarray(x, float)
-        self.readout.setText(self._x_title)
+        self.readout.setText(self._hint)
         self.redraw()
 
     def _heights(self, series: Series) -> Any:
         values = np.array(series.values, float)
         with np.errstate(all="ignore"):
             values = np.log10(values) if self._log else values
-        return np.where(np.abs(values) < 1e30, values, np.nan)
+        return np.where(np.abs(values) < _MAX_DRAWABLE, values, np.nan)
 
     def _named_ticks(self, heights: list[Any]) -> list[list[tuple[int, str]]] | None:
         """The places that have a value get their names, if they are far enough apart."""
@@ -89,82 +136,66 @@ class LinesPlot(Plot):
             self._item.setXRange(-0.7, len(self._names) - 0.3, padding=0.02)
 
     def draw(self) -> None:
-        item, curves = self._item, []
+        item = self._item
         item.clear()
         item.getAxis("left").powers = self._log
         heights = [self._heights(series) for series in self.series]
         item.getAxis("bottom").setTicks(self._named_ticks(heights))
-        finite = np.concatenate([values[np.isfinite(values)] for values in heights] or [np.zeros(0)])
+        finite = _all_of([values[np.isfinite(values)] for values in heights])
+        # Where bars start. On a log scale, that is a power of ten far enough down for the lowest to show.
         floor = np.floor(finite.min() - 0.3) if self._log and finite.size else 0
-        for series, y in zip(self.series, heights, strict=True):
-            x, known = self._x[: len(y)], np.isfinite(y)
-            if not known.any():
-                continue
-            if series.style == "bars" and known.sum() <= _MAX_BARS:
-                curve = pg.BarGraphItem(
-                    x=x[known],
-                    y0=floor,
-                    y1=y[known],
-                    width=0.8,
-                    brush=colour(series.tint),
-                    pen=pg.mkPen(None),
-                )
-            else:
-                dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
-                few = len(y) <= _MAX_MARKERS
-                curve = pg.PlotDataItem(
-                    x,
-                    y,
-                    connect="finite",
-                    pen=None
-                    if series.style == "points"
-                    else pg.mkPen(colour(series.tint), width=2 if len(y) <= 2000 else 1, style=dashes),
-                    antialias=len(y) <= 2000,
-                    symbol=series.symbol if few or series.style == "points" else None,
-                    symbolSize=6,
-                    symbolPen=None,
-                    symbolBrush=colour(series.tint),
-                )
-            item.addItem(curve)
-            if len(y) > 5000 and isinstance(curve, pg.PlotDataItem):
-                curve.setDownsampling(auto=True, method="peak")
-            curves.append((curve, series.name))
+        drawn = [
+            (self._add_series(series, y, floor), series.name)
+            for series, y in zip(self.series, heights, strict=True)
+            if np.isfinite(y).any()
+        ]
         self._cursor.setPen(colour("muted", 120))
         self._cursor.hide()
         item.addItem(self._cursor, ignoreBounds=True)
-        known = heights[0][np.isfinite(heights[0])] if heights else finite
-        self.legend(
-            item, curves if len(self.series) > 1 else [], left=bool(known.size and known[-1] > known[0])
-        )
+        self.legend(item, drawn if len(self.series) > 1 else [], left=bool(heights) and _rises(heights[0]))
         self.reset_zoom()
-        if finite.size and not self._log and finite.min() == finite.max() != 0:
-            item.setYRange(*sorted((0, 2 * finite[0])))
-        elif finite.size and len(self.series) > 1:
-            # Room above the data for the legend.
-            low = floor if any(one.style == "bars" for one in self.series) else finite.min()
-            lines = math.ceil(len(curves) / legend_columns([name for _, name in curves]))
-            item.setYRange(low, finite.max() + (finite.max() - low) * (0.35 + 0.1 * lines))
+        if finite.size:
+            self._fit_height(finite.min(), finite.max(), floor, [name for _, name in drawn])
+
+    def _add_series(self, series: Series, y: Any, floor: float) -> Any:
+        x = self._x[: len(y)]
+        if series.style == "bars" and np.isfinite(y).sum() <= _MAX_BARS:
+            bars = _bars(series, x, y, floor)
+            self._item.addItem(bars)
+            return bars
+        curve = _curve(series, x, y)
+        self._item.addItem(curve)
+        if len(y) > _MAX_EXACT_POINTS:
+            curve.setDownsampling(auto=True, method="peak")
+        return curve
+
+    def _fit_height(self, low: float, high: float, floor: float, legend: list[str]) -> None:
+        """A constant goes in the middle, and a legend gets room above the data."""
+        if not self._log and low == high != 0:
+            self._item.setYRange(*sorted((0, 2 * high)))
+        elif len(self.series) > 1:
+            if any(one.style == "bars" for one in self.series):
+                low = floor
+            lines = math.ceil(len(legend) / legend_columns(legend))
+            self._item.setYRange(low, high + (high - low) * (0.35 + 0.1 * lines))
 
     def _nearest(self, point: QPointF) -> int | None:
-        return (
-            int(np.abs(self._x - self._item.vb.mapSceneToView(point).x()).argmin()) if self._x.size else None
-        )
+        if not self._x.size:
+            return None
+        return int(np.abs(self._x - self._item.vb.mapSceneToView(point).x()).argmin())
 
     def _hover(self, point: QPointF) -> None:
-        if (at := self._nearest(point)) is not None:
-            known = [(one.name, one.values[at]) for one in self.series if at < len(one.values)]
-            values = ", ".join(
-                f"{name} {text.number(value, 4)}" for name, value in known if value is not None
-            )
-            self.readout.setText(
-                f"{text.printable(self._names[at]) if self._names else f'{self._x[at]:,.0f}'}: {values}"
-            )
-            self._cursor.setValue(self._x[at])
-            self._cursor.show()
+        at = self._nearest(point)
+        if at is None:
+            return
+        place = text.printable(self._names[at]) if self._names else f"{self._x[at]:,.0f}"
+        known = [(one.name, one.values[at]) for one in self.series if at < len(one.values)]
+        values = text.listed(f"{name} {text.number(value, 4)}" for name, value in known if value is not None)
+        self.readout.setText(f"{place}: {values}")
+        self._cursor.setValue(self._x[at])
+        self._cursor.show()
 
     def _click(self, event: Any) -> None:
-        if (
-            event.button() == Qt.MouseButton.LeftButton
-            and (at := self._nearest(event.scenePos())) is not None
-        ):
+        at = self._nearest(event.scenePos())
+        if at is not None and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(at)

@@ -7,21 +7,26 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.gui.checkpoint.inspector.slicing import SlicingBar
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls
+from explorer.gui.widgets import layouts
 
 if TYPE_CHECKING:
-    from explorer.analysis.measures.planes import Plane
+    from explorer.analysis.measures.matrices import MatrixView
     from explorer.analysis.measures.statistics import Statistics
+    from explorer.analysis.measures.thumbnails import Thumbnail
     from explorer.gui.checkpoint.inspector.values import ValuesTable
     from explorer.gui.plots.heatmap import HeatmapPlot
     from explorer.gui.plots.histogram import HistogramPlot
 
-_OVERVIEW_CELLS = (640, 640)
+_THUMBNAIL_CELLS = (640, 640)
+# Up to this size, the next picture comes so soon that a message in between would only flicker.
+_QUICK_BYTES = 32 << 20
+_READING = tr("Reading…")
 
 
 def _values_table() -> "ValuesTable":
@@ -35,7 +40,7 @@ class Pictures(QWidget):
 
     # The tensors, and the statistics of each.
     measured = Signal(list, list)
-    # Of how many elements.
+    # The number of zeros, or None where they cannot be counted, and the number of elements.
     zeros_counted = Signal(object, object)
     failed = Signal(CheckpointError)
 
@@ -50,15 +55,15 @@ class Pictures(QWidget):
         self.values = PlotPlace(_values_table)
         self.slicing = SlicingBar()
         self.tabs = QTabWidget(documentMode=True)
-        pages: dict[str, QWidget] = (
-            {"Heatmaps": self.heatmap, "Histograms": self.histogram}
-            if comparing
-            else {"Histogram": self.histogram, "Heatmap": self.heatmap, "Values": self.values}
-        )
-        for title, page in pages.items():
-            self.tabs.addTab(page, title)
-        self._cutting = controls.panel(self.slicing)
-        controls.column((self.tabs, 1), self._cutting, on=self, spacing=0)
+        if comparing:
+            self.tabs.addTab(self.heatmap, tr("Heatmaps"))
+            self.tabs.addTab(self.histogram, tr("Histograms"))
+        else:
+            self.tabs.addTab(self.histogram, tr("Histogram"))
+            self.tabs.addTab(self.heatmap, tr("Heatmap"))
+            self.tabs.addTab(self.values, tr("Values"))
+        self._slicing_holder = layouts.panel(self.slicing)
+        layouts.column((self.tabs, 1), self._slicing_holder, on=self, spacing=0)
         self.tabs.currentChanged.connect(self._draw)
         self.slicing.changed.connect(self._draw)
 
@@ -66,14 +71,17 @@ class Pictures(QWidget):
     def busy(self) -> bool:
         return bool(self._work.progress or self._counting.progress)
 
+    @property
+    def _places(self) -> tuple[PlotPlace[Any], ...]:
+        return self.histogram, self.heatmap, self.values
+
     def show_tensors(self, *tensors: Tensor) -> None:
         self._tensors, self._statistics = list(tensors), None
         self._counting.cancel()
-        self._say(
-            "Reading…"
-            if sum(tensor.nbytes for tensor in tensors) > 32 << 20 or not self.histogram.made
-            else None
-        )
+        is_quick = self.histogram.made is not None and sum(one.nbytes for one in tensors) <= _QUICK_BYTES
+        for place in self._places:
+            if not (is_quick and place is self.tabs.currentWidget()):
+                place.say(_READING)
         self._work.cancel()
         if tensors:
             self._work.start(partial(_measure, self._tensors), self._show_statistics)
@@ -81,24 +89,21 @@ class Pictures(QWidget):
     def show_nothing(self, message: str) -> None:
         self.show_tensors()
         self._say(message)
-        self._cutting.hide()
+        self._slicing_holder.hide()
         if self.heatmap.made:
-            self.heatmap.made.forget_planes()
+            self.heatmap.made.forget_matrices()
 
-    def _say(self, message: str | None) -> None:
-        """The picture in view stays when there is no message, so that quick steps do not flicker."""
-        places: tuple[PlotPlace[Any], ...] = (self.histogram, self.heatmap, self.values)
-        for place in places:
-            if message or place is not self.tabs.currentWidget():
-                place.say(message or "Reading…")
+    def _say(self, message: str) -> None:
+        for place in self._places:
+            place.say(message)
 
     def _fail(self, error: CheckpointError) -> None:
         self._say(str(error))
         self.failed.emit(error)
 
-    def _show_statistics(self, found: "list[Statistics | None]") -> None:
-        self._statistics = found
-        self.measured.emit(self._tensors, found)
+    def _show_statistics(self, statistics: "list[Statistics | None]") -> None:
+        self._statistics = statistics
+        self.measured.emit(self._tensors, statistics)
         if len(self._tensors) == 1:
             tensor = self._tensors[0]
             self._counting.start(
@@ -107,30 +112,36 @@ class Pictures(QWidget):
         self._draw()
 
     def _draw(self) -> None:
-        tensors, found, place = self._tensors, self._statistics, self.tabs.currentWidget()
-        self._cutting.setVisible(place is not self.histogram)
+        tensors, statistics, place = self._tensors, self._statistics, self.tabs.currentWidget()
+        self._slicing_holder.setVisible(place is not self.histogram)
         self.slicing.allow_tiles(place is self.heatmap)
-        if found is None:
+        if statistics is None:
             return
         if not all(tensor.numel for tensor in tensors):
-            self._say("The tensor has no elements.")
+            self._say(tr("The tensor has no elements."))
         elif any(tensor.device == "meta" for tensor in tensors):
-            self._say("A meta tensor has a shape but no values.")
+            self._say(tr("A meta tensor has a shape but no values."))
         elif place is self.values:
-            self.values.plot().show_plane(self._planes()[0])
-        elif None in found:
-            self._say("The elements are packed bits or quantized codes, which only the Values tab can show.")
+            self.values.plot().show_matrix(self._matrices()[0])
+        elif None in statistics:
+            self._say(
+                tr("The elements are packed bits or quantized codes, which only the Values tab can show.")
+            )
         elif place is self.histogram:
-            self._draw_histograms([one for one in found if one])
-        elif len({tensor.shape for tensor in tensors}) > 1:
-            self.heatmap.say("The shapes differ, so the elements cannot be lined up. See the histograms.")
+            self._draw_histograms([one for one in statistics if one])
+        else:
+            self._draw_heatmaps()
+
+    def _draw_heatmaps(self) -> None:
+        if len({tensor.shape for tensor in self._tensors}) > 1:
+            self.heatmap.say(tr("The shapes differ, so the elements cannot be lined up. See the histograms."))
         elif self.heatmap.made is None:
             self._work.start(lambda _: preload("heatmap"), self._prepare_heatmap)
         else:
-            planes = self._planes()
+            matrices = self._matrices()
             self._work.start(
-                partial(_overviews, planes),
-                lambda overviews: self.heatmap.plot().show_planes(planes, overviews),
+                partial(_thumbnails, matrices),
+                lambda thumbnails: self.heatmap.plot().show_matrices(matrices, thumbnails),
             )
 
     def _prepare_heatmap(self, _: object) -> None:
@@ -138,9 +149,9 @@ class Pictures(QWidget):
         self.heatmap.prepare()
         self._draw()
 
-    def _draw_histograms(self, found: "list[Statistics]") -> None:
-        if not any(one.finite for one in found):
-            self.histogram.say("No element is finite.")
+    def _draw_histograms(self, statistics: "list[Statistics]") -> None:
+        if not any(one.finite for one in statistics):
+            self.histogram.say(tr("No element is finite."))
             return
         tensors, titles = self._tensors, self._titles
 
@@ -148,14 +159,16 @@ class Pictures(QWidget):
             from explorer.analysis.measures.counts import histograms
 
             preload("histogram")
-            return dict(zip(titles, histograms(tensors, found, progress), strict=False))
+            return dict(zip(titles, histograms(tensors, statistics, progress), strict=False))
 
         self._work.start(work, lambda histograms: self.histogram.plot().show_histograms(histograms))
 
-    def _planes(self) -> "list[Plane]":
-        from explorer.analysis.measures.planes import Difference, Slicing
+    def _matrices(self) -> "list[MatrixView]":
+        from explorer.analysis.measures.matrices import Difference, Slicing
 
-        tensors = self._tensors + ([Difference(*self._tensors)] if len(self._tensors) == 2 else [])
+        tensors = list(self._tensors)
+        if len(tensors) == 2:
+            tensors.append(Difference(*tensors))
         self.slicing.set_shape(tensors[0].shape, Slicing.first_of(tensors[0].shape))
         return [self.slicing.slicing().of(tensor) for tensor in tensors]
 
@@ -172,10 +185,7 @@ def _zeros(tensor: Tensor, progress: Progress) -> int | None:
     return next(zeros_of_all([tensor], progress))
 
 
-def _overviews(planes: "list[Plane]", progress: Progress) -> list[Any]:
-    from explorer.analysis.measures.planes import overview
+def _thumbnails(matrices: "list[MatrixView]", progress: Progress) -> "list[Thumbnail]":
+    from explorer.analysis.measures.thumbnails import thumbnail, whole_box
 
-    return [
-        overview(plane, tuple(slice(0, length) for length in plane.shape), _OVERVIEW_CELLS, progress)
-        for plane in planes
-    ]
+    return [thumbnail(matrix, whole_box(matrix), _THUMBNAIL_CELLS, progress) for matrix in matrices]

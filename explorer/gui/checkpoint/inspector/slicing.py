@@ -5,11 +5,31 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSpinBox, QWidget
 
+from explorer.core.messages import tr
 from explorer.core.shapes import Shape
-from explorer.gui.widgets import controls
+from explorer.gui.widgets import controls, layouts
 
 if TYPE_CHECKING:
-    from explorer.analysis.measures.planes import Slicing
+    from explorer.analysis.measures.matrices import Slicing
+
+# A spin box holds a 32-bit integer.
+_MAX_SPIN = (1 << 31) - 1
+# Out channels, in channels, height and width.
+_KERNEL_AXES = 4
+
+
+def last_index(length: int) -> int:
+    """Of an axis, as far as a spin box can count."""
+    return min(length - 1, _MAX_SPIN)
+
+
+def _index_box(axis: int, length: int) -> QSpinBox:
+    return controls.configured(
+        QSpinBox(),
+        prefix=tr("axis {number}", number=axis) + " = ",
+        maximum=last_index(length),
+        accessibleName=tr("Index on axis {number}", number=axis),
+    )
 
 
 class SlicingBar(QWidget):
@@ -17,15 +37,13 @@ class SlicingBar(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tiles = QCheckBox("Kernels as tiles")
-        self.rows, self.columns = (
-            controls.configured(QComboBox(), accessibleName="Axis down"),
-            controls.configured(QComboBox(), accessibleName="Axis across"),
-        )
+        self.tiles = QCheckBox(tr("Kernels as tiles"))
+        self.rows = controls.configured(QComboBox(), accessibleName=tr("Axis down"))
+        self.columns = controls.configured(QComboBox(), accessibleName=tr("Axis across"))
         self.indices: list[QSpinBox] = []
         self._shape: Shape | None = None
-        self._index_row = controls.row(spacing=4)
-        controls.row(
+        self._index_row = layouts.row(spacing=4)
+        layouts.row(
             self.tiles, self.rows, self.columns, self._index_row, None, on=self, spacing=4
         ).setContentsMargins(6, 4, 6, 0)
         self.tiles.clicked.connect(self._chosen)
@@ -39,22 +57,15 @@ class SlicingBar(QWidget):
             return
         self._shape, self._first = shape, first
         self.setVisible(len(shape) > 2)
-        controls.clear(self._index_row)
-        self.indices = [
-            controls.configured(
-                QSpinBox(),
-                prefix=f"axis {axis} = ",
-                maximum=min(length, 1 << 31) - 1,
-                accessibleName=f"Index on axis {axis}",
-            )
-            for axis, length in enumerate(shape)
-        ]
+        layouts.clear(self._index_row)
+        self.indices = [_index_box(axis, length) for axis, length in enumerate(shape)]
         for spin in self.indices:
             spin.valueChanged.connect(self.changed)
             self._index_row.addWidget(spin)
         for box, arrow, axis in ((self.rows, "↓", first.rows), (self.columns, "→", first.columns)):
             box.clear()
-            box.addItems([f"{arrow} axis {number}" for number in range(len(shape))])
+            for number in range(len(shape)):
+                box.addItem(arrow + " " + tr("axis {number}", number=number))
             box.setCurrentIndex(-1 if axis is None else axis)
         self.tiles.setChecked(first.tiles)
         self._show_what_applies()
@@ -89,7 +100,7 @@ class SlicingBar(QWidget):
 
     def _show_what_applies(self) -> None:
         cutting, free = not self._tiled, (self.rows.currentIndex(), self.columns.currentIndex())
-        self.tiles.setVisible(len(self.indices) == 4 and self.tiles.isEnabled())
+        self.tiles.setVisible(len(self.indices) == _KERNEL_AXES and self.tiles.isEnabled())
         self.rows.setVisible(cutting)
         self.columns.setVisible(cutting)
         for axis, spin in enumerate(self.indices):

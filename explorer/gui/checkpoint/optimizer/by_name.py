@@ -1,24 +1,35 @@
 """Chooses parameters by a glob, shows the matches, and says what to do with them."""
 
+from typing import NamedTuple
+
 from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
 
-from explorer.core import text
 from explorer.core.errors import CheckpointError
-from explorer.edits import groups
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.edits.draft import Edit
+from explorer.edits.groups import AddGroup, Split
 from explorer.edits.rates import SetMultiplier
 from explorer.edits.selection import matching_slots, name_matcher
 from explorer.edits.state import ResetMomentum
-from explorer.gui.widgets import controls, dialogs
+from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.tables import Column, Table
 from explorer.training.naming.names import Naming
-from explorer.training.optimizers.finding import Optimizer
-from explorer.training.typed import rate
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.values.parsing import rate
+
+
+class _MatchRow(NamedTuple):
+    name: str
+    group: int | None
+
+
+def _group_label(row: _MatchRow) -> str:
+    return tr("no group") if row.group is None else tr("group {number}", number=row.group)
 
 
 def _check_multiplier(typed: str) -> None:
-    rate(typed.strip() or 1, "A multiplier")
+    rate(typed.strip() or 1, tr("A multiplier"))
 
 
 class ByNameDialog(QDialog):
@@ -26,74 +37,90 @@ class ByNameDialog(QDialog):
 
     def __init__(self, parent: QWidget, optimizer: Optimizer, naming: Naming, adding: bool = False) -> None:
         super().__init__(parent)
-        self.setWindowTitle("Add a group" if adding else "Edit parameters by name")
+        self.setWindowTitle(tr("Add a group") if adding else tr("Edit parameters by name"))
         self._optimizer, self._naming, self._adding = optimizer, naming, adding
-        self.glob = QLineEdit(placeholderText="backbone.*  or  *.bias")
-        self.lr_mult, self.decay_mult = (
-            controls.configured(Field(_check_multiplier), placeholderText="unchanged") for _ in range(2)
-        )
-        self.reset = QCheckBox("&Reset their momentum")
+        self.glob = QLineEdit(placeholderText=tr("backbone.*  or  *.bias"))
+        self.lr_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
+        self.decay_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
+        self.reset = QCheckBox(tr("&Reset their momentum"))
         self.reset.setVisible(not adding)
-        self.status = controls.Label(tone="muted", wrap=True)
-        self.matches: Table[tuple[str, str]] = Table(
-            "Matches", [Column("Parameter", lambda row: row[0]), Column("Now in", lambda row: row[1], 10)]
-        )
-        self.buttons = dialogs.ok_and_cancel(self, "Apply")
+        self.status = labels.Label(tone="muted", wrap=True)
+        # TRANSLATORS: "Now in" is the title of a column that gives each parameter's present group.
+        columns = [Column(tr("Parameter"), lambda row: row.name), Column(tr("Now in"), _group_label, 10)]
+        self.matches: Table[_MatchRow] = Table(tr("Matches"), columns)
+        self.buttons = dialogs.ok_and_cancel(self, tr("Apply"))
         form = QFormLayout()
-        form.addRow("&Names", self.glob)
-        form.addRow("&lr ×", self.lr_mult)
-        form.addRow("&decay ×", self.decay_mult)
+        form.addRow(tr("&Names"), self.glob)
+        form.addRow(tr("&lr ×"), self.lr_mult)
+        form.addRow(tr("&decay ×"), self.decay_mult)
         form.addRow("", self.reset)
-        controls.column(form, (self.matches, 1), self.status, self.buttons, on=self, margin=14)
+        layouts.column(form, (self.matches, 1), self.status, self.buttons, on=self, margin=14)
         for field in (self.glob, self.lr_mult, self.decay_mult):
             field.textChanged.connect(self._preview)
         self._preview()
         self.resize(560, 480)
 
     def _preview(self) -> None:
-        glob, rows = self.glob.text().strip() or "*", list[tuple[str, str]]()
+        glob = self.glob.text().strip()
+        find = self._among_untrained if self._adding else self._among_parameters
+        rows: list[_MatchRow] = []
         try:
-            rows, message = self._unclaimed(glob) if self._adding else self._matching(glob)
+            rows, message = find(glob or "*")
             for field in (self.lr_mult, self.decay_mult):
                 _check_multiplier(field.text())
-            usable = bool(rows and self.glob.text().strip())
+            usable = bool(rows and glob)
         except CheckpointError as error:
             message, usable = str(error), False
         self.matches.show_rows(rows)
         self.status.setText(message)
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(usable)
 
-    def _matching(self, glob: str) -> tuple[list[tuple[str, str]], str]:
+    def _among_parameters(self, glob: str) -> tuple[list[_MatchRow], str]:
         optimizer, names = self._optimizer, self._naming.names
-        positions = matching_slots(optimizer, self._naming, glob)
-        rows = [
-            (name.text if (name := names[at]) else f"parameter {at}", f"group {optimizer.slots[at].group}")
-            for at in positions
-        ]
-        splits = len(positions) < sum(
-            optimizer.groups[number].size for number in {optimizer.slots[at].group for at in positions}
+        rows = []
+        for at in matching_slots(optimizer, self._naming, glob):
+            name = names[at]
+            shown = name.text if name else tr("parameter {position}", position=at)
+            rows.append(_MatchRow(shown, optimizer.slots[at].group))
+        message = tr_count(
+            "{matched:,} of {count:,} parameter.",
+            "{matched:,} of {count:,} parameters.",
+            len(names),
+            matched=len(rows),
         )
-        caveat = (
-            " They will be split off from their groups, so your script must build the new groups: see the "
-            "Script tab."
-        )
-        return rows, f"{len(rows):,} of {text.counted(len(names), 'parameter')}.{caveat * splits}"
+        touched = {row.group for row in rows}
+        if len(rows) < sum(group.size for group in optimizer.groups if group.number in touched):
+            caveat = tr(
+                "They will be split off from their groups, so your script must build the new groups: see "
+                "the Script tab."
+            )
+            message = sentences(message, caveat)
+        return rows, message
 
-    def _unclaimed(self, glob: str) -> tuple[list[tuple[str, str]], str]:
-        matches, free = name_matcher(glob), dict.fromkeys(weight.key for weight in self._naming.unclaimed())
-        rows = [(key, "no group") for key in free if matches(key)]
-        return (
-            rows,
-            f"{len(rows):,} of the {text.counted(len(free), 'weight')} that the optimizer does not train.",
+    def _among_untrained(self, glob: str) -> tuple[list[_MatchRow], str]:
+        matches = name_matcher(glob)
+        untrained = dict.fromkeys(weight.key for weight in self._naming.unclaimed())
+        rows = [_MatchRow(key, None) for key in untrained if matches(key)]
+        return rows, tr_count(
+            "{matched:,} of the {count:,} weight that the optimizer does not train.",
+            "{matched:,} of the {count:,} weights that the optimizer does not train.",
+            len(untrained),
+            matched=len(rows),
         )
 
     def edits(self) -> list[Edit]:
+        """With nothing else asked for, the matches are split off."""
         glob, path = self.glob.text().strip(), self._optimizer.path
-        edits: list[Edit] = [groups.AddGroup(glob, path)] if self._adding else []
-        target = str(len(self._optimizer.groups)) if self._adding else glob
-        edits += [SetMultiplier("lr", target, typed, path)] if (typed := self.lr_mult.text().strip()) else []
-        edits += (
-            [SetMultiplier("decay", target, typed, path)] if (typed := self.decay_mult.text().strip()) else []
-        )
-        edits += [ResetMomentum(glob, path)] * self.reset.isChecked()
-        return edits or [groups.Split(glob, path)]
+        edits: list[Edit] = []
+        target = glob
+        if self._adding:
+            edits.append(AddGroup(glob, path))
+            # The new group comes last.
+            target = str(len(self._optimizer.groups))
+        if lr_mult := self.lr_mult.text().strip():
+            edits.append(SetMultiplier("lr", target, lr_mult, path))
+        if decay_mult := self.decay_mult.text().strip():
+            edits.append(SetMultiplier("decay", target, decay_mult, path))
+        if self.reset.isChecked():
+            edits.append(ResetMomentum(glob, path))
+        return edits or [Split(glob, path)]

@@ -1,21 +1,32 @@
 """The table of param groups."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from PySide6.QtCore import Qt, Signal
+
 from explorer.core import text
+from explorer.core.messages import tr, tr_count
+from explorer.edits.apply import Edited
 from explorer.edits.draft import Edit
 from explorer.edits.rates import SetMultiplier
-from explorer.edits.settings import SetValue, checked
-from explorer.gui.widgets.tables import Column
+from explorer.edits.settings import SetValue
+from explorer.gui.widgets.tables import Column, Table
 from explorer.training.groups.folding import listed_groups, selector
 from explorer.training.groups.multipliers import Bases
-from explorer.training.naming.names import Naming
+from explorer.training.naming.names import Naming, namings
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import Group, Optimizer
-from explorer.training.typed import plain, rate, spelled
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.values.parsing import checked, rate
+from explorer.training.values.plain import plain, spelled
 
+# The numbers of the columns that can be edited.
 LR, LR_MULT, DECAY, DECAY_MULT, MOMENTUM = range(2, 7)
+
+_NAMES_SHOWN = 3
+_MIN_ROWS, _MAX_ROWS = 3, 7
+_NO_VALUE = "–"
 
 
 class GroupRow(NamedTuple):
@@ -27,82 +38,166 @@ class GroupRow(NamedTuple):
     def first(self) -> Group:
         return self.groups[0]
 
+    @property
+    def label(self) -> str:
+        if len(self.groups) > 1:
+            return tr_count("{count:,} group", "{count:,} groups", len(self.groups))
+        return f"{self.first.number}  {self.first.name or ''}"
 
-def group_rows(optimizer: Optimizer, folded: bool) -> list[GroupRow]:
-    return list(map(GroupRow, listed_groups(optimizer, folded)))
+
+class GroupsTable(Table[GroupRow]):
+    edit_wanted = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__(tr("Param groups"), [])
+        self._optimizer: Optimizer | None = None
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.entered.connect(self._edit)
+
+    def show_optimizer(self, edited: Edited, optimizer: Optimizer, folded: bool) -> None:
+        """It keeps the selection, and does not announce it."""
+        self._optimizer = optimizer
+        changed_paths = {change.path for change in edited.changes}
+        naming = namings(edited.checkpoint)[optimizer]
+        columns = _GroupColumns(optimizer, naming, edited.bases(optimizer), changed_paths).all()
+        self.blockSignals(True)
+        self.show_rows(list(map(GroupRow, listed_groups(optimizer, folded))), columns, keep=True)
+        if not self.chosen():
+            self.selectRow(0)
+        self.blockSignals(False)
+
+    def forget_optimizer(self) -> None:
+        self._optimizer = None
+        self.show_rows([])
+
+    def chosen_groups(self) -> list[Group]:
+        """With no selection, those of the first row."""
+        return [group for row in self.chosen() or self.rows[:1] for group in row.groups]
+
+    def select_group(self, number: int) -> None:
+        for at, row in enumerate(self.rows):
+            if any(group.number == number for group in row.groups):
+                self.selectRow(at)
+                return
+        self.selectRow(0)
+
+    def fitting_height(self) -> int:
+        """With room for the header and a spare row."""
+        rows = min(max(len(self.rows), _MIN_ROWS), _MAX_ROWS)
+        return (rows + 2) * self.verticalHeader().defaultSectionSize()
+
+    def _edit(self, row: GroupRow, column: int, typed: str) -> None:
+        """What is typed into one of several selected rows goes to them all."""
+        assert self._optimizer is not None
+        is_chosen = any(row is other for other in self.chosen())
+        groups = self.chosen_groups() if is_chosen else row.groups
+        self.edit_wanted.emit(_edit_for(self._optimizer, selector(groups), column, typed))
 
 
-def momentum_key(optimizer: Optimizer) -> str:
+def _edit_for(optimizer: Optimizer, groups: str, column: int, typed: str) -> Edit:
+    if column == LR_MULT:
+        return SetMultiplier("lr", groups, typed, optimizer.path)
+    if column == DECAY_MULT:
+        return SetMultiplier("decay", groups, typed, optimizer.path)
+    key = {LR: "lr", DECAY: "weight_decay", MOMENTUM: _momentum_key(optimizer)}[column]
+    return SetValue(f"{groups}:{key}", typed, optimizer.path)
+
+
+def _momentum_key(optimizer: Optimizer) -> str:
     return "betas" if optimizer.groups and "betas" in optimizer.groups[0].fields else "momentum"
 
 
-def group_columns(optimizer: Optimizer, naming: Naming, bases: Bases, changed: set[str]) -> list[Column]:
-    def label(row: GroupRow) -> str:
-        return (
-            f"{len(row.groups):,} groups"
-            if len(row.groups) > 1
-            else f"{row.first.number}  {row.first.name or ''}"
-        )
+@dataclass
+class _GroupColumns:
+    optimizer: Optimizer
+    naming: Naming
+    bases: Bases
+    changed_paths: set[str]
 
-    def members(row: GroupRow) -> str:
-        names = [naming.names[at] for group in row.groups[:3] for at in optimizer.members[group.number][:3]]
+    def all(self) -> list[Column]:
+        bases = self.bases
+        return [
+            Column(
+                tr("Group"),
+                lambda row: row.label,
+                14,
+                tooltip=lambda row: f"{selector(row.groups)} {row.first.name or ''}",
+            ),
+            Column(tr("Parameters"), self._members, prose=True),
+            self._number(tr("lr"), "lr", lambda group: group.lr, catalog.meaning("lr")),
+            self._number(tr("lr ×"), "lr", bases.lr_mult, tr("lr = this × base lr")),
+            self._number(
+                tr("decay"), "weight_decay", lambda group: group.weight_decay, catalog.meaning("weight_decay")
+            ),
+            self._number(
+                tr("decay ×"), "weight_decay", bases.decay_mult, tr("weight decay = this × base decay")
+            ),
+            self._momentum(),
+        ]
+
+    def _members(self, row: GroupRow) -> str:
         count = sum(group.size for group in row.groups)
-        known = ", ".join(name.text for name in names[:3] if name) + ", …" * (count > 3)
-        return text.counted(count, "tensor") + f":  {known}" * any(names)
+        tensors = tr_count("{count:,} tensor", "{count:,} tensors", count)
+        names = [
+            self.naming.names[at]
+            for group in row.groups[:_NAMES_SHOWN]
+            for at in self.optimizer.members[group.number][:_NAMES_SHOWN]
+        ]
+        if not any(names):
+            return tensors
+        first_names = text.listed(name.text for name in names[:_NAMES_SHOWN] if name)
+        if count > _NAMES_SHOWN:
+            first_names = text.listed([first_names, "…"])
+        return f"{tensors}:  {first_names}"
 
-    def marker(key: str) -> Callable[[GroupRow], str | None]:
-        return lambda row: "accent" if f"{row.first.path}/{key}" in changed else None
+    def _mark_if_changed(self, key: str) -> Callable[[GroupRow], str | None]:
+        return lambda row: "accent" if f"{row.first.path}/{key}" in self.changed_paths else None
 
-    def number_column(title: str, key: str, value: Callable[[Group], float | None], hint: str) -> Column:
-        def shown(row: GroupRow, digits: int = 5) -> str:
-            return "–" if (found := value(row.first)) is None else text.number(found, digits)
+    def _number(
+        self, title: str, key: str, value_of: Callable[[Group], float | None], meaning: str
+    ) -> Column:
+        def shown(row: GroupRow, digits: int = 5, missing: str = _NO_VALUE) -> str:
+            value = value_of(row.first)
+            return missing if value is None else text.number(value, digits)
 
         def typed(row: GroupRow) -> str | None:
-            usable = key in row.first.fields or optimizer.framework == "paddle"
-            return shown(row, 12).replace("–", "") if usable else None
+            # Where the file has no groups, the edit is answered with the code that makes it.
+            if key in row.first.fields or not self.optimizer.saves_groups:
+                return shown(row, 12, missing="")
+            return None
 
         def tooltip(row: GroupRow) -> str:
-            undefined = value(row.first) is None and key in row.first.fields
-            return (
-                "The base is 0, so there is no multiplier."
-                if undefined
-                else f"{shown(row, 15)}\n{hint}. Double-click to edit."
-            )
+            if value_of(row.first) is None and key in row.first.fields:
+                return tr("The base is 0, so there is no multiplier.")
+            return tr("{value}\n{meaning}. Double-click to edit.", value=shown(row, 15), meaning=meaning)
 
         return Column(
-            title, shown, 11, True, tooltip, marker(key), typed, lambda row, given: rate(given, title)
+            title,
+            shown,
+            11,
+            right=True,
+            tooltip=tooltip,
+            mark=self._mark_if_changed(key),
+            typed=typed,
+            check=lambda row, given: rate(given, title),
         )
 
-    key = momentum_key(optimizer)
+    def _momentum(self) -> Column:
+        key = _momentum_key(self.optimizer)
 
-    def momentum(row: GroupRow) -> Any:
-        return row.first.fields.get(key)
+        def value_of(row: GroupRow) -> Any:
+            return row.first.fields.get(key)
 
-    return [
-        Column("Group", label, 14, tooltip=lambda row: f"{selector(row.groups)} {row.first.name or ''}"),
-        Column("Parameters", members, prose=True),
-        number_column("lr", "lr", lambda group: group.lr, catalog.meaning("lr")),
-        number_column("lr ×", "lr", bases.lr_mult, "lr = this × base lr"),
-        number_column(
-            "decay", "weight_decay", lambda group: group.weight_decay, catalog.meaning("weight_decay")
-        ),
-        number_column("decay ×", "weight_decay", bases.decay_mult, "weight decay = this × base decay"),
-        Column(
+        def shown(row: GroupRow) -> str:
+            return _NO_VALUE if value_of(row) is None else catalog.memory_in_words(plain(value_of(row)))
+
+        return Column(
             key,
-            lambda row: "–" if momentum(row) is None else catalog.memory_in_words(plain(momentum(row))),
+            shown,
             30 if key == "betas" else 20,
             right=True,
             tooltip=lambda row: catalog.meaning(key),
-            mark=marker(key),
-            typed=lambda row: None if momentum(row) is None else spelled(momentum(row)),
-            check=lambda row, given: checked(catalog.HYPERPARAMETERS[key], momentum(row), given, key),
-        ),
-    ]
-
-
-def edit_for(optimizer: Optimizer, groups: list[Group], column: int, typed: str) -> Edit:
-    chosen = selector(groups)
-    if column in (LR_MULT, DECAY_MULT):
-        return SetMultiplier("lr" if column == LR_MULT else "decay", chosen, typed, optimizer.path)
-    key = {LR: "lr", DECAY: "weight_decay", MOMENTUM: momentum_key(optimizer)}[column]
-    return SetValue(f"{chosen}:{key}", typed, optimizer.path)
+            mark=self._mark_if_changed(key),
+            typed=lambda row: None if value_of(row) is None else spelled(value_of(row)),
+            check=lambda row, given: checked(catalog.HYPERPARAMETERS[key], value_of(row), given, key),
+        )

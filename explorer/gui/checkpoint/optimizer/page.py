@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
+    QHBoxLayout,
     QMenu,
     QPushButton,
     QSplitter,
@@ -15,43 +15,37 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from explorer.analysis.summary import state_facts
 from explorer.core import text
 from explorer.core.errors import CheckpointError
-from explorer.core.progress import Progress
-from explorer.edits import groups
+from explorer.core.messages import joined, tr
 from explorer.edits.apply import Edited
-from explorer.edits.decay import SetBaseDecay
 from explorer.edits.draft import Edit
-from explorer.edits.rates import AddInitialLr, SetBaseRate
+from explorer.edits.groups import DropGroups, Merge, OneGroupEach
+from explorer.edits.rates import AddInitialLr
 from explorer.edits.state import ResetMomentum
+from explorer.gui.checkpoint.optimizer.bases import BaseFields
 from explorer.gui.checkpoint.optimizer.by_name import ByNameDialog
 from explorer.gui.checkpoint.optimizer.charts import ChartsPane
-from explorer.gui.checkpoint.optimizer.groups import GroupRow, edit_for, group_columns, group_rows
+from explorer.gui.checkpoint.optimizer.facts import StepCounts, optimizer_facts, read_step_counts
+from explorer.gui.checkpoint.optimizer.groups import GroupsTable
 from explorer.gui.checkpoint.optimizer.outcome import OutcomePane
+from explorer.gui.checkpoint.optimizer.remedies import edit_buttons
 from explorer.gui.checkpoint.optimizer.selection import SelectionPane
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls, dialogs
-from explorer.gui.widgets.fields import Field
-from explorer.gui.widgets.tables import RIGHT, Table
+from explorer.gui.widgets import controls, dialogs, labels, layouts
+from explorer.gui.widgets.banner import Banner
+from explorer.gui.widgets.tables import RIGHT
 from explorer.training.groups.folding import MANY_GROUPS, selector
-from explorer.training.groups.multipliers import Bases, peak_rate
 from explorer.training.naming.names import Naming, namings
-from explorer.training.optimizers.finding import Group, Optimizer, optimizers
-from explorer.training.schedulers.finding import driving
-from explorer.training.typed import rate
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.schedulers.discovery import driving
 
+# A worker that started at once would slow the painting.
+_PAINT_MILLISECONDS = 60
 _SECOND_TURN_MILLISECONDS = 30
-
-
-def _steps(optimizer: Optimizer, progress: Progress) -> dict[str | None, int]:
-    """By the path of each parameter's state. Each is a read of the file."""
-    steps = {}
-    for slot in optimizer.slots:
-        progress.check()
-        if (step := slot.step) is not None:
-            steps[slot.path] = step
-    return steps
+_FEW_GROUPS = 3
+_MAX_VERDICT_LINES = 4
 
 
 class OptimizerPage(QWidget):
@@ -61,116 +55,78 @@ class OptimizerPage(QWidget):
     failed = Signal(CheckpointError)
 
     def __init__(self, edited: Edited, apply: Callable[..., None]) -> None:
+        """`apply` is that of the page's tab."""
         super().__init__()
-        self._edited, self._send = edited, apply
-        self.banner = controls.Banner()
-        self.which = controls.configured(QComboBox(), accessibleName="Optimizer")
-        self.facts = controls.ElidedLabel()
-        self.base_lr = self._base_field("Base lr", lambda typed, path: SetBaseRate(typed, "now", path))
-        self.peak_lr = self._base_field("Peak lr", lambda typed, path: SetBaseRate(typed, "peak", path))
-        self.base_decay = self._base_field("Base decay", SetBaseDecay)
-        self.peak_lr.setToolTip("The rate that the script gave. Changing it scales the whole schedule.")
-        self.peak_lr.setPlaceholderText("not saved")
-        self.fold = QCheckBox("Fold equal groups")
-        self.attach = controls.button("Attach model…", self.attach_wanted.emit)
-        self.table: Table[GroupRow] = Table("Param groups", [])
+        self._edited, self._apply_in_tab = edited, apply
+        self.banner = Banner()
+        self.which = controls.configured(QComboBox(), accessibleName=tr("Optimizer"))
+        self.facts = controls.configured(labels.ElidedLabel(), alignment=RIGHT)
+        self.bases = BaseFields()
+        self.fold = QCheckBox(tr("Fold equal groups"))
+        self.attach = controls.button(tr("Attach model…"), self.attach_wanted.emit)
+        self.table = GroupsTable()
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
         self._reading_steps = Latest(self, self.failed.emit)
-        # A worker that started at once would slow the painting.
-        self._painted = QTimer(self, singleShot=True, interval=60)
-        self._painted.timeout.connect(
-            lambda: self._reading_steps.start(partial(_steps, self.optimizer), self._show_steps)
-        )
-        self._lay_out()
+        self._painted = QTimer(self, singleShot=True, interval=_PAINT_MILLISECONDS)
+        self._stack = QStackedLayout(self)
+        self._stack.addWidget(self._offer_to_attach())
+        self._stack.addWidget(layouts.panel(self._tools(), (self._panes(), 1), margin=6))
         self.setFocusProxy(self.table)
 
+        self._painted.timeout.connect(self._read_steps)
         self.which.activated.connect(self._refresh)
         self.fold.clicked.connect(self._refresh)
-        self.table.entered.connect(self._entered)
-        for typed_into in (self.table, self.base_lr, self.peak_lr, self.base_decay):
-            typed_into.refused.connect(lambda message: self.banner.tell(message, "error"))
+        for typed_into in (self.table, self.bases):
+            typed_into.edit_wanted.connect(lambda edit: self._apply(edit))
+            typed_into.refused.connect(lambda problem: self.banner.tell(problem, "error"))
         self.table.selected.connect(self._show_selection)
-        self.selection.edit_wanted.connect(
-            lambda edit: self._apply(*(edit if isinstance(edit, list) else [edit]))
-        )
-        for pane in (self.selection, self.charts):
-            pane.path_wanted.connect(self.path_wanted)
+        self.selection.edits_wanted.connect(lambda edits: self._apply(*edits))
+        self.selection.path_wanted.connect(self.path_wanted)
+        self.charts.path_wanted.connect(self.path_wanted)
         self.fold.setChecked(any(len(one.groups) > MANY_GROUPS for one in optimizers(edited.checkpoint)))
         self._refresh()
 
-    def show_edited(self, edited: Edited) -> None:
-        self._edited = edited
-        self._refresh()
+    def _offer_to_attach(self) -> QWidget:
+        words = tr("This file holds no optimizer. If its state was saved in another file, attach that.")
+        attach = controls.button(tr("Attach…"), self.attach_wanted.emit)
+        return layouts.panel(None, layouts.row(None, labels.Label(words, tone="muted"), attach, None), None)
 
-    def _apply(self, *edits: Edit) -> None:
-        self._send(*edits, banner=self.banner, seen=self._edited)
-
-    def _lay_out(self) -> None:
-        regroup = QPushButton("Groups", autoDefault=False)
-        regroup.setMenu(menu := QMenu(regroup))
-        self._add_actions(menu)
+    def _tools(self) -> QHBoxLayout:
+        by_name = controls.button(tr("Edit by name…"), self._edit_by_name)
+        regroup = QPushButton(tr("Groups"), autoDefault=False)
+        menu = self._groups_menu(regroup)
+        regroup.setMenu(menu)
         self.table.addActions(menu.actions())
-        self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-        tools = controls.row(
-            *(controls.Label("Base lr now"), self.base_lr, controls.Label("at its peak"), self.peak_lr),
-            *(controls.Label("Base decay"), self.base_decay),
-            controls.button("Edit by name…", self._by_name),
-            regroup,
-            self.fold,
-            self.which,
-            (self.facts, 1),
-            self.attach,
-        )
-        self.facts.setAlignment(RIGHT)
-        below = controls.splitter("optimizer", (self.selection, 37), (self.charts, 32), (self.outcome, 31))
-        self._rows = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
-        self._rows.addWidget(self.table)
-        self._rows.addWidget(controls.panel(self.banner, (below, 1)))
-        self._rows.setStretchFactor(1, 1)
-        none = controls.Label(
-            "This file holds no optimizer. If its state was saved in another file, attach that.", tone="muted"
-        )
-        self._stack = QStackedLayout(self)
-        self._stack.addWidget(
-            controls.panel(
-                None,
-                controls.row(None, none, controls.button("Attach…", self.attach_wanted.emit), None),
-                None,
-            )
-        )
-        self._stack.addWidget(controls.panel(tools, (self._rows, 1), margin=6))
+        return layouts.row(self.bases, by_name, regroup, self.fold, self.which, (self.facts, 1), self.attach)
 
-    def _add_actions(self, menu: QMenu) -> None:
-        def on_selection(make: Callable[[str, str], Edit]) -> Callable[[], Any]:
-            return lambda: self._apply(make(selector(self._chosen()), self.optimizer.path))
+    def _panes(self) -> QSplitter:
+        below = layouts.splitter("optimizer", (self.selection, 37), (self.charts, 32), (self.outcome, 31))
+        self._splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._splitter.addWidget(self.table)
+        self._splitter.addWidget(layouts.panel(self.banner, (below, 1)))
+        self._splitter.setStretchFactor(1, 1)
+        return self._splitter
 
-        controls.action(menu, "Split by name…", self._by_name)
-        controls.action(menu, "Add a group…", lambda: self._by_name(adding=True))
-        controls.action(menu, "Merge selected groups", on_selection(groups.Merge))
-        controls.action(
-            menu,
-            "Drop selected groups",
-            on_selection(lambda chosen, path: groups.DropGroups((chosen,), path)),
-        )
-        controls.action(
-            menu, "One group per parameter", lambda: self._apply(groups.OneGroupEach(self.optimizer.path))
-        )
+    def _groups_menu(self, owner: QWidget) -> QMenu:
+        menu = QMenu(owner)
+
+        def offer(title: str, make_edit: Callable[[str, str], Edit]) -> None:
+            """`make_edit` takes the selected groups and the optimizer's path."""
+
+            def run() -> None:
+                self._apply(make_edit(selector(self.table.chosen_groups()), self.optimizer.path))
+
+            controls.action(menu, title, run)
+
+        controls.action(menu, tr("Split by name…"), self._edit_by_name)
+        controls.action(menu, tr("Add a group…"), partial(self._edit_by_name, adding=True))
+        offer(tr("Merge selected groups"), Merge)
+        offer(tr("Drop selected groups"), lambda chosen, path: DropGroups((chosen,), path))
+        offer(tr("One group per parameter"), lambda _, path: OneGroupEach(path))
         menu.addSeparator()
-        controls.action(menu, "Reset momentum of selected groups", on_selection(ResetMomentum))
-        controls.action(
-            menu, "Add missing initial_lr", lambda: self._apply(AddInitialLr(self.optimizer.path))
-        )
-
-    def _base_field(self, name: str, edit: Callable[[str, str], Edit]) -> Field:
-        field = controls.configured(
-            Field(lambda typed: rate(typed, f"The {name.lower()}")),
-            accessibleName=name,
-            alignment=RIGHT,
-            placeholderText="none",
-        )
-        field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 12)
-        field.entered.connect(lambda typed: self._apply(edit(typed, self.optimizer.path)))
-        return field
+        offer(tr("Reset momentum of selected groups"), ResetMomentum)
+        offer(tr("Add missing initial_lr"), lambda _, path: AddInitialLr(path))
+        return menu
 
     @property
     def optimizer(self) -> Optimizer:
@@ -180,123 +136,87 @@ class OptimizerPage(QWidget):
     def _naming(self) -> Naming:
         return namings(self._edited.checkpoint)[self.optimizer]
 
-    def _chosen(self) -> list[Group]:
-        return [group for row in self.table.chosen() or self.table.rows[:1] for group in row.groups]
+    def show_edited(self, edited: Edited) -> None:
+        self._edited = edited
+        self._refresh()
 
     def show_group(self, path: str, number: int) -> None:
         self.which.setCurrentIndex(self.which.findData(path))
         self._refresh()
-        self.table.selectRow(
-            next(
-                (
-                    at
-                    for at, row in enumerate(self.table.rows)
-                    if any(group.number == number for group in row.groups)
-                ),
-                0,
-            )
-        )
+        self.table.select_group(number)
+
+    def _apply(self, *edits: Edit) -> None:
+        # A refusal may come after a reload has discarded this page, so its buttons go to the tab directly.
+        apply = partial(self._apply_in_tab, banner=self.banner)
+        remedies = partial(edit_buttons, optimizer_path=self.optimizer.path, apply=apply, refused=edits)
+        self._apply_in_tab(*edits, banner=self.banner, seen=self._edited, remedies=remedies)
+
+    def _edit_by_name(self, adding: bool = False) -> None:
+        dialog = ByNameDialog(self, self.optimizer, self._naming, adding)
+        dialogs.show(dialog, lambda: self._apply(*dialog.edits()))
 
     def _refresh(self) -> None:
-        edited, found = self._edited, optimizers(self._edited.checkpoint)
-        self._stack.setCurrentIndex(bool(found))
+        found = optimizers(self._edited.checkpoint)
+        self._stack.setCurrentIndex(1 if found else 0)
+        self._list_optimizers(found)
+        self._reading_steps.cancel()
+        if found:
+            self._show_optimizer(self.optimizer)
+        else:
+            self._painted.stop()
+            self.table.forget_optimizer()
+
+    def _list_optimizers(self, found: list[Optimizer]) -> None:
         path = self.which.currentData()
         self.which.clear()
         for one in found:
-            self.which.addItem(text.printable(one.path or "(root)"), one.path)
+            self.which.addItem(text.printable(one.path) or tr("(root)"), one.path)
         self.which.setCurrentIndex(max(self.which.findData(path), 0))
         self.which.setVisible(len(found) > 1)
-        if not found:
-            self._reading_steps.cancel()
-            self._painted.stop()
-            self.table.show_rows([])
-            return
-        optimizer, naming = self.optimizer, self._naming
+
+    def _show_optimizer(self, optimizer: Optimizer) -> None:
         self._show_steps({})
-        self._reading_steps.cancel()
         self._painted.start()
-        self.attach.setVisible(not naming.complete and not naming.models)
-        self.fold.setVisible(len(optimizer.groups) > 3)
-        bases = edited.bases(optimizer)
-        self._show_bases(bases)
-        rows, count = group_rows(optimizer, self.fold.isChecked()), len(self.table.rows)
-        columns = group_columns(optimizer, naming, bases, {change.path for change in edited.changes})
-        self.table.blockSignals(True)
-        self.table.show_rows(rows, columns, keep=True)
-        if not self.table.chosen():
-            self.table.selectRow(0)
-        self.table.blockSignals(False)
-        if len(rows) != count:
-            self._rows.setSizes(
-                [(min(max(len(rows), 3), 7) + 2) * self.table.verticalHeader().defaultSectionSize(), 1]
-            )
-        if len(optimizer.groups) > MANY_GROUPS:  # so many take long enough to do in two turns
+        self.attach.setVisible(not self._naming.complete and not self._naming.models)
+        self.fold.setVisible(len(optimizer.groups) > _FEW_GROUPS)
+        self.bases.show_optimizer(self._edited, optimizer)
+        rows_before = len(self.table.rows)
+        self.table.show_optimizer(self._edited, optimizer, self.fold.isChecked())
+        if len(self.table.rows) != rows_before:
+            self._splitter.setSizes([self.table.fitting_height(), 1])
+        if len(optimizer.groups) > MANY_GROUPS:
+            # In one turn, so many groups would stall the window.
             QTimer.singleShot(_SECOND_TURN_MILLISECONDS, self, self._show_selection)
         else:
             self._show_selection()
-        self.outcome.show_edits(edited, optimizer)
+        self.outcome.show_edits(self._edited, optimizer)
         self._show_verdicts()
 
-    def _show_steps(self, steps: dict[str | None, int]) -> None:
-        self.selection.show_steps(steps)
-        self.facts.setText(text.printable(self._facts()))
+    def _read_steps(self) -> None:
+        self._reading_steps.start(partial(read_step_counts, self.optimizer), self._show_steps)
 
-    def _facts(self) -> str:
-        optimizer, naming = self.optimizer, self._naming
-        steps = self.selection.steps.values()
-        stateless, named = (
-            sum(not slot.state for slot in optimizer.slots),
-            len(naming.names) - naming.names.count(None),
-        )
-        evidence = f"inferred from {naming.evidence}" if naming.is_inferred else naming.evidence
-        facts = [
-            optimizer.title,
-            *(scheduler.kind for scheduler in driving(self._edited.checkpoint, optimizer)),
-            *state_facts(steps, stateless, len(optimizer.slots)),
-            f"{named:,} of {len(naming.names):,} named ({evidence})",
-        ]
-        return " · ".join(filter(None, facts))
-
-    def _show_bases(self, bases: Bases) -> None:
-        optimizer = self.optimizer
-        stages = [stage for one in driving(self._edited.checkpoint, optimizer) for stage in one.stages]
-        peak = None if optimizer.framework == "paddle" else peak_rate(optimizer, bases.rates, stages)
-        for field, base in ((self.base_lr, bases.lr), (self.peak_lr, peak), (self.base_decay, bases.decay)):
-            field.show_text("" if base is None else text.number(base, 6))
-        for field, found in ((self.base_lr, bases.rates), (self.base_decay, bases.decays)):
-            field.setToolTip(
-                f"Taken from {found.source}. Changing it moves every group, and keeps the multipliers."
-            )
-
-    def _show_verdicts(self) -> None:
-        edited = self._edited
-        lines = [verdict.in_words for verdict in edited.verdicts] + edited.notes if edited.changes else []
-        certain = all(verdict.holds == "yes" for verdict in edited.verdicts) and not edited.notes
-        script = (
-            [controls.button("Show script", lambda: self.outcome.setCurrentIndex(1))]
-            if edited.regrouped()
-            else []
-        )
-        message = "\n".join(lines[:4]) or "There are unsaved changes." * bool(edited.changes)
-        self.banner.tell(
-            message,
-            "note" if certain else "warning",
-            *script,
-            controls.button("Save As…", self.save_wanted.emit, primary=True),
-        )
+    def _show_steps(self, step_counts: StepCounts) -> None:
+        self.selection.parameters.show_steps(step_counts)
+        facts = optimizer_facts(self._edited.checkpoint, self.optimizer, step_counts)
+        self.facts.setText(labels.one_line(facts))
 
     def _show_selection(self) -> None:
-        if optimizers(self._edited.checkpoint):
-            edited, optimizer, chosen = self._edited, self.optimizer, self._chosen()
+        edited = self._edited
+        if optimizers(edited.checkpoint):
+            optimizer, chosen = self.optimizer, self.table.chosen_groups()
             self.selection.show_groups(optimizer, self._naming, chosen, driving(edited.checkpoint, optimizer))
             self.charts.show_group(edited, optimizer, chosen[0] if chosen else None)
 
-    def _entered(self, row: GroupRow, column: int, typed: str) -> None:
-        """What is typed into one of several selected rows goes to them all."""
-        chosen = self._chosen() if any(row is other for other in self.table.chosen()) else row.groups
-        self._apply(edit_for(self.optimizer, chosen, column, typed))
-
-    def _by_name(self, adding: bool = False) -> None:
-        dialog = ByNameDialog(self, self.optimizer, self._naming, adding)
-        if dialogs.run(dialog):
-            self._apply(*dialog.edits())
+    def _show_verdicts(self) -> None:
+        edited = self._edited
+        if not edited.changes:
+            self.banner.tell("")
+            return
+        lines = [verdict.in_words for verdict in edited.verdicts] + edited.notes
+        message = joined("\n", lines[:_MAX_VERDICT_LINES]) or tr("There are unsaved changes.")
+        certain = not edited.notes and all(verdict.holds == "yes" for verdict in edited.verdicts)
+        buttons = edit_buttons(message, self.optimizer.path, self._apply)
+        if edited.regrouped():
+            buttons.append(controls.button(tr("Show script"), self.outcome.turn_to_script))
+        buttons.append(controls.button(tr("Save As…"), self.save_wanted.emit, primary=True))
+        self.banner.tell(message, "note" if certain else "warning", *buttons)

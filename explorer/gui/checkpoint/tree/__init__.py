@@ -1,1 +1,1 @@
-"""The tree of keys: its outline, the view that draws it, and the page around it."""
+"""The Tensors page: the tree of keys, its columns and its context menu."""

@@ -1,14 +1,18 @@
 """The columns of a checkpoint's tree."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 from explorer.core import text
+from explorer.core.messages import joined, tr, tr_count
 from explorer.documents.outline import Entry
 from explorer.documents.rows import natural
 from explorer.formats.values import describe, type_name
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.widgets.tables import Column
+
+# By the field of `Statistics`.
+_STATISTICS = {"min": tr("Min"), "max": tr("Max"), "mean": tr("Mean"), "std": tr("Std")}
 
 
 def _shape(entry: Entry) -> str:
@@ -16,7 +20,9 @@ def _shape(entry: Entry) -> str:
 
 
 def _type(entry: Entry) -> str:
-    return entry.tensor.dtype.short if entry.tensor else "" if entry.is_module else type_name(entry.value)
+    if entry.tensor:
+        return entry.tensor.dtype.short
+    return "" if entry.is_module else type_name(entry.value)
 
 
 def _device(entry: Entry) -> str:
@@ -24,66 +30,102 @@ def _device(entry: Entry) -> str:
 
 
 def _name_tip(entry: Entry) -> str:
-    lines = [entry.path.removesuffix("."), entry.note, f"Tied to {entry.tied_to}" if entry.tied_to else ""]
-    return "\n".join(
-        filter(None, lines + [describe(entry.value)] * (not entry.nbytes and not entry.is_module))
-    )
+    lines = [entry.path.removesuffix("."), entry.note]
+    if entry.tied_to:
+        lines.append(tr("Tied to {path}", path=entry.tied_to))
+    if not entry.nbytes and not entry.is_module:
+        lines.append(describe(entry.value))
+    return joined("\n", lines)
 
 
-def tree_columns(total_bytes: int, flat: bool) -> list[Column]:
+def _parameters_tip(entry: Entry) -> str:
+    if not entry.parameters:
+        return ""
+    return tr_count("{count:,} parameter", "{count:,} parameters", entry.parameters)
+
+
+def _size_tip(entry: Entry) -> str:
+    return tr_count("{count:,} byte", "{count:,} bytes", entry.nbytes) if entry.nbytes else ""
+
+
+def key_columns(flat: bool) -> list[Column]:
+    """What a key is. These are always shown."""
+
     def name(entry: Entry) -> str:
-        return entry.path or entry.name if flat else entry.name
+        return entry.path if flat and entry.path else entry.name
 
     return [
-        Column("Name", name, tooltip=_name_tip, order=lambda entry: natural(name(entry))),
-        Column("Shape", _shape, 14, order=lambda entry: entry.tensor.numel if entry.tensor else -1),
+        Column(tr("Name"), name, tooltip=_name_tip, order=lambda entry: natural(name(entry)), key="name"),
         Column(
-            "Type",
+            tr("Shape"),
+            _shape,
+            14,
+            order=lambda entry: entry.tensor.numel if entry.tensor else -1,
+            key="shape",
+        ),
+        Column(
+            tr("Type"),
             _type,
             7,
             tooltip=lambda entry: entry.tensor.dtype.name if entry.tensor else _type(entry),
             mark=lambda entry: None if entry.tensor else "muted",
             order=_type,
-        ),
-        Column("Device", _device, 7, order=_device),
-        Column(
-            "Params",
-            lambda entry: text.count(entry.parameters) if entry.parameters else "",
-            8,
-            right=True,
-            tooltip=lambda entry: text.counted(entry.parameters, "parameter") if entry.parameters else "",
-            order=lambda entry: entry.parameters,
-        ),
-        Column(
-            "Size",
-            lambda entry: text.size(entry.nbytes) if entry.nbytes else "",
-            11,
-            right=True,
-            tooltip=lambda entry: text.counted(entry.nbytes, "byte") if entry.nbytes else "",
-            order=lambda entry: entry.nbytes,
-            bar=lambda entry: entry.nbytes / (total_bytes or 1),
+            key="type",
         ),
     ]
 
 
-def statistics_columns(figures: StatisticsCache) -> list[Column]:
-    def column(field: str) -> Column:
-        def value(entry: Entry) -> float | None:
-            found = figures.known.get(entry.value) if entry.tensor else None
-            return getattr(found, field) if found and found.finite else None
+def size_columns(total_bytes: int) -> list[Column]:
+    return [
+        Column(tr("Device"), _device, 7, order=_device, key="device"),
+        Column(
+            tr("Params"),
+            lambda entry: text.count(entry.parameters) if entry.parameters else "",
+            8,
+            right=True,
+            tooltip=_parameters_tip,
+            order=lambda entry: entry.parameters,
+            key="parameters",
+        ),
+        Column(
+            tr("Size"),
+            lambda entry: text.size(entry.nbytes) if entry.nbytes else "",
+            11,
+            right=True,
+            tooltip=_size_tip,
+            order=lambda entry: entry.nbytes,
+            bar=lambda entry: entry.nbytes / (total_bytes or 1),
+            key="size",
+        ),
+    ]
 
-        def spelled(digits: int) -> Callable[[Entry], str]:
-            def spell(entry: Entry) -> str:
-                waiting = entry.tensor is not None and entry.tensor not in figures.known
-                return (
-                    "…" if waiting else "" if (found := value(entry)) is None else text.number(found, digits)
-                )
 
-            return spell
+def statistics_columns(cache: StatisticsCache) -> list[Column]:
+    """They take the place of the size columns."""
+    return [_statistics_column(cache, field) for field in _STATISTICS]
 
-        def order(entry: Entry) -> float:
-            return -math.inf if (found := value(entry)) is None else found
 
-        return Column(field.capitalize(), spelled(3), 8, right=True, tooltip=spelled(12), order=order)
+def _statistics_column(cache: StatisticsCache, field: str) -> Column:
+    def value_of(entry: Entry) -> float | None:
+        statistics = cache.known.get(entry.value) if entry.tensor else None
+        return getattr(statistics, field) if statistics and statistics.finite else None
 
-    return [column(field) for field in ("min", "max", "mean", "std")]
+    def spelled(entry: Entry, digits: int) -> str:
+        if entry.tensor and entry.tensor not in cache.known:
+            return "…"
+        value = value_of(entry)
+        return "" if value is None else text.number(value, digits)
+
+    def order(entry: Entry) -> float:
+        value = value_of(entry)
+        return -math.inf if value is None else value
+
+    return Column(
+        _STATISTICS[field],
+        partial(spelled, digits=3),
+        8,
+        right=True,
+        tooltip=partial(spelled, digits=12),
+        order=order,
+        key=field,
+    )

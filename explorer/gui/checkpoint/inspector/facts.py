@@ -1,0 +1,41 @@
+"""The line under the inspector's title, which says what the selection is."""
+
+from explorer.core import text
+from explorer.core.messages import joined, tr, tr_count
+from explorer.core.objects import Record
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
+from explorer.documents.outline import Entry
+
+
+def tensor_facts(tensor: Tensor) -> str:
+    facts = [
+        f"{tensor.dtype.name} {list(tensor.shape)}",
+        tensor.device,
+        tr_count("{count:,} element", "{count:,} elements", tensor.numel),
+        text.size(tensor.nbytes),
+    ]
+    if isinstance(tensor, StoredTensor) and tensor.storage.nbytes > tensor.nbytes:
+        # TRANSLATORS: the tensor is a view of a larger storage, which has this size.
+        facts.append(tr("a view of {size}", size=text.size(tensor.storage.nbytes)))
+    if isinstance(tensor, Encoded) and tensor.device == "meta":
+        facts.append(tr("saved with no values"))
+    elif isinstance(tensor, Encoded):
+        # TRANSLATORS: the field is such as "sparse".
+        facts.append(tr("stored {form}", form=tensor.form))
+    if tensor.dtype.kind == "complex":
+        facts.append(tr("figures are of magnitudes"))
+    return " · ".join(facts)
+
+
+def value_facts(entry: Entry) -> str:
+    """Of a branch or a plain value."""
+    facts = [entry.note]
+    if entry.parameters:
+        facts.append(tr_count("{count:,} parameter", "{count:,} parameters", entry.parameters))
+    if entry.nbytes:
+        facts.append(text.size(entry.nbytes))
+    if type(entry.value) is Record:
+        facts.append(
+            tr("{class_name}, shown as data: none of its code was run", class_name=entry.value.class_name)
+        )
+    return joined(" · ", facts)

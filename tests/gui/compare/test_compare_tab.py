@@ -1,0 +1,118 @@
+"""The Compare tab: its tree, pictures, filters and report."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from explorer.core.resources import resource
+from explorer.documents.comparison import ComparisonInput
+from tests.gui.actions import compared, drop, select, settled
+from tests.layouts import saved
+from tests.support import (
+    Small,
+)
+
+
+@pytest.fixture
+def tab(user):
+    """Of two dropped files. The head has moved much, and one bias of the backbone a little."""
+    model = Small()
+    torch.save({"model": model.state_dict(), "epoch": 9}, "epoch_9.pth")
+    model.head.weight.data += 0.1
+    model.backbone[2].bias.data *= 1.001
+    torch.save({"model": model.state_dict(), "epoch": 10}, "epoch_10.pth")
+    drop(user, "epoch_10.pth", "epoch_9.pth")
+    return compared(user)
+
+
+def test_two_dropped_files_are_compared_in_order_from_their_first_difference(user, tab):
+    assert user.window.tabs.count() == 3
+    assert tab.name == "epoch_9 ↔ epoch_10"
+    assert "epoch 9 → 10" in tab.summary.text()
+    assert tab.tree.current().path == "model/backbone.2.bias"
+
+
+def test_the_next_difference_is_pictured_as_a_b_and_b_minus_a(user, tab):
+    pictures = tab.pictures
+    user.press(tab, "Next")
+    user.wait(lambda: tab.tree.current().path == "model/head.weight" and not pictures.busy)
+    a, b, difference = (one.values for one in pictures.heatmap.made.thumbnails)
+    assert (difference == b - a).all()
+    assert difference.shape == (3, 5)
+    pictures.tabs.setCurrentWidget(pictures.histogram)
+    user.wait(lambda: pictures.histogram.made and list(pictures.histogram.made.histograms) == ["A", "B"])
+
+
+def test_a_click_on_the_chart_selects_the_layers_first_tensor(user, tab):
+    tab.chart.made.clicked.emit(0)
+    user.wait(lambda: tab.tree.current().path == "model/backbone.0.weight")
+
+
+def test_the_changed_tensors_alone_are_sorted_by_their_change(user, tab):
+    tab.status.setCurrentText("Changed")
+    tab.tree.horizontalHeader().sectionClicked.emit(2)
+    assert [name for name in settled(user, tab.tree) if name in ("head", "backbone")] == ["head", "backbone"]
+    assert sum(node.pair is not None for node in tab.tree.rows) == 2
+
+
+def test_a_report_is_saved_as_json_or_html(user, tab):
+    for name in ("report.json", "report.html"):
+        user.choose_file(name)
+        user.press(tab, "Save report…")
+        user.wait(Path(name).exists)
+    assert json.loads(Path("report.json").read_text())["same"] is False
+
+
+def test_a_change_within_the_tolerance_does_not_count(user, tab):
+    user.type_into(tab.atol, "0.01")
+    assert compared(user).summary.text().startswith("backbone identical")
+
+
+def test_two_open_tabs_are_offered_in_the_order_of_their_names(user):
+    for epoch in (2, 1):
+        user.open(resource(f"samples/epoch_{epoch}.pth"))
+    user.in_next_dialog(lambda dialog: user.press(dialog, "Compare"))
+    user.pick("Tools", "Compare")
+    assert compared(user).name == "epoch_1 ↔ epoch_2"
+
+
+def test_two_models_in_one_file_are_compared(user):
+    torch.save({"model": Small().state_dict(), "ema": Small().state_dict()}, "in.pth")
+    tab = user.open("in.pth")
+    select(user, tab, "model")
+    user.pick("Compare with ema", menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
+    assert compared(user).name == "model ↔ ema"
+    assert "head changed" in user.window.tab.summary.text()
+
+
+def test_a_comparison_can_be_cancelled_and_started_again(user, monkeypatch):
+    def until_cancelled(comparison, tolerance, progress, on_pair):
+        while True:
+            progress.check()
+            time.sleep(0.01)
+
+    for name in ("a.pth", "b.pth"):
+        torch.save(Small().state_dict(), name)
+    with monkeypatch.context() as slow:
+        slow.setattr("explorer.gui.compare.measuring.measure", until_cancelled)
+        drop(user, "a.pth", "b.pth")
+        tab = user.window.tab
+        user.wait(lambda: tab.ready and tab.running.cancel.isVisible())
+        user.press(tab, "Cancel")
+    assert "did not finish" in tab.summary.text()
+    assert not tab.save_button.isEnabled()
+    user.press(tab, "Start again")
+    assert "changed" in compared(user).summary.text()
+
+
+def test_a_comparison_shows_a_changed_config_and_what_it_left_out(user):
+    shutil.copytree(saved("adapter"), "b")
+    (saved("trainer", "b/checkpoint-1").parent / "adapter_config.json").write_text('{"lora_alpha": 60}')
+    user.window.tabs.compare(ComparisonInput(Path("a")), ComparisonInput(Path("b")))
+    tab = compared(user)
+    assert "adapter_config.json/lora_alpha" in [name.strip() for name in user.cells(tab.tree, 0)]
+    assert "checkpoint-1/" in tab.unread.message.text()

@@ -1,0 +1,25 @@
+"""The lines above a comparison's tree."""
+
+from explorer.analysis.diff.comparison import Comparison
+from explorer.core.account import Unread
+from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
+from explorer.gui.compare import headings
+
+
+def comparison_with(**fields):
+    return Comparison(None, None, ("a", "b"), **fields)
+
+
+def test_only_the_first_few_unread_files_are_named():
+    unread = [Unread(f"file{number}", "It is a log.") for number in range(5)]
+    lines = headings.not_compared(comparison_with(unread=unread)).split("\n")
+    assert lines[0] == "Not compared: file0. It is a log."
+    assert lines[3:] == ["The report lists 2 more."]
+
+
+def test_no_heading_shows_a_flag():
+    advice = tr("Try {remedy}.", remedy=Remedy("weights_only", True))
+    comparison = comparison_with(aligned=[advice], obstacles=[advice], unread=[Unread("file", advice)])
+    for heading in (headings.titles, headings.obstacles, headings.not_compared):
+        assert "Try “" in heading(comparison)

@@ -1,0 +1,43 @@
+"""The History tab follows a run's folder, and says what it has read."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from explorer.gui.tasks import watcher
+from tests.analysis.runs import basicsr_run
+from tests.gui.actions import compared
+
+
+@pytest.fixture
+def tab(user, monkeypatch):
+    monkeypatch.setattr(watcher, "POLL_MILLISECONDS", 30)
+    basicsr_run(500, 9000)
+    tab = user.open(".")
+    user.wait(lambda: "9000.state, which is sound" in tab.verdict.text() and tab.charts.drift.made)
+    return tab
+
+
+def test_a_run_folder_follows_training(user, tab):
+    Path("training_states/10000.state").write_bytes(b"PK\x03\x04")
+    user.wait(lambda: "The latest that is sound is 9000.state" in tab.verdict.text())
+    assert user.cells(tab.table, 0) == ["500", "9,000", "10,000"]
+    assert tab.charts.metrics.made.series[0].values[:2] == [5, 90]
+
+
+def test_two_clicks_choose_what_to_compare(user, tab):
+    for number in (0, 1):
+        user.click_row(tab.table, number)
+    user.press(tab, "Compare")
+    assert compared(user).summary.text().startswith("backbone identical; head changed")
+
+
+def test_a_history_gives_no_tick_to_what_it_read_in_part(user):
+    Path("run").mkdir()
+    for step in (1, 2):
+        codes = {"fc.weight": torch.ones(2, 2, dtype=torch.int8), "fc.SCB": torch.ones(2)}
+        torch.save({"model": codes, "step": step}, f"run/step_{step}.pth")
+    tab = user.window.tabs.open_run(Path("run").absolute())
+    user.wait(lambda: "Not read: " in tab.verdict.text() and not tab.busy)
+    assert user.cells(tab.table, 4)[-1].endswith("○ partly read")
