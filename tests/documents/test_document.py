@@ -1,58 +1,56 @@
-"""The document alone, with a worker that moves only when the test says so."""
+"""The document alone, without a window."""
 
-import gc
 import subprocess
 import sys
-from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 import torch
 
-from explorer.documents.document import Document
+from explorer.core.errors import Unreadable
+from explorer.documents.loading import load_early
 from explorer.documents.states import EditsDoNotFit
-from explorer.edits.settings import SetValue
-
-
-class Owner:
-    def __init__(self):
-        torch.save({"w": torch.ones(3), "epoch": 1, "step": 1}, "in.pth")
-        self.started, self.errors = [], []
-        self.document = Document(
-            Path("in.pth").absolute(), lambda *task: self.started.append(task), lambda: None
-        )
-        self.document.open(self.errors.append)
-        self.finish()
-
-    def set(self, key, value):
-        self.document.apply((SetValue(key, value),), self.errors.append)
-
-    def finish(self, count=100):
-        while self.started and count:
-            work, _, then = self.started.pop(0)
-            future = Future()
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-            then(future)
-            count -= 1
-
-    def values(self):
-        return self.document.checkpoint["epoch"], self.document.checkpoint["step"]
-
-
-@pytest.fixture
-def owner():
-    owner = Owner()
-    yield owner
-    vars(owner).clear()
-    gc.collect()
 
 
 def test_it_needs_no_qt():
-    script = "import sys, explorer.documents.document; sys.exit('PySide6' in sys.modules)"
+    script = "import sys, explorer.documents.comparison; sys.exit('PySide6' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_first_load_that_failed_can_be_tried_again(unopened):
+    Path("in.pth").rename("away")
+    unopened.open()
+    unopened.finish()
+    assert not unopened.document.is_open
+    Path("away").rename("in.pth")
+    unopened.open()
+    unopened.finish()
+    assert unopened.values() == (1, 1)
+
+
+def test_a_document_that_is_closed_while_it_loads_stays_closed(unopened):
+    unopened.open()
+    unopened.document.close()
+    unopened.finish()
+    assert not unopened.document.is_open
+
+
+def loaded_early(path):
+    early = load_early([path])[path]
+    early.future.exception()
+    return early
+
+
+def test_an_early_load_that_has_ended_needs_no_worker(unopened):
+    unopened.open(loaded_early(unopened.document.path))
+    assert unopened.values() == (1, 1)
+
+
+def test_an_early_load_that_failed_is_reported(unopened):
+    Path("in.pth").unlink()
+    unopened.open(loaded_early(unopened.document.path))
+    unopened.finish()
+    assert [type(error) for error in unopened.errors] == [Unreadable]
 
 
 @pytest.mark.parametrize("finished", range(3))
@@ -99,15 +97,23 @@ def test_a_file_that_refuses_the_edits_leaves_the_earlier_version_open(owner):
     assert owner.values() == (7, 1)
 
 
-def test_edits_behind_a_cancelled_reload_go_on_and_what_waited_is_told(owner):
-    outcomes, loaded = [], owner.document.state.loaded
+def test_edits_behind_a_cancelled_reload_go_on(owner):
+    loaded = owner.document.state.loaded
+    owner.document.reload(owner.errors.append)
+    owner.set("step", 9)
+    owner.document.cancel()
+    owner.finish()
+    assert owner.values() == (1, 9)
+    assert owner.document.state.loaded is loaded
+
+
+def test_a_command_that_waited_for_a_cancelled_reload_is_told(owner):
+    outcomes = []
     owner.document.reload(owner.errors.append)
     owner.set("step", 9)
     owner.document.when_settled(lambda: outcomes.append("then"), lambda: outcomes.append("otherwise"))
     owner.document.cancel()
     owner.finish()
-    assert owner.values() == (1, 9)
-    assert owner.document.state.loaded is loaded
     assert outcomes == ["otherwise"]
 
 

@@ -2,11 +2,13 @@
 
 import gc
 import os
+import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication, QDialog
 
@@ -18,6 +20,7 @@ from explorer.gui.tasks import memory
 from explorer.storage.local import FileSource
 from tests.support import CORPUS
 
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 # These wait for more work for as long as the program runs, and hold nothing meanwhile.
 _POOLS = ("window_", "scan_", "fsspecIO", "asyncio_")
 
@@ -76,7 +79,10 @@ class Leaks:
     def require_none(self):
         if self._failed:
             return
-        # A thread that has been told to end may need a moment.
-        found = self.found() and (time.sleep(0.5) or self.found(1))
+        found = self.found()
+        if found:
+            # A thread that has been told to end may need a moment.
+            time.sleep(0.5)
+            found = self.found(seconds=1)
         self._failed = bool(found)
         assert not found, f"These outlived their tabs: {found}"

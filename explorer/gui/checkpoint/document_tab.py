@@ -27,7 +27,6 @@ from explorer.gui.tasks import background, memory
 from explorer.gui.tasks.background import as_checkpoint_error
 from explorer.gui.widgets import controls, dialogs, fields, labels
 from explorer.gui.widgets.banner import Banner
-from explorer.gui.widgets.remedies import remedy_buttons
 from explorer.gui.widgets.running import RunningBar
 
 # Makes buttons for those remedies in a message that it can apply.
@@ -209,16 +208,12 @@ class DocumentTab(Tab):
             answered = with_scheduler(edits, str(answer.value))
             self.document.apply(answered, partial(self._refused, answered, banner, remedies))
 
-        def buttons(message: str) -> list[QWidget]:
-            from_page = remedies(message) if remedies else []
-            return [*from_page, *remedy_buttons(message, choose_scheduler, {"scheduler"})]
-
         fields.revert_entered(self)
         if isinstance(error, ChoiceNeeded) and error.setting == "scheduler":
             answers = [(str(answer.value), partial(choose_scheduler, answer)) for answer in error.answers]
             dialogs.ask(self, error.question, *answers)
         else:
-            self.show_error(error, banner, buttons)
+            self.show_error(error, banner, remedies)
 
     def show_error(
         self, error: BaseException, banner: Banner | None = None, remedies: Remedies | None = None

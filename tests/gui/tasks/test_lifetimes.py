@@ -12,22 +12,20 @@ from pathlib import Path
 import pytest
 import torch
 
-from explorer.core.resources import resource
 from explorer.documents.comparison import ComparisonInput
 from explorer.edits.settings import SetValue
-from explorer.gui.tasks import background, memory
+from explorer.gui.tasks import memory
 from tests.gui.actions import compared, select
 from tests.gui.exporting import export, export_dialog
-from tests.gui.leaks import descriptors, tidy
+from tests.gui.inputs import copy_samples
+from tests.gui.leaks import descriptors, needs_proc, tidy
 from tests.screen import needs_screen, virtual_screen, wait_until
 from tests.support import Small
-
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @pytest.fixture(autouse=True)
 def samples():
-    shutil.copytree(resource("samples"), ".", dirs_exist_ok=True)
+    copy_samples()
 
 
 def open_here():
@@ -38,37 +36,6 @@ def open_here():
 def replace_on_disk(name):
     shutil.copy(name, "next")
     Path("next").replace(name)
-
-
-def test_a_tab_that_is_kept_is_noticed(user, leaks):
-    kept = [user.open("epoch_2.pth")]
-    user.pick("File", "Close Tab")
-    assert leaks.found() == ["CheckpointTab"]
-    kept.clear()
-
-
-@needs_proc
-def test_a_file_that_is_kept_is_noticed(user, leaks):
-    kept = [user.open("epoch_2.pth").document.checkpoint.tensors[0]]
-    user.pick("File", "Close Tab")
-    assert leaks.found() == ["FileSource", "file epoch_2.pth"]
-    kept.clear()
-
-
-def test_a_task_that_goes_on_is_noticed(user, leaks):
-    stop = threading.Event()
-    background.Latest(user.window, print).start(lambda progress: stop.wait(20), lambda _: None)
-    found = leaks.found(seconds=0.05)
-    stop.set()
-    assert [one.split()[0] for one in found] == ["task"]
-
-
-def test_a_thread_that_goes_on_fails_the_test(leaks):
-    stop = threading.Event()
-    threading.Thread(target=stop.wait, name="planted").start()
-    with pytest.raises(AssertionError, match="thread planted"):
-        leaks.require_none()
-    stop.set()
 
 
 def look_at_everything(user, tab):

@@ -23,25 +23,44 @@ def screen():
         yield screen
 
 
-def test_a_second_file_becomes_a_tab_and_a_crash_blocks_nothing(screen):
-    with screen.running(*WINDOW, "first.pth") as first:
+@pytest.fixture
+def first(screen):
+    """The program that has the window."""
+    with screen.running(*WINDOW, "first.pth") as program:
         wait_until(lambda: screen.windows("^first.pth"))
-        with screen.running(*WINDOW, "second 模型.pth") as second:
-            assert second.wait(30) == 0
-        wait_until(lambda: screen.windows("^second "))
-        assert len(screen.windows(ANY)) == 1
-        (socket,) = [
-            path for path in Path(screen.environment["XDG_RUNTIME_DIR"]).iterdir() if path.is_socket()
-        ]
-        assert socket.stat().st_mode & 0o077 == 0
-        first.kill()
+        yield program
+
+
+def hand_over(screen, *arguments):
+    with screen.running(*WINDOW, *arguments) as later:
+        assert later.wait(30) == 0
+
+
+def test_a_second_file_becomes_a_tab(screen, first):
+    hand_over(screen, "second 模型.pth")
+    wait_until(lambda: screen.windows("^second "))
+    assert len(screen.windows(ANY)) == 1
+
+
+def test_only_the_user_can_reach_the_window(screen, first):
+    folder = Path(screen.environment["XDG_RUNTIME_DIR"])
+    (socket,) = wait_until(lambda: [path for path in folder.iterdir() if path.is_socket()])
+    assert socket.stat().st_mode & 0o077 == 0
+
+
+def test_after_a_crash_the_next_window_takes_what_is_handed_over(screen, first):
+    hand_over(screen, "second 模型.pth")
+    first.kill()
+    first.wait(30)
     with screen.running(*WINDOW, "third.pth"):
         wait_until(lambda: screen.windows("^third.pth"))
-        with screen.running(*WINDOW, "--diff", "first.pth", "third.pth") as later:
-            assert later.wait(30) == 0
+        hand_over(screen, "--diff", "first.pth", "third.pth")
         wait_until(lambda: screen.windows("^first .* third"))
-        with screen.running(*WINDOW, "--new-window", "first.pth"):
-            wait_until(lambda: len(screen.windows(ANY)) == 2)
+
+
+def test_a_new_window_can_be_asked_for(screen, first):
+    with screen.running(*WINDOW, "--new-window", "first.pth"):
+        wait_until(lambda: len(screen.windows(ANY)) == 2)
 
 
 def test_files_opened_together_share_one_window(screen):

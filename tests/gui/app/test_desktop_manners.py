@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import pytest
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import (
@@ -18,20 +19,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from explorer.core.resources import resource
+from explorer import __version__
 from explorer.desktop import registration
 from explorer.documents import loading
 from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app import application
-
-SAMPLE, EARLIER = (resource(f"samples/epoch_{epoch}.pth") for epoch in (2, 1))
-
-
-def test_a_dragged_divider_is_where_the_next_tab_has_it(user):
-    splitter = user.open(SAMPLE).tensors.splitter
-    splitter.moveSplitter(420, 1)
-    assert abs(user.open(EARLIER).tensors.splitter.sizes()[0] - splitter.sizes()[0]) <= 2
-    assert splitter.sizes()[0] < 500
+from tests.gui.inputs import EARLIER, SAMPLE
 
 
 def test_every_field_and_table_has_an_accessible_name(user):
@@ -59,18 +52,36 @@ def test_every_field_and_table_has_an_accessible_name(user):
     assert not [(one, one.parent()) for one in controls if not one.accessibleName() and one not in labelled]
 
 
-def test_a_fault_in_a_worker_opens_one_dialog_with_details_to_copy(user, monkeypatch):
-    monkeypatch.setattr(sys, "excepthook", application._show_crash)
-    monkeypatch.setattr(loading, "summarize", lambda checkpoint: 1 / 0)
-    tab = user.window.tabs.open_checkpoint(SAMPLE)
-    user.wait(QApplication.activeModalWidget)
+@pytest.fixture
+def faulted_tab(user, monkeypatch):
+    """Its first load has met a fault of ours, whose dialog is open."""
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "excepthook", application._show_crash)
+        patch.setattr(loading, "summarize", lambda checkpoint: 1 / 0)
+        application._show_once.cache_clear()
+        tab = user.window.tabs.open_checkpoint(SAMPLE)
+        user.wait(QApplication.activeModalWidget)
+    return tab
+
+
+def test_a_fault_in_a_worker_opens_a_dialog_with_details_to_copy(user, faulted_tab):
     dialog = QApplication.activeModalWidget()
     user.press(dialog, "Copy")
     user.press(dialog, "Close")
     assert "ZeroDivisionError" in QApplication.clipboard().text()
-    monkeypatch.undo()
-    user.press(tab.banner, "Try again")
-    user.wait(lambda: tab.ready)
+
+
+def test_a_load_that_met_a_fault_can_be_tried_again(user, faulted_tab):
+    user.press(QApplication.activeModalWidget(), "Close")
+    user.press(faulted_tab.banner, "Try again")
+    user.wait(lambda: faulted_tab.ready)
+
+
+def test_about_gives_the_version(user):
+    user.pick("Help", "About")
+    box = QApplication.activeModalWidget()
+    assert __version__ in box.text()
+    user.press(box, "OK")
 
 
 def test_the_open_event_of_macos_opens_a_tab(user):

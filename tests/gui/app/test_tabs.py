@@ -1,0 +1,82 @@
+"""Opening, closing and quitting."""
+
+import threading
+from pathlib import Path
+
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from explorer.analysis.history import files
+from explorer.documents import loading
+from explorer.edits.settings import SetValue
+from tests.gui.actions import drop
+from tests.gui.inputs import EARLIER, SAMPLE, trainer_folder
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    """It tells whether a folder is a run only once the event is set."""
+    answer = threading.Event()
+    is_run = files.is_run
+    monkeypatch.setattr(files, "is_run", lambda folder: answer.wait(20) and is_run(folder))
+    yield answer
+    answer.set()
+
+
+def names(user):
+    return [tab.name for tab in user.window.tabs.all()]
+
+
+def test_the_window_goes_on_while_a_slow_disk_tells_what_a_folder_is(user, slow_disk):
+    user.window.tabs.open(Path(trainer_folder()))
+    user.open(SAMPLE)
+    assert names(user) == ["epoch_2.pth"]
+    slow_disk.set()
+    user.wait(lambda: names(user) == ["epoch_2.pth", "run"])
+
+
+def test_the_cursor_is_busy_only_until_a_slow_disk_has_answered(user, slow_disk):
+    user.window.tabs.open(Path(trainer_folder()))
+    assert QApplication.overrideCursor() is not None
+    slow_disk.set()
+    user.wait(lambda: QApplication.overrideCursor() is None)
+
+
+def test_what_is_dropped_together_keeps_its_order_on_a_slow_disk(user, slow_disk):
+    drop(user, trainer_folder(), SAMPLE)
+    slow_disk.set()
+    user.wait(lambda: len(names(user)) == 3)
+    assert names(user)[:2] == ["run", "epoch_2.pth"]
+
+
+def test_a_run_that_is_dropped_with_a_file_is_not_compared(user):
+    drop(user, SAMPLE.parent, SAMPLE)
+    user.wait(lambda: names(user))
+    assert names(user) == ["samples/", "epoch_2.pth"]
+
+
+def test_a_file_that_is_open_already_comes_to_the_front(user):
+    first = user.open(SAMPLE)
+    user.open(EARLIER)
+    assert user.open(SAMPLE) is first
+
+
+def test_a_file_that_was_loaded_early_is_shown_at_once(user):
+    early = loading.load_early([SAMPLE])
+    early[SAMPLE].future.result()
+    user.window.tabs.open(SAMPLE, early=early)
+    assert user.window.tab.ready
+
+
+def test_discarding_closes_a_tab_with_edits(user):
+    user.open(SAMPLE).apply(SetValue("epoch", 7))
+    user.answer("Discard")
+    user.pick("File", "Close Tab")
+    assert names(user) == []
+
+
+def test_the_window_closes_once_the_loss_of_edits_is_accepted(user):
+    user.open(SAMPLE).apply(SetValue("epoch", 7))
+    user.answer("Quit")
+    user.pick("File", "Quit")
+    assert not user.window.isVisible()
