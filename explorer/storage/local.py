@@ -9,6 +9,7 @@ from typing import Any
 
 from explorer.core.errors import CheckpointError, Unreadable
 from explorer.core.files import File, FileChange
+from explorer.core.messages import tr
 
 # A checkpoint of more files than this holds none of them open: macOS allows a process 256.
 MANY_FILES = 64
@@ -23,32 +24,26 @@ class FileSource(File):
 
     def __init__(self, path: Path) -> None:
         self._file: io.FileIO | None = None
+        self._closed = False
         try:
             self.path = path.absolute()
-            if not stat.S_ISREG(path.stat().st_mode):
-                what = "a folder" if path.is_dir() else "not a regular file"
-                raise Unreadable(f"{path} is {what}. Open a checkpoint file instead.")
+            _require_regular(path)
             self._file = path.open("rb", buffering=0)
-        except FileNotFoundError:
-            link = ": it is a link to a file that is not there" * os.path.islink(path)  # noqa: PTH114
-            raise Unreadable(f"{path} does not exist{link}.") from None
-        except PermissionError:
-            raise Unreadable(
-                f"Cannot read {path}: permission denied. Ask its owner for read access."
-            ) from None
         except OSError as error:
-            raise Unreadable(f"Cannot read {path}: {error.strerror}.") from None
+            raise Unreadable(_why_unopened(path, error)) from None
         status = os.fstat(self._file.fileno())
+        self.size = status.st_size
+        self._version = _version(status)
         self._inode: int | None = status.st_ino
-        self.size, self._version, self._closed = status.st_size, _version(status), False
-        if not hasattr(os, "preadv"):  # on Windows an open handle would block the trainer's rename
+        if not hasattr(os, "preadv"):
+            # On Windows an open handle would block the trainer's rename.
             self.release()
 
     def read_into(self, offset: int, target: memoryview) -> None:
         self._require_inside(offset, len(target))
+        if self._closed:
+            raise self._was_closed()
         try:
-            if self._closed:
-                raise ValueError
             if self._file is not None:
                 descriptor = self._file.fileno()
                 while target and (count := os.preadv(descriptor, [target], offset)):
@@ -60,14 +55,22 @@ class FileSource(File):
                     unchanged = file.readinto(target) == len(target) and self._is(os.fstat(file.fileno()))
         except FileNotFoundError:
             if self._inode is None:
-                raise Unreadable(f"{self.path} does not exist on the machine that has to read it.") from None
+                raise Unreadable(
+                    tr("{path} does not exist on the machine that has to read it.", path=self.path)
+                ) from None
             raise self._changed("deleted") from None
         except OSError as error:
-            raise Unreadable(f"Cannot read {self.path.name}: {error.strerror}.") from None
+            raise Unreadable(
+                tr("Cannot read {path}: {cause}.", path=self.path.name, cause=error.strerror)
+            ) from None
         except ValueError:
-            raise CheckpointError(f"{self.path.name} has been closed.") from None
+            # Another thread has closed it meanwhile.
+            raise self._was_closed() from None
         if not unchanged:
             raise self._changed(self.change())
+
+    def _was_closed(self) -> CheckpointError:
+        return CheckpointError(tr("{name} has been closed.", name=self.path.name))
 
     def _is(self, status: os.stat_result) -> bool:
         return _version(status) == self._version and self._inode in (None, status.st_ino)
@@ -83,7 +86,8 @@ class FileSource(File):
 
     @property
     def just_written(self) -> bool:
-        return abs(time.time() - self._version[1] / 1e9) < _RECENT_SECONDS
+        _, modified_ns = self._version
+        return abs(time.time() - modified_ns / 1e9) < _RECENT_SECONDS
 
     def release(self) -> None:
         if self._file is not None:
@@ -100,9 +104,28 @@ class FileSource(File):
         self.close()
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        # Machines that share a file do not always agree on its inode.
+        # Machines that share a file do not always agree on its inode, so a copy that is sent has none.
         held = {"path": self.path, "size": self.size, "_version": self._version}
         return None, {**held, "_file": None, "_inode": None, "_closed": False}
+
+
+def _require_regular(path: Path) -> None:
+    """Opening a pipe or a device could wait for ever."""
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        raise Unreadable(tr("{path} is a folder. Open a checkpoint file instead.", path=path))
+    if not stat.S_ISREG(mode):
+        raise Unreadable(tr("{path} is not a regular file. Open a checkpoint file instead.", path=path))
+
+
+def _why_unopened(path: Path, error: OSError) -> str:
+    if isinstance(error, PermissionError):
+        return tr("Cannot read {path}: permission denied. Ask its owner for read access.", path=path)
+    if not isinstance(error, FileNotFoundError):
+        return tr("Cannot read {path}: {cause}.", path=path, cause=error.strerror)
+    if os.path.islink(path):  # noqa: PTH114 - Path.is_symlink may raise
+        return tr("{path} does not exist: it is a link to a file that is not there.", path=path)
+    return tr("{path} does not exist.", path=path)
 
 
 def _version(status: os.stat_result) -> tuple[int, int]:

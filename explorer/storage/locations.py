@@ -1,4 +1,7 @@
-"""Opens, probes and lists a location, whether it is a local path or a URL."""
+"""Opens, probes and lists a location, whether it is a local path or a URL.
+
+What URLs need is slow to import, so it is imported at the first URL.
+"""
 
 import os
 from collections.abc import Iterator
@@ -28,28 +31,27 @@ def bytes_of(content: Content) -> ByteSource:
 
 def is_file(location: Location) -> bool:
     if isinstance(location, Path):
-        return os.path.isfile(location)  # noqa: PTH113 - Path.is_file raises where this says no
-    from explorer.storage.remote import kind_of
+        return os.path.isfile(location)  # noqa: PTH113 - Path.is_file may raise, where this gives False
+    from explorer.storage import client
 
-    return kind_of(location) not in (None, "directory")
+    return client.is_file(location)
 
 
 def is_folder(location: Location) -> bool:
-    """HTTP has no folders, so there it takes a closing slash to name one."""
     if isinstance(location, Path):
         return os.path.isdir(location)  # noqa: PTH112
-    from explorer.storage.remote import kind_of
+    from explorer.storage import client
 
-    return location.path.endswith("/") or (not location.is_http and kind_of(location) == "directory")
+    return client.is_folder(location)
 
 
 def children(folder: Location) -> Iterator[Location]:
     """In no order. A web server's folder has none."""
     if isinstance(folder, Path):
         return folder.iterdir()
-    from explorer.storage.remote import names_in
+    from explorer.storage import client
 
-    return (folder / name for name in ([] if folder.is_http else names_in(folder)))
+    return (folder / name for name in client.names_in(folder))
 
 
 def glob(folder: Location, pattern: str) -> Iterator[Location]:

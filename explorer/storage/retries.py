@@ -11,6 +11,7 @@ import tenacity
 from fsspec.asyn import get_loop
 
 from explorer.core import progress
+from explorer.core.messages import tr
 from explorer.core.urls import Visit
 
 T = TypeVar("T")
@@ -23,7 +24,10 @@ READING_SECONDS = 180.0
 FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
 LONGEST_RETRY_AFTER_SECONDS = 600
+# How often a wait looks whether it has been cancelled.
 _CANCEL_SECONDS = 0.1
+
+BROKE_OFF = tr("the server broke off the connection")
 
 
 class Interrupted(Exception):
@@ -39,14 +43,14 @@ class NotConnected(Exception):
 
 
 def persistently(request: Callable[[], T], visit: Visit, seconds: float) -> T:
-    """Raises the last failure once `seconds` have passed. A stall outlasts those, and gets a second try."""
+    """Raises the last failure once `seconds` have passed. There are always two tries, even after a stall."""
     if not visit.answering:
         seconds = min(seconds, OPENING_SECONDS)
 
     def may_pass(error: BaseException) -> bool:
-        return isinstance(error, Interrupted | TimeoutError) or (
-            isinstance(error, NotConnected) and visit.answering
-        )
+        if isinstance(error, NotConnected):
+            return visit.answering
+        return isinstance(error, Interrupted | TimeoutError)
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(may_pass),
@@ -78,6 +82,11 @@ def pause(seconds: float) -> None:
     while (left := end - time.monotonic()) > 0:
         time.sleep(min(left, _CANCEL_SECONDS))
         progress.check()
+
+
+def extend(limit: asyncio.Timeout) -> None:
+    """The server has sent something, so its silence counts from here."""
+    limit.reschedule(asyncio.get_running_loop().time() + TIMEOUT_SECONDS)
 
 
 def on_loop(request: Coroutine[Any, Any, T]) -> T:

@@ -5,7 +5,16 @@ import pytest
 import torch
 
 from explorer.storage import retries
+from tests.servers.fence import Fence
 from tests.servers.web import serving
+
+_FENCE = Fence()
+
+
+@pytest.fixture(autouse=True)
+def only_own_servers(own_home):
+    with _FENCE.raised():
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -13,8 +22,9 @@ def own_home(tmp_path_factory, monkeypatch):
     """No test sees the settings or credentials of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.upper().endswith("_PROXY") or name.startswith(("AWS_", "SSH_", "NETRC")):
+        if name.upper().endswith("_PROXY") or name.startswith(("AWS_", "GOOGLE_", "HF_", "SSH_", "NETRC")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("USERPROFILE", str(home))
     return Path(home)

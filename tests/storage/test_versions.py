@@ -2,6 +2,7 @@
 
 import shutil
 from email.utils import formatdate
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,6 +13,37 @@ from explorer.core.paths import as_location
 from explorer.storage import retries
 from explorer.storage.locations import bytes_of
 from tests.storage.shards import save_shards
+from tests.support import files_here
+
+
+@pytest.fixture
+def opened(weights, server):
+    return explorer.open(f"{server.url}/model.pt")
+
+
+def save_again(weights):
+    torch.save({key: -value for key, value in weights.items()}, "model.pt")
+
+
+def test_an_untouched_file_is_reported_as_unchanged(opened):
+    assert opened.changed_files() == []
+
+
+def test_an_export_of_a_replaced_file_stops_and_leaves_nothing(opened, weights):
+    save_again(weights)
+    with pytest.raises(explorer.SourceChanged):
+        explorer.export(opened, "out.pt")
+    assert files_here() == ["model.pt"]
+
+
+def test_a_replaced_file_is_reported(opened, weights):
+    save_again(weights)
+    assert opened.changed_files() == [(opened.path, "replaced")]
+
+
+def test_a_deleted_file_is_reported(opened):
+    Path("model.pt").unlink()
+    assert opened.changed_files() == [(opened.path, "deleted")]
 
 
 def test_a_change_is_noticed_where_the_server_names_no_version(server):
@@ -53,12 +85,12 @@ def test_a_link_that_moves_to_a_newer_folder_during_opening_is_noticed(count, se
 def test_small_shards_that_are_saved_again_during_opening_are_noticed(server):
     save_shards("run", 0)
 
-    def save_again(name):
+    def save_shards_again(name):
         if "00002-of" in name and sum(name in path for path, _ in server.requests) == 2:
             shutil.rmtree("run")
             save_shards("run", 1)
 
-    server.rule = save_again
+    server.rule = save_shards_again
     with pytest.raises(explorer.SourceChanged):
         explorer.export(f"{server.url}/run/", "out.safetensors")
 

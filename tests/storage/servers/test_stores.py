@@ -20,7 +20,6 @@ from tests.storage.shards import save_shards, values_of
 
 @pytest.fixture
 def s3(monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     save_shards("bucket/run", 1, count=10_000)
     with serving(S3) as running:
@@ -63,23 +62,41 @@ def test_a_part_that_is_refused_is_not_taken_for_absent(s3):
         explorer.open("s3://bucket/run")
 
 
-def test_a_file_opens_without_the_right_to_list(s3):
+@pytest.fixture
+def opened_without_listing(s3):
     s3.rule = lambda name: None if Path(name).is_file() else 403
-    checkpoint = explorer.open("s3://bucket/run/model.safetensors.index.json")
-    assert values_of(checkpoint) == {1}
-    assert not is_file(checkpoint.path.with_name("optimizer.pt"))
+    return explorer.open("s3://bucket/run/model.safetensors.index.json")
 
 
-def test_any_file_system_of_fsspec_opens_files_and_folders_and_notices_a_change(weights):
+def test_a_file_opens_without_the_right_to_list(opened_without_listing):
+    assert values_of(opened_without_listing) == {1}
+
+
+def test_without_the_right_to_list_a_forbidden_file_is_absent(opened_without_listing):
+    assert not is_file(opened_without_listing.path.with_name("optimizer.pt"))
+
+
+@pytest.fixture
+def memory(weights):
     explorer.export("model.pt", "folder", max_shard_size="5MB")
     with mock.patch.multiple(MemoryFileSystem, store={}, pseudo_dirs=[""]):
-        memory = fsspec.filesystem("memory")
+        system = fsspec.filesystem("memory")
         for path in (Path("model.pt"), *Path("folder").iterdir()):
-            memory.pipe_file(f"/runs/{path}", path.read_bytes())
-        assert explorer.diff("memory://runs/folder", "model.pt").same
-        with pytest.raises(explorer.Unreadable, match="does not exist"):
-            explorer.open("memory://runs/other.pt")
-        checkpoint = explorer.open("memory://runs/model.pt")
-        memory.pipe_file("/runs/model.pt", Path("model.pt").read_bytes())
-        with pytest.raises(explorer.SourceChanged):
-            checkpoint["layer5.weight"].numpy()
+            system.pipe_file(f"/runs/{path}", path.read_bytes())
+        yield system
+
+
+def test_any_file_system_of_fsspec_opens_a_folder(memory):
+    assert explorer.diff("memory://runs/folder", "model.pt").same
+
+
+def test_any_file_system_of_fsspec_names_an_absent_file(memory):
+    with pytest.raises(explorer.Unreadable, match="does not exist"):
+        explorer.open("memory://runs/other.pt")
+
+
+def test_any_file_system_of_fsspec_notices_a_change(memory):
+    checkpoint = explorer.open("memory://runs/model.pt")
+    memory.pipe_file("/runs/model.pt", Path("model.pt").read_bytes())
+    with pytest.raises(explorer.SourceChanged):
+        checkpoint["layer5.weight"].numpy()

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import fsspec
 
+from explorer.core import text
 from explorer.core.errors import CheckpointError, Unreadable
+from explorer.core.messages import tr
 from explorer.core.urls import Url
 from explorer.core.versions import Version
 from explorer.storage import retries
-from explorer.storage.ranges import Fetched
 from explorer.storage.retries import Interrupted
+from explorer.storage.servers.base import Fetched
+from explorer.storage.servers.registry import usual_schemes
 
 T = TypeVar("T")
 
@@ -23,33 +26,41 @@ _TAGS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified",
 
 
 def fetch(url: Url, start: int, stop: int) -> Fetched:
-    def read(system: Any, path: str) -> Fetched:
-        before = url.visit.versions.get(str(url)) or _version_of(system, path)
-        end = min(stop, before.size)
-        try:
-            data = system.cat_file(path, start=start, end=end) if start < end else b""
-        except OSError:  # which a range past the end of a smaller version is too
-            if _version_of(system, path) == before:
-                raise
-            data = b""
-        after = _version_of(system, path)
-        if after != before and str(url) not in url.visit.versions:
-            raise Unreadable(f"{url.name} is still being written. Try again when that is done.")
-        if after == before and start < end and len(data) != end - start:
-            raise Unreadable(
-                f"The server of {url} did not send the range that was asked for, as happens with a file that "
-                "is stored compressed. Download it, and open the copy."
-            )
-        return Fetched(data, after)
-
     try:
-        return _ask(url, read, (stop - start) / _SLOWEST_RATE)
+        return _ask(url, partial(_read, url, start, stop), (stop - start) / _SLOWEST_RATE)
     except (CheckpointError, FileNotFoundError, PermissionError, TimeoutError):
         raise
-    except Exception as error:  # each file system has errors of its own, and retries for seconds only
+    except Exception as error:
+        # Each file system has its own errors, and gives up within seconds. An open file is worth more tries.
         if str(url) not in url.visit.versions:
             raise
         raise Interrupted(str(error) or type(error).__name__) from None
+
+
+def _read(url: Url, start: int, stop: int, system: Any, path: str) -> Fetched:
+    """A range comes without its version, so the version is asked for before it and after it."""
+    opened = url.visit.versions.get(str(url))
+    before = opened or _version_of(system, path)
+    stop = min(stop, before.size)
+    try:
+        data = system.cat_file(path, start=start, end=stop) if start < stop else b""
+    except OSError:
+        # The range may lie past the end of a newer, smaller version.
+        if _version_of(system, path) == before:
+            raise
+        data = b""
+    after = _version_of(system, path)
+    if after != before and opened is None:
+        raise Unreadable(tr("{name} is still being written. Try again when that is done.", name=url.name))
+    if after == before and start < stop and len(data) != stop - start:
+        raise Unreadable(
+            tr(
+                "The server of {url} did not send the range that was asked for, as happens with a file that "
+                "is stored compressed. Download it, and open the copy.",
+                url=url,
+            )
+        )
+    return Fetched(data, after)
 
 
 def _version_of(system: Any, path: str) -> Version:
@@ -58,10 +69,10 @@ def _version_of(system: Any, path: str) -> Version:
     return Version(info["size"], next((str(info[key]) for key in _TAGS if info.get(key)), ""))
 
 
-def kind_of(url: Url) -> str:
+def is_folder(url: Url) -> bool:
     """Not with `isdir`: S3's starts with a listing, which someone who may read a file need not be allowed."""
     try:
-        return _ask(url, lambda system, path: str(system.info(path)["type"]))
+        return bool(_ask(url, lambda system, path: system.info(path)["type"]) == "directory")
     except PermissionError:
         # To someone who may not list, a store forbids what it does not have.
         if url.visit.versions and not _may_list(url.parent):
@@ -85,22 +96,28 @@ def names_in(folder: Url) -> list[str]:
 
 def _ask(url: Url, question: Callable[[Any, str], T], more_seconds: float = 0) -> T:
     if url.scheme not in {*fsspec.available_protocols(), *fsspec.registry}:
+        *others, last = usual_schemes()
         raise Unreadable(
-            f"{url.scheme}:// is not a kind of URL that is known. Use https, s3, gs, sftp or hf."
+            tr(
+                "{scheme}:// is not a kind of URL that is known. Use {schemes} or {last_scheme}.",
+                scheme=url.scheme,
+                schemes=text.listed(others),
+                last_scheme=last,
+            )
         )
     root = replace(url, path="/").with_credentials
     try:
         return retries.on_thread(
-            lambda: question(_system(root, url.visit.key), url.with_credentials), more_seconds
+            lambda: question(_file_system(root, url.visit.key), url.with_credentials), more_seconds
         )
     except (CheckpointError, FileNotFoundError, PermissionError):
         raise
     except Exception:
-        _system.cache_clear()  # the next try gets a new connection
+        _file_system.cache_clear()  # the next try gets a new connection
         raise
 
 
 @lru_cache(maxsize=16)
-def _system(root: str, visit: str) -> Any:
+def _file_system(root: str, visit: str) -> Any:
     """It remembers listings and credentials, so each visit has its own."""
     return fsspec.url_to_fs(root, skip_instance_cache=True)[0]

@@ -9,8 +9,8 @@ from huggingface_hub import constants
 
 import explorer
 from explorer.core.paths import as_location
-from explorer.storage import hub as hub_module
 from explorer.storage.locations import bytes_of, glob
+from explorer.storage.servers import hub as hub_module
 from tests.servers.stores import Hub
 from tests.servers.web import serving
 from tests.storage.shards import save_shards, values_of
@@ -52,6 +52,10 @@ def test_side_files_are_from_the_commit_that_was_opened(hub):
     hub.head = NEW
     (config,) = glob(folder, "config.*")
     assert json.loads(b"".join(bytes_of(config).chunks())) == {"save": 1}
+
+
+def test_a_side_file_is_shown_without_its_commit(hub):
+    (config,) = glob(explorer.open("hf://org/model").path.parent, "config.*")
     assert str(config) == "hf://org/model/config.json"
 
 

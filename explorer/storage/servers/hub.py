@@ -11,10 +11,13 @@ from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from explorer.core.errors import Refused, Unreadable
+from explorer.core.messages import tr
 from explorer.core.urls import Url
-from explorer.storage import http, retries
-from explorer.storage.ranges import Fetched
+from explorer.storage import retries
 from explorer.storage.retries import Interrupted, NotConnected
+from explorer.storage.servers import http
+from explorer.storage.servers.base import Fetched
+from explorer.storage.servers.http_answers import raise_for_status
 
 T = TypeVar("T")
 
@@ -31,12 +34,13 @@ def fetch(url: Url, start: int, stop: int) -> Fetched:
     return http.fetch_link(url, link, credentials, start, stop)
 
 
-def kind_of(url: Url) -> str:
-    return _ask(url, lambda hub, path: str(hub.info(path)["type"]))
+def is_folder(url: Url) -> bool:
+    return bool(_ask(url, lambda hub, path: hub.info(path)["type"]) == "directory")
 
 
 def names_in(folder: Url) -> list[str]:
-    return _ask(folder, lambda hub, path: [str(one).rpartition("/")[2] for one in hub.ls(path, detail=False)])
+    paths = _ask(folder, lambda hub, path: hub.ls(path, detail=False))
+    return [str(path).rpartition("/")[2] for path in paths]
 
 
 @lru_cache(maxsize=16)
@@ -50,16 +54,18 @@ def _ask(url: Url, question: Callable[[HfFileSystem, str], T]) -> T:
     try:
         return retries.on_thread(lambda: question(hub, _at_commit(hub, url)))
     except HfHubHTTPError as error:
-        http.raise_for_status(url, error.response.status_code, error.response.headers)
+        raise_for_status(url, error.response.status_code, error.response.headers)
         raise
     except (ValueError, NotImplementedError):
-        raise Refused(f"{url} is not an address on the Hub. Write it as hf://OWNER/NAME/FILE.") from None
+        raise Refused(
+            tr("{url} is not an address on the Hub. Write it as hf://OWNER/NAME/FILE.", url=url)
+        ) from None
     except Exception as error:
         # The library's HTTP client, and so the class of its errors, differs from version to version.
         if any(isinstance(cause, _CANNOT_CONNECT) for cause in _causes(error)):
             raise NotConnected(str(error)) from None
         if type(error).__module__.startswith(("httpx", "requests")):
-            raise Interrupted("the connection to the Hub failed") from None
+            raise Interrupted(tr("the connection to the Hub failed")) from None
         raise
 
 
@@ -76,8 +82,11 @@ def _at_commit(hub: HfFileSystem, url: Url) -> str:
         place: Any = hub.resolve_path(path)
     except FileNotFoundError:
         raise Unreadable(
-            f"Cannot read {url}: the Hub has no such repository or revision, or it is private. Check the "
-            "name, or log in with HF_TOKEN or hf auth login."
+            tr(
+                "Cannot read {url}: the Hub has no such repository or revision, or it is private. Check "
+                "the name, or log in with HF_TOKEN or hf auth login.",
+                url=url,
+            )
         ) from None
     if not hasattr(place, "repo_id"):  # a bucket has no commits
         return path

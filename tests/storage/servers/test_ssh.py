@@ -100,10 +100,17 @@ def test_a_jump_host_is_gone_through(sftp, settings):
     assert len(sftp.connections) == 2
 
 
-def test_a_wrong_password_is_tried_once_and_not_shown(sftp, ckpt):
-    error = ckpt("info", sftp.url.replace("SECRET", "WRONG") + "/run", status=2).err
-    assert "accepts none of your keys or passwords" in error
-    assert "WRONG" not in error
+@pytest.fixture
+def refusal(sftp, ckpt):
+    return ckpt("info", sftp.url.replace("SECRET", "WRONG") + "/run", status=2).err
+
+
+def test_a_wrong_password_is_reported_but_not_shown(refusal):
+    assert "accepts none of your keys or passwords" in refusal
+    assert "WRONG" not in refusal
+
+
+def test_a_wrong_password_is_tried_once(refusal, sftp):
     assert len(sftp.connections) == 1
 
 
