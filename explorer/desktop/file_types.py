@@ -1,20 +1,26 @@
-"""The one table of file types, from which every installer and registration is made."""
+"""The one table of file types, from which every installer and registration is made.
+
+The installers import this with a bare Python, and the window before its first paint. So it repeats the
+suffixes of the format records rather than import them, and a test holds the two together.
+"""
 
 from typing import NamedTuple
 
 NAME = "checkpoint-explorer"
 TITLE = "Checkpoint Explorer"
+# Not translated: it is written into system files.
 SUMMARY = "See, edit, compare and export PyTorch and Paddle checkpoints"
 # AppStream and macOS want a dotted identifier.
 IDENTIFIER = "app.checkpointexplorer.explorer"
 
 
 class Signature(NamedTuple):
-    """`content` starts between two offsets, and so does `also`."""
+    """Bytes that show a file's type. They start somewhere from offset `first` to offset `last`."""
 
     content: bytes
     first: int = 0
     last: int = 0
+    # A second signature that must match too.
     also: "Signature | None" = None
 
 
@@ -33,7 +39,13 @@ class FileType(NamedTuple):
         return tuple(suffix for suffix in self.suffixes if suffix.count(".") == 1)
 
 
+# A zip whose first record is a folder's data.pkl. The name follows a header of 30 bytes.
+_TORCH_ZIP = Signature(b"PK\x03\x04", also=Signature(b"/data.pkl", first=30, last=286))
+# torch's magic number, pickled as a long of 10 bytes. What comes before it depends on the pickle's protocol.
+_TORCH_LEGACY = Signature(b"\x8a\x0a" + 0x1950A86A20F9469CFC6C.to_bytes(10, "little"), first=2, last=11)
+
 # Never .bin, .pkl or .state: on every system a lone suffix wins whatever the file holds.
+# Not translated: the descriptions are written into system files.
 FILE_TYPES = (
     FileType(
         "pytorch",
@@ -41,10 +53,7 @@ FILE_TYPES = (
         "application/x-pytorch",
         (".pth", ".pt", ".ckpt", ".pth.tar"),
         shared=(".pth", ".pt"),
-        signatures=(
-            Signature(b"PK\x03\x04", also=Signature(b"/data.pkl", 30, 286)),
-            Signature(b"\x8a\x0a" + 0x1950A86A20F9469CFC6C.to_bytes(10, "little"), 2, 11),
-        ),
+        signatures=(_TORCH_ZIP, _TORCH_LEGACY),
     ),
     FileType("paddle", "Paddle checkpoint", "application/x-paddle", (".pdparams", ".pdopt")),
     FileType("safetensors", "Safetensors weights", "application/x-safetensors", (".safetensors",)),

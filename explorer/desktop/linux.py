@@ -5,42 +5,59 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import joined, tr
 from explorer.core.resources import resource
 from explorer.desktop.file_types import FILE_TYPES, NAME, SUMMARY, TITLE, Signature
 
-ENTRY = f"applications/{NAME}.desktop"
+_ENTRY = f"applications/{NAME}.desktop"
 # Above the zip signature's 40 to 60, and below the 80 at which content overrules a file's name.
 _PRIORITY = "70"
+
+
+class _Indexer(NamedTuple):
+    """A program that has to be run on a data folder's subfolder after a change there."""
+
+    program: str
+    folder: str
+    package: str
+
+
 _INDEXERS = (
-    ("update-mime-database", "mime", "shared-mime-info"),
-    ("update-desktop-database", "applications", "desktop-file-utils"),
+    _Indexer("update-mime-database", folder="mime", package="shared-mime-info"),
+    _Indexer("update-desktop-database", folder="applications", package="desktop-file-utils"),
 )
 
 
 def shared_files(program: str) -> dict[str, bytes]:
     """What goes into a data folder such as /usr/share, by path."""
     return {
-        ENTRY: os.fsencode(_desktop_entry(program)),
+        _ENTRY: os.fsencode(_desktop_entry(program)),
         f"mime/packages/{NAME}.xml": _mime_types(),
         f"icons/hicolor/scalable/apps/{NAME}.svg": resource("icons/app.svg").read_bytes(),
     }
 
 
-def _desktop_entry(program: str) -> str:
+def _as_command(program: str) -> str:
+    """The program's path, quoted for a desktop entry's Exec key. Not translated: it is a command."""
     word = program.replace("%", "%%")
     if re.search(r"[^\w/.+-]", word):
         word = '"' + re.sub(r'["`$\\]', r"\\\g<0>", word) + '"'
     # GLib looks for the program before it turns %% back into %, and would not find it.
-    command = f"env {word}" if "%" in program else word
+    return f"env {word}" if "%" in program else word
+
+
+def _desktop_entry(program: str) -> str:
+    """Not translated: the desktop reads it."""
     keys = {
         "Type": "Application",
         "Name": TITLE,
         "Comment": SUMMARY,
         "TryExec": program,
-        "Exec": f"{command} %F",
+        "Exec": f"{_as_command(program)} %F",
         "Icon": NAME,
         "Terminal": "false",
         "Categories": "Development;",
@@ -65,8 +82,9 @@ def _mime_types() -> bytes:
             _add_match(add(element, "magic", priority=_PRIORITY), signature)
     # A second claim on a suffix makes the desktop look at the content, so text stays text.
     plain = add(root, "mime-type", type="text/plain")
-    for suffix in (suffix for kind in FILE_TYPES for suffix in kind.shared):
-        add(plain, "glob", pattern=f"*{suffix}")
+    for kind in FILE_TYPES:
+        for suffix in kind.shared:
+            add(plain, "glob", pattern=f"*{suffix}")
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
     return document + b"\n"
@@ -86,7 +104,7 @@ def _data_home() -> Path:
 
 
 def register(program: Path) -> list[str]:
-    """The suffixes that stay with another program: none, as a user's own choice outranks ours anyway."""
+    """Returns the suffixes that stay with another program: none, since a user's own choice outranks ours."""
     _require_indexers()
     for name, content in shared_files(str(program)).items():
         path = _data_home() / name
@@ -97,7 +115,9 @@ def register(program: Path) -> list[str]:
 
 
 def unregister() -> bool:
-    present = [path for name in shared_files(NAME) if (path := _data_home() / name).exists()]
+    """Returns whether anything was registered."""
+    paths = (_data_home() / name for name in shared_files(NAME))
+    present = [path for path in paths if path.exists()]
     if present:
         _require_indexers()
         for path in present:
@@ -107,20 +127,31 @@ def unregister() -> bool:
 
 
 def is_registered(program: Path) -> bool:
-    entry = _data_home() / ENTRY
+    entry = _data_home() / _ENTRY
     return entry.is_file() and entry.read_bytes() == os.fsencode(_desktop_entry(str(program)))
 
 
 def _require_indexers() -> None:
-    if missing := [package for tool, _, package in _INDEXERS if not shutil.which(tool)]:
+    if missing := [indexer.package for indexer in _INDEXERS if not shutil.which(indexer.program)]:
+        # TRANSLATORS: between two items, both of which are needed.
+        packages = joined(tr(" and "), missing)
         raise CheckpointError(
-            f"This system cannot index file types. Install {' and '.join(missing)}, then try again."
+            tr("This system cannot index file types. Install {packages}, then try again.", packages=packages)
         )
 
 
 def _index() -> None:
-    for tool, folder, _ in _INDEXERS:
-        if (path := _data_home() / folder).is_dir():
-            done = subprocess.run([tool, path], capture_output=True, text=True, errors="replace")
-            if done.returncode:
-                raise CheckpointError(f"{tool} failed on {path}: {done.stderr.strip()}")
+    for indexer in _INDEXERS:
+        folder = _data_home() / indexer.folder
+        if not folder.is_dir():
+            continue
+        done = subprocess.run([indexer.program, folder], capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise CheckpointError(
+                tr(
+                    "{program} failed on {path}: {output}",
+                    program=indexer.program,
+                    path=folder,
+                    output=done.stderr.strip(),
+                )
+            )

@@ -1,11 +1,11 @@
 """Makes a double-click open checkpoints in this copy of the program, for the current user."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from explorer.core import text
 from explorer.core.errors import CheckpointError
+from explorer.core.messages import sentences, tr
 from explorer.desktop.file_types import FILE_TYPES, NAME, TITLE
 
 if sys.platform == "win32":
@@ -15,19 +15,37 @@ else:
 
 
 def register() -> str:
-    with _changing("register"):
+    """Returns what to tell the user."""
+    _refuse_on_macos()
+    try:
         kept = _system.register(_program())
+    except OSError as error:
+        raise CheckpointError(tr("Cannot register the file types: {cause}.", cause=_cause(error))) from None
     taken = [suffix for kind in FILE_TYPES for suffix in kind.last_suffixes if suffix not in kept]
-    sentences = [f"{TITLE} now opens {', '.join(taken)} files."] * bool(taken)
+    outcome = []
+    if taken:
+        outcome.append(tr("{app} now opens {suffixes} files.", app=TITLE, suffixes=text.listed(taken)))
     if kept:
-        sentences.append(f"Another program keeps {', '.join(kept)}; {TITLE} is in the Open with menu.")
-    return " ".join(sentences)
+        outcome.append(
+            tr(
+                "Another program keeps {suffixes}; {app} is in the Open with menu.",
+                suffixes=text.listed(kept),
+                app=TITLE,
+            )
+        )
+    return sentences(*outcome)
 
 
 def unregister() -> str:
-    with _changing("unregister"):
-        found = _system.unregister()
-    return f"{TITLE}'s file types " + ("are no longer" if found else "were not") + " registered for you."
+    """Returns what to tell the user."""
+    _refuse_on_macos()
+    try:
+        was_registered = _system.unregister()
+    except OSError as error:
+        raise CheckpointError(tr("Cannot unregister the file types: {cause}.", cause=_cause(error))) from None
+    if was_registered:
+        return tr("{app}'s file types are no longer registered for you.", app=TITLE)
+    return tr("{app}'s file types were not registered for you.", app=TITLE)
 
 
 def is_registered() -> bool:
@@ -37,22 +55,23 @@ def is_registered() -> bool:
         return False
 
 
-@contextmanager
-def _changing(verb: str) -> Iterator[None]:
+def _refuse_on_macos() -> None:
     if sys.platform == "darwin":
         raise CheckpointError(
-            f"macOS takes file types from an app: move {TITLE}.app into Applications, or out of it."
+            tr(
+                "macOS takes file types from an app: move {app}.app into Applications, or out of it.",
+                app=TITLE,
+            )
         )
-    try:
-        yield
-    except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        raise CheckpointError(f"Cannot {verb} the file types: {error.strerror}{where}.") from None
+
+
+def _cause(error: OSError) -> str:
+    return f"{error.strerror} ({error.filename})" if error.filename else str(error.strerror)
 
 
 def _program() -> Path:
     """The window's launcher in this installation, which need not be the one on PATH."""
-    name = NAME + ".exe" * (sys.platform == "win32")
+    name = f"{NAME}.exe" if sys.platform == "win32" else NAME
     if getattr(sys, "frozen", False):
         return Path(sys.executable).with_name(name)
     from importlib.metadata import distributions
@@ -61,4 +80,6 @@ def _program() -> Path:
         for file in distribution.files or ():
             if file.name == name:
                 return Path(file.locate()).resolve()
-    raise CheckpointError(f"The {NAME} program is not installed. Install it with pip or pipx first.")
+    raise CheckpointError(
+        tr("The {name} program is not installed. Install it with pip or pipx first.", name=NAME)
+    )

@@ -25,7 +25,7 @@ def _command(program: Path) -> str:
 
 
 def register(program: Path) -> list[str]:
-    """The suffixes that stay with another program. For those we only join the Open with menu."""
+    """Returns the suffixes that stay with another program. For those we only join the Open with menu."""
     kept = []
     for kind in FILE_TYPES:
         ours = _class_name(kind)
@@ -44,6 +44,7 @@ def register(program: Path) -> list[str]:
 
 
 def unregister() -> bool:
+    """Returns whether anything was registered."""
     found = False
     for kind in FILE_TYPES:
         ours = _class_name(kind)
@@ -97,13 +98,16 @@ def _remove(path: str, name: str) -> None:
 
 def _remove_if_empty(path: str) -> None:
     with suppress(FileNotFoundError), _open(path) as key:
-        if winreg.QueryInfoKey(key)[:2] == (0, 0):
+        child_count, value_count, _ = winreg.QueryInfoKey(key)
+        if not child_count and not value_count:
             winreg.DeleteKey(key, "")
 
 
 def _remove_tree(path: str) -> None:
     with suppress(FileNotFoundError), _open(path) as key:
-        for child in [winreg.EnumKey(key, number) for number in range(winreg.QueryInfoKey(key)[0])]:
+        child_count, _, _ = winreg.QueryInfoKey(key)
+        children = [winreg.EnumKey(key, number) for number in range(child_count)]
+        for child in children:
             _remove_tree(rf"{path}\{child}")
         winreg.DeleteKey(key, "")
 
