@@ -12,8 +12,8 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.formats.values import describe, number
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import Optimizer
-from explorer.training.typed import plain
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.values.plain import plain
 
 # A setting below this can be squared without overflow.
 _LARGEST_SETTING = 1e100

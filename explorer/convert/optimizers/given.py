@@ -17,8 +17,8 @@ from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import either, tr
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import Optimizer
-from explorer.training.typed import parsed_like, rate
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.values.parsing import parsed_like, rate
 
 # What Paddle's rho and epsilon are in torch depends on the optimizer.
 _TORCH_WORDS = {

@@ -8,8 +8,10 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr, tr_count
 from explorer.core.remedies import Remedy
+from explorer.training.naming.evidence import evidence_in_words
 from explorer.training.naming.names import INFERRED_STATE, Naming, Weight, namings
-from explorer.training.optimizers.finding import Optimizer, Slot, copied_optimizers
+from explorer.training.optimizers.base import Optimizer, Slot
+from explorer.training.optimizers.discovery import copied_optimizers
 from explorer.training.weights.state_dict import StateDict
 
 
@@ -17,18 +19,15 @@ class OptimizerMatch(NamedTuple):
     optimizer: Optimizer
     # By the key of each weight that it trains. Every name of a tied weight is there.
     by_weight: dict[str, Slot]
-    # What the match rests on, if it is an inference.
-    inferred_from: str | None
+    # What the match rests on, if it is an inference. This is stored in files, so it is not translated.
+    inferred_basis: str | None
     # The path of the weights that it really trains, if the chosen ones are a copy of those.
     trains_instead: str | None
 
     @property
-    def slots(self) -> dict[str, Slot]:  # MOVED
-        return self.by_weight
-
-    @property
-    def inferred(self) -> str | None:  # MOVED
-        return self.inferred_from
+    def inferred_from(self) -> str | None:
+        """`inferred_basis` as the user reads it."""
+        return evidence_in_words(self.inferred_basis) if self.inferred_basis else None
 
 
 def match_optimizer(
@@ -47,7 +46,7 @@ def match_optimizer(
         raise no_equivalent(tr("The optimizer trains other weights than those in {path}.", path=model.path))
     by_weight = _by_weight(optimizer, naming, selected, by_identity)
     if naming.is_inferred:
-        return OptimizerMatch(optimizer, by_weight, naming.evidence, trains_instead)
+        return OptimizerMatch(optimizer, by_weight, naming.basis, trains_instead)
     inferred_earlier = whole.metadata_at(optimizer.path).get(INFERRED_STATE)
     return OptimizerMatch(optimizer, by_weight, inferred_earlier, trains_instead)
 
@@ -117,7 +116,7 @@ def _by_identity(
 def _by_weight(
     optimizer: Optimizer, naming: Naming, selected: StateDict, by_identity: dict[Hashable, Slot]
 ) -> dict[str, Slot]:
-    if optimizer.framework == "paddle":
+    if optimizer.keys_are_internal_names:
         # The copies of a tied weight share their internal name, and nothing else.
         by_name = {slot.key: slot for slot in by_identity.values()}
         return {key: by_name[name] for key, name in selected.paddle_names.items() if name in by_name}

@@ -110,6 +110,3 @@ def _layer_class(layer: Layer, kind: str, dimensions: int) -> str | None:
     if layer.bias_shape in (None, layer.shape[:1]):
         return f"conv{dimensions}d"
     return f"conv{dimensions}d_transpose"
-
-
-internal_names = make_internal_names  # MOVED

@@ -16,8 +16,8 @@ from explorer.core.remedies import Remedy
 from explorer.core.shapes import Shape
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.values import number
-from explorer.training.optimizers.finding import Group, Slot
-from explorer.training.typed import plain, spelled
+from explorer.training.optimizers.base import Group, Slot
+from explorer.training.values.plain import plain, spelled
 
 # A constant of NAdam's momentum schedule, whose power it saves in place of beta1's.
 _NADAM_BASE = 0.96

@@ -9,15 +9,16 @@ from explorer.convert.optimizers.powers import saved_betas, step_counts
 from explorer.convert.optimizers.rules import BETA_NAMES, OptimizerRule
 from explorer.core.errors import Refused, ValueNeeded
 from explorer.core.messages import joined, tr
-from explorer.core.objects import fields_of
 from explorer.core.remedies import Command, Remedy
 from explorer.core.tensor import Tensor
-from explorer.edits.settings import checked
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.finding import PADDLE_SCHEDULER, Optimizer, Slot
-from explorer.training.typed import parsed_like, rate, spelled
+from explorer.training.optimizers.base import Optimizer, Slot
+from explorer.training.optimizers.paddle import PaddleOptimizer
+from explorer.training.values.parsing import checked, parsed_like, rate
+from explorer.training.values.plain import spelled
 
+# A larger count of steps is damage, and may not convert to an integer.
 _LARGEST_STEP = 1e18
 
 
@@ -77,8 +78,9 @@ def recover_settings(optimizer: Optimizer | None, given: Mapping[str, Any]) -> R
 
 
 def scheduler_step(optimizer: Optimizer | None) -> int | None:
-    schedule = fields_of(optimizer.fields.get(PADDLE_SCHEDULER)) if optimizer else None
-    step = number((schedule or {}).get("last_epoch"))
+    if not isinstance(optimizer, PaddleOptimizer) or not optimizer.schedule:
+        return None
+    step = number(optimizer.schedule.get("last_epoch"))
     return int(step) if step is not None and 0 <= step < _LARGEST_STEP else None
 
 

@@ -3,7 +3,7 @@
 from explorer.core.derived import Scaled
 from explorer.core.tensor import Tensor
 from explorer.formats.values import number
-from explorer.training.optimizers.finding import Group, Optimizer
+from explorer.training.optimizers.base import Group, Optimizer
 
 
 def damping(group: Group) -> float:

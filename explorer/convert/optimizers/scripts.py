@@ -7,8 +7,8 @@ from explorer.convert.optimizers.rules import BETA_NAMES, PADDLE_ARGUMENTS, Opti
 from explorer.convert.optimizers.scaling import base_group, paddle_rate
 from explorer.edits.scripts import paddle_script
 from explorer.formats.values import number
-from explorer.training.optimizers.finding import Group, Optimizer, ratio
-from explorer.training.typed import plain
+from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.values.plain import plain, ratio
 
 
 def torch_code(rule: OptimizerRule, settings: Mapping[str, Any], has_ties: bool) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from explorer.convert.optimizers.compatibility import paddle_rule_for  # MOVED
 from explorer.convert.optimizers.converted import ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch
 from explorer.convert.optimizers.powers import power_buffers
@@ -17,10 +16,11 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import StoredTensor, Tensor, Traits
-from explorer.formats.paddle.pickled import NAME_TABLE
 from explorer.formats.values import number
 from explorer.training.naming.names import INFERRED_STATE
-from explorer.training.optimizers.finding import MASTER_WEIGHTS, PADDLE_SCHEDULER, Group, Slot
+from explorer.training.optimizers.base import Group, Slot
+from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
+from explorer.training.weights.name_table import set_name_table
 
 # In the metadata of a .pdopt whose master weights hold no more than the weights do.
 COPIED_MASTERS = "master_weights_copied"
@@ -62,8 +62,8 @@ def optimizer_to_paddle(
             )
         )
     metadata = {}
-    if match.inferred_from:
-        metadata[INFERRED_STATE] = match.inferred_from
+    if match.inferred_basis:
+        metadata[INFERRED_STATE] = match.inferred_basis
     if masters and all(tensor.dtype == weights.tensors[key].dtype for key, tensor in written.items()):
         metadata[COPIED_MASTERS] = "true"
     trains_all = all(key in match.by_weight for key in weights.source.parameters)
@@ -114,10 +114,9 @@ def _starting_value(torch_name: str, group: Group) -> float:
 
 def _as_paddle_saves(buffers: dict[str, Tensor], masters: dict[str, Tensor]) -> dict[Any, Any]:
     """Beside master weights, paddle.save writes each tensor as a (name, array) pair, and no name table."""
-    if not masters:
-        return {**buffers, NAME_TABLE: {key: key for key in buffers}}
-    named = {key: Packed(buffer, traits=Traits(paddle_name=key)) for key, buffer in buffers.items()}
-    return {**named, MASTER_WEIGHTS: masters}
-
-
-pair_for = paddle_rule_for  # MOVED
+    if masters:
+        named = {key: Packed(buffer, traits=Traits(paddle_name=key)) for key, buffer in buffers.items()}
+        return {**named, MASTER_WEIGHTS: masters}
+    root = dict(buffers)
+    set_name_table(root, {key: key for key in buffers})
+    return root

@@ -21,7 +21,7 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.training.naming.names import INFERRED_KEY
-from explorer.training.optimizers.finding import Slot
+from explorer.training.optimizers.base import Slot
 from explorer.training.weights.state_dict import BUFFER_NAMES, StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -55,7 +55,7 @@ def optimizer_to_torch(
 
     names = [mapping.target for mapping in parameters]
     groups = [_group(settings, names)]
-    if match and match.inferred_from:
+    if match and match.inferred_basis:
         groups[0][INFERRED_KEY] = True
     notes = list(settings.notes)
     shapes = {name: weights.tensors[name].shape if at in state else None for at, name in enumerate(names)}

@@ -34,14 +34,6 @@ class ConvertedWeights:
     round_trip: RoundTripInfo
     notes: list[str]
 
-    @property
-    def moves(self) -> list[WeightMapping]:  # MOVED
-        return self.mappings
-
-    @property
-    def hints(self) -> RoundTripInfo:  # MOVED
-        return self.round_trip
-
 
 def convert_weights(
     source: ModelLayers,
@@ -148,7 +140,3 @@ def _notes(inputs: ConversionInputs, decisions: Mapping[str, Decision]) -> Itera
     weight_normed = (name for name, layer in layers.items() if layer.has("weight_g"))
     if inputs.to_paddle and any(decisions[name].kind == "linear" for name in weight_normed):
         yield tr("In Paddle, apply weight_norm to a Linear with dim=1.")
-
-
-convert = convert_weights  # MOVED
-Conversion = ConvertedWeights  # MOVED

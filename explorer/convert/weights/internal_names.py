@@ -53,6 +53,3 @@ def _leaves_of(paddle_class: str) -> dict[str, str]:
     if paddle_class in RNN_CELL_CLASSES.values():
         return _CELL_LEAVES
     return _LEAVES_BY_KIND.get(kind_of_class(paddle_class) or "", _USUAL_LEAVES)
-
-
-CONVERTED = CONVERTED_SUFFIX  # MOVED

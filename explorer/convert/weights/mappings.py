@@ -21,10 +21,6 @@ class WeightMapping(NamedTuple):
     layer: Layer
     decision: Decision
 
-    @property
-    def module(self) -> Layer:  # MOVED
-        return self.layer
-
 
 @dataclass
 class MappedModel:

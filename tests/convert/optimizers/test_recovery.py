@@ -5,9 +5,16 @@ import pytest
 import torch
 
 import explorer
+from explorer.core.messages import remedies_in
+from explorer.core.remedies import Remedy
+from tests.convert.runs import (
+    models,
+    save_paddle_run,
+    step,
+)
 from tests.support import CORPUS, needs_corpus, save_run, train
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+EXPORT = ("export", "in.pdparams", "-o", "out.pth")
 
 
 def run(name, steps, **arguments):
@@ -69,6 +76,10 @@ def test_a_run_past_its_bias_correction_gets_a_count_that_it_has_reached():
     with pytest.raises(explorer.ValueNeeded, match="betas"):
         converted()
     assert 900 < converted(betas=(0.9, 0.8))[1] <= 1200
+
+
+def test_a_given_step_overrules_the_count():
+    run("Adam", 1200, beta1=0.9, beta2=0.8)
     assert converted(betas=(0.9, 0.8), step=1200)[1] == 1200
 
 
@@ -93,11 +104,76 @@ def test_nadams_beta1_is_asked_for_where_its_product_contradicts_the_default():
 
 
 @pytest.mark.parametrize("centered", [False, True])
-def test_rmsprop_shows_whether_it_was_centered_and_is_asked_its_momentum(centered):
+def test_rmsprop_is_asked_its_momentum(centered):
     run("RMSProp", 2, centered=centered, momentum=0.5)
     with pytest.raises(explorer.ValueNeeded, match="momentum"):
         converted()
+
+
+@pytest.mark.parametrize("centered", [False, True])
+def test_rmsprop_shows_whether_it_was_centered(centered):
+    run("RMSProp", 2, centered=centered, momentum=0.5)
     assert converted(momentum=0.5)[0]["centered"] == centered
+
+
+def save_paddle_adam(**arguments):
+    ours, theirs = models()
+    optimizer = paddle.optimizer.Adam(0.01, parameters=theirs.parameters(), **arguments)
+    step(range(3), ours, None, theirs, optimizer)
+    save_paddle_run("in", theirs, optimizer)
+
+
+def test_a_learning_rate_that_was_not_saved_is_asked_for(ckpt):
+    save_paddle_adam()
+    assert "--set lr=" in ckpt(*EXPORT, status=2).err
+
+
+def test_weight_decay_raises_the_question_of_adam_or_adamw(ckpt):
+    save_paddle_adam()
+    assert "--set kind=AdamW" in ckpt(*EXPORT, "--set", "lr=1e-3", "--set", "weight_decay=0.1", status=2).err
+
+
+def test_the_report_says_where_each_setting_came_from(ckpt):
+    save_paddle_adam()
+    printed = ckpt(*EXPORT, "--set", "lr=1e-3").out
+    assert "beta1 = 0.9; beta2 = 0.999" in printed
+    assert "Paddle's defaults were written: eps = 1e-8; weight_decay = 0" in printed
+    assert "torch.optim.Adam(param_groups, lr=0.001" in printed
+
+
+def test_the_warning_about_defaults_has_its_remedy_as_data():
+    save_paddle_adam()
+    (warning,) = explorer.export("in.pdparams", "out.pth", set={"lr": 1e-3}).plan.warnings
+    assert remedies_in(warning) == [Remedy("set", blank="KEY=VALUE")]
+
+
+def test_a_whole_models_step_is_read():
+    save_paddle_adam()
+    assert converted()[1] == 3
+
+
+def test_the_weights_alone_need_no_settings(ckpt):
+    save_paddle_adam()
+    ckpt(*EXPORT, "--weights-only")
+    assert "fc.weight" in torch.load("out.pth")
+
+
+def test_betas_that_do_not_fit_the_state_are_asked_for():
+    save_paddle_adam(beta2=0.95)
+    with pytest.raises(explorer.ValueNeeded, match="does not fit betas"):
+        explorer.export("in.pdopt", "out.pth", set={"lr": 0.01, "betas": (0.9, 0.999)})
+
+
+def test_rmsprop_takes_its_settings_in_paddles_words_and_meaning(ckpt):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 4))
+    optimizer = torch.optim.RMSprop(model.parameters())
+    model(torch.ones(3)).sum().backward()
+    optimizer.step()
+    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "start.pth")
+    ckpt("export", "start.pth", "-o", "in.pdparams")
+    ckpt(*EXPORT, "--set", "lr=0.1", "--set", "epsilon=1e-4", "--set", "rho=0.9")
+    (group,) = torch.load("out.pth")["optimizer"]["param_groups"]
+    assert (group["eps"], group["alpha"]) == (pytest.approx(1e-2), 0.9)
 
 
 @needs_corpus

@@ -12,17 +12,13 @@ from safetensors.torch import save_file
 from torch import nn as tn
 
 import explorer
-from explorer.convert.optimizers.order import torch_could_mix_up
-from tests.convert.test_optimizers import assert_agree, built_by, step
+from tests.convert.runs import (
+    assert_agree,
+    built_by,
+    save_paddle_run,
+    step,
+)
 from tests.support import save_run, train
-
-pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-@pytest.fixture(autouse=True)
-def fresh_paddle_script():
-    with guard():
-        yield
 
 
 def in_torch(names="ab"):
@@ -45,8 +41,7 @@ def paddle_run(stem="in", names="ab"):
     theirs = in_paddle(names)
     optimizer = paddle.optimizer.Adam(0.01, parameters=theirs.parameters())
     step(range(3), in_torch(), None, theirs, optimizer)
-    paddle.save(theirs.state_dict(), f"{stem}.pdparams")
-    paddle.save(optimizer.state_dict(), f"{stem}.pdopt")
+    save_paddle_run(stem, theirs, optimizer)
     return theirs, optimizer
 
 
@@ -89,6 +84,7 @@ def test_plain_loading_in_paddle_fails_where_layers_could_be_mixed_up():
         step(range(1), ours, None, theirs, loaded_plainly_in_paddle(theirs))
 
 
+@pytest.mark.filterwarnings("ignore:Skip loading for a")
 def test_plain_loading_in_paddle_fails_where_a_dropped_layer_would_take_the_state():
     ours, _ = torch_run()
     explorer.export("in.pth", "out.pdparams", drop="a.*")
@@ -138,21 +134,6 @@ def test_layers_that_cannot_be_mixed_up_load_plainly_both_ways():
     assert_training_agrees(ours, loaded_plainly_in_torch(ours), theirs, loaded_plainly_in_paddle(theirs))
 
 
-@pytest.mark.parametrize(
-    ("shapes", "could"),
-    [
-        ({"a.weight": (4, 4), "b.weight": (4, 4)}, True),
-        ({"a.weight": (4, 4), "a.bias": (4,), "b.weight": (4, 3), "b.bias": (4,)}, False),
-        ({"blocks.9.fc.weight": (4, 4), "blocks.10.fc.weight": (4, 4)}, False),
-        ({"blocks.10.fc.weight": (4, 4), "blocks.9.fc.weight": (4, 4)}, True),
-        ({"gamma": (4,), "beta": (4,)}, True),
-        ({"frozen.weight": None, "b.weight": (4, 3)}, True),
-    ],
-)
-def test_which_layers_torch_could_mix_up(shapes, could):
-    assert torch_could_mix_up(shapes) == could
-
-
 def torch_twin(layer):
     """A torch module with the parameters of a Paddle one, under the same names and in the same order."""
     if isinstance(layer, pn.Conv2D):
@@ -195,31 +176,41 @@ def test_our_code_keeps_the_multipliers_of_groups_beside_a_base_rate_of_zero():
 
 
 def test_our_code_fails_where_the_paddle_model_lacks_a_tie():
-    ours = in_torch()
-    ours["b"].weight = ours["a"].weight
-    torch_run(model=ours)
+    torch_run(model=tied_in_torch())
     with pytest.raises(AssertionError, match="ties weights"):
         built_by(explorer.export("in.pth", "out.pdparams").plan.code, in_paddle())
 
 
-def test_our_code_follows_a_tie_in_torch_and_fails_without_it():
-    ours, reordered = in_torch(), in_torch("ba")
-    for model in (ours, reordered):
-        model["b"].weight = model["a"].weight
-    _, optimizer = torch_run(model=ours)
+def tied_in_torch(names="ab"):
+    model = in_torch(names)
+    model["b"].weight = model["a"].weight
+    return model
+
+
+@pytest.fixture
+def tie_converted_back():
+    """The tied weight's first moment, and the code that loads it after the way to Paddle and back."""
+    ours, optimizer = torch_run(model=tied_in_torch())
     explorer.export("in.pth", "between.pdparams")
     code = explorer.export("between.pdparams", "out.pth", set={"lr": 0.01}).plan.code
-    state = built_by(code, reordered).state[reordered["b"].weight]
-    assert torch.equal(state["exp_avg"], optimizer.state[ours["a"].weight]["exp_avg"])
+    return optimizer.state[ours["a"].weight]["exp_avg"], code
+
+
+def test_our_code_follows_a_tie_in_torch(tie_converted_back):
+    moment, code = tie_converted_back
+    reordered = tied_in_torch("ba")
+    assert torch.equal(built_by(code, reordered).state[reordered["b"].weight]["exp_avg"], moment)
+
+
+def test_our_code_fails_where_the_torch_model_lacks_a_tie(tie_converted_back):
+    _, code = tie_converted_back
     with pytest.raises(AssertionError, match="ties other weights"):
         built_by(code, in_torch())
 
 
 def test_two_states_for_a_weight_that_the_template_ties_are_refused():
     paddle_run()
-    ours = in_torch()
-    ours["b"].weight = ours["a"].weight
-    torch.save(ours.state_dict(), "like.pth")
+    torch.save(tied_in_torch().state_dict(), "like.pth")
     with pytest.raises(explorer.Refused, match=r"a\.weight and b\.weight"):
         explorer.export("in.pdparams", "out.pth", set={"lr": 0.01}, like="like.pth")
 

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import explorer
 from tests.support import assert_same
 
+# Which warnings these libraries give changes with each of their releases.
 pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore")]
 
 

@@ -1,3 +1,0 @@
-from explorer.convert.weights.decision import Decision  # MOVED
-
-__all__ = ["Decision"]  # MOVED
