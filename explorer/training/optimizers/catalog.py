@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from explorer.core.messages import tr
-from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS as SCHEDULER_SETTINGS  # MOVED
 from explorer.training.values.specs import SettingSpec, count_from, not_negative, one_of, share
 
 

@@ -33,10 +33,6 @@ class Scheduler:
         self.candidates: list[Optimizer] = []
 
     @property
-    def stages(self) -> list[Scheduler]:  # MOVED: with_nested
-        return self.with_nested
-
-    @property
     def with_nested(self) -> list[Scheduler]:
         return [self, *self.nested]
 
