@@ -92,6 +92,3 @@ def load_early(paths: Iterable[Location]) -> dict[Location, EarlyLoad]:
 def _load_watched(path: Location, progress: Progress) -> LoadedFile:
     with watched_by(progress):
         return load(path)
-
-
-View = Contents  # MOVED

@@ -202,6 +202,3 @@ def opened_far_enough(nodes: list[N], leads_somewhere: Callable[[N], bool], room
             return opened
         opened.add(branches[0].path)
         nodes = branches[0].children
-
-
-Node = TreeNode  # MOVED

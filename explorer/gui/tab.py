@@ -42,7 +42,6 @@ class Tab(QWidget):
 
     def other_tab_changed(self) -> None:
         """For a tab that shows what another one holds."""
-        getattr(self, "check_sides", lambda: None)()  # MOVED
 
     def dispose(self) -> None:
         """Ends its work, and frees its memory and files."""

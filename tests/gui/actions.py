@@ -26,6 +26,12 @@ def select(user, tab, path):
     return tab.tensors.inspector
 
 
+def from_menu(user, tab, path, title):
+    """Picks an entry of the tree's context menu."""
+    select(user, tab, path)
+    user.pick(title, menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
+
+
 def settled(user, tree):
     user.wait(lambda: not tree.busy)
     return user.cells(tree, 0)

@@ -124,7 +124,7 @@ class OpenTabs(QTabWidget):
             editing[0].after_edits(self.choose_comparison, NOT_COMPARED)
         else:
             dialog = CompareDialog(self, tabs, self.current)
-            dialogs.show(dialog, lambda: self.compare(*dialog.sides()))
+            dialogs.show(dialog, lambda: self.compare(*dialog.inputs()))
 
     def close_tab(self, tab: Tab) -> None:
         """Asks first if that would lose edits."""

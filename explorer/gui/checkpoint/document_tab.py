@@ -115,8 +115,6 @@ class DocumentTab(Tab):
         """The file that was opened, with its edits."""
         return ComparisonInput.of(self.document) if self.modified else ComparisonInput(self.path)
 
-    side = property(lambda self: self.comparison_input)  # MOVED
-
     # Loading and closing
 
     def open(self, early: EarlyLoad | None = None) -> None:

@@ -48,8 +48,6 @@ class CheckpointTab(DocumentTab):
     compare_wanted = Signal(ComparisonInput, ComparisonInput)
     history_wanted = Signal(Path)
 
-    view = property(lambda self: self.contents)  # MOVED
-
     def __init__(self, path: Location, jobs: JobsPanel) -> None:
         super().__init__(path, jobs)
         self._new_contents: Contents | None = None
@@ -116,7 +114,7 @@ class CheckpointTab(DocumentTab):
         from explorer.gui.checkpoint.health import HealthPage
 
         assert self._shown is not None
-        page = HealthPage(self._shown.edited.checkpoint, self.tensors.figures)
+        page = HealthPage(self._shown.edited.checkpoint, self.tensors.statistics_cache)
         page.path_wanted.connect(self.reveal)
         page.fix_wanted.connect(self._fix)
         page.failed.connect(self.show_error)
@@ -154,7 +152,7 @@ class CheckpointTab(DocumentTab):
         elif new_contents is not None:
             memory.release(self.contents)
             self._take_contents(new_contents)
-            self.tensors.show_view(new_contents)
+            self.tensors.show_contents(new_contents)
 
     def _show_file(self, state: DocumentState, earlier: DocumentState | None) -> None:
         if earlier:

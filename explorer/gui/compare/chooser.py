@@ -70,5 +70,3 @@ class CompareDialog(QDialog):
 
     def inputs(self) -> list[ComparisonInput]:
         return [self._offered[box.currentIndex()] for box in self.boxes]
-
-    sides = inputs  # MOVED

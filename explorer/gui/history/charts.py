@@ -29,8 +29,8 @@ _STYLES = [
 
 
 class _RunChart(PlotPlace["LinesPlot"]):
-    def __init__(self, name: str, hint: str, when_empty: str) -> None:
-        super().__init__(lambda: preload("lines").LinesPlot(name, hint))
+    def __init__(self, name: str, hint: str, file_stem: str, when_empty: str) -> None:
+        super().__init__(lambda: preload("lines").LinesPlot(name, hint, file_stem))
         self._when_empty = when_empty
         self._drawn: tuple[Curves, list[int]] | None = None
 
@@ -56,9 +56,11 @@ class RunCharts(QWidget):
         self._run = run
         self.which_metric = self._choice(tr("Metric"))
         self.which_layer = self._choice(tr("Layer"))
-        self.rates = _RunChart(tr("Rates"), tr("lr by step"), tr("No learning rate was found."))
-        self.metrics = _RunChart(tr("Metrics"), tr("By step"), tr("No metrics were found."))
-        self.drift = _RunChart(tr("Drift"), tr("‖now − first‖ / ‖first‖"), tr("No weights to compare yet."))
+        self.rates = _RunChart(tr("Rates"), tr("lr by step"), "rates", tr("No learning rate was found."))
+        self.metrics = _RunChart(tr("Metrics"), tr("By step"), "metrics", tr("No metrics were found."))
+        self.drift = _RunChart(
+            tr("Drift"), tr("‖now − first‖ / ‖first‖"), "drift", tr("No weights to compare yet.")
+        )
         rates_pane = self._pane(tr("Learning rate"), None, self.rates)
         self._metrics_pane = self._pane(tr("Metric"), self.which_metric, self.metrics)
         drift_pane = self._pane(tr("Drift"), self.which_layer, self.drift)

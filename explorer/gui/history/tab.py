@@ -59,9 +59,6 @@ class HistoryTab(Tab):
         self._follow_selection()
         self.reload()
 
-    drift = property(lambda self: self.charts.drift)  # MOVED
-    metrics = property(lambda self: self.charts.metrics)  # MOVED
-
     def _lay_out(self) -> None:
         hint = labels.Label(
             tr("Click two checkpoints to compare them; double-click one to open it."), tone="muted"

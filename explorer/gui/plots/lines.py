@@ -81,9 +81,8 @@ def _rises(heights: Any) -> bool:
 class LinesPlot(Plot):
     clicked = Signal(int)
 
-    def __init__(self, name: str, hint: str, file_stem: str = "") -> None:
+    def __init__(self, name: str, hint: str, file_stem: str) -> None:
         """`hint` stands under the plot until the cursor moves over it."""
-        file_stem = file_stem or name.lower().replace(" ", "_")  # MOVED: file_stem becomes required
         super().__init__(name, file_stem)
         self.series: list[Series] = []
         self._names: Sequence[str] = ()

@@ -113,10 +113,7 @@ class TreeView(Table[N]):
     def set_columns(self, columns: Sequence[Column]) -> None:
         if self._sorting:
             at = self._sorting.column
-            old = self.source.columns[at]
-            if at >= len(columns) or (columns[at].key or columns[at].title) != (
-                old.key or old.title
-            ):  # MOVED
+            if at >= len(columns) or columns[at].key != self.source.columns[at].key:
                 self._sorting = None
                 self._show_sorting()
         self.show_rows(self.rows, columns, keep=True)

@@ -187,7 +187,7 @@ def test_an_edit_does_not_hide_that_the_file_has_changed(user, monkeypatch):
     tab = user.open("in.pth")
     Path("in.pth").unlink()
     user.wait(tab.banner.isVisible)
-    user.type_into(select(user, tab, "epoch").field, "7")
+    user.type_into(select(user, tab, "epoch").value.field, "7")
     assert tab.banner.isVisible()
 
 
@@ -209,5 +209,5 @@ def test_a_verdict_of_health_goes_with_the_edit_that_outdates_it(user):
     tab = user.open(save_run("in.pth", model, torch.optim.SGD(model.parameters(), 0.1), epoch=1))
     user.pick("View", "Health")
     user.wait(lambda: tab.health.verdict.text().startswith("No errors"))
-    user.type_into(select(user, tab, "epoch").field, "7")
+    user.type_into(select(user, tab, "epoch").value.field, "7")
     assert tab.health.verdict.text() == ""

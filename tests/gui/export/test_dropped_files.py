@@ -5,14 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.gui.actions import select
+from tests.gui.actions import from_menu
 from tests.gui.exporting import export, export_dialog
 from tests.gui.inputs import copy_samples, trainer_folder
-
-
-def from_menu(user, tab, path, title):
-    select(user, tab, path)
-    user.pick(title, menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
 
 
 def test_a_file_dropped_from_a_folder_is_not_in_the_saved_folder(user):

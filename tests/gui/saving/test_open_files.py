@@ -11,15 +11,10 @@ from explorer.core.resources import resource
 from explorer.documents.comparison import ComparisonInput
 from explorer.gui.saving.small_files import save_now
 from explorer.output.planning.plan import plan_bytes
-from tests.gui.actions import compared, select
+from tests.gui.actions import compared, from_menu, select
 from tests.gui.exporting import export_dialog
 from tests.gui.inputs import trainer_folder
 from tests.support import files_here
-
-
-def from_menu(user, tab, path, title):
-    select(user, tab, path)
-    user.pick(title, menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
 
 
 def recipe_menu(dialog):

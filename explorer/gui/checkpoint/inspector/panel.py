@@ -20,7 +20,6 @@ from explorer.gui.checkpoint.inspector.plain_value import PlainValuePane
 from explorer.gui.checkpoint.inspector.statistics_grid import StatisticsGrid
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.widgets import controls, labels, layouts
-from explorer.gui.widgets.fields import Field
 from explorer.training.naming.relations import Relation, meaning_at, relations
 
 if TYPE_CHECKING:
@@ -66,10 +65,6 @@ class Inspector(QWidget):
         column.setContentsMargins(8, 2, 2, 0)
         self.setMinimumWidth(380)
         self.clear()
-
-    @property
-    def field(self) -> Field:  # MOVED
-        return self.value.field
 
     @property
     def pictures(self) -> Pictures:

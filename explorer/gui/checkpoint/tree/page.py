@@ -73,8 +73,6 @@ class TensorsPage(QWidget):
         self.statistics_cache.find_faults(contents.outline.flat)
         self._show_tree()
 
-    show_view = show_contents  # MOVED
-
     def set_filter(self, query: str) -> None:
         self._filtering = bool(query.strip())
         self.tree.set_filter(text_filter(query))

@@ -1,1 +1,0 @@
-from tests.gui.actions import drop, select, settled  # MOVED  # noqa: F401

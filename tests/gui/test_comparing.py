@@ -1,1 +1,0 @@
-from tests.gui.actions import compared  # MOVED  # noqa: F401
