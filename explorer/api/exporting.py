@@ -20,7 +20,7 @@ from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
 from explorer.output.planning.inputs import FileSet, files_of
-from explorer.output.stages.sharding import writes_folder
+from explorer.output.stages.prepare.choose_output import writes_folder
 from explorer.output.write.engine import Report
 
 Keywords = ParamSpec("Keywords")

@@ -9,7 +9,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location, as_location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.urls import Url
-from explorer.formats.folders.layouts import open_checkpoint, require_whole
+from explorer.formats.opening import open_checkpoint, require_whole
 from explorer.training.files.salvaged import whole_weights
 
 

@@ -1,7 +1,7 @@
 """The choices of an export. To add one, declare it here: every face and recipes follow."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from explorer.core.options import (
     ValuePairs,
     options_of,
 )
+from explorer.core.paths import PathLike
 from explorer.core.remedies import Remedy
 from explorer.core.urls import Url, is_url, without_credentials
 from explorer.edits.casting import CAST_TYPES
@@ -61,7 +62,7 @@ class ExportOptions:
         ),
     ] = None
     drop: Annotated[
-        tuple[str, ...],
+        Sequence[str],
         Repeated(
             tr("&Drop"),
             tr("Leave out these weights or NODE paths."),
@@ -71,7 +72,7 @@ class ExportOptions:
         ),
     ] = ()
     keep: Annotated[
-        tuple[str, ...],
+        Sequence[str],
         Repeated(
             tr("&Keep only"), tr("Leave out all weights but these."), "GLOB", "backbone.*", section=_NAMES
         ),
@@ -122,7 +123,7 @@ class ExportOptions:
         ),
     ] = None
     like: Annotated[
-        str | None,
+        PathLike | None,
         FileName(
             tr("&Template"),
             tr("A checkpoint of the target model, to settle layers and check names."),

@@ -27,10 +27,11 @@ SAME_ON_CPU = Preset(
     tr("Everything, with no GPU tags or settings, so that it resumes anywhere."),
     "_cpu",
 )
+TO_PADDLE = Preset(tr("To Paddle"), tr("A .pdparams, and a .pdopt if there is an optimizer."), "", "paddle")
 PRESETS = (
     CLEAN_WEIGHTS,
     SAME_ON_CPU,
-    Preset(tr("To Paddle"), tr("A .pdparams, and a .pdopt if there is an optimizer."), "", "paddle"),
+    TO_PADDLE,
     Preset(tr("To PyTorch"), tr("A torch file, with the optimizer if there is one."), "", "torch"),
     Preset(
         tr("To safetensors"),

@@ -10,11 +10,11 @@ from explorer.core.messages import tr
 from explorer.core.options import FileName
 from explorer.core.paths import as_location, as_path
 from explorer.core.urls import is_url
-from explorer.formats.folders.layouts import open_json
-from explorer.formats.json_files import JSON
+from explorer.formats.json_files import JSON, open_json
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices
 from explorer.output.planning.inputs import Input, files_of
-from explorer.output.planning.plan import OutputFile, Plan
+from explorer.output.planning.output_file import OutputFile
+from explorer.output.planning.plan import Plan
 
 VERSION = 1
 

@@ -10,12 +10,13 @@ from make_samples import train_torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication
 
+from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app.application import make_application
 from explorer.gui.app.window import MainWindow
 from explorer.gui.checkpoint.optimizer.groups import LR_MULT
 from explorer.gui.export.dialog import ExportDialog
 from explorer.gui.widgets import theme
-from explorer.gui.widgets.tab import Side
+from explorer.output.presets import CLEAN_WEIGHTS, TO_PADDLE
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 WEIGHT = "model/module.backbone.stage.conv.weight"
@@ -46,7 +47,7 @@ def make_run(folder):
 
 
 def opened(window, path):
-    tab = window.open(path)
+    tab = window.tabs.open_checkpoint(path)
     settle(lambda: tab.ready)
     return tab
 
@@ -57,13 +58,13 @@ def picture_jobs(window, run):
     pictures = tab.tensors.inspector.pictures
     shoot(window, "tensors", lambda: pictures.histogram.made)
 
-    tab.export("To Paddle")
+    tab.export(TO_PADDLE)
     dialog = tab.findChild(ExportDialog)
     dialog.out.setText("epoch_2.pdparams")
     settle(lambda: dialog.plan)
     dialog.notes.setPlainText(dialog.notes.toPlainText().replace(str(run), run.name))
     shoot(dialog, "convert")
-    dialog.presets["Clean weights"].click()
+    dialog.presets[CLEAN_WEIGHTS].click()
     dialog.out.setText("weights.pth")
     dialog.fold.click()
     shoot(dialog, "export", lambda: dialog.plan)
@@ -77,15 +78,17 @@ def picture_jobs(window, run):
 
     history = opened(window, run)
     shoot(window, "history", lambda: not history.busy)
-    window.close_tab(history)
+    window.tabs.close_tab(history)
 
     broken = opened(window, run / "epoch_9.pth")
     broken.pages.setCurrentIndex(2)
     shoot(window, "health", lambda: broken.health.table.rows)
-    window.close_tab(broken)
+    window.tabs.close_tab(broken)
 
     theme.choose("Dark")
-    comparison = window.compare(Side(run / "epoch_2.pth"), Side(run / "epoch_8.pth"))
+    comparison = window.tabs.compare(
+        ComparisonInput(run / "epoch_2.pth"), ComparisonInput(run / "epoch_8.pth")
+    )
     shoot(window, "compare", lambda: comparison.measured and not comparison.pictures.busy)
 
 

@@ -10,12 +10,12 @@ speed.tune_for_window()
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
+from explorer.documents.comparison import ComparisonInput
 from explorer.edits.shaping import Drop
 from explorer.gui.app.application import keep_responsive, make_application
 from explorer.gui.app.window import MainWindow
 from explorer.gui.export.dialog import ExportDialog
 from explorer.gui.tasks import memory
-from explorer.gui.widgets.tab import Side
 
 # Results are painted a moment after they arrive.
 _SETTLE_SECONDS = 0.3
@@ -47,7 +47,7 @@ def watch(title, act, done=lambda: True, repeat=1):
 
 
 def browse(name, path, query, key):
-    watch(f"{name}: load", lambda: window.open(Path(path)), lambda: window.tab.ready)
+    watch(f"{name}: load", lambda: window.tabs.open(Path(path)), lambda: window.tab.ready)
     tab = window.tab
     page, tree = tab.tensors, tab.tensors.tree
 
@@ -68,7 +68,7 @@ def browse(name, path, query, key):
     watch(f"{name}: sort", lambda: tree.sort_by(0), idle)
     watch(f"{name}: filter", lambda: tab.set_filter(query), idle)
     watch(f"{name}: flat list", page.flat.toggle, idle)
-    watch(f"{name}: statistics columns", page.statistics.toggle, lambda: not page.figures.busy)
+    watch(f"{name}: statistics columns", page.statistics.toggle, lambda: not page.statistics_cache.busy)
     watch(
         f"{name}: health",
         lambda: tab.pages.setCurrentIndex(2),
@@ -78,13 +78,13 @@ def browse(name, path, query, key):
     watch(f"{name}: close the dialog", tab.findChild(ExportDialog).reject, memory.is_tidy)
     watch(f"{name}: edit", lambda: tab.apply(Drop((f"/{key}",))), lambda: tab.modified and not tab.busy)
     watch(f"{name}: reload", tab.reload, lambda: not tab.busy and memory.is_tidy())
-    sides = (Side(Path(path).with_stem(stem).absolute()) for stem in "ab")
+    sides = (ComparisonInput(Path(path).with_stem(stem).absolute()) for stem in "ab")
     watch(
         f"{name}: compare",
-        lambda: window.compare(*sides),
+        lambda: window.tabs.compare(*sides),
         lambda: window.tab.measured and not window.tab.pictures.busy,
     )
-    watch(f"{name}: close", lambda: window.remove_tab(window.tab), memory.is_tidy, repeat=2)
+    watch(f"{name}: close", lambda: window.tabs.remove_tab(window.tab), memory.is_tidy, repeat=2)
 
 
 keep_responsive(make_application())
@@ -95,13 +95,13 @@ watch("Idle", lambda: None)
 browse("1.5 GB", "main/a.pth", "fc1", "model/word_embeddings.weight")
 browse("50,000 × 4,096", "huge/a.pth", "weight", "embedding.weight")
 browse("100,000 tensors", "tiny/a.pth", "layers.7", "experts.400.layers.7.weight")
-watch("1,000 groups: load", lambda: window.open(Path("groups/a.pth")), lambda: window.tab.ready)
+watch("1,000 groups: load", lambda: window.tabs.open(Path("groups/a.pth")), lambda: window.tab.ready)
 watch("1,000 groups: show", lambda: window.tab.pages.setCurrentIndex(1))
 watch("1,000 groups: unfold", window.tab.optimizer.fold.click)
 table = window.tab.optimizer.table
 watch("1,000 groups: edit", lambda: table.entered.emit(table.rows[5], 3, "5"), lambda: window.tab.modified)
 watch(
     "100 checkpoints: history",
-    lambda: window.open(Path("run")),
+    lambda: window.tabs.open(Path("run")),
     lambda: window.tab.ready and not window.tab.busy,
 )

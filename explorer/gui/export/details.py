@@ -12,7 +12,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.options import FileName, Flag, NodePath, Option, Pairs, Repeated
 from explorer.core.text import printable
-from explorer.gui.widgets import controls, dialogs
+from explorer.gui.widgets import controls, file_dialogs, layouts
 from explorer.output.options import OPTIONS, ExportOptions
 
 # Qt's own limit is 32,767 characters, which the answers for a deep model pass.
@@ -31,10 +31,6 @@ class Details(QWidget):
             self._add_editor(name, option, models)
         self._lay_out()
         self.checks["salvage"].setVisible(cut_short)
-
-    @property
-    def salvage(self) -> QCheckBox:  # MOVED
-        return self.checks["salvage"]
 
     def _add_editor(self, name: str, option: Option, models: list[str]) -> None:
         if option.choices:
@@ -60,7 +56,7 @@ class Details(QWidget):
             grid.setColumnStretch(column + 1, 1)
             names = [name for name in editors if OPTIONS[name].section == section]
             for row, name in enumerate(names):
-                line = controls.row(editors[name], spacing=2)
+                line = layouts.row(editors[name], spacing=2)
                 if isinstance(OPTIONS[name], FileName):
                     line.addWidget(self._browse_button(name))
                 grid.addLayout(line, row, column + 1)
@@ -76,8 +72,8 @@ class Details(QWidget):
         return button
 
     def choose_file(self, name: str) -> None:
-        if path := dialogs.choose_file(self, OPTIONS[name].example):
-            self.fields[name].setText(str(path))
+        field = self.fields[name]
+        file_dialogs.choose_file(self.window(), OPTIONS[name].example, lambda path: field.setText(str(path)))
 
     def options(self) -> ExportOptions:
         found: dict[str, Any] = {name: box.currentData() for name, box in self.choices.items()}

@@ -1,97 +1,90 @@
 """Presets first, details folded away, and the plan as it stands after every change."""
 
-import importlib.util
-import sys
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import (
-    QButtonGroup,
-    QCheckBox,
-    QDialog,
-    QLineEdit,
-    QMenu,
-    QPushButton,
-    QToolButton,
-    QWidget,
-)
+from PySide6.QtWidgets import QButtonGroup, QDialog, QLineEdit, QPushButton, QToolButton, QWidget
 
-from explorer.api.exporting import export
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, ValueNeeded
-from explorer.core.messages import sentences, tr
+from explorer.core.messages import joined, sentences, tr, tr_count
 from explorer.core.paths import as_path, stem_of
 from explorer.core.progress import Progress
-from explorer.core.remedies import Remedy
-from explorer.documents.states import State
-from explorer.gui import settings
+from explorer.core.remedies import Remedy, as_typed
+from explorer.documents.states import DocumentState
+from explorer.formats.registry import export_targets, saving_target
+from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.gui.export.actions import submit
 from explorer.gui.export.command import export_command
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
+from explorer.gui.export.recipe_menu import RecipeButton
+from explorer.gui.export.verify_choice import VerifyChoice
+from explorer.gui.saving.jobs import JobsPanel
+from explorer.gui.saving.names import beside, output_folder
 from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls, dialogs, fields
-from explorer.gui.widgets.jobs import JobsPanel
-from explorer.gui.widgets.output_names import beside, output_folder
-from explorer.gui.widgets.remedies import in_window_words, remedy_button, remedy_buttons
-from explorer.gui.widgets.saving import save_now
-from explorer.output import recipes
-from explorer.output.batch import STEM, others_of_each, output_names
+from explorer.gui.widgets import controls, fields, file_dialogs, labels, layouts
+from explorer.gui.widgets.banner import Banner
+from explorer.gui.widgets.remedies import remedy_button, remedy_buttons
+from explorer.output.batch import STEM
 from explorer.output.export import plan_export
 from explorer.output.options import OPPOSITES, OPTIONS, ExportOptions
 from explorer.output.planning.plan import Plan
-from explorer.output.presets import PRESETS, Preset
+from explorer.output.presets import CLEAN_WEIGHTS, PRESETS, SAME_ON_CPU, Preset
 from explorer.output.saving.parts import changed_parts
-from explorer.output.targets import TARGETS, own_target, target_named_by
+from explorer.output.targets import target_named_by
 from explorer.output.write.engine import existing_outputs, foreseen
 from explorer.training.weights.discovery import state_dicts
 
-_RECIPES = "Recipes (*.json)"
+# How long typing must pause before the plan is made again.
+_SETTLE_MILLISECONDS = 60
+_MAX_NOTE_LINES = 6
 
 
 class ExportDialog(QDialog):
-    def __init__(self, parent: QWidget, state: State, jobs: JobsPanel, preset: str | None) -> None:
+    def __init__(
+        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, preset: Preset | str | None
+    ) -> None:  # MOVED: no str
         super().__init__(parent)
-        source = state.named
+        source = state.source
         self.finished.connect(self._dispose)
-        self.setWindowTitle(f"Export {text.printable(source.name)}")
+        self.setWindowTitle(tr("Export {name}", name=text.printable(source.name)))
         self._source, self._jobs, self._edited = source, jobs, bool(state.edited.changes)
         self._about_edits = _about_edits(state)
         self.plan: Plan | None = None
-        self._planning, self._queueing = Latest(self, self._refused), Latest(self, self._not_queued)
-        self._settled = QTimer(self, singleShot=True, interval=60)
-        self._settled.timeout.connect(self._replan)
+        self._planning, self._queueing = Latest(self, self._refused), Latest(self, self._show_error)
+        self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
 
-        self._description = controls.Label(tone="muted")
-        self.out = controls.configured(QLineEdit(), accessibleName="Output file")
+        self.presets = {one: self._preset_button(one) for one in PRESETS}
+        self._description = labels.Label(tone="muted")
+        self.out = controls.configured(QLineEdit(), accessibleName=tr("Output file"))
         self.details = Details([model.path for model in state_dicts(source)], source.cut_short)
         self.details.hide()
         self.fold = controls.configured(
-            QToolButton(), text="Details", checkable=True, autoRaise=True, arrowType=Qt.ArrowType.RightArrow
+            QToolButton(),
+            text=tr("Details"),
+            checkable=True,
+            autoRaise=True,
+            arrowType=Qt.ArrowType.RightArrow,
         )
         self.fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.problem = controls.Banner()
+        self.problem = Banner()
         self.table = PlanTable()
-        self.notes = controls.TextView("Notes")
-        self.summary = controls.ElidedLabel(bold=True)
-        self.verify = QCheckBox("&Verify")
-        self.verify.setToolTip(
-            "Compare every value with the source, and have the real framework load the file."
-        )
-        self.export_button = controls.button("Export", self._export, primary=True)
+        self.notes = labels.TextView(tr("Notes"))
+        self.summary = labels.ElidedLabel(bold=True)
+        self._verify = VerifyChoice()
+        self.verify = self._verify.check
+        self._recipe = RecipeButton(source.path, self.details, self._verify, jobs)
+        self.export_button = controls.button(tr("Export"), self._export, primary=True)
         self.export_button.setDefault(True)
-        self.copy_button = controls.button("Copy as command", self._copy_command)
+        self.copy_button = controls.button(tr("Copy as command"), self._copy_command)
         self._lay_out()
+        self._connect()
 
-        self.fold.toggled.connect(self._unfold)
-        self.details.changed.connect(self._choices_changed)
-        self.out.textChanged.connect(self._name_changed)
-        self.table.decided.connect(self._decide)
-        self.table.template_wanted.connect(partial(self.details.choose_file, "like"))
-        self.presets[preset or PRESETS[0 if state_dicts(source) else 1].name].click()
+        preset = next((one for one in PRESETS if preset in (one, one.name)), None)  # MOVED
+        self.presets[preset or (CLEAN_WEIGHTS if state_dicts(source) else SAME_ON_CPU)].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
 
     def _dispose(self) -> None:
@@ -101,41 +94,29 @@ class ExportDialog(QDialog):
         memory.discard(self)
         memory.collect_soon()
 
+    def _preset_button(self, preset: Preset) -> QPushButton:
+        button = controls.button(preset.name, partial(self._choose, preset))
+        return controls.configured(button, checkable=True, preset=True, toolTip=preset.description)
+
     def _lay_out(self) -> None:
-        self.presets = {
-            preset.name: controls.button(preset.name, partial(self._choose, preset)) for preset in PRESETS
-        }
         group = QButtonGroup(self)
-        for preset in PRESETS:
-            chooser = self.presets[preset.name]
-            chooser.setCheckable(True)
-            chooser.setProperty("preset", True)
-            chooser.setToolTip(preset.description)
-            group.addButton(chooser)
-        recipe = QPushButton("Recipe", autoDefault=False)
-        recipe.setMenu(menu := QMenu(recipe))
-        controls.action(menu, "Save these choices…", self._save_recipe)
-        controls.action(menu, "Load choices…", self._load_recipe)
-        controls.action(menu, "Apply these choices to other files…", self._apply_to_files)
-        python = controls.button("Python…", self._choose_python)
-        python.setToolTip("Choose the Python whose torch or Paddle verifies the file.")
-        controls.column(
-            controls.row(*self.presets.values(), spacing=6),
+        for button in self.presets.values():
+            group.addButton(button)
+        browse = controls.button(tr("Browse…"), self._browse)
+        layouts.column(
+            layouts.row(*self.presets.values(), spacing=6),
             self._description,
-            controls.row(
-                controls.Label("Save to"), (self.out, 1), controls.button("Browse…", self._browse), self.fold
-            ),
+            layouts.row(labels.Label(tr("Save to")), (self.out, 1), browse, self.fold),
             self.details,
             self.problem,
             (self.table, 1),
             self.notes,
-            controls.row(
+            layouts.row(
                 (self.summary, 1),
-                self.verify,
-                python,
-                recipe,
+                self._verify,
+                self._recipe,
                 self.copy_button,
-                controls.button("Cancel", self.reject),
+                controls.button(tr("Cancel"), self.reject),
                 self.export_button,
             ),
             on=self,
@@ -143,33 +124,48 @@ class ExportDialog(QDialog):
             spacing=8,
         )
 
+    def _connect(self) -> None:
+        self._settled.timeout.connect(self._replan)
+        self.fold.toggled.connect(self._unfold)
+        self.details.changed.connect(self._choices_changed)
+        self.out.textChanged.connect(self._name_changed)
+        self.table.decided.connect(self._decide)
+        self.table.template_wanted.connect(partial(self.details.choose_file, "like"))
+        self._recipe.loaded.connect(self._show_recipe)
+        self._recipe.batch_queued.connect(self.accept)
+        self._recipe.failed.connect(self._show_error)
+
     def _unfold(self, shown: bool) -> None:
         self.details.setVisible(shown)
         self.fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
 
     def _choose(self, preset: Preset) -> None:
-        own = own_target(self._source)
-        to = preset.to or (
-            own.name if own and own.name in TARGETS else self._source.format.framework or "safetensors"
-        )
-        self._description.setText(f"{preset.description} {self._about_edits}".strip())
-        self.out.setText(str(beside(self._source.path, preset.tag, TARGETS[to].suffixes[0])))
+        to = preset.to or self._source_format()
+        self._description.setText(sentences(preset.description, self._about_edits))
+        self.out.setText(str(beside(self._source.path, preset.tag, export_targets()[to].suffixes[0])))
+        salvage = self.details.checks["salvage"].isChecked()
         self._show_options(
-            ExportOptions(
-                to=to,
-                weights_only=preset.weights_only,
-                dtype=preset.dtype,
-                salvage=self.details.checks["salvage"].isChecked(),
-            )
+            ExportOptions(to=to, weights_only=preset.weights_only, dtype=preset.dtype, salvage=salvage)
         )
+
+    def _source_format(self) -> str:
+        """Or the nearest one that can be written."""
+        own = saving_target(self._source.format)
+        if own and own.name in export_targets():
+            return own.name
+        return self._source.format.framework or SAFETENSORS.name
 
     def _show_options(self, options: ExportOptions) -> None:
         self.details.show_options(options)
-        self.verify.setChecked(_has_framework(options.to or ""))
+        self._verify.suggest_for(options.to)
+
+    def _show_recipe(self, options: ExportOptions) -> None:
+        self._show_options(options)
+        self.fold.setChecked(True)
 
     def _choices_changed(self) -> None:
         """The format and the name's extension follow each other."""
-        target, out = TARGETS.get(self.details.choices["to"].currentData()), Path(self.out.text())
+        target, out = export_targets().get(self.details.choices["to"].currentData()), Path(self.out.text())
         if target and target_named_by(out) not in (None, target):
             self.out.setText(str(out.with_suffix(target.suffixes[0])))
         self._invalidate()
@@ -213,34 +209,37 @@ class ExportDialog(QDialog):
         self.plan = plan
         self.problem.hide()
         self.table.show_plan(plan)
-        lines = [f"⚠ {line}" for line in with_remarks.warnings] + with_remarks.notes
-        self.notes.setPlainText("\n".join([*map(text.printable, lines), plan.code]).strip())
-        self.notes.setVisible(bool(lines or plan.code))
-        metrics, room = self.fontMetrics(), max(self.width() - 60, 200)
-        needed = sum(
-            metrics.horizontalAdvance(line) // room + 1 for line in self.notes.toPlainText().split("\n")[:6]
-        )
-        self.notes.setFixedHeight(metrics.lineSpacing() * min(needed, 6) + 14)
-        files = f" in {len(plan.files)} files" * (len(plan.files) > 1)
-        self.summary.setText(
-            f"{text.counted(plan.tensor_count, 'tensor')} · about {text.size(plan.size)}{files}"
-        )
+        self._show_notes(with_remarks)
+        self.summary.setText(_summary(plan))
         self.export_button.setEnabled(not plan.questions)
+
+    def _show_notes(self, plan: Plan) -> None:
+        lines = [f"⚠ {labels.one_line(warning)}" for warning in plan.warnings]
+        lines += map(labels.one_line, plan.notes)
+        shown = joined("\n", [*lines, plan.code]).strip()
+        self.notes.setPlainText(shown)
+        self.notes.setVisible(bool(shown))
+        metrics, room = self.fontMetrics(), max(self.width() - 60, 200)
+        wrapped = sum(
+            metrics.horizontalAdvance(line) // room + 1 for line in shown.split("\n")[:_MAX_NOTE_LINES]
+        )
+        self.notes.setFixedHeight(metrics.lineSpacing() * min(wrapped, _MAX_NOTE_LINES) + 14)
 
     def _refused(self, error: CheckpointError) -> None:
         self.table.show_plan(None)
         self.notes.hide()
         self.summary.setText("")
-        buttons = remedy_buttons(str(error), self._apply_remedy, [*OPTIONS, *OPPOSITES])
-        if isinstance(error, ChoiceNeeded):
-            self.problem.tell(in_window_words(error.question), "warning", *buttons)
-        elif isinstance(error, ValueNeeded):
+        if isinstance(error, ValueNeeded):
             message = sentences(error.question, tr("Type it here."))
             # Only an optimizer needs such values.
             without = remedy_button(Remedy("weights_only", True), self._apply_remedy)
-            self.problem.tell(in_window_words(message), "warning", self._field_for(error.setting), without)
+            self.problem.tell(message, "warning", self._field_for(error.setting), without)
+            return
+        buttons = remedy_buttons(str(error), self._apply_remedy, [*OPTIONS, *OPPOSITES])
+        if isinstance(error, ChoiceNeeded):
+            self.problem.tell(error.question, "warning", *buttons)
         else:
-            self.problem.tell(in_window_words(str(error)), "error", *buttons)
+            self.problem.tell(str(error), "error", *buttons)
 
     def _field_for(self, setting: str) -> fields.Field:
         def entered(typed: str) -> None:
@@ -260,121 +259,63 @@ class ExportDialog(QDialog):
         self._apply_remedy(Remedy("layer", {layer or "weight": kind for layer in layers}))
 
     def _browse(self) -> None:
-        if path := dialogs.choose_output(self, "Export to", Path(self.out.text())):
-            self.out.setText(str(path))
-
-    def _choose_python(self) -> None:
-        if path := dialogs.choose_file(self, "Choose the Python that has torch or Paddle", "All files (*)"):
-            settings.remember("python", str(path))
-            self.verify.setChecked(True)
-
-    def _guarded(self, action: Any) -> None:
-        try:
-            fields.enter_typed(self)
-            action()
-        except CheckpointError as error:
-            self.problem.error(error)
-
-    @property
-    def _python(self) -> str | None:
-        """The one to verify with, if another than our own was chosen."""
-        return (settings.text("python") or None) if self.verify.isChecked() else None
+        file_dialogs.choose_output(
+            self, tr("Export to"), Path(self.out.text()), lambda path: self.out.setText(str(path))
+        )
 
     def _export(self) -> None:
         if plan := self.plan:
-            verify = self.verify.isChecked()
-            submit(
-                self,
-                self._queueing,
-                lambda: plan,
-                self._jobs,
-                lambda job: self.accept(),
-                verify,
-                self._python,
-            )
+            verify, python = self._verify.wanted, self._verify.python
+            submit(self, self._queueing, lambda: plan, self._jobs, lambda job: self.accept(), verify, python)
 
-    def _not_queued(self, error: CheckpointError) -> None:
+    def _show_error(self, error: CheckpointError) -> None:
         self.problem.error(error)
 
     def _copy_command(self) -> None:
-        def copy() -> None:
-            if self._edited:
-                raise Refused(
-                    "No command was copied: it would read the file on disk, which does not have your unsaved "
-                    "edits. Save them first."
-                )
-            out = self._path()
-            controls.copy(
-                export_command(
-                    self._source, out, self.details.options(), self.verify.isChecked(), self._python
-                )
-            )
-            message = "The command is on the clipboard."
+        try:
+            fields.enter_typed(self)
+            controls.copy(self._command())
+            message = tr("The command is on the clipboard.")
             if self.plan and existing_outputs(self.plan):
-                message += " The output exists already: add --force to replace it."
+                # It is about the copied line, so the option stays a flag.
+                flag = as_typed(Remedy("force", True))
+                message = sentences(
+                    message, tr("The output exists already: add {flag} to replace it.", flag=flag)
+                )
+        except CheckpointError as error:
+            self._show_error(error)
+        else:
             self.problem.tell(message)
 
-        self._guarded(copy)
-
-    def _save_recipe(self) -> None:
-        suggested = beside(self._source.path, "_recipe", ".json")
-        if path := dialogs.choose_output(self, "Save recipe", suggested, _RECIPES):
-            self._guarded(lambda: save_now(self, recipes.plan_recipe(self.details.options(), path)))
-
-    def _load_recipe(self) -> None:
-        if path := dialogs.choose_file(self, "Load recipe", _RECIPES):
-            self._guarded(
-                lambda: self._show_options(
-                    ExportOptions(**{"to": self.details.options().to, **recipes.read_recipe(path)})
+    def _command(self) -> str:
+        if self._edited:
+            raise Refused(
+                tr(
+                    "No command was copied: it would read the file on disk, which does not have your "
+                    "unsaved edits. Save them first."
                 )
             )
-            self.fold.setChecked(True)
-
-    def _apply_to_files(self) -> None:
-        def queue(sources: list[Path], folder: Path) -> None:
-            options = self.details.options()
-            choices = options.chosen()
-            outs = output_names(sources, folder, choices["to"])
-            existing = [
-                path
-                for out in outs
-                for path in {out, out.with_suffix(".pdopt") if choices["to"] == "paddle" else out}
-                if path.exists()
-            ]
-            if dialogs.confirm_replacing(self, existing):
-                for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
-                    work = partial(
-                        export,
-                        source,
-                        out,
-                        force=existing,
-                        protected=others,
-                        verify=self.verify.isChecked(),
-                        python=self._python,
-                        **choices,
-                    )
-                    self._jobs.submit(out.name, lambda progress, work=work: work(progress=progress))  # type: ignore[misc]
-                self.accept()
-
-        sources = dialogs.choose_files(self, "Choose the files to export")
-        if sources and (folder := dialogs.choose_folder(self, "Choose the folder to export to")):
-            self._guarded(lambda: queue(sources, folder))
+        options = self.details.options()
+        return export_command(self._source, self._path(), options, self._verify.wanted, self._verify.python)
 
 
-def _about_edits(state: State) -> str:
+def _summary(plan: Plan) -> str:
+    tensors = tr_count("{count:,} tensor", "{count:,} tensors", plan.tensor_count)
+    size = text.size(plan.size)
+    if len(plan.files) > 1:
+        return tr(
+            "{tensors} · about {size} in {files} files", tensors=tensors, size=size, files=len(plan.files)
+        )
+    return tr("{tensors} · about {size}", tensors=tensors, size=size)
+
+
+def _about_edits(state: DocumentState) -> str:
     edited = state.edited
     if not edited.changes:
         return ""
-    attached = [other.path for other in state.named.attached]
+    attached = [other.path for other in state.source.attached]
     if others := [name for name in changed_parts(edited) if edited.checkpoint.parts[name].path in attached]:
-        return text.printable(f"Your unsaved edits to {text.some(others)} count only in a conversion.")
-    return "Your unsaved edits are included."
-
-
-def _has_framework(target: str) -> bool:
-    if settings.text("python"):
-        return True
-    needed = {"safetensors": ("safetensors", "torch"), "npz": ("numpy",)}.get(target, (target,))
-    return not getattr(sys, "frozen", False) and all(
-        name and importlib.util.find_spec(name) for name in needed
-    )
+        return text.printable(
+            tr("Your unsaved edits to {files} count only in a conversion.", files=text.some(others))
+        )
+    return tr("Your unsaved edits are included.")

@@ -1,25 +1,34 @@
 """The live plan, and the buttons that settle its open rows."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from explorer.convert.weights.layers import LAYERS
+from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.core import text
-from explorer.gui.widgets import controls
+from explorer.core.messages import sentences, tr, tr_count
+from explorer.gui.widgets import controls, layouts
+from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.tables import Column, Table
 from explorer.output.planning.plan import Plan
-from explorer.output.planning.rows import LEFT_OUT, Row
+from explorer.output.planning.rows import PlanRow
 
 
-def _mark(row: Row) -> str | None:
-    return "orange" if row.choices else "muted" if row.action == LEFT_OUT else None
+def _mark(row: PlanRow) -> str | None:
+    if row.choices:
+        return "orange"
+    return "muted" if row.is_left_out else None
 
 
 def _family(layer: str) -> str:
     return re.sub(r"\d+", "#", layer)
+
+
+def _layers_of(rows: Iterable[PlanRow]) -> list[str]:
+    return list(dict.fromkeys(row.layer or "" for row in rows))
 
 
 class PlanTable(QWidget):
@@ -29,38 +38,40 @@ class PlanTable(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table: Table[Row] = Table(
-            "Plan",
+        self.table: Table[PlanRow] = Table(
+            tr("Plan"),
             [
-                Column("Source", lambda row: row.source, mark=_mark),
+                Column(tr("Source"), lambda row: row.source, mark=_mark),
                 Column(
-                    "Target",
+                    tr("Target"),
                     lambda row: row.target,
                     mark=_mark,
                     tooltip=lambda row: f"{row.target}\n{row.file}",
                 ),
                 Column(
-                    "Shape",
+                    tr("Shape"),
                     lambda row: text.shape(row.shape),
                     12,
                     mark=_mark,
                     tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
                 ),
-                Column("Action", lambda row: row.action, 16, mark=_mark),
-                Column("Reason", lambda row: row.reason, 26, mark=_mark, prose=True),
+                Column(tr("Action"), lambda row: row.action_label, 16, mark=_mark),
+                Column(tr("Reason"), lambda row: row.reason, 26, mark=_mark, prose=True),
             ],
         )
-        self.question = controls.Banner()
-        self._open: list[Row] = []
-        controls.column(self.question, (self.table, 1), on=self)
+        self.question = Banner()
+        self._open: list[PlanRow] = []
+        layouts.column(self.question, (self.table, 1), on=self)
         self.table.selected.connect(self._ask)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._open_menu)
 
     def show_plan(self, plan: Plan | None) -> None:
-        rows = plan.rows if plan else []
-        self._open = [row for row in rows[: 4 * len(plan.questions)] if row.choices] if plan else []
-        self.table.show_rows(rows)
+        self._open = []
+        if plan:
+            # Open rows come first, and a layer has no more than four tensors.
+            self._open = [row for row in plan.rows[: 4 * len(plan.questions)] if row.choices]
+        self.table.show_rows(plan.rows if plan else [])
         self._ask()
 
     def _ask(self) -> None:
@@ -69,40 +80,35 @@ class PlanTable(QWidget):
             return
         chosen = [row for row in self.table.chosen() if row.choices] or self._open[:1]
         first = chosen[0]
-        layers = list({row.layer or "": None for row in chosen if row.choices == first.choices})
-        alike = list(
-            {
-                row.layer or "": None
-                for row in self._open
-                if row.choices == first.choices and _family(row.layer or "") == _family(layers[0])
-            }
-        )
-        everyone = controls.configured(QCheckBox(f"All {len(alike):,} alike"), checked=len(layers) == 1)
-        answers = [
-            controls.button(
-                LAYERS[kind].title.replace("unchanged", "Leave as it is"),
-                partial(self._answer, kind, layers, alike, everyone),
-            )
-            for kind in first.choices
-        ]
-        waiting = text.counted(len({row.layer for row in self._open}), "layer needs", "layers need")
-        question = (
-            f"{waiting} your decision. What is {text.printable(text.some(layers, 2)) or 'the weight'}? "
-            f"Here {first.reason}."
-        )
-        buttons = [
-            *[everyone] * (len(alike) > 1),
-            *answers,
-            controls.button("Use a template…", self.template_wanted.emit),
-        ]
-        self.question.tell(question, "warning", *buttons)
+        layers = _layers_of(row for row in chosen if row.choices == first.choices)
+        same_choices = _layers_of(row for row in self._open if row.choices == first.choices)
+        alike = [layer for layer in same_choices if _family(layer) == _family(layers[0])]
+        all_alike = QCheckBox(tr("All {count:,} alike", count=len(alike)))
+        all_alike.setChecked(len(layers) == 1)
+        offered: list[QWidget] = [all_alike] if len(alike) > 1 else []
+        for kind in first.choices:
+            answer = partial(self._answer, kind, layers, alike, all_alike)
+            offered.append(controls.button(LAYER_KINDS[kind].title, answer))
+        offered.append(controls.button(tr("Use a template…"), self.template_wanted.emit))
+        self.question.tell(self._question_about(layers, first.reason), "warning", *offered)
 
-    def _answer(self, kind: str, layers: list[str], alike: list[str], everyone: QCheckBox) -> None:
-        self.decided.emit(layers + alike * everyone.isChecked(), kind)
+    def _question_about(self, layers: list[str], reason: str) -> str:
+        count = len(_layers_of(self._open))
+        names = text.printable(text.some(layers, 2))
+        return sentences(
+            tr_count("{count:,} layer needs your decision.", "{count:,} layers need your decision.", count),
+            tr("What is {layers}?", layers=names) if names else tr("What is the weight?"),
+            tr("Here {reason}.", reason=reason),
+        )
+
+    def _answer(self, kind: str, layers: list[str], alike: list[str], all_alike: QCheckBox) -> None:
+        self.decided.emit([*layers, *alike] if all_alike.isChecked() else layers, kind)
 
     def _open_menu(self, point: QPoint) -> None:
-        if layers := list({row.layer: None for row in self.table.chosen() if row.layer is not None}):
+        if layers := _layers_of(row for row in self.table.chosen() if row.layer is not None):
             menu = controls.popup_menu(self)
-            for kind in LAYERS:
-                controls.action(menu, f"Treat as {kind}", partial(self.decided.emit, layers, kind))
+            for kind in LAYER_KINDS:
+                controls.action(
+                    menu, tr("Treat as {kind}", kind=kind), partial(self.decided.emit, layers, kind)
+                )
             menu.popup(self.table.viewport().mapToGlobal(point))

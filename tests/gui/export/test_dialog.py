@@ -3,36 +3,26 @@ import threading
 from pathlib import Path
 
 import paddle
+import pytest
 import torch
 from PySide6.QtWidgets import QApplication, QLineEdit, QPushButton
 from safetensors.torch import load_file
 
-from explorer.gui.export.dialog import ExportDialog
+from explorer.output.options import OPTIONS
+from tests.gui.exporting import export, export_dialog
 from tests.support import Small, assert_same, files_here, save_run, tagged
 
 
-def export_dialog(user, preset=None):
-    if preset:
-        user.pick("File", "Export")
-    (dialog,) = [one for one in user.window.findChildren(ExportDialog) if one.isVisible()]
-    if preset:
-        user.press(dialog, preset)
-    dialog.verify.setChecked(False)
-    return dialog
-
-
-def export(user, dialog):
-    user.wait(lambda: dialog.export_button.isEnabled())
-    user.press(dialog, "Export")
-    assert user.finish_jobs()[0].startswith("Done")
-
-
-def test_a_data_parallel_gpu_checkpoint_exports_from_the_dialog_and_loads_strictly_on_cpu(user):
+@pytest.fixture
+def gpu_tab(user):
     model = Small()
     with tagged("cuda:0"):
         save_run("run.pth", torch.nn.DataParallel(model), torch.optim.SGD(model.parameters(), 0.1))
-    tab = user.open("run.pth")
-    user.press(tab.header, "Export clean weights")
+    return user.open("run.pth")
+
+
+def test_the_plan_says_what_becomes_of_each_tensor(user, gpu_tab):
+    user.press(gpu_tab.header, "Export clean weights")
     dialog = export_dialog(user)
     user.wait(lambda: dialog.plan)
     assert [user.cells(dialog.table.table, column)[0] for column in (0, 1, 3)] == [
@@ -40,37 +30,92 @@ def test_a_data_parallel_gpu_checkpoint_exports_from_the_dialog_and_loads_strict
         "backbone.0.weight",
         "rename, to CPU",
     ]
-    export(user, dialog)
+
+
+def test_clean_weights_of_a_data_parallel_gpu_checkpoint_load_strictly_on_cpu(user, gpu_tab):
+    user.press(gpu_tab.header, "Export clean weights")
+    export(user, export_dialog(user))
     Small().load_state_dict(torch.load("run_weights.pth"), strict=True)
-    user.press(tab.header, "Export for CPU")
+
+
+def test_the_whole_checkpoint_is_the_same_on_cpu(user, gpu_tab):
+    user.press(gpu_tab.header, "Export for CPU")
     export(user, export_dialog(user))
     assert_same(torch.load("run_cpu.pth"), torch.load("run.pth", map_location="cpu"))
 
 
-def test_open_rows_come_first_block_the_button_and_are_settled_for_all_alike(user, ckpt):
-    weights = {"fc.weight": torch.randn(3, 4), "a.weight": torch.randn(4, 4)} | {
-        f"b.{n}.weight": torch.randn(4, 4) for n in range(3)
-    }
-    torch.save(weights, "in.pth")
+def dialog_with_open_rows(user):
+    weights = {"fc.weight": torch.randn(3, 4), "a.weight": torch.randn(4, 4)}
+    torch.save(weights | {f"b.{n}.weight": torch.randn(4, 4) for n in range(3)}, "in.pth")
     user.open("in.pth")
     dialog = export_dialog(user, "To Paddle")
     user.wait(lambda: dialog.plan)
-    assert user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
-    assert not dialog.export_button.isEnabled()
+    return dialog
+
+
+def decide(user, dialog):
     user.press(dialog.table, "Embedding")
     user.wait(lambda: dialog.plan and len(dialog.plan.questions) == 3)
     user.press(dialog.table, "Linear")
     user.wait(lambda: dialog.plan and not dialog.plan.questions)
+
+
+def test_open_rows_come_first(user):
+    dialog = dialog_with_open_rows(user)
+    assert user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
+
+
+def test_open_rows_block_the_export(user):
+    dialog = dialog_with_open_rows(user)
+    assert not dialog.export_button.isEnabled()
+
+
+def test_one_answer_settles_all_layers_that_are_alike(user):
+    dialog = dialog_with_open_rows(user)
+    decide(user, dialog)
+    export(user, dialog)
+    expected = torch.load("in.pth")["b.2.weight"].T.numpy()
+    assert (paddle.load("in.pdparams")["b.2.weight"].numpy() == expected).all()
+
+
+def test_the_copied_command_has_the_answers(user, ckpt):
+    dialog = dialog_with_open_rows(user)
+    decide(user, dialog)
     user.press(dialog, "Copy as command")
     ckpt(*shlex.split(QApplication.clipboard().text())[1:])
     copied = Path("in.pdparams").read_bytes()
     user.answer("Replace")
     export(user, dialog)
     assert Path("in.pdparams").read_bytes() == copied
-    assert (paddle.load("in.pdparams")["b.2.weight"].numpy() == weights["b.2.weight"].T.numpy()).all()
 
 
-def test_what_the_file_does_not_settle_is_asked_in_the_dialog(user):
+def test_every_declared_option_has_an_editor(user):
+    dialog = dialog_with_open_rows(user)
+    details = dialog.details
+    assert {*details.choices, *details.fields, *details.checks} == OPTIONS.keys()
+
+
+def test_a_refusal_names_no_flag_and_offers_its_remedy_as_a_button(user, gpu_tab):
+    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog.details.fields["max_shard_size"].setText("1GB")
+    user.wait(lambda: "can be sharded. Add “Weights only”." in dialog.problem.message.text())
+    user.press(dialog.problem, "Weights only")
+    export(user, dialog)
+    Small().load_state_dict(torch.load("run_cpu.pth"), strict=True)
+
+
+@pytest.mark.parametrize(("answer", "key"), [("Strip", "a.weight"), ("Keep", "module.a.weight")])
+def test_a_doubtful_wrapper_is_stripped_or_kept_as_answered(user, answer, key):
+    torch.save({"module.a.weight": torch.ones(2, 2), "b.weight": torch.ones(2, 2)}, "in.pth")
+    user.open("in.pth")
+    dialog = export_dialog(user, "Clean weights")
+    user.wait(lambda: "Only some names" in dialog.problem.message.text())
+    user.press(dialog.problem, f"Wrappers: {answer}")
+    export(user, dialog)
+    assert list(torch.load("in_weights.pth")) == [key, "b.weight"]
+
+
+def test_a_value_that_the_file_lacks_is_typed_in_the_dialog(user):
     layer = paddle.nn.Linear(2, 3)
     optimizer = paddle.optimizer.Adam(0.1, parameters=layer.parameters())
     layer(paddle.ones([1, 2])).sum().backward()
@@ -84,6 +129,8 @@ def test_what_the_file_does_not_settle_is_asked_in_the_dialog(user):
     export(user, dialog)
     assert torch.load("x.pth")["optimizer"]["param_groups"][0]["lr"] == 3e-4
 
+
+def test_a_choice_between_models_is_a_button_for_each(user):
     ema = Small().state_dict()
     torch.save({"model": Small().state_dict(), "ema": ema}, "two.pth")
     user.open("two.pth")

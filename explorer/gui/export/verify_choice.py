@@ -1,0 +1,54 @@
+"""Whether an export is verified, and with which Python."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QWidget
+
+from explorer.core.messages import tr
+from explorer.formats.registry import export_targets
+from explorer.gui import settings
+from explorer.gui.widgets import controls, file_dialogs, layouts
+
+
+class VerifyChoice(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.check = QCheckBox(tr("&Verify"))
+        self.check.setToolTip(
+            tr("Compare every value with the source, and have the real framework load the file.")
+        )
+        python = controls.button(tr("Python…"), self._ask_for_python)
+        python.setToolTip(tr("Choose the Python whose torch or Paddle verifies the file."))
+        layouts.row(self.check, python, on=self)
+
+    @property
+    def wanted(self) -> bool:
+        return self.check.isChecked()
+
+    @property
+    def python(self) -> str | None:
+        """The one to verify with, if another than our own was chosen."""
+        if not self.wanted:
+            return None
+        return settings.text("python") or None
+
+    def suggest_for(self, to: str | None) -> None:
+        """Verifies by default if the framework is at hand."""
+        self.check.setChecked(bool(settings.text("python")) or _is_installed(to))
+
+    def _ask_for_python(self) -> None:
+        title = tr("Choose the Python that has torch or Paddle")
+        file_dialogs.choose_file(self.window(), title, self._use_python, file_dialogs.ALL_FILES)
+
+    def _use_python(self, path: Path) -> None:
+        settings.remember("python", str(path))
+        self.check.setChecked(True)
+
+
+def _is_installed(to: str | None) -> bool:
+    if getattr(sys, "frozen", False) or to not in export_targets():
+        return False
+    needed = {"safetensors": ("safetensors", "torch"), "npz": ("numpy",)}.get(to, (to,))
+    return all(importlib.util.find_spec(name) for name in needed)
