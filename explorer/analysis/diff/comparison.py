@@ -111,8 +111,6 @@ class TensorPair:
             remarks.append(tr("NaN or Inf in {count:,} changed", count=self.distance.broken))
         return text.listed(remarks) if remarks else ""
 
-    figures = property(lambda self: self.distance)  # MOVED
-
 
 class ValueChange(NamedTuple):
     """`a` and `b` are its paths. One is None where that checkpoint lacks the value."""

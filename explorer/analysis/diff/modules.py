@@ -13,12 +13,9 @@ class ModuleDistance(NamedTuple):
 
     section: str
     name: str
-    role: str  # MOVED: Role
+    # "parameter" or "buffer".
+    role: str
     distance: Distance
-
-    @property
-    def figures(self) -> Distance:  # MOVED
-        return self.distance
 
 
 def total_distance(pairs: Iterable[TensorPair]) -> Distance:

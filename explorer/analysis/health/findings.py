@@ -9,7 +9,7 @@ from explorer.training.naming.names import Name
 from explorer.training.naming.relations import Relation
 
 # These words are fixed: they are in the JSON.
-FindingLevel = Literal["error", "warning", "note", "unread"]  # MOVED: "unread" goes
+FindingLevel = Literal["error", "warning", "note"]
 # The gravest first.
 LEVELS: tuple[FindingLevel, ...] = ("error", "warning", "note")
 LEVEL_LABELS: dict[FindingLevel, str] = {"error": tr("error"), "warning": tr("warning"), "note": tr("note")}
@@ -24,22 +24,6 @@ class Fix(NamedTuple):
     def value_of(self, option: str) -> Any:
         """None if the command does not have that option."""
         return next((remedy.value for remedy in self.command.options if remedy.option == option), None)
-
-    @property
-    def action(self) -> str:  # MOVED
-        if self.command.name == "export":
-            return (
-                "salvage" if self.value_of("salvage") else "clean" if self.value_of("weights_only") else "cpu"
-            )
-        return "reset" if self.command.name == "edit" else "history"
-
-    @property
-    def parameter(self) -> Any:  # MOVED
-        return self.value_of("reset_momentum")
-
-    @property
-    def optimizer(self) -> Any:  # MOVED
-        return self.value_of("optimizer")
 
 
 class Finding(NamedTuple):

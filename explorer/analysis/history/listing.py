@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from explorer.analysis.history.files import FileStamp, candidates
-from explorer.analysis.history.files import is_run as is_run  # MOVED
 from explorer.analysis.history.metrics import metrics_of
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
 from explorer.core.checkpoint import Checkpoint
@@ -18,7 +17,6 @@ from explorer.formats.opening import open_checkpoint
 from explorer.formats.pickles import danger
 from explorer.formats.registry import state_suffixes
 from explorer.training.files.names import is_resumed_by_name, is_secondary_weights
-from explorer.training.files.names import run_folder_of as run_folder_of  # MOVED
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.groups.multipliers import bases_of
 from explorer.training.optimizers.discovery import optimizers
@@ -178,6 +176,3 @@ def _in_order(run: list[SavedCheckpoint]) -> list[SavedCheckpoint]:
         zip(run, steps, strict=True), key=lambda pair: (pair[1].order, pair[0].stamps[0].modified_ns)
     )
     return [replace(saved, step=settled.step) for saved, settled in placed]
-
-
-Saved = SavedCheckpoint  # MOVED

@@ -44,6 +44,3 @@ def paint(values: Array, span: ColourRange, dark: bool) -> Array:
     picture: Array = scale(span, dark).take(steps, axis=0, mode="clip")
     picture[~np.isfinite(values)] = NOT_FINITE
     return picture
-
-
-levels = colour_range  # MOVED

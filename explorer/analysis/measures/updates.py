@@ -145,6 +145,3 @@ def _norm_of_part(formula: _Formula, box: Box) -> float:
             values = formula.combine(*(real(block).astype(np.float64) for block in blocks))
             norms.append(math.sqrt(dot(values, values)))
     return math.hypot(*norms)
-
-
-layers = parameter_norms  # MOVED

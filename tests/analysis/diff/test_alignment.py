@@ -7,7 +7,7 @@ from torch import nn
 
 import explorer
 from tests.analysis.diff.comparing import compare, statuses
-from tests.convert.test_weights import CASES, models
+from tests.convert.layer_cases import CASES, models
 from tests.support import Small, save_run, train, two_groups
 
 

@@ -1,5 +1,0 @@
-"""MOVED."""
-
-from explorer.analysis.diff.report.page import html_report as report  # MOVED
-
-__all__ = ["report"]

@@ -1,1 +1,0 @@
-from tests.analysis.runs import basicsr_run  # noqa: F401  # MOVED
