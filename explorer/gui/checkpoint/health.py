@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -13,6 +13,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
+from explorer.gui.checkpoint.after_painting import after_painting
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, labels, layouts
@@ -21,8 +22,6 @@ from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tables import Column, Table
 
 _UNFINISHED = tr("The check did not finish.")
-# A worker that started at once would slow the painting.
-_PAINT_MILLISECONDS = 60
 
 
 class _Look(NamedTuple):
@@ -95,8 +94,7 @@ class HealthPage(QWidget):
         self.table: Table[HealthRow] = Table(tr("Findings"), _COLUMNS)
         self.detail = Banner()
         self._work = Latest(self, self._fail)
-        self._painted = QTimer(self, singleShot=True, interval=_PAINT_MILLISECONDS)
-        self._painted.timeout.connect(self._start)
+        self._painted = after_painting(self, self._start)
         self.running = RunningBar(self._work, tr("Checking"), self._check)
         self.running.cancelled.connect(lambda: self.verdict.setText(_UNFINISHED))
         layouts.column(

@@ -23,6 +23,7 @@ from explorer.edits.draft import Edit
 from explorer.edits.groups import DropGroups, Merge, OneGroupEach
 from explorer.edits.rates import AddInitialLr
 from explorer.edits.state import ResetMomentum
+from explorer.gui.checkpoint.after_painting import after_painting
 from explorer.gui.checkpoint.optimizer.bases import BaseFields
 from explorer.gui.checkpoint.optimizer.by_name import ByNameDialog
 from explorer.gui.checkpoint.optimizer.charts import ChartsPane
@@ -41,8 +42,6 @@ from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.discovery import driving
 
-# A worker that started at once would slow the painting.
-_PAINT_MILLISECONDS = 60
 _SECOND_TURN_MILLISECONDS = 30
 _FEW_GROUPS = 3
 _MAX_VERDICT_LINES = 4
@@ -67,13 +66,12 @@ class OptimizerPage(QWidget):
         self.table = GroupsTable()
         self.selection, self.charts, self.outcome = SelectionPane(), ChartsPane(), OutcomePane()
         self._reading_steps = Latest(self, self.failed.emit)
-        self._painted = QTimer(self, singleShot=True, interval=_PAINT_MILLISECONDS)
+        self._painted = after_painting(self, self._read_steps)
         self._stack = QStackedLayout(self)
         self._stack.addWidget(self._offer_to_attach())
         self._stack.addWidget(layouts.panel(self._tools(), (self._panes(), 1), margin=6))
         self.setFocusProxy(self.table)
 
-        self._painted.timeout.connect(self._read_steps)
         self.which.activated.connect(self._refresh)
         self.fold.clicked.connect(self._refresh)
         for typed_into in (self.table, self.bases):
