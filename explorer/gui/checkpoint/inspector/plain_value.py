@@ -9,7 +9,6 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered
 from explorer.documents.outline import Entry
-from explorer.edits.settings import SetValue
 from explorer.formats.values import describe
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field
@@ -84,6 +83,9 @@ class PlainValuePane(QWidget):
             parsed_like(self._entry.value, typed, self._entry.name, real=True)
 
     def _set(self, typed: str) -> None:
+        # The window's first paint must not wait for the edits to load.
+        from explorer.edits.settings import SetValue
+
         if self._entry:
             self._problem.setText("")
             self.edit_wanted.emit(SetValue("/" + self._entry.path, typed))

@@ -14,6 +14,8 @@ from explorer.core.tree import is_within
 from explorer.documents.outline import Entry
 from explorer.documents.rows import descendants
 from explorer.edits.draft import Edit
+from explorer.edits.renaming import Rename
+from explorer.edits.shaping import Drop, Keep, Pick
 from explorer.formats.values import describe
 from explorer.gui.checkpoint.tree.rename import ask_new_prefix
 from explorer.gui.widgets import controls
@@ -91,8 +93,6 @@ def _add_comparing(menu: QMenu, path: str, model_paths: list[str], handlers: Men
 
 
 def _add_edits(menu: QMenu, entries: list[Entry], model: StateDict | None, handlers: MenuHandlers) -> None:
-    from explorer.edits.shaping import Drop, Keep
-
     globs = tuple(map(_glob, entries))
     # TRANSLATORS: removes the selected keys from the checkpoint.
     controls.action(menu, tr("Drop"), partial(handlers.edit, Drop(globs)))
@@ -106,13 +106,9 @@ def _glob(entry: Entry) -> str:
 
 
 def _add_picking(menu: QMenu, entry: Entry, handlers: MenuHandlers) -> None:
-    from explorer.edits.shaping import Pick
-
     if not entry.is_module and not entry.tensor and any(one.tensor for one in descendants([entry])):
         controls.action(menu, tr("Pick as the whole checkpoint"), partial(handlers.edit, Pick(entry.path)))
 
 
 def _rename(owner: QWidget, prefix: str, models: list[StateDict], handlers: MenuHandlers) -> None:
-    from explorer.edits.renaming import Rename
-
     ask_new_prefix(owner, prefix, models, lambda old, new: handlers.edit(Rename(((old, new),))))

@@ -11,7 +11,6 @@ from explorer.documents.rows import text_filter
 from explorer.gui.checkpoint.inspector.panel import Inspector
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.checkpoint.tree.columns import key_columns, size_columns, statistics_columns
-from explorer.gui.checkpoint.tree.menu import MenuHandlers, tree_menu
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.tables import Column
 from explorer.gui.widgets.tree_view import TreeView
@@ -122,5 +121,8 @@ class TensorsPage(QWidget):
             self.menu_for(entries).popup(self.tree.viewport().mapToGlobal(point))
 
     def menu_for(self, entries: list[Entry]) -> QMenu:
+        # The window's first paint must not wait for the menu's edits and dialogs to load.
+        from explorer.gui.checkpoint.tree.menu import MenuHandlers, tree_menu
+
         handlers = MenuHandlers(self.edit_wanted.emit, self.save_tensor_wanted.emit, self.compare_wanted.emit)
         return tree_menu(self, self._contents.checkpoint, entries, handlers)
