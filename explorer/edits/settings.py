@@ -19,7 +19,6 @@ from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.trainers import trainer_of
-from explorer.training.values.parsing import checked as checked  # MOVED
 from explorer.training.values.parsing import parsed_like
 from explorer.training.values.plain import is_editable, plain, store
 
