@@ -206,4 +206,4 @@ def files_of_one_checkpoint(folder: Path) -> list[Path]:
 
 def are_files_of_one(paths: list[Path]) -> bool:
     """Whether these are the files of one Paddle save, such as model.pdparams and model.pdopt."""
-    return len({path.stem for path in paths}) == 1 and paths[0].suffix.lower().startswith(".pd")
+    return len({path.with_suffix("") for path in paths}) == 1 and paths[0].suffix.lower().startswith(".pd")
