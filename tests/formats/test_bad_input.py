@@ -1,17 +1,16 @@
+"""Files that are no checkpoint, or cannot be trusted, are named."""
+
 import errno
-import io
-import json
 import os
-import pickle
-import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
 import explorer
-from tests.support import files_here
+from tests.support import (
+    files_here,
+)
 
 
 @pytest.mark.parametrize(
@@ -40,11 +39,13 @@ def test_what_is_no_checkpoint_is_named(content, cause, ckpt):
     assert cause in ckpt("info", "model.pth", status=2).err
 
 
-def test_missing_files_folders_and_pipes_are_named(ckpt):
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("nowhere.pth", "does not exist"), (".", "is a folder"), ("pipe", "not a regular file")],
+)
+def test_a_path_that_is_no_file_is_named(path, cause, ckpt):
     os.mkfifo("pipe")
-    assert "does not exist" in ckpt("info", "nowhere.pth", status=2).err
-    assert "is a folder" in ckpt("info", ".", status=2).err
-    assert "not a regular file" in ckpt("info", "pipe", status=2).err
+    assert cause in ckpt("info", path, status=2).err
 
 
 def test_a_flipped_bit_is_not_passed_on():
@@ -55,25 +56,20 @@ def test_a_flipped_bit_is_not_passed_on():
     assert files_here() == ["in.pt"]
 
 
-def test_a_file_rewritten_while_open_is_noticed_and_one_renamed_over_stays_readable():
+def test_a_file_rewritten_while_open_is_noticed():
     torch.save({"w": torch.ones(9)}, "in.pt")
     with explorer.open("in.pt") as checkpoint:
         torch.save({"w": torch.zeros(99)}, "in.pt")
         with pytest.raises(explorer.SourceChanged):
             checkpoint["w"].numpy()
+
+
+def test_a_file_renamed_over_while_open_stays_readable():
+    torch.save({"w": torch.zeros(99)}, "in.pt")
     with explorer.open("in.pt") as checkpoint:
         torch.save({"w": torch.ones(99)}, "next.pt")
         Path("next.pt").replace("in.pt")
         assert not checkpoint["w"].numpy().any()
-
-
-def test_shared_subtrees_cost_only_their_size():
-    node = [torch.ones(1)]
-    for _ in range(80):
-        node = [node, node]
-    torch.save(node, "in.pt")
-    explorer.export("in.pt", "out.pt")
-    assert len(explorer.info("out.pt")["tensors"]) == 1
 
 
 def test_keys_cannot_steer_the_terminal(ckpt):
@@ -91,73 +87,3 @@ def test_a_file_that_may_not_be_read_is_named(ckpt, monkeypatch):
 
     monkeypatch.setattr(Path, "open", forbidden)
     assert "in.pt: permission denied" in ckpt("info", "in.pt", status=2).err
-
-
-def shards():
-    torch.save({"层.权重": torch.ones(9), "b": torch.zeros(9)}, "in.pt")
-    explorer.export("in.pt", "模型.bin", max_shard_size=40)
-    return Path("模型.bin.index.json"), json.loads(Path("模型.bin.index.json").read_text())
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_an_index_and_a_recipe_read_alike_however_they_were_saved(encoding):
-    index, content = shards()
-    recipe = {"version": 1, "rename": {"层": "layer"}}
-    for path, saved in ((index, content), (Path("recipe.json"), recipe)):
-        path.write_text("\n" + json.dumps(saved, indent=1, ensure_ascii=False), encoding, newline="\r\n")
-    explorer.export(index, "out.pt", recipe="recipe.json")
-    assert list(torch.load("out.pt")) == ["layer.权重", "b"]
-
-
-@pytest.mark.parametrize(
-    ("shard", "cause"),
-    [
-        *((name, "outside its own folder") for name in ("../in.pt", "/in.pt", "..\\in.pt", "C:in.pt", "")),
-        ("other.bin", "folder lacks: other.bin"),
-        ("模型-00001-of-00002.bin", "different saves"),
-    ],
-)
-def test_an_index_names_the_shard_that_is_wrong(shard, cause):
-    index, content = shards()
-    index.write_text(json.dumps({"weight_map": content["weight_map"] | {"b": shard}}))
-    with pytest.raises(explorer.Unreadable, match=cause):
-        explorer.open(index)
-
-
-class Command:
-    def __reduce__(self):
-        return os.system, ("touch ran",)
-
-
-class InsideStorage:
-    def __reduce__(self):
-        buffer = io.BytesIO()
-        torch.save(Command(), buffer, _use_new_zipfile_serialization=False)
-        return torch.storage._load_from_bytes, (buffer.getvalue(),)
-
-
-@pytest.mark.parametrize("kind", ["zip", "legacy", "paddle", "nested", "bundle"])
-def test_a_pickle_that_would_run_a_command_opens_is_flagged_and_runs_nothing(kind, ckpt):
-    Path("run").mkdir()
-    path = Path("run/epoch_1.pdparams" if kind == "paddle" else "run/epoch_1.pth")
-    saved = {"w": torch.ones(2), "epoch": 1, "trap": InsideStorage() if kind == "nested" else Command()}
-    if kind in ("paddle", "nested"):
-        path.write_bytes(pickle.dumps(saved | ({"w": np.ones(2)} if kind == "paddle" else {})))
-    else:
-        torch.save(saved, path, _use_new_zipfile_serialization=kind != "legacy")
-    if kind == "bundle":
-        content = path.read_bytes()
-        with zipfile.ZipFile(path, "w") as archive:
-            archive.writestr("inner.pth", content)
-    for command in ("check", "info"):
-        assert "system, which could run commands" in ckpt(command, path).out
-    assert "could run commands" in ckpt("diff", path, path, "--html", "report.html").out
-    assert "could run commands" in ckpt("history", "run", "--drift").out
-    if kind not in ("nested", "bundle"):
-        assert (
-            "could run commands" in ckpt("edit", path, "-o", f"edited{path.suffix}", "--set", "epoch=2").out
-        )
-    verify = ["--verify"] * (kind in ("paddle", "nested"))
-    assert "could run commands" in ckpt("export", path, "-o", f"out{path.suffix}", *verify).out
-    assert "could run commands" not in ckpt("export", path, "-o", f"clean{path.suffix}", "--weights-only").out
-    assert not Path("ran").exists()

@@ -10,57 +10,84 @@ import torch
 
 import explorer
 from explorer.core.tensor import Storage, Tensor
-from tests.support import CORPUS, corpus, needs_corpus, raw_bytes
+from tests.support import (
+    CORPUS,
+    corpus,
+    needs_corpus,
+    raw_bytes,
+)
 
 pytestmark = needs_corpus
 
 
-@pytest.mark.parametrize(
+every_main_file = pytest.mark.parametrize(
     "entry", corpus("torch-zip", "torch-legacy", "paddle", "safetensors", "npz", "pickle")
 )
+
+
+def identities(tensors):
+    return sorted([tensor[key] for key in ("path", "dtype", "shape", "sha256")] for tensor in tensors)
+
+
+@every_main_file
 def test_file_opens_with_the_tensors_of_its_manifest(entry, ckpt):
     found = ckpt("info", CORPUS / entry["file"], "--json", "--sha256").json
     assert found["format"] == entry["format"]
-    fields = ("path", "dtype", "shape", "sha256")
-    assert sorted([tensor[key] for key in fields] for tensor in found["tensors"]) == sorted(
-        [tensor[key] for key in fields] for tensor in entry["tensors"]
-    )
+    assert identities(found["tensors"]) == identities(entry["tensors"])
+
+
+@every_main_file
+def test_file_has_the_optimizer_groups_of_its_manifest(entry):
     groups = [
         (one["path"], [(group["lr"], group["weight_decay"], len(group["params"])) for group in one["groups"]])
-        for one in found["optimizers"]
+        for one in explorer.info(CORPUS / entry["file"])["optimizers"]
         if one["framework"] == "torch"
     ]
     assert groups == [
         (one["path"], [tuple(group.values()) for group in one["groups"]]) for one in entry["optimizers"]
     ]
-    assert (
-        entry["file"].rpartition("/")[2]
-        in ckpt("info", CORPUS / entry["file"], "--stats", "--layers", "--explain").out
-    )
 
 
-@pytest.mark.parametrize("entry", corpus("other", "paddle-inference"))
-def test_other_layouts_match_their_manifest_or_are_named(entry, ckpt):
-    path = CORPUS / entry["file"]
-    if not entry["tensors"]:
-        cause = "Git LFS pointer" if "lfs-pointer" in entry["tags"] else "Paddle program"
-        assert cause in ckpt("info", path, status=2).err
-        return
-    found = ckpt("info", path, "--json", "--sha256").json
-    fields = ("path", "dtype", "shape", "sha256")
-    assert sorted([tensor[key] for key in fields] for tensor in found["tensors"]) == sorted(
-        [tensor[key] for key in fields] for tensor in entry["tensors"]
-    )
+@every_main_file
+def test_file_is_listed_in_full(entry, ckpt):
+    listing = ckpt("info", CORPUS / entry["file"], "--stats", "--layers", "--explain").out
+    assert entry["file"].rpartition("/")[2] in listing
+
+
+RARER = corpus("other", "paddle-inference")
+
+
+every_rarer_file = pytest.mark.parametrize("entry", [one for one in RARER if one.values[0]["tensors"]])
+
+
+@pytest.mark.parametrize("entry", [one for one in RARER if not one.values[0]["tensors"]])
+def test_a_file_without_tensors_is_named(entry, ckpt):
+    cause = "Git LFS pointer" if "lfs-pointer" in entry["tags"] else "Paddle program"
+    assert cause in ckpt("info", CORPUS / entry["file"], status=2).err
+
+
+@every_rarer_file
+def test_a_rarer_format_matches_its_manifest(entry, ckpt):
+    found = ckpt("info", CORPUS / entry["file"], "--json", "--sha256").json
+    assert identities(found["tensors"]) == identities(entry["tensors"])
     assert [one["path"] for one in found["optimizers"]] == [one["path"] for one in entry["optimizers"]]
+
+
+@every_rarer_file
+def test_a_rarer_format_exports_with_no_difference(entry, ckpt):
     out = "out.pdparams" if entry["format"] == "paddle-inference" else "out.pt"
-    ckpt("export", path, "-o", out)
-    ckpt("diff", path, out)
-    ckpt("check", path)
+    ckpt("export", CORPUS / entry["file"], "-o", out)
+    ckpt("diff", CORPUS / entry["file"], out)
 
 
-@pytest.mark.parametrize("companion", ["dyn_model.pdmodel", "dyn_model.pdiparams.info"])
-def test_either_companion_names_inference_parameters(companion):
-    for name in ("dyn_model.pdiparams", companion):
+@every_rarer_file
+def test_a_rarer_format_is_healthy(entry, ckpt):
+    ckpt("check", CORPUS / entry["file"])
+
+
+@pytest.mark.parametrize("beside", ["dyn_model.pdmodel", "dyn_model.pdiparams.info"])
+def test_either_file_beside_them_names_inference_parameters(beside):
+    for name in ("dyn_model.pdiparams", beside):
         shutil.copy(CORPUS / "pd-cnnvis" / name, name)
     assert explorer.diff("dyn_model.pdiparams", CORPUS / "pd-cnnvis/dyn_model.pdiparams").same
 

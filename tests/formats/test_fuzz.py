@@ -25,18 +25,35 @@ import paddle
 import pytest
 import torch
 import torch.distributed.checkpoint as distributed
-from explorer.cli.listing import print_info
 from safetensors.torch import load_file, save_file
 
 import explorer
-from tests.formats.makers import Exportable, local_model, odd_arrays, save_exported, save_package, torch_bytes
-from tests.formats.test_layouts import Mixed, special_tensors, write_torch_tar
-from tests.formats.test_pytorch import repack, views
-from tests.support import Small, raw_bytes, train
+from explorer.cli import main as cli
+from tests.formats.makers import (
+    Exportable,
+    Mixed,
+    local_model,
+    odd_arrays,
+    repack,
+    save_exported,
+    save_package,
+    special_tensors,
+    torch_bytes,
+    views,
+    write_torch_tar,
+)
+from tests.support import (
+    Small,
+    raw_bytes,
+    train,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+
 SEED = os.environ.get("SEED", "0")
+
+
 _TELLING = [0, 1, 2, 0x7F, 0x80, 0xFF, *b"()]}NRKbehqstu0\x85\x86\x88"]
 
 
@@ -133,6 +150,8 @@ SAMPLES = {
     "sequence": lambda path: Path(path).write_bytes(pickle.dumps(arrays()) + pickle.dumps(views())),
     "npy": lambda path: (np.save("a.npy", np.eye(3)), Path("a.npy").rename(path)),
 }
+
+
 # Every byte that matters in these is under a checksum, so what is read must be what was saved.
 CHECKSUMMED = ("zip", "deflated", "bundle", "npz", "gzip")
 
@@ -163,8 +182,7 @@ def values(checkpoint):
 
 def exercise(kind, saved):
     with explorer.open("sample", salvage=True) as checkpoint:
-        with suppress(explorer.CheckpointError):
-            print_info(checkpoint, explorer.info(checkpoint, stats=True, layers=True), explain=True)
+        cli.run(["info", "sample", "--salvage", "--stats", "--layers", "--explain"])
         with suppress(explorer.CheckpointError):
             explorer.check(checkpoint)
         with suppress(explorer.CheckpointError):

@@ -11,8 +11,22 @@ import explorer
 from explorer.core import tree
 from explorer.formats.pickles import skeleton
 
+
+def test_shared_subtrees_cost_only_their_size():
+    node = [torch.ones(1)]
+    for _ in range(80):
+        node = [node, node]
+    torch.save(node, "in.pt")
+    explorer.export("in.pt", "out.pt")
+    assert len(explorer.info("out.pt")["tensors"]) == 1
+
+
 START = b"\x80\x04"
+
+
 DEEP = b")" + b"\x85" * 500_000
+
+
 DOUBLED = b")" + b"2\x86" * 80
 
 
@@ -97,7 +111,7 @@ def test_an_index_that_inflates_beyond_reason_is_refused_unread():
         (0, (1 << 40,), (0,), "repeats its values"),
     ],
 )
-def test_a_layout_is_checked_against_its_storage(offset, shape, strides, cause):
+def test_a_view_is_checked_against_its_storage(offset, shape, strides, cause):
     class View:
         def __reduce__(self):
             return torch._utils._rebuild_tensor, (torch.ones(4)._typed_storage(), offset, shape, strides)

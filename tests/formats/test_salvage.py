@@ -1,5 +1,6 @@
 """Files that end early, or change while they are open."""
 
+import gzip
 import os
 import pickle
 import random
@@ -12,8 +13,20 @@ import torch
 from safetensors.torch import save_file
 
 import explorer
-from tests.formats.test_pytorch import repack
-from tests.support import Small, assert_same, files_here, raw_bytes, save_run, train
+from explorer.core.messages import remedies_in
+from explorer.core.remedies import Remedy
+from tests.formats.makers import (
+    repack,
+    torch_bytes,
+)
+from tests.support import (
+    Small,
+    assert_same,
+    files_here,
+    raw_bytes,
+    save_run,
+    train,
+)
 
 
 def weights():
@@ -67,37 +80,96 @@ def cut_inside(path, tensor):
     Path(path).write_bytes(content[: content.index(raw_bytes(tensor)) + 4])
 
 
-def test_a_cut_run_lists_what_survived_and_says_how_to_rescue_it(ckpt):
+@pytest.fixture
+def cut_run():
+    """The model and the optimizer of run.pth, which ends inside the optimizer's state."""
     model = Small()
     optimizer = torch.optim.Adam(model.parameters())
     train(model, optimizer)
     save_run("run.pth", model, optimizer, epoch=3)
     cut_inside("run.pth", optimizer.state_dict()["state"][4]["exp_avg"])
+    return model, optimizer
 
-    listed = ckpt("info", "run.pth", status=2)
-    assert "model/head.weight" in listed.out
-    assert "optimizer/state/7/exp_avg_sq" in listed.out.partition("Lost")[2]
-    assert "it ends inside optimizer/state/4/exp_avg." in listed.err
-    assert "still being written" in listed.err
-    assert "All 11 weights are whole" in listed.err
-    assert "--weights-only --salvage" in listed.err
+
+def test_a_cut_run_lists_what_survived_and_what_is_lost(cut_run, ckpt):
+    listing = ckpt("info", "run.pth", status=2).out
+    assert "model/head.weight" in listing
+    assert "optimizer/state/7/exp_avg_sq" in listing.partition("Lost")[2]
+
+
+def test_a_cut_run_says_where_it_ends(cut_run, ckpt):
+    assert "it ends inside optimizer/state/4/exp_avg." in ckpt("info", "run.pth", status=2).err
+
+
+def test_a_cut_run_says_how_to_rescue_its_weights(cut_run, ckpt):
+    error = ckpt("info", "run.pth", status=2).err
+    assert "All 11 weights are whole" in error
+    assert "--weights-only --salvage" in error
+
+
+def test_a_cut_file_from_moments_ago_may_be_still_being_written(cut_run, ckpt):
+    assert "still being written" in ckpt("info", "run.pth", status=2).err
+
+
+def test_an_older_cut_file_was_interrupted(cut_run, ckpt):
     os.utime("run.pth", (0, 0))
     assert "interrupted" in ckpt("export", "run.pth", "-o", "out.pt", status=2).err
+    assert files_here() == ["run.pth"]
+
+
+def test_a_cut_run_fails_its_check(cut_run, ckpt):
     assert "cut short" in ckpt("check", "run.pth", status=1).out
+
+
+def test_a_cut_run_is_not_edited(cut_run, ckpt):
     assert "cut short" in ckpt("edit", "run.pth", "-o", "out.pt", "--base-lr", "1", status=2).err
+    assert files_here() == ["run.pth"]
+
+
+def test_a_cut_optimizer_is_not_converted(cut_run, ckpt):
     assert "--weights-only" in ckpt("export", "run.pth", "-o", "out.pdparams", "--salvage", status=2).err
+    assert files_here() == ["run.pth"]
+
+
+def test_what_was_opened_by_salvage_is_not_exported_unasked(cut_run):
     with pytest.raises(explorer.ChoiceNeeded, match="--salvage"):
         explorer.export(explorer.open("run.pth", salvage=True), "out.pt")
     assert files_here() == ["run.pth"]
 
+
+def test_the_weights_of_a_cut_run_are_rescued(cut_run, ckpt):
+    model, _ = cut_run
     ckpt("export", "run.pth", "-o", "weights.pt", "--weights-only", "--salvage")
     assert_same(torch.load("weights.pt"), model.state_dict())
+
+
+def test_a_salvage_reports_what_is_lost(cut_run, ckpt):
     report = ckpt("export", "run.pth", "-o", "all.pt", "--salvage", "--json").json
     assert report["lost"] == ckpt("info", "run.pth", "--salvage", "--json").json["lost"]
     assert len(report["lost"]) == 11
     assert "cannot resume" in " ".join(report["warnings"])
+
+
+def test_a_salvage_keeps_all_that_survived(cut_run, ckpt):
+    _, optimizer = cut_run
+    ckpt("export", "run.pth", "-o", "all.pt", "--salvage")
     assert_same(torch.load("all.pt")["optimizer"]["state"][3], optimizer.state_dict()["state"][3])
     ckpt("diff", "run.pth", "all.pt", "--salvage")
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "rescued"), [("zip", "rescued.pth"), ("safetensors", "rescued.safetensors")]
+)
+def test_the_rescue_is_a_command_that_keeps_the_format(kind, rescued, compressed):
+    SAVERS[kind](saved := weights(), "in.bin")
+    cut_inside("in.bin", saved["w5"])
+    if compressed:
+        Path("in.bin").write_bytes(gzip.compress(Path("in.bin").read_bytes()))
+    with pytest.raises(explorer.CutShort) as raised:
+        explorer.open("in.bin")
+    (command,) = remedies_in(str(raised.value))
+    assert Remedy("out", rescued) in command.options
 
 
 def test_views_of_a_cut_storage_survive_and_lists_keep_their_places():
@@ -108,14 +180,21 @@ def test_views_of_a_cut_storage_survive_and_lists_keep_their_places():
     assert_same(torch.load("out.pt")["views"], [flat[:100], "(lost 1)", flat[100:200]])
 
 
-def test_salvage_does_not_take_zeros_or_damage_for_values():
+def start_of_a_file(saved):
+    """It ends inside w5."""
+    content = torch_bytes(saved)
+    return content[: content.index(raw_bytes(saved["w5"])) + 40]
+
+
+def test_salvage_does_not_take_zeros_for_values():
     saved = weights()
-    torch.save(saved, "in.pt")
-    content = Path("in.pt").read_bytes()
-    middle = content.index(raw_bytes(saved["w5"])) + 40
-    Path("in.pt").write_bytes(content[:middle].ljust(len(content), b"\0"))
+    Path("in.pt").write_bytes(start_of_a_file(saved).ljust(len(torch_bytes(saved)), b"\0"))
     assert list(explorer.open("in.pt", salvage=True)) == ["w0", "w1", "w2", "w3", "w4"]
-    Path("in.pt").write_bytes(content[:middle].replace(raw_bytes(saved["w2"])[:4], b"ABCD"))
+
+
+def test_salvage_does_not_take_damage_for_values():
+    saved = weights()
+    Path("in.pt").write_bytes(start_of_a_file(saved).replace(raw_bytes(saved["w2"])[:4], b"ABCD"))
     with pytest.raises(explorer.Unreadable, match="checksum"):
         explorer.export("in.pt", "out.pt", salvage=True)
 

@@ -9,12 +9,55 @@ import cloudpickle
 import dill
 import joblib
 import numpy as np
+import paddle
 import pytest
 import torch
 
 import explorer
-from tests.formats.makers import Exportable, local_model, save_exported, torch_bytes
-from tests.support import Small
+from explorer.core.errors import Refused
+from tests.formats.makers import (
+    Exportable,
+    export_warnings,
+    load_whole,
+    local_model,
+    save_exported,
+    torch_bytes,
+)
+from tests.support import (
+    Small,
+    files_here,
+)
+
+
+def test_a_key_that_is_not_unicode_is_not_written_to_an_npz():
+    torch.save({"\ud800": torch.ones(2)}, "a.pt")
+    with pytest.raises(Refused, match="not valid Unicode"):
+        export_warnings("a.pt", "a.npz")
+    assert files_here() == ["a.pt"]
+
+
+def test_weights_alone_are_not_written_as_a_pdopt():
+    paddle.save(paddle.nn.Linear(2, 2).state_dict(), "a.pdparams")
+    with pytest.raises(Refused, match="no optimizer"):
+        export_warnings("a.pdparams", "a.pdopt")
+    assert files_here() == ["a.pdparams"]
+
+
+def test_a_models_step_count_is_not_cast():
+    torch.save({"fc.weight": torch.ones(2, 2), "step": torch.tensor(3001.0)}, "a.pt")
+    export_warnings("a.pt", "b.pt", weights_only=True, dtype="bfloat16")
+    assert (load_whole("b.pt")["fc.weight"].dtype, load_whole("b.pt")["step"].item()) == (
+        torch.bfloat16,
+        3001,
+    )
+
+
+def test_float32_widens_whatever_the_target_cannot_hold():
+    torch.save(
+        {"model": {"a.weight": torch.ones(2, 2).bfloat16()}, "loss": torch.tensor(1.5).bfloat16()}, "a.pt"
+    )
+    explorer.export("a.pt", "b.npz", dtype="float32")
+    assert np.load("b.npz")["loss"] == 1.5
 
 
 def test_an_object_gets_its_arrays_back_as_arrays():

@@ -1,27 +1,44 @@
+"""safetensors, against the real library."""
+
 import json
+import struct
 from pathlib import Path
 
-import numpy as np
 import pytest
+import safetensors
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import explorer
 from explorer.core.dtypes import DTYPES
-from tests.formats.test_pytorch import random_bits
+from explorer.core.errors import Unreadable
+from tests.formats.makers import (
+    random_bits,
+)
 
 
-def test_every_safetensors_dtype_goes_both_ways():
+@pytest.fixture
+def every_dtype():
     saved = {name: random_bits(name) for name, dtype in DTYPES.items() if dtype.safetensors}
     save_file(saved, "in.bin", {"format": "pt", "note": "é"})
+    return saved
+
+
+def test_safetensors_is_known_under_any_name(every_dtype):
     assert explorer.info("in.bin")["format"] == "safetensors"
+
+
+def test_every_safetensors_dtype_goes_both_ways(every_dtype):
     explorer.export("in.bin", "between.pt")
     explorer.export("between.pt", "out.safetensors")
     for loaded in (torch.load("between.pt"), load_file("out.safetensors")):
-        for name, tensor in saved.items():
+        for name, tensor in every_dtype.items():
             assert loaded[name].dtype == tensor.dtype
             assert torch.equal(loaded[name].view(torch.uint8), tensor.view(torch.uint8))
+
+
+def test_a_safetensors_copy_keeps_the_metadata(every_dtype):
     explorer.export("in.bin", "copy.safetensors")
     assert safe_open("copy.safetensors", "pt").metadata() == {"format": "pt", "note": "é"}
 
@@ -51,30 +68,13 @@ def test_malformed_safetensors_header_names_its_fault(entries, data, cause):
         explorer.open("bad.safetensors")
 
 
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_npz_goes_both_ways(save):
-    rng = np.random.default_rng(0)
-    saved = {
-        "c": rng.normal(size=(700, 600)),
-        "fortran": np.asfortranarray(rng.normal(size=(3, 4))),
-        "big": np.arange(4, dtype=">i4"),
-        "one": np.float16(2),
-    }
-    save("in.npz", **saved, labels=np.array(["a", None]))
-    report = explorer.export("in.npz", "out.npz", verify=True)
-    assert "labels" in report.plan.warnings[0]
-    loaded = np.load("out.npz")
-    assert list(loaded) == list(saved)
-    assert all(np.array_equal(loaded[key], saved[key]) for key in saved)
-
-
-def test_one_tensor_saves_as_npy_and_csv_exactly(ckpt):
-    weight = torch.randn(300, 301) * 1e-20
-    torch.save({"model": {"w": weight.t(), "half": weight[0].bfloat16()}}, "in.pt")
-    for name in ("w.npy", "w.csv"):
-        ckpt("export", "in.pt", "--pick", "model/w", "-o", name)
-    assert np.array_equal(np.load("w.npy"), weight.t())
-    assert np.array_equal(np.loadtxt("w.csv", "float32", delimiter=","), weight.t())
-    assert "--dtype float32" in ckpt("export", "in.pt", "--pick", "model/half", "-o", "h.npy", status=2).err
-    ckpt("export", "in.pt", "--pick", "model/half", "-o", "h.npy", "--dtype", "fp32")
-    assert np.array_equal(np.load("h.npy"), weight[0].bfloat16().float())
+@pytest.mark.parametrize(("dtype", "shape"), [("U8", [3]), ("F6_E2M3", [4]), ("F4", [2, 3])])
+def test_what_safetensors_accepts_is_not_called_damaged(dtype, shape):
+    header = f' {{"a":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[0,3]}}}}'.encode()
+    Path("a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + b"123")
+    assert safetensors.safe_open("a.safetensors", "np").keys() == ["a"]
+    if dtype == "U8":
+        assert explorer.check("a.safetensors").healthy
+    else:
+        with pytest.raises(Unreadable, match=f"holds a as {dtype}"):
+            explorer.open("a.safetensors")

@@ -1,4 +1,4 @@
-"""dill, cloudpickle and joblib, and the corners of pickle itself."""
+"""dill and cloudpickle, and the corners of pickle itself."""
 
 import collections
 import copyreg
@@ -8,30 +8,32 @@ from pathlib import Path
 
 import cloudpickle
 import dill
-import joblib
 import numpy as np
 import pytest
 import torch
-from joblib import numpy_pickle
 from torch import nn
 
 import explorer
-from explorer.core.source import Slice
-from explorer.formats.pickles.arrays import expected_as_arrays, unlisted_arrays
-from tests.formats.makers import as_lists, listed, local_model, odd_arrays
-from tests.support import Small, assert_same, files_here
+from tests.formats.makers import (
+    Member,
+    listed,
+    load_with_dill,
+    local_model,
+)
+from tests.support import (
+    assert_same,
+    files_here,
+)
 
-SAVERS = {
+BY_VALUE = {
     "torch with dill": lambda saved: torch.save(saved, "in.pt", pickle_module=dill),
     "torch with cloudpickle": lambda saved: torch.save(saved, "in.pt", pickle_module=cloudpickle),
     "dill": lambda saved: Path("in.pt").write_bytes(dill.dumps(saved)),
     "cloudpickle": lambda saved: Path("in.pt").write_bytes(cloudpickle.dumps(saved)),
 }
-by_value = pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
 
 
-def load(path):
-    return torch.load(path, weights_only=False, pickle_module=dill)
+by_value = pytest.mark.parametrize("save", BY_VALUE.values(), ids=BY_VALUE)
 
 
 @by_value
@@ -45,7 +47,7 @@ def test_a_model_of_local_classes_gives_its_state_dict(save):
 def test_a_model_of_local_classes_is_written_back_with_its_closures(save):
     save({"model": (model := local_model())})
     explorer.export("in.pt", "out.pt")
-    assert torch.equal(load("out.pt")["model"](torch.ones(3)), model(torch.ones(3)))
+    assert torch.equal(load_with_dill("out.pt")["model"](torch.ones(3)), model(torch.ones(3)))
 
 
 @by_value
@@ -73,7 +75,7 @@ def test_a_local_named_tuple_is_written_back(save):
     point = collections.namedtuple("Point", "x y")
     save({"point": point(torch.ones(1), 2)})
     explorer.export("in.pt", "out.pt")
-    assert load("out.pt")["point"].y == 2
+    assert load_with_dill("out.pt")["point"].y == 2
 
 
 @by_value
@@ -112,85 +114,12 @@ def test_dills_arrays_stay_in_the_file(protocol):
         assert "Memory" not in type(checkpoint["a"].storage.source).__name__
 
 
-def numbers_of(arrays):
-    found = {name: array for name, array in arrays.items() if array.dtype.kind in "fi"}
-    return as_lists(found) | {"objects/(state)/4/1/inner": [0, 1, 2]}
-
-
-@pytest.mark.parametrize("compress", [0, "zlib", "gzip"])
-@pytest.mark.parametrize("protocol", [2, 4])
-def test_joblib_arrays_are_read(compress, protocol):
-    joblib.dump(odd_arrays(), "in.joblib", compress=compress, protocol=protocol)
-    assert listed("in.joblib") == numbers_of(odd_arrays())
-
-
-def test_joblib_arrays_from_before_alignment_are_read(monkeypatch):
-    monkeypatch.setattr(numpy_pickle.NumpyArrayWrapper.__init__, "__defaults__", (False, None))
-    joblib.dump(odd_arrays(), "in.joblib")
-    assert listed("in.joblib") == numbers_of(odd_arrays())
-
-
-def test_joblib_arrays_stay_in_the_file():
-    joblib.dump(np.arange(9.0), "in.joblib")
-    with explorer.open("in.joblib") as checkpoint:
-        assert isinstance(checkpoint.root.storage.source, Slice)
-
-
-def test_joblib_gives_clean_weights_and_no_warning(ckpt):
-    joblib.dump({"model": (saved := Small().state_dict()), "mean": np.arange(4.0)}, "in.joblib")
-    ckpt("export", "in.joblib", "-o", "out.pt", "--weights-only")
-    assert_same(torch.load("out.pt"), saved)
-    assert "could run" not in ckpt("check", "in.joblib").out
-
-
-def test_joblib_arrays_that_are_no_tensors_are_written_back():
-    joblib.dump({"w": torch.ones(1), **odd_arrays()}, "in.joblib")
-    explorer.export("in.joblib", "out.pt")
-    for name in ("text", "fields", "dates"):
-        assert np.array_equal(load("out.pt")[name], odd_arrays()[name])
-
-
-def test_equal_arrays_with_fields_compare_as_the_same():
-    for name in ("a.joblib", "b.joblib"):
-        joblib.dump(odd_arrays(), name)
-    assert explorer.diff("a.joblib", "b.joblib").same
-
-
-def test_edits_are_not_saved_as_joblib(ckpt):
-    joblib.dump({"epoch": 1, "a": np.ones(2)}, "in.joblib")
-    assert "Export it" in ckpt("edit", "in.joblib", "-o", "x.joblib", "--set", "epoch=2", status=2).err
-
-
-@pytest.mark.parametrize(("method", "title"), [("bz2", "bzip2"), ("xz", "xz"), ("lzma", "lzma")])
-def test_other_compression_is_named(method, title):
-    joblib.dump(np.ones(2), "in.joblib", compress=method)
-    with pytest.raises(explorer.Unreadable, match=f"is compressed with {title}"):
-        explorer.open("in.joblib")
-
-
-def test_a_cut_joblib_array_is_called_cut():
-    joblib.dump(np.ones(999), "in.joblib")
-    Path("in.joblib").write_bytes(Path("in.joblib").read_bytes()[:-99])
-    with pytest.raises(explorer.Unreadable, match="cut short"):
-        explorer.open("in.joblib")
-
-
-class Member:
-    """It is made from its owner, who holds it."""
-
-    def __init__(self, owner):
-        self.owner, self.size = owner, 3
-
-    def __reduce__(self):
-        return Member, (self.owner,), {"size": 4}
-
-
 def test_an_object_that_its_arguments_refer_to_is_written_back():
     owner = []
     owner.append(Member(owner))
     torch.save({"member": owner[0], "w": torch.ones(1)}, "in.pt")
     explorer.export("in.pt", "out.pt")
-    member = load("out.pt")["member"]
+    member = load_with_dill("out.pt")["member"]
     assert member.owner[0] is member
     assert member.size == 4
 
@@ -233,18 +162,3 @@ def test_a_small_garbled_pickle_is_not_called_cut():
     Path("in.pkl").write_bytes(b"\x80\x02]\xff" + bytes(40))
     with pytest.raises(explorer.Unreadable, match="damaged"):
         explorer.open("in.pkl")
-
-
-def test_the_arrays_in_a_torch_file_can_be_found():
-    torch.save({"w": torch.ones(1), "norm": {"mean": np.ones(2)}, "best": np.float64(1)}, "in.pt")
-    found = unlisted_arrays(explorer.open("in.pt").root)
-    assert [(path, array.shape) for path, array in found] == [("norm/mean", (2,))]
-
-
-def test_an_object_expects_its_arrays_back():
-    scaler = Member(None)
-    scaler.owner = np.ones(2)
-    joblib.dump({"weight": np.ones(3), "scaler": scaler}, "in.joblib")
-    checkpoint = explorer.open("in.joblib")
-    expected = expected_as_arrays(checkpoint.root, beside_torch_tensors=False)
-    assert [path for path, array in checkpoint.tensors if id(array) in expected] == ["scaler/(arguments)/0"]

@@ -14,8 +14,21 @@ import torch
 
 import explorer
 from explorer.formats.nesting import context
-from tests.formats.makers import as_lists, listed, torch_bytes, unread, write_zip
-from tests.support import CORPUS, Small, assert_same, files_here, tagged, train
+from tests.formats.makers import (
+    as_lists,
+    listed,
+    torch_bytes,
+    unread,
+    write_zip,
+)
+from tests.support import (
+    CORPUS,
+    Small,
+    assert_same,
+    files_here,
+    tagged,
+    train,
+)
 
 SKORCH = CORPUS.parent / "faults/files"
 
@@ -30,6 +43,8 @@ INNER = {
     "pickle": (pickle.dumps, pickle.loads),
     "safetensors": (safetensors.torch.save, safetensors.torch.load),
 }
+
+
 OUTER = {
     "torch": torch_bytes,
     **{f"protocol {n}": lambda saved, n=n: pickle.dumps(saved, n) for n in (0, 2, 3, 5)},

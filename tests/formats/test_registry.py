@@ -1,0 +1,47 @@
+"""The records of the formats, and what a listing imports of them."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.support import (
+    Small,
+)
+
+
+@pytest.fixture(scope="module")
+def imported_for_listing(tmp_path_factory):
+    path = tmp_path_factory.mktemp("listing") / "in.pt"
+    torch.save(Small().state_dict(), path)
+    code = "import sys; from explorer.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "info", path], capture_output=True, text=True, check=True
+    )
+    modules = set(done.stdout.split())
+    assert {"explorer.api", "explorer.formats.pytorch.reader"} <= modules
+    return modules
+
+
+def test_listing_imports_no_framework_no_qt_and_no_numpy(imported_for_listing):
+    assert not {"torch", "paddle", "PySide6", "numpy"} & imported_for_listing
+
+
+def test_listing_imports_no_writer(imported_for_listing):
+    assert [name for name in imported_for_listing if re.fullmatch(r"explorer\.formats\..*writer", name)] == []
+
+
+def test_listing_imports_no_rare_format(imported_for_listing):
+    rare = (
+        "containers.bundles",
+        "containers.compressed",
+        "folders.torch_distributed",
+        "numpy.reader",
+        "paddle.inference",
+        "pytorch.exported",
+        "pytorch.script",
+        "safetensors.reader",
+    )
+    assert not {f"explorer.formats.{name}" for name in rare} & imported_for_listing
