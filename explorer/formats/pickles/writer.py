@@ -45,6 +45,22 @@ def text_code(value: str) -> bytes:
     return pickle.BINUNICODE + len(data).to_bytes(4, "little") + data
 
 
+def _in_steady_order(members: set[Any] | frozenset[Any]) -> list[Any]:
+    """A set's own order follows hashes, which differ from process to process for anything but numbers."""
+    if all(type(member) in (int, float, bool) for member in members):
+        return list(members)
+    return sorted(members, key=_sort_key)
+
+
+def _sort_key(member: Any) -> tuple[str, Any]:
+    kind = type(member)
+    if kind is tuple:
+        return kind.__name__, [_sort_key(part) for part in member]
+    if kind is frozenset:
+        return kind.__name__, sorted(map(_sort_key, member))
+    return kind.__name__, member if kind in (str, bytes, int, float) else repr(member)
+
+
 class PickleWriter:
     """At protocol 2, plain data uses only the instructions that `weights_only=True` accepts.
 
@@ -171,7 +187,7 @@ class PickleWriter:
         elif kind is Global:
             yield from self._global(value)
         elif kind is set or kind is frozenset:
-            yield from self.call(named("builtins", kind.__name__), list(value))
+            yield from self.call(named("builtins", kind.__name__), _in_steady_order(value))
         elif kind is bytearray:
             yield from self.call(named("builtins", "bytearray"), bytes(value))
         elif kind is bytes and self._protocol == 2:
