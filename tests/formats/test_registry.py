@@ -7,6 +7,8 @@ import sys
 import pytest
 import torch
 
+from explorer.formats import registry
+from explorer.formats.spec import Lazy, imported
 from tests.support import (
     Small,
 )
@@ -45,3 +47,25 @@ def test_listing_imports_no_rare_format(imported_for_listing):
         "safetensors.reader",
     )
     assert not {f"explorer.formats.{name}" for name in rare} & imported_for_listing
+
+
+@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+def test_every_function_that_a_record_names_exists(spec):
+    lazy = [value for value in vars(spec).values() if isinstance(value, Lazy)]
+    assert all(callable(imported(one.address)) for one in lazy)
+
+
+@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+def test_a_checkpoints_format_leads_back_to_its_record(spec):
+    assert registry.spec_of(spec.identity) is spec
+
+
+@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+def test_a_format_that_is_sniffed_has_a_reader(spec):
+    assert (spec.sniff is None) == (spec.read is None)
+    assert (spec.sniff_zip is None) == (spec.read_zip is None)
+
+
+def test_no_suffix_belongs_to_two_formats():
+    suffixes = [suffix for spec in registry.all_formats() for suffix in spec.suffixes]
+    assert len(set(suffixes)) == len(suffixes)
