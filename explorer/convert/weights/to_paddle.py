@@ -10,7 +10,9 @@ from explorer.convert.weights.known_names import has_conv1d_name
 from explorer.convert.weights.layers import PROJECTIONS, Layer, key_in
 from explorer.convert.weights.mappings import MappedModel, WeightMapping, cell_leaves, reshaping_to, unchanged
 from explorer.core.derived import Rows, Transposed
+from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 
 
@@ -80,16 +82,32 @@ def _split_attention(layer: Layer, decision: Decision) -> Iterator[WeightMapping
     def mapping(target_leaf: str, source_leaf: str, make: Callable[[Tensor], Tensor]) -> WeightMapping:
         return WeightMapping(layer.key(target_leaf), (layer.keys[source_leaf],), make, layer, decision)
 
+    for leaf in ("in_proj_weight", "in_proj_bias"):
+        if layer.has(leaf):
+            _require_thirds(layer.keys[leaf], layer.tensors[leaf])
     for part, name in enumerate(PROJECTIONS):
         if layer.has("in_proj_weight"):
             yield mapping(f"{name}.weight", "in_proj_weight", _third(part, then=Transposed))
-        else:
+        elif layer.has(f"{name}_weight"):
             yield mapping(f"{name}.weight", f"{name}_weight", Transposed)
         if layer.has("in_proj_bias"):
             yield mapping(f"{name}.bias", "in_proj_bias", _third(part, then=unchanged))
     for leaf, key in layer.keys.items():
         if not leaf.startswith("in_proj_") and not leaf.endswith("_proj_weight"):
             yield WeightMapping(key, (key,), unchanged, layer, decision)
+
+
+def _require_thirds(key: str, fused: Tensor) -> None:
+    if not fused.shape or fused.shape[0] % len(PROJECTIONS):
+        raise Refused(
+            tr(
+                "{key} cannot be split into equal parts for q, k and v: its shape is {shape}. Leave it as it "
+                "is with {layer}.",
+                key=key,
+                shape=list(fused.shape),
+                layer=Remedy("layer", {key: "as-is"}),
+            )
+        )
 
 
 def _third(part: int, then: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:

@@ -105,3 +105,22 @@ def test_projections_of_several_dtypes_are_fused_without_loss():
     expected = np.concatenate([saved[f"attn.{name}_proj.weight"].numpy().T for name in "qkv"])
     assert np.array_equal(torch.load("out.pth")["attn.in_proj_weight"].numpy(), expected)
     assert explorer.diff("out.pth", "in.pdparams").same
+
+
+@pytest.mark.parametrize("shape", [(4, 4), ()])
+def test_a_fused_weight_that_has_no_three_equal_parts_is_refused(shape):
+    torch.save({"a.in_proj_weight": torch.ones(shape)}, "in.pth")
+    with pytest.raises(explorer.Refused, match=r"--layer a\.in_proj_weight=as-is"):
+        explorer.export("in.pth", "out.pdparams")
+
+
+def test_a_fused_weight_that_cannot_be_split_can_be_left_as_it_is():
+    torch.save({"a.in_proj_weight": torch.ones(4, 4)}, "in.pth")
+    explorer.export("in.pth", "out.pdparams", layer={"a.in_proj_weight": "as-is"})
+    assert paddle.load("out.pdparams")["a.in_proj_weight"].shape == [4, 4]
+
+
+def test_one_of_an_attentions_separate_projections_can_be_dropped():
+    torch.save(tn.ModuleDict({"a": tn.MultiheadAttention(4, 2, kdim=3, bias=False)}).state_dict(), "in.pth")
+    explorer.export("in.pth", "out.pdparams", drop="a.k_proj_weight")
+    assert list(paddle.load("out.pdparams")) == ["a.q_proj.weight", "a.v_proj.weight", "a.out_proj.weight"]
