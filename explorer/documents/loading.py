@@ -20,7 +20,7 @@ from explorer.training.values.plain import plain
 from explorer.training.weights.discovery import remarks_on_weights
 
 
-class Contents(NamedTuple):
+class CheckpointContents(NamedTuple):
     """A checkpoint, with what the header and the tree show of it."""
 
     checkpoint: Checkpoint
@@ -36,7 +36,7 @@ class LoadedFile(NamedTuple):
     # As the command line would open it.
     source: Checkpoint
     # Here its companions and attached files are joined to it.
-    contents: Contents
+    contents: CheckpointContents
     problems: list[str]
 
 
@@ -51,9 +51,9 @@ class EarlyLoad(NamedTuple):
         return self.future.done() and self.future.exception() is None
 
 
-def contents_of(checkpoint: Checkpoint) -> Contents:
+def contents_of(checkpoint: Checkpoint) -> CheckpointContents:
     _prepare_for_pages(checkpoint)
-    return Contents(checkpoint, summarize(checkpoint), outline(checkpoint))
+    return CheckpointContents(checkpoint, summarize(checkpoint), outline(checkpoint))
 
 
 def _prepare_for_pages(checkpoint: Checkpoint) -> None:

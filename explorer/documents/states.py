@@ -10,7 +10,7 @@ from explorer.core.compare import changes
 from explorer.core.errors import Cancelled, CheckpointError, Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.documents.loading import Contents, EarlyLoad, LoadedFile, contents_of, load
+from explorer.documents.loading import CheckpointContents, EarlyLoad, LoadedFile, contents_of, load
 from explorer.edits.apply import Edited, apply_edits
 from explorer.edits.draft import ChooseSchedulers, Edit
 from explorer.training.files.companions import named_part
@@ -37,7 +37,7 @@ class DocumentState:
     loaded: LoadedFile
     edited: Edited
     # With the steps that were there when the file was loaded. The tab works out later contents for itself.
-    first_contents: Contents
+    first_contents: CheckpointContents
     steps: tuple[UndoStep, ...] = ()
     # The next to redo is last.
     undone: tuple[UndoStep, ...] = ()
@@ -75,8 +75,6 @@ class DocumentState:
             if part.path != own.path
         ]
         return replace(own, attached=tuple(others)) if others else own
-
-    named = property(lambda self: self.source)  # MOVED
 
 
 def _stand_in(dropped: Checkpoint) -> Checkpoint:
@@ -183,6 +181,3 @@ def _no_edits(loaded: LoadedFile) -> Edited:
 
 def _grouping(checkpoint: Checkpoint) -> list[object]:
     return [(optimizer.path, optimizer.members) for optimizer in optimizers(checkpoint)]
-
-
-State = DocumentState  # MOVED

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QMimeData, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
@@ -51,16 +50,6 @@ class MainWindow(QMainWindow):
     @property
     def tab(self) -> Tab | None:
         return self.tabs.current
-
-    # MOVED: these five
-    def open(self, path: Location) -> Any:
-        self.tabs.open(path)
-        return self.tab
-
-    open_run = property(lambda self: self.tabs.open_run)
-    compare = property(lambda self: self.tabs.compare)
-    close_tab = property(lambda self: self.tabs.close_tab)
-    remove_tab = property(lambda self: self.tabs.remove_tab)
 
     def _follow_tabs(self) -> None:
         tab = self.tab

@@ -14,7 +14,7 @@ from explorer.core.messages import remedies_in, sentences, tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
-from explorer.documents.loading import Contents, contents_of
+from explorer.documents.loading import CheckpointContents, contents_of
 from explorer.documents.states import DocumentState
 from explorer.edits.apply import Edited
 from explorer.gui import settings
@@ -44,13 +44,13 @@ class Page(IntEnum):
 
 class CheckpointTab(DocumentTab):
     # What the header and the tree show. After an edit it follows a moment later.
-    contents: Contents
+    contents: CheckpointContents
     compare_wanted = Signal(ComparisonInput, ComparisonInput)
     history_wanted = Signal(Path)
 
     def __init__(self, path: Location, jobs: JobsPanel) -> None:
         super().__init__(path, jobs)
-        self._new_contents: Contents | None = None
+        self._new_contents: CheckpointContents | None = None
         self._refreshing = Latest(self, self.show_error)
         self._watcher = FileWatcher(self)
         self.header = Header()
@@ -193,12 +193,12 @@ class CheckpointTab(DocumentTab):
             self.health.show_checkpoint(edited.checkpoint)
         self._refresh_contents(edited)
 
-    def _take_contents(self, contents: Contents) -> None:
+    def _take_contents(self, contents: CheckpointContents) -> None:
         self.contents = contents
         self.header.show_summary(contents.summary)
 
     def _refresh_contents(self, edited: Edited) -> None:
-        def show(contents: Contents) -> None:
+        def show(contents: CheckpointContents) -> None:
             self._new_contents = contents
             self._catch_up()
 
@@ -254,12 +254,7 @@ class CheckpointTab(DocumentTab):
         from explorer.gui.export.dialog import ExportDialog
 
         def open_dialog() -> None:
-            dialog = ExportDialog(
-                self,
-                self.document.state,
-                self.jobs,
-                cast(str, getattr(cast(object, preset), "name", cast(object, preset))),
-            )  # MOVED
+            dialog = ExportDialog(self, self.document.state, self.jobs, preset)
             dialog.details.checks["salvage"].setChecked(salvage)
             dialog.open()
 

@@ -1,7 +1,7 @@
 """Buttons, actions and menus, and the properties that any widget takes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QGuiApplication, QKeySequence
@@ -57,36 +57,3 @@ def popup_menu(owner: QWidget) -> QMenu:
     menu = QMenu(owner)
     menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return menu
-
-
-# MOVED: all below
-if TYPE_CHECKING:
-    from explorer.gui.widgets.banner import Banner as Banner
-    from explorer.gui.widgets.labels import ElidedLabel as ElidedLabel
-    from explorer.gui.widgets.labels import Label as Label
-    from explorer.gui.widgets.labels import TextView as TextView
-    from explorer.gui.widgets.labels import tip as tip
-    from explorer.gui.widgets.layouts import clear as clear
-    from explorer.gui.widgets.layouts import column as column
-    from explorer.gui.widgets.layouts import panel as panel
-    from explorer.gui.widgets.layouts import row as row
-    from explorer.gui.widgets.layouts import splitter as splitter
-else:
-
-    def __getattr__(name):
-        if name in (
-            "Banner",
-            "ElidedLabel",
-            "Label",
-            "TextView",
-            "tip",
-            "clear",
-            "column",
-            "panel",
-            "row",
-            "splitter",
-        ):
-            from explorer.gui.widgets import banner, labels, layouts
-
-            return (vars(banner) | vars(labels) | vars(layouts))[name]
-        raise AttributeError(name)

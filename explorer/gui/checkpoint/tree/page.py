@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QWidget
 
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
-from explorer.documents.loading import Contents
+from explorer.documents.loading import CheckpointContents
 from explorer.documents.outline import Entry
 from explorer.documents.rows import text_filter
 from explorer.gui.checkpoint.inspector.panel import Inspector
@@ -25,7 +25,7 @@ class TensorsPage(QWidget):
     compare_wanted = Signal(str, str)
     failed = Signal(CheckpointError)
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: CheckpointContents) -> None:
         super().__init__()
         self._contents = contents
         self.statistics_cache = StatisticsCache(self, self.failed.emit)
@@ -66,7 +66,7 @@ class TensorsPage(QWidget):
         tools = layouts.row(self.flat, self.statistics, expand, collapse, None, self._count)
         return layouts.panel((self.tree, 1), tools)
 
-    def show_contents(self, contents: Contents) -> None:
+    def show_contents(self, contents: CheckpointContents) -> None:
         self._contents = contents
         self.inspector.clear()
         self.statistics_cache.find_faults(contents.outline.flat)

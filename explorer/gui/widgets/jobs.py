@@ -1,1 +1,0 @@
-from explorer.gui.saving.jobs import JobsPanel as JobsPanel  # MOVED
