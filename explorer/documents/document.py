@@ -12,7 +12,7 @@ from explorer.core.progress import Progress
 from explorer.documents import states
 from explorer.documents.loading import EarlyLoad
 from explorer.documents.states import DocumentState, Edits
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 
 Transition = Callable[[DocumentState], DocumentState]
 Failed = Callable[[BaseException], Any]

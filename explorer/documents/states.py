@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import changes
@@ -11,15 +11,18 @@ from explorer.core.errors import Cancelled, CheckpointError, Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.documents.loading import CheckpointContents, EarlyLoad, LoadedFile, contents_of, load
-from explorer.edits.apply import Edited, apply_edits
-from explorer.edits.draft import ChooseSchedulers, Edit
+from explorer.edits.edited import Edited
 from explorer.training.files.companions import named_part
 from explorer.training.naming.names import namings
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.discovery import schedulers
 
+# The code that edits is loaded with the first edit, so that the first paint does not wait for it.
+if TYPE_CHECKING:
+    from explorer.edits.draft import Edit
+
 # They are made and undone together.
-Edits = tuple[Edit, ...]
+Edits = tuple["Edit", ...]
 
 
 class EditsDoNotFit(Refused):
@@ -84,6 +87,8 @@ def _stand_in(dropped: Checkpoint) -> Checkpoint:
 
 def with_scheduler(edits: Edits, scheduler: str) -> Edits:
     """The same edits, after the user has said which scheduler drives their optimizer."""
+    from explorer.edits.draft import ChooseSchedulers
+
     return (ChooseSchedulers((scheduler,), getattr(edits[0], "optimizer", None)), *edits)
 
 
@@ -168,6 +173,8 @@ def _with_steps(
 
 
 def _result_of(steps: tuple[UndoStep, ...], loaded: LoadedFile) -> Edited:
+    from explorer.edits.apply import apply_edits
+
     edited = apply_edits(loaded.contents.checkpoint, [edit for step in steps for edit in step.edits])
     # The pages ask for these at once, on the window's thread.
     namings(edited.checkpoint)

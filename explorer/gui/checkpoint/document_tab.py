@@ -1,9 +1,11 @@
 """A tab as the owner of a document: it sends the user's work there, and tells how that went."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QDialog, QMenu, QWidget
@@ -19,8 +21,7 @@ from explorer.documents.comparison import ComparisonInput
 from explorer.documents.document import Document
 from explorer.documents.loading import EarlyLoad
 from explorer.documents.states import DocumentState, Edits, EditsDoNotFit, with_scheduler
-from explorer.edits.apply import Edited
-from explorer.edits.draft import Edit
+from explorer.edits.edited import Edited
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background, memory
@@ -28,6 +29,9 @@ from explorer.gui.tasks.background import as_checkpoint_error
 from explorer.gui.widgets import controls, dialogs, fields, labels
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.running import RunningBar
+
+if TYPE_CHECKING:
+    from explorer.edits.draft import Edit
 
 # Makes buttons for those remedies in a message that it can apply.
 Remedies = Callable[[str], list[QWidget]]

@@ -16,7 +16,7 @@ from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.loading import CheckpointContents, contents_of
 from explorer.documents.states import DocumentState
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.gui import settings
 from explorer.gui.checkpoint.document_tab import NOT_COMPARED, NOT_EXPORTED, NOT_SAVED, DocumentTab
 from explorer.gui.checkpoint.header import Header

@@ -1,5 +1,7 @@
 """Opening, closing and quitting."""
 
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -66,6 +68,13 @@ def test_a_file_that_was_loaded_early_is_shown_at_once(user):
     early[SAMPLE].future.result()
     user.window.tabs.open(SAMPLE, early=early)
     assert user.window.tab.ready
+
+
+def test_the_window_starts_without_the_code_that_edits_plots_or_exports():
+    script = "import sys, explorer.gui.app.application; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    late = {"explorer.edits.draft", "explorer.output.write.engine", "numpy", "pyqtgraph"}
+    assert late.intersection(loaded) == set()
 
 
 def test_discarding_closes_a_tab_with_edits(user):

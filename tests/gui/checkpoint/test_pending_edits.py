@@ -44,7 +44,7 @@ def hold(monkeypatch):
 
 
 def test_a_save_waits_for_the_edit_that_is_being_applied(user, tab, hold):
-    go = hold("apply_edits")
+    go = hold("applied")
     in_multiplier(user, tab)
     user.choose_file("out.pth")
     user.pick("File", "Save As", settle=False)
@@ -56,7 +56,7 @@ def test_a_save_waits_for_the_edit_that_is_being_applied(user, tab, hold):
 
 
 def test_an_edit_that_is_being_applied_counts_as_unsaved(user, tab, hold):
-    go = hold("apply_edits")
+    go = hold("applied")
     in_multiplier(user, tab).enter()
     asked = user.answer("Cancel")
     user.pick("File", "Quit", settle=False)
@@ -92,7 +92,7 @@ def test_a_reload_that_ends_under_a_dialog_waits_for_it(user, tab, hold):
 
 
 def test_a_value_typed_for_a_group_that_has_moved_meanwhile_is_refused(user, tab, hold):
-    go = hold("apply_edits")
+    go = hold("applied")
     tab.apply(DropGroups(("0",)))
     user.edit_cell(tab.optimizer.table, 1, LR_MULT, "5", enter=False).enter()
     go.set()

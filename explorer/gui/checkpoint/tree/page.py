@@ -54,10 +54,6 @@ class TensorsPage(QWidget):
         self.setFocusProxy(self.tree)
         self.tree.show_tree(contents.outline.roots, contents.outline.opened)
 
-    @property
-    def figures(self) -> StatisticsCache:  # MOVED
-        return self.statistics_cache
-
     def _tree_with_tools(self) -> QWidget:
         expand = controls.button(tr("Expand all"), lambda: self._set_all_open(True))
         collapse = controls.button(tr("Collapse all"), lambda: self._set_all_open(False))
