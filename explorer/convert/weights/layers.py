@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
@@ -119,11 +118,3 @@ def _dotted_leaf(key: str, tensors: Mapping[str, Tensor]) -> tuple[str, str] | N
     if leaf.startswith("parametrizations") or key_in(name, "weight_ih_l0") in tensors:
         return name, PARAMETRIZED.get(leaf, leaf)
     return None
-
-
-def __getattr__(name: str) -> Any:  # MOVED: LAYERS is kinds.LAYER_KINDS
-    from importlib import import_module
-
-    if name != "LAYERS":
-        raise AttributeError(name)
-    return import_module("explorer.convert.weights.kinds").LAYER_KINDS
