@@ -7,7 +7,8 @@ from pathlib import Path
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.paths import Location, inside
-from explorer.formats.folders import layouts, shards
+from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.json_files import open_json
 from explorer.storage.locations import is_folder
 
 # Something that a run reads: a checkpoint that is open, or the name of any file or folder.
@@ -27,9 +28,6 @@ class FileSet:
         for files in (self, *others):
             united._paths |= files._paths
         return united
-
-    def update(self, other: "FileSet") -> None:  # MOVED: use union
-        self._paths |= other._paths
 
     def find(self, path: Path) -> Path | None:
         """The member that is the same file as `path`."""
@@ -65,14 +63,14 @@ def _paths(one: Input) -> Iterator[Location]:
         yield one
         if is_folder(one):
             yield from (Path(folder, name) for folder, _, names in os.walk(one) for name in names)
-        elif one.name.endswith(shards.INDEX_SUFFIX):
+        elif one.name.endswith(INDEX_SUFFIX):
             yield from listed_shards(one)
 
 
 def listed_shards(index: Path) -> list[Location]:
     """Nothing for an index that is missing or damaged."""
     try:
-        with layouts.open_json(index) as opened:
+        with open_json(index) as opened:
             weight_map = opened.root.get("weight_map") if isinstance(opened.root, dict) else None
         names = set(map(str, weight_map.values())) if isinstance(weight_map, dict) else set()
         return [inside(index.parent, name, index.name) for name in sorted(names)]

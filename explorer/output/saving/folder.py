@@ -11,7 +11,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location, inside
 from explorer.edits.apply import Edited
-from explorer.formats.folders.layouts import trainer_parts
+from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan

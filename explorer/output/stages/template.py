@@ -10,7 +10,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
 from explorer.core.paths import PathLike, as_location
 from explorer.core.tensor import Tensor
-from explorer.formats.folders.layouts import open_checkpoint
+from explorer.formats.opening import open_checkpoint
 from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict

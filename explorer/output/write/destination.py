@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.formats.folders.shards import index_path
+from explorer.formats.folders.splitting import index_path
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.inputs import FileSet, files_of
 from explorer.output.planning.plan import Plan

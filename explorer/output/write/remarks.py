@@ -5,7 +5,7 @@ from pathlib import Path
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.formats.folders.layouts import TRAINER_PARTS
+from explorer.formats.folders.trainer_files import TRAINER_PARTS
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.plan import Plan

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from explorer.formats.folders.layouts import TRAINER_PARTS
-from explorer.formats.folders.shards import index_path
+from explorer.formats.folders.splitting import index_path
+from explorer.formats.folders.trainer_files import TRAINER_PARTS
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.inputs import listed_shards
 from explorer.storage.locations import is_file, is_folder

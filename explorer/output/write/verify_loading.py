@@ -16,7 +16,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.resources import resource
 from explorer.core.tensor import Encoded
 from explorer.core.tree import is_within
-from explorer.formats.containers.nested import nested_paths
+from explorer.formats.pickles.nested import nested_paths
 from explorer.formats.spec import Target
 from explorer.output.planning.output_file import OutputFile
 
