@@ -1,12 +1,27 @@
-"""Small checkpoints in several files, and a way to tell one state of a folder from another."""
+"""Small models and checkpoints, and a way to tell one state of a folder from another."""
 
 import json
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
+from torch import nn
 
 from tests.support import Small, train, two_groups
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.norm, self.head = nn.Embedding(9, 4), nn.BatchNorm1d(4), nn.Linear(4, 9)
+        self.head.weight = self.embed.weight
+        self.head.bias = nn.Parameter(torch.randn(100_000)[5:14])
+
+
+def wrapped(model, *names):
+    for name in reversed(names):
+        model = nn.ModuleDict({name: model})
+    return model
 
 
 def weights(value, count=3):

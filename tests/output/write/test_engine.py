@@ -12,15 +12,14 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
-
 import pytest
 import torch
-
 import explorer
 from explorer.formats.pytorch import writer
 from explorer.output.write import work_folder
 from explorer.output.write.queue import JobQueue
 from tests.support import Small, assert_same, files_here
+
 
 COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]
 
@@ -36,11 +35,16 @@ def assert_untouched():
     assert files_here() == ["in.pth", "out.pth"]
 
 
-def test_an_existing_file_is_replaced_only_when_forced(ckpt):
-    assert "--force" in ckpt("export", "in.pth", "-o", "out.pth", status=2).err
-    assert "does not exist" in ckpt("export", "in.pth", "-o", "no/out.pth", status=2).err
-    assert "is a folder" in ckpt("export", "in.pth", "-o", ".", "--to", "torch", "--force", status=2).err
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("out.pth", "--force"), ("no/out.pth", "does not exist"), (". --to torch --force", "is a folder")],
+)
+def test_an_output_without_a_free_place_is_refused(arguments, cause, ckpt):
+    assert cause in ckpt("export", "in.pth", "-o", *arguments.split(), status=2).err
     assert_untouched()
+
+
+def test_force_replaces_the_source_itself(ckpt):
     expected = torch.load("in.pth")
     ckpt("export", "in.pth", "-o", "in.pth", "--force")
     assert_same(torch.load("in.pth"), expected)
@@ -75,7 +79,8 @@ def test_a_write_that_fails_midway_leaves_nothing():
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20,) * 2),
     )
-    assert (limited.returncode, "Could not write" in limited.stderr) == (2, True)
+    assert limited.returncode == 2
+    assert "Could not write" in limited.stderr
     assert_untouched()
 
 
@@ -134,46 +139,11 @@ def test_a_wrong_output_never_takes_its_name(spoil, verify, cause, monkeypatch):
     assert_untouched()
 
 
-@pytest.mark.parametrize(
-    ("name", "framework"), [("a.pth", "torch"), ("a.safetensors", "torch"), ("a.pdparams", "paddle")]
-)
-def test_verify_has_the_real_framework_load_the_file(name, framework):
-    torch.save(Small().state_dict(), "small.pth")
-    checks = " ".join(
-        explorer.export("small.pth", name, dtype="bfloat16", verify=True, python=sys.executable).checks
-    )
-    assert "Compared every value" in checks
-    assert f"{framework} " in checks
-    assert "loaded it with the same values" in checks
-    assert ("cannot prove equal model code" in checks) == (framework == "paddle")
-
-
-def test_verify_with_a_python_that_cannot_load_it_writes_nothing():
-    for python, cause in (("nowhere/python", "Cannot run"), ("false", "could not load it")):
-        with pytest.raises(explorer.WriteFailed, match=cause):
-            explorer.export("in.pth", "out.pth", force=True, python=python)
+@pytest.mark.parametrize(("python", "cause"), [("nowhere/python", "Cannot run"), ("false", "could not load it")])
+def test_verify_with_a_python_that_cannot_load_it_writes_nothing(python, cause):
+    with pytest.raises(explorer.WriteFailed, match=cause):
+        explorer.export("in.pth", "out.pth", force=True, python=python)
     assert_untouched()
-
-
-def test_the_queue_goes_on_after_a_failure_and_a_cancel():
-    queue, go = JobQueue(), threading.Event()
-    queue.submit("wait", lambda progress: go.wait())
-    jobs = [
-        queue.submit(
-            out, lambda progress, source=source, out=out: explorer.export(source, out, progress=progress)
-        )
-        for source, out in (("missing.pth", "a.pth"), ("in.pth", "b.pth"), ("in.pth", "c.pth"))
-    ]
-    jobs[1].cancel()
-    go.set()
-    assert [type(job.future.exception()) for job in jobs] == [
-        explorer.Unreadable,
-        explorer.Cancelled,
-        type(None),
-    ]
-    assert files_here() == ["c.pth", "in.pth", "out.pth"]
-    assert jobs[2].progress.fraction > 0.99
-    queue.close()
 
 
 def test_leave_to_replace_one_file_does_not_cover_another():

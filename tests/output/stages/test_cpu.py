@@ -3,11 +3,8 @@
 import pytest
 import torch
 from torch import nn
-
 import explorer
 from tests.support import Small, save_run, tagged, train, two_groups
-
-pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def gpu_run(name="AdamW", **settings):
@@ -76,10 +73,18 @@ def test_a_pickled_data_parallel_model_runs():
     assert loaded(torch.ones(2, 4, device=loaded.module.device)).shape == (2, 3)
 
 
-def test_the_runs_own_record_of_its_device_is_kept_and_named():
+@pytest.fixture
+def plan_with_config():
     torch.save({"model": Small().state_dict(), "config": {"device": "cuda"}}, "in.pth")
-    assert "--set config/device=cpu" in explorer.export("in.pth", "out.pth").plan.notes[0]
+    return explorer.export("in.pth", "out.pth").plan
+
+
+def test_the_runs_own_record_of_its_device_is_kept(plan_with_config):
     assert torch.load("out.pth")["config"] == {"device": "cuda"}
+
+
+def test_the_runs_own_record_of_its_device_is_named(plan_with_config):
+    assert "--set config/device=cpu" in plan_with_config.notes[0]
 
 
 def test_a_setting_that_the_user_gives_is_not_switched():

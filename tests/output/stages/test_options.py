@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-
 import numpy as np
 import paddle
 import pytest
@@ -11,11 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
-
 import explorer
 from tests.support import Small, assert_same, save_run, train
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 
 WAYS = {
     "whole": ("out.pth", {}),
@@ -33,6 +30,8 @@ WAYS = {
     "npy": ("out.npy", {"pick": "model/module.body.weight"}),
     "csv": ("out.csv", {"pick": "model/module.body.weight"}),
 }
+
+
 # Each is drawn from these, or left out.
 OPTIONS = {
     "drop": [("tail.*",), ("optimizer",), ("epoch", "tail.bias"), ("nothing",)],
@@ -44,6 +43,8 @@ OPTIONS = {
     "layer": [{"*.body": "as-is"}, {"body": "as-is"}],
     "like": ["misfit.pth", "misfit.pdparams"],
 }
+
+
 combinations = st.lists(st.sampled_from(list(OPTIONS)), min_size=1, max_size=3, unique=True).flatmap(
     lambda names: st.fixed_dictionaries({name: st.sampled_from(OPTIONS[name]) for name in names})
 )
@@ -198,13 +199,23 @@ def test_what_a_conversion_cannot_obey_is_refused(options, cause):
 
 
 @pytest.mark.parametrize("values", [{"lr": 0.01}, {"step_size": 3, "betas": "0.8,0.9"}, {"head.*:lr": 0.5}])
-def test_set_gives_the_file_and_the_verdicts_of_an_edit(values):
-    scheduled_run()
-    edited = explorer.edit("in.pth", "edited.pth", set=values).plan
-    exported = explorer.export("in.pth", "exported.pth", set=values).plan
-    assert_same(torch.load("exported.pth"), torch.load("edited.pth"))
-    assert exported.notes == [verdict.in_words for verdict in edited.edited.verdicts] + edited.edited.notes
-    assert exported.code == edited.code
+class TestSetIsAnEdit:
+    @pytest.fixture(autouse=True)
+    def plans(self, in_scratch_folder, values):
+        scheduled_run()
+        edit = explorer.edit("in.pth", "edited.pth", set=values)
+        return edit.plan, explorer.export("in.pth", "exported.pth", set=values).plan
+
+    def test_it_gives_the_same_file(self):
+        assert_same(torch.load("exported.pth"), torch.load("edited.pth"))
+
+    def test_it_gives_the_same_verdicts_and_notes(self, plans):
+        edit, export = plans
+        assert export.notes == [verdict.in_words for verdict in edit.edited.verdicts] + edit.edited.notes
+
+    def test_it_gives_the_same_code(self, plans):
+        edit, export = plans
+        assert export.code == edit.code
 
 
 def test_set_is_refused_where_it_would_change_the_file_beside_the_source():
