@@ -28,8 +28,7 @@ OperationKind = Literal[
     "cast",
     "compact",
     "dequantize",
-    "make dense",
-    "difference",  # MOVED
+    "make dense"
 ]
 
 

@@ -2,8 +2,10 @@
 
 from dataclasses import FrozenInstanceError
 from pathlib import Path
+
 import pytest
 import torch
+
 import explorer
 from explorer.core import tree
 from explorer.output import export

@@ -2,21 +2,19 @@
 
 import json
 import shlex
-from collections import OrderedDict
+from dataclasses import fields
 from pathlib import Path
-import paddle
+
 import pytest
 import torch
 from safetensors.torch import load_file
-from torch import nn
+
 import explorer
 from explorer.gui.export.command import export_command
 from explorer.output.options import ExportOptions
-from tests.output.runs import Tied, wrapped
-from tests.support import Small, assert_same, files_here, save_run, tagged, train
-from dataclasses import fields
 from explorer.output.recipes import read_recipe
-
+from tests.output.runs import wrapped
+from tests.support import Small
 
 VERSION_1_RECIPE = """{
   "version": 1, "to": "safetensors", "weights_only": true, "pick": "model", "strip_prefix": true,
@@ -34,7 +32,9 @@ class TestAVersion1RecipeForManyFiles:
             torch.save({"model": wrapped(Small(), "module").state_dict()}, name)
         Path("b.pth").write_bytes(b"")
         Path("out").mkdir()
-        return ckpt("export", "a.pth", "b.pth", "c.pth.tar", "-o", "out", "--recipe", "recipe.json", status=2).err
+        return ckpt(
+            "export", "a.pth", "b.pth", "c.pth.tar", "-o", "out", "--recipe", "recipe.json", status=2
+        ).err
 
     def test_a_file_that_fails_is_named(self, errors):
         assert "b.pth is empty" in errors
@@ -48,7 +48,11 @@ class TestAVersion1RecipeForManyFiles:
 
 class TestRepeatingAnExport:
     OPTIONS = ExportOptions(
-        weights_only=True, strip_prefix=False, drop=("head.bias",), rename={"head.": "it's."}, dtype="bfloat16"
+        weights_only=True,
+        strip_prefix=False,
+        drop=("head.bias",),
+        rename={"head.": "it's."},
+        dtype="bfloat16",
     )
 
     @pytest.fixture

@@ -1,9 +1,11 @@
 """A plan's rows say what becomes of each tensor, as data."""
 
 from typing import get_args
+
 import pytest
 import torch
 from torch import nn
+
 import explorer
 from explorer.core.derived import OperationKind
 from explorer.core.messages import remedies_in
@@ -13,13 +15,14 @@ from explorer.output.planning.actions import Action
 from tests.output.runs import wrapped
 from tests.support import files_here
 
-
 DRY_RUN = ("export", "in.pth", "-o", "out.pdparams", "--dry-run")
 
 
 @pytest.fixture(autouse=True)
 def source(in_scratch_folder):
-    torch.save({"model": wrapped(nn.Linear(2, 3), "module").state_dict(), "loss": torch.tensor(1.0)}, "in.pth")
+    torch.save(
+        {"model": wrapped(nn.Linear(2, 3), "module").state_dict(), "loss": torch.tensor(1.0)}, "in.pth"
+    )
 
 
 def rows(**options):
@@ -57,7 +60,7 @@ def test_each_tensor_that_is_left_out_has_its_own_reason():
     assert reasons == {"model/module.bias": "dropped", "loss": "not part of the weights"}
 
 
-@pytest.mark.parametrize("kind", filter(None, get_args(OperationKind)))
+@pytest.mark.parametrize("kind", [kind for kind in get_args(OperationKind) if kind])
 def test_every_operation_has_a_label_that_in_english_is_its_fixed_words(kind):
     done = (Action(kind, "2"),)
     assert actions.label(done) == actions.fixed_words(done)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+
 import explorer
 from tests.support import Small, save_run, tagged, train, two_groups
 

@@ -1,19 +1,15 @@
 """Tensors take the dtypes, names and files that the format needs."""
 
 import json
-import shlex
-from collections import OrderedDict
 from pathlib import Path
-import paddle
+
 import pytest
 import torch
 from safetensors.torch import load_file
-from torch import nn
+
 import explorer
-from explorer.gui.export.command import export_command
-from explorer.output.options import ExportOptions
-from tests.output.runs import Tied, wrapped
-from tests.support import Small, assert_same, files_here, save_run, tagged, train
+from tests.output.runs import Tied
+from tests.support import Small, assert_same, save_run
 
 
 @pytest.fixture
@@ -90,7 +86,9 @@ def test_every_float16_tie_rounds_as_in_torch():
     assert torch.equal(torch.load("out.pth")["weight"].view(torch.int16), weight.half().view(torch.int16))
 
 
-@pytest.mark.parametrize(("name", "load"), [("model.safetensors", load_file), ("pytorch_model.bin", torch.load)])
+@pytest.mark.parametrize(
+    ("name", "load"), [("model.safetensors", load_file), ("pytorch_model.bin", torch.load)]
+)
 class TestShards:
     @pytest.fixture(autouse=True)
     def weights(self, in_scratch_folder, name, load):

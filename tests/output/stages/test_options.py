@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+
 import numpy as np
 import paddle
 import pytest
@@ -10,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+
 import explorer
 from tests.support import Small, assert_same, save_run, train
-
 
 WAYS = {
     "whole": ("out.pth", {}),

@@ -1,16 +1,15 @@
 """A part of a checkpoint is never taken for the whole."""
 
 import argparse
-import pickle
 from pathlib import Path
-import numpy as np
+
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
+
 import explorer
 from tests.layouts import saved
-from tests.support import RUNS, Small, assert_same, needs_runs
-
+from tests.support import RUNS, Small, needs_runs
 
 ZERO3 = "deepspeed/z3_fp32_w2/global_step4/zero_pp_rank_0_mp_rank_00_"
 
@@ -38,7 +37,9 @@ def other_trainers_part(root):
 @pytest.fixture(
     params=[
         *map(real_ranks_file, RANK_FILES),
-        other_trainers_part({"model": Small().state_dict(), "args": argparse.Namespace(tensor_model_parallel_size=2)}),
+        other_trainers_part(
+            {"model": Small().state_dict(), "args": argparse.Namespace(tensor_model_parallel_size=2)}
+        ),
         other_trainers_part({"module": Small().state_dict(), "mp_world_size": 4}),
         other_trainers_part({"_fsdp_wrapped_module._flat_param": torch.ones(9)}),
         other_trainers_part({"a.weight": torch.ones(0), "a.bias": torch.ones(3)}),

@@ -1,15 +1,15 @@
 """Quantized codes are never taken for values."""
 
-import argparse
 import pickle
 from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+
 import explorer
-from tests.layouts import saved
-from tests.support import RUNS, Small, assert_same, needs_runs
+from tests.support import RUNS, assert_same, needs_runs
 
 
 def codes(*shape, dtype=torch.uint8):

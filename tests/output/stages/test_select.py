@@ -1,17 +1,13 @@
 """An export takes what was asked for, under the names that were asked for."""
 
-import json
-import shlex
 from collections import OrderedDict
-from pathlib import Path
+
 import paddle
 import pytest
 import torch
-from safetensors.torch import load_file
 from torch import nn
+
 import explorer
-from explorer.gui.export.command import export_command
-from explorer.output.options import ExportOptions
 from tests.output.runs import Tied, wrapped
 from tests.support import Small, assert_same, files_here, save_run, tagged, train
 

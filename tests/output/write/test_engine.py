@@ -8,18 +8,17 @@ import resource
 import signal
 import subprocess
 import sys
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+
 import pytest
 import torch
+
 import explorer
 from explorer.formats.pytorch import writer
 from explorer.output.write import work_folder
-from explorer.output.write.queue import JobQueue
-from tests.support import Small, assert_same, files_here
-
+from tests.support import assert_same, files_here
 
 COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]
 
@@ -139,7 +138,9 @@ def test_a_wrong_output_never_takes_its_name(spoil, verify, cause, monkeypatch):
     assert_untouched()
 
 
-@pytest.mark.parametrize(("python", "cause"), [("nowhere/python", "Cannot run"), ("false", "could not load it")])
+@pytest.mark.parametrize(
+    ("python", "cause"), [("nowhere/python", "Cannot run"), ("false", "could not load it")]
+)
 def test_verify_with_a_python_that_cannot_load_it_writes_nothing(python, cause):
     with pytest.raises(explorer.WriteFailed, match=cause):
         explorer.export("in.pth", "out.pth", force=True, python=python)

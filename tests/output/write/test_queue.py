@@ -1,24 +1,13 @@
 """Jobs run one after another, whatever becomes of each."""
 
-import errno
-import fcntl
-import os
-import random
-import resource
-import signal
-import subprocess
-import sys
 import threading
-import time
-from dataclasses import replace
-from pathlib import Path
+
 import pytest
 import torch
+
 import explorer
-from explorer.formats.pytorch import writer
-from explorer.output.write import work_folder
 from explorer.output.write.queue import JobQueue
-from tests.support import Small, assert_same, files_here
+from tests.support import files_here
 
 
 @pytest.fixture
@@ -28,7 +17,9 @@ def jobs():
     queue, go = JobQueue(), threading.Event()
     queue.submit("wait", lambda progress: go.wait())
     jobs = [
-        queue.submit(out, lambda progress, source=source, out=out: explorer.export(source, out, progress=progress))
+        queue.submit(
+            out, lambda progress, source=source, out=out: explorer.export(source, out, progress=progress)
+        )
         for source, out in (("missing.pth", "a.pth"), ("in.pth", "b.pth"), ("in.pth", "c.pth"))
     ]
     jobs[1].cancel()

@@ -1,15 +1,11 @@
 """A cast says which values became 0, and is refused if too many did."""
 
-import argparse
-import json
-from dataclasses import fields
 from pathlib import Path
+
 import pytest
 import torch
+
 import explorer
-from explorer.output.options import ExportOptions
-from explorer.output.recipes import read_recipe
-from explorer.output.write import verify_loading
 
 
 @pytest.mark.parametrize("out", ["out.pth", "out.safetensors"])

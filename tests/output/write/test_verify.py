@@ -2,15 +2,13 @@
 
 import argparse
 import json
-from dataclasses import fields
-from pathlib import Path
+import sys
+
 import pytest
 import torch
+
 import explorer
-from explorer.output.options import ExportOptions
-from explorer.output.recipes import read_recipe
 from explorer.output.write import verify_loading
-import sys
 from tests.support import Small
 
 
@@ -33,7 +31,11 @@ class TestAFileThatVerifyCannotCompareWhole:
     @classmethod
     def checks(cls, tmp_path_factory):
         folder, tied = tmp_path_factory.mktemp("verified"), torch.ones(2)
-        saved = {"model": {"a": tied, "b": tied}, "steps": [torch.zeros(1)], "sparse": torch.eye(2).to_sparse()}
+        saved = {
+            "model": {"a": tied, "b": tied},
+            "steps": [torch.zeros(1)],
+            "sparse": torch.eye(2).to_sparse(),
+        }
         torch.save(saved | {"args": argparse.Namespace(mean=torch.ones(3))}, folder / "in.pth")
         _, compared, loaded = explorer.export(folder / "in.pth", folder / "out.pth", verify=True).checks
         return compared, loaded
@@ -84,12 +86,16 @@ def test_files_that_were_not_read_back_are_named():
 
 
 class TestVerifyWithTheRealFramework:
-    @pytest.fixture(scope="class", params=[("a.pth", "torch"), ("a.safetensors", "torch"), ("a.pdparams", "paddle")])
+    @pytest.fixture(
+        scope="class", params=[("a.pth", "torch"), ("a.safetensors", "torch"), ("a.pdparams", "paddle")]
+    )
     @classmethod
     def verified(cls, request, tmp_path_factory):
         folder, (name, framework) = tmp_path_factory.mktemp("verified"), request.param
         torch.save(Small().state_dict(), folder / "in.pth")
-        report = explorer.export(folder / "in.pth", folder / name, dtype="bfloat16", verify=True, python=sys.executable)
+        report = explorer.export(
+            folder / "in.pth", folder / name, dtype="bfloat16", verify=True, python=sys.executable
+        )
         return framework, " ".join(report.checks)
 
     def test_every_value_is_compared(self, verified):
