@@ -15,7 +15,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.source import MemorySource
 from explorer.edits.apply import Edited
 from explorer.output.planning.inputs import FileSet, Input, files_of
-from explorer.output.planning.output_file import OutputFile as OutputFile  # MOVED
+from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import PlanRow, Reasons, plan_rows
 from explorer.output.targets import COPY
 

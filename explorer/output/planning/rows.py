@@ -73,10 +73,6 @@ class PlanRow(NamedTuple):
         }
 
 
-Row = PlanRow  # MOVED
-LEFT_OUT = "leave out"  # MOVED: use row.is_left_out
-
-
 def plan_rows(source: Checkpoint, files: list[OutputFile], reasons: Reasons) -> list[PlanRow]:
     with paused_gc():
         return sorted(_rows(source, files, reasons), key=lambda row: not row.choices)

@@ -16,7 +16,7 @@ from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
 from explorer.output.saving.file import if_local, rewritten_file
-from explorer.output.saving.folder_contents import FolderContents, real
+from explorer.output.saving.inventory import FolderInventory, real
 from explorer.output.saving.parts import changed_parts, dropped_parts, require_none_dropped
 from explorer.output.targets import COPY
 from explorer.output.write import stale
@@ -75,18 +75,18 @@ def _whole_folder(folder: Path, out: Path, rewritten: Collection[Location]) -> _
         raise Refused(
             tr("{path} is inside the folder that is being copied. Choose a place outside it.", path=out)
         )
-    contents = FolderContents(folder)
+    inventory = FolderInventory(folder)
     # An edited file is written in place of its link, never through it.
-    links = [name for name in contents.links if folder / name not in rewritten]
+    links = [name for name in inventory.links if folder / name not in rewritten]
     warnings = []
-    if contents.special:
-        names = text.some([str(name) for name in contents.special])
+    if inventory.special:
+        names = text.some([str(name) for name in inventory.special])
         warnings.append(tr("Left out, as they are pipes, sockets or devices: {files}.", files=names))
     return _FolderCopy(
-        names={folder / name: name for name in contents.files},
-        links={name: contents.link_target(name, out) for name in links},
-        folder_modes=contents.folder_modes,
-        protected=FileSet(folder / name for name in contents.files),
+        names={folder / name: name for name in inventory.files},
+        links={name: inventory.link_target(name, out) for name in links},
+        folder_modes=inventory.folder_modes,
+        protected=FileSet(folder / name for name in inventory.files),
         warnings=tuple(warnings),
     )
 

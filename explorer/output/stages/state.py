@@ -53,7 +53,8 @@ class ExportState:
     request: ExportRequest
     # The sources as one checkpoint, as they were read.
     source: Checkpoint
-    # The source as the stages have renamed and edited it so far.
+    # The source as the stages have renamed and edited it so far. Selecting or converting fills the first
+    # file from it, and the stages after that work on the files.
     checkpoint: Checkpoint
     # The one whose tensors the plan lists as sources. A conversion adds the source's other half.
     listed: Checkpoint

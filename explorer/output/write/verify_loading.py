@@ -60,7 +60,11 @@ def load_with_framework(loads: list[FileToLoad], python: str | None, progress: P
     if target.loader is None:
         return not_loadable(target)
     if any(one.loader is None for one in loads):
-        return tr("Not loaded with {format}: the file holds objects whose code {module}.load would run.", format=target.title, module=target.name)
+        return tr(
+            "Not loaded with {format}: the file holds objects whose code {module}.load would run.",
+            format=target.title,
+            module=target.name,
+        )
     if python is None and getattr(sys, "frozen", False):
         return tr(
             "Not loaded with the framework: name a Python that has it ({python}).", python=Remedy("python")

@@ -151,6 +151,7 @@ def test_a_conversion_to_torch_drops_the_pdopt(sources, drop):
     assert "body.weight" in torch.load("out.pth")
 
 
+@pytest.mark.filterwarnings("ignore:The input state dict is empty")
 def test_a_conversion_to_torch_drops_a_plain_value():
     with paddle.utils.unique_name.guard():
         layer = paddle.nn.Linear(2, 3)

@@ -10,7 +10,7 @@ from explorer.output.write.work_folder import WORK_SUFFIX
 from explorer.storage.locations import listing
 
 
-class FolderContents:
+class FolderInventory:
     """All by their paths inside the folder."""
 
     def __init__(self, folder: Path) -> None:
