@@ -3,11 +3,11 @@ import math
 
 import pytest
 from PySide6.QtCore import QSettings
-from PySide6.QtWidgets import QFileDialog
 
 from explorer.gui.app.application import make_application
 from explorer.gui.app.window import MainWindow
 from explorer.gui.tasks import memory
+from explorer.gui.widgets import file_dialogs
 from tests.gui.leaks import Leaks
 from tests.gui.user import User
 
@@ -34,12 +34,11 @@ def leaks(qapp, request, tmp_path):
 
 
 @pytest.fixture
-def no_file_dialog(user, monkeypatch):
-    """Fails the test if a file's name is asked for."""
+def no_file_dialog(monkeypatch):
+    """Fails the test if an output's name is asked for."""
     asked = []
-    with monkeypatch.context() as patch:
-        patch.setattr(QFileDialog, "open", lambda dialog: asked.append(dialog.windowTitle()))
-        yield
+    monkeypatch.setattr(file_dialogs, "choose_output", lambda parent, title, *_: asked.append(title))
+    yield
     assert asked == []
 
 
