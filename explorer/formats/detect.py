@@ -10,8 +10,7 @@ from explorer.formats.failures import NotACheckpoint, parsing
 from explorer.formats.json_files import JSON, is_json, read_json
 from explorer.formats.nesting import context
 from explorer.formats.nesting.trailing import rest_of
-from explorer.formats.registry import head_of as head_of  # MOVED
-from explorer.formats.registry import reader_for as reader_for  # MOVED
+from explorer.formats.registry import head_of, reader_for
 from explorer.formats.spec import Reader
 from explorer.storage.locations import open_source
 

@@ -53,8 +53,10 @@ def imported(address: str) -> Any:
     return getattr(import_module(module), name)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class FormatSpec:
+    """A format that is read. A record is a constant, and is compared by identity."""
+
     name: str
     title: str
     # Whose weight layout its files have, if the format settles that.
@@ -110,7 +112,7 @@ class FormatSpec:
         return f"<{type(self).__name__} {self.name}>"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Target(FormatSpec):
     """A format that can be written too. Its `name` is what the option `to` takes."""
 
@@ -141,6 +143,8 @@ class Target(FormatSpec):
     # Names the loader in resources/verify for the reopened output, or gives None if that would run the
     # file's code. Without one, no framework is asked to load the output.
     loader: Callable[[Checkpoint], str | None] | None = None
+    # What that loader imports.
+    loader_packages: tuple[str, ...] = ()
 
     def size_of(self, tensors: list[Tensor]) -> int:
         """An estimate, exact but for the index."""

@@ -3,22 +3,12 @@
 from pathlib import Path
 
 from explorer.core import text
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
-from explorer.formats.json_files import JSON as JSON  # MOVED
-from explorer.formats.numpy.specs import CSV as CSV  # MOVED
-from explorer.formats.paddle.specs import PADDLE as PADDLE  # MOVED
-from explorer.formats.pytorch.specs import TORCH as TORCH  # MOVED
-from explorer.formats.registry import export_targets, saving_target
-from explorer.formats.safetensors.specs import SAFETENSORS as SAFETENSORS  # MOVED
-from explorer.formats.spec import Contents
-from explorer.formats.spec import Target as Target  # MOVED
-from explorer.formats.spec import Write as Write  # MOVED
-
-TARGETS = export_targets()  # MOVED: call export_targets()
+from explorer.formats.registry import export_targets
+from explorer.formats.spec import Contents, Target, Write
 
 
 def _copy(contents: Contents, write: Write) -> None:
@@ -55,7 +45,3 @@ def target_for(path: Path, to: str | None) -> Target:
     if reason := target.barred_suffixes.get(path.suffix):
         raise Refused(reason)
     return target
-
-
-def own_target(checkpoint: Checkpoint) -> Target | None:  # MOVED: call saving_target(checkpoint.format)
-    return saving_target(checkpoint.format)

@@ -32,7 +32,7 @@ def packed_too_tightly() -> PastLimit:
     )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Allowance:
     """What is left for the outermost file and all that it holds."""
 
@@ -46,8 +46,10 @@ class Allowance:
             raise packed_too_tightly()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Opening:
+    """One file, while it is being read."""
+
     file: File
     # For the files inside it. It is passed in, as the readers lie below the code that chooses among them.
     read_file: ReadFile

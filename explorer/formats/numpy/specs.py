@@ -41,6 +41,7 @@ NPZ = Target(
     holds_metadata="any",
     index_bytes=300,
     loader=lambda written: "numpy",
+    loader_packages=("numpy",),
 )
 NPY = Target(
     name="npy",
@@ -55,6 +56,7 @@ NPY = Target(
     holds="tensor",
     can_hold=_has_numpy_type,
     loader=NPZ.loader,
+    loader_packages=NPZ.loader_packages,
 )
 CSV = Target(
     name="csv",

@@ -18,14 +18,13 @@ from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.nesting.trailing import rest_after
 from explorer.formats.paddle.specs import JOBLIB, PADDLE, PICKLE, TORCH_PICKLE
+from explorer.formats.paddle.specs import NAME_TABLE as NAME_TABLE  # MOVED
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.pickles.names import named
 from explorer.formats.pickles.reader import Builders, Loaded, load
 from explorer.formats.pytorch.legacy import FROM_BYTES, NestedStorages
 from explorer.formats.pytorch.rebuild import BUILDERS
 
-NAME_TABLE = "StructuredToParameterName@@"
-MAYBE_BFLOAT16 = "export it with --from-layout paddle."  # MOVED: call bfloat16_doubts
 _AS_PADDLES = Remedy("from_layout", "paddle")
 _SPLIT_TABLE = "UnpackBigParamInfor@@"
 _DENSE_TENSOR = "paddle.framework.io_utils._reconstruct_dense_tensor_data"

@@ -14,6 +14,8 @@ from explorer.formats.spec import FormatSpec, Lazy, Target
 WEIGHTS_SUFFIX = ".pdparams"
 OPTIMIZER_SUFFIX = ".pdopt"
 INFERENCE_SUFFIX = ".pdiparams"
+# The key under which a state_dict maps each weight's name to its internal one.
+NAME_TABLE = "StructuredToParameterName@@"
 
 # paddle.load runs whatever a pickle names, so it is given only files that name nothing but these.
 _HARMLESS_NAMES = {
@@ -61,6 +63,7 @@ PADDLE = Target(
     can_hold=_can_hold,
     holds_metadata="own",
     loader=_loader_for,
+    loader_packages=("paddle",),
 )
 PICKLE = FormatSpec(
     name="pickle",

@@ -123,10 +123,6 @@ def unlisted_arrays(root: Any) -> list[tuple[str, StoredTensor]]:
     return found
 
 
-def expected_as_arrays(root: Any, beside_torch_tensors: bool) -> set[int]:  # MOVED: call arrays_to_keep
-    return set(map(id, arrays_to_keep(root, beside_torch_tensors)))
-
-
 def arrays_to_keep(root: Any, beside_torch_tensors: bool) -> set[StoredTensor]:
     """The listed tensors that were NumPy arrays, and that a torch file must hold as such.
 

@@ -30,9 +30,6 @@ def grouped(found: list[str]) -> list[list[str]]:
     return [*alone, picklers] if picklers else alone
 
 
-by_subject = grouped  # MOVED
-
-
 def warnings(names: Iterable[str], file: str | None = None) -> list[str]:
     return [warning(some(group, 3), file) for group in grouped(dangerous(names))]
 

@@ -1,7 +1,6 @@
 """Files that a pickle holds as bytes, as skorch and Ray save a model."""
 
 import pickle
-import re
 from dataclasses import replace
 
 from explorer.core import tree
@@ -13,16 +12,14 @@ from explorer.core.objects import CONTENT, NestedFile, Record, nested_file
 from explorer.core.tensor import Storage
 from explorer.formats.nesting import context
 from explorer.formats.nesting.members import Members, attempt, framework_of
-from explorer.formats.pickles.opcodes import PROTOCOL_HEADER, pattern
+from explorer.formats.pickles.opcodes import PROTOCOL_HEADER, compiled
 from explorer.formats.pickles.payloads import LAZY_FROM, Payload
 from explorer.formats.registry import HEAD_BYTES, sniffed
 
 # Any bytes can start with a pickle's two. A real one goes on with a frame, a container or a class.
-_CHANCE_START = re.compile(
-    PROTOCOL_HEADER
-    + pattern(
-        rb"[^<FRAME><EMPTY_DICT><EMPTY_LIST><MARK><EMPTY_TUPLE><GLOBAL><LONG1><SHORT_BINUNICODE><BINUNICODE><BINBYTES>]"
-    )
+_CHANCE_START = PROTOCOL_HEADER + (
+    rb"[^<FRAME><EMPTY_DICT><EMPTY_LIST><MARK><EMPTY_TUPLE><GLOBAL>"
+    rb"<LONG1><SHORT_BINUNICODE><BINUNICODE><BINBYTES>]"
 )
 # TRANSLATORS: in brackets after the name of the file that holds it.
 _NESTED_FILE = tr("nested file")
@@ -32,7 +29,7 @@ def read_nested(payload: Payload) -> Record | None:
     """None for bytes that are no file of ours."""
     head, outer = payload.head(HEAD_BYTES), context.current()
     spec = sniffed(head)
-    if spec is None or _CHANCE_START.match(head):
+    if spec is None or compiled(_CHANCE_START).match(head):
         return None
     if not spec.nests_without_limit:
         outer.allowance.nested_files -= 1

@@ -20,7 +20,7 @@ from explorer.core.errors import PastLimit
 from explorer.core.messages import tr
 from explorer.core.source import ByteSource, Slice
 from explorer.formats.nesting import context
-from explorer.formats.pickles.opcodes import pattern
+from explorer.formats.pickles.opcodes import compiled
 from explorer.formats.pickles.payloads import LAZY_FROM, SCALAR_BYTES, Payload, kept_outside
 
 _WINDOW = 8 << 10
@@ -112,7 +112,7 @@ def _ordinary(with_build: bool) -> re.Pattern[bytes]:
         rb"<PUT>\d{1,7}\n",
     ]
     # The alternative that never matches keeps early Python 3.11 from ending the run mid-instruction.
-    return re.compile(b"(?:" + pattern(b"|".join(instructions)) + b"|(?!))*+", re.DOTALL)
+    return compiled(b"(?:" + b"|".join(instructions) + b"|(?!))*+")
 
 
 # Instructions followed by a length, and that length's width.
@@ -174,11 +174,6 @@ _DTYPE_AND_SHAPE = rb"(?:<SHORT_BINUNICODE>\x05numpy" + _OR_GET + rb").{0,200}?"
 _ORDER = rb"(?:<SHORT_BINUNICODE>\x01[CFK]<MEMOIZE>" + _OR_GET + rb")"
 _AXES = rb"(?:<MARK>?(?:<BININT1>.)+[<TUPLE3><TUPLE>]<MEMOIZE>)?"
 _AFTER_BUFFER = _FRAME + _PUT + _DTYPE_AND_SHAPE + _ORDER + _AXES + rb"<TUPLE><MEMOIZE><REDUCE>"
-
-
-@cache
-def _compiled(spelled: bytes) -> re.Pattern[bytes]:
-    return re.compile(pattern(spelled), re.DOTALL)
 
 
 class Skeleton:
@@ -315,7 +310,7 @@ class Skeleton:
             self.supplied.append(value)
 
     def _is_followed_by(self, spelled: bytes) -> bool:
-        return _compiled(spelled).match(self._window, self._at) is not None
+        return compiled(spelled).match(self._window, self._at) is not None
 
     def _is_encoded(self, opcode: int, length: int) -> bool:
         return opcode in _TEXT and length >= LAZY_FROM and self._is_followed_by(_ENCODED)
@@ -323,10 +318,10 @@ class Skeleton:
     def _is_array(self, opcode: int) -> bool:
         before = self._code[-_LOOK_BACK:]
         if opcode in _AFTER_ARRAY and self._is_followed_by(_AFTER_ARRAY[opcode]):
-            return _compiled(_BEFORE_ARRAY).search(before) is not None
+            return compiled(_BEFORE_ARRAY).search(before) is not None
         return (
             opcode in _BYTES
-            and _compiled(_BEFORE_BUFFER).search(before) is not None
+            and compiled(_BEFORE_BUFFER).search(before) is not None
             and self._is_followed_by(_AFTER_BUFFER)
             and b"_frombuffer" in self._code
         )

@@ -63,6 +63,7 @@ TORCH = Target(
     name_in_folder="pytorch_model.bin",
     index_bytes=320,
     loader=Lazy("explorer.formats.pytorch.safe_globals:loader_for"),
+    loader_packages=("torch",),
 )
 TORCH_LEGACY = FormatSpec(
     name="torch-legacy",

@@ -42,4 +42,5 @@ SAFETENSORS = Target(
     reserved_keys=(METADATA_KEY,),
     name_in_folder="model.safetensors",
     loader=_loader_for,
+    loader_packages=("safetensors", "torch"),
 )

@@ -33,7 +33,7 @@ _MIN_FEED_BYTES, _MAX_FEED_BYTES = 8 << 10, 64 << 10
 _POSITION = attrgetter("position")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Cursor:
     """A place in the stream. It holds about 100 kB."""
 

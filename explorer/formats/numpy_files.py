@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from explorer.formats.numpy.csv import write_csv as write_csv  # MOVED
