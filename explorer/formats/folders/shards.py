@@ -11,13 +11,7 @@ from explorer.core.errors import CutShort, Unreadable
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import inside
 from explorer.formats.detect import open_file
-from explorer.formats.folders.specs import INDEX_SUFFIX as INDEX_SUFFIX  # MOVED
 from explorer.formats.folders.specs import SHARDED
-from explorer.formats.folders.splitting import index_of as index_of  # MOVED
-from explorer.formats.folders.splitting import index_path as index_path  # MOVED
-from explorer.formats.folders.splitting import parse_size as parse_size  # MOVED
-from explorer.formats.folders.splitting import shard_name as shard_name  # MOVED
-from explorer.formats.folders.splitting import split as split  # MOVED
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file
 

@@ -1,3 +1,0 @@
-"""MOVED."""
-
-from explorer.formats.pickles.nested import nested_paths as nested_paths  # MOVED
