@@ -2,5 +2,3 @@
 
 What does the work is imported only when it is asked for, which keeps a plain listing quick.
 """
-
-from explorer.api.opening import open as open  # MOVED

@@ -62,7 +62,7 @@ class MemorySource(ByteSource):
         return MemorySource, (bytes(self._data),)
 
 
-class Repeated(ByteSource):
+class RepeatedElement(ByteSource):
     """One element's bytes, over and over."""
 
     __slots__ = ("_element",)

@@ -14,7 +14,7 @@ from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import Record
 from explorer.core.shapes import Array, Box, Shape, c_strides
-from explorer.core.source import Buffer, ByteSource, Repeated, Slice
+from explorer.core.source import Buffer, ByteSource, RepeatedElement, Slice
 
 WRITE_BLOCK_BYTES = 16 << 20
 MAX_DIMENSIONS = 64
@@ -219,7 +219,9 @@ class StoredTensor(Tensor):
         """A tensor with `value` in every element."""
         import numpy as np
 
-        return cls.over(Repeated(np.asarray(value, dtype.numpy()).tobytes(), prod(shape)), dtype, shape)
+        return cls.over(
+            RepeatedElement(np.asarray(value, dtype.numpy()).tobytes(), prod(shape)), dtype, shape
+        )
 
     def with_traits(self, traits: Traits) -> StoredTensor:
         return StoredTensor(self.storage, self.dtype, self.shape, self.strides, self.offset, traits)

@@ -70,10 +70,6 @@ def shape(lengths: Sequence[int]) -> str:
     return "×".join(map(str, lengths)) or tr("scalar")
 
 
-def counted(amount: int, noun: str, plural: str | None = None) -> str:
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
-
-
 def listed(names: Iterable[str]) -> str:
     # TRANSLATORS: between the items of a list.
     return tr(", ").join(names)

@@ -155,7 +155,7 @@ def index(root: Any) -> Index:
     return found
 
 
-def attached(tensors: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
+def attribute_tensors(tensors: list[tuple[str, Tensor]]) -> dict[str, Tensor]:
     """The tensors that are reached only through attributes of these, as after `p.main_param = ...`."""
     found: dict[str, Tensor] = {}
     known = set()

@@ -8,7 +8,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
 from explorer.edits.draft import Draft, Edit
-from explorer.edits.edited import Edited as Edited  # MOVED
+from explorer.edits.edited import Edited
 from explorer.edits.editors import editor_of
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 

@@ -63,7 +63,7 @@ def _holds_tensors(value: Any) -> bool:
 
 def _attribute_hashes(index: tree.Index) -> dict[str, str]:
     """Tensors that are attributes of others are not in the index, so they are compared as values."""
-    found = tree.attached(index.tensors)
+    found = tree.attribute_tensors(index.tensors)
     if not found:
         return {}
     digests = hashes(list(found.values()), Progress())

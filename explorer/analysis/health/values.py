@@ -15,7 +15,7 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array
 from explorer.core.tensor import Tensor
-from explorer.core.tree import attached
+from explorer.core.tree import attribute_tensors
 from explorer.formats.pickles.arrays import unlisted_arrays
 from explorer.training.naming.relations import Relation, relations
 from explorer.training.optimizers.discovery import optimizers
@@ -123,7 +123,7 @@ def _state_places(checkpoint: Checkpoint) -> dict[Hashable, tuple[str, str]]:
 
 def _distinct_floats(checkpoint: Checkpoint, skipped: set[str]) -> dict[Hashable, tuple[str, Tensor]]:
     """With the tensors that the index does not list: attributes of others, and NumPy arrays in a pickle."""
-    tensors = [*checkpoint.tensors, *attached(checkpoint.tensors).items()]
+    tensors = [*checkpoint.tensors, *attribute_tensors(checkpoint.tensors).items()]
     if any(name.startswith("numpy.") for name in checkpoint.names):
         tensors += unlisted_arrays(checkpoint.root)
     distinct: dict[Hashable, tuple[str, Tensor]] = {}

@@ -17,8 +17,7 @@ from explorer.core.source import Chain
 from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.nesting.trailing import rest_after
-from explorer.formats.paddle.specs import JOBLIB, PADDLE, PICKLE, TORCH_PICKLE
-from explorer.formats.paddle.specs import NAME_TABLE as NAME_TABLE  # MOVED
+from explorer.formats.paddle.specs import JOBLIB, NAME_TABLE, PADDLE, PICKLE, TORCH_PICKLE
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.formats.pickles.names import named
 from explorer.formats.pickles.reader import Builders, Loaded, load

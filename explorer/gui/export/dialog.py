@@ -44,9 +44,7 @@ _MAX_NOTE_LINES = 6
 
 
 class ExportDialog(QDialog):
-    def __init__(
-        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, preset: Preset | str | None
-    ) -> None:  # MOVED: no str
+    def __init__(self, parent: QWidget, state: DocumentState, jobs: JobsPanel, preset: Preset | None) -> None:
         super().__init__(parent)
         source = state.source
         self.finished.connect(self._dispose)
@@ -83,7 +81,6 @@ class ExportDialog(QDialog):
         self._lay_out()
         self._connect()
 
-        preset = next((one for one in PRESETS if preset in (one, one.name)), None)  # MOVED
         self.presets[preset or (CLEAN_WEIGHTS if state_dicts(source) else SAME_ON_CPU)].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
 

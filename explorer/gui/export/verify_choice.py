@@ -48,7 +48,7 @@ class VerifyChoice(QWidget):
 
 
 def _is_installed(to: str | None) -> bool:
-    if getattr(sys, "frozen", False) or to not in export_targets():
+    target = export_targets().get(to or "")
+    if getattr(sys, "frozen", False) or not target or not target.loader_packages:
         return False
-    needed = {"safetensors": ("safetensors", "torch"), "npz": ("numpy",)}.get(to, (to,))
-    return all(importlib.util.find_spec(name) for name in needed)
+    return all(importlib.util.find_spec(name) for name in target.loader_packages)

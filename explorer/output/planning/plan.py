@@ -13,7 +13,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import either, joined, tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.core.source import MemorySource
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.output.planning.inputs import FileSet, Input, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import PlanRow, Reasons, plan_rows

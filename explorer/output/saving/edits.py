@@ -10,7 +10,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.source import ByteSource
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.formats.pickles import danger
 from explorer.formats.registry import spec_of
 from explorer.output.planning.inputs import FileSet

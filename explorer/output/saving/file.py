@@ -6,7 +6,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.formats.paddle.specs import PADDLE, PICKLE
 from explorer.formats.registry import saving_target, spec_of
 from explorer.output.planning.inputs import FileSet

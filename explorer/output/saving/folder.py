@@ -10,7 +10,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location, inside
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile

@@ -4,7 +4,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.training.files.companions import named_part
 
 

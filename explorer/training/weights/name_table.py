@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from explorer.core.objects import fields_of
-from explorer.formats.paddle.pickled import NAME_TABLE
+from explorer.formats.paddle.specs import NAME_TABLE
 
 
 def is_name_table(key: object) -> bool:

@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.edits.apply import Edited
 from explorer.edits.decay import SetBaseDecay
 from explorer.edits.draft import Edit
+from explorer.edits.edited import Edited
 from explorer.edits.rates import SetBaseRate
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QTabWidget
 
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
 from explorer.gui.tasks.background import Latest
 from explorer.training.naming.names import namings

@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt, Signal
 
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
-from explorer.edits.apply import Edited
 from explorer.edits.draft import Edit
+from explorer.edits.edited import Edited
 from explorer.edits.rates import SetMultiplier
 from explorer.edits.settings import SetValue
 from explorer.gui.widgets.tables import Column, Table

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QComboBox, QTabWidget, QWidget
 from explorer.core import text
 from explorer.core.compare import Change
 from explorer.core.messages import tr
-from explorer.edits.apply import Edited
+from explorer.edits.edited import Edited
 from explorer.edits.scripts import script_title
 from explorer.gui.plots.lazy_plots import PlotPlace
 from explorer.gui.widgets import controls, labels, layouts

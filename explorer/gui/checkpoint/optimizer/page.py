@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import joined, tr
-from explorer.edits.apply import Edited
 from explorer.edits.draft import Edit
+from explorer.edits.edited import Edited
 from explorer.edits.groups import DropGroups, Merge, OneGroupEach
 from explorer.edits.rates import AddInitialLr
 from explorer.edits.state import ResetMomentum

@@ -32,13 +32,13 @@ def warn_of_objects(export: ExportState) -> ExportState:
 
 def warn_of_attributes(export: ExportState) -> ExportState:
     """Of tensors that the source holds only as attributes of other tensors."""
-    held = tree.attached(export.source.tensors)
+    held = tree.attribute_tensors(export.source.tensors)
     if not held:
         return export
     written = [
         pair for file in export.files if file.target.holds_torch_tensors for pair in file.index.tensors
     ]
-    kept = set(tree.attached(written).values())
+    kept = set(tree.attribute_tensors(written).values())
     lost = [path for path, tensor in held.items() if tensor not in kept]
     if not lost:
         return export

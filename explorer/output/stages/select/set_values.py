@@ -10,7 +10,8 @@ from explorer.core.compare import Change
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Command, Remedy
-from explorer.edits.apply import Edited, apply_edits
+from explorer.edits.apply import apply_edits
+from explorer.edits.edited import Edited
 from explorer.edits.settings import SetValue
 from explorer.output.saving.parts import require_named_file
 from explorer.output.stages.state import ExportState
