@@ -10,7 +10,7 @@ from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import FOUND, MAX_ROWS, more, print_unread
 from explorer.cli.terminal import print_json, progress_bar, say
-from explorer.core import text
+from explorer.core import speed, text
 from explorer.core.messages import tr
 
 
@@ -19,6 +19,7 @@ from explorer.core.messages import tr
 @json_flag
 @flags_of(reading.check)
 def check(path: str, as_json: bool, **arguments: Any) -> None:
+    speed.load_kernels_without_numpy()
     with progress_bar(tr("Checking")) as progress:
         found = reading.check(path, progress=progress, **given(arguments))
     if as_json:

@@ -8,7 +8,7 @@ from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import print_unread
 from explorer.cli.terminal import number_cell, print_json, progress_bar, say, table
-from explorer.core import text
+from explorer.core import speed, text
 from explorer.core.messages import joined, tr
 
 _MAX_METRICS = 5
@@ -20,6 +20,7 @@ _MAX_DRIFT_STEPS = 8
 @json_flag
 @flags_of(reading.history)
 def history(folder: str, as_json: bool, **arguments: Any) -> None:
+    speed.load_kernels_without_numpy()
     with progress_bar(tr("Checking")) as progress:
         found = reading.history(folder, progress=progress, **given(arguments))
     if as_json:

@@ -10,16 +10,14 @@ import click
 from explorer.analysis.plain_values import plain_values
 from explorer.analysis.summary import summarize
 from explorer.api import opening, reading
-from explorer.cli.optimizers import print_optimizer
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import print_unread
 from explorer.cli.terminal import number_cell, print_json, progress_bar, say, table, table_of_columns
-from explorer.core import text
+from explorer.core import speed, text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import CutShort
 from explorer.core.messages import tr
-from explorer.training.naming.names import buffer_owners
 from explorer.training.optimizers.discovery import optimizers
 
 _MAX_VALUES = 60
@@ -35,6 +33,8 @@ _STATISTICS = ("min", "max", "mean", "std", "nan", "inf")
 def info(
     path: str, as_json: bool, explain: bool, with_: tuple[str, ...], salvage: bool, **extras: Any
 ) -> None:
+    if extras["stats"]:
+        speed.load_kernels_without_numpy()
     damage = None
     with progress_bar(tr("Reading")) as progress:
         try:
@@ -57,11 +57,13 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
     say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
     if found["tensors"]:
         say()
-        _print_tensors(found["tensors"], buffer_owners(checkpoint))
+        _print_tensors(found["tensors"], _buffer_owners(checkpoint))
     if found["lost"]:
         say()
         table((tr("Lost"),), [(path,) for path in found["lost"]])
     for optimizer, described in zip(optimizers(checkpoint), found["optimizers"], strict=True):
+        from explorer.cli.optimizers import print_optimizer
+
         say()
         print_optimizer(checkpoint, optimizer, described, explain)
     _print_values(checkpoint)
@@ -77,6 +79,15 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
         say()
         say(text.printable(tr("Side data: {names}.", names=text.some(found["side_data"], _MAX_SIDE_DATA))))
     print_unread(found, tr("Not shown:"))
+
+
+def _buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
+    """Bare weights are listed without loading what names an optimizer's parameters."""
+    if not optimizers(checkpoint):
+        return {}
+    from explorer.training.naming.names import buffer_owners
+
+    return buffer_owners(checkpoint)
 
 
 def _print_values(checkpoint: Checkpoint) -> None:

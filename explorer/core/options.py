@@ -6,31 +6,41 @@ The command line, recipes, the export dialog and the words for a remedy are all 
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from explorer.core.messages import tr
 from explorer.core.urls import Url
 
 
-@dataclass(frozen=True)
 class Option:
     """Takes one piece of text."""
 
-    # In the window. A letter after & is its shortcut.
-    label: str
-    help: str
-    # What stands for the value in the command line's help.
-    metavar: str = ""
-    example: str = ""
-    # The values that the window offers, with their labels. That of None is for leaving the option out.
-    choices: Mapping[Any, str] = field(default_factory=dict)
-    # Options that belong together have the same number.
-    section: int = 0
-    # The name of a second flag, which sets this option to False.
-    opposite: str = ""
+    # What a value must be, for an error.
+    expected = tr("text")
 
-    expected: ClassVar[str] = tr("text")
+    def __init__(
+        self,
+        label: str,
+        help: str,
+        metavar: str = "",
+        example: str = "",
+        *,
+        choices: Mapping[Any, str] | None = None,
+        section: int = 0,
+        opposite: str = "",
+    ) -> None:
+        # In the window. A letter after & is its shortcut.
+        self.label = label
+        self.help = help
+        # What stands for the value in the command line's help.
+        self.metavar = metavar
+        self.example = example
+        # The values that the window offers, with their labels. That of None is for leaving the option out.
+        self.choices = choices or {}
+        # Options that belong together have the same number.
+        self.section = section
+        # The name of a second flag, which sets this option to False.
+        self.opposite = opposite
 
     def normalized(self, given: object) -> Any:
         """A value from a caller or a recipe, in the one form that is stored. Raises TypeError."""

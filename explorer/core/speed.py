@@ -1,4 +1,4 @@
-"""Every trick that changes how the interpreter runs, each with what it buys."""
+"""Every trick that makes the interpreter start or run faster, each with what it buys."""
 
 import gc
 import os
@@ -6,6 +6,30 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any, dataclass_transform
+
+
+class Lazy:
+    """A function, given as "module:name", whose module is imported only if it is called."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    def __call__(self, *arguments: Any) -> Any:
+        return imported(self.address)(*arguments)
+
+
+def imported(address: str) -> Any:
+    module, _, name = address.partition(":")
+    return getattr(import_module(module), name)
+
+
+@dataclass_transform(kw_only_default=True)
+class Declaration:
+    """Takes its annotated fields as keywords. A dataclass would cost every start a millisecond to compile."""
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
 
 
 @contextmanager
@@ -24,7 +48,17 @@ def tune_for_command() -> None:
     # One command makes next to no garbage, and freeing a large tree only delays the prompt.
     gc.disable()
     _start_no_blas_threads()
-    _load_kernels_without_numpy()
+
+
+def load_kernels_without_numpy() -> None:
+    """numkong would import numpy, to register types that we never use. That is a quarter of a 1.5 GB scan.
+
+    Only for a command, before it starts a thread: another import of numpy would fail meanwhile.
+    """
+    if "numpy" not in sys.modules:
+        sys.modules["numpy"] = None  # type: ignore[assignment]
+        import_module("explorer.core.kernels")
+        del sys.modules["numpy"]
 
 
 def tune_for_window() -> None:
@@ -48,11 +82,3 @@ def reuse_freed_blocks() -> None:
 def _start_no_blas_threads() -> None:
     """Scans have threads of their own, and starting OpenBLAS's only costs time."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def _load_kernels_without_numpy() -> None:
-    """numkong would import numpy, to register types that we never use. That is a quarter of a 1.5 GB scan."""
-    if "numpy" not in sys.modules:
-        sys.modules["numpy"] = None  # type: ignore[assignment]
-        import_module("explorer.core.kernels")
-        del sys.modules["numpy"]

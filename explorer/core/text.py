@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_GROUPED_OR_DECIMAL = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
 def printable(text: str) -> str:
     """Text from a file, with anything that could steer a terminal or reorder a line spelled out."""
     if text.isprintable():
         return text
-    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return re.sub(_UNPRINTABLE, lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def printable_lines(text: str) -> str:
@@ -50,7 +50,7 @@ def number(value: float, digits: int = 6) -> str:
 def parse_number(typed: str) -> float:
     """Read 1e-4, 0.0001 or 0,0001."""
     cleaned = typed.strip().replace("−", "-")
-    if _GROUPED_OR_DECIMAL.fullmatch(cleaned):
+    if re.fullmatch(_GROUPED_OR_DECIMAL, cleaned):
         whole, decimal = cleaned.replace(",", ""), cleaned.replace(",", ".")
         raise Refused(
             tr(

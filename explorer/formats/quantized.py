@@ -12,13 +12,13 @@ from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import join
 
 # What goes with the codes of a layer, by the last part of its name.
-_SCALE = re.compile(
+_SCALE = (
     r"_?((weight|input|output|act|quant|w|[kv])_)?(global_)?(scale|scales|scaler)(_inv|_2|_ub|_weight|_input)?"
     r"|(weight_|input_)?zero(s|_point)?|qzeros|g_idx|weight_g_idx|weight_shape|weight_format|SCB|biases"
     r"|(absmax|qmap)\d?|(new_)?max\d|_shift"
 )
 # Names that only codes go by. Under any other name, codes are known by their narrow type.
-_CODES = re.compile(r"qweight|quant_weight|weight_packed|W_q|_?weight_qdata|codes|state[12]")
+_CODES = r"qweight|quant_weight|weight_packed|W_q|_?weight_qdata|codes|state[12]"
 _FOUR_BIT_MARK = ".quant_state.bitsandbytes__"
 
 
@@ -37,7 +37,9 @@ def _is_narrow(key: str, tensor: Tensor) -> bool:
         return True
     leaf = key.rpartition(".")[2]
     is_integer = tensor.dtype.name.startswith(("int", "uint"))
-    return is_integer and tensor.dtype.size <= 4 and (leaf == "weight" or _CODES.fullmatch(leaf) is not None)
+    return (
+        is_integer and tensor.dtype.size <= 4 and (leaf == "weight" or re.fullmatch(_CODES, leaf) is not None)
+    )
 
 
 def quantized_in(tensors: Mapping[str, Tensor]) -> list[Quantized]:
@@ -68,14 +70,14 @@ def _module(key: str) -> str:
 
 def _scales_of(key: str, modules: dict[str, list[str]], tensors: Mapping[str, Tensor]) -> Iterator[str]:
     leaf = key.rpartition(".")[2]
-    is_layers_weight = leaf in ("weight", "_data") or _CODES.fullmatch(leaf) is not None
+    is_layers_weight = leaf in ("weight", "_data") or re.fullmatch(_CODES, leaf) is not None
     stem = key.removesuffix("_blocks")
     for other in (*modules[_module(key)], *modules.get(key, ())):
         if other == key:
             continue
         # As weight_scale follows weight, or up_proj_scales follows up_proj_blocks.
-        follows = other.startswith(stem) and _SCALE.fullmatch(other[len(stem) + 1 :])
-        if follows or (is_layers_weight and _SCALE.fullmatch(other.rpartition(".")[2])):
+        follows = other.startswith(stem) and re.fullmatch(_SCALE, other[len(stem) + 1 :])
+        if follows or (is_layers_weight and re.fullmatch(_SCALE, other.rpartition(".")[2])):
             yield other
 
 

@@ -4,7 +4,8 @@ from functools import cache
 
 from explorer.core.checkpoint import Format
 from explorer.core.files import File
-from explorer.formats.spec import FormatSpec, Reader, Target, imported
+from explorer.core.speed import imported
+from explorer.formats.spec import FormatSpec, Reader, Target
 
 # A file is read as the first format that it starts like, and users are offered the formats in this order.
 TABLE = (

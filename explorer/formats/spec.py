@@ -6,16 +6,16 @@ A record is cheap to import: it names its reader and its writer with `Lazy`.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal, Protocol
 
 from explorer.core.checkpoint import Checkpoint, Format, stored_bytes
 from explorer.core.files import File
 from explorer.core.progress import Progress
 from explorer.core.source import Buffer
+from explorer.core.speed import Declaration
 from explorer.core.tensor import Tensor
 from explorer.formats.zip.archive import Listing
 
@@ -38,23 +38,7 @@ Write = Callable[[Buffer], None]
 Writer = Callable[[Contents, Write], None]
 
 
-class Lazy:
-    """A function, given as "module:name", whose module is imported at the first call."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-
-    def __call__(self, *arguments: Any) -> Any:
-        return imported(self.address)(*arguments)
-
-
-def imported(address: str) -> Any:
-    module, _, name = address.partition(":")
-    return getattr(import_module(module), name)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class FormatSpec:
+class FormatSpec(Declaration):
     """A format that is read. A record is a constant, and is compared by identity."""
 
     name: str
@@ -71,7 +55,7 @@ class FormatSpec:
     # Those of files that hold less than a model or its training state, which a history leaves out.
     minor_suffixes: tuple[str, ...] = ()
     # If it keeps the optimizer in a file of its own: that file's suffix, by the suffix of the weights.
-    state_suffixes: Mapping[str, str] = field(default_factory=dict)
+    state_suffixes: Mapping[str, str] = MappingProxyType({})
     # Whether its files are more often results or data sets. A history then wants a number in their names.
     is_general_purpose: bool = False
 
@@ -99,7 +83,7 @@ class FormatSpec:
 
     # Writes such a file anew where a pickle holds it as bytes, if `can_nest` accepts its changed root.
     write_nested: Writer | None = None
-    can_nest: Callable[[Any], bool] = lambda root: True
+    can_nest: Callable[[Any], bool] = staticmethod(lambda root: True)
     # Whether a pickle may hold one for each tensor, so that the limit on nested files does not count them.
     nests_without_limit: bool = False
 
@@ -112,7 +96,6 @@ class FormatSpec:
         return f"<{type(self).__name__} {self.name}>"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Target(FormatSpec):
     """A format that can be written too. Its `name` is what the option `to` takes."""
 
@@ -120,7 +103,7 @@ class Target(FormatSpec):
 
     # A whole tree, tensors by name, one tensor, or something that is no checkpoint.
     holds: Literal["tree", "names", "tensor", "other"] = "tree"
-    can_hold: Callable[[Tensor], bool] = lambda tensor: True
+    can_hold: Callable[[Tensor], bool] = staticmethod(lambda tensor: True)
     # Whether tensors stay as torch has them: views of shared storages, with their devices and attributes,
     # and sparse, quantized or meta.
     holds_torch_tensors: bool = False
@@ -129,11 +112,11 @@ class Target(FormatSpec):
     # Names that no tensor can have.
     reserved_keys: tuple[str, ...] = ()
     # Suffixes under which the file would not load, each with the reason.
-    barred_suffixes: Mapping[str, str] = field(default_factory=dict)
+    barred_suffixes: Mapping[str, str] = MappingProxyType({})
     # What the weights are called in a folder of shards. A format without such a name is not sharded.
     name_in_folder: str | None = None
     # For a format that holds one tensor: what to tell the user of how this one is written.
-    note_on: Callable[[Tensor], str | None] = lambda tensor: None
+    note_on: Callable[[Tensor], str | None] = staticmethod(lambda tensor: None)
     # About how much each tensor adds to the index.
     index_bytes: int = 100
 

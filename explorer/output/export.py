@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.speed import paused_gc
+from explorer.core.speed import Lazy, paused_gc
 from explorer.output.options import ExportOptions
 from explorer.output.planning.plan import Plan
 from explorer.output.stages.check.output import (
@@ -16,8 +16,6 @@ from explorer.output.stages.check.output import (
 from explorer.output.stages.check.quantized import require_codes_intact, require_plain_weights
 from explorer.output.stages.check.source import name_unexported_files, require_whole_source
 from explorer.output.stages.check.template import require_template_match
-from explorer.output.stages.convert.checkpoint import convert_checkpoint
-from explorer.output.stages.convert.optimizer_alone import convert_optimizer_alone
 from explorer.output.stages.encode.dtypes import decode_sparse_and_quantized, require_dtypes, widen_floats
 from explorer.output.stages.encode.flatten import flatten
 from explorer.output.stages.encode.internal_names import take_internal_names
@@ -35,6 +33,10 @@ from explorer.output.stages.select.tensor import select_tensor
 from explorer.output.stages.select.tree import keep_arrays, select_tree
 from explorer.output.stages.select.weights import select_weights
 from explorer.output.stages.state import ExportRequest, Route, Stage, only
+
+# Most exports convert nothing.
+convert_checkpoint = Lazy("explorer.output.stages.convert.checkpoint:convert_checkpoint")
+convert_optimizer_alone = Lazy("explorer.output.stages.convert.optimizer_alone:convert_optimizer_alone")
 
 # They follow `combine`. Notes, warnings and refusals come in this order too.
 STAGES: tuple[Stage, ...] = (

@@ -1,6 +1,5 @@
 """The choices of an export. To add one, declare it here: every face and recipes follow."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -218,6 +217,8 @@ def checked_choices(given: Mapping[str, Any], where: str) -> dict[str, Any]:
 
 
 def _hint(unknown: str) -> str:
+    import difflib
+
     if close := difflib.get_close_matches(unknown, OPTIONS, 1):
         return tr("Did you mean {name}?", name=close[0])
     return tr("The choices are: {names}.", names=text.listed(OPTIONS))

@@ -7,8 +7,8 @@ import sys
 import pytest
 import torch
 
+from explorer.core.speed import Lazy, imported
 from explorer.formats import registry
-from explorer.formats.spec import Lazy, imported
 from tests.support import (
     Small,
 )

@@ -1,5 +1,6 @@
 """Decides the kind of each layer. What the clues leave open is put to the user, never guessed."""
 
+import re
 from collections import defaultdict
 from functools import lru_cache
 
@@ -130,10 +131,10 @@ def _matrix_by_name(layer: Layer) -> Decision:
     # one column under the name fc.
     is_risky = rows == columns or (columns == 1 and "fc" in layer.own_names)
     for name in layer.names:
-        if is_risky and known_names.VAGUE.search(name):
+        if is_risky and re.search(known_names.VAGUE, name):
             continue
         for pattern, kind in _MATRICES_BY_NAME:
-            if pattern.search(name):
+            if re.search(pattern, name):
                 return _by_name(kind, last_part(name))
     if is_risky and layer.is_named(known_names.VAGUE):
         reason = tr("with this shape, the name {name} is too weak a hint", name=layer.own_name)
@@ -147,7 +148,7 @@ def _torch_kernel(layer: Layer) -> Decision:
     assert shape is not None
     if len(shape) == 3:
         for name in layer.names:
-            if known_names.BILINEAR.search(name):
+            if re.search(known_names.BILINEAR, name):
                 return _by_name("bilinear", last_part(name))
     if may_be_bilinear(layer) and min(shape[1:]) >= _WIDE_KERNEL:
         return undecided(tr("it may be a Bilinear, or a convolution with a wide kernel"), "bilinear", "as-is")

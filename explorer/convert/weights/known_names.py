@@ -1,15 +1,14 @@
 """Layer names that well-known architectures and common habit give one meaning only."""
 
-import re
-
 from explorer.convert.weights.layers import Layer
 
 # GPT-2 stores these as (in, out), though nanoGPT and others use the same names for ordinary Linears.
 CONV1D = frozenset({"c_attn", "q_attn", "c_proj", "c_fc"})
 
 
-def _ending(*patterns: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:^|\.)(?:{'|'.join(patterns)})$", re.IGNORECASE)
+def _ending(*patterns: str) -> str:
+    """Left for `re` to compile at first use, since most exports convert nothing."""
+    return rf"(?i)(?:^|\.)(?:{'|'.join(patterns)})$"
 
 
 EMBEDDING = _ending(
@@ -38,7 +37,7 @@ NORM = _ending(r"\w*norm\w*(\.\d+)?", r"(\w+_)?(ln|gn|rms)(_?\d+|_\w+)?")
 INSTANCE_NORM = _ending(r"\w*inst(ance)?_?norm\w*(\.\d+)?", r"inorm\d*", r"in_?\d*")
 BATCH_NORM = _ending(r"\w*(bn|batch_?norm)\w*")
 PRELU = _ending(r"\w*p?relu\w*", r"act(ivation)?(_?\d+|_fn)?")
-CONVOLUTION = re.compile("conv", re.IGNORECASE)
+CONVOLUTION = "(?i)conv"
 BILINEAR = _ending(r"\w*bilin(ear)?\w*")
 
 

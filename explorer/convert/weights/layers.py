@@ -58,8 +58,8 @@ class Layer:
     def parent(self) -> str:
         return self.name.rpartition(".")[0]
 
-    def is_named(self, pattern: re.Pattern[str]) -> bool:
-        return any(map(pattern.search, self.names))
+    def is_named(self, pattern: str) -> bool:
+        return any(re.search(pattern, name) for name in self.names)
 
     def has(self, leaf: str) -> bool:
         return leaf in self.tensors

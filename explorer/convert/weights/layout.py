@@ -1,5 +1,6 @@
 """Tells from weights alone which framework laid them out."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -48,7 +49,7 @@ def _guesses_by_shape(layer: Layer, embedding_widths: set[int]) -> Iterator[Layo
     for layout, outputs, inputs in (("torch", rows, columns), ("paddle", columns, rows)):
         if layer.bias_shape == (outputs,):
             yield LayoutGuess(layout, layer.keys["bias"])
-        elif embedding_widths == {inputs} and known_names.READS_EMBEDDING.search(layer.name):
+        elif embedding_widths == {inputs} and re.search(known_names.READS_EMBEDDING, layer.name):
             yield LayoutGuess(layout, layer.keys[layer.weight_leaf])
 
 

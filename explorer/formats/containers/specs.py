@@ -1,7 +1,8 @@
 """The records of the files that hold other checkpoints. Each reader adds what it finds to the title."""
 
 from explorer.core.messages import tr
-from explorer.formats.spec import FormatSpec, Lazy
+from explorer.core.speed import Lazy
+from explorer.formats.spec import FormatSpec
 from explorer.formats.zip.archive import SIGNATURE
 from explorer.formats.zip.inflate import GZIP_SIGNATURE, ZLIB_SIGNATURES
 

@@ -2,8 +2,9 @@
 
 from explorer.core.checkpoint import Format
 from explorer.core.messages import tr
+from explorer.core.speed import Lazy
 from explorer.core.tensor import Tensor
-from explorer.formats.spec import Lazy, Target
+from explorer.formats.spec import Target
 from explorer.formats.zip.archive import Listing
 
 NPY_SIGNATURE = b"\x93NUMPY"

@@ -6,9 +6,10 @@ from typing import Any
 from explorer.core import tree
 from explorer.core.checkpoint import Checkpoint, Format
 from explorer.core.messages import tr
+from explorer.core.speed import Lazy
 from explorer.core.tensor import Tensor
 from explorer.formats.pickles.opcodes import starts_pickle
-from explorer.formats.spec import FormatSpec, Lazy, Target
+from explorer.formats.spec import FormatSpec, Target
 
 # The two halves of a checkpoint, and an inference model's weights.
 WEIGHTS_SUFFIX = ".pdparams"

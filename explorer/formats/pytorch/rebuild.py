@@ -12,11 +12,11 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.messages import tr
 from explorer.core.objects import Global, Record
 from explorer.core.source import MemorySource, what_is_left
+from explorer.core.speed import Lazy
 from explorer.core.tensor import Encoded, Storage, StoredTensor, Traits
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pickles.reader import BY_NEW, Builders
 from explorer.formats.pytorch.views import stored_tensor, view_of_storage
-from explorer.formats.spec import Lazy
 
 _STORAGE_TYPES: dict[str, DType | None] = {
     **{dtype.torch_storage: dtype for dtype in DTYPES.values() if dtype.torch_storage},

@@ -4,7 +4,8 @@ import pickle
 
 from explorer.core.checkpoint import Format
 from explorer.core.messages import tr
-from explorer.formats.spec import FormatSpec, Lazy, Target
+from explorer.core.speed import Lazy
+from explorer.formats.spec import FormatSpec, Target
 from explorer.formats.zip.archive import Listing
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C

@@ -3,9 +3,10 @@
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.speed import Lazy
 from explorer.core.tensor import Tensor
 from explorer.formats.safetensors.header import LENGTH_BYTES, METADATA_KEY, PAIRED
-from explorer.formats.spec import Lazy, Target
+from explorer.formats.spec import Target
 
 
 def _sniff(head: bytes) -> bool:

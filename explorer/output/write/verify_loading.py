@@ -1,7 +1,6 @@
 """Has the real framework load an output in a child process, and compares what it finds."""
 
 import json
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -150,6 +149,8 @@ def _what_was_compared(compared: int, total: int, framework: str) -> str:
 
 
 def _run(command: list[str], request: str, progress: Progress) -> tuple[int, str, str]:
+    import subprocess
+
     pipe = subprocess.PIPE
     try:
         child = subprocess.Popen(

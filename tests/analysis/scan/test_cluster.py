@@ -3,6 +3,7 @@
 import socket
 import threading
 
+import dask
 import pytest
 import torch
 from distributed import LocalCluster
@@ -16,7 +17,9 @@ from tests.support import Small, save_run, train
 @pytest.fixture(scope="module")
 def cluster():
     how = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **how) as made:
+    # Dask would wait 30 s for a worker that a test has killed.
+    patience = dask.config.set({"distributed.comm.timeouts.connect": "5s"})
+    with patience, LocalCluster(n_workers=2, threads_per_worker=1, **how) as made:
         yield made
 
 
