@@ -9,7 +9,6 @@ from typing import Any, TextIO
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.core.strict_json import strict_json
 
 _WIDEST_PADDING = 72
 _QUIET_SECONDS = 0.4
@@ -73,6 +72,8 @@ def table_of_columns(header: Sequence[str], cells: Sequence[Sequence[str]], righ
 
 
 def print_json(document: Any) -> None:
+    from explorer.core.strict_json import strict_json
+
     sys.stdout.write(strict_json(document))
 
 

@@ -1,7 +1,6 @@
 """What a user can do about a problem, as data. The command line shows a flag, and the window a button."""
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -50,4 +49,6 @@ def shell_line(words: Iterable[object]) -> str:
         from subprocess import list2cmdline
 
         return list2cmdline(spelled)
+    import shlex
+
     return shlex.join(spelled)

@@ -6,11 +6,14 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
-from explorer.core.versions import Version
+
+if TYPE_CHECKING:
+    from explorer.core.versions import Version
 
 _SCHEME = r"[a-zA-Z][a-zA-Z\d+.-]+://"
 _PARTS = r"(?:(?P<login>[^/]*)@)?(?P<host>[^/?#]*)(?P<rest>.*)"

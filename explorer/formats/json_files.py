@@ -1,6 +1,7 @@
-"""JSON that goes with checkpoints: shard indexes, a trainer's state, recipes."""
+"""JSON that goes with checkpoints: shard indexes, a trainer's state, recipes.
 
-import json
+Every listing loads this module, and few read JSON, so the parser is imported where it is used.
+"""
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit, Unreadable
@@ -21,6 +22,8 @@ def open_json(path: Location) -> Checkpoint:
 
 
 def read_json(file: File) -> Checkpoint:
+    import json
+
     name = file.path.name
     if file.size > MAX_JSON_BYTES:
         raise PastLimit(tr("it is JSON of more than 256 MiB"))
@@ -35,10 +38,14 @@ def read_json(file: File) -> Checkpoint:
 
 
 def is_json(head: bytes) -> bool:
+    import json
+
     return head.decode(json.detect_encoding(head), "ignore").lstrip().startswith("{")
 
 
 def _write_json(contents: Contents, write: Write) -> None:
+    import json
+
     write(json.dumps(contents.root, indent=2).encode() + b"\n")
 
 

@@ -1,6 +1,6 @@
 """The table of all formats, and what can be looked up in it."""
 
-from functools import cache
+from collections.abc import Iterator
 
 from explorer.core.checkpoint import Format
 from explorer.core.files import File
@@ -42,13 +42,9 @@ TABLE = (
 HEAD_BYTES = 512
 
 
-def all_formats() -> tuple[FormatSpec, ...]:
-    return _records(TABLE)
-
-
-@cache
-def _records(table: tuple[str, ...]) -> tuple[FormatSpec, ...]:
-    return tuple(map(imported, table))
+def all_formats() -> Iterator[FormatSpec]:
+    """A record is imported when it is reached, so a search that ends early loads few."""
+    return map(imported, TABLE)
 
 
 def head_of(file: File) -> bytes:
@@ -70,8 +66,10 @@ def reader_for(head: bytes) -> Reader | None:
 
 def spec_of(format: Format) -> FormatSpec:
     """The record behind a checkpoint's `format`, to which its reader may have added what the file says."""
-    namesakes = [spec for spec in all_formats() if spec.identity.name == format.name]
-    return next((spec for spec in namesakes if spec.identity == format), namesakes[0])
+    for spec in all_formats():
+        if spec.identity == format:
+            return spec
+    return next(spec for spec in all_formats() if spec.identity.name == format.name)
 
 
 def export_targets() -> dict[str, Target]:

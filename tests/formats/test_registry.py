@@ -49,18 +49,18 @@ def test_listing_imports_no_rare_format(imported_for_listing):
     assert not {f"explorer.formats.{name}" for name in rare} & imported_for_listing
 
 
-@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+@pytest.mark.parametrize("spec", list(registry.all_formats()), ids=repr)
 def test_every_function_that_a_record_names_exists(spec):
     lazy = [value for value in vars(spec).values() if isinstance(value, Lazy)]
     assert all(callable(imported(one.address)) for one in lazy)
 
 
-@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+@pytest.mark.parametrize("spec", list(registry.all_formats()), ids=repr)
 def test_a_checkpoints_format_leads_back_to_its_record(spec):
     assert registry.spec_of(spec.identity) is spec
 
 
-@pytest.mark.parametrize("spec", registry.all_formats(), ids=repr)
+@pytest.mark.parametrize("spec", list(registry.all_formats()), ids=repr)
 def test_a_format_that_is_sniffed_has_a_reader(spec):
     assert (spec.sniff is None) == (spec.read is None)
     assert (spec.sniff_zip is None) == (spec.read_zip is None)

@@ -13,6 +13,7 @@ from explorer.core.errors import PastLimit
 from explorer.core.files import File
 from explorer.core.messages import tr
 from explorer.core.objects import Record
+from explorer.core.speed import Declaration
 from explorer.formats.spec import Reader
 
 MAX_DEPTH = 8
@@ -32,8 +33,7 @@ def packed_too_tightly() -> PastLimit:
     )
 
 
-@dataclass(eq=False, repr=False)
-class Allowance:
+class Allowance(Declaration):
     """What is left for the outermost file and all that it holds."""
 
     index_bytes: int

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from bisect import bisect_right
 from collections import deque
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
@@ -33,13 +32,11 @@ _MIN_FEED_BYTES, _MAX_FEED_BYTES = 8 << 10, 64 << 10
 _POSITION = attrgetter("position")
 
 
-@dataclass(eq=False, repr=False)
 class Cursor:
     """A place in the stream. It holds about 100 kB."""
 
-    position: int
-    consumed: int
-    decompressor: Any
+    def __init__(self, position: int, consumed: int, decompressor: Any) -> None:
+        self.position, self.consumed, self.decompressor = position, consumed, decompressor
 
     def copy(self) -> Cursor:
         return Cursor(self.position, self.consumed, self.decompressor.copy())
