@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from explorer.convert.optimizers.converted import ConvertedOptimizer
+from explorer.convert.optimizers.converted import COPIED_MASTERS, ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch
 from explorer.convert.optimizers.powers import power_buffers
 from explorer.convert.optimizers.rules import OptimizerRule
@@ -22,8 +22,6 @@ from explorer.training.optimizers.base import Group, Slot
 from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.training.weights.name_table import set_name_table
 
-# In the metadata of a .pdopt whose master weights hold no more than the weights do.
-COPIED_MASTERS = "master_weights_copied"
 _FLOAT32 = DTYPES["float32"]
 
 

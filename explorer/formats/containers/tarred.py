@@ -34,7 +34,7 @@ def read_tar(file: File) -> Checkpoint:
     try:
         listing = _list(file)
     except tarfile.TarError as error:
-        # tarfile raises one kind of error for a cut and for damage, so only its words tell them apart.
+        # Not translated: tarfile's own words, which alone tell a cut from damage.
         if "end of data" in str(error) or "truncated" in str(error):
             raise EOFError from None
         raise _garbled() from None

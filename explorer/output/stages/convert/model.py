@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from explorer.convert.optimizers.compatibility import paddle_rule_for
-from explorer.convert.optimizers.converted import ConvertedOptimizer
+from explorer.convert.optimizers.converted import COPIED_MASTERS, ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch, match_optimizer
 from explorer.convert.optimizers.numbering import make_internal_names
 from explorer.convert.optimizers.recovery import recover_settings, scheduler_step
 from explorer.convert.optimizers.refusals import no_equivalent
-from explorer.convert.optimizers.to_paddle import COPIED_MASTERS, optimizer_to_paddle
+from explorer.convert.optimizers.to_paddle import optimizer_to_paddle
 from explorer.convert.optimizers.to_torch import optimizer_to_torch
 from explorer.convert.weights.conversion import ConvertedWeights, convert_weights
 from explorer.convert.weights.internal_names import CONVERTED_SUFFIX

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from explorer.convert.optimizers.to_paddle import COPIED_MASTERS
+from explorer.convert.optimizers.converted import COPIED_MASTERS
 from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text
 from explorer.core.messages import tr
