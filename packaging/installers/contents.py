@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-# Those that gui/lazy_plots.py names, and Network. The smoke test draws a plot to prove it.
+# Those that gui/plots/lazy_plots.py names, and Network. The smoke test draws a plot to prove it.
 QT_MODULES = ("Core", "Gui", "Widgets", "Network", "Svg", "OpenGL", "OpenGLWidgets", "Test")
 _QT_LIBRARIES = {*QT_MODULES, "DBus", "XcbQpa", "WaylandClient"}
 _QT_PLUGINS = re.compile(

@@ -138,6 +138,8 @@ def _window(user: User, programs: Path, probe: Path) -> None:
 
 
 def check_contents(app: Path) -> None:
-    folders = {path.name for path in app.rglob("*") if path.is_dir() and path.parent.name != "explorer"}
+    # Our own package has folders that are named for the frameworks whose files they read.
+    others = (path for path in app.rglob("*") if "explorer" not in path.relative_to(app).parts)
+    folders = {path.name for path in others if path.is_dir()}
     require(not folders & set(contents.FRAMEWORKS), f"{NAME} holds no framework")
     require(any(app.rglob("licences/PySide6*/LGPL-3.0.txt")), "the licences are included")
