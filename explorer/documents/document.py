@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
@@ -16,9 +16,17 @@ from explorer.edits.edited import Edited
 
 Transition = Callable[[DocumentState], DocumentState]
 Failed = Callable[[BaseException], Any]
-# Runs the work on another thread, watched by the progress. Later it hands the work's future to the callback,
-# on the owner's thread.
-Runner = Callable[[Callable[[], DocumentState], Progress, Callable[[Future[DocumentState]], None]], None]
+
+
+class Runner(Protocol):
+    def __call__(
+        self,
+        work: Callable[[], DocumentState],
+        progress: Progress,
+        then: Callable[[Future[DocumentState]], None],
+        after: Future[Any] | None = None,
+    ) -> None:
+        """Runs `work` on another thread once `after` is done, and calls `then` on the owner's thread."""
 
 
 class _QueuedRequest(NamedTuple):
@@ -97,7 +105,8 @@ class Document:
         else:
             request = _QueuedRequest(None, failed, early.progress if early else Progress())
             self._requests.append(request)
-            self._start(request, partial(states.opened, self.path, early))
+            work = partial(states.opened, self.path, early)
+            self._run(work, request.progress, partial(self._finish, request), early.future if early else None)
         self._changed()
 
     def close(self) -> None:
@@ -160,10 +169,7 @@ class Document:
     def _start_next(self) -> None:
         request = self._requests[0]
         assert request.transition is not None
-        self._start(request, partial(request.transition, self.state))
-
-    def _start(self, request: _QueuedRequest, work: Callable[[], DocumentState]) -> None:
-        self._run(work, request.progress, partial(self._finish, request))
+        self._run(partial(request.transition, self.state), request.progress, partial(self._finish, request))
 
     def _finish(self, request: _QueuedRequest, future: Future[DocumentState]) -> None:
         was_given_up = self.progress is not request.progress

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
 from typing import NamedTuple
 
 from explorer.analysis.summary import Summary, summarize
 from explorer.api import opening
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import remedies_in
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.documents.outline import Outline, outline
@@ -75,6 +77,8 @@ def load(path: Location, attached_paths: tuple[Location, ...] = ()) -> LoadedFil
         *(unread.reason for unread in beyond_the_tree(source)),
         *remarks_on_weights(whole),
     ]
+    if any(map(remedies_in, problems)):
+        import_module("explorer.api.declared")  # here, or the window's thread would wait for their labels
     return LoadedFile(path, attached_paths, source, contents_of(whole), problems)
 
 

@@ -210,7 +210,7 @@ class Draft:
                     path=scheduler.path,
                     candidates=text.some([optimizer.path for optimizer in scheduler.candidates]),
                     optimizer=Remedy("optimizer", blank="NODE"),
-                    scheduler=Remedy("scheduler", blank=scheduler.path),
+                    scheduler=Remedy("scheduler", scheduler.path),
                 )
             )
         return scheduler.candidates[0] if scheduler.candidates else None

@@ -220,5 +220,5 @@ class Pick(Edit):
         return tr("Pick {path}", path=self.path)
 
     def apply(self, draft: Draft) -> None:
-        found = draft.find(self.path)
-        draft.replace_root(found[0] if found else self.path)
+        full = draft.full_path(self.path)
+        draft.replace_root(self.path if full is None else full)

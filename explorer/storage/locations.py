@@ -3,7 +3,9 @@
 What URLs need is slow to import, so it is imported at the first URL.
 """
 
+import errno
 import os
+import stat
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,6 +17,8 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.storage.local import FileSource
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
 
 
 def open_source(location: Location) -> File:
@@ -35,6 +39,18 @@ def is_file(location: Location) -> bool:
     from explorer.storage import client
 
     return client.is_file(location)
+
+
+def has_file(location: Location) -> bool:
+    """For a file that a checkpoint may do without. It raises where the disk will not say."""
+    if not isinstance(location, Path):
+        return is_file(location)
+    try:
+        return stat.S_ISREG(location.stat().st_mode)
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return False
+        raise
 
 
 def is_folder(location: Location) -> bool:

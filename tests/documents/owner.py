@@ -20,7 +20,7 @@ class Owner:
 
     def finish(self, count=100):
         while self.started and count:
-            work, _, then = self.started.pop(0)
+            work, _, then, *_after = self.started.pop(0)
             future = Future()
             try:
                 future.set_result(work())

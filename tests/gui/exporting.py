@@ -9,7 +9,7 @@ def export_dialog(user, preset=None):
     (dialog,) = [one for one in user.window.findChildren(ExportDialog) if one.isVisible()]
     if preset:
         user.press(dialog, preset)
-    dialog.verify.setChecked(False)
+    dialog.verify.check.setChecked(False)
     return dialog
 
 

@@ -9,13 +9,13 @@ from explorer.core.paths import Location
 from explorer.formats.detect import open_file
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX, Opener
 from explorer.formats.paddle.specs import PICKLE
-from explorer.storage.locations import glob, is_file
+from explorer.storage.locations import glob, has_file
 
 _TORCH_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
 
 
 def open_distributed(folder: Location, open_path: Opener) -> Checkpoint:
-    if is_file(folder / DISTRIBUTED_INDEX):
+    if has_file(folder / DISTRIBUTED_INDEX):
         return open_path(folder / DISTRIBUTED_INDEX)
     if indexes := _indexes_of_ranks(folder):
         return _read(indexes, folder)
@@ -45,7 +45,7 @@ def listed_by(index: Checkpoint, path: Location) -> Checkpoint | None:
 def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
     """With use_collectives=False, each rank saves an index of its own."""
     indexes: list[Checkpoint] = []
-    while is_file(own := folder / f"__{len(indexes)}{DISTRIBUTED_INDEX}"):
+    while has_file(own := folder / f"__{len(indexes)}{DISTRIBUTED_INDEX}"):
         indexes.append(open_file(own))
         indexes[-1].files[0].release()
     if indexes:

@@ -9,7 +9,7 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
-from explorer.storage.locations import is_file, listing
+from explorer.storage.locations import has_file, listing
 
 DISTRIBUTED_INDEX = ".metadata"
 DISTRIBUTED_SUFFIX = ".distcp"
@@ -25,7 +25,7 @@ class Folder:
         # A web server lists nothing, so these two are asked for by name.
         try:
             self._trainer_parts = trainer_parts(path)
-            self.has_distributed_index = is_file(path / DISTRIBUTED_INDEX)
+            self.has_distributed_index = has_file(path / DISTRIBUTED_INDEX)
         except OSError as error:
             raise Unreadable(
                 tr("Cannot read {folder}: {cause}.", folder=path, cause=error.strerror)

@@ -15,7 +15,7 @@ from explorer.core.urls import Url
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.registry import checkpoint_suffixes
-from explorer.storage.locations import is_file, is_folder, listing
+from explorer.storage.locations import has_file, is_folder, listing
 
 MAX_FILES = 10_000
 _MAX_DEPTH = 4
@@ -54,7 +54,7 @@ def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
 
 def _entries(folder: Location, prefix: str, known: set[Location]) -> Iterator[SideData | Unread]:
     if isinstance(folder, Url) and folder.is_http:
-        yield from (SideData(name, folder / name) for name in _USUAL if is_file(folder / name))
+        yield from (SideData(name, folder / name) for name in _USUAL if has_file(folder / name))
         yield Unread(_REST, UNLISTED)
         return
     try:
@@ -84,7 +84,7 @@ def _subfolder(folder: Location, name: str, known: set[Location]) -> Iterator[Si
         yield Unread(f"{name}/", tr("It is a link to a folder that it lies in."))
     elif name.count("/") >= _MAX_DEPTH:
         yield Unread(f"{name}/", tr("It lies more than {limit} folders down.", limit=_MAX_DEPTH))
-    elif is_file(folder / DISTRIBUTED_INDEX):
+    elif has_file(folder / DISTRIBUTED_INDEX):
         yield Unread(f"{name}/", _NOT_IN_TREE, content=folder if isinstance(folder, Path) else None)
     else:
         yield from _entries(folder, f"{name}/", known)

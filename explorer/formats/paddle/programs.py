@@ -14,7 +14,7 @@ from explorer.formats.failures import parsing
 from explorer.formats.json_files import MAX_JSON_BYTES
 from explorer.formats.paddle.protobuf import saved_variables
 from explorer.formats.pickles.reader import load
-from explorer.storage.locations import is_file, open_source
+from explorer.storage.locations import has_file, open_source
 
 # Where a parameter's operation has its name, among its attributes.
 _NAME_ATTRIBUTE = 3
@@ -54,7 +54,7 @@ def naming_files(path: Location) -> list[NamingFile]:
     if path.name in ("__params__", "params"):
         files.append(NamingFile(folder / "__model__", tr("the __model__ program"), from_protobuf))
     files.append(NamingFile(folder / f"{path.name}.info", tr("the .info file"), _from_info, needed=False))
-    return [one for one in files if is_file(one.path)]
+    return [one for one in files if has_file(one.path)]
 
 
 def from_json(file: File) -> TensorNames:

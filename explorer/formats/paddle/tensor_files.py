@@ -17,7 +17,7 @@ from explorer.formats.paddle.programs import from_json, from_protobuf
 from explorer.formats.paddle.specs import PADDLE_TENSOR_FILES, starts_tensor
 from explorer.formats.paddle.streams import tensors_in
 from explorer.formats.registry import head_of
-from explorer.storage.locations import is_file, is_folder, listing, open_source
+from explorer.storage.locations import has_file, is_folder, listing, open_source
 
 _FILES_SAMPLED = 20
 _MAX_FOLDER_DEPTH = 8
@@ -26,7 +26,7 @@ _ZERO_BYTES, _TELLING_BYTES = 16, 21
 
 
 def holds_tensor_files(listed: list[Location]) -> bool:
-    files = (path for path in listed if not path.name.startswith((".", "__")) and is_file(path))
+    files = (path for path in listed if not path.name.startswith((".", "__")) and has_file(path))
     try:
         return any(starts_tensor(head_of(open_source(path))) for path in islice(files, _FILES_SAMPLED))
     except (Unreadable, OSError):

@@ -53,11 +53,13 @@ class OpenTabs(QTabWidget):
         *paths: Location,
         compared: Sequence[Location] = (),
         early: dict[Location, EarlyLoad] | None = None,
+        unless_run: bool = False,
     ) -> None:
-        """Opens each path as a checkpoint or as a run, and then compares a pair, unless one is such a run.
+        """Opens each path as a checkpoint or as a run, and then compares a pair.
 
-        The tabs come later if a disk is slow to tell whether a folder is a run. `early` is emptied, as it
-        would otherwise hold each file for as long as the program runs.
+        With `unless_run`, a pair that has a run in it is not compared. The tabs come later if a disk is slow
+        to tell whether a folder is a run. `early` is emptied, as it would otherwise hold each file for as
+        long as the program runs.
         """
         absolute = [path.absolute() for path in paths]
 
@@ -68,7 +70,7 @@ class OpenTabs(QTabWidget):
                     self.open_run(path)
                 else:
                     self.open_checkpoint(path, started)
-            if compared and not any(path in runs for path in compared):
+            if compared and not (unless_run and any(path in runs for path in compared)):
                 self.compare(*map(ComparisonInput, compared))
 
         folders = [path for path in absolute if isinstance(path, Path) and is_folder(path)]

@@ -97,7 +97,7 @@ class MainWindow(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         paths = _locations(event.mimeData())
         pair = sorted(paths, key=lambda path: natural(str(path))) if len(paths) == 2 else []
-        self.tabs.open(*paths, compared=pair)
+        self.tabs.open(*paths, compared=pair, unless_run=True)
 
 
 def _locations(dropped: QMimeData) -> list[Location]:

@@ -72,9 +72,8 @@ class ExportDialog(QDialog):
         self.table = PlanTable()
         self.notes = labels.TextView(tr("Notes"))
         self.summary = labels.ElidedLabel(bold=True)
-        self._verify = VerifyChoice()
-        self.verify = self._verify.check
-        self._recipe = RecipeButton(source.path, self.details, self._verify, jobs)
+        self.verify = VerifyChoice()
+        self._recipe = RecipeButton(source.path, self.details, self.verify, jobs)
         self.export_button = controls.button(tr("Export"), self._export, primary=True)
         self.export_button.setDefault(True)
         self.copy_button = controls.button(tr("Copy as command"), self._copy_command)
@@ -110,7 +109,7 @@ class ExportDialog(QDialog):
             self.notes,
             layouts.row(
                 (self.summary, 1),
-                self._verify,
+                self.verify,
                 self._recipe,
                 self.copy_button,
                 controls.button(tr("Cancel"), self.reject),
@@ -154,7 +153,7 @@ class ExportDialog(QDialog):
 
     def _show_options(self, options: ExportOptions) -> None:
         self.details.show_options(options)
-        self._verify.suggest_for(options.to)
+        self.verify.suggest_for(options.to)
 
     def _show_recipe(self, options: ExportOptions) -> None:
         self._show_options(options)
@@ -262,7 +261,7 @@ class ExportDialog(QDialog):
 
     def _export(self) -> None:
         if plan := self.plan:
-            verify, python = self._verify.wanted, self._verify.python
+            verify, python = self.verify.wanted, self.verify.python
             submit(self, self._queueing, lambda: plan, self._jobs, lambda job: self.accept(), verify, python)
 
     def _show_error(self, error: CheckpointError) -> None:
@@ -293,7 +292,7 @@ class ExportDialog(QDialog):
                 )
             )
         options = self.details.options()
-        return export_command(self._source, self._path(), options, self._verify.wanted, self._verify.python)
+        return export_command(self._source, self._path(), options, self.verify.wanted, self.verify.python)
 
 
 def _summary(plan: Plan) -> str:

@@ -27,7 +27,7 @@ _MAX_FLOAT_EXPONENT = 308
 
 
 def colour(name: str, alpha: int = 255) -> QColor:
-    made = QColor(getattr(theme.colours(), name))
+    made = theme.named_colour(name)
     made.setAlpha(alpha)
     return made
 

@@ -58,8 +58,20 @@ def _report(future: Future[T], owner: QObject, then: Callable[[Future[T]], None]
         then(future)
 
 
-def run(owner: QObject, work: Callable[[], T], progress: Progress, then: Callable[[Future[T]], None]) -> None:
-    """`progress` can cancel the work before it starts, and whenever it reads."""
+def run(
+    owner: QObject,
+    work: Callable[[], T],
+    progress: Progress,
+    then: Callable[[Future[T]], None],
+    after: Future[Any] | None = None,
+) -> None:
+    """`progress` can cancel the work before it starts, and whenever it reads.
+
+    Until `after` is done, the work holds no worker.
+    """
+    if after:
+        when_done(after, owner, lambda _: run(owner, work, progress, then))
+        return
 
     def watched() -> T:
         progress.check()

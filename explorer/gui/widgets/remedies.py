@@ -1,14 +1,14 @@
 """Remedies as the window shows them: by the labels of their options, and as buttons."""
 
 from collections.abc import Callable, Container, Mapping
-from functools import cache
 
 from PySide6.QtWidgets import QPushButton
 
 from explorer.core import text
 from explorer.core.messages import remedies_in, respelled, tr
-from explorer.core.options import Option, options_of
+from explorer.core.options import Option
 from explorer.core.remedies import Command, Remedy
+from explorer.gui.widgets import controls
 
 _MAX_BUTTONS = 6
 _COMMANDS = {
@@ -41,25 +41,23 @@ def remedy_buttons(
 
 def remedy_button(remedy: Remedy, apply: Callable[[Remedy], object], by_value: bool = False) -> QPushButton:
     label = _value_of(remedy) if by_value else label_of(remedy)
-    button = QPushButton(text.printable(label).replace("&", "&&"), autoDefault=False)
-    button.clicked.connect(lambda: apply(remedy))
-    return button
+    return controls.button(controls.literal(text.printable(label)), lambda: apply(remedy))
 
 
 def label_of(remedy: Remedy | Command) -> str:
     if isinstance(remedy, Command):
         return _COMMANDS[remedy.name]
-    label = _declared()[remedy.option].label.replace("&", "")
+    label = _option_of(remedy).label.replace("&", "")
     value = _value_of(remedy)
     return tr("{option}: {value}", option=label, value=value) if value else label
 
 
 def _value_of(remedy: Remedy) -> str:
-    option = _declared()[remedy.option]
+    option = _option_of(remedy)
     value = False if remedy.option == option.opposite else remedy.value
     if value is None:
-        # A blank such as X or FILE says nothing that the label does not.
-        return "" if remedy.blank.isupper() else remedy.blank
+        # A blank with capitals, such as X or GROUP:lr=X, is the command line's way to ask for a value.
+        return remedy.blank if remedy.blank.islower() else ""
     if isinstance(value, Mapping):
         return text.listed(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list | tuple):
@@ -67,12 +65,8 @@ def _value_of(remedy: Remedy) -> str:
     return option.choices.get(value, "" if value is True else str(value))
 
 
-@cache
-def _declared() -> dict[str, Option]:
-    # Only a message with a remedy needs these, and the first paint must not wait for them.
-    from explorer.api import editing, exporting, reading
+def _option_of(remedy: Remedy) -> Option:
+    # It brings all the code that edits and exports, which the first paint must not wait for.
+    from explorer.api.declared import ALL_OPTIONS
 
-    found: dict[str, Option] = {}
-    for function in (reading.info, reading.diff, reading.history, editing.edit, exporting.export):
-        found |= options_of(function)
-    return found | {option.opposite: option for option in found.values() if option.opposite}
+    return ALL_OPTIONS[remedy.option]

@@ -11,7 +11,7 @@ from explorer.core.paths import Location
 from explorer.core.urls import Url
 from explorer.formats.opening import open_part
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
-from explorer.storage.locations import children, is_file
+from explorer.storage.locations import children, has_file
 from explorer.training.trainers import all_trainers
 
 _OTHER_PADDLE_HALF = {WEIGHTS_SUFFIX: OPTIMIZER_SUFFIX, OPTIMIZER_SUFFIX: WEIGHTS_SUFFIX}
@@ -32,7 +32,7 @@ def _companion_paths(path: Location) -> list[Location]:
     paths = _other_paddle_half(path)
     for trainer in all_trainers():
         paths += trainer.companion_paths(path)
-    return [other for other in paths if is_file(other) and other != path]
+    return [other for other in paths if has_file(other) and other != path]
 
 
 class Companions(NamedTuple):

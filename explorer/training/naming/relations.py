@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
 from explorer.training.naming.names import Name, namings
 from explorer.training.optimizers import catalog
@@ -20,8 +21,8 @@ class Relation(NamedTuple):
     name: Name | None
 
     def paths(self) -> dict[str, str]:
-        """The weight and its buffers of the same size."""
-        weight = {"weight": self.name.weight.path} if self.name and self.name.weight else {}
+        """The weight and its buffers of the same size, by their labels."""
+        weight = {tr("weight"): self.name.weight.path} if self.name and self.name.weight else {}
         buffers = [
             key for key, value in self.slot.state.items() if isinstance(value, Tensor) and value.numel > 1
         ]

@@ -6,14 +6,14 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.folders.trainer_files import (
     OPTIMIZER_FILES,
+    TRAINER_OPTIMIZER,
     TRAINER_PARTS,
     TRAINER_STATE,
     trainer_parts,
 )
-from explorer.storage.locations import is_file
+from explorer.storage.locations import has_file
 from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
 
-_OPTIMIZER = "optimizer.pt"
 _SCHEDULER = "scheduler.pt"
 _ADAPTER_CONFIG = "adapter_config.json"
 # Of transformers, peft and diffusers.
@@ -29,7 +29,7 @@ class HuggingFace(Trainer):
     marks = frozenset({"global_step", "log_history"})
 
     run_subfolders = ("checkpoint-*",)
-    optimizer_files = (_OPTIMIZER,)
+    optimizer_files = (TRAINER_OPTIMIZER,)
     progress_files = (TRAINER_STATE,)
     needed_files = (
         numbered_files("model", "optimizer", "scheduler", "scaler", "rng_state")
@@ -45,7 +45,7 @@ class HuggingFace(Trainer):
     @staticmethod
     def companion_paths(path: Location) -> Iterable[Location]:
         folder = path.parent
-        if path.name not in TRAINER_PARTS or not any(is_file(folder / name) for name in OPTIMIZER_FILES):
+        if path.name not in TRAINER_PARTS or not any(has_file(folder / name) for name in OPTIMIZER_FILES):
             return ()
         parts = trainer_parts(folder)
         # A second form of the weights stands in for the form that the folder would be opened with.
@@ -60,8 +60,8 @@ class HuggingFace(Trainer):
                 tr("The folder lacks {name}, so the adapter cannot be loaded.", name=_ADAPTER_CONFIG),
             )
         if _SCHEDULER in names and not folder.has_optimizer_file:
-            yield missing_optimizer(_OPTIMIZER)
-        if {_OPTIMIZER, TRAINER_STATE} <= names and _SCHEDULER not in names:
+            yield missing_optimizer(TRAINER_OPTIMIZER)
+        if {TRAINER_OPTIMIZER, TRAINER_STATE} <= names and _SCHEDULER not in names:
             yield MissingFile(
                 _SCHEDULER,
                 tr(
@@ -69,7 +69,7 @@ class HuggingFace(Trainer):
                     name=_SCHEDULER,
                 ),
             )
-        if {_OPTIMIZER, "training_args.bin"} <= names and TRAINER_STATE not in names:
+        if {TRAINER_OPTIMIZER, "training_args.bin"} <= names and TRAINER_STATE not in names:
             yield MissingFile(
                 TRAINER_STATE,
                 tr(

@@ -39,7 +39,7 @@ def open_url(user, url):
 def exported(user, tab, name):
     dialog = tab.findChild(ExportDialog)
     dialog.out.setText(str(Path(name).absolute()))
-    dialog.verify.setChecked(False)
+    dialog.verify.check.setChecked(False)
     user.wait(dialog.export_button.isEnabled)
     user.press(dialog, "Copy as command")
     user.press(dialog, "Export")

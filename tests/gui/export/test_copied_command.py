@@ -61,7 +61,7 @@ def test_the_copied_command_verifies_as_the_dialog_would(user, verify, ending):
     settings.remember("python", sys.executable)
     user.open(resource("samples/epoch_2.pth"))
     dialog = export_dialog(user, "Same checkpoint on CPU")
-    dialog.verify.setChecked(verify)
+    dialog.verify.check.setChecked(verify)
     user.press(dialog, "Copy as command")
     assert shlex.split(QApplication.clipboard().text())[5:] == ending
 

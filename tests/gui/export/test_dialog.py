@@ -153,7 +153,7 @@ def test_a_recipe_is_saved_loaded_and_applied_to_many_files(user):
     user.pick("Save", menu=menu)
     user.press(dialog, "To Paddle")
     user.pick("Load", menu=menu)
-    dialog.verify.setChecked(False)
+    dialog.verify.check.setChecked(False)
     user.choose_file("a.pth", "b.pth", "c.pth")
     user.pick("Apply", menu=menu)
     assert sorted(status[:4] for status in user.finish_jobs()) == ["Done", "Done", "Fail"]
