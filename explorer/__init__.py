@@ -1,6 +1,5 @@
 """Checkpoint Explorer: read, edit and export PyTorch and PaddlePaddle checkpoints without running them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from explorer.core.errors import (
@@ -16,6 +15,7 @@ from explorer.core.errors import (
     WouldNotHold,
     WriteFailed,
 )
+from explorer.core.speed import imported, paused_gc
 
 if TYPE_CHECKING:
     from explorer.api.editing import edit
@@ -67,6 +67,7 @@ _IMPORTED_ON_USE = {
 def __getattr__(name: str) -> Any:
     for module, names in _IMPORTED_ON_USE.items():
         if name in names:
-            return getattr(import_module(f"explorer.{module}"), name)
+            with paused_gc():
+                return imported(f"explorer.{module}:{name}")
     # Not translated: it is for programmers.
     raise AttributeError(f"module 'explorer' has no attribute {name!r}")

@@ -6,7 +6,6 @@ from contextlib import suppress
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, ValueChange
 from explorer.analysis.diff.labels import STATUS_LABELS, first_difference
 from explorer.analysis.diff.values import value_changes
-from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text
 from explorer.core.account import Content, Unread
 from explorer.core.checkpoint import Checkpoint
@@ -20,13 +19,13 @@ from explorer.core.source import ByteSource
 from explorer.core.tree import join
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.json_files import open_json
+from explorer.formats.metadata_keys import INFERRED_STATE, ROUND_TRIP_KEY
 from explorer.formats.opening import open_checkpoint
 from explorer.formats.registry import state_suffixes
 from explorer.formats.values import describe
 from explorer.storage.locations import bytes_of
 from explorer.training.files.companions import companions
 from explorer.training.files.unread import beyond_the_tree
-from explorer.training.naming.names import INFERRED_STATE
 
 # Aligns and measures two further checkpoints, such as each folder's rng_state.pth.
 Compare = Callable[[Checkpoint, Checkpoint], Comparison]

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-# In the metadata of a .pdopt whose master weights hold no more than the weights do.
-COPIED_MASTERS = "master_weights_copied"
-
 
 class ConvertedOptimizer(NamedTuple):
     root: dict[Any, Any]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from explorer.convert.optimizers.converted import COPIED_MASTERS, ConvertedOptimizer
+from explorer.convert.optimizers.converted import ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch
 from explorer.convert.optimizers.powers import power_buffers
 from explorer.convert.optimizers.rules import OptimizerRule
@@ -16,8 +16,8 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import StoredTensor, Tensor, Traits
+from explorer.formats.metadata_keys import COPIED_MASTERS, INFERRED_STATE
 from explorer.formats.values import number
-from explorer.training.naming.names import INFERRED_STATE
 from explorer.training.optimizers.base import Group, Slot
 from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.training.weights.name_table import set_name_table

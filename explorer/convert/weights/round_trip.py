@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.core.shapes import Shape
-
-ROUND_TRIP_KEY = "torch_layers"
+from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 
 
 class RoundTripInfo(NamedTuple):

@@ -11,6 +11,7 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
+from explorer.formats.metadata_keys import INFERRED_STATE
 from explorer.training.files.companions import companions
 from explorer.training.naming.evidence import Evidence, evidence_in_words
 from explorer.training.naming.matching import Matches, Wanted, match_in_order, match_unordered
@@ -25,8 +26,6 @@ _MAX_JOINED_MODELS = 3
 _MAX_COINCIDENCE = 0.01
 # Marks a group whose param_names we wrote from inferred names, so that saving makes them no surer.
 INFERRED_KEY = "param_names_inferred"
-# The same for a .pdopt that we converted: a key of its metadata, which holds the naming's `basis`.
-INFERRED_STATE = "state_matched_by"
 INFERRED_NOTE = tr(
     "This rests on parameter names that were inferred from shapes and the model's order. They are wrong if "
     "the script gave the optimizer layers of equal shape in another order."

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.convert.optimizers.converted import ConvertedOptimizer
-from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text, tree
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered, fields_of
 from explorer.core.tensor import Tensor
+from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import LayerDecision

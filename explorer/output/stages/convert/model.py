@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from explorer.convert.optimizers.compatibility import paddle_rule_for
-from explorer.convert.optimizers.converted import COPIED_MASTERS, ConvertedOptimizer
+from explorer.convert.optimizers.converted import ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch, match_optimizer
 from explorer.convert.optimizers.numbering import make_internal_names
 from explorer.convert.optimizers.recovery import recover_settings, scheduler_step
@@ -22,6 +22,7 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
+from explorer.formats.metadata_keys import COPIED_MASTERS
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.values import number

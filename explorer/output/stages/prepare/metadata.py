@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-from explorer.convert.optimizers.converted import COPIED_MASTERS
-from explorer.convert.weights.round_trip import ROUND_TRIP_KEY
 from explorer.core import text
 from explorer.core.messages import tr
+from explorer.formats.metadata_keys import COPIED_MASTERS, INFERRED_STATE, ROUND_TRIP_KEY
 from explorer.formats.registry import spec_of
 from explorer.formats.safetensors.header import FORMAT_TAGS
 from explorer.output.stages.state import ExportState
-from explorer.training.naming.names import INFERRED_STATE
 
 _FORMAT_KEY = "format"
 # The user put none of these there, and will not miss them.

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from explorer.convert.weights.round_trip import ROUND_TRIP_KEY, RoundTripInfo
+from explorer.convert.weights.round_trip import RoundTripInfo
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
+from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.output.stages.select.edits import renamer
 from explorer.output.stages.state import ExportState
 
