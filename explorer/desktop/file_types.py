@@ -1,7 +1,7 @@
 """The one table of file types, from which every installer and registration is made.
 
 The installers import this with a bare Python, and the window before its first paint. So it repeats the
-suffixes of the format records rather than import them, and a test holds the two together.
+suffixes of the formats' specs rather than import them, and a test holds the two together.
 """
 
 from typing import NamedTuple

@@ -43,7 +43,7 @@ HEAD_BYTES = 512
 
 
 def all_formats() -> Iterator[FormatSpec]:
-    """A record is imported when it is reached, so a search that ends early loads few."""
+    """A spec is imported when it is reached, so a search that ends early loads few."""
     return map(imported, TABLE)
 
 
@@ -65,7 +65,7 @@ def reader_for(head: bytes) -> Reader | None:
 
 
 def spec_of(format: Format) -> FormatSpec:
-    """The record behind a checkpoint's `format`, to which its reader may have added what the file says."""
+    """The spec behind a checkpoint's `format`, to which its reader may have added what the file says."""
     for spec in all_formats():
         if spec.identity == format:
             return spec

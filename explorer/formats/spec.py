@@ -1,6 +1,6 @@
-"""The record that says all that the rest of the program needs to know of a file format.
+"""The spec that says all that the rest of the program needs to know of a file format.
 
-A record is cheap to import: it names its reader and its writer with `Lazy`.
+A spec is cheap to import: it names its reader and its writer with `Lazy`.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ Writer = Callable[[Contents, Write], None]
 
 
 class FormatSpec(Declaration):
-    """A format that is read. A record is a constant, and is compared by identity."""
+    """A format that is read. A spec is a constant, and is compared by identity."""
 
     name: str
     title: str

@@ -49,7 +49,7 @@ def main() -> None:
     screen = []
     if LINUX:
         # Debian's own Python comes without venv and the shared library that PyInstaller needs.
-        python = ["python"] * (sys.base_prefix == "/usr")
+        python = ["python"] if sys.base_prefix == "/usr" else []
         run(ROOT / "packaging/scripts/system_packages.sh", *job.packages.split(), *python)
         if "screen" in job.packages:
             screen = ["xvfb-run", "-n", "20", "-a", "-s", "-screen 0 1400x900x24 -noreset"]

@@ -70,7 +70,8 @@ def tarball() -> None:
 
 def deb() -> None:
     package, user = _built(linux.deb_path(), "deb"), User("deb")
-    apt = [*["sudo"] * bool(os.geteuid()), "apt-get", "--yes", "-qq", "--no-install-recommends"]
+    sudo = ["sudo"] if os.geteuid() else []
+    apt = [*sudo, "apt-get", "--yes", "-qq", "--no-install-recommends"]
     for name in ("a.ckpt", "a.pth.tar"):
         shutil.copyfile(user.folder / TORCH, user.folder / name)
     write(user.folder / "site.pth", "import site\n")

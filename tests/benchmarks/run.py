@@ -102,7 +102,7 @@ def row(job):
         f"{best.seconds:.2f} s",
         f"{rival.seconds:.2f} s",
         f"{ratio:.1f}×",
-        f"{job.goal}×" + ", missed" * (ratio < job.goal),
+        f"{job.goal}×, missed" if ratio < job.goal else f"{job.goal}×",
         *(f"{min(times):.2f} s" if times else "" for times in (working, limits)),
         *(f"{max(one.peak_bytes for one in side) >> 20} MiB" for side in (ours, theirs)),
     )

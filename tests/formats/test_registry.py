@@ -1,4 +1,4 @@
-"""The records of the formats, and what a listing imports of them."""
+"""The specs of the formats, and what a listing imports of them."""
 
 import re
 import subprocess

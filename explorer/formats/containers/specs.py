@@ -1,4 +1,4 @@
-"""The records of the files that hold other checkpoints. Each reader adds what it finds to the title."""
+"""The specs of the files that hold other checkpoints. Each reader adds what it finds to the title."""
 
 from explorer.core.messages import tr
 from explorer.core.speed import Lazy

@@ -1,4 +1,4 @@
-"""The records of the checkpoints that are made of several files. Their folder layouts open them."""
+"""The specs of the checkpoints that are made of several files. Their folder layouts open them."""
 
 from explorer.core.messages import tr
 from explorer.formats.spec import FormatSpec

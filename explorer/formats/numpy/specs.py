@@ -1,4 +1,4 @@
-"""The records of .npz, .npy and CSV."""
+"""The specs of .npz, .npy and CSV."""
 
 from explorer.core.checkpoint import Format
 from explorer.core.messages import tr

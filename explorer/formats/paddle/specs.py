@@ -1,4 +1,4 @@
-"""The records of Paddle's formats, and of the plain pickles that only their content tells from Paddle's."""
+"""The specs of Paddle's formats, and of the plain pickles that only their content tells from Paddle's."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""The records of torch's formats."""
+"""The specs of torch's formats."""
 
 import pickle
 

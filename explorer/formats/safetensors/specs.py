@@ -1,4 +1,4 @@
-"""The record of safetensors."""
+"""The spec of safetensors."""
 
 from typing import Any
 
