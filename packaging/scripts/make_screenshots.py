@@ -76,8 +76,8 @@ def picture_jobs(window, run):
     shoot(window, "optimizer", lambda: tab.optimizer.charts.schedule.made)
     tab.undo()
 
-    history = opened(window, run)
-    shoot(window, "history", lambda: not history.busy)
+    history = window.tabs.open_run(run)
+    shoot(window, "history", lambda: history.ready and not history.busy)
     window.tabs.close_tab(history)
 
     broken = opened(window, run / "epoch_9.pth")
