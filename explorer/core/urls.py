@@ -43,15 +43,15 @@ class Visit:
         self.targets: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Url:
     scheme: str
     host: str
     path: str
     # Either may be a secret: user:password before the host, and a signature in the query.
-    login: str = field(default="", repr=False)
-    query: str = field(default="", repr=False)
-    visit: Visit = field(default_factory=Visit, repr=False, compare=False)
+    login: str = ""
+    query: str = ""
+    visit: Visit = field(default_factory=Visit, compare=False)
 
     @classmethod
     def parse(cls, typed: str) -> Url:
@@ -92,6 +92,9 @@ class Url:
         user = self.login.partition(":")[0] if self.scheme in ("sftp", "ssh") else ""
         host = f"{user}@{self.host}" if user else self.host
         return f"{self.scheme}://{host}{self.path}"
+
+    def __repr__(self) -> str:
+        return f"<Url {self}>"
 
     def anew(self) -> Url:
         """The same address, to see what is there now."""

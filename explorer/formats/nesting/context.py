@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
@@ -46,19 +45,21 @@ class Allowance(Declaration):
             raise packed_too_tightly()
 
 
-@dataclass(eq=False, repr=False)
 class Opening:
     """One file, while it is being read."""
 
-    file: File
-    # For the files inside it. It is passed in, as the readers lie below the code that chooses among them.
-    read_file: ReadFile
-    allowance: Allowance
-    depth: int = 0
-    in_archive: bool = False
-    # The files that its pickles hold as bytes, each with the reason if it could not be read.
-    nested: dict[Record, Unread | None] = field(default_factory=dict)
-    has_too_many_nested: bool = False
+    def __init__(
+        self, file: File, read_file: ReadFile, allowance: Allowance, depth: int = 0, in_archive: bool = False
+    ) -> None:
+        self.file = file
+        # For the files inside it. It is passed in, as the readers lie below the code that picks among them.
+        self.read_file = read_file
+        self.allowance = allowance
+        self.depth = depth
+        self.in_archive = in_archive
+        # The files that its pickles hold as bytes, each with the reason if it could not be read.
+        self.nested: dict[Record, Unread | None] = {}
+        self.has_too_many_nested = False
 
 
 _current: ContextVar[Opening] = ContextVar("opening")
