@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
-from explorer.core.options import Flag, Option, Repeated
+from explorer.core.options import SALVAGE, Option, Repeated
 from explorer.core.paths import Location, PathLike, as_location, as_path
 from explorer.core.urls import Url
 
@@ -20,9 +20,7 @@ With = Annotated[
     Address | Iterable[Address] | None,
     Repeated(tr("Attach"), tr("The other half, when model and optimizer are in separate files."), "FILE"),
 ]
-Salvage = Annotated[
-    bool, Flag(tr("Only what is whole"), tr("Of a damaged or partial checkpoint, take what is whole."))
-]
+Salvage = Annotated[bool, SALVAGE]
 Cluster = Annotated[
     str | None, Option(tr("Cluster"), tr("Run the scan on the Dask cluster at this address."), "ADDRESS")
 ]

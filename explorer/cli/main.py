@@ -4,7 +4,6 @@ import io
 import sys
 from collections import UserDict
 from contextlib import redirect_stderr, redirect_stdout
-from importlib import import_module
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from explorer.cli import terminal
 from explorer.cli.results import ERROR
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
+from explorer.core.speed import imported
 from explorer.core.urls import without_credentials
 
 # Each is a function in the module of its name.
@@ -26,7 +26,7 @@ class _ImportedOnUse(UserDict[str, Any]):
     def __getitem__(self, name: str) -> click.Command:
         if name not in self:
             raise KeyError(name)
-        command: click.Command = getattr(import_module(f"explorer.cli.{name}"), name)
+        command: click.Command = imported(f"explorer.cli.{name}:{name}")
         return command
 
 

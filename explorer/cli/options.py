@@ -1,6 +1,7 @@
 """Makes a command's flags from the options that its function declares."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -36,19 +37,19 @@ def _flag(name: str, option: Option) -> Callable[[Function], Function]:
         flag = f"{flag}/{flag_of(option.opposite)}"
     if isinstance(option, Flag):
         return click.option(flag, name, is_flag=True, default=None, help=option.help)
+    if isinstance(option, Pairs):
+        parse = partial(_pairs, option)
+        return click.option(
+            flag, name, metavar=option.metavar, multiple=True, callback=parse, help=option.help
+        )
     return click.option(
-        flag,
-        name,
-        metavar=option.metavar,
-        multiple=isinstance(option, Repeated | Pairs),
-        callback=(lambda _context, _parameter, words: _pairs(option, words))
-        if isinstance(option, Pairs)
-        else None,
-        help=option.help,
+        flag, name, metavar=option.metavar, multiple=isinstance(option, Repeated), help=option.help
     )
 
 
-def _pairs(option: Pairs, words: tuple[str, ...]) -> dict[str, str]:
+def _pairs(
+    option: Pairs, _context: click.Context, _parameter: click.Parameter, words: tuple[str, ...]
+) -> dict[str, str]:
     try:
         return option.parsed(words)
     except ValueError as malformed:

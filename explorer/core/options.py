@@ -11,6 +11,9 @@ from typing import Any
 from explorer.core.messages import tr
 from explorer.core.urls import Url
 
+# The sections of the export dialog.
+CONTENT, TARGET_MODEL, NAMES = range(3)
+
 
 class Option:
     """Takes one piece of text."""
@@ -26,7 +29,7 @@ class Option:
         example: str = "",
         *,
         choices: Mapping[Any, str] | None = None,
-        section: int = 0,
+        section: int = CONTENT,
         opposite: str = "",
     ) -> None:
         # In the window. A letter after & is its shortcut.
@@ -37,7 +40,6 @@ class Option:
         self.example = example
         # The values that the window offers, with their labels. That of None is for leaving the option out.
         self.choices = choices or {}
-        # Options that belong together have the same number.
         self.section = section
         # The name of a second flag, which sets this option to False.
         self.opposite = opposite
@@ -133,6 +135,14 @@ class ValuePairs(TextPairs):
         if not isinstance(given, dict):
             raise TypeError
         return given
+
+
+# Both reading and exporting take it.
+SALVAGE = Flag(
+    tr("Only what is whole"),
+    tr("Of a damaged or partial checkpoint, take what is whole."),
+    section=TARGET_MODEL,
+)
 
 
 def options_of(taker: Callable[..., object]) -> dict[str, Option]:

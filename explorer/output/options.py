@@ -8,6 +8,9 @@ from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.options import (
+    NAMES,
+    SALVAGE,
+    TARGET_MODEL,
     FileName,
     Flag,
     NodePath,
@@ -28,8 +31,6 @@ from explorer.formats.registry import export_targets
 FRAMEWORKS = ("torch", "paddle")
 
 _LAYOUTS = {"torch": "torch", "paddle": "Paddle"}
-# The sections of the dialog.
-_CONTENT, _TARGET_MODEL, _NAMES = range(3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,19 +68,19 @@ class ExportOptions:
             tr("Leave out these weights or NODE paths."),
             "GLOB",
             "head.*; optimizer",
-            section=_NAMES,
+            section=NAMES,
         ),
     ] = ()
     keep: Annotated[
         Sequence[str],
         Repeated(
-            tr("&Keep only"), tr("Leave out all weights but these."), "GLOB", "backbone.*", section=_NAMES
+            tr("&Keep only"), tr("Leave out all weights but these."), "GLOB", "backbone.*", section=NAMES
         ),
     ] = ()
     rename: Annotated[
         Mapping[str, str],
         TextPairs(
-            tr("&Rename"), tr("Replace the start of weight names."), "OLD=NEW", "old.=new.", section=_NAMES
+            tr("&Rename"), tr("Replace the start of weight names."), "OLD=NEW", "old.=new.", section=NAMES
         ),
     ] = field(default_factory=dict)
     dtype: Annotated[
@@ -98,7 +99,7 @@ class ExportOptions:
             tr("Shard at this size, such as 5GB, with an index."),
             "N",
             "5GB",
-            section=_TARGET_MODEL,
+            section=TARGET_MODEL,
         ),
     ] = None
     layout: Annotated[
@@ -108,7 +109,7 @@ class ExportOptions:
             tr("The weight layout for safetensors and npz."),
             "torch|paddle",
             choices={None: tr("The source's"), **_LAYOUTS},
-            section=_TARGET_MODEL,
+            section=TARGET_MODEL,
         ),
     ] = None
     from_layout: Annotated[
@@ -118,7 +119,7 @@ class ExportOptions:
             tr("The source's layout, where it does not show."),
             "torch|paddle",
             choices={None: tr("As the file shows"), **_LAYOUTS},
-            section=_TARGET_MODEL,
+            section=TARGET_MODEL,
         ),
     ] = None
     like: Annotated[
@@ -128,7 +129,7 @@ class ExportOptions:
             tr("A checkpoint of the target model, to settle layers and check names."),
             "FILE",
             tr("A checkpoint of the target model"),
-            section=_TARGET_MODEL,
+            section=TARGET_MODEL,
         ),
     ] = None
     layer: Annotated[
@@ -138,7 +139,7 @@ class ExportOptions:
             tr("Say what a layer is: linear, embedding, prelu, as-is, ..."),
             "GLOB=KIND",
             "*.proj=linear",
-            section=_NAMES,
+            section=NAMES,
         ),
     ] = field(default_factory=dict)
     set: Annotated[
@@ -148,17 +149,10 @@ class ExportOptions:
             tr("Supply a hyperparameter that Paddle does not store, or set one as edit does."),
             "KEY=VALUE",
             "lr=1e-3; betas=0.9,0.95",
-            section=_NAMES,
+            section=NAMES,
         ),
     ] = field(default_factory=dict)
-    salvage: Annotated[
-        bool,
-        Flag(
-            tr("Only what is whole"),
-            tr("Of a damaged or partial checkpoint, take what is whole."),
-            section=_TARGET_MODEL,
-        ),
-    ] = False
+    salvage: Annotated[bool, SALVAGE] = False
 
     def chosen(self) -> dict[str, Any]:
         """The choices that differ from their defaults."""

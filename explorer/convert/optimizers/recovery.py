@@ -13,13 +13,10 @@ from explorer.core.remedies import Command, Remedy
 from explorer.core.tensor import Tensor
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
-from explorer.training.optimizers.base import Optimizer, Slot
+from explorer.training.optimizers.base import MAX_STEP, Optimizer, Slot
 from explorer.training.optimizers.paddle import PaddleOptimizer
 from explorer.training.values.parsing import checked, parsed_like, rate
 from explorer.training.values.plain import spelled
-
-# A larger count of steps is damage, and may not convert to an integer.
-_LARGEST_STEP = 1e18
 
 
 @dataclass
@@ -81,7 +78,7 @@ def scheduler_step(optimizer: Optimizer | None) -> int | None:
     if not isinstance(optimizer, PaddleOptimizer) or not optimizer.schedule:
         return None
     step = number(optimizer.schedule.get("last_epoch"))
-    return int(step) if step is not None and 0 <= step < _LARGEST_STEP else None
+    return int(step) if step is not None and 0 <= step < MAX_STEP else None
 
 
 def _listed(settings: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 
 # A larger count of steps is damage, and may not convert to an integer.
-_MAX_STEP = 1e18
+MAX_STEP = 1e18
 _USUAL_EPS = 1e-8
 LISTS_OF_PARAMETERS = ("params", "param_names")
 
@@ -35,7 +35,7 @@ class Slot(NamedTuple):
     @property
     def step(self) -> int | None:
         found = number(self.state.get("step", self.state.get("n_iter")))
-        return int(found) if found is not None and abs(found) < _MAX_STEP else None
+        return int(found) if found is not None and abs(found) < MAX_STEP else None
 
     @property
     def shape(self) -> Shape | None:

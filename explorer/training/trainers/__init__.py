@@ -1,35 +1,34 @@
 """The libraries and scripts that save checkpoints. Each is a module with a subclass of `Trainer`."""
 
 from functools import cache
-from importlib import import_module
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.speed import imported
 from explorer.training.trainers.base import Trainer, top_levels
 
 # Module and class. Where a checkpoint has the marks of several, the first wins.
 _TRAINERS = (
-    "lightning.Lightning",
-    "mmengine.Mmengine",
-    "mmcv.Mmcv",
-    "ultralytics.Ultralytics",
-    "timm.Timm",
-    "basicsr.BasicSR",
-    "detectron2.Detectron2",
-    "hugging_face.HuggingFace",
-    "accelerate.Accelerate",
-    "deepspeed.DeepSpeed",
-    "fsdp.Fsdp",
-    "megatron.Megatron",
-    "nanogpt.NanoGpt",
-    "fairseq.Fairseq",
-    "stable_baselines.StableBaselines",
+    "lightning:Lightning",
+    "mmengine:Mmengine",
+    "mmcv:Mmcv",
+    "ultralytics:Ultralytics",
+    "timm:Timm",
+    "basicsr:BasicSR",
+    "detectron2:Detectron2",
+    "hugging_face:HuggingFace",
+    "accelerate:Accelerate",
+    "deepspeed:DeepSpeed",
+    "fsdp:Fsdp",
+    "megatron:Megatron",
+    "nanogpt:NanoGpt",
+    "fairseq:Fairseq",
+    "stable_baselines:StableBaselines",
 )
 
 
 @cache
 def all_trainers() -> tuple[type[Trainer], ...]:
-    places = (entry.split(".") for entry in _TRAINERS)
-    return tuple(getattr(import_module(f"{__name__}.{module}"), name) for module, name in places)
+    return tuple(imported(f"{__name__}.{entry}") for entry in _TRAINERS)
 
 
 @per_checkpoint

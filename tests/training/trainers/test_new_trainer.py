@@ -38,7 +38,7 @@ class Toy(Trainer):
     def check_rates(self, change):
         raise WouldNotHold("Toy takes its rates from toy.ini.", f"factors = {change.factors}")
 '''
-LINE = '    "toy.Toy",\n'
+LINE = '    "toy:Toy",\n'
 
 PROBE = """
 import json
