@@ -76,7 +76,7 @@ def bad_values(
     checkpoint: Checkpoint, skipped: set[str], progress: Progress, on_statistics: OnStatistics | None
 ) -> Iterator[Finding]:
     """`skipped` holds the paths of tensors that cannot be read."""
-    weights, state, related = _weight_places(checkpoint), _state_places(checkpoint), relations(checkpoint)
+    weights, state = _weight_places(checkpoint), _state_places(checkpoint)
     distinct = _distinct_floats(checkpoint, skipped)
     results = statistics_of_all([tensor for _, tensor in distinct.values()], progress)
     statistics: dict[Hashable, Statistics] = {}
@@ -92,7 +92,8 @@ def bad_values(
             continue
         # Without a model or an optimizer, the arrays are all that there is.
         is_vital = bool(key) or (not weights and not state and tensor.numel > 1)
-        suspect = _Suspect(tensor, found, path, key, related.get(identity), is_state, is_vital)
+        relation = relations(checkpoint).get(identity)
+        suspect = _Suspect(tensor, found, path, key, relation, is_state, is_vital)
         if level := _level_of_non_finite(suspect, progress):
             yield _non_finite(suspect, level if is_vital else "warning", progress)
         elif is_negative:

@@ -156,6 +156,8 @@ def _is_flattened_in(nested: StateDict, flat: StateDict) -> bool:
 
 
 def _pair_by_path(comparison: Comparison, in_a: _Unpaired, in_b: _Unpaired) -> None:
+    if not in_a.tensors and not in_b.tensors:
+        return
     owners = buffer_owners(comparison.b) | buffer_owners(comparison.a)
     for path in in_a.tensors | in_b.tensors:
         a, b = in_a.get(path), in_b.get(path)

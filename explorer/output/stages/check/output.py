@@ -55,7 +55,7 @@ def require_optimizer_in_pdopt(export: ExportState) -> ExportState:
         return export
     # Plain SGD's .pdopt holds no tensors, and nothing else to know it by.
     output = export.output_as_checkpoint()
-    if output.tensors and export.source.path.suffix.lower() != OPTIMIZER_SUFFIX and not optimizers(output):
+    if export.source.path.suffix.lower() != OPTIMIZER_SUFFIX and output.tensors and not optimizers(output):
         raise Refused(
             tr(
                 "{file} is the name of an optimizer's file, but the output would hold no optimizer. Give "

@@ -101,7 +101,10 @@ def _switches(checkpoint: Checkpoint) -> Iterator[_Switch]:
 
 def _in_optimizer(optimizer: Optimizer) -> Iterator[_Switch]:
     yield from _device_names(optimizer.path, optimizer.fields)
-    for path, fields in optimizer.settings_by_path().items():
+    settings = optimizer.settings_by_path()
+    is_fused = any(fields.get("fused") is True for fields in settings.values())
+    is_strided = is_fused and _has_strided_state(optimizer)
+    for path, fields in settings.items():
         yield from _device_names(path, fields)
         if fields.get("capturable") is True:
             yield _Switch(path, fields, "capturable", False)
@@ -109,7 +112,7 @@ def _in_optimizer(optimizer: Optimizer) -> Iterator[_Switch]:
             if fields.get("foreach") is True and _has_tensor_settings(fields):
                 yield _Switch(path, fields, "foreach", False)
         # The CPU's fused kernels pair elements by their place in memory, whatever the strides say.
-        if fields.get("fused") is True and _has_strided_state(optimizer):
+        if fields.get("fused") is True and is_strided:
             yield _Switch(path, fields, "fused", False)
 
 

@@ -40,6 +40,8 @@ def keep_arrays(export: ExportState) -> ExportState:
     if export.target.framework != "torch" or not any(tensor.traits.origin for _, tensor in source.tensors):
         return export
     arrays = arrays_to_keep(export.file.root, beside_torch_tensors=source.format.framework == "torch")
+    if not arrays:
+        return export
 
     def as_it_was(value: object) -> object:
         return value.traits.origin if isinstance(value, Tensor) and value in arrays else None
