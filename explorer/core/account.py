@@ -35,7 +35,16 @@ class Unread(NamedTuple):
         return {"path": self.name, "reason": self.reason, "needed": self.needed}
 
 
-Entry = TypeVar("Entry", SideData, Unread)
+class Disagreement(NamedTuple):
+    """A value that every rank saved for itself, and that is not the same on all. The tree has the first's."""
+
+    # Its path in the tree.
+    name: str
+    # One or more whole sentences, which name the ranks.
+    reason: str
+
+
+Entry = TypeVar("Entry", SideData, Unread, Disagreement)
 
 
 def named_under(holder: str, entries: Iterable[Entry]) -> list[Entry]:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from itertools import islice
 from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import text, tree
-from explorer.core.account import SideData, Unread, named_under
+from explorer.core.account import Disagreement, SideData, Unread, named_under
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
+from explorer.core.source import ByteSource
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 
@@ -28,6 +29,11 @@ class Format(NamedTuple):
     framework: str | None
     # For shards and compressed files: the format of what they hold.
     inner: Format | None = None
+
+
+# Takes an edited root of a tree that was gathered from several files, and gives the files that must change to
+# hold it: each as a checkpoint to write in its own format, or as its bytes. It refuses what they cannot hold.
+Scatter = Callable[[Any], Mapping[Location, "Checkpoint | ByteSource"]]
 
 
 class NoSuchNode(CheckpointError, KeyError):
@@ -59,6 +65,11 @@ class Checkpoint:
     # With the tree, these two account for every file and part.
     side_data: tuple[SideData, ...] = ()
     unread: tuple[Unread, ...] = ()
+    # Other checkpoints of its run that lie inside its folder. They are no part of it.
+    other_saves: tuple[Location, ...] = ()
+    # For a tree that is gathered from the files of several ranks.
+    scatter: Scatter | None = None
+    disagreements: tuple[Disagreement, ...] = ()
     # What the reader could not settle.
     notes: tuple[str, ...] = ()
     # From a saved program: the class of each layer, and the model's own name for each internal one.
@@ -94,6 +105,9 @@ class Checkpoint:
             lost=tuple(tree.join(name, lost) for name, part in parts.items() for lost in part.lost),
             side_data=tuple(one for name, part in parts.items() for one in named_under(name, part.side_data)),
             unread=tuple(one for name, part in parts.items() for one in named_under(name, part.unread)),
+            disagreements=tuple(
+                one for name, part in parts.items() for one in named_under(name, part.disagreements)
+            ),
             notes=tuple(note for part in parts.values() for note in part.notes),
         )
 

@@ -8,7 +8,7 @@ from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
 from explorer.formats.detect import open_file
-from explorer.formats.folders.distributed_index import listed_by, open_distributed
+from explorer.formats.folders.distributed.index import listed_by, open_distributed
 from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
 from explorer.formats.folders.shards import read_sharded
 from explorer.formats.folders.trainer_files import TRAINER_STATE

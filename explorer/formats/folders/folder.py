@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
@@ -38,3 +39,13 @@ class Folder:
 
     def ending(self, *suffixes: str) -> list[Location]:
         return [path for path in self.listed if path.suffix.lower() in suffixes]
+
+
+class FolderLayout(NamedTuple):
+    matches: Callable[[Folder], bool]
+    open: Callable[[Folder, Opener], Checkpoint]
+
+
+class RefusedFolder(NamedTuple):
+    matches: Callable[[Folder], bool]
+    reason: Callable[[Folder], str]

@@ -7,7 +7,8 @@ import torch
 
 import explorer
 from explorer.formats.folders import folder_layouts
-from explorer.formats.folders.folder_layouts import FolderLayout, RefusedFolder, is_one_checkpoint
+from explorer.formats.folders.folder import FolderLayout, RefusedFolder
+from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from tests.formats.makers import listed, side_data
 
 

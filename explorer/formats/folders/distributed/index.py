@@ -62,7 +62,7 @@ def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
 
 
 def _read(indexes: list[Checkpoint], path: Location) -> Checkpoint:
-    from explorer.formats.folders.torch_distributed import read_distributed
+    from explorer.formats.folders.distributed.reader import read_distributed
 
     return read_distributed(indexes, path)
 

@@ -20,7 +20,7 @@ from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor, is_shape
 from explorer.core.tree import MAX_NODES
 from explorer.formats.failures import parsing, what_to_do
-from explorer.formats.folders.flat_keys import put_at, restore_milestones, restore_numbers
+from explorer.formats.folders.distributed.flat_keys import put_at, restore_milestones, restore_numbers
 from explorer.formats.folders.pieces import SavedPiece, assembled, read_piece
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.pytorch.views import impossible_shape, lengths

@@ -1,0 +1,1 @@
+"""What torch's ranks save: torch.distributed.checkpoint, and FSDP."""

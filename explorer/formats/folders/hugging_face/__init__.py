@@ -1,0 +1,1 @@
+"""The folders of transformers, accelerate and diffusers."""
