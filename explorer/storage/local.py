@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from explorer.core.messages import tr
 # A checkpoint of more files than this holds none of them open: macOS allows a process 256.
 MANY_FILES = 64
 _RECENT_SECONDS = 10
+# Linux's request to share another file's blocks. Python names it from 3.12 on.
+_FICLONE = 0x40049409
 
 
 class FileSource(File):
@@ -68,6 +71,24 @@ class FileSource(File):
             raise self._was_closed() from None
         if not unchanged:
             raise self._changed(self.change())
+
+    def clone_into(self, descriptor: int) -> bool:
+        """Makes an empty file share this one's blocks. False if the file system cannot do that."""
+        if sys.platform != "linux":
+            return False
+        import fcntl
+
+        try:
+            with self.path.open("rb") as file:
+                if not self._is(os.fstat(file.fileno())):
+                    return False
+                fcntl.ioctl(descriptor, _FICLONE, file.fileno())
+                unchanged = self._is(os.fstat(file.fileno()))
+        except OSError:
+            return False
+        if not unchanged:
+            raise self._changed(self.change())
+        return True
 
     def _was_closed(self) -> CheckpointError:
         return CheckpointError(tr("{name} has been closed.", name=self.path.name))

@@ -39,7 +39,7 @@ UNLISTED = tr("A web server's folders cannot be listed.")
 
 
 def with_other_files(checkpoint: Checkpoint, folder: Location) -> Checkpoint:
-    known = {file.path for file in checkpoint.files}
+    known = {file.path for file in checkpoint.files} | set(checkpoint.other_saves)
     known |= {one.content for one in checkpoint.beside_tree if isinstance(one.content, Location)}
     found = list(islice(_entries(folder, "", known), MAX_FILES + 1))
     if len(found) > MAX_FILES:

@@ -33,7 +33,7 @@ def plan_save(edited: Edited, out: Path) -> Plan:
         )
     plan = plan_folder(edited, out) if needs_folder(edited) else plan_file(edited, out)
     of_formats = dict.fromkeys(spec_of(part.format).note_on_saving for part in checkpoint.parts_or_whole)
-    notes = [*edited.notes, *filter(None, of_formats)]
+    notes = [*edited.notes, *plan.notes, *filter(None, of_formats)]
     warnings = [*danger.warnings(checkpoint.names), *plan.warnings, *_left_out(checkpoint, plan.files)]
     return replace(plan, edited=edited, notes=notes, warnings=warnings, code=edited.regrouping_code())
 

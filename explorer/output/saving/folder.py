@@ -10,6 +10,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location, inside
+from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.output.planning.inputs import FileSet
@@ -17,7 +18,7 @@ from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
 from explorer.output.saving.file import if_local, rewritten_file
 from explorer.output.saving.inventory import FolderInventory, real
-from explorer.output.saving.parts import changed_parts, dropped_parts, require_none_dropped
+from explorer.output.saving.parts import changed_files, dropped_parts, require_none_dropped
 from explorer.output.targets import COPY
 from explorer.output.write import stale
 from explorer.storage.local import MANY_FILES
@@ -32,15 +33,16 @@ class _FolderCopy:
     links: Mapping[Path, Path] = field(default_factory=dict)
     folder_modes: Mapping[Path, int] = field(default_factory=dict)
     protected: FileSet = field(default_factory=FileSet)
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
 def plan_folder(edited: Edited, out: Path) -> Plan:
     checkpoint = edited.checkpoint
-    rewritten = {checkpoint.parts[name].path: checkpoint.parts[name] for name in changed_parts(edited)}
+    rewritten = changed_files(edited)
     folder = checkpoint.path if is_folder(checkpoint.path) else checkpoint.path.parent
-    if isinstance(folder, Path) and (folder == checkpoint.path or checkpoint.path in trainer_parts(folder)):
-        copy = _whole_folder(folder, out, rewritten)
+    if isinstance(folder, Path) and _fills(checkpoint, folder):
+        copy = _whole_folder(folder, out, rewritten, checkpoint.other_saves)
     else:
         copy = _own_files(checkpoint, folder)
     unlisted = {path: _name_within(folder, path) for path in rewritten if path not in copy.names}
@@ -58,6 +60,7 @@ def plan_folder(edited: Edited, out: Path) -> Plan:
         checkpoint,
         files,
         folder=out,
+        notes=list(copy.notes),
         warnings=list(copy.warnings),
         protected=copy.protected,
         links={out / name: target for name, target in copy.links.items()},
@@ -66,7 +69,14 @@ def plan_folder(edited: Edited, out: Path) -> Plan:
     )
 
 
-def _whole_folder(folder: Path, out: Path, rewritten: Collection[Location]) -> _FolderCopy:
+def _fills(checkpoint: Checkpoint, folder: Path) -> bool:
+    """Whether the folder is this checkpoint's own, and not one that it shares with others."""
+    return folder in (checkpoint.path, checkpoint.folder) or checkpoint.path in trainer_parts(folder)
+
+
+def _whole_folder(
+    folder: Path, out: Path, rewritten: Collection[Location], other_saves: Collection[Location]
+) -> _FolderCopy:
     for path in rewritten:
         _require_no_link_above(path, folder)
     if real(out) == real(folder):
@@ -75,18 +85,23 @@ def _whole_folder(folder: Path, out: Path, rewritten: Collection[Location]) -> _
         raise Refused(
             tr("{path} is inside the folder that is being copied. Choose a place outside it.", path=out)
         )
-    inventory = FolderInventory(folder)
+    inventory = FolderInventory(folder, other_saves)
     # An edited file is written in place of its link, never through it.
     links = [name for name in inventory.links if folder / name not in rewritten]
     warnings = []
     if inventory.special:
         names = text.some([str(name) for name in inventory.special])
         warnings.append(tr("Left out, as they are pipes, sockets or devices: {files}.", files=names))
+    notes = []
+    if other_saves:
+        names = text.some([path.name for path in other_saves])
+        notes.append(tr("The run's other checkpoints are not copied: {names}.", names=names))
     return _FolderCopy(
         names={folder / name: name for name in inventory.files},
         links={name: inventory.link_target(name, out) for name in links},
         folder_modes=inventory.folder_modes,
         protected=FileSet(folder / name for name in inventory.files),
+        notes=tuple(notes),
         warnings=tuple(warnings),
     )
 
@@ -145,15 +160,18 @@ def _require_distinct_names(copy: _FolderCopy) -> None:
 def _output_files(
     checkpoint: Checkpoint,
     names: Mapping[Location, Path],
-    rewritten: Mapping[Location, Checkpoint],
+    rewritten: Mapping[Location, Checkpoint | ByteSource],
     out: Path,
 ) -> Iterator[OutputFile]:
     opened = {file.path: file for file in checkpoint.files}
     # The checkpoint's own files go first, as the first name stays blocked while the others are replaced.
     for path in sorted(names, key=lambda path: (path not in rewritten, path not in opened)):
         output = out / names[path]
-        if path in rewritten:
-            yield rewritten_file(rewritten[path], output)
+        contents = rewritten.get(path)
+        if isinstance(contents, Checkpoint):
+            yield rewritten_file(contents, output)
+        elif contents is not None:
+            yield OutputFile(output, COPY, contents, original=if_local(path))
         elif not isinstance(path, Path) or real(output) != real(path):
             source = opened.get(path) or open_source(path)
             if len(names) > MANY_FILES:

@@ -1,10 +1,12 @@
 """Lists what a copy of a folder must hold: its files, links and folders, hidden and empty ones too."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.messages import tr
+from explorer.core.paths import Location
 from explorer.output.write.modes import mode_of
 from explorer.output.write.work_folder import WORK_SUFFIX
 from explorer.storage.locations import listing
@@ -13,8 +15,9 @@ from explorer.storage.locations import listing
 class FolderInventory:
     """All by their paths inside the folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, left_out: Collection[Location]) -> None:
         self._folder = folder
+        self._left_out = left_out
         self.files: list[Path] = []
         self.links: list[Path] = []
         # Parents come first.
@@ -36,6 +39,8 @@ class FolderInventory:
         inner = []
         for child in (name / path.name for path in listing(self._folder / name)):
             path = self._folder / child
+            if path in self._left_out:
+                continue
             if path.is_symlink():
                 self.links.append(child)
             elif path.is_file():

@@ -4,6 +4,8 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
+from explorer.core.paths import Location
+from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
 from explorer.training.files.companions import named_part
 
@@ -20,8 +22,31 @@ def dropped_parts(edited: Edited) -> list[Checkpoint]:
     return [part for name, part in edited.original.parts.items() if name not in edited.checkpoint.parts]
 
 
+def changed_files(edited: Edited) -> dict[Location, Checkpoint | ByteSource]:
+    """The new contents of each. Refuses edits that the files of a checkpoint's ranks cannot hold."""
+    files: dict[Location, Checkpoint | ByteSource] = {}
+    for changed in _changed(edited):
+        files.update(changed.scatter(changed.root) if changed.scatter else {changed.path: changed})
+    return files
+
+
+def _changed(edited: Edited) -> list[Checkpoint]:
+    checkpoint = edited.checkpoint
+    if checkpoint.scatter or not checkpoint.parts:
+        return [checkpoint] if edited.changes else []
+    return [checkpoint.parts[name] for name in changed_parts(edited)]
+
+
+def require_ranks_reached(edited: Edited) -> None:
+    """Refuses at once what a resume would not obey. Edits of the weights alone may be meant for an export."""
+    if edited.optimizer_edits:
+        changed_files(edited)
+
+
 def needs_folder(edited: Edited) -> bool:
     checkpoint = edited.checkpoint
+    if part_to_save(edited).scatter or checkpoint.scatter:
+        return True
     return bool(checkpoint.parts) and (named_part(checkpoint) is None or len(changed_parts(edited)) > 1)
 
 

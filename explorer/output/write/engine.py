@@ -136,8 +136,7 @@ class _FileGroup:
         self._root.mkdir(parents=True, exist_ok=True)
         work = cleanup.enter_context(self._work)
         for file in self.plan.files:
-            with work.writing(file.path, progress) as write:
-                file.target.write(file, write)
+            work.write(file, progress)
         for path, target in self.plan.links.items():
             work.add_link(path, target)
         return [(file, work.path_of(file.path)) for file in self.plan.files]

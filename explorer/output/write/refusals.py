@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from explorer.output.planning.inputs import FileSet, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
 from explorer.output.write.destination import Destination, Force, caseless
+from explorer.storage.local import FileSource
 from explorer.storage.locations import open_source
 
 FILES_NAMED = 8
@@ -30,16 +32,27 @@ def require_writable(destination: Destination, force: Force) -> None:
 
 def require_space(plan: Plan) -> None:
     first = plan.folder or plan.files[0].path
-    free = shutil.disk_usage(first if first.is_dir() else first.parent).free
-    if 0 < free < plan.size:
+    folder = first if first.is_dir() else first.parent
+    free, needed = shutil.disk_usage(folder).free, plan.size
+    if 0 < free < needed:
+        needed -= sum(file.size for file in plan.files if _can_be_cloned(file, folder))
+    if 0 < free < needed:
         raise WriteFailed(
             tr(
                 "{file} needs {needed}, but its disk has only {free} of space left.",
                 file=first.name,
-                needed=text.size(plan.size),
+                needed=text.size(needed),
                 free=text.size(free),
             )
         )
+
+
+def _can_be_cloned(file: OutputFile, folder: Path) -> bool:
+    """Only a trial tells."""
+    if not isinstance(file.root, FileSource):
+        return False
+    with tempfile.TemporaryFile(dir=folder) as trial:
+        return file.root.clone_into(trial.fileno())
 
 
 def require_absent(path: Path) -> None:

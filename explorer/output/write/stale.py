@@ -57,15 +57,17 @@ def _equal(one: Path, other: Path) -> bool:
 
 def earlier_run(folder: Path, arriving: Collection[Path]) -> list[Path]:
     """The parts of another run in a folder that a training run's folder is written over."""
-    if not any(folder / name in arriving for name in TRAINER_PARTS):
-        return []
+    # Elsewhere a subfolder is another checkpoint of the run, which a resume does not read.
+    with_subfolders = any(folder / name in arriving for name in TRAINER_PARTS)
+    holders = dict.fromkeys(path.parent for path in sorted(arriving) if is_picked_up_on_resume(path.name))
     found: list[Path] = []
-    for path in (folder / name for name in _names_in(folder) if is_picked_up_on_resume(name)):
-        if _is_removable(path):
-            found.append(path)
-        else:
-            found += filter(_is_removable, sorted(path.rglob("*")))
-    return [path for path in found if path not in arriving]
+    for holder in (one for one in holders if one.is_relative_to(folder)):
+        for path in (holder / name for name in _names_in(holder) if is_picked_up_on_resume(name)):
+            if _is_removable(path):
+                found.append(path)
+            elif with_subfolders:
+                found += filter(_is_removable, sorted(path.rglob("*")))
+    return [path for path in dict.fromkeys(found) if path not in arriving]
 
 
 def _is_removable(path: Path) -> bool:

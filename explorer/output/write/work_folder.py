@@ -3,9 +3,9 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -13,8 +13,9 @@ from explorer.core.errors import WriteFailed
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.source import Buffer
-from explorer.formats.spec import Write
+from explorer.output.planning.output_file import OutputFile
 from explorer.output.write import swap
+from explorer.storage.local import FileSource
 
 WORK_SUFFIX = ".ckpt-partial"
 # It shows other exports that this one is alive. On SMB shares a lock bars every other descriptor, so the
@@ -72,14 +73,16 @@ class WorkFolder:
         written.parent.mkdir(parents=True, exist_ok=True)
         return written
 
-    @contextmanager
-    def writing(self, path: Path, progress: Progress) -> Iterator[Write]:
+    def write(self, file: OutputFile, progress: Progress) -> None:
         with (
-            self._prepared(path).open("xb", buffering=_BUFFER_BYTES) as file,
+            self._prepared(file.path).open("xb", buffering=_BUFFER_BYTES) as written,
             ThreadPoolExecutor(1, "sync") as background,
         ):
-            sink = _Sink(file, background, progress)
-            yield sink.write
+            sink = _Sink(written, background, progress)
+            if isinstance(file.root, FileSource) and file.root.clone_into(written.fileno()):
+                progress.advance(file.size)
+            else:
+                file.target.write(file, sink.write)
             sink.finish()
 
     def add_link(self, path: Path, target: Path) -> None:
