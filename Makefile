@@ -19,10 +19,10 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# timm would bring torchvision, and with it a GPU build of torch.
+# These would bring torchvision and torchaudio, and with them a GPU build of torch.
 test-frameworks: .venv/.test
 	$(PIP) install --group frameworks
-	$(PIP) install --no-deps timm
+	$(PIP) install --no-deps timm speechbrain
 	$(BIN)/pytest -m "frameworks or models"
 
 bench: .venv/.test
