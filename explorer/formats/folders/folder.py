@@ -8,6 +8,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
+from explorer.formats.failures import Unsupported
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.storage.locations import has_file, listing
@@ -49,3 +50,6 @@ class FolderLayout(NamedTuple):
 class RefusedFolder(NamedTuple):
     matches: Callable[[Folder], bool]
     reason: Callable[[Folder], str]
+    # Unsupported for a checkpoint that may well be whole, Damaged for one that no trainer could load either,
+    # and NotACheckpoint for a folder that is something else.
+    error: type[Unreadable] = Unsupported

@@ -7,6 +7,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
 from explorer.core.urls import Url
+from explorer.formats.failures import NotACheckpoint
 from explorer.formats.folders.deepspeed import layouts as deepspeed
 from explorer.formats.folders.distributed import layouts as distributed
 from explorer.formats.folders.folder import (
@@ -48,8 +49,8 @@ FOLDER_LAYOUTS: tuple[FolderLayout | RefusedFolder, ...] = (
     *hugging_face.FOLDER_LAYOUTS,
     *paddle.FOLDER_LAYOUTS,
     deepspeed.UNJOINED,
-    RefusedFolder(_is_tensorflow, _tensorflow_is_not_read),
-    RefusedFolder(lambda folder: True, _is_not_one_checkpoint),
+    RefusedFolder(_is_tensorflow, _tensorflow_is_not_read, NotACheckpoint),
+    RefusedFolder(lambda folder: True, _is_not_one_checkpoint, NotACheckpoint),
 )
 
 
@@ -61,16 +62,17 @@ def open_folder(path: Location, open_path: Opener) -> Checkpoint:
     folder = Folder(path)
     row = _row_for(folder)
     if isinstance(row, RefusedFolder):
-        raise Unreadable(row.reason(folder))
+        raise row.error(row.reason(folder))
     return with_other_files(row.open(folder, open_path), path)
 
 
 def is_one_checkpoint(path: Location) -> bool:
-    """Whether a folder has the folder layout of a checkpoint in parts, whole or not."""
+    """Whether a folder's names are those of a checkpoint in parts, whether or not it opens."""
     try:
-        return isinstance(_row_for(Folder(path)), FolderLayout)
+        row = _row_for(Folder(path))
     except Unreadable:
         return False
+    return isinstance(row, FolderLayout) or row.error is not NotACheckpoint
 
 
 def files_of_one_checkpoint(folder: Path) -> list[Path]:

@@ -29,7 +29,9 @@ def read_pointer(path: Location) -> Pointer:
     encoding = "utf-16" if content.startswith(_UTF_16_MARKS) else "utf-8-sig"
     text = content.decode(encoding, "replace").strip()
     if size > _MAX_BYTES or not text.isprintable() or "\N{REPLACEMENT CHARACTER}" in text:
-        raise Unreadable(tr("{file} should name one checkpoint, but is not one line of text.", file=path.name))
+        raise Unreadable(
+            tr("{file} should name one checkpoint, but is not one line of text.", file=path.name)
+        )
     if not text:
         raise Unreadable(tr("{file} should name a checkpoint, but is empty.", file=path.name))
     if not content.startswith((codecs.BOM_UTF8, *_UTF_16_MARKS)):

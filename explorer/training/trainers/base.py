@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from explorer.core.checkpoint import Checkpoint
@@ -11,6 +13,7 @@ from explorer.core.messages import sentences
 from explorer.core.objects import fields_of
 from explorer.core.paths import Location
 from explorer.core.tensor import Tensor
+from explorer.training.auto_resume import AutoResume
 from explorer.training.verdict import Verdict
 
 
@@ -61,16 +64,36 @@ class MissingFile(NamedTuple):
     # Empty where no one file is meant.
     name: str
     message: str
+    # Whether a resume fails for it, or silently starts the optimizer, the schedule or the count again.
     is_fatal: bool = True
+    # For one that is not fatal: whether it may be, depending on the script.
+    leaves_doubt: bool = False
 
 
 class FolderContents:
-    def __init__(self, names: set[str], has_optimizer_file: bool, has_optimizer: bool) -> None:
+    def __init__(
+        self,
+        path: Location,
+        names: set[str],
+        arguments: dict[str, Any],
+        has_optimizer_file: bool,
+        has_optimizer: bool,
+        was_scheduled: bool,
+    ) -> None:
+        self.path = path
+        # Of the files and folders directly in it, whether or not they can be read.
         self.names = names
+        # The training arguments that were saved in it.
+        self.arguments = arguments
         # Whether there is a file for the optimizer's state, or one for each rank.
         self.has_optimizer_file = has_optimizer_file
         # Whether an optimizer was found in the files that were read.
         self.has_optimizer = has_optimizer
+        # Whether that optimizer shows that a scheduler drove it.
+        self.was_scheduled = was_scheduled
+
+    def matching(self, pattern: str) -> list[str]:
+        return sorted(name for name in self.names if re.fullmatch(pattern, name))
 
 
 class RateChange:
@@ -150,6 +173,11 @@ class Trainer:
         return ()
 
     @staticmethod
+    def resumes_without(folder: FolderContents, name: str) -> bool:
+        """Whether a resume from this folder goes on, however damaged this file of it is."""
+        return False
+
+    @staticmethod
     def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
         """If the checkpoint is what one of several ranks saved."""
         return None
@@ -167,6 +195,11 @@ class Trainer:
     # Which checkpoint it resumes from
 
     @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        """Its own choice among the checkpoints directly in this folder. None if it did not save them."""
+        return None
+
+    @staticmethod
     def resumes_by_name(path: Location) -> bool:
         """Whether this is a file of state that it resumes from by the step in its name, whatever it holds."""
         return False
@@ -181,6 +214,8 @@ class Trainer:
     # Its keys for the step, beyond the usual ones, and the top-level dicts that hold its counters.
     step_keys: ClassVar[tuple[str, ...]] = ()
     counter_sections: ClassVar[tuple[str, ...]] = ()
+    # Whether its optimizer and its scheduler each take one step for each step that it counts.
+    steps_together: ClassVar[bool] = False
 
     def follow_counter(self, key: str, shift: float) -> bool:
         """Carries a change of a top-level counter to where it is read. Returns whether it is known to be."""

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import explorer
+from explorer.formats.failures import NotACheckpoint
 from explorer.formats.folders import folder_layouts
 from explorer.formats.folders.folder import FolderLayout, RefusedFolder
 from explorer.formats.folders.folder_layouts import is_one_checkpoint
@@ -53,5 +54,10 @@ def test_a_refusal_gives_its_reason(with_refusal):
         explorer.open("run")
 
 
-def test_a_refused_folder_is_not_one_checkpoint(with_refusal):
+def test_a_checkpoint_that_is_refused_is_still_one(with_refusal):
+    assert is_one_checkpoint(Path("run"))
+
+
+def test_a_folder_that_is_refused_as_something_else_is_not_one_checkpoint(add_row):
+    add_row(RefusedFolder(has_marker, str, NotACheckpoint))
     assert not is_one_checkpoint(Path("run"))
