@@ -18,9 +18,15 @@ from explorer.formats.zip import archive
 
 
 def assembled(key: str, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> Tensor:
-    """Each piece comes with the corner at which it starts."""
+    """Each piece comes with the corner at which it starts. Raises ValueError unless they tile `shape`."""
+    pieces = sorted((one for one in pieces if one[1].numel), key=lambda one: one[0])
     _require_tiling(key, shape, pieces)
     return pieces[0][1] if len(pieces) == 1 else _Assembled(dtype, shape, pieces)
+
+
+def block_of(tensor: Tensor, corner: Shape, shape: Shape) -> Tensor:
+    """The part of `tensor` that starts at `corner` and has this shape."""
+    return tensor if shape == tensor.shape else _Block(tensor, corner, shape)
 
 
 class SavedPiece(Tensor):
@@ -53,6 +59,22 @@ class SavedPiece(Tensor):
         return self.parts[0].chunks()
 
 
+class _Block(Tensor):
+    __slots__ = ("_corner", "_whole")
+
+    def __init__(self, whole: Tensor, corner: Shape, shape: Shape) -> None:
+        self.dtype, self.shape, self.traits = whole.dtype, shape, PLAIN
+        self._whole, self._corner = whole, corner
+
+    @property
+    def parts(self) -> tuple[Tensor]:
+        return (self._whole,)
+
+    def read(self, box: Box) -> Array:
+        spans = [(part.start, part.stop) for part in box]
+        return self._whole.read(_relative(spans, [-start for start in self._corner]))
+
+
 class _Assembled(Tensor):
     __slots__ = ("_pieces",)
 
@@ -75,6 +97,12 @@ class _Assembled(Tensor):
             if all(low < high for low, high in spans):
                 values[_relative(spans, [part.start for part in box])] = piece.read(_relative(spans, corner))
         return values
+
+    def chunks(self) -> Iterator[Buffer]:
+        if any(piece.shape[1:] != self.shape[1:] for piece in self.parts):
+            return super().chunks()
+        # Whole rows follow each other, so their bytes need no copy.
+        return (chunk for piece in self.parts for chunk in piece.chunks())
 
 
 def _relative(spans: list[tuple[int, int]], corner: Any) -> Box:
