@@ -35,6 +35,7 @@ TABLE = (
     "explorer.formats.folders.specs:TRAINER_FOLDER",
     "explorer.formats.folders.specs:PADDLE_PAIR",
     "explorer.formats.folders.specs:TORCH_DISTRIBUTED",
+    "explorer.formats.folders.distributed.specs:TORCH_RANKS",
     "explorer.formats.paddle.specs:PADDLE_TENSOR_FILES",
     "explorer.formats.json_files:JSON",
 )

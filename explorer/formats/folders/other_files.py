@@ -84,7 +84,7 @@ def _subfolder(folder: Location, name: str, known: set[Location]) -> Iterator[Si
         yield Unread(f"{name}/", tr("It is a link to a folder that it lies in."))
     elif name.count("/") >= _MAX_DEPTH:
         yield Unread(f"{name}/", tr("It lies more than {limit} folders down.", limit=_MAX_DEPTH))
-    elif has_file(folder / DISTRIBUTED_INDEX):
+    elif folder / DISTRIBUTED_INDEX not in known and has_file(folder / DISTRIBUTED_INDEX):
         yield Unread(f"{name}/", _NOT_IN_TREE, content=folder if isinstance(folder, Path) else None)
     else:
         yield from _entries(folder, f"{name}/", known)
