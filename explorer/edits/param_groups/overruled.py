@@ -34,8 +34,10 @@ def check_rates_take_effect(
     edits = draft.edits_of(optimizer)
     if edits.followed_schedule is None:
         edits.followed_schedule = follows_schedule(draft, optimizer)
-    change = RateChange(factors, bool(draft.schedulers_of(optimizer, "lr")))
-    trainer_of(draft.checkpoint).check_rates(change)
+    schedulers = draft.schedulers_of(optimizer, "lr")
+    trainer_of(draft.checkpoint).check_rates(RateChange(factors, bool(schedulers)))
+    for scheduler in schedulers:
+        scheduler.check_rates(factors)
     if optimizer.kind == catalog.PRODIGY and len(set(filter(None, multipliers))) > 1:
         raise Refused(
             tr(

@@ -12,7 +12,7 @@ from explorer.edits.draft import Draft
 from explorer.formats.values import number
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import Scheduler
-from explorer.training.schedulers.catalog import FLOORS, RATE_LISTS, SHARED_RATES
+from explorer.training.schedulers.catalog import FLOORS, RATE_LISTS
 from explorer.training.trainers import trainer_of
 from explorer.training.values.plain import store, tidy
 
@@ -30,7 +30,9 @@ def scale(place: ValuePlace, factor: float) -> None:
 
 def shared_rates(schedulers: list[Scheduler]) -> list[ValuePlace]:
     """The rates that all groups share, where they are not 0."""
-    return [(one.fields, key) for one in schedulers for key in SHARED_RATES if number(one.fields.get(key))]
+    return [
+        (one.fields, key) for one in schedulers for key in one.shared_rate_keys if number(one.fields.get(key))
+    ]
 
 
 def obeys_lr_scale(draft: Draft, optimizer: Optimizer) -> bool | None:

@@ -15,7 +15,7 @@ from explorer.formats.folders.specs import SHARDED
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file
 
-SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}\.\w+$")
+SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}(\.(fp|bf)\d+)?\.\w+$")
 
 
 def read_sharded(index: Checkpoint) -> Checkpoint:

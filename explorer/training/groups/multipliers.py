@@ -92,6 +92,7 @@ def peak_rate(optimizer: Optimizer, rates: Multipliers, schedulers: list[Schedul
     for group, factor in zip(optimizer.groups, rates.factors, strict=True):
         lists = (values for scheduler in schedulers for _, values in scheduler.lists(("max_lrs",)))
         tops = [values[group.number] for values in lists if group.number < len(values)]
+        tops += filter(None, (scheduler.peak for scheduler in schedulers))
         if any(scheduler.rule == "OneCycleLR" for scheduler in schedulers):
             tops.append(group.fields.get("max_lr"))
         if factor and tops and (top := number(tops[0])):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from explorer.core.messages import tr
 from explorer.training.optimizers.base import Group, Optimizer
-from explorer.training.schedulers.catalog import CUSTOM, LAST_VALUE_LISTS, rule_shown_by
+from explorer.training.schedulers.catalog import CUSTOM, LAST_VALUE_LISTS, SHARED_RATES, rule_shown_by
 from explorer.training.values.plain import store, tidy
 
 
@@ -73,6 +73,23 @@ class Scheduler:
     def schedules_first_beta(self) -> bool:
         """Whether it schedules Adam's first beta under the key `momentum`, and copies it at each step."""
         return False
+
+    @property
+    def shared_rate_keys(self) -> Sequence[str]:
+        """Of the rates that it may keep once for all groups."""
+        return SHARED_RATES
+
+    @property
+    def peak(self) -> float | None:
+        """The highest rate of its schedule, if it keeps one for all groups."""
+        return None
+
+    def fits(self, optimizer: Optimizer) -> bool:
+        """False where its state speaks against its driving this optimizer."""
+        return True
+
+    def check_rates(self, factors: Sequence[float]) -> None:
+        """Raises WouldNotHold if it would overwrite the groups' rates, once they are multiplied by these."""
 
     def lists(self, names: Iterable[str]) -> list[tuple[str, list[Any]]]:
         return [(name, self.fields[name]) for name in names if type(self.fields.get(name)) is list]

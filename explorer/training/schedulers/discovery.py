@@ -14,6 +14,7 @@ from explorer.training.schedulers.base import Scheduler
 from explorer.training.schedulers.catalog import LAST_VALUE_LISTS, RATE_LISTS, START_LISTS
 from explorer.training.schedulers.mmengine import MmengineScheduler
 from explorer.training.schedulers.pytorch import TorchScheduler
+from explorer.training.schedulers.speechbrain import SpeechBrainScheduler
 from explorer.training.schedulers.timm import TimmScheduler
 
 # A scheduler that has none of their marks is torch's.
@@ -32,8 +33,9 @@ def schedulers(checkpoint: Checkpoint) -> list[Scheduler]:
         fields = fields_of(value)
         assert fields is not None
         if not _is_scheduler(fields):
-            continue
-        if found and is_within(path, found[-1].path):
+            if SpeechBrainScheduler.is_saved_as(path, fields):
+                found.append(SpeechBrainScheduler(path, fields))
+        elif found and is_within(path, found[-1].path):
             found[-1].nested.append(_as_scheduler(path, fields))
         else:
             found.append(_as_scheduler(path, fields))
@@ -94,6 +96,7 @@ def _candidates(scheduler: Scheduler, driven: list[Optimizer], scheduler_count: 
         lambda one: length == len(one.scheduled_groups),
         lambda one: _agrees(scheduler, one, START_LISTS, "initial_lr"),
         lambda one: _agrees(scheduler, one, LAST_VALUE_LISTS, "lr"),
+        scheduler.fits,
         named_alike,
     ):
         candidates = [one for one in candidates if fits(one)] or candidates

@@ -21,6 +21,7 @@ _PREFERRED = {
     "pytorch_model.bin": "model.safetensors",
     "adapter_model.bin": "adapter_model.safetensors",
     "diffusion_pytorch_model.bin": "diffusion_pytorch_model.safetensors",
+    "pytorch_lora_weights.bin": "pytorch_lora_weights.safetensors",
 }
 
 
@@ -36,7 +37,8 @@ class HuggingFace(Trainer):
         + r"|(config|tokenizer|_state)\.json$"
     )
     picked_up_files = (
-        r"(model|pytorch_model|adapter_model)(_\d+|-\d+-of-\d+)?\.(safetensors|bin)(\.index\.json)?"
+        r"(model|(diffusion_)?pytorch_model|adapter_model|pytorch_lora_weights)(_\d+|-\d+-of-\d+)?"
+        r"\.(safetensors|bin)(\.index\.json)?"
         r"|(optimizer|scheduler)(_\d+)?\.(pt|bin)|scaler\.pt|training_args\.bin|rng_state(_\d+)?\.pth"
         r"|(trainer_state|adapter_config)\.json"
     )
