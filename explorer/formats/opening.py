@@ -10,7 +10,9 @@ from explorer.core.remedies import Remedy
 from explorer.formats.detect import open_file
 from explorer.formats.folders.distributed.index import listed_by, open_distributed
 from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
+from explorer.formats.folders.hugging_face.specs import MODEL_INDEX_START
 from explorer.formats.folders.shards import read_sharded
+from explorer.formats.folders.speechbrain.specs import META
 from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.json_files import JSON, open_json
 from explorer.formats.quantized import mark_codes
@@ -31,6 +33,10 @@ def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
 
 def open_part(path: Location) -> Checkpoint:
     """One file of a trainer's folder."""
+    if path.name == META:
+        from explorer.formats.folders.speechbrain.files import open_saved
+
+        return open_saved(path, open_checkpoint)
     return open_json(path) if path.name == TRAINER_STATE else open_checkpoint(path)
 
 
@@ -56,6 +62,12 @@ def _open_path(path: Location) -> Checkpoint:
         return open_folder(path.absolute(), _open_path)
     if path.suffix == DISTRIBUTED_SUFFIX:  # its bytes make sense only with the index
         return open_distributed(path.absolute().parent, _open_path)
+    if path.name == META:
+        return _open_path(path.absolute().parent)
+    if path.name.startswith(MODEL_INDEX_START) and path.suffix == ".json":
+        from explorer.formats.folders.hugging_face.diffusers import open_by_index
+
+        return open_by_index(path, _open_path)
     checkpoint = open_file(path, json_too=True)
     if checkpoint.format is JSON.identity:
         return read_sharded(checkpoint)

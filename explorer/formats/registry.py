@@ -33,11 +33,15 @@ TABLE = (
     "explorer.formats.containers.specs:SEQUENCE",
     "explorer.formats.folders.specs:SHARDED",
     "explorer.formats.folders.specs:TRAINER_FOLDER",
+    "explorer.formats.folders.hugging_face.specs:PIPELINE",
+    "explorer.formats.folders.speechbrain.specs:SPEECHBRAIN",
     "explorer.formats.folders.specs:PADDLE_PAIR",
     "explorer.formats.folders.specs:TORCH_DISTRIBUTED",
     "explorer.formats.folders.distributed.specs:TORCH_RANKS",
     "explorer.formats.paddle.specs:PADDLE_TENSOR_FILES",
     "explorer.formats.json_files:JSON",
+    "explorer.formats.yaml_files:YAML",
+    "explorer.formats.folders.speechbrain.specs:EPOCH_COUNTER",
 )
 # How much of a file's start `sniff` is given.
 HEAD_BYTES = 512
