@@ -5,6 +5,7 @@ from typing import Any
 
 from explorer.analysis.measures.hashing import hashes
 from explorer.analysis.summary import summarize
+from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.tensor import Encoded, Tensor
@@ -14,8 +15,10 @@ from explorer.formats.quantized import quantized
 from explorer.training.files.unread import beyond_the_tree
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
+from explorer.training.run.settings import Settings, shown_settings
 from explorer.training.trainers import trainer_of
-from explorer.training.weights.discovery import remarks_on_weights
+from explorer.training.weights.discovery import remarks_on_weights, state_dicts
+from explorer.training.weights.kinds import weight_kinds
 
 _Entry = dict[str, Any]
 # Reads tensors, and gives a value for each.
@@ -35,7 +38,8 @@ def info(
     tensors = _tensors(checkpoint)
     scans = (("sha256", sha256, hashes), ("stats", stats, _statistics), ("zeros", zeros, _zeros))
     _add_scanned(tensors, checkpoint, {field: scan for field, wanted, scan in scans if wanted}, progress)
-    described, unread = [], [*checkpoint.unread, *beyond_the_tree(checkpoint)]
+    settings = shown_settings(checkpoint)
+    described, unread = [], [*_unread_files(checkpoint, settings), *beyond_the_tree(checkpoint)]
     if optimizers(checkpoint):
         # Imported here, so that a listing of bare weights does not wait for them.
         from explorer.analysis.optimizer_info import optimizers_info
@@ -52,13 +56,36 @@ def info(
         "parameters": summarize(checkpoint).parameters,
         **counters(checkpoint),
         "tensors": tensors,
+        "weights": _sets_of_weights(checkpoint),
         "optimizers": described,
+        "settings": {one.name: one.values for one in settings if not one.problem},
         "cut_short": checkpoint.cut_short,
         "lost": list(checkpoint.lost),
-        "notes": [*danger.warnings(checkpoint.names), *checkpoint.notes, *remarks_on_weights(checkpoint)],
+        "notes": [
+            *danger.warnings(checkpoint.names),
+            *(warning for one in settings for warning in danger.warnings(one.names, one.name)),
+            *checkpoint.notes,
+            *(one.reason for one in checkpoint.disagreements),
+            *remarks_on_weights(checkpoint),
+        ],
         "side_data": [one.name for one in checkpoint.side_data],
         "unread": [one.as_document() for one in unread],
     }
+
+
+def _unread_files(checkpoint: Checkpoint, settings: list[Settings]) -> list[Unread]:
+    """The settings cover their own files, unless those are damaged."""
+    covered = {one.name for one in settings}
+    damaged = [Unread(one.name, one.problem) for one in settings if one.problem]
+    return [*(one for one in checkpoint.unread if one.name not in covered), *damaged]
+
+
+def _sets_of_weights(checkpoint: Checkpoint) -> list[_Entry]:
+    kinds = weight_kinds(checkpoint)
+    return [
+        {"path": model.path, "kind": kinds.get(model.path), "tensors": len(model.tensors)}
+        for model in state_dicts(checkpoint)
+    ]
 
 
 def _tensors(checkpoint: Checkpoint) -> list[_Entry]:

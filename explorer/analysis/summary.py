@@ -16,6 +16,7 @@ from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
 from explorer.training.trainers import trainer_of
 from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.kinds import weight_kinds
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import wrappers_in
 
@@ -48,6 +49,7 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         *_what_wrote_it(checkpoint),
         text.size(checkpoint.size),
         _what_it_holds(checkpoint, parameters),
+        _kinds_of_weights(checkpoint),
         text.listed(_number_types(checkpoint, weights)),
         _devices(checkpoint, accelerators),
         text.listed(dict.fromkeys(optimizer.title for optimizer in optimizers(checkpoint))),
@@ -132,6 +134,15 @@ def _what_it_holds(checkpoint: Checkpoint, parameters: int) -> str:
     return tr_count(
         "{held} and {count:,} packed weight", "{held} and {count:,} packed weights", uncounted, held=held
     )
+
+
+def _kinds_of_weights(checkpoint: Checkpoint) -> str:
+    kinds = set(weight_kinds(checkpoint).values())
+    if kinds == {"raw"}:
+        return tr("raw weights")
+    if kinds == {"averaged"}:
+        return tr("averaged weights")
+    return tr("raw and averaged weights") if kinds else ""
 
 
 def _number_types(checkpoint: Checkpoint, weights: list[Tensor]) -> list[str]:

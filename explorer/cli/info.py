@@ -18,7 +18,9 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import CutShort
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.training.optimizers.discovery import optimizers
+from explorer.training.weights.kinds import KIND_LABELS
 
 _MAX_VALUES = 60
 _MAX_SIDE_DATA = 12
@@ -29,9 +31,18 @@ _STATISTICS = ("min", "max", "mean", "std", "nan", "inf")
 @click.argument("path")
 @json_flag
 @click.option("--explain", is_flag=True, help=tr("Say what each hyperparameter and buffer means."))
+@click.option(
+    "--settings", is_flag=True, help=tr("List every setting and plain value, not only the main ones.")
+)
 @flags_of(reading.info)
 def info(
-    path: str, as_json: bool, explain: bool, with_: tuple[str, ...], salvage: bool, **extras: Any
+    path: str,
+    as_json: bool,
+    explain: bool,
+    settings: bool,
+    with_: tuple[str, ...],
+    salvage: bool,
+    **extras: Any,
 ) -> None:
     if extras["stats"]:
         speed.load_kernels_without_numpy()
@@ -47,17 +58,18 @@ def info(
     if as_json:
         print_json(found)
     else:
-        _print_contents(checkpoint, found, explain)
+        _print_contents(checkpoint, found, explain, settings)
     if damage:
         raise damage
 
 
-def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool) -> None:
+def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool, in_full: bool) -> None:
     summary = summarize(checkpoint)
     say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
     if found["tensors"]:
         say()
         _print_tensors(found["tensors"], _buffer_owners(checkpoint))
+    _print_kinds(found["weights"])
     if found["lost"]:
         say()
         table((tr("Lost"),), [(path,) for path in found["lost"]])
@@ -66,7 +78,11 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
 
         say()
         print_optimizer(checkpoint, optimizer, described, explain)
-    _print_values(checkpoint)
+    _print_values(checkpoint, in_full)
+    if found["settings"]:
+        from explorer.cli.settings import print_all_settings, print_main_settings
+
+        (print_all_settings if in_full else print_main_settings)(found["settings"])
     if summary.wrappers:
         say()
         # TRANSLATORS: between the items of a list.
@@ -75,9 +91,10 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
     for note in found["notes"]:
         say()
         say(text.printable(note))
-    if found["side_data"]:
+    named = {*found["settings"], *(one["path"] for one in found["unread"])}
+    if side_data := [name for name in found["side_data"] if name not in named]:
         say()
-        say(text.printable(tr("Side data: {names}.", names=text.some(found["side_data"], _MAX_SIDE_DATA))))
+        say(text.printable(tr("Side data: {names}.", names=text.some(side_data, _MAX_SIDE_DATA))))
     print_unread(found, tr("Not shown:"))
 
 
@@ -90,10 +107,18 @@ def _buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
     return buffer_owners(checkpoint)
 
 
-def _print_values(checkpoint: Checkpoint) -> None:
-    values = list(islice(plain_values(checkpoint), _MAX_VALUES + 1))
-    if len(values) > _MAX_VALUES:
-        values[-1] = ("…", tr("open the window to browse the rest"))
+def _print_kinds(weights: list[dict[str, Any]]) -> None:
+    """The first line says what a lone set is."""
+    if len(weights) > 1 and any(one["kind"] for one in weights):
+        rows = [(one["path"] or tr("(root)"), KIND_LABELS.get(one["kind"], "")) for one in weights]
+        say()
+        table((tr("Set of weights"), ""), rows)
+
+
+def _print_values(checkpoint: Checkpoint, in_full: bool) -> None:
+    values = list(islice(plain_values(checkpoint, in_full), None if in_full else _MAX_VALUES + 1))
+    if len(values) > _MAX_VALUES and not in_full:
+        values[-1] = ("…", tr("{all} lists the rest", all=Remedy("settings", True)))
     if values:
         say()
         table((tr("Value"), ""), values)

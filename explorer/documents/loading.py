@@ -8,15 +8,18 @@ from typing import NamedTuple
 from explorer.analysis.summary import Summary, summarize
 from explorer.api import opening
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.messages import remedies_in
+from explorer.core.messages import remedies_in, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
+from explorer.core.speed import paused_gc
 from explorer.documents.outline import Outline, outline
+from explorer.documents.settings_rows import settings_rows
 from explorer.formats.pickles import danger
 from explorer.training.files.companions import with_companions
 from explorer.training.files.unread import beyond_the_tree
 from explorer.training.naming.relations import relations
 from explorer.training.optimizers.discovery import optimizers
+from explorer.training.run.settings import Settings, shown_settings
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import plain
 from explorer.training.weights.discovery import remarks_on_weights
@@ -28,6 +31,8 @@ class CheckpointContents(NamedTuple):
     checkpoint: Checkpoint
     summary: Summary
     outline: Outline
+    # They are read with the file, and no edit changes them.
+    settings: list[Settings]
 
 
 class LoadedFile(NamedTuple):
@@ -53,9 +58,11 @@ class EarlyLoad(NamedTuple):
         return self.future.done() and self.future.exception() is None
 
 
-def contents_of(checkpoint: Checkpoint) -> CheckpointContents:
+def contents_of(checkpoint: Checkpoint, settings: list[Settings]) -> CheckpointContents:
     _prepare_for_pages(checkpoint)
-    return CheckpointContents(checkpoint, summarize(checkpoint), outline(checkpoint))
+    with paused_gc():
+        rows = settings_rows(settings)
+    return CheckpointContents(checkpoint, summarize(checkpoint), outline(checkpoint, rows), settings)
 
 
 def _prepare_for_pages(checkpoint: Checkpoint) -> None:
@@ -70,16 +77,32 @@ def _prepare_for_pages(checkpoint: Checkpoint) -> None:
 def load(path: Location, attached_paths: tuple[Location, ...] = ()) -> LoadedFile:
     source = opening.open(path, attached_paths, salvage=True)
     whole = with_companions(source)
+    settings = shown_settings(source if source.folder else whole)
     problems = [
         *danger.warnings(source.names)[:1],
+        *(warning for one in settings for warning in danger.warnings(one.names, one.name)[:1]),
         *source.notes,
+        *_disagreements(whole),
         *(unread.reason for unread in whole.unread if unread.needed),
         *(unread.reason for unread in beyond_the_tree(source)),
         *remarks_on_weights(whole),
     ]
     if any(map(remedies_in, problems)):
         import_module("explorer.api.declared")  # here, or the window's thread would wait for their labels
-    return LoadedFile(path, attached_paths, source, contents_of(whole), problems)
+    return LoadedFile(path, attached_paths, source, contents_of(whole, settings), problems)
+
+
+def _disagreements(checkpoint: Checkpoint) -> list[str]:
+    """The first in full, as ranks that disagree on one value often do on hundreds."""
+    reasons = [one.reason for one in checkpoint.disagreements]
+    if len(reasons) < 2:
+        return reasons
+    others = tr_count(
+        "The ranks disagree on {count:,} more value; see Health.",
+        "The ranks disagree on {count:,} more values; see Health.",
+        len(reasons) - 1,
+    )
+    return [reasons[0], others]
 
 
 def load_early(paths: Iterable[Location]) -> dict[Location, EarlyLoad]:

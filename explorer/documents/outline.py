@@ -16,7 +16,9 @@ from explorer.formats.values import describe, record_is_numpy
 from explorer.training.naming.names import buffer_owners, namings
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import is_editable
+from explorer.training.values.secrets import without_secrets
 from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.kinds import Kind, weight_kinds
 
 # Deeper than this, and in long lists of numbers, children are made when their parent is opened.
 _EAGER_DEPTH = 60
@@ -77,6 +79,11 @@ class Entry(TreeNode):
                 self.parameters += child.parameters
 
     @property
+    def shown_value(self) -> Any:
+        """A secret shows only in the inspector, once its own row is selected."""
+        return self.value if self.put_off else without_secrets(self.value, self.path, 1)
+
+    @property
     def detail(self) -> str:
         """What stands beside the name."""
         if self.note or self.is_module or isinstance(self.value, Tensor):
@@ -85,8 +92,9 @@ class Entry(TreeNode):
             return describe(self.value, 1)
         if self.nbytes:
             return ""
-        if not isinstance(self.value, dict):
-            return describe(self.value, 1)
+        is_list_of_rows = type(self.value) is list and bool(self.children) and type(self.value[0]) is dict
+        if not isinstance(self.value, dict) and not is_list_of_rows:
+            return describe(self.shown_value, 1)
         if self.value:
             return tr_count("{count:,} item", "{count:,} items", len(self.value))
         # TRANSLATORS: of a dict.
@@ -100,6 +108,10 @@ class Outline(NamedTuple):
     # The paths of the branches that are open at first.
     opened: set[str]
     nbytes: int
+    # By the paths of the sets of weights.
+    kinds: dict[str, Kind]
+    # By the paths of the values that the ranks disagree on.
+    disagreements: dict[str, str]
 
 
 class _OutlineBuilder:
@@ -164,7 +176,8 @@ def _same_object_note(first_path: str) -> str:
     return tr("the same object as the root")
 
 
-def outline(checkpoint: Checkpoint) -> Outline:
+def outline(checkpoint: Checkpoint, settings: list[Entry]) -> Outline:
+    """The branches of the `settings` come last."""
     with paused_gc():
         builder = _OutlineBuilder()
         builder.notes = _notes(checkpoint)
@@ -179,7 +192,14 @@ def outline(checkpoint: Checkpoint) -> Outline:
         if not roots:
             roots = [builder.entry(tr("(root)"), "", root, 0)]
         nbytes = sum(entry.nbytes for entry in roots if not entry.tied_to)
-        return Outline(roots, builder.tensors, _opened_at_first(checkpoint, roots), nbytes)
+        return Outline(
+            [*roots, *settings],
+            builder.tensors,
+            _opened_at_first(checkpoint, roots),
+            nbytes,
+            weight_kinds(checkpoint),
+            {one.name: one.reason for one in checkpoint.disagreements},
+        )
 
 
 def _opened_at_first(checkpoint: Checkpoint, roots: list[Entry]) -> set[str]:

@@ -159,7 +159,7 @@ def _replayed(loaded: LoadedFile, unsaved: Sequence[Edits], in_file: tuple[Edits
             cause=error,
         )
         raise EditsDoNotFit(message) from None
-    return replace(state, first_contents=contents_of(state.edited.checkpoint))
+    return replace(state, first_contents=contents_of(state.edited.checkpoint, loaded.contents.settings))
 
 
 def _with_steps(
@@ -174,8 +174,10 @@ def _with_steps(
 
 def _result_of(steps: tuple[UndoStep, ...], loaded: LoadedFile) -> Edited:
     from explorer.edits.apply import apply_edits
+    from explorer.output.saving.parts import require_ranks_reached
 
     edited = apply_edits(loaded.contents.checkpoint, [edit for step in steps for edit in step.edits])
+    require_ranks_reached(edited)
     # The pages ask for these at once, on the window's thread.
     namings(edited.checkpoint)
     schedulers(edited.checkpoint)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
-from explorer.core.tree import Place, join
+from explorer.core.tree import Place, is_within, join
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
 from explorer.edits.editors.paddle import schedule_verdict
@@ -16,6 +17,7 @@ from explorer.edits.selection import EVERYTHING
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.discovery import optimizers
+from explorer.training.run.settings import all_settings, why_read_only
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.trainers import trainer_of
@@ -77,9 +79,19 @@ class SetValue(Edit):
         paths = paths or [
             join(path, leaf) for path, held in checkpoint.index.mappings if leaf in (fields_of(held) or {})
         ]
+        if not paths and (holder := _settings_with(checkpoint, key)):
+            raise Refused(why_read_only(holder))
         problem = tr("{name} has no single value or setting called {key}.", name=checkpoint.name, key=key)
         hint = tr("Give its full path: {paths}.", paths=text.some(paths)) if paths else None
         raise Refused(sentences(problem, hint))
+
+
+def _settings_with(checkpoint: Checkpoint, key: str) -> str | None:
+    """The name of the read-only settings that a path leads into, or that have a key."""
+    path = key.strip("/")
+    return next(
+        (one.name for one in all_settings(checkpoint) if is_within(path, one.name) or key in one.values), None
+    )
 
 
 def _set_at(draft: Draft, path: str, place: Place, given: Any) -> None:

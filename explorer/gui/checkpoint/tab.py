@@ -202,7 +202,8 @@ class CheckpointTab(DocumentTab):
             self._new_contents = contents
             self._catch_up()
 
-        self._refreshing.start(lambda progress: contents_of(edited.checkpoint), show)
+        unchanged = self.contents.settings
+        self._refreshing.start(lambda progress: contents_of(edited.checkpoint, unchanged), show)
 
     # Remedies
 

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from explorer.core.account import Content
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreachable, Unreadable
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.tree import join
 from explorer.formats.metadata_keys import COPIED_MASTERS, INFERRED_STATE, ROUND_TRIP_KEY
 from explorer.storage.locations import has_file
+from explorer.training.values.secrets import without_secrets
 
 CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -19,14 +21,15 @@ METADATA = "(metadata)"
 
 _SETTINGS_FILE = r"(?i)(.*(config|args|params|model_index)[^/]*\.json|(.*/)?training_args\.bin)"
 _OF_A_MODEL = (CONFIG, "generation_config.json")
-_SHARD_OR_VARIANT = r"([.-][\w-]+)*\.(safetensors|bin|pdparams)(\.index(\.\w+)?\.json)?"
 # A library gives these names to its files, and looks for the settings beside them. Any other file may have
 # come to lie beside a config by chance.
 _BESIDE = {
-    rf"(model|model_state|pytorch_model|diffusion_pytorch_model){_SHARD_OR_VARIANT}": _OF_A_MODEL,
-    rf"adapter_model{_SHARD_OR_VARIANT}": (ADAPTER_CONFIG,),
-    r"(optimizer|scheduler)\.pt": (CONFIG, ADAPTER_CONFIG, TRAINING_ARGUMENTS),
+    **dict.fromkeys(("model", "model_state", "pytorch_model", "diffusion_pytorch_model"), _OF_A_MODEL),
+    "adapter_model": (ADAPTER_CONFIG,),
+    **dict.fromkeys(("optimizer", "scheduler"), (CONFIG, ADAPTER_CONFIG, TRAINING_ARGUMENTS)),
 }
+# What may follow such a name: a variant such as .fp16, a shard's number, and the suffix.
+_REST_OF_NAME = r"(\.\w+)?(-\d+-of-\d+)?(\.\w+)?\.(safetensors|bin|pt|pdparams|pdopt)(\.index(\.\w+)?\.json)?"
 _OWN_METADATA = (ROUND_TRIP_KEY, INFERRED_STATE, COPIED_MASTERS)
 
 
@@ -39,6 +42,8 @@ class Settings(NamedTuple):
     values: dict[str, Any]
     # Why the file could not be read, in whole sentences. It then has no values.
     problem: str | None = None
+    # The classes and functions that it names, if it is a pickle.
+    names: frozenset[str] = frozenset()
 
 
 def settings_in(checkpoint: Checkpoint, name: str) -> dict[str, Any]:
@@ -65,6 +70,24 @@ def all_settings(checkpoint: Checkpoint) -> list[Settings]:
     return [*filter(None, files), *_metadata(checkpoint)]
 
 
+def shown_settings(checkpoint: Checkpoint) -> list[Settings]:
+    """All of them, without their secrets."""
+    return [one._replace(values=without_secrets(one.values)) for one in all_settings(checkpoint)]
+
+
+def why_read_only(name: str) -> str:
+    """`name` is that of a `Settings`."""
+    if name.endswith(METADATA):
+        return tr("Metadata is shown, but not edited. Saving keeps it as it is.")
+    if name.endswith(TRAINING_ARGUMENTS):
+        return tr(
+            "{name} only records what the script passed, and a resume does not read it. Change the argument "
+            "in your script.",
+            name=name,
+        )
+    return tr("{name} is shown, but not edited. Change it in a text editor.", name=name)
+
+
 @per_checkpoint
 def _read_so_far(checkpoint: Checkpoint) -> dict[str, Settings | None]:
     return {}
@@ -77,10 +100,16 @@ def _own_files(checkpoint: Checkpoint) -> dict[str, Content]:
     return {name: found[name] for name in sorted(found) if re.fullmatch(_SETTINGS_FILE, name)}
 
 
-def _names_beside(checkpoint: Checkpoint) -> tuple[str, ...]:
+def _names_beside(checkpoint: Checkpoint) -> list[str]:
     if checkpoint.folder:
-        return ()
-    return next((names for file, names in _BESIDE.items() if re.fullmatch(file, checkpoint.name)), ())
+        return []
+    names: list[str] = []
+    for part in checkpoint.parts_or_whole:
+        stem = part.name.partition(".")[0].partition("-")[0]
+        is_beside = stem in _BESIDE and part.path.parent == checkpoint.path.parent
+        if is_beside and re.fullmatch(_REST_OF_NAME, part.name.removeprefix(stem)):
+            names += _BESIDE[stem]
+    return names
 
 
 def _read(checkpoint: Checkpoint, name: str) -> Settings | None:
@@ -92,9 +121,10 @@ def _read(checkpoint: Checkpoint, name: str) -> Settings | None:
     from explorer.training.run.settings_values import read_values
 
     try:
-        return Settings(name, read_values(name, content))
+        values, names = read_values(name, content)
     except (Unreadable, Unreachable) as error:
         return Settings(name, {}, str(error))
+    return Settings(name, values, names=names)
 
 
 def _if_present(path: Location) -> Location | None:

@@ -25,15 +25,16 @@ _MAX_DEPTH = 32
 _LEFT_OUT = "…"
 
 
-def read_values(name: str, content: Content) -> dict[str, Any]:
+def read_values(name: str, content: Content) -> tuple[dict[str, Any], frozenset[str]]:
+    """With the classes and functions that the file names."""
     if isinstance(content, ByteSource):
-        return _as_settings(name, _json_in(name, content))
+        return _as_settings(name, _json_in(name, content)), frozenset()
     with closing(open_source(content)) as file:
         if name.lower().endswith(".json"):
-            return _as_settings(name, _json_in(name, file))
+            return _as_settings(name, _json_in(name, file)), frozenset()
         _require_small(name, file)
     with open_file(content) as pickled:
-        return _as_settings(name, pickled.root)
+        return _as_settings(name, pickled.root), pickled.names
 
 
 def parsed_texts(texts: dict[str, str]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from explorer.formats.registry import spec_of
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.optimizers.pytorch import STATE_KEYS
 from explorer.training.trainers import trainer_of
+from explorer.training.weights.averages import averaged_and_raw, mark_averages
 from explorer.training.weights.name_table import has_name_table
 from explorer.training.weights.pickled_modules import from_module, module_fields
 from explorer.training.weights.state_dict import StateDict, is_weight
@@ -49,12 +50,9 @@ def state_dicts(checkpoint: Checkpoint) -> list[StateDict]:
     """Each distinct set of weights, in file order. Scores, counters and random states are not weights."""
     # Below the top level, integers alone are a table of something else, such as a dataset's slices.
     found = [one for one in _candidates(checkpoint) if not one.path or _strength(one) or _has_floats(one)]
+    mark_averages(checkpoint, found)
     if len(found) < 2:
         return [candidate for candidate in found if _strength(candidate) or not _is_mixed(candidate)]
-    if keys := trainer_of(checkpoint).averaged_and_raw():
-        for model in found:
-            if (key := model.path.rpartition("/")[2]) in keys:
-                model.averaged = key == keys[0]
     best = max(map(_strength, found))
     return _without_repeats([candidate for candidate in found if _strength(candidate) == best])
 
@@ -90,18 +88,16 @@ def _has_floats(candidate: StateDict) -> bool:
 def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
     """Where the saved weights are not what their name suggests."""
     remarks = []
-    trainer = trainer_of(checkpoint)
-    if keys := trainer.averaged_and_raw():
+    if keys := averaged_and_raw(checkpoint, state_dicts(checkpoint)):
         remarks.append(
             tr(
                 "{trainer} saves the averaged weights in {averaged}, and the raw ones in {raw}.",
-                trainer=trainer.name,
+                trainer=trainer_of(checkpoint).name or "mmengine",
                 averaged=keys[0],
                 raw=keys[1],
             )
         )
-    groups = [group for one in optimizers(checkpoint) for group in one.groups]
-    if any(group.fields.get("train_mode") is True and "weight_sum" in group.fields for group in groups):
+    if True in schedule_free_modes(checkpoint):
         remarks.append(
             tr(
                 "The schedule-free optimizer was saved in train mode, so these are not the weights to "
@@ -109,6 +105,14 @@ def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
             )
         )
     return remarks
+
+
+def schedule_free_modes(checkpoint: Checkpoint) -> set[bool]:
+    """Whether each group of a schedule-free optimizer was saved in train mode."""
+    groups = (group.fields for one in optimizers(checkpoint) for group in one.groups)
+    return {
+        group["train_mode"] is True for group in groups if "train_mode" in group and "weight_sum" in group
+    }
 
 
 def _holds_only_state(fields: dict[Any, Any]) -> bool:

@@ -1,10 +1,25 @@
 """The line under the inspector's title, which says what the selection is."""
 
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.objects import Record
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.documents.outline import Entry
+from explorer.documents.settings_rows import SettingEntry
+from explorer.training.run.settings import why_read_only
+from explorer.training.weights.kinds import weight_kinds
+
+_KINDS = {
+    "raw": tr("Raw weights: training changes these, and goes on from them."),
+    "averaged": tr("Averaged weights: a running average of the raw ones, usually the set to evaluate."),
+}
+
+
+def remarks_on(checkpoint: Checkpoint, path: str) -> list[str]:
+    kind = weight_kinds(checkpoint).get(path)
+    disagreements = [one.reason for one in checkpoint.disagreements if one.name == path]
+    return [_KINDS[kind], *disagreements] if kind else disagreements
 
 
 def tensor_facts(tensor: Tensor) -> str:
@@ -29,6 +44,8 @@ def tensor_facts(tensor: Tensor) -> str:
 
 def value_facts(entry: Entry) -> str:
     """Of a branch or a plain value."""
+    if isinstance(entry, SettingEntry):
+        return entry.settings.problem or why_read_only(entry.settings.name)
     facts = [entry.note]
     if entry.parameters:
         facts.append(tr_count("{count:,} parameter", "{count:,} parameters", entry.parameters))

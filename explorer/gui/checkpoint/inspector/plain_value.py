@@ -9,6 +9,7 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered
 from explorer.documents.outline import Entry
+from explorer.documents.settings_rows import SettingEntry
 from explorer.formats.values import describe
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field
@@ -24,6 +25,8 @@ _FITS_IN_THE_FIELD = 40
 
 def _can_edit(entry: Entry) -> bool:
     value = entry.value
+    if isinstance(entry, SettingEntry):
+        return False
     if isinstance(value, str | list) and (len(value) >= _TOO_LONG_TO_EDIT or "\n" in value):
         return False
     return bool(entry.path) and is_editable(value)
@@ -37,6 +40,8 @@ def _metadata(state_dict: Ordered) -> str:
 
 
 def _in_full(entry: Entry) -> str:
+    if isinstance(entry, SettingEntry):
+        return entry.in_full[:_MAX_TEXT]
     if entry.nbytes:
         return _metadata(entry.value)
     return entry.value[:_MAX_TEXT] if type(entry.value) is str else describe(entry.value, 4)

@@ -33,8 +33,8 @@ def _name_tip(entry: Entry) -> str:
     lines = [entry.path.removesuffix("."), entry.note]
     if entry.tied_to:
         lines.append(tr("Tied to {path}", path=entry.tied_to))
-    if not entry.nbytes and not entry.is_module:
-        lines.append(describe(entry.value))
+    if not entry.nbytes and not entry.children:
+        lines.append(describe(entry.shown_value))
     return joined("\n", lines)
 
 

@@ -13,6 +13,7 @@ from explorer.core.messages import tr
 from explorer.core.tree import is_within
 from explorer.documents.outline import Entry
 from explorer.documents.rows import descendants
+from explorer.documents.settings_rows import SettingEntry
 from explorer.edits.draft import Edit
 from explorer.edits.renaming import Rename
 from explorer.edits.shaping import Drop, Keep, Pick
@@ -36,9 +37,12 @@ def tree_menu(owner: QWidget, checkpoint: Checkpoint, entries: list[Entry], hand
     menu, first = controls.popup_menu(owner), entries[0]
     models = state_dicts(checkpoint)
     model = next((one for one in models if is_within(first.path, one.path) and first.path != one.path), None)
-    key = _key_in(model, first)
+    key = _key_in(None if isinstance(first, SettingEntry) else model, first)
     _add_copying(menu, checkpoint, entries, key)
     menu.addSeparator()
+    if any(isinstance(entry, SettingEntry) for entry in entries):
+        menu.addAction(tr("Settings are read-only")).setEnabled(False)
+        return menu
     if first.tensor:
         controls.action(menu, tr("Save tensor as .npy or CSV…"), partial(handlers.save_tensor, _path(first)))
     _add_comparing(menu, _path(first), [one.path for one in models], handlers)
@@ -71,6 +75,8 @@ def _add_copying(menu: QMenu, checkpoint: Checkpoint, entries: list[Entry], key:
     if first.tensor:
         offer(tr("Copy shape"), str(list(first.tensor.shape)))
         offer(tr("Copy Python line"), _python_line(checkpoint, _path(first)))
+    elif isinstance(first, SettingEntry):
+        offer(tr("Copy value"), first.in_full)
     elif not first.is_module and not first.nbytes:
         offer(tr("Copy value"), first.value if type(first.value) is str else describe(first.value, 4))
 

@@ -8,15 +8,19 @@ from explorer.core.messages import tr, tr_count
 from explorer.documents.loading import CheckpointContents
 from explorer.documents.outline import Entry
 from explorer.documents.rows import text_filter
+from explorer.documents.settings_rows import SettingEntry
 from explorer.gui.checkpoint.inspector.panel import Inspector
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.checkpoint.tree.columns import key_columns, size_columns, statistics_columns
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.tables import Column
 from explorer.gui.widgets.tree_view import TreeView
+from explorer.training.weights.kinds import KIND_LABELS
 
 # TRANSLATORS: a badge on a tensor that shares its values with another.
 _TIED = tr("tied")
+# TRANSLATORS: badges.
+_READ_ONLY, _DAMAGED, _RANKS_DISAGREE = tr("read-only"), tr("unreadable"), tr("ranks disagree")
 
 
 class TensorsPage(QWidget):
@@ -102,7 +106,15 @@ class TensorsPage(QWidget):
         self._count.setText(" · ".join(counts))
 
     def _badges(self, entry: Entry) -> list[tuple[str, str]]:
-        badges = []
+        badges, outline = [], self._contents.outline
+        if isinstance(entry, SettingEntry):
+            if entry.is_file:
+                badges.append((_DAMAGED, "error") if entry.settings.problem else (_READ_ONLY, "muted"))
+            return badges
+        if entry.path and (kind := outline.kinds.get(entry.path)):
+            badges.append((KIND_LABELS[kind], "green"))
+        if entry.path in outline.disagreements:
+            badges.append((_RANKS_DISAGREE, "error"))
         if entry.tied_to:
             badges.append((_TIED, "blue"))
         elif entry.ties:

@@ -14,6 +14,7 @@ from explorer.output.stages.left_out import LEFT_OUT_NAMED, paths_outside
 from explorer.output.stages.select.edits import DroppedPaths
 from explorer.output.stages.state import ExportState
 from explorer.training.weights.discovery import as_state_dict, remarks_on_weights, state_dicts
+from explorer.training.weights.kinds import KIND_LABELS, Kind, weight_kinds
 from explorer.training.weights.state_dict import StateDict
 
 
@@ -54,15 +55,7 @@ def _picked(checkpoint: Checkpoint, pick: str, models: list[StateDict]) -> list[
 
 
 def _which_model(checkpoint: Checkpoint, models: list[StateDict]) -> ChoiceNeeded:
-    described = [
-        tr_count(
-            "{path} ({count:,} tensor)",
-            "{path} ({count:,} tensors)",
-            len(model.entries),
-            path=model.path or "/",
-        )
-        for model in models
-    ]
+    described = [_described(model, weight_kinds(checkpoint).get(model.path)) for model in models]
     question = tr(
         "{file} holds {count} sets of weights: {models}.",
         file=checkpoint.name,
@@ -71,6 +64,13 @@ def _which_model(checkpoint: Checkpoint, models: list[StateDict]) -> ChoiceNeede
     )
     answers = [Remedy("pick", model.path or "/") for model in models]
     return ChoiceNeeded(sentences(question, *remarks_on_weights(checkpoint)), "pick", answers)
+
+
+def _described(model: StateDict, kind: Kind | None) -> str:
+    size = tr_count("{count:,} tensor", "{count:,} tensors", len(model.entries))
+    facts = text.listed([KIND_LABELS[kind], size]) if kind else size
+    # TRANSLATORS: the facts are such as "averaged, 12 tensors".
+    return tr("{path} ({facts})", path=model.path or "/", facts=facts)
 
 
 def account_for_the_rest(

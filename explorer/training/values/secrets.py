@@ -1,0 +1,36 @@
+"""Keeps the tokens and passwords that a script saved with its arguments off the screen and out of logs."""
+
+import math
+import re
+from typing import Any
+
+from explorer.core.tree import key_text
+
+# Not translated: it stands in JSON too.
+HIDDEN = "(hidden)"
+
+# A tokenizer's tokens, such as eos_token, are no secrets.
+_TOKENS = tuple(
+    f"{owner}token"
+    for owner in ("hub", "hf", "huggingface", "auth", "access", "api", "session", "github", "wandb", "bearer")
+)
+_KEYS = ("apikey", "accesskey", "secretkey", "privatekey", "wandbkey")
+_ENDINGS = (*_TOKENS, *_KEYS, "secret", "password", "passwd", "credentials", "authorization")
+# A token of the Hugging Face Hub, and the password in a URL.
+_WITHIN_TEXT = r"\bhf_[A-Za-z0-9]{30,}|(?<=://)[^/\s@:]*:[^/\s@]+(?=@)"
+
+
+def without_secrets(value: Any, path: str = "", levels: float = math.inf) -> Any:
+    """A copy that may be shown. Give `levels` for a dict or list that may hold itself."""
+    if levels and type(value) is dict:
+        return {key: without_secrets(item, key_text(key, 0), levels - 1) for key, item in value.items()}
+    if levels and type(value) is list:
+        return [without_secrets(item, path, levels - 1) for item in value]
+    return _unless_secret(value, path) if type(value) is str and value else value
+
+
+def _unless_secret(value: str, path: str) -> str:
+    name = "".join(filter(str.isalnum, path.rpartition("/")[2].lower()))
+    if name == "token" or name.endswith(_ENDINGS):
+        return HIDDEN
+    return re.sub(_WITHIN_TEXT, HIDDEN, value) if "hf_" in value or "@" in value else value
