@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from explorer.core import underflow
+from explorer.core.dequantized import Dequantized
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
@@ -244,7 +245,7 @@ def origins(tensor: Tensor) -> tuple[list[Tensor], list[Operation]]:
     if isinstance(tensor, Retagged):
         return origins(tensor.original)
     if not isinstance(tensor, Derived):
-        return [tensor], []
+        return [tensor], [Operation("dequantize")] if isinstance(tensor, Dequantized) else []
     sources, operations = origins(tensor.inputs[0])
     for other in tensor.inputs[1:]:
         sources += origins(other)[0]

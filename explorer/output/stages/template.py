@@ -11,6 +11,7 @@ from explorer.core.messages import joined, tr
 from explorer.core.paths import PathLike, as_location
 from explorer.core.tensor import Tensor
 from explorer.formats.opening import open_checkpoint
+from explorer.formats.quantized import as_stored
 from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
@@ -51,7 +52,7 @@ class Template(NamedTuple):
 
 def read_template(like: PathLike) -> Template:
     with open_checkpoint(as_location(like)) as opened:
-        checkpoint = with_model_names(opened) if state_dicts(opened) else with_companions(opened)
+        checkpoint = as_stored(with_model_names(opened) if state_dicts(opened) else with_companions(opened))
         models = state_dicts(checkpoint)
     if not models or any(model.tensors.keys() != models[0].tensors.keys() for model in models):
         raise Refused(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.shapes import Shape
@@ -12,6 +13,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
+from explorer.training.values.specs import SettingSpec
 
 # A larger count of steps is damage, and may not convert to an integer.
 MAX_STEP = 1e18
@@ -26,11 +28,12 @@ class Slot(NamedTuple):
     group: int
     state: dict[Any, Any]
     path: str | None
-    # Paddle keeps all buffers in one flat dict, under keys of their own.
+    # Where the buffers are, if not under their names. Paddle keeps all in one flat dict, and bitsandbytes
+    # nests its own. `state` is then a copy.
     buffer_keys: dict[str, str] | None = None
 
     def buffer_path(self, buffer: str) -> str:
-        return join(self.path or "", self.buffer_keys[buffer] if self.buffer_keys else buffer)
+        return join(self.path or "", self.buffer_keys.get(buffer, buffer) if self.buffer_keys else buffer)
 
     @property
     def step(self) -> int | None:
@@ -145,8 +148,27 @@ class Optimizer(ABC):
     def buffer_names(self) -> set[str]:
         return {name for slot in self.slots for name in slot.state}
 
+    @property
+    def library(self) -> str | None:
+        """A fixed word, for an optimizer that is known not to be the framework's own."""
+        return None
+
+    @cached_property
+    def low_bit_forms(self) -> list[str]:
+        """How its moments are quantized, in fixed words such as "torchao 4-bit"."""
+        values = (value for slot in self.slots for value in slot.state.values())
+        return list(dict.fromkeys(value.form for value in values if isinstance(value, Dequantized)))
+
     def buffer_meaning(self, name: str) -> str:
         return self.buffer_meanings.get(name, "")
+
+    def setting_spec(self, key: str) -> SettingSpec | None:
+        """One key can mean different things to different optimizers."""
+        return catalog.HYPERPARAMETERS.get(key)
+
+    def setting_meaning(self, key: str) -> str:
+        spec = self.setting_spec(key)
+        return spec.meaning if spec else catalog.meaning(key)
 
     @property
     def master_weights(self) -> dict[Any, Any]:

@@ -255,9 +255,19 @@ PADDLE_BUFFERS = {
     "d": tr("Sum of the remembered gradients"),
     "m": tr("Steps taken"),
 }
-MOMENTUM_BUFFERS = ("momentum_buffer", "exp_avg", "velocity", "moment1", "momentum")
+MOMENTUM_BUFFERS = ("momentum_buffer", "exp_avg", "velocity", "moment1", "momentum", "state1")
 # Buffers that have their parameter's shape, the momentum first.
-SHAPED_BUFFERS = (*MOMENTUM_BUFFERS, "sum", "square_avg", "ax", "prev", "variance", "exp_avg_sq")
+SHAPED_BUFFERS = (
+    *MOMENTUM_BUFFERS,
+    "sum",
+    "square_avg",
+    "ax",
+    "prev",
+    "variance",
+    "exp_avg_sq",
+    "state2",
+    "z",
+)
 
 
 def meaning(setting: str) -> str:

@@ -6,11 +6,14 @@ from typing import Any
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS, join, key_text
+from explorer.formats.quantized import quantized_among
 from explorer.training.optimizers import catalog, optim_wrapper
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 
 # The keys of an optimizer's own dict that may hold tensors.
 STATE_KEYS = ("state", "defaults", optim_wrapper.BASE_KEY)
+# bitsandbytes keeps its buffers under this key, where FSDP leaves them alone.
+_NESTED_STATE = "__bnb_optimizer_quant_state__"
 
 
 class TorchOptimizer(Optimizer):
@@ -55,8 +58,19 @@ def as_torch_optimizer(path: str, holder: Any, fields: dict[Any, Any]) -> TorchO
                 return None
             if key in positions:
                 state_path = prefix + key_text(key, positions[key])
-                slots.append(Slot(key, group.number, fields_of(state[key]) or {}, state_path))
+                slots.append(_slot(key, group.number, fields_of(state[key]) or {}, state_path))
             else:
                 slots.append(Slot(key, group.number, {}, None))
     is_pickled = type(holder) is Record and holder.entries is None
     return TorchOptimizer(path, fields, groups, slots, holder.class_name if is_pickled else None)
+
+
+def _slot(key: Any, group: int, state: dict[Any, Any], path: str) -> Slot:
+    """The moments of bitsandbytes are shown as any others are: not nested, and without their scales."""
+    nested = fields_of(state.get(_NESTED_STATE))
+    if nested is None and "state1" not in state:
+        return Slot(key, group, state, path)
+    buffers = state | (nested or {})
+    hidden = {_NESTED_STATE, *(scale for one in quantized_among(buffers) for scale in one.scale_keys)}
+    shown = {name: value for name, value in buffers.items() if name not in hidden}
+    return Slot(key, group, shown, path, {name: join(_NESTED_STATE, name) for name in nested or ()})

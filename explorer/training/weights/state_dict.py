@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
+from explorer.core.dequantized import Dequantized
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
@@ -90,7 +91,9 @@ class StateDict:
     def parameter_counts(self) -> Iterator[tuple[Tensor, int]]:
         """Quantized weights count as the values that they stand for, where the file shows how many."""
         yield from ((tensor, tensor.numel) for tensor in self.parameters.values())
-        yield from ((self.tensors[one.key], one.values or 0) for one in self.quantized)
+        for one in self.quantized:
+            if not isinstance(codes := self.tensors[one.key], Dequantized):
+                yield codes, one.values or 0
 
     @property
     def parameter_count(self) -> int:

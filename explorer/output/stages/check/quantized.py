@@ -3,11 +3,15 @@
 from collections import defaultdict
 
 from explorer.core import text
+from explorer.core.dequantized import Dequantized
 from explorer.core.derived import OperationKind, origins
-from explorer.core.errors import Refused
+from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import sentences, tr
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
-from explorer.formats.quantized import quantized
+from explorer.edits.casting import CAST_TYPES
+from explorer.formats.quantized import dequantized, quantized
+from explorer.output.stages.select.quantized import note_dequantized
 from explorer.output.stages.state import ExportState, Route
 from explorer.training.weights.discovery import state_dicts
 
@@ -18,18 +22,24 @@ _KEEPS_CODES: set[OperationKind] = {"compact"}
 def require_plain_weights(export: ExportState) -> ExportState:
     """Before a conversion puts questions about layers that it could not convert anyway."""
     options = export.options
-    coded = [one for model in state_dicts(export.checkpoint) for one in model.quantized]
-    if coded and not (options.drop or options.keep or options.pick):
-        raise _not_values(coded[0].key, coded[0].scheme, converts=True)
+    if not (options.drop or options.keep or options.pick):
+        for model in state_dicts(export.checkpoint):
+            for one in model.quantized:
+                raise _not_values(export, one.key, one.scheme, model.tensors[one.key])
     return export
 
 
 def require_codes_intact(export: ExportState) -> ExportState:
     """Quantized codes and their scales go into an output together and untouched, or not at all."""
     coded = quantized(export.source)
-    if not coded:
+    if not coded and not dequantized(export.listed):
         return export
     operations = _operations_on_written(export)
+    if not export.options.dtype:
+        # A conversion reads its source's other half, which no stage has turned back into codes.
+        for path, values in dequantized(export.listed).items():
+            if values in operations:
+                raise _ask_for_values(path, values)
     weights = {tensor for model in state_dicts(export.source) for tensor in model.tensors.values()}
     changes_weights = export.options.dtype or export.converts
     for one in coded:
@@ -37,7 +47,7 @@ def require_codes_intact(export: ExportState) -> ExportState:
         written = [part for part in parts if part in operations]
         is_touched = any(operations[part] - _KEEPS_CODES for part in written)
         if is_touched or (written and changes_weights and one.codes in weights):
-            raise _not_values(one.path, one.scheme, export.converts)
+            raise _not_values(export, one.path, one.scheme, one.codes)
         if one.codes in operations and len(written) < len(parts):
             apart = tr(
                 "{path} holds quantized codes, which mean nothing without {scales}.",
@@ -46,8 +56,8 @@ def require_codes_intact(export: ExportState) -> ExportState:
             )
             if export.route is not Route.TENSOR:
                 raise Refused(sentences(apart, tr("Keep or drop them together.")))
-            export = export.with_warnings(apart)
-    return export
+            export = export.with_warnings(sentences(apart, _how_to_get_values(export, one.codes)))
+    return note_dequantized(export, set(operations))
 
 
 def _operations_on_written(export: ExportState) -> dict[Tensor, set[OperationKind]]:
@@ -61,8 +71,29 @@ def _operations_on_written(export: ExportState) -> dict[Tensor, set[OperationKin
     return dict(found)
 
 
-def _not_values(path: str, scheme: str, converts: bool) -> Refused:
-    if converts:
+def _decoded(export: ExportState) -> dict[Tensor, Dequantized]:
+    """What the source's codes stand for, where that is known."""
+    return {one.codes: one for source in export.request.sources for one in dequantized(source).values()}
+
+
+def _how_to_get_values(export: ExportState, codes: Tensor) -> str | None:
+    values = _decoded(export).get(codes)
+    return tr("{dtype} gives the values.", dtype=Remedy("dtype", values.dtype.name)) if values else None
+
+
+def _ask_for_values(path: str, values: Dequantized) -> Refused:
+    question = tr(
+        "{path} is quantized ({scheme}), and only the values that it stands for can be converted.",
+        path=path,
+        scheme=values.form,
+    )
+    return ChoiceNeeded(question, "dtype", [Remedy("dtype", name) for name in CAST_TYPES])
+
+
+def _not_values(export: ExportState, path: str, scheme: str, codes: Tensor) -> Refused:
+    if not export.options.dtype and (values := _decoded(export).get(codes)):
+        return _ask_for_values(path, values)
+    if export.converts:
         problem = tr(
             "{path} is quantized ({scheme}): its codes and scales are not the weight's values, so there is "
             "nothing to convert.",
