@@ -9,13 +9,16 @@ from explorer.analysis.measures.hashing import hashes
 from explorer.core import tree
 from explorer.core.compare import ABSENT, changes
 from explorer.core.messages import tr
+from explorer.core.objects import Record
 from explorer.core.progress import Progress
 from explorer.core.tensor import Storage, Tensor
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.values import describe, number
+from explorer.training.values.secrets import without_secrets
 from explorer.training.weights.name_table import is_name_table
 
 _HASH_DIGITS = 16
+_SHOWN_LEVELS = 2
 
 
 def value_changes(
@@ -35,7 +38,17 @@ def value_changes(
             continue
         if ABSENT in (before, after) and (_holds_tensors(before) or _holds_tensors(after)):
             continue
-        yield ValueChange(_path_of(before, old_path, path), _path_of(after, new_path, path), before, after)
+        places = _path_of(before, old_path, path), _path_of(after, new_path, path)
+        yield ValueChange(*places, *_as_shown(before, after, path))
+
+
+def _as_shown(old: Any, new: Any, path: str) -> tuple[Any, Any]:
+    """Without secrets. Two members of one enum are known by their values."""
+    if type(old) is type(new) is Record and old.class_name == new.class_name:
+        match old.args, new.args:
+            case [str() as before], [str() as after] if before != after:
+                return before, after
+    return without_secrets(old, path, _SHOWN_LEVELS), without_secrets(new, path, _SHOWN_LEVELS)
 
 
 def _path_of(value: Any, start: str, path: str) -> str | None:

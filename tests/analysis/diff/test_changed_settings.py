@@ -1,0 +1,19 @@
+"""Training arguments in a diff."""
+
+import explorer
+from tests.training.run.test_settings import Schedule, save_arguments
+
+
+def changed(before, after):
+    found = explorer.diff(save_arguments("a", **before), save_arguments("b", **after))
+    return [(one["b"], one["old"], one["new"]) for one in found["values"]]
+
+
+def test_a_changed_enum_is_reported_by_its_name_and_values():
+    found = changed({"schedule": Schedule.LINEAR}, {"schedule": Schedule.COSINE})
+    assert found == [("training_args.bin/schedule", "linear", "cosine")]
+
+
+def test_a_changed_secret_is_reported_without_its_values():
+    found = changed({"hub_token": "one"}, {"hub_token": "two"})
+    assert found == [("training_args.bin/hub_token", "(hidden)", "(hidden)")]
