@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from explorer.core import text, tree
 from explorer.core.account import Disagreement, SideData, Unread, named_under
+from explorer.core.dequantized import Dequantized
 from explorer.core.errors import CheckpointError
 from explorer.core.files import File, FileChange
 from explorer.core.messages import sentences, tr
@@ -215,6 +216,11 @@ def stored_bytes(tensors: list[Tensor]) -> int:
     for tensor in tensors:
         if isinstance(tensor, StoredTensor):
             sizes[tensor.storage] = tensor.storage.nbytes
+        elif isinstance(tensor, Dequantized):
+            # Its scales may be among the tensors too.
+            for part in tensor.parts:
+                held = part.storage if isinstance(part, StoredTensor) else part
+                sizes[held] = held.nbytes
         elif isinstance(tensor, Encoded):
             sizes[tensor.identity] = stored_bytes(list(tensor.parts))
         else:

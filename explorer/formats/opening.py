@@ -15,7 +15,7 @@ from explorer.formats.folders.shards import read_sharded
 from explorer.formats.folders.speechbrain.specs import META
 from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.json_files import JSON, open_json
-from explorer.formats.quantized import mark_codes
+from explorer.formats.quantized import with_values
 from explorer.storage.locations import is_folder
 
 
@@ -24,8 +24,7 @@ def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
 
     With `salvage`, a file that is cut short opens with its whole tensors, where it would raise CutShort.
     """
-    checkpoint = _open_path(path)
-    mark_codes(checkpoint)
+    checkpoint = with_values(_open_path(path))
     if not salvage:
         require_whole(checkpoint)
     return checkpoint

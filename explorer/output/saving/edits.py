@@ -12,6 +12,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
 from explorer.formats.pickles import danger
+from explorer.formats.quantized import stored_root
 from explorer.formats.registry import spec_of
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile
@@ -40,7 +41,9 @@ def plan_save(edited: Edited, out: Path) -> Plan:
 
 def _left_out(checkpoint: Checkpoint, files: list[OutputFile]) -> Iterator[str]:
     """A file is written anew from its tree, so whatever else it holds is not in the copy."""
-    pairs = [(file, part) for file in files for part in checkpoint.parts_or_whole if file.root is part.root]
+    pairs = [
+        (file, part) for file in files for part in checkpoint.parts_or_whole if file.root is stored_root(part)
+    ]
     for file, part in pairs:
         lost = text.some([one.name for one in part.beside_tree if isinstance(one.content, ByteSource)])
         if not lost:

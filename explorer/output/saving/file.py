@@ -8,6 +8,7 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.edits.edited import Edited
 from explorer.formats.paddle.specs import PADDLE, PICKLE
+from explorer.formats.quantized import as_stored, stored_root
 from explorer.formats.registry import saving_target, spec_of
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile, with_every_dtype_held
@@ -32,7 +33,7 @@ def plan_file(edited: Edited, out: Path) -> Plan:
     # Under such a name it is paddle.load that reads the pickle, and that takes fewer dtypes.
     if named is PADDLE and spec_of(part.format) is PICKLE:
         file = with_every_dtype_held(file, part)
-    return Plan(part, [file])
+    return Plan(as_stored(part), [file])
 
 
 def rewritten_file(part: Checkpoint, path: Path) -> OutputFile:
@@ -42,7 +43,9 @@ def rewritten_file(part: Checkpoint, path: Path) -> OutputFile:
         raise Refused(
             tr("Edits to {file} cannot be saved in its own format. Export it instead.", file=part.name)
         )
-    return OutputFile(path, target, part.root, part.metadata, keep_devices=True, original=if_local(part.path))
+    return OutputFile(
+        path, target, stored_root(part), part.metadata, keep_devices=True, original=if_local(part.path)
+    )
 
 
 def if_local(path: Location) -> Path | None:

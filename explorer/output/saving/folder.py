@@ -13,6 +13,7 @@ from explorer.core.paths import Location, inside
 from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
 from explorer.formats.folders.trainer_files import trainer_parts
+from explorer.formats.quantized import as_stored
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
@@ -57,7 +58,7 @@ def plan_folder(edited: Edited, out: Path) -> Plan:
     files = list(_output_files(checkpoint, copy.names, rewritten, out))
     arriving = {out / name for name in (*copy.names.values(), *copy.links, *copy.folder_modes)}
     return Plan(
-        checkpoint,
+        as_stored(checkpoint),
         files,
         folder=out,
         notes=list(copy.notes),
