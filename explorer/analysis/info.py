@@ -7,10 +7,10 @@ from explorer.analysis.measures.hashing import hashes
 from explorer.analysis.summary import summarize
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.dequantized import Dequantized
 from explorer.core.progress import Progress
-from explorer.core.tensor import Encoded, Tensor
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.pickles import danger
-from explorer.formats.pytorch.rebuild import ENCODED_BUILDERS
 from explorer.formats.quantized import quantized
 from explorer.training.files.unread import beyond_the_tree
 from explorer.training.optimizers.discovery import optimizers
@@ -94,10 +94,24 @@ def _tensors(checkpoint: Checkpoint) -> list[_Entry]:
         for path, tensor in checkpoint.tensors
     ]
     schemes = {id(one.codes): one.scheme for one in quantized(checkpoint)}
-    # Most files have neither codes nor encoded tensors, and are spared a second pass.
-    if schemes or not checkpoint.names.isdisjoint(ENCODED_BUILDERS):
+    # Most files have only stored tensors, and are spared a second pass.
+    if schemes or {type(tensor) for _, tensor in checkpoint.tensors} != {StoredTensor}:
+        owners = {
+            id(scale): path
+            for path, one in checkpoint.tensors
+            if isinstance(one, Dequantized)
+            for scale in one.scales
+        }
         for entry, (_, tensor) in zip(entries, checkpoint.tensors, strict=True):
-            if id(tensor) in schemes:
+            if isinstance(tensor, Dequantized):
+                entry |= {
+                    "form": tensor.form,
+                    "stored_dtype": tensor.codes.dtype.name,
+                    "stored_shape": list(tensor.codes.shape),
+                }
+            elif id(tensor) in owners:
+                entry["scales_of"] = owners[id(tensor)]
+            elif id(tensor) in schemes:
                 entry["form"] = f"codes, {schemes[id(tensor)]}"
             elif isinstance(tensor, Encoded):
                 entry["form"] = tensor.form

@@ -18,7 +18,8 @@ _OF_TRAINING = """
 _OF_MODELS = """
     architectures _class_name model_type hidden_size n_embd d_model dim num_hidden_layers n_layer n_layers
     num_layers num_attention_heads n_head n_heads num_heads num_key_value_heads intermediate_size vocab_size
-    max_position_embeddings sample_size block_out_channels dtype torch_dtype tie_word_embeddings quant_method
+    max_position_embeddings sample_size in_channels latent_channels cross_attention_dim block_out_channels
+    dtype torch_dtype tie_word_embeddings quant_method
     load_in_4bit load_in_8bit bits num_train_timesteps beta_schedule prediction_type
 """
 # Not translated: keys.
@@ -65,6 +66,8 @@ def main_settings(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_in_use(value: Any) -> bool:
+    if type(value) is list:  # diffusers lists an absent part as [None, None]
+        return any(item is not None for item in value)
     # The Trainer spells an unset max_steps as -1, and kohya spells None as text.
     return bool(value) and value not in (-1, "None", "no")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint, stored_bytes
+from explorer.core.dequantized import Dequantized
 from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr, tr_count
 from explorer.core.tensor import Tensor
@@ -77,6 +78,11 @@ def state_facts(steps: Collection[int], stateless: int, parameters: int) -> list
         is_empty = stateless == parameters
         facts.append(tr("empty state") if is_empty else tr("{count:,} without state", count=stateless))
     return facts
+
+
+def own_bytes(tensor: Dequantized) -> int:
+    """The room that it takes in the file, less that of scales which have keys of their own."""
+    return sum(part.nbytes for part in tensor.parts) if tensor.record else tensor.codes.nbytes
 
 
 def _parameter_count(models: list[StateDict]) -> int:

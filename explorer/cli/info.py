@@ -17,7 +17,7 @@ from explorer.core import speed, text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import CutShort
-from explorer.core.messages import tr
+from explorer.core.messages import tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.kinds import KIND_LABELS
@@ -66,9 +66,20 @@ def info(
 def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool, in_full: bool) -> None:
     summary = summarize(checkpoint)
     say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
-    if found["tensors"]:
+    # There are up to five for each quantized weight.
+    listed = [entry for entry in found["tensors"] if "scales_of" not in entry]
+    if listed:
         say()
-        _print_tensors(found["tensors"], _buffer_owners(checkpoint))
+        _print_tensors(listed, _buffer_owners(checkpoint))
+    if scales := len(found["tensors"]) - len(listed):
+        say(
+            "  "
+            + tr_count(
+                "and {count:,} tensor of scales; --json lists it",
+                "and {count:,} tensors of scales; --json lists them",
+                scales,
+            )
+        )
     _print_kinds(found["weights"])
     if found["lost"]:
         say()
@@ -129,11 +140,19 @@ def _type_cells(dtype: str, shape: tuple[int, ...], device: str) -> tuple[str, .
     return text.shape(shape), dtype, device, text.size(prod(shape) * DTYPES[dtype].size)
 
 
+def _stored_size(entry: dict[str, Any]) -> str:
+    dtype, shape = entry.get("stored_dtype", entry["dtype"]), entry.get("stored_shape", entry["shape"])
+    return text.size(prod(shape) * DTYPES[dtype].size)
+
+
 def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> None:
     header = [tr("Tensor"), tr("Shape"), tr("Type"), tr("Device"), tr("Size")]
     root = tr("(root)")
     paths = [entry["path"] or root for entry in tensors]
     types = [_type_cells(entry["dtype"], tuple(entry["shape"]), entry["device"]) for entry in tensors]
+    is_coded = any("form" in entry for entry in tensors)
+    if is_coded:
+        types = [(*cells[:-1], _stored_size(entry)) for cells, entry in zip(types, tensors, strict=True)]
     columns = {}
     if "stats" in tensors[0]:
         for name in _STATISTICS:
@@ -143,7 +162,7 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
     numeric = range(len(header) - 1, len(header) + len(columns))
     if "sha256" in tensors[0]:
         columns["sha256"] = [entry["sha256"] or "-" for entry in tensors]
-    if any("form" in entry for entry in tensors):
+    if is_coded:
         columns[tr("Stored as")] = [entry.get("form", "") for entry in tensors]
     if owners:
         columns[tr("Parameter")] = [owners.get(entry["path"], "") for entry in tensors]

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from explorer.analysis.summary import own_bytes
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.objects import Record, fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Storage, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, named_children
-from explorer.documents.rows import TreeNode, fold, opened_far_enough
+from explorer.documents.rows import TreeNode, descendants, fold, opened_far_enough
 from explorer.formats.values import describe, record_is_numpy
 from explorer.training.naming.names import buffer_owners, namings
 from explorer.training.schedulers.discovery import schedulers
@@ -122,6 +124,7 @@ class _OutlineBuilder:
         # By the id of each tensor.
         self.parameters: dict[int, int] = {}
         self.tensors: list[Entry] = []
+        self.quantized: list[Entry] = []
         self._first_path: dict[Hashable, str] = {}
 
     def children(self, container: Any, prefix: str, depth: int) -> list[Entry]:
@@ -138,6 +141,9 @@ class _OutlineBuilder:
         entry.note = self.notes.get(path, "")
         if isinstance(value, Tensor):
             entry.nbytes = value.numel * value.dtype.size
+            if isinstance(value, Dequantized):
+                entry.nbytes = own_bytes(value)
+                self.quantized.append(entry)
             entry.parameters = self.parameters.get(id(value), 0)
             first = self._first_path.setdefault(value.identity, path)
             if first != path:
@@ -191,6 +197,7 @@ def outline(checkpoint: Checkpoint, settings: list[Entry]) -> Outline:
         roots = builder.children(root, "", 0) if type(root) in CONTAINERS else []
         if not roots:
             roots = [builder.entry(tr("(root)"), "", root, 0)]
+        _note_scales(roots, builder.quantized)
         nbytes = sum(entry.nbytes for entry in roots if not entry.tied_to)
         return Outline(
             [*roots, *settings],
@@ -202,13 +209,23 @@ def outline(checkpoint: Checkpoint, settings: list[Entry]) -> Outline:
         )
 
 
+def _note_scales(roots: list[Entry], quantized: list[Entry]) -> None:
+    """bitsandbytes' keys put the scales of `weight` into a module of that name too."""
+    if modules := {entry.path + "." for entry in quantized}:
+        for entry in descendants(roots):
+            if entry.path in modules:
+                entry.note = tr("its scales")
+
+
 def _opened_at_first(checkpoint: Checkpoint, roots: list[Entry]) -> set[str]:
     """The first roots that hold tensors or an optimizer, and a way down to the first weight."""
     notable = [entry for entry in roots if entry.nbytes or entry.note]
     opened = {entry.path for entry in notable[:_MAX_OPENED_ROOTS] if not entry.is_module}
     opened -= {scheduler.path for scheduler in schedulers(checkpoint)}
     weights = [entry for entry in roots if entry.parameters] or notable
-    return opened | opened_far_enough(weights, lambda entry: bool(entry.nbytes))
+    return opened | opened_far_enough(
+        weights, lambda entry: bool(entry.nbytes) and not (entry.is_module and entry.note)
+    )
 
 
 def _notes(checkpoint: Checkpoint) -> dict[str, str]:

@@ -180,9 +180,11 @@ def descendants(nodes: list[N]) -> Iterator[N]:
 
 def trail(nodes: list[N], path: str) -> list[N]:
     """The node at `path` and its ancestors, outermost first; empty if there is none."""
+    # A quantized weight has the same name as the module that its scales fold into.
+    for wanted in (path, path + "."):
+        if found := [node for node in nodes if node.path == wanted]:
+            return found[:1]
     for node in nodes:
-        if node.path == path or node.path == path + ".":
-            return [node]
         if node.expandable and path.startswith(node.path):
             inner = trail(node.below(), path)
             if inner:

@@ -3,14 +3,11 @@
 Every listing loads this module, and few read JSON, so the parser is imported where it is used.
 """
 
-from typing import Any
-
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.core.source import ByteSource
 from explorer.formats.failures import parsing
 from explorer.formats.spec import Contents, Target, Write
 from explorer.storage.locations import open_source
@@ -25,18 +22,15 @@ def open_json(path: Location) -> Checkpoint:
 
 
 def read_json(file: File) -> Checkpoint:
-    if file.size > MAX_JSON_BYTES:
-        raise PastLimit(tr("it is JSON of more than 256 MiB"))
-    return Checkpoint.of(file, JSON.identity, parse_json(file.path.name, file))
-
-
-def parse_json(name: str, source: ByteSource) -> Any:
     import json
 
-    if not source.size:
+    name = file.path.name
+    if file.size > MAX_JSON_BYTES:
+        raise PastLimit(tr("it is JSON of more than 256 MiB"))
+    if not file.size:
         raise Unreadable(tr("{name} is empty.", name=name))
     try:
-        return json.loads(source.read(0, source.size))
+        return Checkpoint.of(file, JSON.identity, json.loads(file.read(0, file.size)))
     except UnicodeDecodeError:
         raise Unreadable(tr("{name} is not UTF-8 text. Save it again as UTF-8.", name=name)) from None
     except (ValueError, RecursionError) as error:

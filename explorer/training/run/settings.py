@@ -19,7 +19,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 TRAINING_ARGUMENTS = "training_args.bin"
 METADATA = "(metadata)"
 
-_SETTINGS_FILE = r"(?i)(.*(config|args|params|model_index)[^/]*\.json|(.*/)?training_args\.bin)"
+_SETTINGS_FILE = r"(?i)(.*(config|args|params|model_index)[^/]*\.(json|ya?ml)|(.*/)?training_args\.bin)"
 _OF_A_MODEL = (CONFIG, "generation_config.json")
 # A library gives these names to its files, and looks for the settings beside them. Any other file may have
 # come to lie beside a config by chance.

@@ -1,19 +1,24 @@
-"""Turns a file of settings into what JSON could hold, be it JSON or a pickled object, which is never run."""
+"""Turns a file of settings into what JSON could hold, be it JSON, YAML or a pickle, which is not run."""
 
 import json
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, nullcontext
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from explorer.core import text
 from explorer.core.account import Content
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
+from explorer.core.files import Embedded, File
 from explorer.core.messages import tr
 from explorer.core.objects import Global, Record, fields_of
 from explorer.core.source import ByteSource
+from explorer.core.speed import Lazy
 from explorer.core.tree import named_children
-from explorer.formats.detect import open_file
-from explorer.formats.json_files import parse_json
+from explorer.formats.detect import read_file
+from explorer.formats.json_files import read_json
 from explorer.formats.values import describe, number
 from explorer.storage.locations import open_source
 
@@ -27,14 +32,32 @@ _LEFT_OUT = "…"
 
 def read_values(name: str, content: Content) -> tuple[dict[str, Any], frozenset[str]]:
     """With the classes and functions that the file names."""
-    if isinstance(content, ByteSource):
-        return _as_settings(name, _json_in(name, content)), frozenset()
-    with closing(open_source(content)) as file:
-        if name.lower().endswith(".json"):
-            return _as_settings(name, _json_in(name, file)), frozenset()
-        _require_small(name, file)
-    with open_file(content) as pickled:
-        return _as_settings(name, pickled.root), pickled.names
+    # A member of an archive stays open, as the checkpoint owns it.
+    opened = nullcontext(content) if isinstance(content, ByteSource) else closing(open_source(content))
+    with opened as file:
+        if file.size > _MAX_BYTES:
+            raise Unreadable(
+                tr(
+                    "{name} is too large to be read as settings: {size}.",
+                    name=name,
+                    size=text.size(file.size),
+                )
+            )
+        read = _reader_for(name)(Embedded(file, Path(name)))
+        values = as_plain(read.root)
+    if not isinstance(values, dict):
+        raise Unreadable(tr("{name} does not hold settings by name.", name=name))
+    return values, read.names
+
+
+def _reader_for(name: str) -> Callable[[File], Checkpoint]:
+    if name.lower().endswith(".json"):
+        return read_json
+    return (
+        Lazy("explorer.formats.yaml_files:read_yaml")
+        if name.lower().endswith((".yaml", ".yml"))
+        else read_file
+    )
 
 
 def parsed_texts(texts: dict[str, str]) -> dict[str, Any]:
@@ -49,25 +72,6 @@ def _parsed(value: str) -> Any:
         return as_plain(json.loads(value))
     except (ValueError, RecursionError):
         return value
-
-
-def _json_in(name: str, source: ByteSource) -> Any:
-    _require_small(name, source)
-    return parse_json(name, source)
-
-
-def _require_small(name: str, source: ByteSource) -> None:
-    if source.size > _MAX_BYTES:
-        raise Unreadable(
-            tr("{name} is too large to be read as settings: {size}.", name=name, size=text.size(source.size))
-        )
-
-
-def _as_settings(name: str, root: Any) -> dict[str, Any]:
-    values = as_plain(root)
-    if not isinstance(values, dict):
-        raise Unreadable(tr("{name} does not hold settings by name.", name=name))
-    return values
 
 
 def as_plain(root: Any) -> Any:

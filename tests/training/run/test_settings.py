@@ -4,6 +4,7 @@ import argparse
 import enum
 import json
 import os
+import zipfile
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -100,6 +101,19 @@ def test_a_damaged_config_is_named_and_the_rest_is_listed(content, ckpt):
     printed = ckpt("info", "run").out
     assert "fc.weight" in printed
     assert f"Not shown:\n  {CONFIG}: {CONFIG} " in printed
+
+
+def test_a_yaml_config_is_listed():
+    save_model()
+    Path("run/hparams.yaml").write_text("lr: 0.1\nnet: !new:Net {}\n")
+    assert explorer.info("run").settings["hparams.yaml"] == {"lr": 0.1, "net": "<Net>"}
+
+
+def test_the_config_in_an_archive_is_listed():
+    with zipfile.ZipFile("in.zip", "w") as archive:
+        archive.write(save_model(), "model.safetensors")
+        archive.writestr("model_config.yaml", "lr: 0.1")
+    assert explorer.info("in.zip").settings == {"model_config.yaml": {"lr": 0.1}}
 
 
 def test_a_tokenizer_is_not_read():

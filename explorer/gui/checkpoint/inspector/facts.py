@@ -1,7 +1,9 @@
 """The line under the inspector's title, which says what the selection is."""
 
+from explorer.analysis.summary import own_bytes
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.objects import Record
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
@@ -27,7 +29,7 @@ def tensor_facts(tensor: Tensor) -> str:
         f"{tensor.dtype.name} {list(tensor.shape)}",
         tensor.device,
         tr_count("{count:,} element", "{count:,} elements", tensor.numel),
-        text.size(tensor.nbytes),
+        text.size(own_bytes(tensor) if isinstance(tensor, Dequantized) else tensor.nbytes),
     ]
     if isinstance(tensor, StoredTensor) and tensor.storage.nbytes > tensor.nbytes:
         # TRANSLATORS: the tensor is a view of a larger storage, which has this size.
@@ -40,6 +42,15 @@ def tensor_facts(tensor: Tensor) -> str:
     if tensor.dtype.kind == "complex":
         facts.append(tr("figures are of magnitudes"))
     return " · ".join(facts)
+
+
+def how_quantized(tensor: Tensor) -> str:
+    if not isinstance(tensor, Dequantized):
+        return ""
+    return tr(
+        "Stored as {form}. The figures are of the values that its codes stand for.",
+        form=text.listed(filter(None, [tensor.form, tensor.details])),
+    )
 
 
 def value_facts(entry: Entry) -> str:

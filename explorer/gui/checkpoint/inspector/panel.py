@@ -14,7 +14,7 @@ from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
 from explorer.documents.outline import Entry
 from explorer.formats.pickles.arrays import as_array, is_scalar
-from explorer.gui.checkpoint.inspector.facts import remarks_on, tensor_facts, value_facts
+from explorer.gui.checkpoint.inspector.facts import how_quantized, remarks_on, tensor_facts, value_facts
 from explorer.gui.checkpoint.inspector.pictures import Pictures
 from explorer.gui.checkpoint.inspector.plain_value import PlainValuePane
 from explorer.gui.checkpoint.inspector.statistics_grid import StatisticsGrid
@@ -91,7 +91,7 @@ class Inspector(QWidget):
             self._stack.setCurrentWidget(self.value if self.value.show_entry(entry) else self._blank)
             return
         tie = tr("Tied to {path}", path=entry.tied_to) if entry.tied_to else ""
-        self._begin(title, tensor_facts(tensor), tie, meaning, *remarks)
+        self._begin(title, tensor_facts(tensor), how_quantized(tensor), tie, meaning, *remarks)
         if relation := relations(checkpoint).get(tensor.identity):
             self._add_links(relation, entry.tied_to or entry.path)
         self.pictures.show_tensors(tensor)

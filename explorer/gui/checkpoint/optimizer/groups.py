@@ -196,7 +196,7 @@ class _GroupColumns:
             shown,
             30 if key == "betas" else 20,
             right=True,
-            tooltip=lambda row: catalog.meaning(key),
+            tooltip=lambda row: self.optimizer.setting_meaning(key),
             mark=self._mark_if_changed(key),
             typed=lambda row: None if value_of(row) is None else spelled(value_of(row)),
             check=lambda row, given: checked(catalog.HYPERPARAMETERS[key], value_of(row), given, key),

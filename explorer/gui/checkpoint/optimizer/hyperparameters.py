@@ -7,8 +7,7 @@ from explorer.core.tree import join
 from explorer.formats.values import describe
 from explorer.gui.widgets.tables import Column
 from explorer.training.groups.folding import likeness, selector
-from explorer.training.optimizers import catalog
-from explorer.training.optimizers.base import Group
+from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import Scheduler, with_nested
 from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS
 from explorer.training.values.plain import is_editable, spelled
@@ -49,13 +48,13 @@ HYPERPARAMETER_COLUMNS = [
 ]
 
 
-def rows_of_groups(groups: list[Group]) -> list[HyperparameterRow]:
+def rows_of_groups(optimizer: Optimizer, groups: list[Group]) -> list[HyperparameterRow]:
     if not groups:
         return []
     chosen, rows = selector(groups), []
     for key, value in groups[0].settings.items():
         varies = len({likeness(group.fields.get(key)) for group in groups}) > 1
-        rows.append(HyperparameterRow(key, f"{chosen}:{key}", value, catalog.meaning(key), varies))
+        rows.append(HyperparameterRow(key, f"{chosen}:{key}", value, optimizer.setting_meaning(key), varies))
     return rows
 
 

@@ -41,7 +41,7 @@ class SelectionPane(QTabWidget):
     ) -> None:
         self._optimizer_path = optimizer.path
         self.parameters.show_groups(optimizer, naming, groups)
-        self.settings.show_rows(rows_of_groups(groups), keep=True)
+        self.settings.show_rows(rows_of_groups(optimizer, groups), keep=True)
         self.scheduler.show_rows(rows_of_schedulers(schedulers), keep=True)
         self.setTabVisible(self.indexOf(self.scheduler), bool(self.scheduler.rows))
 

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from explorer.core import text
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
 from explorer.documents.outline import Entry
 from explorer.documents.rows import natural
@@ -20,9 +21,18 @@ def _shape(entry: Entry) -> str:
 
 
 def _type(entry: Entry) -> str:
+    if isinstance(entry.value, Dequantized):
+        codes, kind = entry.value.codes.dtype, entry.value.form.rpartition(" ")[2]
+        return codes.short if kind == codes.name else kind
     if entry.tensor:
         return entry.tensor.dtype.short
     return "" if entry.is_module else type_name(entry.value)
+
+
+def _type_tip(entry: Entry) -> str:
+    if isinstance(entry.value, Dequantized):
+        return tr("{form}, read as {dtype}", form=entry.value.form, dtype=entry.value.dtype.name)
+    return entry.tensor.dtype.name if entry.tensor else _type(entry)
 
 
 def _device(entry: Entry) -> str:
@@ -67,7 +77,7 @@ def key_columns(flat: bool) -> list[Column]:
             tr("Type"),
             _type,
             7,
-            tooltip=lambda entry: entry.tensor.dtype.name if entry.tensor else _type(entry),
+            tooltip=_type_tip,
             mark=lambda entry: None if entry.tensor else "muted",
             order=_type,
             key="type",
