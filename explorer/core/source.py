@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 CHUNK_BYTES = 1 << 20
@@ -91,23 +93,29 @@ class Slice(ByteSource):
 
 
 class Chain(ByteSource):
-    __slots__ = ("_parts",)
+    __slots__ = ("_is_verified", "_parts", "_starts")
 
     def __init__(self, parts: Sequence[ByteSource]) -> None:
         self._parts = parts
-        self.size = sum(part.size for part in parts)
+        *self._starts, self.size = accumulate((part.size for part in parts), initial=0)
+        # Hundreds of tensors may be views of one chain of hundreds of parts.
+        self._is_verified = False
 
     def read_into(self, offset: int, target: memoryview) -> None:
-        for part in self._parts:
-            count = min(part.size - offset, len(target))
+        at = bisect_right(self._starts, offset) - 1
+        while target:
+            within = offset - self._starts[at]
+            count = min(self._parts[at].size - within, len(target))
             if count > 0:
-                part.read_into(offset, target[:count])
-                target = target[count:]
-            offset = max(0, offset - part.size)
+                self._parts[at].read_into(within, target[:count])
+                offset, target = offset + count, target[count:]
+            at += 1
 
     def verify(self) -> None:
-        for part in self._parts:
-            part.verify()
+        if not self._is_verified:
+            for part in self._parts:
+                part.verify()
+            self._is_verified = True
 
 
 class Partial(Slice):

@@ -162,11 +162,11 @@ class Listing(NamedTuple):
     comment: bytes
 
 
-def list_archive(file: File) -> Listing:
-    """Raises EOFError if the archive has no end."""
+def list_archive(file: File, limit: int | None = None) -> Listing:
+    """Its records, or only the first `limit`. Raises EOFError if the archive has no end."""
     directory, count, comment = _read_directory(file)
     members, at, room = {}, 0, file.size
-    for _ in range(count):
+    for _ in range(count)[:limit]:
         signature, flags, method, crc, packed, size, name_length, extra_length, comment_length, header = (
             _LISTED.unpack_from(directory, at)
         )

@@ -1,0 +1,5 @@
+"""The spec of a DeepSpeed checkpoint. Its reader adds the stage and the ranks to the title."""
+
+from explorer.formats.spec import FormatSpec
+
+DEEPSPEED = FormatSpec(name="deepspeed", title="DeepSpeed", framework="torch", trainer="DeepSpeed")
