@@ -6,7 +6,6 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.training.groups.multipliers import Bases, bases_of
 from explorer.training.naming.names import Naming, namings
-from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.discovery import may_drive
 from explorer.training.values.plain import as_data
@@ -31,13 +30,17 @@ def _optimizer(checkpoint: Checkpoint, optimizer: Optimizer, naming: Naming) -> 
         "path": optimizer.path,
         "kind": optimizer.kind,
         "framework": optimizer.framework,
+        "library": optimizer.library,
+        "state_forms": optimizer.low_bit_forms,
         "base_lr": bases.lr,
         "base_weight_decay": bases.decay,
         "base_lr_from": bases.rates.source,
         "buffers": {
             str(name): optimizer.buffer_meaning(name) for slot in optimizer.slots for name in slot.state
         },
-        "meanings": {key: catalog.meaning(key) for group in optimizer.groups[:1] for key in group.settings},
+        "meanings": {
+            key: optimizer.setting_meaning(key) for group in optimizer.groups[:1] for key in group.settings
+        },
         "names_from": naming.evidence,
         "schedulers": [{"path": one.path, "kind": one.kind} for one in may_drive(checkpoint, optimizer)],
         "groups": [_group(optimizer, group, naming, bases) for group in optimizer.groups],

@@ -11,6 +11,7 @@ from explorer.core.objects import Ordered
 from explorer.core.remedies import Remedy
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
+from explorer.edits.quantized import renamed_together
 from explorer.edits.tree_changes import rekey
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts
@@ -32,6 +33,7 @@ def _moves(model: StateDict, rename: Callable[[str], str]) -> dict[str, str]:
                 model=model.path or tr("The checkpoint"),
             )
         )
+    moves = renamed_together(model.fields, moves)
     taken: dict[Any, Any] = {}
     for key in model.fields:
         new = moves.get(key, key)

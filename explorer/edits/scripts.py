@@ -126,7 +126,7 @@ def _torch_script(optimizer: Optimizer, names: list[list[str]] | None, origins: 
         code = _by_position(list(zip(places, settings, strict=True)))
     else:
         return None
-    if optimizer.kind not in _TORCH_CLASSES:
+    if optimizer.kind not in _TORCH_CLASSES or optimizer.library:
         return code + "# Pass param_groups to your optimizer, and build the scheduler after it."
     return (
         code

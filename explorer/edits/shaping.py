@@ -1,5 +1,6 @@
 """Changing which weights there are."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
+from explorer.edits.quantized import dropped_together
 from explorer.edits.selection import name_matcher, path_matcher
 from explorer.training.naming.names import INFERRED_NOTE, Naming
 from explorer.training.optimizers.base import Optimizer
@@ -79,6 +81,19 @@ def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[Select
                 seen.add(id(child))
                 pending.append((here, child))
     return found
+
+
+def _with_scales(nodes: list[SelectedNode], spares_scales: bool) -> list[SelectedNode]:
+    by_container: dict[int, dict[Any, SelectedNode]] = defaultdict(dict)
+    for node in nodes:
+        by_container[id(node.container)][node.key] = node
+    together = []
+    for own in by_container.values():
+        first = next(iter(own.values()))
+        keys = dropped_together(fields_of(first.container) or {}, set(own), spares_scales)
+        together += [node for key, node in own.items() if key in keys]
+        together += [first._replace(key=key) for key in keys - own.keys()]
+    return together
 
 
 def _remove(draft: Draft, nodes: list[SelectedNode]) -> None:
@@ -176,7 +191,7 @@ class Drop(Edit):
                     tr('"{glob}" matches no weight or path, so there is nothing to drop.', glob=glob)
                 )
             nodes.update({(id(node.container), node.key): node for node in found})
-        _remove(draft, list(nodes.values()))
+        _remove(draft, _with_scales(list(nodes.values()), spares_scales=False))
 
 
 @dataclass(frozen=True)
@@ -206,7 +221,7 @@ class Keep(Edit):
             if path not in kept:
                 _require_droppable(model)
                 nodes.append(SelectedNode(path, model.fields, key))
-        _remove(draft, nodes)
+        _remove(draft, _with_scales(nodes, spares_scales=True))
 
 
 @dataclass(frozen=True)

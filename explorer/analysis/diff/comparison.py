@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
@@ -68,6 +69,21 @@ class TensorPair:
         return self.b is not None and self.b.tensor.dtype.kind == "codes"
 
     @property
+    def stored_as(self) -> str:
+        """The two dtypes or quantizations, if they differ."""
+        if self.a is None or self.b is None:
+            return ""
+        a, b = (one.form if isinstance(one, Dequantized) else one.dtype.name for one in self.both)
+        if a != b:
+            return f"{a} → {b}"
+        a, b = (one.details if isinstance(one, Dequantized) else "" for one in self.both)
+        return f"{a} → {b}" if a != b else ""
+
+    @property
+    def is_quantized_otherwise(self) -> bool:
+        return bool(self.stored_as) and any(isinstance(one, Dequantized) for one in self.both)
+
+    @property
     def comparable(self) -> bool:
         return self.a is not None and self.b is not None and self.a.tensor.shape == self.b.tensor.shape
 
@@ -101,8 +117,8 @@ class TensorPair:
         remarks = []
         if a.shape != b.shape:
             remarks.append(f"{list(a.shape)} → {list(b.shape)}")
-        if a.dtype.name != b.dtype.name:
-            remarks.append(f"{a.dtype.name} → {b.dtype.name}")
+        if self.stored_as:
+            remarks.append(self.stored_as)
         if self.has_codes:
             remarks.append(tr("quantized: only the codes were compared"))
         if self.equal_transposed:

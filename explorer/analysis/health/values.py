@@ -11,12 +11,13 @@ from explorer.analysis.measures.statistics import Statistics, statistics_of_all
 from explorer.analysis.scan.tasks import TASK_ELEMENTS
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.messages import tr, tr_count
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array
 from explorer.core.tensor import Tensor
 from explorer.core.tree import attribute_tensors
 from explorer.formats.pickles.arrays import unlisted_arrays
+from explorer.formats.quantized import dequantized, quantized
 from explorer.training.naming.relations import Relation, relations
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts
@@ -37,6 +38,9 @@ _NEVER_NEGATIVE = {
     "variance",
     "row_var",
     "col_var",
+    "exp_avg_sq_row",
+    "exp_avg_sq_col",
+    "state2",
     "moment2",
     "moment2_max",
     "mean_square",
@@ -80,6 +84,7 @@ def bad_values(
     distinct = _distinct_floats(checkpoint, skipped)
     results = statistics_of_all([tensor for _, tensor in distinct.values()], progress)
     statistics: dict[Hashable, Statistics] = {}
+    findings: dict[Hashable, Finding] = {}
     for (identity, (path, tensor)), found in zip(distinct.items(), results, strict=True):
         assert found is not None
         statistics[identity] = found
@@ -95,11 +100,40 @@ def bad_values(
         relation = relations(checkpoint).get(identity)
         suspect = _Suspect(tensor, found, path, key, relation, is_state, is_vital)
         if level := _level_of_non_finite(suspect, progress):
-            yield _non_finite(suspect, level if is_vital else "warning", progress)
+            findings[identity] = _non_finite(suspect, level if is_vital else "warning", progress)
         elif is_negative:
-            yield _negative_variance(suspect, progress)
+            findings[identity] = _negative_variance(suspect, progress)
+    yield from _traced_to_scales(checkpoint, findings)
+    yield from _undecodable(checkpoint)
     yield from exploded_weights(checkpoint, statistics)
     yield from flushed_moments(checkpoint, statistics, progress)
+
+
+def _traced_to_scales(checkpoint: Checkpoint, findings: dict[Hashable, Finding]) -> Iterator[Finding]:
+    """A bad scale and the values that it spoils are one finding."""
+    causes = {
+        tensor.identity: bad
+        for tensor in dequantized(checkpoint).values()
+        if tensor.identity in findings
+        and (bad := [one.identity for one in tensor.scales if one.identity in findings])
+    }
+    explained = {scale for scales in causes.values() for scale in scales}
+    for identity, finding in findings.items():
+        if identity in causes:
+            cause = tr("It comes from the scales in {path}.", path=findings[causes[identity][0]].path)
+            yield finding._replace(message=sentences(finding.message, cause))
+        elif identity not in explained:
+            yield finding
+
+
+def _undecodable(checkpoint: Checkpoint) -> Iterator[Finding]:
+    if not quantized(checkpoint):
+        return
+    from explorer.formats.quantized.trees import misfits
+
+    for path, reason in misfits(checkpoint):
+        problem = tr("{path} is quantized, but cannot be decoded.", path=path)
+        yield Finding("error", path, sentences(problem, reason), GO_BACK)
 
 
 def _weight_places(checkpoint: Checkpoint) -> dict[Hashable, tuple[str, str]]:

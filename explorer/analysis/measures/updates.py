@@ -14,15 +14,18 @@ import numpy as np
 from explorer.analysis.scan import executor
 from explorer.analysis.scan.blocks import dot, real, small_blocks
 from explorer.analysis.scan.tasks import TASK_ELEMENTS
+from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array, Box
-from explorer.core.tensor import Tensor, boxes
+from explorer.core.tensor import StoredTensor, Tensor, boxes
 from explorer.formats.values import number
 from explorer.training.naming.names import Naming
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 from explorer.training.values.plain import plain
+
+_MOMENTUM_IN_STATE1 = (catalog.BITSANDBYTES_ADAMW, catalog.BITSANDBYTES_LION, catalog.BITSANDBYTES_SGD)
 
 
 class ParameterNorms(NamedTuple):
@@ -52,8 +55,7 @@ def parameter_norms(optimizer: Optimizer, naming: Naming, progress: Progress) ->
     for slot, name in zip(optimizer.slots, naming.names, strict=True):
         # An optimizer that was pickled whole has the weight itself as the slot's key.
         weight = name.weight.tensor if name and name.weight and not naming.twins else slot.key
-        momentum = next((slot.state[key] for key in catalog.MOMENTUM_BUFFERS if key in slot.state), None)
-        formulas += [_Formula([weight]), _Formula([momentum]), _update(optimizer, slot)]
+        formulas += [_Formula([weight]), _Formula([_momentum(optimizer, slot)]), _update(optimizer, slot)]
     norms = iter(_norms(formulas, progress))
     return [
         ParameterNorms(name.text if name else tr("parameter {position}", position=at), *islice(norms, 3))
@@ -61,11 +63,25 @@ def parameter_norms(optimizer: Optimizer, naming: Naming, progress: Progress) ->
     ]
 
 
+def _momentum(optimizer: Optimizer, slot: Slot) -> Any:
+    names = ("state1",) if optimizer.kind in _MOMENTUM_IN_STATE1 else catalog.MOMENTUM_BUFFERS
+    return next((slot.state[key] for key in names if key in slot.state), None)
+
+
 def _update(optimizer: Optimizer, slot: Slot) -> _Formula | None:
     group, state = optimizer.groups[slot.group], slot.state
+    if optimizer.kind == catalog.TRANSFORMERS_ADAFACTOR:
+        return _adafactor_update(group, slot)
     lr = group.lr
     if lr is None:
         return None
+    if optimizer.kind in (catalog.LION, catalog.BITSANDBYTES_LION):
+        return _Formula([_momentum(optimizer, slot)], lr, np.sign)
+    if optimizer.kind == catalog.BITSANDBYTES_SGD:
+        return _Formula([state.get("state1")], lr)
+    if optimizer.kind == catalog.BITSANDBYTES_ADAMW:
+        moments = {"exp_avg": state.get("state1"), "exp_avg_sq": state.get("state2")}
+        return _adam_update(group, slot._replace(state=state | moments), lr)
     if optimizer.kind == catalog.PRODIGY:
         return _prodigy_update(group, slot, lr)
     # Other optimizers borrow these buffers' names for rules of their own.
@@ -106,6 +122,27 @@ def _prodigy_update(group: Group, slot: Slot, lr: float) -> _Formula:
         lr *= math.sqrt(1 - betas[1] ** steps) / (1 - betas[0] ** steps)
     moments, eps = [slot.state.get("exp_avg"), slot.state.get("exp_avg_sq")], group.eps
     return _Formula(moments, lr * d, lambda m, v: m / (np.sqrt(v) + d * eps))
+
+
+def _adafactor_update(group: Group, slot: Slot) -> _Formula | None:
+    """Its momentum is of whole updates. Without one, this is the step for a gradient of the usual size."""
+    if "exp_avg" in slot.state:
+        return _Formula([slot.state["exp_avg"]])
+    settings, rate, step = group.fields, group.lr, slot.step
+    if not step or step < 0 or slot.shape is None:
+        return None
+    if settings["relative_step"] is True:
+        rate = min(1e-6 * step if settings.get("warmup_init") is True else 1e-2, step**-0.5)
+    if rate is None:
+        return None
+    if settings["scale_parameter"] is True:
+        eps = settings.get("eps")
+        least = number(eps[-1]) if isinstance(eps, tuple | list) and eps else None
+        rate *= max(least or 0, number(slot.state.get("RMS")) or 0)
+    size = min(1, number(settings["clip_threshold"]) or 1)
+    return _Formula(
+        [StoredTensor.holding(size, DTYPES["float32"], ())], rate * math.sqrt(math.prod(slot.shape))
+    )
 
 
 def _betas(group: Group) -> list[float] | None:

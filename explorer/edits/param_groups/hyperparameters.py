@@ -8,11 +8,12 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.edits.draft import Draft
 from explorer.edits.param_groups import decay, rates
+from explorer.edits.param_groups.overruled import check_reads_lr
 from explorer.edits.param_groups.state import add_needed_buffers
 from explorer.edits.param_groups.verdicts import setting_verdict
 from explorer.training.groups.multipliers import OUR_KEYS
 from explorer.training.naming.names import INFERRED_KEY
-from explorer.training.optimizers import catalog
+from explorer.training.optimizers import catalog, libraries
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.discovery import may_drive
@@ -25,6 +26,7 @@ from explorer.training.verdict import Verdict
 _OPTIONAL = ("foreach", "fused", "line_search_fn", "adjust_lr_fn")
 _READ_BY_SCRIPT = ("lr_mult", "decay_mult", "lr_scale")
 _READ_BY_SCHEDULER = ("max_lr", "min_lr", "swa_lr", "base_momentum", "max_momentum")
+_ONLY_WRITTEN = {catalog.PRODIGY: ("d_hat", "d_denom"), catalog.SCHEDULE_FREE: ("scheduled_lr",)}
 
 
 def set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: str, given: Any) -> None:
@@ -62,9 +64,10 @@ def set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: 
 
 def _set_in_group(draft: Draft, optimizer: Optimizer, group: Group, key: str, given: Any) -> None:
     old = group.fields[key]
-    value = checked(catalog.HYPERPARAMETERS.get(key), None if key in _OPTIONAL else old, given, key)
+    value = checked(optimizer.setting_spec(key), None if key in _OPTIONAL else old, given, key)
     if value == plain(old):
         return
+    _check_library_obeys(optimizer, group, key, value)
     _check_combination({name: plain(held) for name, held in group.settings.items()} | {key: value})
     moves_momentum = key == "momentum" or (key == "betas" and value[0] != plain(old)[0])
     if moves_momentum:
@@ -74,6 +77,36 @@ def _set_in_group(draft: Draft, optimizer: Optimizer, group: Group, key: str, gi
     _keep_momentum_in_step(draft, optimizer, group, key)
     if value:
         add_needed_buffers((optimizer.slots[position] for position in optimizer.members[group.number]), key)
+
+
+def _check_library_obeys(optimizer: Optimizer, group: Group, key: str, value: Any) -> None:
+    """Some settings only record what happened, and others say how the state is to be read."""
+    if libraries.is_unused(optimizer.setting_spec(key)) or key in _ONLY_WRITTEN.get(optimizer.kind, ()):
+        raise Refused(tr("{optimizer} never reads its saved {key}.", optimizer=optimizer.title, key=key))
+    if optimizer.kind == catalog.TRANSFORMERS_ADAFACTOR and key == "relative_step" and not value:
+        if group.lr is None:
+            check_reads_lr(optimizer, None)
+    elif _misreads_state(optimizer.kind, group, key, value) and any(
+        optimizer.slots[position].state for position in optimizer.members[group.number]
+    ):
+        raise Refused(
+            tr(
+                "The saved weights and state go with the present {key}, and {optimizer} would misread them.",
+                key=key,
+                optimizer=optimizer.title,
+            )
+        )
+
+
+def _misreads_state(kind: str, group: Group, key: str, value: Any) -> bool:
+    old = plain(group.fields[key])
+    if kind == catalog.SCHEDULE_FREE:
+        # In train mode, the averaged weight is worked out from the saved one, z and the momentum.
+        moves_momentum = key == "momentum" or (key == "betas" and value[0] != old[0])
+        return key == "train_mode" or (moves_momentum and group.fields.get("train_mode") is True)
+    if kind == catalog.PRODIGY:  # it keeps no momentum if the first beta is 0
+        return key == "slice_p" or (key == "betas" and not old[0] and bool(value[0]))
+    return kind == catalog.TRANSFORMERS_ADAFACTOR and key == "beta1" and old is None
 
 
 def _check_combination(settings: dict[str, Any]) -> None:
@@ -110,11 +143,13 @@ def _verdict(draft: Draft, optimizer: Optimizer, key: str, value: Any, scheduled
             "depends",
             tr("torch.optim.AdamW switches decoupled_weight_decay back on; build torch.optim.Adam."),
         )
-    if key not in catalog.HYPERPARAMETERS or key in _READ_BY_SCRIPT:
+    if optimizer.setting_spec(key) is None or key in _READ_BY_SCRIPT:
         return Verdict(
             "depends",
             tr("{key} is not one of torch's own settings; it matters if the script reads it.", key=key),
         )
+    if optimizer.kind == catalog.PRODIGY and key in ("d", "d_max", "d_numerator"):
+        return Verdict("approximately", tr("Prodigy goes on adapting {key}.", key=key))
     if key in _READ_BY_SCHEDULER:
         return Verdict("approximately", tr("The scheduler reads {key} from its next step on.", key=key))
     if draft.schedulers_of(optimizer, scheduled_as):

@@ -39,10 +39,10 @@ def add_needed_buffers(slots: Iterable[Slot], setting: str) -> None:
             like = slot.state.get(existing)
             if switch == setting and isinstance(like, Tensor) and needed not in slot.state:
                 # The largest average so far is at least the present one.
-                slot.state[needed] = _copied(like) if setting == "amsgrad" else filled_like(like, 0)
+                slot.state[needed] = copied(like) if setting == "amsgrad" else filled_like(like, 0)
 
 
-def _copied(tensor: Tensor) -> Tensor:
+def copied(tensor: Tensor) -> Tensor:
     if not isinstance(tensor, StoredTensor):
         return Scaled(tensor, 1)
     old = tensor.storage

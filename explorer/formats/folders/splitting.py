@@ -1,6 +1,7 @@
 """Splits weights into Hugging Face shards, and makes their names and their index."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
 from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.quantized import quantized_among
 
 _SIZE = r"(?P<number>\d{1,20}(?:\.\d+)?) *(?:(?P<prefix>[kmgt])(?P<binary>i?))?b?"
 _POWERS = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -24,17 +26,26 @@ def parse_size(given: int | str) -> int:
 
 
 def split(weights: dict[str, Any], limit: int) -> list[dict[str, Any]]:
-    """In order. A tensor larger than the limit gets a shard of its own."""
+    """In order. A tensor larger than the limit gets a shard of its own, which its scales share."""
     shards: list[dict[str, Any]] = [{}]
     filled = 0
-    for key, value in weights.items():
-        size = value.nbytes if isinstance(value, Tensor) else 0
+    for together in _inseparable(weights):
+        size = sum(value.nbytes for value in together.values() if isinstance(value, Tensor))
         if shards[-1] and filled + size > limit:
             shards.append({})
             filled = 0
-        shards[-1][key] = value
+        shards[-1].update(together)
         filled += size
     return shards
+
+
+def _inseparable(weights: dict[str, Any]) -> Iterable[dict[str, Any]]:
+    """Loaders look for the scales of quantized codes in the same shard."""
+    owners = {key: one.key for one in quantized_among(weights) for key in one.scale_keys}
+    groups: dict[str, dict[str, Any]] = {}
+    for key, value in weights.items():
+        groups.setdefault(owners.get(key, key), {})[key] = value
+    return groups.values()
 
 
 def shard_name(whole: Path, number: int, count: int) -> str:

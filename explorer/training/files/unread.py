@@ -36,7 +36,8 @@ def _quantized_values(checkpoint: Checkpoint) -> Unread | None:
             len(coded),
         ),
         tr(
-            "Tensors such as {path} are quantized ({schemes}), and their codes are not decoded.",
+            "Tensors such as {path} are quantized ({schemes}), by a rule that is unknown or that the files "
+            "do not settle.",
             path=coded[0].path,
             schemes=text.some(list(dict.fromkeys(one.scheme for one in coded))),
         ),

@@ -54,6 +54,8 @@ class Slot(NamedTuple):
         for name in catalog.SHAPED_BUFFERS:
             if name in shapes:
                 return shapes[name]
+        if "state1" in shapes:
+            return shapes["state1"]
         if "func_evals" in self.state:  # LBFGS keeps flat vectors over all its parameters
             return None
         distinct = {shape for shape in shapes.values() if shape not in ((), (1,))}

@@ -19,16 +19,13 @@ class KnownOptimizer(NamedTuple):
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
 PRODIGY = "Prodigy"
 SCHEDULE_FREE = "schedule-free"
-# The first that fits wins. Other libraries' optimizers go first, since they borrow torch's keys.
-_OTHER_KINDS = (
-    KnownOptimizer(PRODIGY, ("d", "d0", "d_coef"), (*_ADAM, "s", "p0")),
-    KnownOptimizer(SCHEDULE_FREE, ("train_mode", "k", "weight_sum"), ("z", "exp_avg_sq")),
-    KnownOptimizer(
-        "transformers' Adafactor",
-        ("relative_step", "scale_parameter", "clip_threshold"),
-        (*_ADAM, "exp_avg_sq_row", "exp_avg_sq_col", "RMS"),
-    ),
-)
+TRANSFORMERS_ADAFACTOR = "transformers' Adafactor"
+LION = "Lion"
+# Its Adam decays as AdamW does, and saves the same.
+BITSANDBYTES_ADAMW = "bitsandbytes AdamW"
+BITSANDBYTES_LION = "bitsandbytes Lion"
+BITSANDBYTES_SGD = "bitsandbytes SGD"
+# The first that fits wins.
 TORCH_KINDS = (
     KnownOptimizer("SGD", ("momentum", "dampening"), ("momentum_buffer",)),
     KnownOptimizer("Adagrad", ("lr_decay",), ("step", "sum")),
@@ -86,8 +83,9 @@ PADDLE_KINDS = {
 
 
 def recognise(groups: list[dict[str, Any]], buffers: Collection[str]) -> str:
+    """Among torch's own."""
     keys = groups[0].keys() if groups else set()
-    for kind in (*_OTHER_KINDS, *TORCH_KINDS):
+    for kind in TORCH_KINDS:
         if keys >= set(kind.has) and not keys & set(kind.lacks) and set(buffers) <= set(kind.buffers):
             return _kind_of_adam(groups) if kind.name == "Adam" and "amsgrad" in keys else kind.name
     return UNKNOWN
@@ -223,12 +221,6 @@ BUFFERS = {
     "H_diag": tr("Scale of the initial curvature estimate"),
     "prev_flat_grad": tr("Previous gradient, flat over all parameters"),
     "prev_loss": tr("Previous loss"),
-    "s": tr("Running sum of gradients, from which Prodigy estimates its step size"),
-    "p0": tr("The weight at the start of the run"),
-    "z": tr("The fast iterate, which the evaluated weight is an average of"),
-    "exp_avg_sq_row": tr("Running average of the squared gradient, per row"),
-    "exp_avg_sq_col": tr("Running average of the squared gradient, per column"),
-    "RMS": tr("Root mean square of the weight, which scales its step"),
 }
 PADDLE_BUFFERS = {
     "velocity": BUFFERS["momentum_buffer"],
@@ -255,7 +247,7 @@ PADDLE_BUFFERS = {
     "d": tr("Sum of the remembered gradients"),
     "m": tr("Steps taken"),
 }
-MOMENTUM_BUFFERS = ("momentum_buffer", "exp_avg", "velocity", "moment1", "momentum", "state1")
+MOMENTUM_BUFFERS = ("momentum_buffer", "exp_avg", "velocity", "moment1", "momentum")
 # Buffers that have their parameter's shape, the momentum first.
 SHAPED_BUFFERS = (
     *MOMENTUM_BUFFERS,

@@ -3,12 +3,14 @@
 from functools import cached_property
 from typing import Any
 
+from explorer.core import text
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS, join, key_text
 from explorer.formats.quantized import quantized_among
-from explorer.training.optimizers import catalog, optim_wrapper
+from explorer.training.optimizers import catalog, libraries, optim_wrapper
 from explorer.training.optimizers.base import Group, Optimizer, Slot
+from explorer.training.values.specs import SettingSpec
 
 # The keys of an optimizer's own dict that may hold tensors.
 STATE_KEYS = ("state", "defaults", optim_wrapper.BASE_KEY)
@@ -26,7 +28,37 @@ class TorchOptimizer(Optimizer):
     def kind(self) -> str:
         if self.class_name:
             return self.class_name.rpartition(".")[2]
+        if self._of_library:
+            return self._of_library.kind
         return catalog.recognise([group.fields for group in self.groups], self.buffer_names)
+
+    @cached_property
+    def _of_library(self) -> libraries.LibraryOptimizer | None:
+        return libraries.recognise(self.groups[0].fields, self.buffer_names) if self.groups else None
+
+    @property
+    def library(self) -> str | None:
+        if self._of_library:
+            return self._of_library.library
+        # torchao's optimizers are torch's Adam, but for how they keep its moments.
+        return next((form.split()[0] for form in self.low_bit_forms), None)
+
+    @property
+    def title(self) -> str:
+        """As in "torchao 8-bit Adam"."""
+        name = self._of_library.title if self._of_library and not self.class_name else None
+        name = name or super().title
+        if not self.low_bit_forms:
+            return name
+        return f"{text.listed(self.low_bit_forms)} {name.removeprefix(f'{self.library} ')}"
+
+    def buffer_meaning(self, name: str) -> str:
+        own = self._of_library.buffers.get(name) if self._of_library else None
+        return own or super().buffer_meaning(name)
+
+    def setting_spec(self, key: str) -> SettingSpec | None:
+        own = self._of_library.settings.get(key) if self._of_library else None
+        return own or super().setting_spec(key)
 
     @property
     def base_settings(self) -> Group | None:

@@ -15,11 +15,12 @@ from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
-from explorer.core.messages import tr
+from explorer.core.messages import tr, tr_count
 from explorer.core.objects import fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join
+from explorer.formats.quantized import dequantized
 from explorer.training.naming.names import buffer_owners
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.weights.discovery import state_dicts
@@ -75,9 +76,36 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
             if read.parts and not named.parts:
                 files = tr(" and ").join(read.parts)
                 comparison.aligned.append(tr("{files} were read as one checkpoint.", files=files))
+        comparison.a, comparison.b = _by_values(comparison.a), _by_values(comparison.b)
         _pair_everything(comparison)
+        _note_quantized(comparison)
     _restore_whole_paths(comparison, (pick_a or "").strip("/"), (pick_b or "").strip("/"))
     return comparison
+
+
+def _by_values(checkpoint: Checkpoint) -> Checkpoint:
+    """Scales count through the values that they give. A model without them lacks nothing."""
+    if not dequantized(checkpoint):
+        return checkpoint
+    from explorer.formats.quantized.trees import without_scales
+
+    return without_scales(checkpoint)
+
+
+def _note_quantized(comparison: Comparison) -> None:
+    if not dequantized(comparison.a) and not dequantized(comparison.b):
+        return
+    comparison.aligned.append(tr("Quantized tensors were compared by the values that they stand for."))
+    weights = (pair for pair in comparison.pairs if pair.role == "parameter" and pair.is_quantized_otherwise)
+    if keys := [f"{pair.name} ({pair.stored_as})" for pair in weights]:
+        comparison.obstacles.append(
+            tr_count(
+                "The quantization differs for {count:,} key: {keys}.",
+                "The quantization differs for {count:,} keys: {keys}.",
+                len(keys),
+                keys=text.some(keys, 2),
+            )
+        )
 
 
 def _titles(a: Checkpoint, b: Checkpoint, pick_a: str | None, pick_b: str | None) -> tuple[str, str]:
