@@ -20,7 +20,6 @@ from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
 from explorer.output.planning.inputs import FileSet, files_of
-from explorer.output.stages.prepare.choose_output import writes_folder
 from explorer.output.write.engine import Report
 
 Keywords = ParamSpec("Keywords")
@@ -79,9 +78,14 @@ def _with_keywords_of(arguments: Callable[Keywords, object]) -> Callable[[Any], 
 
 @_with_keywords_of(ExportArguments)
 def export(source: Source, out: PathLike, **keywords: Any) -> Report:
-    """Write CPU tensors in the format that `out` names. A choice that is given outranks the recipe's."""
+    """Write CPU tensors in the format that `out` names. A choice that is given outranks the recipe's.
+
+    If `out` ends in a slash, it becomes a folder that from_pretrained loads.
+    """
     job, options = _job_and_choices(keywords)
-    path = as_path(out) if writes_folder(as_path(out), options) else file_to_write(out)
+    path = as_path(out)
+    if ends_in_slash(out):
+        options = replace(options, model_folder=True)
     with opened(source, job.with_, job.progress, options.salvage) as checkpoint:
         plan = plan_export([checkpoint], path, options)
         plan = plan.protecting(files_of([*checkpoint.attached, *locations_among(job.recipe)]))
@@ -114,10 +118,9 @@ def export_many(
     `out` is a folder, or a name in which {stem} stands for each source's. `keywords` are those of `export`.
     """
     paths = [as_location(source) for source in sources]
-    to = keywords.get("to")
-    if not to and keywords.get("recipe"):
-        to = recipes.read_recipe(as_path(keywords["recipe"])).get("to")
-    names, written = output_names(paths, as_path(out), to), FileSet()
+    saved = recipes.read_recipe(as_path(keywords["recipe"])) if keywords.get("recipe") else {}
+    to, as_folders = (keywords.get(name) or saved.get(name) for name in ("to", "model_folder"))
+    names, written = output_names(paths, as_path(out), to, bool(as_folders)), FileSet()
     ending = "/" if STEM in os.fspath(out) and ends_in_slash(out) else ""
     for source, name, others in zip(paths, names, others_of_each(paths, names), strict=True):
         try:

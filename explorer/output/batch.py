@@ -14,9 +14,13 @@ from explorer.output.targets import target_for
 STEM = "{stem}"
 
 
-def output_names(sources: Sequence[Location], out: Path, to: str | None) -> list[Path]:
+def output_names(
+    sources: Sequence[Location], out: Path, to: str | None, as_folders: bool = False
+) -> list[Path]:
     if STEM in str(out):
         names = [Path(str(out).replace(STEM, stem_of(source))) for source in sources]
+    elif out.is_dir() and as_folders:
+        names = [out / stem_of(source) for source in sources]
     elif out.is_dir() and to:
         suffix = target_for(out, to).suffixes[0]
         names = [out / (stem_of(source) + suffix) for source in sources]

@@ -47,6 +47,14 @@ class ExportOptions:
         ),
     ] = None
     weights_only: Annotated[bool, Flag(tr("&Weights only"), tr("Write the bare state_dict."))] = False
+    model_folder: Annotated[
+        bool,
+        Flag(
+            tr("&Model folder"),
+            tr("Write a folder that from_pretrained loads. An OUT that ends in a slash does the same."),
+            section=TARGET_MODEL,
+        ),
+    ] = False
     pick: Annotated[
         str | None,
         NodePath(tr("&Pick"), tr("Export this part of the tree."), "NODE", choices={None: tr("Automatic")}),

@@ -14,6 +14,7 @@ class Preset(NamedTuple):
     to: str | None = None
     weights_only: bool = False
     dtype: str | None = None
+    model_folder: bool = False
 
 
 CLEAN_WEIGHTS = Preset(
@@ -28,8 +29,15 @@ SAME_ON_CPU = Preset(
     "_cpu",
 )
 TO_PADDLE = Preset(tr("To Paddle"), tr("A .pdparams, and a .pdopt if there is an optimizer."), "", "paddle")
+MODEL_FOLDER = Preset(
+    tr("Model folder"),
+    tr("A folder that from_pretrained loads: the weights, with the source's config and tokenizer."),
+    "_model",
+    model_folder=True,
+)
 PRESETS = (
     CLEAN_WEIGHTS,
+    MODEL_FOLDER,
     SAME_ON_CPU,
     TO_PADDLE,
     Preset(tr("To PyTorch"), tr("A torch file, with the optimizer if there is one."), "", "torch"),

@@ -1,5 +1,6 @@
 """The `ckpt export` line that does what the dialog would."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,11 +15,14 @@ def export_command(
     source: Checkpoint, out: Path, options: ExportOptions, verify: bool, python: str | None
 ) -> str:
     """It can be run in any folder. It holds no credentials, and replaces nothing."""
-    if (named := target_named_by(out)) and named.name == options.to:
+    spelled = f"{out}{os.sep}" if options.model_folder else str(out)
+    if options.model_folder:
+        options = replace(options, model_folder=False, weights_only=False)
+    elif (named := target_named_by(out)) and named.name == options.to:
         options = replace(options, to=None)
     choices = options.without_credentials()
     choices |= {name: file.absolute() for name, file in local_files(choices).items()}
-    flags = [Remedy("out", out), Remedy("with_", [other.path.absolute() for other in source.attached])]
+    flags = [Remedy("out", spelled), Remedy("with_", [other.path.absolute() for other in source.attached])]
     for name, value in choices.items():
         flags.append(Remedy(OPTIONS[name].opposite, True) if value is False else Remedy(name, value))
     if verify:

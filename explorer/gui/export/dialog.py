@@ -1,11 +1,13 @@
 """Presets first, details folded away, and the plan as it stands after every change."""
 
+import os
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QButtonGroup, QDialog, QLineEdit, QPushButton, QToolButton, QWidget
 
+from explorer.api.arguments import ends_in_slash
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, ValueNeeded
 from explorer.core.messages import joined, sentences, tr, tr_count
@@ -20,6 +22,7 @@ from explorer.gui.export.command import export_command
 from explorer.gui.export.details import Details
 from explorer.gui.export.plan_table import PlanTable
 from explorer.gui.export.recipe_menu import RecipeButton
+from explorer.gui.export.suggestions import suggested_preset, with_ending
 from explorer.gui.export.verify_choice import VerifyChoice
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.saving.names import beside, output_folder
@@ -32,7 +35,7 @@ from explorer.output.batch import STEM
 from explorer.output.export import plan_export
 from explorer.output.options import OPPOSITES, OPTIONS, ExportOptions
 from explorer.output.planning.plan import Plan
-from explorer.output.presets import CLEAN_WEIGHTS, PRESETS, SAME_ON_CPU, Preset
+from explorer.output.presets import PRESETS, Preset
 from explorer.output.saving.parts import changed_parts
 from explorer.output.targets import target_named_by
 from explorer.output.write.engine import existing_outputs, foreseen
@@ -80,7 +83,7 @@ class ExportDialog(QDialog):
         self._lay_out()
         self._connect()
 
-        self.presets[preset or (CLEAN_WEIGHTS if state_dicts(source) else SAME_ON_CPU)].click()
+        self.presets[preset or suggested_preset(source)].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
 
     def _dispose(self) -> None:
@@ -136,13 +139,21 @@ class ExportDialog(QDialog):
         self.fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
 
     def _choose(self, preset: Preset) -> None:
-        to = preset.to or self._source_format()
         self._description.setText(sentences(preset.description, self._about_edits))
-        self.out.setText(str(beside(self._source.path, preset.tag, export_targets()[to].suffixes[0])))
-        salvage = self.details.checks["salvage"].isChecked()
-        self._show_options(
-            ExportOptions(to=to, weights_only=preset.weights_only, dtype=preset.dtype, salvage=salvage)
+        if preset.model_folder:
+            to, name = None, f"{beside(self._source.folder or self._source.path, preset.tag, '')}{os.sep}"
+        else:
+            to = preset.to or self._source_format()
+            name = str(beside(self._source.path, preset.tag, export_targets()[to].suffixes[0]))
+        self.out.setText(name)
+        options = ExportOptions(
+            to=to,
+            weights_only=preset.weights_only,
+            model_folder=preset.model_folder,
+            dtype=preset.dtype,
+            salvage=self.details.checks["salvage"].isChecked(),
         )
+        self._show_options(options)
 
     def _source_format(self) -> str:
         """Or the nearest one that can be written."""
@@ -153,23 +164,37 @@ class ExportDialog(QDialog):
 
     def _show_options(self, options: ExportOptions) -> None:
         self.details.show_options(options)
-        self.verify.suggest_for(options.to)
+        self.verify.suggest_for(options.to or (SAFETENSORS.name if options.model_folder else None))
 
     def _show_recipe(self, options: ExportOptions) -> None:
         self._show_options(options)
         self.fold.setChecked(True)
 
     def _choices_changed(self) -> None:
-        """The format and the name's extension follow each other."""
-        target, out = export_targets().get(self.details.choices["to"].currentData()), Path(self.out.text())
-        if target and target_named_by(out) not in (None, target):
-            self.out.setText(str(out.with_suffix(target.suffixes[0])))
+        """The choices and the name's ending follow each other."""
+        target = export_targets().get(self.details.choices["to"].currentData())
+        name = with_ending(self.out.text(), target, self._is_model_folder)
+        if name != self.out.text():
+            self.out.setText(name)
         self._invalidate()
 
+    @property
+    def _is_model_folder(self) -> bool:
+        return self.details.checks["model_folder"].isChecked()
+
     def _name_changed(self) -> None:
-        box, named = self.details.choices["to"], target_named_by(Path(self.out.text()))
-        if named and box.findData(named.name) >= 0:
-            box.setCurrentIndex(box.findData(named.name))
+        typed = self.out.text().strip()
+        box, named = self.details.choices["to"], target_named_by(Path(typed))
+        check = self.details.checks["model_folder"]
+        # The name is being typed, so it must not follow the choices.
+        with QSignalBlocker(self.details):
+            if ends_in_slash(typed):
+                if not check.isChecked():
+                    box.setCurrentIndex(box.findData(None))
+                check.setChecked(True)
+            elif named and box.findData(named.name) >= 0:
+                check.setChecked(False)
+                box.setCurrentIndex(box.findData(named.name))
         self._invalidate()
 
     def _invalidate(self) -> None:
@@ -183,7 +208,8 @@ class ExportDialog(QDialog):
     def _path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
         typed = self.out.text().strip().replace(STEM, stem_of(self._source.path))
-        return output_folder(self._source.path) / as_path(typed)
+        source = self._source.folder if self._is_model_folder else None
+        return output_folder(source or self._source.path) / as_path(typed)
 
     def _replan(self) -> None:
         try:
@@ -255,9 +281,14 @@ class ExportDialog(QDialog):
         self._apply_remedy(Remedy("layer", {layer or "weight": kind for layer in layers}))
 
     def _browse(self) -> None:
-        file_dialogs.choose_output(
-            self, tr("Export to"), Path(self.out.text()), lambda path: self.out.setText(str(path))
-        )
+        if self._is_model_folder:
+            title = tr("Choose or create the model's folder")
+            file_dialogs.choose_folder(self, title, lambda path: self.out.setText(f"{path}{os.sep}"))
+        else:
+            suggested = Path(self.out.text())
+            file_dialogs.choose_output(
+                self, tr("Export to"), suggested, lambda path: self.out.setText(str(path))
+            )
 
     def _export(self) -> None:
         if plan := self.plan:

@@ -77,10 +77,12 @@ class RecipeButton(QPushButton):
 
     def _prepare_batch(self, sources: list[Path], folder: Path) -> None:
         options = self._details.options()
-        outs = output_names(sources, folder, options.to)
+        outs = output_names(sources, folder, options.to, options.model_folder)
         written = list(outs)
         if options.to == PADDLE.name:
             written += [out.with_suffix(OPTIMIZER_SUFFIX) for out in outs]
+        if options.model_folder:
+            written = [path for out in outs for path in sorted(out.rglob("*")) if not path.is_dir()]
         existing = [path for path in written if path.exists()]
         keywords = options.chosen() | {
             "force": existing,

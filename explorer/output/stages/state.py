@@ -71,6 +71,10 @@ class ExportState:
     files: tuple[OutputFile, ...] = ()
     folder: Path | None = None
     sharded_as: Path | None = None
+    # For a model folder: its configs and tokenizer files, and the rest as in a plan.
+    side_files: tuple[OutputFile, ...] = ()
+    superseded: tuple[Path, ...] = ()
+    folder_modes: Mapping[Path, int] = field(default_factory=dict)
 
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -93,6 +97,11 @@ class ExportState:
     @property
     def converts(self) -> bool:
         return self.route in Route.CONVERSION | Route.OPTIMIZER_ALONE
+
+    @property
+    def is_whole_pipeline(self) -> bool:
+        """Any other model folder holds the weights of one model."""
+        return self.options.model_folder and not self.options.weights_only
 
     def output_as_checkpoint(self) -> Checkpoint:
         """The first file, to look for models and optimizers in."""
@@ -125,7 +134,7 @@ class ExportState:
         like = self.request.options.like
         return Plan(
             self.listed,
-            list(self.files),
+            [*self.files, *self.side_files],
             folder=self.folder,
             notes=list(self.notes),
             warnings=list(self.warnings),
@@ -134,6 +143,8 @@ class ExportState:
             reasons=self.reasons,
             converts=self.converts,
             sharded_as=self.sharded_as,
+            folder_modes=self.folder_modes,
+            superseded=self.superseded,
         )
 
 

@@ -28,9 +28,6 @@ class SpeechBrain(Trainer):
             path.with_name(META),
         ]
 
-    def follow_counter(self, key: str, shift: float) -> bool:
-        return key in ("epoch", "optimizer_step")
-
     def rate_verdict(self) -> Verdict:
         return Verdict(
             "depends",

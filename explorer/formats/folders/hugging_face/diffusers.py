@@ -29,7 +29,12 @@ from explorer.formats.folders.trainer_files import WEIGHTS_FILES
 from explorer.formats.json_files import open_json
 from explorer.storage.locations import has_file, is_folder, listing
 
-_HAS_NO_WEIGHTS = r"Scheduler|Tokenizer|Processor|FeatureExtractor|Guidance"
+
+def has_weights(class_name: str) -> bool:
+    return (
+        re.search("Scheduler|Tokenizer(Fast)?$|Processor|FeatureExtractor|Guidance|Backend$", class_name)
+        is None
+    )
 
 
 def components_of(model_index: object) -> dict[str, str]:
@@ -51,7 +56,7 @@ def open_pipeline(folder: Location, open_path: Opener, variant: str = PLAIN) -> 
     unread: list[Unread] = []
     for name, kind in components.items():
         subfolder = inside(folder, name, MODEL_INDEX)
-        is_model = re.search(_HAS_NO_WEIGHTS, kind) is None
+        is_model = has_weights(kind)
         is_there = is_folder(subfolder) or (isinstance(subfolder, Url) and subfolder.is_http)
         if subfolder.name != name:
             raise Damaged(tr("{index} lists {name}, which is no subfolder.", index=MODEL_INDEX, name=name))

@@ -5,6 +5,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.remedies import Remedy
+from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.output.options import ExportOptions
 from explorer.output.planning.plan import LOST_NAMED
@@ -12,6 +13,7 @@ from explorer.output.stages.left_out import LEFT_OUT_NAMED
 from explorer.output.stages.state import ExportState
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.files.salvaged import lost_state
+from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG
 
 _SALVAGE = Remedy("salvage", True)
 
@@ -32,6 +34,8 @@ def require_readable(checkpoint: Checkpoint, options: ExportOptions) -> None:
 
 
 def name_unexported_files(export: ExportState) -> ExportState:
+    if export.options.model_folder:  # which carries some of them, and names the rest
+        return export
     source, remarks = export.source, []
     if unread := [one.name for one in source.unread if not one.carried]:
         names = text.some(unread, LEFT_OUT_NAMED)
@@ -39,6 +43,10 @@ def name_unexported_files(export: ExportState) -> ExportState:
     if side_data := [one.name for one in source.side_data if not one.carried]:
         names = text.some(side_data, LEFT_OUT_NAMED)
         remarks.append(tr("Left out, as only tensors and values are exported: {files}.", files=names))
+    if any(name in side_data for name in (CONFIG, ADAPTER_CONFIG, MODEL_INDEX)):
+        export = export.with_notes(
+            tr("For a folder that from_pretrained loads, give the output a name that ends in a slash.")
+        )
     if _wants_only_a_part(export.options):
         return export.with_notes(*remarks)
     return export.with_warnings(*remarks)

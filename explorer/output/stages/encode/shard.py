@@ -1,4 +1,4 @@
-"""Splits one file of weights into shards and their index."""
+"""Splits a file of weights into shards and their index."""
 
 from dataclasses import replace
 
@@ -15,7 +15,14 @@ from explorer.output.stages.state import ExportState
 def shard(export: ExportState) -> ExportState:
     if export.options.max_shard_size is None:
         return export
-    file, limit = export.file, splitting.parse_size(export.options.max_shard_size)
+    limit = splitting.parse_size(export.options.max_shard_size)
+    # Each model of a pipeline has shards of its own.
+    whole = export.files if export.is_whole_pipeline else (export.file,)
+    files = tuple(one for file in whole for one in _sharded(file, limit))
+    return replace(export, sharded_as=export.file.path, files=files + export.files[len(whole) :])
+
+
+def _sharded(file: OutputFile, limit: int) -> list[OutputFile]:
     is_flat = isinstance(file.root, dict) and all(isinstance(value, Tensor) for value in file.root.values())
     if file.target.name_in_folder is None or not is_flat:
         raise Refused(
@@ -26,8 +33,8 @@ def shard(export: ExportState) -> ExportState:
         )
     parts = splitting.split(file.root, limit)
     if len(parts) == 1:
-        return replace(export, sharded_as=file.path)
+        return [file]
     named = {splitting.shard_name(file.path, number, len(parts)): part for number, part in enumerate(parts)}
     files = [replace(file, path=file.path.with_name(name), root=part) for name, part in named.items()]
     index = OutputFile(splitting.index_path(file.path), JSON, splitting.index_of(named))
-    return replace(export, sharded_as=file.path, files=(*files, index))
+    return [*files, index]

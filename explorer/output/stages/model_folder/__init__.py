@@ -1,0 +1,1 @@
+"""Makes the output a folder that from_pretrained loads: weights, config and tokenizer."""
