@@ -20,6 +20,7 @@ from explorer.output.stages.encode.dtypes import decode_sparse_and_quantized, re
 from explorer.output.stages.encode.flatten import flatten
 from explorer.output.stages.encode.internal_names import take_internal_names
 from explorer.output.stages.encode.shard import shard
+from explorer.output.stages.model_folder.for_loader import fit_to_loader
 from explorer.output.stages.prepare.choose_output import choose_output
 from explorer.output.stages.prepare.combine import combine
 from explorer.output.stages.prepare.metadata import carry_metadata
@@ -55,7 +56,7 @@ STAGES: tuple[Stage, ...] = (
     only(Route.CONVERSION, require_plain_weights, convert_checkpoint),
     only(Route.OPTIMIZER_ALONE, convert_optimizer_alone),
     # Encode
-    only(Route.MODEL, flatten, require_template_match, take_internal_names, warn_of_objects),
+    only(Route.MODEL, fit_to_loader, flatten, require_template_match, take_internal_names, warn_of_objects),
     decode_sparse_and_quantized,
     widen_floats,
     require_codes_intact,

@@ -191,10 +191,7 @@ def test_a_source_that_training_saves_again_meanwhile_is_not_replaced():
 @pytest.mark.parametrize(
     "command",
     [
-        "export in.pth -o nodir/ --to torch",
         "export in.pth -o nodir.pth/",
-        "export in.pth -o nodir/. --to torch",
-        "export in.pth -o {stem}/ --to torch",
         "export in.pth -o new.pth --save-recipe nodir/",
         "edit in.pth -o nodir/ --set epoch=2",
         "diff in.pth in.pth --html nodir/",
