@@ -5,7 +5,6 @@ import re
 from explorer.core.paths import Location
 from explorer.storage.locations import has_file, is_folder, listing
 
-LATEST = "latest"
 USUAL_TAG = r"global_step(\d+)"
 RANK_FILE = r"(\w+_)?mp_rank_\d+_?(model|optim)_states\.pt"
 # Up to stage 2 one rank saves the model, and at stage 3 each does.
