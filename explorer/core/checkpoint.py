@@ -71,6 +71,8 @@ class Checkpoint:
     # For a tree that is gathered from the files of several ranks.
     scatter: Scatter | None = None
     disagreements: tuple[Disagreement, ...] = ()
+    # Files that repeat values of the tree, as 16-bit weights do their masters. Their checksums are checked.
+    duplicates: tuple[SideData, ...] = ()
     # What the reader could not settle.
     notes: tuple[str, ...] = ()
     # From a saved program: the class of each layer, and the model's own name for each internal one.
@@ -123,6 +125,13 @@ class Checkpoint:
     @property
     def parts_or_whole(self) -> list[Checkpoint]:
         return list(self.parts.values()) or [self]
+
+    @property
+    def file_keys(self) -> list[str]:
+        """The top-level keys under which a whole file lies. A gathered tree has others beside them."""
+        if self.parts or not self.scatter or not isinstance(self.root, dict):
+            return list(self.parts)
+        return [file.path.name for file in self.files if file.path.name in self.root]
 
     @property
     def beside_tree(self) -> list[SideData | Unread]:

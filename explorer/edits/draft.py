@@ -103,7 +103,7 @@ class Draft:
     def find(self, path: str) -> tuple[str, Place] | None:
         """The full path and the place. In a tree of several files, `path` may leave out the file's name."""
         checkpoint, path = self.checkpoint, path.strip("/")
-        for part in (named_part(checkpoint), "", *checkpoint.parts):
+        for part in (named_part(checkpoint), "", *checkpoint.file_keys):
             if part is not None:
                 full = join(part, path) if path else part
                 if place := locate(checkpoint.root, full):

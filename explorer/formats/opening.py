@@ -8,6 +8,7 @@ from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
 from explorer.formats.detect import open_file
+from explorer.formats.folders.deepspeed.specs import LATEST
 from explorer.formats.folders.distributed.index import listed_by, open_distributed
 from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX_START
@@ -63,6 +64,11 @@ def _open_path(path: Location) -> Checkpoint:
         return open_distributed(path.absolute().parent, _open_path)
     if path.name == META:
         return _open_path(path.absolute().parent)
+    if path.name == LATEST:
+        from explorer.formats.folders.deepspeed.layouts import holds_run
+
+        if holds_run(path.absolute().parent):
+            return _open_path(path.absolute().parent)
     if path.name.startswith(MODEL_INDEX_START) and path.suffix == ".json":
         from explorer.formats.folders.hugging_face.diffusers import open_by_index
 

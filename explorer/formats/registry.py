@@ -37,6 +37,7 @@ TABLE = (
     "explorer.formats.folders.speechbrain.specs:SPEECHBRAIN",
     "explorer.formats.folders.specs:PADDLE_PAIR",
     "explorer.formats.folders.specs:TORCH_DISTRIBUTED",
+    "explorer.formats.folders.deepspeed.specs:DEEPSPEED",
     "explorer.formats.folders.distributed.specs:TORCH_RANKS",
     "explorer.formats.paddle.specs:PADDLE_TENSOR_FILES",
     "explorer.formats.json_files:JSON",
