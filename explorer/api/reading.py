@@ -1,14 +1,16 @@
 """The functions that read checkpoints, and return what they find as a JSON document."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import Annotated, Any
 
 from explorer.api.arguments import Cluster, Number, Salvage, Source, With, file_to_write, locations_among
 from explorer.api.opening import opened
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.options import FileName, Flag, NodePath, Option
-from explorer.core.paths import PathLike, as_path
+from explorer.core.paths import PathLike, as_location, as_path
 from explorer.core.progress import Progress
 
 
@@ -51,12 +53,23 @@ def info(
 def check(
     source: Source, *, with_: With = None, cluster: Cluster = None, progress: Progress | None = None
 ) -> Result:
-    """NaN and Inf, damage, and state that does not fit. What a file that ends early has lost is an error."""
+    """NaN and Inf, damage, state that does not fit, and whether it will resume.
+
+    What a file that ends early has lost is an error, and so is a folder that cannot be put together.
+    """
     from explorer.analysis.health import check as health
     from explorer.analysis.health.as_json import health_as_json
 
-    with opened(source, with_, progress, salvage=True) as checkpoint, _scanning_on(cluster):
-        return Result(health_as_json(health.check(checkpoint, progress or Progress())))
+    with ExitStack() as held:
+        try:
+            alone = held.enter_context(opened(source, None, progress, salvage=True))
+        except Unreadable as error:
+            found = None if isinstance(source, Checkpoint) else health.unopened(as_location(source), error)
+            if found is None:
+                raise
+            return Result(health_as_json(found))
+        with opened(alone, with_, progress) as checkpoint, _scanning_on(cluster):
+            return Result(health_as_json(health.check(checkpoint, progress or Progress())))
 
 
 def diff(

@@ -14,7 +14,7 @@ from explorer.core import speed, text
 from explorer.core.messages import tr
 
 
-@click.command(help=tr("Look for NaN and Inf, damage, and state that does not fit. Exits 1 on errors."))
+@click.command(help=tr("Say whether it will resume, and look for NaN, Inf and damage. Exits 1 on errors."))
 @click.argument("path")
 @json_flag
 @flags_of(reading.check)
@@ -39,5 +39,7 @@ def _print_findings(found: dict[str, Any]) -> None:
             say("  " + text.printable(tr("fix: {command}", command=finding["fix"])))
     if len(findings) > MAX_ROWS:
         say(more(len(findings) - MAX_ROWS))
+    if found["resume"]:
+        say(text.printable(found["resume"]["summary"]))
     say(found["summary"])
     print_unread(found, tr("Not checked:"))

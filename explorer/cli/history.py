@@ -27,7 +27,8 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
         print_json(found)
         return
     _print_checkpoints(found)
-    for line in found["warnings"]:
+    say()
+    for line in (found["rule"], *found["warnings"]):
         say(text.printable(line))
     print_unread(found, tr("Not covered:"))
     _print_drift(found["checkpoints"])

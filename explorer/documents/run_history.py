@@ -4,38 +4,48 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from explorer.analysis.history.drift import drift
-from explorer.analysis.history.listing import SavedCheckpoint, first_readable, latest
-from explorer.analysis.history.soundness import Soundness, sound_or_next, soundness_of
+from explorer.analysis.history.listing import NO_RUN, Run
+from explorer.analysis.history.saved import SavedCheckpoint
+from explorer.analysis.history.soundness import Soundness, choice_warnings, sound_or_next, soundness_of
 from explorer.core.progress import Progress
 
 
 class RunHistory:
     def __init__(self) -> None:
-        self.checkpoints: list[SavedCheckpoint] = []
+        self.listed = NO_RUN
         # Both by `SavedCheckpoint.key`.
         self._soundness: dict[Hashable, Soundness] = {}
         self._drifts: dict[Hashable, dict[str, float]] = {}
 
-    def update(self, checkpoints: list[SavedCheckpoint]) -> None:
+    def update(self, listed: Run) -> None:
         """Takes a new listing. All is measured against the first checkpoint, so a new first one voids it."""
-        if first_readable(checkpoints) != first_readable(self.checkpoints):
+        if listed.first_readable != self.listed.first_readable:
             # New dicts, since a reading that was cancelled may still write to the old ones.
             self._soundness = {}
             self._drifts = {}
-        self.checkpoints = checkpoints
+        self.listed = listed
+
+    @property
+    def checkpoints(self) -> list[SavedCheckpoint]:
+        return self.listed.checkpoints
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is wrong with the checkpoint that auto-resume takes, as far as it has been read."""
+        return choice_warnings(self.listed, self._soundness)
 
     @property
     def resumed(self) -> SavedCheckpoint | None:
         """The one that auto-resume would take."""
-        return latest(self.checkpoints)
+        return self.listed.choice.saved
 
     @property
     def latest_sound(self) -> SavedCheckpoint | None:
-        return sound_or_next(self.checkpoints, self._soundness)[0]
+        return sound_or_next(self.listed, self._soundness)[0]
 
     @property
     def next_to_check(self) -> SavedCheckpoint | None:
-        return sound_or_next(self.checkpoints, self._soundness)[1]
+        return sound_or_next(self.listed, self._soundness)[1]
 
     @property
     def has_drifts(self) -> bool:
@@ -54,7 +64,7 @@ class RunHistory:
 
     def next_reading(self) -> Callable[[Progress], None] | None:
         """Work for a worker, on one checkpoint. First comes which one is sound, then the drift of each."""
-        first = first_readable(self.checkpoints)
+        first = self.listed.first_readable
         if unchecked := self.next_to_check:
             return partial(_check, self._soundness, unchecked, first)
         unmeasured = [saved for saved in self.checkpoints if saved.key not in self._drifts]

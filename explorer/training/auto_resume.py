@@ -9,6 +9,9 @@ from explorer.core.messages import tr
 from explorer.core.paths import inside
 from explorer.storage.locations import is_file, is_folder, listing
 
+# Megatron-LM's pointer, which verl has taken over.
+TRACKER = "latest_checkpointed_iteration.txt"
+
 
 class AutoResume:
     """What a trainer would do, if it were told to resume the run in a folder."""
@@ -57,3 +60,32 @@ def named_in(pointer: Path, rule: str, name_for: Callable[[str], str | None] = s
     if not is_file(path) and not is_folder(path):
         flaw = tr("{file} names {name}, which is not there.", file=pointer.name, name=name)
     return AutoResume(rule, path, flaw)
+
+
+def step_in(name: str, text: str) -> str | None:
+    """`name` with the step filled in, for a pointer that holds only a number."""
+    return name.format(int(text)) if re.fullmatch(r"[0-9]{1,18}", text) else None
+
+
+def path_in(pointer: Path, rule: str) -> AutoResume | None:
+    """For a pointer that holds a whole path, which stays as it is when its run is moved or copied."""
+    spelled = []
+
+    def last_name(text: str) -> str:
+        spelled.append(text)
+        return re.split(r"[/\\]", text.rstrip("/\\"))[-1]
+
+    found = named_in(pointer, rule, last_name)
+    if found and found.path and not found.problem and _leads_elsewhere(spelled[0], found.path):
+        found.problem = tr(
+            "{file} names {path}, which is not in this folder. If the run was moved, put its new path there.",
+            file=pointer.name,
+            path=spelled[0],
+        )
+    return found
+
+
+def _leads_elsewhere(spelled: str, path: Path) -> bool:
+    """A relative path depends on where training is started. Nothing is asked of the other place."""
+    is_absolute = re.match(r"[/\\]|[A-Za-z]:[/\\]", spelled)
+    return bool(is_absolute) and Path(spelled) not in (path, path.parent.resolve() / path.name)

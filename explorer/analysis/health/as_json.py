@@ -10,6 +10,7 @@ def health_as_json(health: Health) -> dict[str, Any]:
     return {
         "healthy": not health.errors,
         "summary": health.headline,
+        "resume": {**health.resume._asdict(), "summary": health.resume.in_words} if health.resume else None,
         "findings": [
             {**finding._asdict(), "fix": as_typed(finding.fix.command) if finding.fix else None}
             for finding in health.findings

@@ -4,25 +4,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from explorer.analysis.health import completeness, optimizer_fit, portability
+from explorer.analysis.health import completeness, mixed_saves, optimizer_fit, portability
 from explorer.analysis.health.damage import as_unread, damaged_records, damaged_side_data
 from explorer.analysis.health.findings import GO_BACK, LEVELS, Finding
+from explorer.analysis.health.resuming import Resumability, resumability
 from explorer.analysis.health.values import OnStatistics, bad_values
 from explorer.core.account import Unread, named_under
 from explorer.core.checkpoint import Checkpoint, stored_bytes
-from explorer.core.errors import SourceChanged, Unreadable
+from explorer.core.errors import CheckpointError, SourceChanged, Unreadable
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.tree import join
+from explorer.formats.failures import Unsupported
 from explorer.formats.opening import open_checkpoint
 from explorer.formats.zip.archive import summing
+from explorer.storage.locations import is_folder
 from explorer.training.files.companions import companions
+from explorer.training.files.companions import with_companions as joined_with_companions
 from explorer.training.files.unread import beyond_the_tree
 
 # The checks that read no tensor. Within a level, their findings keep this order.
 _INDEX_CHECKS = (
     completeness.missing_values,
+    mixed_saves.ranks_that_disagree,
+    mixed_saves.mixed_saves,
     optimizer_fit.bad_optimizers,
     portability.pickled_code,
     portability.wrapped_keys,
@@ -38,6 +44,7 @@ class Health:
     findings: list[Finding] = field(default_factory=list)
     # What the findings do not cover.
     unread: list[Unread] = field(default_factory=list)
+    resume: Resumability | None = None
 
     @property
     def errors(self) -> list[Finding]:
@@ -71,7 +78,26 @@ def check(
         Finding("error", one.name, one.reason, GO_BACK) for one in health.unread if one.needed
     )
     health.findings.sort(key=lambda finding: LEVELS.index(finding.level))
+    whole = checkpoint if checkpoint.folder or not with_companions else joined_with_companions(checkpoint)
+    health.resume = resumability(whole, health.errors, health.unread)
     return health
+
+
+def unopened(path: Location, error: Unreadable) -> Health | None:
+    """For a checkpoint's folder that cannot be put together. None if `error` does not show that."""
+    from explorer.formats.folders.folder_layouts import is_one_checkpoint
+
+    if not _shows_damage(error) or not (is_folder(path) and is_one_checkpoint(path)):
+        return None
+    rest = Unread(tr("the rest of the folder"), tr("It cannot be put together."))
+    return Health([Finding("error", "", str(error), GO_BACK)], [rest], Resumability("no", str(error)))
+
+
+def _shows_damage(error: Unreadable) -> bool:
+    """A lost connection or a lack of permission says nothing of the checkpoint."""
+    if type(error) is Unreadable:
+        return isinstance(error.__context__, FileNotFoundError | ValueError | CheckpointError | None)
+    return not isinstance(error, SourceChanged | Unsupported)
 
 
 def _findings(

@@ -7,6 +7,7 @@ from explorer.analysis.measures.statistics import Statistics
 from explorer.analysis.scan.tasks import Flat, part_slices, scan
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.dequantized import Dequantized
 from explorer.core.messages import tr, tr_count
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
@@ -69,6 +70,8 @@ def _flushed(
     for first_key, second_key in _MOMENTS:
         first, second = slot.state.get(first_key), slot.state.get(second_key)
         if not isinstance(first, Tensor) or not isinstance(second, Tensor) or first.shape != second.shape:
+            continue
+        if isinstance(second, Dequantized):  # the optimizer rounds it so at every step
             continue
         momentum, squares = statistics.get(first.identity), statistics.get(second.identity)
         limit = _HARMFUL_STEP * group.eps

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from explorer.analysis.history.drift import drift
-from explorer.analysis.history.listing import SavedCheckpoint, first_readable, latest, list_run
-from explorer.analysis.history.soundness import Soundness, sound_or_next, soundness_of
+from explorer.analysis.history.listing import list_run
+from explorer.analysis.history.saved import SavedCheckpoint
+from explorer.analysis.history.soundness import Soundness, choice_warnings, sound_or_next, soundness_of
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
@@ -14,28 +15,32 @@ from explorer.core.progress import Progress
 def history_as_json(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any]:
     """Checkpoints are checked from the latest back, until one is sound."""
     run = list_run(folder, progress)
-    if not run:
+    if not run.checkpoints:
         raise Unreadable(
             tr("{folder} holds no checkpoints, in itself or up to two folders down.", folder=folder)
         )
-    first, last = first_readable(run), latest(run)
+    first, choice = run.first_readable, run.choice
     checked: dict[Any, Soundness] = {}
     sound, unchecked = sound_or_next(run, checked)
     while unchecked:
         checked[unchecked.key] = soundness_of(unchecked, first, progress)
         sound, unchecked = sound_or_next(run, checked)
     entries = []
-    for saved in run:
+    for saved in run.checkpoints:
         entry = _checkpoint(saved, checked.get(saved.key), folder)
         if with_drift and first:
             entry["drift"] = drift(first, saved, progress)
         entries.append(entry)
     return {
-        "latest": _name(last.path, folder) if last else None,
+        "latest": _name(choice.path, folder) if choice.path else None,
+        "rule": choice.rule,
         "latest_sound": _name(sound.path, folder) if sound else None,
         "checkpoints": entries,
         "unread": _unread(checked[sound.key], _name(sound.path, folder)) if sound else [],
-        "warnings": [line for saved in run for line in saved.warnings],
+        "warnings": [
+            *choice_warnings(run, checked),
+            *(line for saved in run.checkpoints for line in saved.warnings),
+        ],
     }
 
 
@@ -53,6 +58,7 @@ def _checkpoint(saved: SavedCheckpoint, soundness: Soundness | None, folder: Pat
         "epoch": saved.counters.get("epoch"),
         "iteration": saved.counters.get("step"),
         "lr": saved.lr,
+        "lrs": list(saved.lrs),
         "metrics": saved.metrics,
         "problem": saved.problem or (soundness.fault if soundness else None),
         "checked": soundness is not None,

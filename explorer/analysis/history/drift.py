@@ -8,7 +8,7 @@ from explorer.analysis.diff.comparison import TensorPair
 from explorer.analysis.diff.distance import Tolerance
 from explorer.analysis.diff.measure import measure
 from explorer.analysis.diff.modules import total_distance
-from explorer.analysis.history.listing import SavedCheckpoint
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core.errors import Unreadable
 from explorer.core.progress import Progress
 from explorer.formats.opening import open_checkpoint

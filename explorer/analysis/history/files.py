@@ -2,20 +2,22 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.formats.folders.folder_layouts import (
-    are_files_of_one,
-    files_of_one_checkpoint,
-    is_one_checkpoint,
-)
+from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.formats.registry import general_suffixes, run_suffixes
 
 _NUMBERED = re.compile(r"(epoch|step|iter|ckpt|checkpoint|model)\D?\d")
+# The whole name of one save. A run's own folder may have such words too, but among others.
+_SAVE = re.compile(r"(?i)([a-z]+[_-])?(checkpoint|ckpt|step|iter|iteration|epoch)s?[=_-]?\d+|\d+|CKPT\+.*")
+_DEEPSPEED_TAG = re.compile(r"global_step\d+")
 # How many folders down a run is searched, and how much of each folder.
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
@@ -35,23 +37,14 @@ class FileStamp(NamedTuple):
 def is_run(folder: Path) -> bool:
     """Whether a folder is a run, rather than one checkpoint in parts."""
     try:
-        has_own_checkpoint = (
-            files_of_one_checkpoint(folder) or len(list(folder.glob("*" + INDEX_SUFFIX))) == 1
-        )
-        found = list(candidates(folder))
+        return not is_one_checkpoint(folder) or _holds_saves(folder, _names(), loose_files=2)
     except OSError:
         return False
-    # A trainer may leave its final model beside the folders of its checkpoints.
-    if has_own_checkpoint:
-        return any(path.is_dir() for path in found)
-    if not found:
-        return not is_one_checkpoint(folder)
-    return not are_files_of_one(found)
 
 
 def candidates(folder: Path) -> dict[Path, tuple[FileStamp, ...]]:
     """Each with the stamps of its files. A link to one that is listed anyway is left out."""
-    return _search(folder, _DEPTH, _Names(run_suffixes(), general_suffixes()))
+    return _search(folder, _DEPTH, _names())
 
 
 class _Names(NamedTuple):
@@ -69,13 +62,65 @@ class _Names(NamedTuple):
         return name.endswith(self.general_suffixes) and _NUMBERED.search(name) is not None
 
 
+def _names() -> _Names:
+    return _Names(run_suffixes(), general_suffixes())
+
+
+def _holds_saves(folder: Path, names: _Names, loose_files: int) -> bool:
+    """For a folder that opens as a checkpoint. It may be a run all the same, and open as its last save."""
+    if _SAVE.fullmatch(folder.name) and not folder.name.isdecimal():
+        return False
+    entries = _visible_entries(folder)
+    has_pointer = any(entry.name == "latest" for entry in entries)
+    saves = [
+        entry.name
+        for entry in entries
+        if entry.is_dir() and (has_pointer or _SAVE.fullmatch(entry.name)) and is_one_checkpoint(Path(entry))
+    ]
+    # Under other trainers, DeepSpeed saves one folder inside each of their checkpoints.
+    if len(saves) == 1 and (
+        (_DEEPSPEED_TAG.fullmatch(saves[0]) and trainer_parts(folder)) or not _SAVE.fullmatch(saves[0])
+    ):
+        saves = []
+    stems = {entry.name.partition(".")[0] for entry in entries if names.accepts(entry.name)}
+    numbered = [stem for stem in stems if _SAVE.fullmatch(stem) and not stem.startswith("custom_")]
+    return bool(saves) or len(numbered) >= loose_files
+
+
+def _checkpoint_folders(folders: list[Path], names: _Names) -> set[Path]:
+    """A save that was stopped early may have nothing but its name in common with the others."""
+    found = set()
+    for folder in folders:
+        with suppress(OSError):
+            if is_one_checkpoint(folder) and not _holds_saves(folder, names, loose_files=1):
+                found.add(folder)
+    kinds = {_kind_of(folder) for folder in found if _SAVE.fullmatch(folder.name)}
+    return found | {folder for folder in folders if _kind_of(folder) in kinds}
+
+
+def _kind_of(folder: Path) -> str:
+    return re.sub(r"\d+", "#", folder.name.removeprefix("tmp-"))
+
+
+def _stamps_inside(folder: Path, depth: int) -> Iterator[FileStamp]:
+    with os.scandir(folder) as entries:
+        for entry in sorted(islice(entries, _MAX_ENTRIES), key=lambda entry: entry.name):
+            with suppress(OSError):
+                if not entry.is_dir():
+                    yield FileStamp.of(entry.stat())
+                elif depth:
+                    yield from _stamps_inside(Path(entry), depth - 1)
+
+
 def _search(folder: Path, depth: int, names: _Names) -> dict[Path, tuple[FileStamp, ...]]:
     found = {}
-    for entry in _visible_entries(folder):
+    entries = _visible_entries(folder)
+    folders = _checkpoint_folders([Path(entry) for entry in entries if os.path.isdir(entry)], names)  # noqa: PTH112
+    for entry in entries:
         path = Path(entry.path)
         try:
-            if entry.is_dir() and (parts := files_of_one_checkpoint(path)):
-                found[path] = tuple(FileStamp.of(part.stat()) for part in parts)
+            if path in folders:
+                found[path] = tuple(_stamps_inside(path, _DEPTH)) or (FileStamp(0, entry.stat().st_mtime_ns),)
             elif entry.is_dir(follow_symlinks=False) and depth:
                 found |= _search(path, depth - 1, names)
             elif names.accepts(entry.name) and entry.is_file():

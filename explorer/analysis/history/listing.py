@@ -1,64 +1,37 @@
 """Reads the index of each file of a run, puts weights with their states, and orders them by step."""
 
 from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from explorer.analysis.history.files import FileStamp, candidates
-from explorer.analysis.history.metrics import metrics_of
+from explorer.analysis.history.files import candidates
+from explorer.analysis.history.resuming import Choice, choice_in
+from explorer.analysis.history.saved import SavedCheckpoint, read_saved
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
-from explorer.core.progress import Progress
-from explorer.formats.opening import open_checkpoint
-from explorer.formats.pickles import danger
-from explorer.formats.registry import state_suffixes
+from explorer.core.progress import Progress, watched_by
 from explorer.training.files.names import is_resumed_by_name, is_secondary_weights
-from explorer.training.files.partial import partial_file, state_is_elsewhere
-from explorer.training.groups.multipliers import bases_of
-from explorer.training.optimizers.discovery import optimizers
-from explorer.training.run.counters import counters
-from explorer.training.weights.discovery import state_dicts
 
-# A folder is listed again whenever it changes, and only its new files are then read.
-_MAX_FILES_REMEMBERED = 20_000
 # All sorts of files have it, so one that is unreadable and has no step is taken for something else.
 _VAGUE_SUFFIX = ".bin"
 
 
-@dataclass(frozen=True)
-class SavedCheckpoint:
-    """One checkpoint of a run, which may be several files. None of them is kept open."""
-
-    path: Path
-    step: int | None
-    stamps: tuple[FileStamp, ...]
-    size: int
-    weights: tuple[Path, ...] = ()
-    # The file with the optimizer's state.
-    state: Path | None = None
-    counters: dict[str, float] = field(default_factory=dict)
-    lr: float | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    # Why it is unreadable or incomplete, as far as its index shows.
-    problem: str | None = None
-    warnings: tuple[str, ...] = ()
+class Run(NamedTuple):
+    # Oldest first.
+    checkpoints: list[SavedCheckpoint]
+    choice: Choice
 
     @property
-    def key(self) -> tuple[Hashable, ...]:
-        """It changes whenever one of the files does."""
-        return self.path, self.stamps
-
-    @property
-    def files(self) -> list[Path]:
-        return list(dict.fromkeys(filter(None, [self.path, *self.weights, self.state])))
+    def first_readable(self) -> SavedCheckpoint | None:
+        return next((saved for saved in self.checkpoints if saved.weights and not saved.problem), None)
 
 
-def list_run(folder: Path, progress: Progress) -> list[SavedCheckpoint]:
-    """Oldest first."""
+NO_RUN = Run([], Choice(""))
+
+
+def list_run(folder: Path, progress: Progress) -> Run:
     try:
         found = candidates(folder)
     except OSError as error:
@@ -67,62 +40,12 @@ def list_run(folder: Path, progress: Progress) -> list[SavedCheckpoint]:
     paths, files = sorted(found), []
     for path, step in zip(paths, steps_in_names(paths), strict=True):
         progress.check()
-        saved = replace(_read(path, found[path]), step=step)
+        with watched_by(progress):
+            saved = replace(read_saved(path, found[path]), step=step)
         if _belongs_to_the_run(saved):
             files.append(saved)
-    return _in_order(_paired(files))
-
-
-def first_readable(run: list[SavedCheckpoint]) -> SavedCheckpoint | None:
-    return next((saved for saved in run if saved.weights and not saved.problem), None)
-
-
-def latest(run: list[SavedCheckpoint]) -> SavedCheckpoint | None:
-    """The one that auto-resume would take: the highest that has a state, readable or not."""
-    numbered = [saved for saved in run if saved.step is not None] or run
-    with_state = [saved for saved in numbered if saved.state]
-    if not with_state:
-        return numbered[-1] if numbered else None
-    if any(saved.state not in saved.weights for saved in with_state):
-        return with_state[-1]
-    # This run keeps weights and state in one file, so an unreadable file had a state too.
-    return [saved for saved in numbered if saved.state or saved.problem][-1]
-
-
-@lru_cache(maxsize=_MAX_FILES_REMEMBERED)
-def _read(path: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint:
-    try:
-        with open_checkpoint(path) as checkpoint:
-            found = optimizers(checkpoint)
-            has_state = bool(found or state_is_elsewhere(checkpoint)) or _is_named_as_state(path)
-            return SavedCheckpoint(
-                path,
-                None,
-                stamps,
-                checkpoint.size,
-                weights=(path,) if state_dicts(checkpoint) else (),
-                state=path if has_state else None,
-                problem=_why_not_whole(checkpoint),
-                counters=counters(checkpoint),
-                lr=bases_of(checkpoint, found[0]).lr if found else None,
-                metrics=metrics_of(checkpoint),
-                warnings=tuple(danger.warnings(checkpoint.names, path.name)),
-            )
-    except Unreadable as error:
-        saved = SavedCheckpoint(path, None, stamps, sum(stamp.size for stamp in stamps), problem=str(error))
-        if _is_named_as_state(path) or path.name.startswith("optim"):
-            return replace(saved, state=path)
-        return replace(saved, weights=(path,))
-
-
-def _is_named_as_state(path: Path) -> bool:
-    return is_resumed_by_name(path) or path.suffix.lower() in state_suffixes().values()
-
-
-def _why_not_whole(checkpoint: Checkpoint) -> str | None:
-    if partial := partial_file(checkpoint):
-        return partial.in_words
-    return None if state_dicts(checkpoint) else state_is_elsewhere(checkpoint)
+    run = _in_order(_paired(files))
+    return Run(run, choice_in(folder, run))
 
 
 def _belongs_to_the_run(saved: SavedCheckpoint) -> bool:
@@ -162,7 +85,9 @@ def _as_one(files: list[SavedCheckpoint], state: SavedCheckpoint) -> SavedCheckp
         weights=tuple(path for saved in files for path in saved.weights),
         state=state.path,
         counters={key: value for saved in files for key, value in saved.counters.items()},
+        trainer=state.trainer,
         lr=state.lr,
+        lrs=state.lrs,
         warnings=tuple(line for saved in files for line in saved.warnings),
         metrics={key: value for saved in files for key, value in saved.metrics.items()},
         problem=next((saved.problem for saved in files if saved.problem), None),

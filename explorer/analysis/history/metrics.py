@@ -10,6 +10,7 @@ from explorer.core.objects import fields_of
 from explorer.formats.values import number
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counter_keys
+from explorer.training.trainers import trainer_of
 from explorer.training.trainers.base import top_levels
 from explorer.training.weights.discovery import state_dicts
 
@@ -20,10 +21,10 @@ _LAST_ENTRIES = 2
 
 def metrics_of(checkpoint: Checkpoint) -> dict[str, float]:
     """Every finite float that is at the top level, or in a dict named for metrics, and is no counter."""
-    found, counters = {}, counter_keys()
+    found, others = {}, counter_keys() | trainer_of(checkpoint).marks
     for fields in _places(checkpoint):
         for key, value in fields.items():
-            if type(key) is str and key not in counters:
+            if type(key) is str and key not in others:
                 metric = number(value)
                 if type(metric) is float and math.isfinite(metric):
                     found[key] = metric

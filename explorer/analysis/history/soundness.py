@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from explorer.analysis.health.check import check
 from explorer.analysis.history.growth import explosion_since, large_weights
-from explorer.analysis.history.listing import SavedCheckpoint, latest
+from explorer.analysis.history.listing import Run
+from explorer.analysis.history.resuming import highest_with_state
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.measures.statistics import Statistics
 from explorer.core.account import Unread
 from explorer.core.errors import Unreadable
@@ -66,12 +68,15 @@ def _soundness_of_file(path: Path, at_start: Path | None, progress: Progress) ->
 
 
 def sound_or_next(
-    run: list[SavedCheckpoint], checked: Mapping[Any, Soundness]
+    run: Run, checked: Mapping[Any, Soundness]
 ) -> tuple[SavedCheckpoint | None, SavedCheckpoint | None]:
     """The latest checkpoint known to be sound, or else the next one to check. The other is None.
 
-    `checked` goes by `SavedCheckpoint.key`.
+    The one that auto-resume takes is always checked. `checked` goes by `SavedCheckpoint.key`.
     """
+    taken = run.choice.saved
+    if taken and taken.key not in checked:
+        return None, taken
     for saved in _resumable_newest_first(run):
         if saved.key not in checked:
             return None, saved
@@ -80,10 +85,40 @@ def sound_or_next(
     return None, None
 
 
-def _resumable_newest_first(run: list[SavedCheckpoint]) -> list[SavedCheckpoint]:
-    """It starts with the one that auto-resume would take. If that has a state, so must the others."""
-    start = latest(run)
-    if start is None:
+def _resumable_newest_first(run: Run) -> list[SavedCheckpoint]:
+    """If any has a state, so must all. Of those with the same step, the one that is taken comes first."""
+    newest, taken = highest_with_state(run.checkpoints), run.choice.saved
+    if newest is None:
         return []
-    earlier = reversed(run[: run.index(start)])
-    return [start, *(saved for saved in earlier if saved.state or not start.state)]
+    needs_state = any(saved.state for saved in run.checkpoints if saved.step is not None or not newest.step)
+    earlier = reversed(run.checkpoints[: run.checkpoints.index(newest) + 1])
+    found = [saved for saved in earlier if saved.state or saved.problem or not needs_state]
+    if taken and (taken.state or not needs_state):
+        is_as_new = (taken.step is None or taken.step == saved.step or saved is taken for saved in found)
+        found.insert(next((at for at, is_here in enumerate(is_as_new) if is_here), 0), taken)
+    return found
+
+
+def choice_warnings(run: Run, checked: Mapping[Any, Soundness]) -> list[str]:
+    """What is wrong with the checkpoint that auto-resume takes, and which to take instead."""
+    choice, sound = run.choice, sound_or_next(run, checked)[0]
+    taken = choice.saved
+    lines = [choice.problem] if choice.problem else []
+    if taken and taken.key in checked and not lines:
+        lines += _about_taken(taken, checked[taken.key].fault, sound)
+    if lines and sound and sound is not taken:
+        lines.append(tr("The latest that is sound is {name}.", name=sound.path.name))
+    return lines
+
+
+def _about_taken(taken: SavedCheckpoint, fault: str | None, sound: SavedCheckpoint | None) -> list[str]:
+    name = taken.path.name
+    if taken.may_be_whole:
+        return [tr("Auto-resume would take {name}, which cannot be checked.", name=name)]
+    if fault:
+        return [tr("Auto-resume would take {name}, which is not sound.", name=name)]
+    if sound is None or sound is taken:
+        return []
+    if sound.state and not taken.state:
+        return [tr("Auto-resume would take {name}, which has no optimizer state.", name=name)]
+    return [tr("Auto-resume would take {name}, which is not the latest.", name=name)]

@@ -15,7 +15,10 @@ _COUNT = r"(\d{1,18})(k?)(?!\.?\d)"
 _STEP = re.compile(rf"(?:step|iter|iteration)s?[=_-]?{_COUNT}")
 _EPOCH = re.compile(rf"(?:epoch|(?<![a-z])ep)[=_-]?{_COUNT}")
 _SAVE = re.compile(rf"(?:ckpt|checkpoint)[=_-]?{_COUNT}")
-_NO_STEP = re.compile(r"(acc|accuracy|loss|score|top\d|map|iou|seed|fold|rank)[=_-]?\d+(\.\d+)?|\d+\.\d+")
+_NO_STEP = re.compile(
+    r"(acc|accuracy|loss|score|top\d|map|iou|seed|fold|rank)[=_-]?\d+(\.\d+)?|\d+\.\d+"
+    r"|\d{4}-\d\d-\d\d([+_t]\d\d[:-]\d\d[:-]\d\d(\+\d+)?)?"
+)
 # A number glued to a word is part of a model's name, unless it varies over the run.
 _STANDING_APART = re.compile(r"(?<![a-z\d])(\d{1,18})(k?)(?![a-z\d])")
 _NUMBER = re.compile(r"\d{1,18}")

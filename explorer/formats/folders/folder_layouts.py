@@ -1,7 +1,5 @@
 """The table of the ways in which a folder holds one checkpoint, and of the folders that are refused."""
 
-from pathlib import Path
-
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
@@ -11,8 +9,6 @@ from explorer.formats.failures import NotACheckpoint
 from explorer.formats.folders.deepspeed import layouts as deepspeed
 from explorer.formats.folders.distributed import layouts as distributed
 from explorer.formats.folders.folder import (
-    DISTRIBUTED_INDEX,
-    DISTRIBUTED_SUFFIX,
     Folder,
     FolderLayout,
     Opener,
@@ -21,7 +17,7 @@ from explorer.formats.folders.folder import (
 from explorer.formats.folders.hugging_face import layouts as hugging_face
 from explorer.formats.folders.other_files import UNLISTED, with_other_files
 from explorer.formats.folders.paddle import layouts as paddle
-from explorer.formats.folders.trainer_files import trainer_parts
+from explorer.formats.folders.speechbrain import layouts as speechbrain
 
 
 def _is_tensorflow(folder: Folder) -> bool:
@@ -46,6 +42,7 @@ def _is_not_one_checkpoint(folder: Folder) -> str:
 FOLDER_LAYOUTS: tuple[FolderLayout | RefusedFolder, ...] = (
     *deepspeed.FOLDER_LAYOUTS,
     *distributed.FOLDER_LAYOUTS,
+    *speechbrain.FOLDER_LAYOUTS,
     *hugging_face.FOLDER_LAYOUTS,
     *paddle.FOLDER_LAYOUTS,
     deepspeed.UNJOINED,
@@ -73,15 +70,3 @@ def is_one_checkpoint(path: Location) -> bool:
     except Unreadable:
         return False
     return isinstance(row, FolderLayout) or row.error is not NotACheckpoint
-
-
-def files_of_one_checkpoint(folder: Path) -> list[Path]:
-    """Those of a torch.distributed or a Hugging Face checkpoint. It opens none of them."""
-    if (folder / DISTRIBUTED_INDEX).is_file():
-        return [folder / DISTRIBUTED_INDEX, *sorted(folder.glob(f"*{DISTRIBUTED_SUFFIX}"))]
-    return trainer_parts(folder)
-
-
-def are_files_of_one(paths: list[Path]) -> bool:
-    """Whether these are the files of one Paddle save, such as model.pdparams and model.pdopt."""
-    return len({path.with_suffix("") for path in paths}) == 1 and paths[0].suffix.lower().startswith(".pd")

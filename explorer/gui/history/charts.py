@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from explorer.analysis.history.listing import SavedCheckpoint
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.documents.run_history import RunHistory, metric_names

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from PySide6.QtCore import QTimer, Signal
 
-from explorer.analysis.history.listing import SavedCheckpoint, list_run
+from explorer.analysis.history.listing import NO_RUN, Run, list_run
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
@@ -42,6 +43,7 @@ class HistoryTab(Tab):
         self.banner = Banner()
         self._not_listed = Banner()
         self.verdict = labels.Label(tr("Listing…"), bold=True, wrap=True)
+        self.rule = labels.Label(tone="muted", wrap=True)
         self.table = RunTable(folder)
         self.charts = RunCharts(self.run)
         self._compare_button = controls.button(tr("Compare"), self._compare, primary=True)
@@ -66,7 +68,9 @@ class HistoryTab(Tab):
         tools = layouts.row(hint, None, (self.running, 1), self._open_button, self._compare_button)
         above = layouts.panel((self.table, 1), tools)
         splitter = layouts.splitter("history", (above, 48), (self.charts, 52), vertical=True)
-        layouts.column(self._not_listed, self.banner, self.verdict, (splitter, 1), on=self, margin=8)
+        layouts.column(
+            self._not_listed, self.banner, self.verdict, self.rule, (splitter, 1), on=self, margin=8
+        )
 
     @property
     def busy(self) -> bool:
@@ -87,12 +91,12 @@ class HistoryTab(Tab):
         if self.isVisible() and not self._listing.progress:
             self.reload()
 
-    def _show_listing(self, checkpoints: list[SavedCheckpoint]) -> None:
-        if self.ready and checkpoints == self.run.checkpoints and self._not_listed.isHidden():
+    def _show_listing(self, listed: Run) -> None:
+        if self.ready and listed == self.run.listed and self._not_listed.isHidden():
             return
         self._not_listed.hide()
         self.banner.hide()
-        self.run.update(checkpoints)
+        self.run.update(listed)
         self.ready = True
         settings.add_recent(self.folder)
         self._show_run()
@@ -102,13 +106,14 @@ class HistoryTab(Tab):
     def _show_not_listed(self, error: CheckpointError) -> None:
         self._not_listed.error(error)
         self._reading.cancel()
-        self.run.update([])
+        self.run.update(NO_RUN)
         self._show_run()
         self.verdict.setText(tr("The folder could not be listed."))
 
     def _show_run(self) -> None:
         self.table.show_run(self.run, self.query)
         self.verdict.setText(labels.one_line(verdict.headline(self.run)))
+        self.rule.setText(self.run.listed.choice.rule if self.run.checkpoints else "")
 
     def _read_next(self) -> None:
         """Goes on, one checkpoint at a time, until nothing is left to read."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from explorer.analysis.history.listing import SavedCheckpoint
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.documents.run_history import RunHistory, metric_names

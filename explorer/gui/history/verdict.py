@@ -1,6 +1,6 @@
 """Says which checkpoint of a run auto-resume would take, and which one is sound."""
 
-from explorer.analysis.history.listing import SavedCheckpoint
+from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import joined, sentences, tr, tr_count
 from explorer.documents.run_history import RunHistory
@@ -10,30 +10,24 @@ _GAP = "   "
 
 
 def headline(run: RunHistory) -> str:
-    resumed = run.resumed
-    if resumed is None:
+    if not run.checkpoints:
         return tr("There are no checkpoints here yet. They will appear as training writes them.")
     count = tr_count("{count:,} checkpoint.", "{count:,} checkpoints.", len(run.checkpoints))
-    return sentences(count, *_about_resuming(run, resumed))
-
-
-def _about_resuming(run: RunHistory, resumed: SavedCheckpoint) -> list[str]:
-    name = resumed.path.name
     sound = run.latest_sound
-    if run.next_to_check is resumed:
-        return [tr("Auto-resume would take {name}.", name=name)]
-    if sound is resumed and run.unread(sound):
-        verdict = tr("Auto-resume would take {name}, which is sound as far as it was read.", name=name)
-        return [verdict, _not_read(run, sound)]
-    if sound is resumed:
-        return [tr("Auto-resume would take {name}, which is sound.", name=name)]
-    verdict = tr("Auto-resume would take {name}, which is not sound.", name=name)
-    if sound is None:
-        return [verdict]
-    if run.unread(sound):
-        instead = tr("{name} is sound as far as it was read.", name=sound.path.name)
-        return [verdict, instead, _not_read(run, sound)]
-    return [verdict, tr("The latest that is sound is {name}.", name=sound.path.name)]
+    not_read = _not_read(run, sound) if sound and run.unread(sound) else None
+    return sentences(count, sentences(*run.warnings) or _without_warnings(run), not_read)
+
+
+def _without_warnings(run: RunHistory) -> str | None:
+    resumed = run.resumed
+    if resumed is None:
+        return None
+    name = resumed.path.name
+    if run.latest_sound is not resumed:
+        return tr("Auto-resume would take {name}.", name=name)
+    if run.unread(resumed):
+        return tr("Auto-resume would take {name}, which is sound as far as it was read.", name=name)
+    return tr("Auto-resume would take {name}, which is sound.", name=name)
 
 
 def _not_read(run: RunHistory, saved: SavedCheckpoint) -> str:

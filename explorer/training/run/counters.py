@@ -15,8 +15,8 @@ def _keys_by_counter() -> dict[str, tuple[str, ...]]:
     own = [key for trainer in all_trainers() for key in trainer.step_keys]
     return {
         "epoch": ("epoch", "last_epoch", "cur_epoch"),
-        # "steps" may also be the length of the run.
-        "step": ("global_step", "global_steps", "step", "iter", "iteration", *own, "steps"),
+        # "step" may count within the epoch, and "steps" may be the length of the run.
+        "step": ("global_step", "global_steps", *own, "step", "iter", "iteration", "steps"),
     }
 
 

@@ -217,6 +217,11 @@ class Trainer:
     # Whether its optimizer and its scheduler each take one step for each step that it counts.
     steps_together: ClassVar[bool] = False
 
+    @property
+    def shows_a_restart(self) -> bool:
+        """Whether its log shows that its count or its schedule was set back, and the other was not."""
+        return False
+
     def follow_counter(self, key: str, shift: float) -> bool:
         """Carries a change of a top-level counter to where it is read. Returns whether it is known to be."""
         return False

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.storage.locations import glob
+from explorer.training.auto_resume import AutoResume, entries_named, last_of
 from explorer.training.trainers.base import Trainer
 
 _MODELS = "models"
@@ -28,6 +31,14 @@ class BasicSR(Trainer):
             state = f"{step[1]}.state"
             # A web server's folders list nothing, so the name is also tried as it is.
             yield from _matching(run / _STATES, state) or [run / _STATES / state]
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        states = entries_named(run, r"(\d+)\.state") if run.name == _STATES else {}
+        return last_of(
+            sorted(states, key=lambda path: int(states[path][1])),
+            tr("BasicSR takes the highest number in {folder}.", folder=_STATES),
+        )
 
     @staticmethod
     def resumes_by_name(path: Location) -> bool:

@@ -1,8 +1,11 @@
 """PyTorch Lightning."""
 
+from pathlib import Path
+
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tree import locate
+from explorer.training.auto_resume import AutoResume, entries_named, last_of
 from explorer.training.trainers.base import Trainer
 from explorer.training.verdict import Verdict
 
@@ -20,6 +23,14 @@ _TRACKERS = {
 class Lightning(Trainer):
     name = "Lightning"
     marks = frozenset({"pytorch-lightning_version"})
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        lasts = [path for path in entries_named(run, r"last.*\.ckpt") if path.exists()]
+        return last_of(
+            sorted(lasts, key=lambda path: path.stat().st_mtime_ns),
+            tr('With ckpt_path="last", Lightning takes the last*.ckpt that was modified last.'),
+        )
 
     @property
     def keeps_settings(self) -> bool:

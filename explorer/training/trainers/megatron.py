@@ -10,13 +10,28 @@ from explorer.core.objects import fields_of
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.registry import spec_of
 from explorer.formats.values import number
+from explorer.training.auto_resume import TRACKER, AutoResume, named_in, numbered_folders, step_in
 from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, top_levels
 
+# The folder of weights that were converted, and not trained.
+_RELEASE = "release"
 _RANK_COUNTS = ("mp_world_size", "tensor_model_parallel_size", "pipeline_model_parallel_size")
 
 
 class Megatron(Trainer):
     name = "Megatron-LM"
+
+    run_subfolders = ("iter_[0-9]*",)
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        if not numbered_folders(run, r"iter_(\d+)") and not (run / _RELEASE).is_dir():
+            return None
+        return named_in(
+            run / TRACKER,
+            tr("Megatron-LM takes the iteration that {file} names.", file=TRACKER),
+            lambda text: text if text == _RELEASE else step_in("iter_{:07}", text),
+        )
 
     @staticmethod
     def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:

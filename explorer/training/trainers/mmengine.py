@@ -3,13 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.remedies import Remedy
+from explorer.training.auto_resume import AutoResume, path_in
 from explorer.training.trainers.base import GroupConfig, NamedGroup, Trainer
 from explorer.training.verdict import Verdict
+
+_POINTER = "last_checkpoint"
 
 # By a parameter's name, or by a part of one: the multipliers that are not 1.
 _CustomKeys = dict[str, dict[str, float | None]]
@@ -76,6 +80,10 @@ class Mmengine(Trainer):
     counter_sections = ("meta",)
     wraps_optimizer = True
     group_config = ParamwiseCfg()
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        return path_in(run / _POINTER, tr("mmengine takes the file that {file} names.", file=_POINTER))
 
     @property
     def planned_lengths(self) -> list[Any]:

@@ -36,8 +36,8 @@ def test_two_clicks_choose_what_to_compare(user, tab):
 def test_a_history_gives_no_tick_to_what_it_read_in_part(user):
     Path("run").mkdir()
     for step in (1, 2):
-        codes = {"fc.weight": torch.ones(2, 2, dtype=torch.int8), "fc.SCB": torch.ones(2)}
-        torch.save({"model": codes, "step": step}, f"run/step_{step}.pth")
+        saved = {"model": {"fc.weight": torch.ones(2, 2)}, "seen": {torch.ones(2): 1}, "step": step}
+        torch.save(saved, f"run/step_{step}.pth")
     tab = user.window.tabs.open_run(Path("run").absolute())
     user.wait(lambda: "Not read: " in tab.verdict.text() and not tab.busy)
     assert user.cells(tab.table, 4)[-1].endswith("○ partly read")

@@ -1,0 +1,110 @@
+"""One checkpoint of a run, as far as its index shows it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+from explorer.analysis.health.mixed_saves import mixed_saves
+from explorer.analysis.history.files import FileStamp
+from explorer.analysis.history.metrics import metrics_of
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Unreadable
+from explorer.formats.failures import Unsupported
+from explorer.formats.opening import open_checkpoint
+from explorer.formats.pickles import danger
+from explorer.formats.registry import state_suffixes
+from explorer.training.files.missing import missing_files
+from explorer.training.files.names import is_resumed_by_name
+from explorer.training.files.partial import partial_file, state_is_elsewhere
+from explorer.training.groups.multipliers import bases_of
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.run.counters import counters
+from explorer.training.trainers import trainer_of
+from explorer.training.weights.discovery import state_dicts
+
+# A folder is listed again whenever it changes, and only its new files are then read.
+_MAX_FILES_REMEMBERED = 20_000
+
+
+@dataclass(frozen=True)
+class SavedCheckpoint:
+    """It may be several files, or a folder. None of them is kept open."""
+
+    path: Path
+    step: int | None
+    stamps: tuple[FileStamp, ...]
+    size: int
+    weights: tuple[Path, ...] = ()
+    # The file with the optimizer's state.
+    state: Path | None = None
+    trainer: str | None = None
+    counters: dict[str, float] = field(default_factory=dict)
+    lr: float | None = None
+    # Of each group of its first optimizer.
+    lrs: tuple[float | None, ...] = ()
+    metrics: dict[str, float] = field(default_factory=dict)
+    # Why it is unreadable or incomplete.
+    problem: str | None = None
+    # Whether that is only because it is of a kind that is not read.
+    may_be_whole: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> tuple[Hashable, ...]:
+        """It changes whenever one of the files does."""
+        return self.path, self.stamps
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(filter(None, [self.path, *self.weights, self.state])))
+
+
+@lru_cache(maxsize=_MAX_FILES_REMEMBERED)
+def read_saved(path: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint:
+    """It has no step yet, as that depends on the rest of the run."""
+    try:
+        with open_checkpoint(path) as checkpoint:
+            return _described(path, stamps, checkpoint)
+    except Unreadable as error:
+        size = sum(stamp.size for stamp in stamps)
+        may_be_whole = isinstance(error, Unsupported)
+        saved = SavedCheckpoint(path, None, stamps, size, problem=str(error), may_be_whole=may_be_whole)
+        if _is_named_as_state(path) or path.name.startswith("optim"):
+            return replace(saved, state=path)
+        return replace(saved, weights=(path,))
+
+
+def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint) -> SavedCheckpoint:
+    found = optimizers(checkpoint)
+    has_state = bool(found or state_is_elsewhere(checkpoint)) or _is_named_as_state(path)
+    return SavedCheckpoint(
+        path,
+        None,
+        stamps,
+        checkpoint.size,
+        weights=(path,) if state_dicts(checkpoint) else (),
+        state=path if has_state else None,
+        trainer=trainer_of(checkpoint).name,
+        problem=_why_not_whole(checkpoint),
+        counters=counters(checkpoint),
+        lr=bases_of(checkpoint, found[0]).lr if found else None,
+        lrs=tuple(group.lr for group in found[0].groups) if found else (),
+        metrics=metrics_of(checkpoint),
+        warnings=tuple(danger.warnings(checkpoint.names, path.name)),
+    )
+
+
+def _is_named_as_state(path: Path) -> bool:
+    return is_resumed_by_name(path) or path.suffix.lower() in state_suffixes().values()
+
+
+def _why_not_whole(checkpoint: Checkpoint) -> str | None:
+    if partial := partial_file(checkpoint):
+        return partial.in_words
+    problems = [missing.message for missing in missing_files(checkpoint) if missing.is_fatal]
+    problems += [one.reason for one in checkpoint.disagreements]
+    problems += [finding.message for finding in mixed_saves(checkpoint) if finding.level == "error"]
+    if problems:
+        return problems[0]
+    return None if state_dicts(checkpoint) else state_is_elsewhere(checkpoint)
