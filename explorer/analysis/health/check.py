@@ -130,7 +130,7 @@ def _check_other_file(health: Health, name: str, checkpoint: Checkpoint, progres
 
 def _check_beside_tree(health: Health, name: str, checkpoint: Checkpoint, progress: Progress) -> None:
     """`name` is empty for the checkpoint that was asked about."""
-    unread = list(filter(None, map(damaged_side_data, checkpoint.side_data)))
+    unread = list(filter(None, map(damaged_side_data, (*checkpoint.side_data, *checkpoint.duplicates))))
     for one in checkpoint.unread:
         progress.check()
         unread += _check_unread(health, one, progress)

@@ -19,7 +19,10 @@ from explorer.training.verdict import Verdict
 
 def top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:
     """The outermost dict of each file, which is where a trainer leaves its marks."""
-    return [fields for part in checkpoint.parts_or_whole if (fields := fields_of(part.root))]
+    roots = [part.root for part in checkpoint.parts_or_whole]
+    if not checkpoint.parts:
+        roots += [checkpoint.root[key] for key in checkpoint.file_keys]
+    return [fields for root in roots if (fields := fields_of(root))]
 
 
 def numbered_files(*stems: str) -> str:
