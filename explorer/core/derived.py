@@ -20,7 +20,17 @@ _PIECE = 1 << 17
 
 # "" is for a tensor that a plan shows as its input, unchanged.
 OperationKind = Literal[
-    "", "transpose", "split", "join", "reshape", "multiply", "cast", "compact", "dequantize", "make dense"
+    "",
+    "transpose",
+    "split",
+    "join",
+    "reshape",
+    "multiply",
+    "cast",
+    "compact",
+    "dequantize",
+    "make dense",
+    "average",
 ]
 
 

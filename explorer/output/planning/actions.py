@@ -43,6 +43,7 @@ def _label_of(action: Action) -> str:
         "cast": tr("cast to {dtype}", dtype=action.detail),
         "compact": tr("compact"),
         "dequantize": tr("dequantize"),
+        "average": tr("average"),
         "make dense": tr("make dense"),
     }
     return labels[action.kind]

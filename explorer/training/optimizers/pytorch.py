@@ -40,7 +40,10 @@ class TorchOptimizer(Optimizer):
     def library(self) -> str | None:
         if self._of_library:
             return self._of_library.library
-        # torchao's optimizers are torch's Adam, but for how they keep its moments.
+        # torchao's optimizers are Adam, but for how they keep the moments of large parameters, and the rate.
+        group = self.groups[0].fields if self.groups else {}
+        if "amsgrad" in group and "maximize" not in group and isinstance(group.get("lr"), Tensor):
+            return "torchao"
         return next((form.split()[0] for form in self.low_bit_forms), None)
 
     @property
@@ -49,7 +52,7 @@ class TorchOptimizer(Optimizer):
         name = self._of_library.title if self._of_library and not self.class_name else None
         name = name or super().title
         if not self.low_bit_forms:
-            return name
+            return f"torchao {name}" if self.library == "torchao" else name
         return f"{text.listed(self.low_bit_forms)} {name.removeprefix(f'{self.library} ')}"
 
     def buffer_meaning(self, name: str) -> str:
