@@ -1,10 +1,22 @@
 """accelerate's save_state. Its folder is the Hugging Face Trainer's, with a few other names."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from explorer.formats.folders.trainer_files import ACCELERATE_OPTIMIZER
+from explorer.core.messages import tr
+from explorer.formats.folders.trainer_files import ACCELERATE_OPTIMIZER, TRAINER_STATE
+from explorer.training.auto_resume import AutoResume, entries_named, numbered_folders
 from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
-from explorer.training.trainers.hugging_face import missing_optimizer
+from explorer.training.trainers.folder_checks import lost_since_last_save, missing_random_states
+
+_SCHEDULER = "scheduler.bin"
+_RANDOM_STATES = r"random_states_\d+\.pkl"
+_OWN_FILES = rf"{_RANDOM_STATES}|(optimizer|scheduler)\.bin"
+# load_state needs one of these for each object that the script has prepared.
+_LOADED = r"(optimizer|scheduler)(_\d+)?\.bin|model_\d+\.safetensors|scaler\.pt|custom_checkpoint_\d+\.pkl"
+# The folders of FSDP's optimizer, and of DeepSpeed.
+_OF_RANKS = r"optimizer_\d+|pytorch_model(_\d+)?"
 
 
 class Accelerate(Trainer):
@@ -16,7 +28,46 @@ class Accelerate(Trainer):
 
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
-        # With a scheduler.pt, the folder is the Trainer's.
-        is_own = "scheduler.bin" in folder.names and "scheduler.pt" not in folder.names
-        if is_own and not folder.has_optimizer_file:
-            yield missing_optimizer(ACCELERATE_OPTIMIZER)
+        # With either of these, the folder is the Trainer's.
+        if not folder.matching(_OWN_FILES) or not folder.names.isdisjoint(("scheduler.pt", TRAINER_STATE)):
+            return
+        lost = {one.name: one for one in lost_since_last_save(folder, _LOADED)}
+        lost |= {name: _fails_without(name) for name in _gaps(folder)}
+        yield from lost.values()
+        is_scheduler_elsewhere = folder.matching(r"custom_checkpoint_\d+\.pkl|pytorch_model(_\d+)?")
+        if folder.was_scheduled and not (_SCHEDULER in folder.names or is_scheduler_elsewhere or lost):
+            message = tr(
+                "A scheduler drove the optimizer, but the folder has no {name}. load_state fails if the "
+                "script prepares its scheduler.",
+                name=_SCHEDULER,
+            )
+            yield MissingFile(_SCHEDULER, message, is_fatal=False, leaves_doubt=True)
+        yield from missing_random_states(folder, "random_states", ".pkl")
+
+    @staticmethod
+    def resumes_without(folder: FolderContents, name: str) -> bool:
+        """load_state passes over any error in these."""
+        return re.fullmatch(_RANDOM_STATES, name) is not None
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        saves = numbered_folders(run, r"checkpoint_(\d+)")
+        if not any(entries_named(save, _OWN_FILES) for save in saves):
+            return None
+        return AutoResume(tr("accelerate takes the highest checkpoint_N, whatever it holds."), saves[-1])
+
+
+def _gaps(folder: FolderContents) -> Iterator[str]:
+    """It numbers the files of each kind, and saves a scheduler only with an optimizer."""
+    has_optimizer = folder.has_optimizer or folder.has_optimizer_file or folder.matching(_OF_RANKS)
+    if _SCHEDULER in folder.names and not has_optimizer:
+        yield ACCELERATE_OPTIMIZER
+    for name in folder.matching(r"[a-z_]+_[1-9]\d{0,5}\.\w+"):
+        stem, number, suffix = re.split(r"_(\d+)", name)
+        before = stem + suffix if number == "1" and suffix != ".pkl" else f"{stem}_{int(number) - 1}{suffix}"
+        if re.fullmatch(_LOADED, before) and before not in folder.names:
+            yield before
+
+
+def _fails_without(name: str) -> MissingFile:
+    return MissingFile(name, tr("The folder lacks {name}, so its state cannot be resumed.", name=name))

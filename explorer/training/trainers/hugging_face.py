@@ -1,6 +1,8 @@
 """The Trainer of Hugging Face's transformers, with peft's adapters. It saves a folder for each checkpoint."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
 
 from explorer.core.messages import tr
 from explorer.core.paths import Location
@@ -11,10 +13,12 @@ from explorer.formats.folders.trainer_files import (
     TRAINER_STATE,
     trainer_parts,
 )
+from explorer.formats.values import number
 from explorer.storage.locations import has_file
+from explorer.training.auto_resume import AutoResume
 from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
+from explorer.training.trainers.hugging_face_resume import checkpoint_taken, is_not_read, missing_for_trainer
 
-_SCHEDULER = "scheduler.pt"
 _ADAPTER_CONFIG = "adapter_config.json"
 # Of transformers, peft and diffusers.
 _PREFERRED = {
@@ -43,6 +47,7 @@ class HuggingFace(Trainer):
         r"|(trainer_state|adapter_config)\.json"
     )
     preferred_files = _PREFERRED
+    steps_together = True
 
     @staticmethod
     def companion_paths(path: Location) -> Iterable[Location]:
@@ -55,33 +60,31 @@ class HuggingFace(Trainer):
 
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
-        names = folder.names
-        if any(name.startswith("adapter_model.") for name in names) and _ADAPTER_CONFIG not in names:
+        if folder.matching(r"adapter_model\..*") and _ADAPTER_CONFIG not in folder.names:
             yield MissingFile(
                 _ADAPTER_CONFIG,
                 tr("The folder lacks {name}, so the adapter cannot be loaded.", name=_ADAPTER_CONFIG),
             )
-        if _SCHEDULER in names and not folder.has_optimizer_file:
-            yield missing_optimizer(TRAINER_OPTIMIZER)
-        if {TRAINER_OPTIMIZER, TRAINER_STATE} <= names and _SCHEDULER not in names:
-            yield MissingFile(
-                _SCHEDULER,
-                tr(
-                    "The folder lacks {name}, so the Trainer would silently start the optimizer afresh.",
-                    name=_SCHEDULER,
-                ),
-            )
-        if {TRAINER_OPTIMIZER, "training_args.bin"} <= names and TRAINER_STATE not in names:
-            yield MissingFile(
-                TRAINER_STATE,
-                tr(
-                    "The folder lacks {name}, so the Trainer cannot tell how far the run had come.",
-                    name=TRAINER_STATE,
-                ),
-            )
-        if TRAINER_STATE in names and not folder.has_optimizer and not folder.has_optimizer_file:
-            message = tr("The folder has no optimizer state, so a run cannot go on from it exactly.")
-            yield MissingFile("", message, is_fatal=False)
+        yield from missing_for_trainer(folder)
+
+    @staticmethod
+    def resumes_without(folder: FolderContents, name: str) -> bool:
+        return is_not_read(folder, name)
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        return checkpoint_taken(run)
+
+    @property
+    def shows_a_restart(self) -> bool:
+        log = self.top.get("log_history")
+        entries = [entry for entry in log if type(entry) is dict] if type(log) is list else []
+        step = number(self.top.get("global_step")) or 0
+        if any((number(entry.get("step")) or 0) > step for entry in entries):
+            return True
+        rates = [rate for entry in entries if (rate := number(entry.get("learning_rate"))) is not None]
+        rises = [later > earlier for earlier, later in pairwise(rates) if later != earlier]
+        return (False, True) in pairwise(rises)
 
     def follow_counter(self, key: str, shift: float) -> bool:
         return key == "global_step"
@@ -89,7 +92,3 @@ class HuggingFace(Trainer):
     @property
     def keeps_settings(self) -> bool:
         return True
-
-
-def missing_optimizer(name: str) -> MissingFile:
-    return MissingFile(name, tr("The folder lacks {name}, so its state cannot be resumed.", name=name))

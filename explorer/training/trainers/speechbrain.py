@@ -1,12 +1,18 @@
 """SpeechBrain's Checkpointer. It saves a folder with CKPT.yaml, and a .ckpt file for each object."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
+from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
+from explorer.core.objects import fields_of
 from explorer.core.paths import Location
 from explorer.formats.folders.speechbrain.specs import META, PART_SUFFIX
-from explorer.storage.locations import has_file
-from explorer.training.trainers.base import Trainer
+from explorer.formats.values import number
+from explorer.storage.locations import has_file, is_file
+from explorer.training.auto_resume import AutoResume, entries_named, last_of
+from explorer.training.trainers.base import FolderContents, MissingFile, Trainer
+from explorer.training.trainers.folder_checks import lost_since_last_save
 from explorer.training.verdict import Verdict
 
 
@@ -28,6 +34,25 @@ class SpeechBrain(Trainer):
             path.with_name(META),
         ]
 
+    @staticmethod
+    def missing_files(folder: FolderContents) -> Iterable[MissingFile]:
+        # It passes over a data loader's place, which is saved only in the middle of an epoch.
+        return lost_since_last_save(folder, r"(?!.*dataloader).*\.ckpt") if META in folder.names else ()
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        saves = [save for save in entries_named(run, "CKPT.*") if is_file(save / META)]
+        rule = tr("SpeechBrain takes the latest by the time in {file}.", file=META)
+        times = {save: _time_of(save) for save in saves}
+        if broken := [save.name for save in saves if times[save] is None]:
+            problem = tr(
+                "Resuming would fail, as {file} of {name} has no time that can be read.",
+                file=META,
+                name=broken[0],
+            )
+            return AutoResume(rule, None, problem)
+        return last_of(sorted(saves, key=lambda save: times[save] or 0), rule)
+
     def rate_verdict(self) -> Verdict:
         return Verdict(
             "depends",
@@ -37,3 +62,14 @@ class SpeechBrain(Trainer):
                 "neither."
             ),
         )
+
+
+def _time_of(save: Path) -> float | None:
+    from explorer.formats.folders.speechbrain.files import open_saved
+    from explorer.formats.opening import open_checkpoint
+
+    try:
+        with open_saved(save / META, open_checkpoint) as meta:
+            return number((fields_of(meta.root) or {}).get("unixtime"))
+    except Unreadable:
+        return None

@@ -6,7 +6,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
-from explorer.formats.failures import Unsupported
+from explorer.formats.failures import Damaged, Unsupported
 from explorer.formats.folders.folder import Folder, FolderLayout, Opener, RefusedFolder
 from explorer.formats.folders.hugging_face.diffusers import models_in_subfolders, open_pipeline
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
@@ -120,7 +120,7 @@ FOLDER_LAYOUTS = (
     FolderLayout(_has_models_in_subfolders, _open_with_subfolders),
     FolderLayout(_is_in_variants, _open_variant),
     RefusedFolder(_has_pieces_of_ranks, _join_the_pieces),
-    RefusedFolder(_lacks_index_of_shards, _index_is_missing),
+    RefusedFolder(_lacks_index_of_shards, _index_is_missing, Damaged),
     FolderLayout(_is_one_model, _open_one_model),
     FolderLayout(_is_trainers, _open_trainers),
 )
