@@ -95,11 +95,18 @@ class ExportOptions:
         str | None,
         Option(
             tr("Precisio&n"),
-            tr("Cast floating weights to float32, float16 or bfloat16."),
+            tr("Cast floating weights to float32, float16 or bfloat16. Quantized ones become their values."),
             "T",
             choices={None: tr("Unchanged"), **{name: name for name in CAST_TYPES}},
         ),
     ] = None
+    eval_weights: Annotated[
+        bool,
+        Flag(
+            tr("&Evaluation weights"),
+            tr("Write a schedule-free run's weights as optimizer.eval() gives them."),
+        ),
+    ] = False
     max_shard_size: Annotated[
         int | str | None,
         Size(
