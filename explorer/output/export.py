@@ -28,6 +28,7 @@ from explorer.output.stages.prepare.names import take_model_names
 from explorer.output.stages.prepare.settle_layouts import settle_layouts
 from explorer.output.stages.prepare.template import follow_template, open_template
 from explorer.output.stages.select.cpu import switch_to_cpu
+from explorer.output.stages.select.eval_weights import take_eval_weights
 from explorer.output.stages.select.quantized import choose_codes_or_values
 from explorer.output.stages.select.same_layout import refuse_layer_kinds, rename_round_trip_info
 from explorer.output.stages.select.set_values import set_values
@@ -46,6 +47,7 @@ STAGES: tuple[Stage, ...] = (
     require_whole_source,
     choose_output,
     choose_codes_or_values,
+    take_eval_weights,
     only(~Route.TENSOR, open_template, settle_layouts, take_model_names, carry_metadata, follow_template),
     only(Route.MODEL, name_unexported_files),
     # Select, or convert
