@@ -27,11 +27,17 @@ _OF_ADAPTERS = """
     peft_type network_module r network_dim lora_alpha network_alpha lora_dropout use_rslora use_dora
     target_modules modules_to_save base_model_name_or_path base_model_version sd_model_name
 """
+# Not translated: keys, some with the key above them.
+_OF_DEEPSPEED = """
+    train_batch_size train_micro_batch_size_per_gpu gradient_clipping bf16/enabled fp16/enabled optimizer/type
+    scheduler/type offload_optimizer/device offload_param/device
+"""
 # In the order in which they are shown.
-_NOTABLE = (_OF_ADAPTERS + _OF_MODELS + _OF_TRAINING).split()
+_NOTABLE = (_OF_ADAPTERS + _OF_MODELS + _OF_TRAINING + _OF_DEEPSPEED).split()
 # A file with fewer notable settings than this is of an unknown kind, and shows its first ones too.
 _FEW = 3
 _FIRST = 6
+_MAX_DEPTH = 2
 _MAX_SEARCHED = 2000
 
 
@@ -58,7 +64,10 @@ def main_settings(values: dict[str, Any]) -> dict[str, Any]:
     in_use = {path: value for path, value in islice(leaves(values), _MAX_SEARCHED) if _is_in_use(value)}
     outermost: dict[str, str] = {}
     for path in in_use:
-        outermost.setdefault(_bare_name(path), path)
+        # Deep inside the Trainer's arguments, its plugins repeat them.
+        if path.count("/") <= _MAX_DEPTH:
+            outermost.setdefault(_bare_name(path), path)
+            outermost.setdefault("/".join(path.split("/")[-2:]), path)
     chosen = [outermost[name] for name in _NOTABLE if name in outermost]
     if len(chosen) < _FEW:
         chosen += islice((path for path in in_use if not path.startswith("_")), _FIRST)
@@ -69,7 +78,7 @@ def _is_in_use(value: Any) -> bool:
     if type(value) is list:  # diffusers lists an absent part as [None, None]
         return any(item is not None for item in value)
     # The Trainer spells an unset max_steps as -1, and kohya spells None as text.
-    return bool(value) and value not in (-1, "None", "no")
+    return bool(value) and value not in (-1, "None", "no", "none", "auto")
 
 
 def _bare_name(path: str) -> str:

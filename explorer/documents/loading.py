@@ -8,7 +8,8 @@ from typing import NamedTuple
 from explorer.analysis.summary import Summary, summarize
 from explorer.api import opening
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.messages import remedies_in, tr_count
+from explorer.core.errors import Unreadable
+from explorer.core.messages import remedies_in, sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.speed import paused_gc
@@ -46,6 +47,14 @@ class LoadedFile(NamedTuple):
     contents: CheckpointContents
     problems: list[str]
 
+    @property
+    def title(self) -> str:
+        """A file such as `latest` only leads to a folder, and every run has one."""
+        folder = self.source.folder
+        if folder is None or folder == self.path:
+            return self.path.name
+        return f"{self.path.parent.name}/{self.path.name}"
+
 
 class EarlyLoad(NamedTuple):
     """A load that was started before there was a window."""
@@ -75,7 +84,7 @@ def _prepare_for_pages(checkpoint: Checkpoint) -> None:
 
 
 def load(path: Location, attached_paths: tuple[Location, ...] = ()) -> LoadedFile:
-    source = opening.open(path, attached_paths, salvage=True)
+    source = _opened(path, attached_paths)
     whole = with_companions(source)
     settings = shown_settings(source if source.folder else whole)
     problems = [
@@ -90,6 +99,18 @@ def load(path: Location, attached_paths: tuple[Location, ...] = ()) -> LoadedFil
     if any(map(remedies_in, problems)):
         import_module("explorer.api.declared")  # here, or the window's thread would wait for their labels
     return LoadedFile(path, attached_paths, source, contents_of(whole, settings), problems)
+
+
+def _opened(path: Location, attached_paths: tuple[Location, ...]) -> Checkpoint:
+    """A folder that does not open has no Health page, so the error gives that page's answer."""
+    try:
+        return opening.open(path, attached_paths, salvage=True)
+    except Unreadable as error:
+        from explorer.analysis.health.check import unopened
+
+        if attached_paths or unopened(path, error) is None:
+            raise
+        raise Unreadable(sentences(str(error), tr("A run cannot resume from it."))) from None
 
 
 def _disagreements(checkpoint: Checkpoint) -> list[str]:

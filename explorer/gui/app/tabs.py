@@ -1,6 +1,7 @@
 """The window's tabs: opening them, naming them and closing them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,18 @@ from explorer.storage.locations import is_folder
 def title_of(tab: Tab) -> str:
     name = text.printable(tab.name)
     return f"{name} •" if tab.modified else name
+
+
+def _opens_as_run(folder: Path) -> bool:
+    """A DeepSpeed run of one save opens as that save, since it has no history to show."""
+    from explorer.analysis.history.files import candidates, is_run
+    from explorer.formats.folders.deepspeed.specs import LATEST
+    from explorer.formats.folders.folder_layouts import is_one_checkpoint
+
+    with suppress(OSError):
+        if (folder / LATEST).is_file() and len(candidates(folder)) == 1 and is_one_checkpoint(folder):
+            return False
+    return is_run(folder)
 
 
 class OpenTabs(QTabWidget):
@@ -75,9 +88,7 @@ class OpenTabs(QTabWidget):
 
         folders = [path for path in absolute if isinstance(path, Path) and is_folder(path)]
         if folders:
-            from explorer.analysis.history.files import is_run
-
-            background.ask_quickly(self, lambda: list(filter(is_run, folders)), add_tabs)
+            background.ask_quickly(self, lambda: list(filter(_opens_as_run, folders)), add_tabs)
         else:
             add_tabs([])
 

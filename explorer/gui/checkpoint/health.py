@@ -49,11 +49,15 @@ class HealthRow(NamedTuple):
     fix: Fix | None = None
 
 
-_COLUMNS = [
-    Column(tr("Level"), lambda row: _LOOKS[row.level].label, 11, mark=lambda row: _LOOKS[row.level].colour),
-    Column(tr("Where"), lambda row: row.path or tr("(the file)"), 40),
-    Column(tr("Finding"), lambda row: row.message, prose=True),
-]
+def _columns(checkpoint: Checkpoint) -> list[Column]:
+    whole = tr("(the folder)") if checkpoint.folder else tr("(the file)")
+    return [
+        Column(
+            tr("Level"), lambda row: _LOOKS[row.level].label, 11, mark=lambda row: _LOOKS[row.level].colour
+        ),
+        Column(tr("Where"), lambda row: row.path or whole, 40),
+        Column(tr("Finding"), lambda row: row.message, prose=True),
+    ]
 
 
 def _rows(health: Health) -> list[HealthRow]:
@@ -91,7 +95,8 @@ class HealthPage(QWidget):
         self._checkpoint, self._statistics_cache = checkpoint, statistics_cache
         self._checked: Checkpoint | None = None
         self.verdict = labels.Label(bold=True)
-        self.table: Table[HealthRow] = Table(tr("Findings"), _COLUMNS)
+        self.table: Table[HealthRow] = Table(tr("Findings"), _columns(checkpoint))
+        self.resume = labels.Label(wrap=True)
         self.detail = Banner()
         self._work = Latest(self, self._fail)
         self._painted = after_painting(self, self._start)
@@ -99,6 +104,7 @@ class HealthPage(QWidget):
         self.running.cancelled.connect(lambda: self.verdict.setText(_UNFINISHED))
         layouts.column(
             layouts.row(self.verdict, None, (self.running, 1)),
+            self.resume,
             self.detail,
             (self.table, 1),
             on=self,
@@ -119,6 +125,7 @@ class HealthPage(QWidget):
     def _clear(self, verdict: str) -> None:
         self.verdict.setText(verdict)
         self.table.show_rows([])
+        self.resume.hide()
         self.detail.hide()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -146,6 +153,10 @@ class HealthPage(QWidget):
 
     def _show(self, health: Health) -> None:
         self.verdict.setText(_headline(health))
+        if resume := health.resume:
+            self.resume.setText(labels.one_line(resume.in_words))
+            controls.set_look(self.resume, "tone", "error" if resume.answer == "no" else "")
+            self.resume.show()
         self.table.show_rows(_rows(health))
         self.table.selectRow(0)
 

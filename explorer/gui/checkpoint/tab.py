@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -22,12 +23,13 @@ from explorer.gui.checkpoint.document_tab import NOT_COMPARED, NOT_EXPORTED, NOT
 from explorer.gui.checkpoint.header import Header
 from explorer.gui.checkpoint.tree.page import TensorsPage
 from explorer.gui.saving.jobs import JobsPanel
-from explorer.gui.tasks import memory
+from explorer.gui.tasks import background, memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import controls, file_dialogs, labels, layouts
 from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU, Preset
+from explorer.storage.locations import is_folder
 from explorer.training.files.salvaged import whole_weights
 
 if TYPE_CHECKING:
@@ -167,7 +169,7 @@ class CheckpointTab(DocumentTab):
         self._body.show()
         path = state.loaded.path
         self.ready = True
-        self.name = path.name
+        self.name = state.loaded.title
         self.description = str(path)
         settings.add_recent(path)
         if self.contents.checkpoint is not state.edited.checkpoint:
@@ -241,10 +243,8 @@ class CheckpointTab(DocumentTab):
         self.apply(StripWrappers())
 
     def show_history(self) -> None:
-        from explorer.training.files.names import run_folder_of
-
         if isinstance(self.path, Path):
-            self.history_wanted.emit(run_folder_of(self.path))
+            background.ask_quickly(self, partial(_run_of, self.path), self.history_wanted.emit)
         else:
             self.show_error(Refused(tr("A run's history is read from a local folder, not from a URL.")))
 
@@ -276,6 +276,14 @@ class CheckpointTab(DocumentTab):
             )
 
         self.after_edits(compare, NOT_COMPARED)
+
+
+def _run_of(path: Path) -> Path:
+    """A DeepSpeed run's own folder opens as its last save."""
+    from explorer.analysis.history.files import is_run
+    from explorer.training.files.names import run_folder_of
+
+    return path if is_folder(path) and is_run(path) else run_folder_of(path)
 
 
 def _options_named_in(message: str) -> set[str]:

@@ -25,17 +25,18 @@ class CompareDialog(QDialog):
         form = QFormLayout()
         for title, box in zip((tr("A (before)"), tr("B (after)")), self.boxes, strict=True):
             box.setAccessibleName(title)
-            box.setPlaceholderText(tr("Choose a file with Browse"))
+            box.setPlaceholderText(tr("Choose a file or a folder"))
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             box.currentIndexChanged.connect(self._allow_if_complete)
-            browse = controls.button(tr("Browse…"), partial(self._browse, box))
-            form.addRow(title, layouts.row((box, 1), browse))
+            browse = controls.button(tr("Browse…"), partial(self._choose_file, box))
+            folder = controls.button(tr("Folder…"), partial(self._choose_folder, box))
+            form.addRow(title, layouts.row((box, 1), browse, folder))
         layouts.column(form, self._buttons, on=self, margin=14, spacing=12)
         likely = self._offer_tabs(tabs, current)
         for number, box in enumerate(self.boxes):
             box.setCurrentIndex(likely[number] if number < len(likely) else -1)
         self._allow_if_complete()
-        self.resize(640, 0)
+        self.resize(720, 0)
 
     def _offer_tabs(self, tabs: list[CheckpointTab], current: Tab | None) -> list[int]:
         """Returns the places of the likeliest A and B, as far as there are any."""
@@ -58,11 +59,14 @@ class CompareDialog(QDialog):
             box.addItem(printable(f"{name}  –  {one.path.parent}"))
         return len(self._offered) - 1
 
-    def _browse(self, box: QComboBox) -> None:
-        def select(path: Path) -> None:
-            box.setCurrentIndex(self._offer(ComparisonInput(path), path.name))
+    def _choose_file(self, box: QComboBox) -> None:
+        file_dialogs.choose_file(self, tr("Choose a checkpoint"), partial(self._select, box))
 
-        file_dialogs.choose_file(self, tr("Choose a checkpoint"), select)
+    def _choose_folder(self, box: QComboBox) -> None:
+        file_dialogs.choose_folder(self, tr("Choose a checkpoint's folder"), partial(self._select, box))
+
+    def _select(self, box: QComboBox, path: Path) -> None:
+        box.setCurrentIndex(self._offer(ComparisonInput(path), path.name))
 
     def _allow_if_complete(self) -> None:
         complete = all(box.currentIndex() >= 0 for box in self.boxes)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import FileChange
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.gui.tasks.background import Latest
 
@@ -44,7 +44,10 @@ class FileWatcher(QObject):
 
     def _tell(self, changes: list[tuple[Location, FileChange]]) -> None:
         if changes and changes != self._told:
-            self.changed.emit(_in_words(*changes[0]))
+            others = tr_count(
+                "{count:,} more file has changed.", "{count:,} more files have changed.", len(changes) - 1
+            )
+            self.changed.emit(sentences(_in_words(*changes[0]), others if len(changes) > 1 else None))
         self._told = changes
 
 

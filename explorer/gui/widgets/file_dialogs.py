@@ -18,11 +18,13 @@ def file_kind(title: str, *endings: str) -> str:
     return f"{title} ({patterns})"
 
 
+# Each of these opens its whole folder.
+_LEADING_TO_FOLDERS = ("latest", "model_index.json", "CKPT.yaml", ".metadata", ".distcp")
 ALL_FILES = file_kind(tr("All files"), "")
 
 
 def checkpoint_kinds() -> str:
-    return file_kind(tr("Checkpoints"), *checkpoint_suffixes()) + ";;" + ALL_FILES
+    return file_kind(tr("Checkpoints"), *checkpoint_suffixes(), *_LEADING_TO_FOLDERS) + ";;" + ALL_FILES
 
 
 def choose_files(parent: QWidget, title: str, chosen: Callable[[list[Path]], Any]) -> None:

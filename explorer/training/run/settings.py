@@ -19,6 +19,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 TRAINING_ARGUMENTS = "training_args.bin"
 METADATA = "(metadata)"
 
+_DEEPSPEED_CONFIG = "(ds_config).json"
 _SETTINGS_FILE = r"(?i)(.*(config|args|params|model_index)[^/]*\.(json|ya?ml)|(.*/)?training_args\.bin)"
 _OF_A_MODEL = (CONFIG, "generation_config.json")
 # A library gives these names to its files, and looks for the settings beside them. Any other file may have
@@ -79,10 +80,10 @@ def why_read_only(name: str) -> str:
     """`name` is that of a `Settings`."""
     if name.endswith(METADATA):
         return tr("Metadata is shown, but not edited. Saving keeps it as it is.")
-    if name.endswith(TRAINING_ARGUMENTS):
+    if name.endswith((TRAINING_ARGUMENTS, _DEEPSPEED_CONFIG)):
         return tr(
-            "{name} only records what the script passed, and a resume does not read it. Change the argument "
-            "in your script.",
+            "{name} only records how the run was set up, and a resume does not read it. Make the change in "
+            "your script or its config.",
             name=name,
         )
     return tr("{name} is shown, but not edited. Change it in a text editor.", name=name)

@@ -46,8 +46,8 @@ class ChartsPane(QTabWidget):
             self._forecasting.cancel()
             self.schedule.say(
                 tr(
-                    "The file holds no scheduler for this optimizer, so the coming rates are up to the "
-                    "script."
+                    "No schedule is saved for this optimizer, so the coming rates are up to the script or "
+                    "its config."
                 )
             )
             return

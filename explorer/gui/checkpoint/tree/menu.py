@@ -83,7 +83,8 @@ def _add_copying(menu: QMenu, checkpoint: Checkpoint, entries: list[Entry], key:
 
 def _python_line(checkpoint: Checkpoint, path: str) -> str:
     part, _, inner = path.partition("/")
-    if part in checkpoint.parts:
+    # A part of a folder may be gathered from several files, and then has no name that opens.
+    if part in checkpoint.parts and not checkpoint.folder:
         checkpoint, path = checkpoint.parts[part], inner
     # Not translated: it is code.
     return f"import explorer; tensor = explorer.open({str(checkpoint.path)!r})[{path!r}].numpy()"
