@@ -45,7 +45,7 @@ def match_optimizer(
     by_identity, trains_instead = _by_identity(model, _with_weights(optimizer, naming))
     if optimizer.slots and not by_identity and any(naming.names):
         raise no_equivalent(tr("The optimizer trains other weights than those in {path}.", path=model.path))
-    by_weight = _by_weight(optimizer, naming, selected, by_identity)
+    by_weight = _by_weight(optimizer, naming, model, selected, by_identity)
     if naming.is_inferred:
         return OptimizerMatch(optimizer, by_weight, naming.basis, trains_instead)
     inferred_earlier = whole.metadata_at(optimizer.path).get(INFERRED_STATE)
@@ -115,14 +115,21 @@ def _by_identity(
 
 
 def _by_weight(
-    optimizer: Optimizer, naming: Naming, selected: StateDict, by_identity: dict[Hashable, Slot]
+    optimizer: Optimizer,
+    naming: Naming,
+    model: StateDict,
+    selected: StateDict,
+    by_identity: dict[Hashable, Slot],
 ) -> dict[str, Slot]:
+    found = {}
     if optimizer.keys_are_internal_names:
         # The copies of a tied weight share their internal name, and nothing else.
-        by_name = {slot.key: slot for slot in by_identity.values()}
-        return {key: by_name[name] for key, name in selected.paddle_names.items() if name in by_name}
-    found = {}
-    if not naming.complete:
+        slots = {
+            name: by_identity.get(model.tensors[key].identity)
+            for key, name in reversed(model.paddle_names.items())
+        }
+        found = {key: slot for key, name in selected.paddle_names.items() if (slot := slots.get(name))}
+    elif not naming.complete:
         # The unnamed parameters have no state, and may be any of the model's.
         found = {key: Slot(key, 0, {}, None) for key in selected.parameters}
     for key, tensor in selected.tensors.items():

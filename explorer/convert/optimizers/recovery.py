@@ -1,6 +1,6 @@
 """Recovers a Paddle optimizer's settings. A .pdopt saves none, so they come from its state or the user."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import MAX_STEP, Optimizer, Slot
 from explorer.training.optimizers.paddle import PaddleOptimizer
+from explorer.training.trainers.paddle_trainer import SavedOptimizer
 from explorer.training.values.parsing import checked, parsed_like, rate
 from explorer.training.values.plain import spelled
 
@@ -29,6 +30,8 @@ class RecoveredSettings:
     # By the key of each parameter's state.
     steps: dict[Any, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # Whether the weight decay applies to the weight of this key.
+    decays: Callable[[str], bool] | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -46,9 +49,14 @@ class RecoveredSettings:
         return warnings
 
 
-def recover_settings(optimizer: Optimizer | None, given: Mapping[str, Any]) -> RecoveredSettings:
+def recover_settings(
+    optimizer: Optimizer | None, given: Mapping[str, Any], by_trainer: SavedOptimizer | None = None
+) -> RecoveredSettings:
     """`optimizer` is None for the empty .pdopt of plain SGD. `given` is in either framework's words."""
-    rule, given = read_given(optimizer, given)
+    saved = by_trainer.settings if by_trainer and optimizer and optimizer.kind == "Adam" else {}
+    if "betas" in given:
+        saved = {key: value for key, value in saved.items() if key not in BETA_NAMES}
+    rule, given = read_given(optimizer, {**saved, **given})
     values = {"lr": _learning_rate(optimizer, given)}
     for key, default in rule.defaults.items():
         values[key] = checked(catalog.HYPERPARAMETERS[key], default, given.get(key, default), key)
@@ -62,6 +70,16 @@ def recover_settings(optimizer: Optimizer | None, given: Mapping[str, Any]) -> R
     if rule.has_betas:
         _recover_betas(found, slots, given)
     _recover_steps(found, slots, given, scheduler_step(optimizer) or 0)
+    if by_trainer and saved:
+        found.decays = by_trainer.decays
+        found.notes.append(
+            tr(
+                "The optimizer's settings are those of the saved training arguments, with decay where "
+                "the trainer applies it. If the script built its own optimizer, give that one's with {set}.",
+                set=Remedy("set", blank="KEY=VALUE"),
+            )
+        )
+        return found
     found.notes.append(
         tr(
             "A .pdopt holds no param groups, so all parameters get one rate and one decay. If the Paddle "

@@ -24,7 +24,7 @@ def torch_code(rule: OptimizerRule, settings: Mapping[str, Any], has_ties: bool)
     ]
     if has_ties:
         lines += [
-            'listed = sorted(map(id, param_groups[0]["params"]))',
+            'listed = sorted(id(one) for group in param_groups for one in group["params"])',
             'assert listed == sorted(map(id, model.parameters())), "This model ties other weights."',
         ]
     lines.append(f"optimizer = torch.optim.{rule.torch}(param_groups, {_as_arguments(settings)})")

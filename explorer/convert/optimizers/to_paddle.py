@@ -17,9 +17,9 @@ from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.formats.metadata_keys import COPIED_MASTERS, INFERRED_STATE
+from explorer.formats.paddle.specs import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.formats.values import number
 from explorer.training.optimizers.base import Group, Slot
-from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.training.weights.name_table import set_name_table
 
 _FLOAT32 = DTYPES["float32"]

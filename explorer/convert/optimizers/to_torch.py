@@ -47,16 +47,19 @@ def optimizer_to_torch(
     if template and knows_order:
         positions = {unwrapped(key): position for position, key in enumerate(template.tensors)}
         every_name.sort(key=lambda mapping: positions.get(unwrapped(mapping.target), 0))
-    parameters = _without_ties(every_name, weights)
+    decayed, exempt = _by_decay(_without_ties(every_name, weights), settings)
+    parameters = decayed + exempt
     state = {}
     for position, mapping in enumerate(parameters):
         if settings.rule.buffers and any(key in slots for key in mapping.sources):
             state[position] = _state(settings, mapping, slots)
 
     names = [mapping.target for mapping in parameters]
-    groups = [_group(settings, names)]
+    groups = [_group(settings, names[: len(decayed)])]
+    if exempt:
+        groups.append(_group(settings, names[len(decayed) :], len(decayed)) | {"weight_decay": 0.0})
     if match and match.inferred_basis:
-        groups[0][INFERRED_KEY] = True
+        groups = [group | {INFERRED_KEY: True} for group in groups]
     notes = list(settings.notes)
     shapes = {name: weights.tensors[name].shape if at in state else None for at, name in enumerate(names)}
     if state and not knows_order and torch_could_mix_up(shapes):
@@ -98,8 +101,20 @@ def _without_ties(mappings: list[WeightMapping], weights: ConvertedWeights) -> l
     return list(first.values())
 
 
-def _group(settings: RecoveredSettings, names: list[str]) -> dict[str, Any]:
-    members = {"params": list(range(len(names))), "param_names": names}
+def _by_decay(
+    parameters: list[WeightMapping], settings: RecoveredSettings
+) -> tuple[list[WeightMapping], list[WeightMapping]]:
+    """Those that the weight decay applies to, and the others."""
+    if settings.decays is None or not settings.values.get("weight_decay"):
+        return parameters, []
+    exempt = {one.target for one in parameters if not settings.decays(one.sources[0])}
+    return [one for one in parameters if one.target not in exempt], [
+        one for one in parameters if one.target in exempt
+    ]
+
+
+def _group(settings: RecoveredSettings, names: list[str], start: int = 0) -> dict[str, Any]:
+    members = {"params": list(range(start, start + len(names))), "param_names": names}
     return {**_COMMON_FLAGS, **settings.rule.torch_only, **settings.values, **members}
 
 

@@ -6,14 +6,21 @@ from typing import Any
 from explorer.core.errors import Refused, ValueNeeded, WouldNotHold
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
+from explorer.core.tree import join
 from explorer.edits import scripts
+from explorer.edits.draft import Draft
 from explorer.edits.editors.base import Moment, OptimizerEditor
-from explorer.edits.tree_changes import filled_like
+from explorer.edits.tree_changes import filled_like, rekey
+from explorer.formats.paddle.specs import PADDLE_SCHEDULER
 from explorer.formats.values import number
 from explorer.training.groups.multipliers import MultipliedKey
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Slot
-from explorer.training.optimizers.paddle import PADDLE_SCHEDULER, PaddleOptimizer
+from explorer.training.optimizers.discovery import optimizers
+from explorer.training.optimizers.paddle import PaddleOptimizer, goes_by_weights_key
+from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
+from explorer.training.trainers import trainer_of
+from explorer.training.trainers.paddle_trainer import PaddleTrainer
 from explorer.training.values.parsing import checked, rate
 from explorer.training.values.plain import store, tidy
 from explorer.training.verdict import Verdict
@@ -23,12 +30,19 @@ _STARTING_AT_ONE = ("beta1_pow", "beta2_pow", "momentum_decay_pow", "mu_product"
 _STARTING_AT_BETAS = ("beta1_pow_acc", "beta2_pow_acc")
 # Only an example, for the type and length of what is typed.
 _BETAS = (0.9, 0.999)
+_BY_SCHEDULER = Verdict(
+    "depends",
+    tr(
+        "Paddle's ReduceOnPlateau, LinearLR and CosineAnnealingDecay go on from last_lr. Its other "
+        "schedulers work the rate out from last_epoch at their next step."
+    ),
+)
 
 
 class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
     def set_base_rate(self, lr: float, moment: Moment | None) -> None:
         if moment == "peak":
-            raise _holds_no_peak(lr)
+            raise self._holds_no_peak(lr)
         schedule, old = self.optimizer.schedule, self.optimizer.groups[0].lr
         if schedule is None:
             raise WouldNotHold(tr("This Paddle file holds no learning rate."), f"optimizer.set_lr({lr!r})")
@@ -36,14 +50,46 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
             return
         is_plateau = "num_bad_epochs" in schedule and "last_lr" in schedule
         if not is_plateau:
-            raise _recomputes_rate(tidy(lr / old)) if old else _holds_no_peak(lr)
+            raise self._recomputes_rate(lr, tidy(lr / old)) if old else self._holds_no_peak(lr)
         store(schedule, "last_lr", lr)
         self.draft.judge("yes", tr("Paddle's ReduceOnPlateau goes on from the saved rate."))
         self.draft.refresh()
 
+    @property
+    def _trainer(self) -> PaddleTrainer | None:
+        trainer = trainer_of(self.draft.checkpoint)
+        return trainer if isinstance(trainer, PaddleTrainer) else None
+
+    def _in_config(self, **settings: Any) -> str | None:
+        """What to add to the trainer's command, if it is known to take all of these."""
+        trainer = self._trainer
+        changes = [trainer.setting_to(key, value) if trainer else None for key, value in settings.items()]
+        return " ".join(filter(None, changes)) if all(changes) else None
+
+    def _holds_no_peak(self, lr: float) -> WouldNotHold:
+        # Not translated: code.
+        code = self._in_config(lr=lr) or (
+            f"# Build the scheduler, or else the optimizer, with learning_rate={lr!r}. Give a warm-up that "
+            "end_lr."
+        )
+        return WouldNotHold(tr("A Paddle file does not hold the rate that the script gave."), code)
+
+    def _recomputes_rate(self, lr: float, factor: float) -> WouldNotHold:
+        if (trainer := self._trainer) is None:
+            return _scale_in_script(factor)
+        reason = tr(
+            "{trainer} works the rate out from its config again when it resumes. The saved rate counts for "
+            "the first step, or throughout a cosine schedule without warm-up, so change it too, with {set}.",
+            trainer=trainer.name,
+            set=Remedy("set", blank=f"{join(self.optimizer.schedule_path, 'last_lr')}={lr!r}"),
+        )
+        return WouldNotHold(
+            reason, trainer.scaling_rate(factor, settings_in(self.draft.checkpoint, TRAINING_ARGUMENTS))
+        )
+
     def set_base_decay(self, value: float) -> None:
         # Not translated: code.
-        code = f"weight_decay={value!r}  # the optimizer's argument"
+        code = self._in_config(weight_decay=value) or f"weight_decay={value!r}  # the optimizer's argument"
         raise WouldNotHold(tr("A Paddle file holds no weight decay."), code)
 
     def set_multiplier(self, key: MultipliedKey, selector: str, factor: float) -> None:
@@ -61,6 +107,8 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         else:
             # Not translated: code.
             code = f"# Pass {key} = {given} when the optimizer is built.".replace("\n", " ")
+            if key in ("eps", "weight_decay"):
+                code = self._in_config(**{key: rate(given, key)}) or code
             raise WouldNotHold(tr("A Paddle file holds no {key}.", key=key), code)
 
     def add_initial_lr(self) -> None:
@@ -113,7 +161,12 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         self.optimizer.master_weights.pop(slot.key, None)
 
     def rename_parameters(self, rename: Callable[[str], str]) -> None:
-        """Its state goes by internal names, which stay as they are."""
+        """Most state goes by internal names, which stay as they are."""
+        slots = list(filter(goes_by_weights_key, self.optimizer.slots))
+        names = {slot.key: rename(slot.key) for slot in slots}
+        keys = ((slot.key, key) for slot in slots for key in (slot.buffer_keys or {}).values())
+        rekey(self.optimizer.fields, {key: names[old] + key[len(old) :] for old, key in keys})
+        rekey(self.optimizer.master_weights, names)
 
     def finish(self) -> None:
         edits = self.draft.edits_of(self.optimizer)
@@ -125,32 +178,34 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         if edits.betas and not edits.used_betas:
             # Not translated: code.
             code = f"beta1, beta2 = {edits.betas!r}  # the optimizer's arguments"
+            code = self._in_config(beta1=edits.betas[0], beta2=edits.betas[1]) or code
             raise WouldNotHold(tr("A Paddle file holds no betas."), code)
 
 
 def schedule_verdict(path: str) -> Verdict | None:
-    """For a changed value in the dict at `path`, if that is a Paddle scheduler's."""
-    if not path.endswith(PADDLE_SCHEDULER):
+    return _BY_SCHEDULER if path.endswith(PADDLE_SCHEDULER) else None
+
+
+def verdict_on_schedule(draft: Draft, path: str) -> Verdict | None:
+    """For a changed value, if it is a Paddle scheduler's. Refuses one that another file would overrule."""
+    holder, _, key = path.rpartition("/")
+    found = [one for one in optimizers(draft.checkpoint) if isinstance(one, PaddleOptimizer)]
+    for optimizer in found:
+        if holder == join(optimizer.path, PADDLE_SCHEDULER) != optimizer.schedule_path:
+            raise Refused(
+                tr(
+                    "A resume loads {file} after this, and takes {key} from there. Set {path} instead.",
+                    file=optimizer.schedule_path,
+                    key=key,
+                    path=join(optimizer.schedule_path, key),
+                )
+            )
+    if not holder.endswith(PADDLE_SCHEDULER) and all(holder != one.schedule_path for one in found):
         return None
-    return Verdict(
-        "depends",
-        tr(
-            "Paddle's ReduceOnPlateau, LinearLR and CosineAnnealingDecay go on from last_lr. Its other "
-            "schedulers work the rate out from last_epoch at their next step."
-        ),
-    )
+    return _BY_SCHEDULER
 
 
-def _holds_no_peak(lr: float) -> WouldNotHold:
-    # Not translated: code.
-    code = (
-        f"# Build the scheduler, or else the optimizer, with learning_rate={lr!r}. Give a warm-up that "
-        "end_lr."
-    )
-    return WouldNotHold(tr("A Paddle file does not hold the rate that the script gave."), code)
-
-
-def _recomputes_rate(factor: float) -> WouldNotHold:
+def _scale_in_script(factor: float) -> WouldNotHold:
     """Scaling what the optimizer reads suits every scheduler, and leaves its saved state as it is."""
     # Not translated: code.
     code = (

@@ -15,8 +15,16 @@ from explorer.formats.spec import FormatSpec, Target
 WEIGHTS_SUFFIX = ".pdparams"
 OPTIMIZER_SUFFIX = ".pdopt"
 INFERENCE_SUFFIX = ".pdiparams"
+# Whatever its name says, this has the raw weights. The .pdparams beside it then has their average.
+RAW_SUFFIX = ".pdema"
+METRICS_SUFFIX = ".pdstates"
 # The key under which a state_dict maps each weight's name to its internal one.
 NAME_TABLE = "StructuredToParameterName@@"
+# What an optimizer's dict holds beside its buffers.
+PADDLE_SCHEDULER = "LR_Scheduler"
+MASTER_WEIGHTS = "master_weights"
+# An optimizer's sharded_state_dict has a master weight under the weight's key and this.
+MASTER_ENDING = ".w_0"
 
 # paddle.load runs whatever a pickle names, so it is given only files that name nothing but these.
 _HARMLESS_NAMES = {
@@ -55,10 +63,10 @@ PADDLE = Target(
     name="paddle",
     title="Paddle",
     framework="paddle",
-    suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX, ".pdtensor", ".pdstates"),
-    sure_suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX),
+    suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX, ".pdtensor", METRICS_SUFFIX),
+    sure_suffixes=(WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX),
     state_suffixes={WEIGHTS_SUFFIX: OPTIMIZER_SUFFIX},
-    minor_suffixes=(".pdtensor", ".pdstates"),
+    minor_suffixes=(".pdtensor", METRICS_SUFFIX),
     write=Lazy("explorer.formats.paddle.writer:write_paddle"),
     write_nested=Lazy("explorer.formats.paddle.writer:write_nested"),
     can_hold=_can_hold,

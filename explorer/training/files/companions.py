@@ -10,29 +10,31 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.urls import Url
 from explorer.formats.opening import open_part
-from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
+from explorer.formats.paddle.sets import SET_SUFFIXES, in_set_order, prefix_of
 from explorer.storage.locations import children, has_file
 from explorer.training.trainers import all_trainers
 
-_OTHER_PADDLE_HALF = {WEIGHTS_SUFFIX: OPTIMIZER_SUFFIX, OPTIMIZER_SUFFIX: WEIGHTS_SUFFIX}
 
-
-def _other_paddle_half(path: Location) -> list[Location]:
-    suffix = _OTHER_PADDLE_HALF.get(path.suffix.lower())
-    if suffix is None:
+def _paddle_set(path: Location) -> list[Location]:
+    """The files with the same prefix, such as the .pdopt of a .pdparams."""
+    prefix = prefix_of(path)
+    if prefix is None:
         return []
     if isinstance(path, Url):
-        return [path.with_suffix(suffix)]
-    return [
-        file for file in children(path.parent) if file.stem == path.stem and file.suffix.lower() == suffix
-    ]
+        return [path.parent / (prefix.name + suffix) for suffix in SET_SUFFIXES]
+    found = (
+        file
+        for file in children(path.parent)
+        if file.name.startswith(prefix.name) and prefix_of(file) == prefix
+    )
+    return in_set_order(found)
 
 
 def _companion_paths(path: Location) -> list[Location]:
-    paths = _other_paddle_half(path)
+    paths = _paddle_set(path)
     for trainer in all_trainers():
         paths += trainer.companion_paths(path)
-    return [other for other in paths if has_file(other) and other != path]
+    return [other for other in dict.fromkeys(paths) if other != path and has_file(other)]
 
 
 class Companions(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
+from explorer.formats.folders.paddle import nlp_files
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.paddle import as_paddle_optimizer
 from explorer.training.optimizers.pytorch import as_torch_optimizer
@@ -16,6 +17,8 @@ def optimizers(checkpoint: Checkpoint) -> list[Optimizer]:
     found: list[Optimizer] = []
     seen = set()
     may_be_paddle = checkpoint.format.framework != "torch" or bool(checkpoint.parts)
+    apart = checkpoint.parts.get(nlp_files.SCHEDULER)
+    scheduler = (nlp_files.SCHEDULER, apart.root) if apart else None
     for path, value in checkpoint.index.mappings:
         fields = fields_of(value)
         assert fields is not None
@@ -26,7 +29,7 @@ def optimizers(checkpoint: Checkpoint) -> list[Optimizer]:
             if of_torch := as_torch_optimizer(path, value, fields):
                 seen.add(id(fields["param_groups"]))
                 found.append(of_torch)
-        elif may_be_paddle and (of_paddle := as_paddle_optimizer(path, fields)):
+        elif may_be_paddle and (of_paddle := as_paddle_optimizer(path, fields, scheduler)):
             found.append(of_paddle)
     return found
 

@@ -7,14 +7,15 @@ from typing import Any
 from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
+from explorer.formats.paddle.specs import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 
-PADDLE_SCHEDULER = "LR_Scheduler"
-MASTER_WEIGHTS = "master_weights"
-
 _BUFFERS = "|".join(sorted(catalog.PADDLE_BUFFERS, key=len, reverse=True))
-_ACCUMULATOR = rf"(?P<parameter>.+?)(?:_fp32_master_\d+)?_(?P<buffer>{_BUFFERS})_\d+"
+# Ordinarily a buffer follows the parameter's internal name and an underscore. It follows the weight's own
+# key and a slash in PaddleNLP's unified checkpoint, or a dot in a sharded_state_dict.
+_JOINT = r"(?:_fp32_master_\d+)?_|[/.](?=moment[12]|velocity|beta[12]_pow_acc)"
+_ACCUMULATOR = rf"(?P<parameter>.+?)(?:{_JOINT})(?P<buffer>{_BUFFERS})_\d+"
 
 
 class PaddleOptimizer(Optimizer):
@@ -23,6 +24,18 @@ class PaddleOptimizer(Optimizer):
     framework = "paddle"
     keys_are_internal_names = True
     buffer_meanings = catalog.PADDLE_BUFFERS
+
+    def __init__(
+        self, path: str, fields: dict[Any, Any], slots: list[Slot], scheduler: tuple[str, Any] | None
+    ) -> None:
+        """`scheduler` is the path and the dict of one that is saved apart, and loaded after the optimizer."""
+        self.schedule_path, saved = scheduler or (join(path, PADDLE_SCHEDULER), fields.get(PADDLE_SCHEDULER))
+        # The scheduler's position, such as last_epoch and last_lr.
+        self.schedule = fields_of(saved)
+        settings: dict[str, Any] = {"params": [slot.key for slot in slots]}
+        if self.schedule and "last_lr" in self.schedule:
+            settings["lr"] = self.schedule["last_lr"]
+        super().__init__(path, fields, [Group(0, path, settings)], slots)
 
     @cached_property
     def kind(self) -> str:
@@ -37,17 +50,15 @@ class PaddleOptimizer(Optimizer):
     def master_weights_path(self) -> str:
         return join(self.path, MASTER_WEIGHTS)
 
-    @property
-    def schedule(self) -> dict[Any, Any] | None:
-        """The scheduler's position, such as last_epoch and last_lr."""
-        return fields_of(self.fields.get(PADDLE_SCHEDULER))
 
-    @property
-    def schedule_path(self) -> str:
-        return join(self.path, PADDLE_SCHEDULER)
+def goes_by_weights_key(slot: Slot) -> bool:
+    """Whether its key is that of its weight, and so must change with it."""
+    return any(key[len(slot.key)] != "_" for key in (slot.buffer_keys or {}).values())
 
 
-def as_paddle_optimizer(path: str, fields: dict[Any, Any]) -> PaddleOptimizer | None:
+def as_paddle_optimizer(
+    path: str, fields: dict[Any, Any], scheduler: tuple[str, Any] | None = None
+) -> PaddleOptimizer | None:
     slots: dict[str, Slot] = {}
     accumulator = re.compile(_ACCUMULATOR)
     for key, value in fields.items():
@@ -65,11 +76,15 @@ def as_paddle_optimizer(path: str, fields: dict[Any, Any]) -> PaddleOptimizer | 
         assert slot.buffer_keys is not None
         slot.state[buffer] = value
         slot.buffer_keys[buffer] = key
-    schedule = fields_of(fields.get(PADDLE_SCHEDULER))
     shows_kind = any(name in catalog.PADDLE_KINDS for slot in slots.values() for name in slot.state)
-    if schedule is None and not shows_kind:
+    # Plain SGD has no buffers.
+    has_only_masters = fields.keys() == {MASTER_WEIGHTS} and _are_named_tensors(fields[MASTER_WEIGHTS])
+    if not (shows_kind or has_only_masters or fields_of(fields.get(PADDLE_SCHEDULER)) is not None):
         return None
-    settings: dict[str, Any] = {"params": list(slots)}
-    if schedule and "last_lr" in schedule:
-        settings["lr"] = schedule["last_lr"]
-    return PaddleOptimizer(path, fields, [Group(0, path, settings)], list(slots.values()))
+    return PaddleOptimizer(path, fields, list(slots.values()), scheduler)
+
+
+def _are_named_tensors(masters: Any) -> bool:
+    return any(
+        isinstance(one, Tensor) and one.traits.paddle_name for one in (fields_of(masters) or {}).values()
+    )

@@ -15,14 +15,21 @@ _TRAINERS = (
     "timm:Timm",
     "basicsr:BasicSR",
     "detectron2:Detectron2",
+    "paddlenlp:PaddleNLP",
+    "paddleocr:PaddleOCR",
+    "paddleclas:PaddleClas",
+    "paddledetection:PaddleDetection",
     "hugging_face:HuggingFace",
     "accelerate:Accelerate",
     "deepspeed:DeepSpeed",
     "fsdp:Fsdp",
+    "verl:Verl",
+    "torchtitan:Torchtitan",
     "megatron:Megatron",
     "nanogpt:NanoGpt",
     "fairseq:Fairseq",
     "stable_baselines:StableBaselines",
+    "speechbrain:SpeechBrain",
 )
 
 

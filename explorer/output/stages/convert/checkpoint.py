@@ -9,6 +9,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered, fields_of
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
@@ -30,6 +31,9 @@ from explorer.output.stages.state import ExportState
 from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.name_table import set_name_table
+from explorer.training.weights.state_dict import StateDict
+
+_AVERAGE_KEY = "model_ema"
 
 
 def convert_checkpoint(export: ExportState) -> ExportState:
@@ -46,7 +50,11 @@ def convert_checkpoint(export: ExportState) -> ExportState:
         export = _as_paddle_files(export, model)
     elif model.optimizer:
         plain_values = _plain_values(job)
-        export = _as_torch_checkpoint(export, model, model.optimizer, dict(plain_values.values()))
+        values = dict(plain_values.values())
+        if job.average:
+            export, values[_AVERAGE_KEY] = _with_average(export, job, job.average)
+            converted.append(job.average.path)
+        export = _as_torch_checkpoint(export, model, model.optimizer, values)
         converted += [
             *plain_values,
             *(name for name, part in job.checkpoint.parts.items() if not part.tensors),
@@ -67,7 +75,8 @@ def _job_and_changes(export: ExportState) -> tuple[ConversionJob, list[Change]]:
     whole = with_companions(source) if with_optimizer or not state_dicts(source) else source
     if with_optimizer:
         require_readable(whole, options)
-    if whole.parts and not source.parts and state_dicts(source):
+    is_named_file = whole.parts and not source.parts and state_dicts(source)
+    if is_named_file and options.pick not in whole.parts:
         options = replace(options, pick=tree.join(source.name, options.pick or "").rstrip("/"))
     changes: list[Change] = []
     if to_paddle and (values := {key: value for key, value in options.set.items() if key != OPTIMIZER_KIND}):
@@ -76,9 +85,29 @@ def _job_and_changes(export: ExportState) -> tuple[ConversionJob, list[Change]]:
             options, set={key: value for key, value in options.set.items() if key not in values}
         )
     job = conversion_job(
-        whole, options, template=export.template, to_paddle=to_paddle, with_optimizer=with_optimizer
+        whole,
+        options,
+        template=export.template,
+        to_paddle=to_paddle,
+        with_optimizer=with_optimizer,
+        is_picked=export.options.pick is not None,
     )
     return job, changes
+
+
+def _with_average(export: ExportState, job: ConversionJob, average: StateDict) -> tuple[ExportState, Ordered]:
+    converted = convert_model(
+        job._replace(model=average, with_optimizer=False, options=replace(job.options, set={}))
+    )
+    note = tr(
+        "The optimizer trains the raw weights in {raw}, so those are the model. Their average in {averaged} "
+        "is under {key}; {weights_only} exports it alone.",
+        raw=job.model.path,
+        averaged=average.path,
+        key=_AVERAGE_KEY,
+        weights_only=Remedy("weights_only", True),
+    )
+    return export.with_notes(note).with_decisions(_decisions(converted)), Ordered(converted.tensors)
 
 
 def _optimizer_and_schedulers(job: ConversionJob, model: ConvertedModel) -> list[str]:
@@ -163,7 +192,7 @@ def _explain_omissions(export: ExportState, source: Checkpoint, model: Converted
         replaced = [selected[key] for key in model.masters]
         reasons |= dict.fromkeys(replaced, tr("its master weight takes its place"))
         export = export.with_notes(
-            tr("torch's optimizers keep no master weights, so Paddle's float32 masters become the weights.")
+            tr("The optimizer's float32 master weights take the place of the half-precision weights.")
         )
     if model.match:
         optimizer_path = model.match.optimizer.path

@@ -7,6 +7,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
+from explorer.formats.paddle.specs import MASTER_WEIGHTS, PADDLE_SCHEDULER
 from explorer.output.options import ExportOptions
 from explorer.output.stages.select.edits import DroppedPaths, dropped_paths
 from explorer.output.stages.select.model import choose_model
@@ -14,7 +15,7 @@ from explorer.output.stages.template import Template
 from explorer.training.files.salvaged import lost_state
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
-from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
+from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
 
 
@@ -27,6 +28,8 @@ class ConversionJob(NamedTuple):
     template: Template | None
     to_paddle: bool
     with_optimizer: bool
+    # The moving average of `model`, where that is converted with it.
+    average: StateDict | None = None
 
 
 def conversion_job(
@@ -36,14 +39,22 @@ def conversion_job(
     template: Template | None,
     to_paddle: bool,
     with_optimizer: bool,
+    is_picked: bool = True,
 ) -> ConversionJob:
     dropped = dropped_paths(checkpoint, options)
-    if with_optimizer:
-        for optimizer in optimizers(checkpoint):
-            if not dropped.covers(optimizer.path):
-                _require_whole(optimizer, checkpoint, dropped)
-    model = choose_model(checkpoint, options.pick, dropped)
-    return ConversionJob(checkpoint, model, dropped, options, template, to_paddle, with_optimizer)
+    converted = [one for one in optimizers(checkpoint) if with_optimizer and not dropped.covers(one.path)]
+    for optimizer in converted:
+        _require_whole(optimizer, checkpoint, dropped)
+    pair = _raw_and_average(checkpoint, dropped) if converted and not to_paddle and not is_picked else None
+    model, average = pair or (choose_model(checkpoint, options.pick, dropped), None)
+    return ConversionJob(checkpoint, model, dropped, options, template, to_paddle, with_optimizer, average)
+
+
+def _raw_and_average(checkpoint: Checkpoint, dropped: DroppedPaths) -> tuple[StateDict, StateDict] | None:
+    """An optimizer belongs with the raw weights, also where the user named the file of their average."""
+    models = [model for model in state_dicts(checkpoint) if not dropped.covers(model.path)]
+    kinds = {model.averaged: model for model in models}
+    return (kinds[False], kinds[True]) if len(models) == 2 and kinds.keys() == {True, False} else None
 
 
 def _require_whole(optimizer: Optimizer, checkpoint: Checkpoint, dropped: DroppedPaths) -> None:

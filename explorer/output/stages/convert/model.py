@@ -21,16 +21,18 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
-from explorer.core.tree import join
-from explorer.formats.metadata_keys import COPIED_MASTERS
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.values import number
 from explorer.output.stages.convert.job import ConversionJob
+from explorer.output.stages.convert.masters import master_weights
 from explorer.output.stages.select import edits
-from explorer.training.optimizers.paddle import MASTER_WEIGHTS, PADDLE_SCHEDULER
+from explorer.training.optimizers.paddle import PaddleOptimizer
+from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
 from explorer.training.schedulers.base import Scheduler
 from explorer.training.schedulers.discovery import driving
+from explorer.training.trainers import trainer_of
+from explorer.training.trainers.paddle_trainer import PaddleTrainer
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -63,7 +65,8 @@ def convert_model(job: ConversionJob) -> ConvertedModel:
     match = None
     if job.with_optimizer:
         match = match_optimizer(job.checkpoint, job.model, selected, job.dropped.covers)
-    masters = _master_weights(job, match, selected) if match else {}
+    saved = {job.model.tensors[key]: master for key, master in master_weights(job, match).items()}
+    masters = {key: saved[tensor] for key, tensor in selected.tensors.items() if tensor in saved}
     weights = _convert_weights(job, selected, masters)
     tensors = edits.cast_weights(weights.tensors, job.options.dtype)
     model = ConvertedModel(selected, weights, tensors, match, masters, notes=tuple(weights.notes))
@@ -91,22 +94,6 @@ def _require_plain_tensors(weights: StateDict) -> None:
                 drop=Remedy("drop"),
             )
         )
-
-
-def _master_weights(job: ConversionJob, match: OptimizerMatch, weights: StateDict) -> dict[str, Tensor]:
-    """torch's optimizers keep no master weights, so training goes on exactly only from these."""
-    optimizer = match.optimizer
-    if job.dropped.covers(join(optimizer.path, MASTER_WEIGHTS)) or match.trains_instead is not None:
-        return {}
-    saved = optimizer.master_weights
-    if not saved or COPIED_MASTERS in job.checkpoint.metadata_at(optimizer.path):
-        return {}
-    masters = {}
-    for key, name in weights.paddle_names.items():
-        master = saved.get(name)
-        if isinstance(master, Tensor) and master.shape == weights.tensors[key].shape:
-            masters[key] = master
-    return masters
 
 
 def _convert_weights(job: ConversionJob, selected: StateDict, masters: dict[str, Tensor]) -> ConvertedWeights:
@@ -194,8 +181,16 @@ def _for_torch(job: ConversionJob, model: ConvertedModel) -> ConvertedModel:
     if match is None and not (job.with_optimizer and _has_empty_pdopt(job)):
         return model
     optimizer = match.optimizer if match else None
-    settings, step = recover_settings(optimizer, job.options.set), scheduler_step(optimizer)
-    if optimizer and step is not None and not job.dropped.covers(join(optimizer.path, PADDLE_SCHEDULER)):
+    trainer, saved = trainer_of(job.checkpoint), None
+    if isinstance(trainer, PaddleTrainer):
+        saved = trainer.saved_optimizer(settings_in(job.checkpoint, TRAINING_ARGUMENTS))
+    settings = recover_settings(optimizer, job.options.set, saved)
+    step = scheduler_step(optimizer)
+    if (
+        isinstance(optimizer, PaddleOptimizer)
+        and step is not None
+        and not job.dropped.covers(optimizer.schedule_path)
+    ):
         note = tr(
             "The scheduler was at step {step}. Paddle does not save which it is, so build it in the script.",
             step=step,

@@ -1,0 +1,118 @@
+"""The trainers that save a checkpoint as a set of files with one prefix, such as latest.pdparams."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.errors import Unreadable
+from explorer.core.objects import fields_of
+from explorer.core.paths import Location
+from explorer.formats.detect import open_file
+from explorer.formats.paddle.sets import (
+    AVERAGE_SUFFIX,
+    OCR_METRICS_SUFFIX,
+    files_of_set,
+    prefix_of,
+    set_suffix,
+)
+from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX, WEIGHTS_SUFFIX
+from explorer.formats.values import number
+from explorer.training.trainers.paddle_trainer import PaddleTrainer
+
+# Without EMA, only such a name tells PaddleDetection's two files from any script's.
+_DETECTION_PREFIX = r"\d+|model_final|best_model"
+_WITH_COUNTERS = (OPTIMIZER_SUFFIX, METRICS_SUFFIX, OCR_METRICS_SUFFIX)
+
+
+class SavedSet:
+    """All by suffix: the name of each of its files, and the root of those that may have counters."""
+
+    def __init__(self, names: dict[str, str], roots: dict[str, Any]) -> None:
+        self.names = names
+        self.roots = roots
+
+    def fields(self, suffix: str) -> dict[Any, Any]:
+        return fields_of(self.roots.get(suffix)) or {}
+
+
+@per_checkpoint
+def _saved_set(checkpoint: Checkpoint) -> SavedSet | None:
+    opened = {suffix: part for part in checkpoint.parts_or_whole if (suffix := set_suffix(part.path))}
+    prefixes = {prefix for part in opened.values() if (prefix := prefix_of(part.path))}
+    if len(prefixes) != 1:
+        return None
+    saved = SavedSet(
+        {suffix: part.name for suffix, part in opened.items()},
+        {suffix: part.root for suffix, part in opened.items()},
+    )
+    # On a server, looking beside a lone file would double the requests of a listing.
+    if not checkpoint.parts and isinstance(prefix := prefixes.pop(), Path):
+        _add_files_beside(saved, prefix)
+    return saved
+
+
+def _add_files_beside(saved: SavedSet, prefix: Path) -> None:
+    try:
+        paths = {set_suffix(path) or "": path for path in files_of_set(prefix)}
+    except OSError:
+        return
+    saved.names |= {suffix: path.name for suffix, path in paths.items()}
+    if paths.keys() <= {WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX} and not re.fullmatch(
+        _DETECTION_PREFIX, prefix.name
+    ):
+        return
+    for suffix in paths.keys() & _WITH_COUNTERS - saved.roots.keys():
+        try:
+            with open_file(paths[suffix]) as other:
+                saved.roots[suffix] = other.root
+        except Unreadable:  # whatever needs that file names it as unread
+            continue
+
+
+class SetTrainer(PaddleTrainer, ABC):
+    # The file that has the epoch which it resumes after, and that epoch's key.
+    epoch_at: tuple[str, str]
+
+    def __init__(self, saved: SavedSet) -> None:
+        super().__init__(saved.fields(self.epoch_at[0]))
+        self.saved = saved
+
+    @staticmethod
+    @abstractmethod
+    def has_saved(saved: SavedSet) -> bool: ...
+
+    @classmethod
+    def found_in(cls, checkpoint: Checkpoint, tops: list[dict[Any, Any]]) -> Self | None:
+        saved = _saved_set(checkpoint)
+        return cls(saved) if saved and cls.has_saved(saved) else None
+
+    @staticmethod
+    def is_secondary_weights(path: Location) -> bool:
+        return set_suffix(path) in (RAW_SUFFIX, AVERAGE_SUFFIX)
+
+    def averaged_and_raw(self) -> tuple[str, str] | None:
+        names = self.saved.names
+        for averaged, raw in ((WEIGHTS_SUFFIX, RAW_SUFFIX), (AVERAGE_SUFFIX, WEIGHTS_SUFFIX)):
+            if averaged in names and raw in names:
+                return names[averaged], names[raw]
+        return None
+
+    def follow_counter(self, key: str, shift: float) -> bool:
+        return key == self.epoch_at[1]
+
+    @property
+    def counters(self) -> dict[str, float]:
+        return numbers([("epoch", self.top.get(self.epoch_at[1]))])
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return numbers([("metric", self.saved.fields(METRICS_SUFFIX).get("metric"))])
+
+
+def numbers(pairs: Iterable[tuple[str, Any]]) -> dict[str, float]:
+    return {key: found for key, value in pairs if (found := number(value)) is not None}
