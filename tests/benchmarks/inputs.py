@@ -163,6 +163,12 @@ def run():
     save_steps(model, optimizer, *(f"epoch_{number}.pth" for number in range(100)))
 
 
+def zero(*sizes):
+    from tests.benchmarks.zero_inputs import zero_run
+
+    zero_run(*sizes)
+
+
 MAKERS = {
     "main": main,
     "distant": distant,
@@ -180,6 +186,10 @@ MAKERS = {
     "buffers": many_buffers,
     "groups": many_groups,
     "run": run,
+    # The stage, the ranks, the width and the vocabulary. The first has 2.4 GB of weights.
+    "zero3": partial(zero, 3, 8, 1152, 32_000),
+    "ranks2": partial(zero, 2, 256, 128, 1000),
+    "ranks3": partial(zero, 3, 256, 128, 1000),
 }
 
 if __name__ == "__main__":

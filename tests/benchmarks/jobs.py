@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Job(NamedTuple):
     title: str
-    # Starts with ckpt, window, api (a line of Python), or frozen-ckpt or frozen-window.
+    # Starts with one of the STARTS in run.py, such as ckpt, window or api (a line of Python).
     ours: str
     # A function of rivals.py with its arguments, or an sft command.
     rival: str
@@ -109,6 +109,15 @@ GROUPS = {
         _edit("Edit, 1,000 groups", "groups/a.pth"),
         Job("History of 100 checkpoints", "ckpt history run/", "history run/"),
         _stats("Statistics, cold cache", MAIN, cold=True),
+    ],
+    "zero": [
+        _export("Consolidate ZeRO-3, 2.4 GB of weights", "zero3/", "--weights-only", "zero_to_fp32", 3),
+        *(
+            _listing(
+                f"Open ZeRO-{stage} of 256 ranks", f"ranks{stage}/", 2, "list_zero", "ckpt-256-files info"
+            )
+            for stage in (2, 3)
+        ),
     ],
     "api": [
         Job("API: list", f"api \"explorer.info('{MAIN}')\"", f"listing {MAIN}"),

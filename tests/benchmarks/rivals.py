@@ -17,6 +17,9 @@ if job != "list_paddle":
     import torch
 if "paddle" in job:
     import paddle
+if "zero" in job:
+    os.environ["DS_ACCELERATOR"] = "cpu"
+    from deepspeed.utils import zero_to_fp32 as deepspeeds
 
 
 def load(path):
@@ -163,6 +166,16 @@ def to_paddle(path, out):
         for key, value in weights(path).items()
     }
     synced(paddle.save, converted, out)
+
+
+def zero_to_fp32(path, out):
+    """DeepSpeed's own script. It writes one file, into a folder."""
+    deepspeeds.convert_zero_checkpoint_to_fp32_state_dict(path, Path(out).parent, max_shard_size=None)
+
+
+def list_zero(path):
+    for name, tensor in deepspeeds.get_fp32_state_dict_from_zero_checkpoint(path, lazy_mode=True).items():
+        print(name, tuple(tensor.shape))
 
 
 started = time.perf_counter()

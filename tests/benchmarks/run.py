@@ -1,6 +1,6 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
-Arguments are groups of jobs (main, sft, wide, api, frozen, stalls) or patterns for a job's title.
+Arguments are groups of jobs (main, sft, wide, zero, api, frozen, stalls) or patterns for a job's title.
 """
 
 import compileall
@@ -24,6 +24,7 @@ FROZEN = PROJECT / "build" / "linux" / "frozen" / "checkpoint-explorer"
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 STARTS = {
     "ckpt": [PROGRAMS / "ckpt"],
+    "ckpt-256-files": ["sh", "-c", 'ulimit -n 256 && exec "$0" "$@"', PROGRAMS / "ckpt"],
     "window": [PROGRAMS / "checkpoint-explorer"],
     "api": [sys.executable, "-c", "import sys, explorer; eval(sys.argv[1])"],
     "frozen-ckpt": [FROZEN / "ckpt"],
@@ -53,7 +54,8 @@ def make(name):
         subprocess.run(["sft/bin/pip", "install", "--quiet", "sft-cli==0.2.2"], check=True)
         return
     empty(partial := Path("partial"))
-    subprocess.run([sys.executable, HERE / "inputs.py", name], cwd=partial, check=True)
+    environment = os.environ | {"PYTHONPATH": str(PROJECT)}
+    subprocess.run([sys.executable, HERE / "inputs.py", name], cwd=partial, env=environment, check=True)
     partial.rename(name)
     os.sync()
 
@@ -67,7 +69,7 @@ def inputs_of(job):
     named = [Path(word) for word in re.findall(r"\w+/[\w.]*", job.ours) if Path(word).parts[0] in MAKERS]
     for name in ("main", *(path.parts[0] for path in named), *["sft"] * job.rival.startswith("sft")):
         make(name)
-    return [file for path in named for file in (path.iterdir() if path.is_dir() else [path])]
+    return [file for path in named for file in (path.rglob("*.*") if path.is_dir() else [path])]
 
 
 def command(line):

@@ -1,18 +1,33 @@
 """DeepSpeed. Under ZeRO each rank saves its share of the optimizer, and under ZeRO-3 of the weights too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import WouldNotHold
+from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
+from explorer.formats.folders.deepspeed.names import RANK_FILE, USUAL_TAG, is_save
+from explorer.formats.folders.deepspeed.specs import LATEST
+from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.values import number
-from explorer.training.trainers.base import PartialFile, RateChange, SavedModel, Trainer, top_levels
+from explorer.storage.locations import listing
+from explorer.training.auto_resume import AutoResume, named_in
+from explorer.training.trainers.base import (
+    FolderContents,
+    MissingFile,
+    PartialFile,
+    RateChange,
+    SavedModel,
+    Trainer,
+    top_levels,
+)
 
-_JOIN_RANKS = tr("Put the ranks together with the zero_to_fp32.py that DeepSpeed saved, and open its output.")
+_JOIN_RANKS = tr("Open its folder, to get all the ranks put together.")
 
 
 class DeepSpeed(Trainer):
@@ -20,8 +35,27 @@ class DeepSpeed(Trainer):
     marks = frozenset({"ds_config", "ds_version"})
 
     needed_files = r"_states\.pt$"
-    picked_up_files = r"latest|global_step\d+"
+    picked_up_files = rf"{LATEST}|{USUAL_TAG}|{RANK_FILE}"
     rank_files = r"zero_pp_rank_\d+_"
+
+    run_subfolders = ("global_step[0-9]*",)
+
+    @staticmethod
+    def auto_resume(run: Path) -> AutoResume | None:
+        if not any(map(is_save, listing(run))):
+            return None
+        rule = tr("DeepSpeed takes the tag that the file {file} names.", file=LATEST)
+        problem = tr(
+            "There is no file {file}, so DeepSpeed loads nothing unless it is given a tag.", file=LATEST
+        )
+        return named_in(run / LATEST, rule) or AutoResume(rule, None, problem)
+
+    @staticmethod
+    def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
+        if LATEST in folder.names:
+            with suppress(Unreadable):  # Opening the folder has said so, if it is DeepSpeed's.
+                if flaw := read_pointer(folder.path / LATEST).flaw:
+                    yield MissingFile(LATEST, flaw)
 
     @staticmethod
     def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
@@ -53,7 +87,10 @@ class DeepSpeed(Trainer):
                 name=checkpoint.name,
                 weights=text.some(empty, 2),
             ),
-            tr("Save it again with stage3_gather_16bit_weights_on_model_save, or run zero_to_fp32.py."),
+            tr(
+                "Open the folder of the run's checkpoint, which has the ranks' files, or save it again with "
+                "stage3_gather_16bit_weights_on_model_save."
+            ),
             is_damage=True,
         )
 
@@ -63,22 +100,18 @@ class DeepSpeed(Trainer):
         zero = fields_of(config.get("zero_optimization")) or {}
         if "module" not in top or not number(zero.get("stage")):
             return None
-        return tr(
-            "The optimizer's state is in each rank's zero_pp_rank file, which cannot be put together yet."
-        )
+        return tr("The optimizer's state is in each rank's zero_pp_rank file. Open the folder to get it.")
 
     def check_rates(self, change: RateChange) -> None:
-        if not self.section("ds_config").get("scheduler"):
-            return
-        # Not translated: code.
-        code = '# Under "scheduler", multiply each group\'s rates, such as warmup_max_lr, by: '
-        raise WouldNotHold(
-            tr(
-                "DeepSpeed builds this scheduler from the JSON config of the new run, and it overwrites the "
-                "saved rates after one step."
-            ),
-            code + ", ".join(map(repr, change.factors)),
-        )
+        from explorer.formats.folders.deepspeed import schedules
+
+        if schedules.has_own_scheduler(self.top):
+            raise schedules.overruled_rates(self.top, change.factors)
+
+    def check_momentum(self, group: dict[Any, Any]) -> None:
+        from explorer.formats.folders.deepspeed import schedules
+
+        schedules.require_momentum_held(self.top)
 
 
 def _is_empty(value: Any) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from explorer.core import text
-from explorer.core.account import Unread
+from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.objects import fields_of
@@ -79,6 +79,7 @@ def _gathered(save: Save, beside: Checkpoint | None) -> Checkpoint:
         files=(*(one.file for one in save.files), *rest.files),
         names=rest.names.union(*(one.checkpoint.names for one in parsed)),
         side_data=(settings_of(save), *rest.side_data),
+        duplicates=tuple(SideData(one.path.name, one) for one in save.model_files),
         unread=(*unread, *rest.unread),
         disagreements=tuple(disagreements(save)),
         notes=(*_notes(save), *rest.notes),

@@ -94,11 +94,12 @@ def _pieces(flat: Flat, ranks: list[State], was: list[State], becomes: list[Stat
         values = [state[key] for state in becomes]
         if not differs([state.get(key) for state in was], values):
             continue
-        if not is_per_element(key, values[0]):
+        is_saved = key in ranks[0]
+        if not (is_per_element(key, ranks[0][key]) if is_saved else isinstance(values[0], Tensor)):
             if len({repr(number(value)) for value in values}) > 1:
                 raise _not_alike(flat)
             pieces: Sequence[Any] = [values[0]] * len(ranks)
-        elif like is not None and _are_whole(flat, values, ranks[0][key if key in ranks[0] else like]):
+        elif like is not None and _are_whole(flat, values, ranks[0][key if is_saved else like]):
             pieces = flat.scatter(values, [state[like] for state in ranks])
         else:
             raise Refused(
