@@ -12,6 +12,7 @@ from explorer.formats.folders.deepspeed.specs import LATEST
 from explorer.formats.folders.distributed.index import listed_by, open_distributed
 from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX_START
+from explorer.formats.folders.paddle import named_files as paddle
 from explorer.formats.folders.shards import read_sharded
 from explorer.formats.folders.speechbrain.specs import META
 from explorer.formats.folders.trainer_files import TRAINER_STATE
@@ -60,6 +61,8 @@ def _open_path(path: Location) -> Checkpoint:
         from explorer.formats.folders.folder_layouts import open_folder
 
         return open_folder(path.absolute(), _open_path)
+    if of_paddle := paddle.named_by(path, _open_path):
+        return of_paddle
     if path.suffix == DISTRIBUTED_SUFFIX:  # its bytes make sense only with the index
         return open_distributed(path.absolute().parent, _open_path)
     if path.name == META:
@@ -75,5 +78,5 @@ def _open_path(path: Location) -> Checkpoint:
         return open_by_index(path, _open_path)
     checkpoint = open_file(path, json_too=True)
     if checkpoint.format is JSON.identity:
-        return read_sharded(checkpoint)
-    return listed_by(checkpoint, path) or checkpoint
+        return paddle.with_layout(read_sharded(checkpoint))
+    return listed_by(checkpoint, path) or paddle.with_layout(checkpoint)
