@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from explorer.analysis.history.metrics import scores_first
 from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import print_unread
@@ -36,7 +37,7 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
 
 def _print_checkpoints(found: dict[str, Any]) -> None:
     entries = found["checkpoints"]
-    metrics = list(dict.fromkeys(name for entry in entries for name in entry["metrics"]))[:_MAX_METRICS]
+    metrics = scores_first(name for entry in entries for name in entry["metrics"])[:_MAX_METRICS]
     rows = []
     for entry in entries:
         files = dict.fromkeys([entry["file"], *entry["weights"], entry["state"]])

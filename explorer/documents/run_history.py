@@ -7,6 +7,7 @@ from explorer.analysis.history.drift import drift
 from explorer.analysis.history.listing import NO_RUN, Run
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.history.soundness import Soundness, choice_warnings, sound_or_next, soundness_of
+from explorer.analysis.history.metrics import scores_first
 from explorer.core.progress import Progress
 
 
@@ -74,7 +75,7 @@ class RunHistory:
 
 
 def metric_names(checkpoints: list[SavedCheckpoint]) -> list[str]:
-    return list(dict.fromkeys(name for saved in checkpoints for name in saved.metrics))
+    return scores_first(name for saved in checkpoints for name in saved.metrics)
 
 
 def _check(

@@ -34,7 +34,7 @@ def ranks_that_disagree(checkpoint: Checkpoint) -> Iterator[Finding]:
 def mixed_saves(checkpoint: Checkpoint) -> list[Finding]:
     """It is a warning where one save could look the same. Weights have no step, and so cannot be told."""
     found = optimizers(checkpoint)
-    if len(found) != 1 or not checkpoint.parts:
+    if len(found) != 1 or not checkpoint.file_keys:
         return []
     steps = _Steps(checkpoint, found[0])
     finding = steps.against_each_other() or steps.against_the_count()
@@ -124,17 +124,17 @@ class _Steps:
 
     @property
     def _in_words(self) -> str:
-        counts = (
-            (self._of_trainer, tr("The trainer is at step {step:,}.")),
-            (self._of_optimizer, tr("The optimizer is at step {step:,}.")),
-            (self._of_scheduler, tr("The scheduler is at step {step:,}.")),
+        trainer, optimizer, scheduler = self._of_trainer, self._of_optimizer, self._of_scheduler
+        return sentences(
+            None if trainer is None else tr("The trainer is at step {step:,}.", step=trainer),
+            None if optimizer is None else tr("The optimizer is at step {step:,}.", step=optimizer),
+            None if scheduler is None else tr("The scheduler is at step {step:,}.", step=scheduler),
         )
-        return sentences(*(sentence.format(step=step) for step, sentence in counts if step is not None))
 
 
 def _lone_scheduler(checkpoint: Checkpoint) -> tuple[str, dict[object, object]]:
     """Its file and its state. One that waits for a plateau counts evaluations, and is left out."""
-    tops = {name: fields_of(part.root) or {} for name, part in checkpoint.parts.items()}
+    tops = {name: fields_of(checkpoint.root.get(name)) or {} for name in checkpoint.file_keys}
     found = [(name, top) for name, top in tops.items() if "last_epoch" in top]
     if len(found) != 1 or "patience" in found[0][1]:
         return "", {}

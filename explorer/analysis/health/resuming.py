@@ -1,5 +1,6 @@
 """The answer to "will it resume?", from what a check has read."""
 
+import re
 from typing import Literal, NamedTuple
 
 from explorer.analysis.health.findings import Finding
@@ -21,6 +22,8 @@ from explorer.training.weights.discovery import state_dicts
 # These words are fixed: they are in the JSON.
 Answer = Literal["yes", "no", "weights_only", "unknown"]
 
+# A subfolder that may hold the optimizer's state.
+_NO_OTHER_SAVE = r"(?!checkpoint[-_]\d).*/"
 _HEADLINES: dict[Answer, str] = {
     "yes": tr("Will it resume? Yes."),
     "no": tr("Will it resume? No."),
@@ -46,7 +49,7 @@ def resumability(whole: Checkpoint, errors: list[Finding], unread: list[Unread])
     if elsewhere := partial.in_words if partial else state_is_elsewhere(whole):
         return Resumability("unknown", elsewhere)
     if not optimizers(whole):
-        return _without_optimizer(whole)
+        return _without_optimizer(whole, unread)
     if doubt := _doubt(whole, [one.name for one in unread if _matters(whole, one.name)]):
         return Resumability("unknown", doubt)
     lesser = [missing.message for missing in missing_files(whole)]
@@ -60,11 +63,13 @@ def _matters(whole: Checkpoint, path: str) -> bool:
     return not resumes_without(whole, path.partition("/")[0])
 
 
-def _without_optimizer(whole: Checkpoint) -> Resumability | None:
+def _without_optimizer(whole: Checkpoint, unread: list[Unread]) -> Resumability | None:
     names = [key for top in top_levels(whole) for key, value in top.items() if type(value) is dict and value]
     names += [*whole.parts, *(one.name for one in whole.unread)]
     if name := next((name for name in map(str, names) if name.lower().startswith("optim")), None):
         return Resumability("unknown", tr("{name} was not recognised as an optimizer's state.", name=name))
+    if folder := next((one for one in unread if re.fullmatch(_NO_OTHER_SAVE, one.name)), None):
+        return Resumability("unknown", folder.reason)
     if not state_dicts(whole):
         return None
     return Resumability(

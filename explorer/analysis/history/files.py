@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,6 +11,7 @@ from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
+from explorer.formats.paddle.sets import SET_SUFFIXES
 from explorer.formats.registry import general_suffixes, run_suffixes
 
 _NUMBERED = re.compile(r"(epoch|step|iter|ckpt|checkpoint|model)\D?\d")
@@ -57,7 +57,7 @@ class _Names(NamedTuple):
         # Shards go by their index.
         if SHARD_NAME.search(name):
             return False
-        if Path(name.removesuffix(INDEX_SUFFIX)).suffix in self.usual_suffixes:
+        if Path(name.removesuffix(INDEX_SUFFIX)).suffix in self.usual_suffixes or name.endswith(SET_SUFFIXES):
             return True
         return name.endswith(self.general_suffixes) and _NUMBERED.search(name) is not None
 
@@ -102,14 +102,17 @@ def _kind_of(folder: Path) -> str:
     return re.sub(r"\d+", "#", folder.name.removeprefix("tmp-"))
 
 
-def _stamps_inside(folder: Path, depth: int) -> Iterator[FileStamp]:
+def files_inside(folder: Path, depth: int = _DEPTH) -> dict[str, FileStamp]:
+    """By their whole paths, in order. A file that goes meanwhile is left out."""
+    found = {}
     with os.scandir(folder) as entries:
         for entry in sorted(islice(entries, _MAX_ENTRIES), key=lambda entry: entry.name):
             with suppress(OSError):
                 if not entry.is_dir():
-                    yield FileStamp.of(entry.stat())
+                    found[entry.path] = FileStamp.of(entry.stat())
                 elif depth:
-                    yield from _stamps_inside(Path(entry), depth - 1)
+                    found |= files_inside(Path(entry), depth - 1)
+    return found
 
 
 def _search(folder: Path, depth: int, names: _Names) -> dict[Path, tuple[FileStamp, ...]]:
@@ -120,7 +123,7 @@ def _search(folder: Path, depth: int, names: _Names) -> dict[Path, tuple[FileSta
         path = Path(entry.path)
         try:
             if path in folders:
-                found[path] = tuple(_stamps_inside(path, _DEPTH)) or (FileStamp(0, entry.stat().st_mtime_ns),)
+                found[path] = tuple(files_inside(path).values()) or (FileStamp(0, entry.stat().st_mtime_ns),)
             elif entry.is_dir(follow_symlinks=False) and depth:
                 found |= _search(path, depth - 1, names)
             elif names.accepts(entry.name) and entry.is_file():

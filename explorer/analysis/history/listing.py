@@ -11,6 +11,8 @@ from explorer.analysis.history.saved import SavedCheckpoint, read_saved
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
+from explorer.core.paths import Location, stem_of
+from explorer.formats.paddle.sets import prefix_of
 from explorer.core.progress import Progress, watched_by
 from explorer.training.files.names import is_resumed_by_name, is_secondary_weights
 
@@ -51,24 +53,26 @@ def list_run(folder: Path, progress: Progress) -> Run:
 def _belongs_to_the_run(saved: SavedCheckpoint) -> bool:
     if saved.problem:
         return saved.step is not None or saved.path.suffix.lower() != _VAGUE_SUFFIX
-    return bool(saved.weights or saved.state) or saved.path.is_dir()
+    return bool(saved.weights or saved.state or prefix_of(saved.path)) or saved.path.is_dir()
 
 
 def _paired(files: list[SavedCheckpoint]) -> list[SavedCheckpoint]:
     """A state that has no weights of its own takes those with its step, or else with its name."""
     run = []
-    halves: dict[int | Path, list[SavedCheckpoint]] = defaultdict(list)
+    halves: dict[int | Location, list[SavedCheckpoint]] = defaultdict(list)
     for saved in files:
         if saved.weights and saved.state:
             run.append(saved)
         else:
-            halves[saved.path.with_suffix("") if saved.step is None else saved.step].append(saved)
+            name = prefix_of(saved.path) or saved.path.parent / stem_of(saved.path)
+            halves[name if saved.step is None else saved.step].append(saved)
     for group in halves.values():
         states = [saved for saved in group if saved.state]
         if len(states) == 1 and len(group) > 1:
             run.append(_as_one(sorted(group, key=_rank_in_group), states[0]))
         else:
-            run += group
+            # A file of metrics is no checkpoint by itself.
+            run += [saved for saved in group if saved.weights or saved.state or not prefix_of(saved.path)]
     return run
 
 

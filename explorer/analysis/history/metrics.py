@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
@@ -15,6 +15,7 @@ from explorer.training.trainers.base import top_levels
 from explorer.training.weights.discovery import state_dicts
 
 _HOLDS_METRICS = re.compile(r"metric|stats|result|score|log_history", re.IGNORECASE)
+_LIKELY_A_SCORE = re.compile(r"loss|acc|score|error|metric|psnr|[wc]er\b|[am]?ap\b", re.IGNORECASE)
 # A log's last entries are the latest of training and the latest of evaluation.
 _LAST_ENTRIES = 2
 
@@ -29,6 +30,11 @@ def metrics_of(checkpoint: Checkpoint) -> dict[str, float]:
                 if type(metric) is float and math.isfinite(metric):
                     found[key] = metric
     return found
+
+
+def scores_first(names: Iterable[str]) -> list[str]:
+    """Each name once. A table has room for only a few, and a log holds rates and timings too."""
+    return sorted(dict.fromkeys(names), key=lambda name: not _LIKELY_A_SCORE.search(name))
 
 
 def _places(checkpoint: Checkpoint) -> Iterator[dict[Any, Any]]:

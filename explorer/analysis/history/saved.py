@@ -6,12 +6,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from explorer.analysis.health.mixed_saves import mixed_saves
-from explorer.analysis.history.files import FileStamp
+from explorer.analysis.history.files import FileStamp, files_inside
+from explorer.analysis.history.glance import FEW_RANKS, first_rank
+from explorer.formats.values import number
+from explorer.training.trainers.base import top_levels
+from contextlib import ExitStack, suppress
 from explorer.analysis.history.metrics import metrics_of
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.formats.failures import Unsupported
-from explorer.formats.opening import open_checkpoint
+from explorer.formats.opening import open_checkpoint, open_part
 from explorer.formats.pickles import danger
 from explorer.formats.registry import state_suffixes
 from explorer.training.files.missing import missing_files
@@ -63,6 +67,8 @@ class SavedCheckpoint:
 @lru_cache(maxsize=_MAX_FILES_REMEMBERED)
 def read_saved(path: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint:
     """It has no step yet, as that depends on the rest of the run."""
+    if len(stamps) > FEW_RANKS and (saved := _at_a_glance(path, stamps)):
+        return saved
     try:
         with open_checkpoint(path) as checkpoint:
             return _described(path, stamps, checkpoint)
@@ -73,6 +79,24 @@ def read_saved(path: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint:
         if _is_named_as_state(path) or path.name.startswith("optim"):
             return replace(saved, state=path)
         return replace(saved, weights=(path,))
+
+
+def _at_a_glance(folder: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint | None:
+    """From the first rank's files. None where anything is amiss, which opening the folder will explain."""
+    with suppress(OSError, Unreadable), ExitStack() as opened:
+        sizes = {Path(path): stamp.size for path, stamp in files_inside(folder).items()}
+        if (first := first_rank(folder, sizes)) is None:
+            return None
+        parts = {str(path): opened.enter_context(open_part(path)) for path in first.files}
+        joined = Checkpoint.joining(folder, next(iter(parts.values())).format, parts)
+        counts = {number(top.get("dp_world_size")) for top in top_levels(joined)}
+        has_weights = any("model" in path.name for path in first.files)
+        if has_weights and counts <= {None, first.ranks}:
+            saved = _described(folder, stamps, joined)
+            state = folder if optimizers(joined) else None
+            size = sum(sizes.values())
+            return replace(saved, size=size, weights=(folder,), state=state, problem=None)
+    return None
 
 
 def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint) -> SavedCheckpoint:
