@@ -5,9 +5,9 @@ from functools import partial
 
 from explorer.analysis.history.drift import drift
 from explorer.analysis.history.listing import NO_RUN, Run
+from explorer.analysis.history.metrics import scores_first
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.history.soundness import Soundness, choice_warnings, sound_or_next, soundness_of
-from explorer.analysis.history.metrics import scores_first
 from explorer.core.progress import Progress
 
 

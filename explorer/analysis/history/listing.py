@@ -12,8 +12,8 @@ from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_i
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location, stem_of
-from explorer.formats.paddle.sets import prefix_of
 from explorer.core.progress import Progress, watched_by
+from explorer.formats.paddle.sets import prefix_of
 from explorer.training.files.names import is_resumed_by_name, is_secondary_weights
 
 # All sorts of files have it, so one that is unreadable and has no step is taken for something else.

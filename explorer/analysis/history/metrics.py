@@ -38,6 +38,7 @@ def scores_first(names: Iterable[str]) -> list[str]:
 
 
 def _places(checkpoint: Checkpoint) -> Iterator[dict[Any, Any]]:
+    yield trainer_of(checkpoint).metrics
     taken = {id(model.holder) for model in state_dicts(checkpoint)}
     taken |= {id(optimizer.fields) for optimizer in optimizers(checkpoint)}
     for top in top_levels(checkpoint):

@@ -1,6 +1,7 @@
 """One checkpoint of a run, as far as its index shows it."""
 
 from collections.abc import Hashable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -8,9 +9,6 @@ from pathlib import Path
 from explorer.analysis.health.mixed_saves import mixed_saves
 from explorer.analysis.history.files import FileStamp, files_inside
 from explorer.analysis.history.glance import FEW_RANKS, first_rank
-from explorer.formats.values import number
-from explorer.training.trainers.base import top_levels
-from contextlib import ExitStack, suppress
 from explorer.analysis.history.metrics import metrics_of
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
@@ -18,6 +16,7 @@ from explorer.formats.failures import Unsupported
 from explorer.formats.opening import open_checkpoint, open_part
 from explorer.formats.pickles import danger
 from explorer.formats.registry import state_suffixes
+from explorer.formats.values import number
 from explorer.training.files.missing import missing_files
 from explorer.training.files.names import is_resumed_by_name
 from explorer.training.files.partial import partial_file, state_is_elsewhere
@@ -25,6 +24,7 @@ from explorer.training.groups.multipliers import bases_of
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
 from explorer.training.trainers import trainer_of
+from explorer.training.trainers.base import top_levels
 from explorer.training.weights.discovery import state_dicts
 
 # A folder is listed again whenever it changes, and only its new files are then read.

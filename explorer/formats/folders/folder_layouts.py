@@ -41,6 +41,7 @@ def _is_not_one_checkpoint(folder: Folder) -> str:
 # The first row that matches decides.
 FOLDER_LAYOUTS: tuple[FolderLayout | RefusedFolder, ...] = (
     *deepspeed.FOLDER_LAYOUTS,
+    *paddle.EARLY_LAYOUTS,
     *distributed.FOLDER_LAYOUTS,
     *speechbrain.FOLDER_LAYOUTS,
     *hugging_face.FOLDER_LAYOUTS,

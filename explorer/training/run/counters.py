@@ -5,7 +5,7 @@ from functools import cache
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import fields_of
 from explorer.formats.values import number
-from explorer.training.trainers import all_trainers
+from explorer.training.trainers import all_trainers, trainer_of
 from explorer.training.trainers.base import top_levels
 
 
@@ -35,4 +35,4 @@ def counters(checkpoint: Checkpoint) -> dict[str, float]:
         values = [number(place.get(key)) for key in keys for place in places]
         if saved := [value for value in values if value is not None]:
             found[counter] = saved[0]
-    return found
+    return found | trainer_of(checkpoint).counters

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences
@@ -131,6 +131,21 @@ class GroupConfig(ABC):
         """What else the user must do to get a config for such groups, if anything."""
 
 
+class GroupHook:
+    """Where a script replaces the groups of a trainer that builds the optimizer itself."""
+
+    def __init__(self, key: str, title: str, code: str, model: str, requirement: str) -> None:
+        # A fixed word, for JSON.
+        self.key = key
+        self.title = title
+        # It has a line with {groups}, for code that makes `param_groups` from `optimizer`.
+        self.code = code
+        # An expression for the model, at that line.
+        self.model = model
+        # Whole sentences: why a resume needs the code.
+        self.requirement = requirement
+
+
 class Trainer:
     """An instance is the trainer as one checkpoint shows it.
 
@@ -146,6 +161,11 @@ class Trainer:
 
     def __init__(self, top: dict[Any, Any]) -> None:
         self.top = top
+
+    @classmethod
+    def found_in(cls, checkpoint: Checkpoint, tops: list[dict[Any, Any]]) -> Self | None:
+        """The trainer, if it saved this checkpoint. `tops` are the checkpoint's top levels."""
+        return next((cls(top) for top in tops if cls.marks and cls.marks <= top.keys()), None)
 
     def section(self, key: str) -> dict[Any, Any]:
         return fields_of(self.top.get(key)) or {}
@@ -225,6 +245,16 @@ class Trainer:
         """Whether its log shows that its count or its schedule was set back, and the other was not."""
         return False
 
+    @property
+    def counters(self) -> dict[str, float]:
+        """The "epoch" and the "step", where the usual keys of the top levels do not give them."""
+        return {}
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Its scores, where the top levels do not show them."""
+        return {}
+
     def follow_counter(self, key: str, shift: float) -> bool:
         """Carries a change of a top-level counter to where it is read. Returns whether it is known to be."""
         return False
@@ -282,3 +312,4 @@ class Trainer:
     # Which code to offer
 
     group_config: ClassVar[GroupConfig | None] = None
+    group_hook: ClassVar[GroupHook | None] = None
