@@ -35,13 +35,13 @@ def state_is_elsewhere(checkpoint: Checkpoint) -> str | None:
     example = next((one.name for one in checkpoint.unread if is_rank_file(one.name)), None)
     if example and state_dicts(checkpoint):
         return tr(
-            "The optimizer's state is spread over ranks, as in {file}, and cannot be put together yet.",
+            "The optimizer's state is spread over ranks, as in {file}, and could not be put together.",
             file=example,
         )
     if example:
         return tr(
-            "The weights and the optimizer's state are spread over ranks, as in {file}, and cannot be put "
-            "together yet.",
+            "The weights and the optimizer's state are spread over ranks, as in {file}, and could not be put "
+            "together.",
             file=example,
         )
     for top in top_levels(checkpoint):

@@ -1,24 +1,55 @@
 """FSDP, where each rank saves its own piece of each tensor."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
-from explorer.core.objects import Record, fields_of
-from explorer.core.tensor import Tensor
+from explorer.core.paths import Location
+from explorer.formats.folders.distributed.accelerate import MODEL, SHARDED_PART
+from explorer.formats.folders.distributed.rank_names import rank_files
+from explorer.formats.folders.distributed.specs import FLAT_PARAMETER, SAVE_WHOLE, SHARDED_CLASSES
+from explorer.formats.folders.trainer_files import WEIGHTS_FILES, trainer_parts
 from explorer.formats.safetensors.ranks import JOIN_PIECES, holds_pieces
-from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, numbered_files, top_levels
+from explorer.training.trainers.base import (
+    FolderContents,
+    MissingFile,
+    PartialFile,
+    SavedModel,
+    Trainer,
+    numbered_files,
+    top_levels,
+)
 
-_SAVE_WHOLE = tr("Save a full state_dict, or save with torch.distributed.checkpoint and open that folder.")
+_OPEN_FOLDER = tr("Open its folder, with every rank's files in it.")
 
 
 class Fsdp(Trainer):
     name = "FSDP"
 
-    needed_files = numbered_files("pytorch_model_fsdp")
-    picked_up_files = r"pytorch_model_fsdp(_\d+)?(\.bin)?|optimizer_\d+"
-    rank_files = r"_world_size_(?!1_)\d+_rank_\d+|(^|/)optimizer(_\d+)?/$"
+    optimizer_files = ("optimizer_0", "optimizer_0_rank0.bin")
+    needed_files = numbered_files(MODEL) + r"|_world_size_\d+_rank_\d+\.pt$"
+    picked_up_files = (
+        rf"{MODEL}(_\d+)?(\.bin)?|optimizer_\d+|({MODEL}|optimizer)(_\d+)?_rank\d+\.bin"
+        r"|\w+_world_size_\d+_rank_\d+\.pt|(__\d+)?\.metadata|__\d+_\w+\.distcp"
+    )
+    rank_files = r"optim\w*_rank_?\d+\.\w+$|(^|/)optimizer(_\d+)?/$"
+
+    @staticmethod
+    def companion_paths(path: Location) -> Iterable[Location]:
+        """accelerate keeps the scheduler beside the optimizer's subfolder, and that would undo an edit."""
+        if not (path.name.startswith("optimizer_") and SHARDED_PART.fullmatch(path.name)):
+            return ()
+        return [one for one in trainer_parts(path.parent) if one.name not in WEIGHTS_FILES]
+
+    @staticmethod
+    def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
+        """verl can be told to save only some of its three kinds of file."""
+        kinds = {name.partition("_world_size_")[0] for name in folder.names if "_world_size_" in name}
+        for kind in ("model", "optim", "extra_state"):
+            if kinds & {"optim", "extra_state"} and kind not in kinds:
+                name = f"{kind}_world_size_*.pt"
+                message = tr("The folder has no {name}, so a run cannot go on from it exactly.", name=name)
+                yield MissingFile(name, message, is_fatal=kind == "model")
 
     @staticmethod
     def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:
@@ -28,28 +59,28 @@ class Fsdp(Trainer):
         )
         if any(holds_pieces(part) for part in checkpoint.parts_or_whole):
             return PartialFile(has_pieces, JOIN_PIECES)
-        if _has_sharded_tensors(checkpoint) or any("shard_metadata" in top for top in top_levels(checkpoint)):
-            return PartialFile(has_pieces, _SAVE_WHOLE)
-        if any(key.endswith("_flat_param") for model in models for key in model.entries):
+        if any(key.endswith(FLAT_PARAMETER) for model in models for key in model.entries):
             what = tr("{name} holds FSDP's flat parameters, as one rank has them.", name=checkpoint.name)
-            return PartialFile(what, _SAVE_WHOLE)
+            return PartialFile(what, SAVE_WHOLE)
+        if any("shard_metadata" in top for top in top_levels(checkpoint)):
+            return PartialFile(has_pieces, SAVE_WHOLE)
+        if _has_sharded_tensors(checkpoint):
+            return PartialFile(has_pieces, _OPEN_FOLDER)
+        if checkpoint.folder is None and _is_one_of_several(checkpoint.path):
+            what = tr("{name} is what one of several ranks saved.", name=checkpoint.name)
+            return PartialFile(what, _OPEN_FOLDER)
         return None
 
 
+def _is_one_of_several(path: Location) -> bool:
+    """The optimizer's file of FSDP1, and the scheduler's, show that only in their names."""
+    named = rank_files([path])
+    return bool(named) and (named[0].stated_count or 1) > 1 and "model" not in named[0].stem
+
+
 def _has_sharded_tensors(checkpoint: Checkpoint) -> bool:
-    if any(name.endswith(".ShardedTensor") for name in checkpoint.names):
-        return True
-    if not any(name.endswith(".DTensor") for name in checkpoint.names):
+    if not any(name.rpartition(".")[2] in SHARDED_CLASSES for name in checkpoint.names):
         return False
-    values = (one for _, held in checkpoint.index.mappings for one in (fields_of(held) or {}).values())
-    return any(map(_is_local_piece, values))
+    from explorer.formats.folders.distributed.sharded_tensors import is_whole, sharded_tensors
 
-
-def _is_local_piece(value: Any) -> bool:
-    """A DTensor that is replicated, or is on one rank, is whole."""
-    match value:
-        case Record(args=(_, _, (_, _, shape, *_), (None, state) | state)) if isinstance(state, dict):
-            local = state.get("_local_tensor")
-            whole = shape.args[0] if type(shape) is Record else shape
-            return isinstance(local, Tensor) and local.shape != whole
-    return False
+    return not all(map(is_whole, sharded_tensors(checkpoint)))

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from explorer.core import progress, text
-from explorer.core.account import Unread
+from explorer.core.account import Disagreement, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
@@ -19,17 +19,24 @@ from explorer.core.source import Slice
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor, is_shape
 from explorer.core.tree import MAX_NODES
-from explorer.formats.failures import parsing, what_to_do
+from explorer.formats.failures import Unsupported, parsing, what_to_do
+from explorer.formats.folders.distributed.agreement import are_same, disagreement, may_differ, other_copies
 from explorer.formats.folders.distributed.flat_keys import put_at, restore_milestones, restore_numbers
+from explorer.formats.folders.distributed.flat_optimizer import UNSETTLED, is_flat, nest
+from explorer.formats.folders.distributed.writer import DistributedWriter
+from explorer.formats.folders.folder import DISTRIBUTED_INDEX
 from explorer.formats.folders.pieces import SavedPiece, assembled, read_piece
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.pytorch.views import impossible_shape, lengths
+from explorer.formats.registry import head_of
 from explorer.formats.safetensors.reader import read_safetensors
+from explorer.formats.zip import archive
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file, open_source
 
 _OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
 _MAX_LENGTH = 1 << 48
+_MAX_COMPARED_BYTES = 1 << 16
 
 
 def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
@@ -54,13 +61,35 @@ def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
             root=root,
             files=(*(one.files[0] for one in indexes), *saved.files.values()),
             names=frozenset(saved.names),
-            unread=(_other_copies(list(saved.repeated)),) if saved.repeated else (),
         )
-        for _, mapping in checkpoint.index.mappings:
-            restore_numbers(mapping)
-            restore_milestones(mapping)
+        flat = _restore(checkpoint.index.mappings, saved.paths)
+        disagreements, unread = saved.compare_copies()
+        keys = {tuple(saved.paths.get(key, (key,))): key for key in saved.entries}
+        is_whole_folder = path == indexes[0].path.parent or indexes[0].name == DISTRIBUTED_INDEX
         # Anew, because the restoring has made its index stale.
-        return checkpoint.with_root(root)
+        return replace(
+            checkpoint,
+            unread=unread,
+            disagreements=tuple(disagreements.values()),
+            notes=() if all(flat.values()) else (UNSETTLED,),
+            scatter=DistributedWriter(indexes, saved.files, root, keys, flat, disagreements)
+            if is_whole_folder
+            else None,
+        )
+
+
+def _restore(mappings: list[tuple[str, Any]], paths: dict[str, Any]) -> dict[str, bool]:
+    """Gives the path of each optimizer that was flattened, and whether its groups are settled."""
+    flat = {}
+    for path, mapping in mappings:
+        if is_flat(mapping):
+            # The index lists values by the rank that wrote them. Only the paths keep the script's order.
+            steps = dict.fromkeys(step for one in paths.values() for step in one)
+            schedulers = [one for _, one in mappings if isinstance(one, dict) and "last_epoch" in one]
+            flat[path] = nest(mapping, {step: at for at, step in enumerate(steps)}, schedulers)
+        restore_numbers(mapping)
+        restore_milestones(mapping)
+    return flat
 
 
 class _DistributedSave:
@@ -71,28 +100,61 @@ class _DistributedSave:
         # By flat key: what each index says of the value, and where in the tree it belongs.
         self.entries: dict[str, list[Any]] = {}
         self.paths: dict[str, Any] = {}
-        # The keys that several ranks saved the same piece of.
-        self.repeated: dict[str, None] = {}
+        # By key and corner: where each rank has it, if several saved the same piece.
+        self._copies: dict[tuple[str, Shape], dict[int, dict[str, Any]]] = {}
         # By key and corner: the file, offset and length of each piece.
         self._places: dict[tuple[str, Shape], dict[str, Any]] = {}
         self._safetensors: dict[tuple[str, int], Checkpoint] = {}
-        for index in indexes:
-            self._merge(index.root.state)
-        self.files = _rank_files(self._index, list(self._places.values()))
+        for rank, index in enumerate(indexes):
+            self._merge(index.root.state, rank if len(indexes) > 1 else None)
+        places = [place.state for index in indexes for place in index.root.state["storage_data"].values()]
+        self.files = _rank_files(self._index, places)
         self.names = {name for name in self._index.names if not name.startswith(_OWN_NAMES)}
 
-    def _merge(self, metadata: dict[str, Any]) -> None:
+    def _merge(self, metadata: dict[str, Any], rank: int | None) -> None:
         self.paths |= metadata.get("planner_data") or {}
         for key, entry in metadata["state_dict_metadata"].items():
             self.entries.setdefault(key, []).append(entry)
         for piece, place in metadata["storage_data"].items():
             key, corner = piece.state["fqn"], lengths(piece.state.get("offset") or ())
-            if self._places.setdefault((key, corner), place.state) is not place.state:
-                self.repeated[key] = None
+            self._places.setdefault((key, corner), place.state)
+            if rank is not None:
+                self._copies.setdefault((key, corner), {})[rank] = place.state
+
+    def compare_copies(self) -> tuple[dict[str, Disagreement], tuple[Unread, ...]]:
+        """With an index each, all ranks save what is not sharded. Large copies are not read for this."""
+        found: dict[str, Disagreement] = {}
+        unread: dict[str, None] = {}
+        for (key, _), places in self._copies.items():
+            progress.check()
+            if len(places) == 1:
+                continue
+            if max(place["length"] for place in places.values()) > _MAX_COMPARED_BYTES:
+                unread[key] = None
+                continue
+            # Equal values are nearly always equal bytes, and those are parsed once.
+            ranks: dict[bytes, list[int]] = {}
+            for rank, place in places.items():
+                ranks.setdefault(bytes(self._file_at(place).read(0, place["length"])), []).append(rank)
+            if len(ranks) == 1:
+                continue
+            first, *others = (
+                (alike, read_piece(self._file_at(places[alike[0]])).root) for alike in ranks.values()
+            )
+            differing = {
+                rank: value for alike, value in others if not are_same(first[1], value) for rank in alike
+            }
+            path = "/".join(map(str, self.paths.get(key, (key,))))
+            if differing and may_differ(path):
+                unread[key] = None
+            elif differing:
+                found[key] = disagreement(path, (first[0][0], first[1]), differing)
+        advice = tr("For another's, open its own index, such as __1.metadata.")
+        return found, (other_copies(list(unread), advice),) if unread else ()
 
     def value_of(self, key: str) -> Any:
         if self.entries[key][0].class_name.endswith(".BytesStorageMetadata"):
-            saved = read_piece(self._file_at(key, ()))
+            saved = read_piece(self._file_at(self._places[key, ()]))
             self.names |= saved.names
             return saved.root
         return self._tensor(key)
@@ -121,9 +183,10 @@ class _DistributedSave:
     def _piece(self, key: str, corner: Shape, dtype: DType, shape: Shape) -> Tensor:
         place = self._places[key, corner]
         if dtype.name.startswith("q"):  # its scales are in the piece, not in the index
-            return _quantized(read_piece(self._file_at(key, corner)), key, shape)
-        if place["length"] != prod(shape) * dtype.size:
-            return SavedPiece(self._file_at(key, corner), dtype, shape)
+            return _quantized(read_piece(self._file_at(place)), key, shape)
+        # The zip of a constant, which holds one element, may have any length.
+        if place["length"] != prod(shape) * dtype.size or self._is_zip(place):
+            return SavedPiece(self._file_at(place), dtype, shape)
         # With no room for a zip around it, it is in the safetensors file that starts there.
         held = self._safetensors_at(place["relative_path"], place["offset"])
         tensor: Tensor = held.root[key]
@@ -131,8 +194,12 @@ class _DistributedSave:
             raise ValueError(tr("{file} does not hold the {key} that it lists", file=held.name, key=key))
         return tensor
 
-    def _file_at(self, key: str, corner: Shape) -> File:
-        place = self._places[key, corner]
+    def _is_zip(self, place: dict[str, Any]) -> bool:
+        if (place["relative_path"], place["offset"]) in self._safetensors:
+            return False
+        return head_of(self._file_at(place)).startswith(archive.SIGNATURE)
+
+    def _file_at(self, place: dict[str, Any]) -> File:
         file = self.files[place["relative_path"]]
         return Embedded(Slice(file, place["offset"], place["length"]), file.path)
 
@@ -146,16 +213,9 @@ class _DistributedSave:
         return self._safetensors[name, start]
 
 
-def _other_copies(keys: list[str]) -> Unread:
-    return Unread(
-        tr("the other ranks' copies of {names}", names=text.some(keys)),
-        tr("The first rank's copy is read. For another's, open its own index, such as __1.metadata."),
-    )
-
-
 def _quantized(saved: Checkpoint, key: str, shape: Shape) -> Tensor:
     if not isinstance(saved.root, Tensor) or saved.root.shape != shape:
-        raise Unreadable(
+        raise Unsupported(
             tr(
                 "{key} in {file} is quantized in a way that cannot be read here. Convert the folder with "
                 "torch.distributed.checkpoint.format_utils.",
@@ -184,7 +244,7 @@ def _rank_files(index: Checkpoint, places: list[dict[str, Any]]) -> dict[str, Fi
         if (type(name), type(start), type(length)) != (str, int, int) or min(start, length) < 0:
             raise ValueError(tr("a piece has an impossible place"))
         if transforms := place.get("transform_descriptors"):
-            raise Unreadable(
+            raise Unsupported(
                 tr(
                     "{folder} was saved through {transforms}, which cannot be read. Convert it with "
                     "torch.distributed.checkpoint.format_utils.",
