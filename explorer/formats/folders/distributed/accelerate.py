@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
@@ -67,4 +68,9 @@ def _open_whole(path: Location, open_path: Opener) -> Checkpoint:
     whole = open_path(path)
     if not path.name.startswith("optimizer"):
         return whole
-    return replace(whole, scatter=lambda root: {path: whole.with_root(loadable_by_name(whole.root, root))})
+
+    # The first rank loads it, and sends the others what their own state has keys for.
+    def scatter(root: Any) -> dict[Location, Checkpoint]:
+        return {path: whole.with_root(loadable_by_name(whole.root, root, only_own_keys=True))}
+
+    return replace(whole, scatter=scatter)

@@ -11,7 +11,8 @@ from typing import Any
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
-from explorer.core.tree import SCALARS
+from explorer.core.tree import SCALARS, clone
+from explorer.core.checkpoint import Checkpoint
 from explorer.formats.values import describe, number
 
 Fields = dict[Any, Any]
@@ -26,6 +27,15 @@ UNSETTLED = tr(
     "Some groups of the flattened optimizer have the same settings, and the save does not say where one "
     "ends. Their parameters are listed under the first, and the others are shown empty."
 )
+
+
+def is_optimizer(fields: Any) -> bool:
+    """Whether this is an ordinary state_dict of one, whose parameters go by position or by name."""
+    groups = fields.get("param_groups") if isinstance(fields, dict) else None
+    if type(groups) is not list or not isinstance(fields.get("state", {}), dict):
+        return False
+    lists = [group.get("params") if isinstance(group, dict) else None for group in groups]
+    return all(type(keys) is list and {str, int}.issuperset(map(type, keys)) for keys in lists)
 
 
 def is_flat(fields: Any) -> bool:
@@ -62,11 +72,20 @@ def flattened(fields: Fields) -> Fields:
     """The reverse of `nest`, as a new dict."""
     flat = {key: value for key, value in fields.items() if key not in ("state", "param_groups")}
     for name, buffers in fields.get("state", {}).items():
-        flat |= {f"{_STATE_PREFIX}{name}.{buffer}": value for buffer, value in buffers.items()}
+        flat |= {f"{_STATE_PREFIX}{name}.{key}": value for key, value in (fields_of(buffers) or {}).items()}
     for group in fields.get("param_groups", ()):
         for name in group.get("params", ()):
             flat |= {f"{GROUPS_PREFIX}{name}.{key}": value for key, value in group.items() if key != "params"}
     return flat
+
+
+def flattened_as_in(other: Checkpoint, checkpoint: Checkpoint) -> Checkpoint:
+    """For a comparison with a single file, such as dcp_to_torch_save's, whose optimizers are still flat."""
+    flat = [path for path, fields in other.index.mappings if is_flat(fields)]
+    if not flat or checkpoint.scatter is None:
+        return checkpoint
+    nested = {id(one) for path, one in checkpoint.index.mappings if path in flat and is_optimizer(one)}
+    return checkpoint.with_root(clone(checkpoint.root, lambda one: flattened(one) if id(one) in nested else None))
 
 
 def _groups(

@@ -14,6 +14,7 @@ from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.folders.distributed import after_loading
+from explorer.formats.folders.distributed.flat_optimizer import is_optimizer
 from explorer.formats.values import number
 
 Fields = dict[Any, Any]
@@ -28,16 +29,20 @@ _STARTS = {
 _NOTES = ("ckpt_", "param_names", "initial_lr")
 
 
-def loadable_by_name(old_root: Any, new_root: Any, through_dcp: bool = False) -> Any:
-    """`new_root` as the files must hold it. Without `through_dcp`, only state that goes by name counts."""
+def loadable_by_name(old_root: Any, new_root: Any, only_own_keys: bool = False) -> Any:
+    """`new_root` as the files must hold it.
+
+    `only_own_keys` is for a load that takes no key which the script's own state lacks. Any other concerns
+    only optimizers that name their parameters.
+    """
     root = tree.clone(new_root)
     for old, new in _pairs(old_root, root):
-        if _is_optimizer(old) and _is_optimizer(new) and (through_dcp or _goes_by_name(old)):
+        if is_optimizer(old) and is_optimizer(new) and (only_own_keys or _goes_by_name(old)):
             for was, key, group in _same_members(old, new):
                 _restart_if_cleared(old, was, new, key, group)
-            if through_dcp:
+            if only_own_keys:
                 _require_no_new_keys(old, new)
-        elif through_dcp and "last_epoch" in old:
+        elif only_own_keys and "last_epoch" in old:
             _require_same_milestones(old, new)
     return root
 
@@ -48,14 +53,6 @@ def _pairs(old_root: Any, new_root: Any) -> Iterator[tuple[Fields, Fields]]:
             place = tree.locate(new_root, path)
             if place and isinstance(place.value, dict):
                 yield old, place.value
-
-
-def _is_optimizer(fields: Fields) -> bool:
-    groups = fields.get("param_groups")
-    if type(groups) is not list or not isinstance(fields.get("state", {}), dict):
-        return False
-    lists = [group.get("params") if isinstance(group, dict) else None for group in groups]
-    return all(type(keys) is list and {str, int}.issuperset(map(type, keys)) for keys in lists)
 
 
 def _goes_by_name(optimizer: Fields) -> bool:
@@ -124,7 +121,7 @@ def _require_no_new_keys(old: Fields, new: Fields) -> None:
     if settings or buffers:
         raise WouldNotHold(
             tr(
-                "torch.distributed.checkpoint loads only the keys that the script's optimizer already has, "
+                "A resume from this checkpoint loads only the keys that the script's optimizer already has, "
                 "so it would pass over {keys}.",
                 keys=text.some(sorted(map(str, settings | buffers))),
             ),

@@ -54,7 +54,7 @@ class DistributedWriter:
     def __call__(self, edited: Any) -> dict[Location, Checkpoint | ByteSource]:
         if not isinstance(edited, dict):
             raise Refused(tr("A distributed checkpoint holds values by name. Export this instead."))
-        root = loadable_by_name(self.root, edited, through_dcp=True)
+        root = loadable_by_name(self.root, edited, only_own_keys=True)
         for path in (path for path, is_settled in self.flat_optimizers.items() if not is_settled):
             groups = [tree.locate(one, tree.join(path, "param_groups")) for one in (self.root, root)]
             if groups[0] and groups[1]:

@@ -170,7 +170,7 @@ def save():
         run = Run(layout)
         run.train(2)
         run.save(Path(layout))
-        save_truth(layout, run.whole())
+        save_truth(layout, {**run.whole(), "lr_scheduler": run.scheduler.state_dict()})
     save_placements()
     save_first_fsdp()
 
