@@ -15,12 +15,15 @@ from explorer.formats.spec import Reader
 from explorer.storage.locations import open_source
 
 
-def open_file(path: Location, json_too: bool = False) -> Checkpoint:
-    """A torch or safetensors file that ends early gives what survives of it, marked `cut_short`."""
+def open_file(path: Location, json_too: bool = False, indexed: bool = True) -> Checkpoint:
+    """A torch or safetensors file that ends early gives what survives of it, marked `cut_short`.
+
+    Without `indexed`, the tree is not walked, so the caller must keep to its limits.
+    """
     file = open_source(path)
     try:
         with paused_gc():
-            return read_file(file, json_too=json_too)
+            return read_file(file, json_too=json_too, indexed=indexed)
     except SourceChanged:
         file.close()
         raise SourceChanged(
@@ -34,7 +37,9 @@ def open_file(path: Location, json_too: bool = False) -> Checkpoint:
         raise
 
 
-def read_file(file: File, read: Reader | None = None, json_too: bool = False) -> Checkpoint:
+def read_file(
+    file: File, read: Reader | None = None, json_too: bool = False, indexed: bool = True
+) -> Checkpoint:
     """With `read`, only what that one reader reads, whatever the file is and whatever follows."""
     reader = read or _chosen_reader(file, json_too)
     with parsing(file), context.begun(file, read_file) as opened:
@@ -51,7 +56,8 @@ def read_file(file: File, read: Reader | None = None, json_too: bool = False) ->
             from explorer.formats.pickles.nested import with_account_of_nested
 
             checkpoint = with_account_of_nested(checkpoint, opened)
-        checkpoint.index  # noqa: B018 - a tree past the limits is refused here, not on first use
+        if indexed:
+            checkpoint.index  # noqa: B018 - a tree past the limits is refused here, not on first use
     return checkpoint
 
 

@@ -8,11 +8,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations, groupby, pairwise
 from typing import Any
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
 from explorer.core.tree import SCALARS, clone
-from explorer.core.checkpoint import Checkpoint
 from explorer.formats.values import describe, number
 
 Fields = dict[Any, Any]
@@ -81,11 +81,13 @@ def flattened(fields: Fields) -> Fields:
 
 def flattened_as_in(other: Checkpoint, checkpoint: Checkpoint) -> Checkpoint:
     """For a comparison with a single file, such as dcp_to_torch_save's, whose optimizers are still flat."""
-    flat = [path for path, fields in other.index.mappings if is_flat(fields)]
-    if not flat or checkpoint.scatter is None:
+    flat = [path for path, fields in other.index.mappings if is_flat(fields)] if checkpoint.scatter else []
+    if not flat:
         return checkpoint
     nested = {id(one) for path, one in checkpoint.index.mappings if path in flat and is_optimizer(one)}
-    return checkpoint.with_root(clone(checkpoint.root, lambda one: flattened(one) if id(one) in nested else None))
+    return checkpoint.with_root(
+        clone(checkpoint.root, lambda one: flattened(one) if id(one) in nested else None)
+    )
 
 
 def _groups(

@@ -1,4 +1,4 @@
-"""Finds the index of a distributed checkpoint: torch's, which is read, or Paddle's, which is refused."""
+"""Finds the index of a distributed checkpoint, or the index that each of its ranks saved."""
 
 import re
 
@@ -7,7 +7,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.detect import open_file
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX, Opener
+from explorer.formats.folders.folder import DISTRIBUTED_INDEX, Opener
 from explorer.formats.paddle.specs import PICKLE
 from explorer.storage.locations import glob, has_file
 
@@ -19,8 +19,6 @@ def open_distributed(folder: Location, open_path: Opener) -> Checkpoint:
         return open_path(folder / DISTRIBUTED_INDEX)
     if indexes := _indexes_of_ranks(folder):
         return _read(indexes, folder)
-    if any(glob(folder, f"[0-9]*{DISTRIBUTED_SUFFIX}")):  # torch's start with __
-        raise _saved_by_paddle(folder)
     raise Unreadable(
         tr(
             "{folder} lacks {index}, the index of a distributed checkpoint. It is written last, so the save "
@@ -35,10 +33,6 @@ def listed_by(index: Checkpoint, path: Location) -> Checkpoint | None:
     """The checkpoint of which the file at `path` is the index, if it is one."""
     if _TORCH_INDEX_CLASS in index.names and index.format.name == PICKLE.name:
         return _read([index], path.parent if path.name == DISTRIBUTED_INDEX else path)
-    if path.suffix == DISTRIBUTED_INDEX and any(
-        name.startswith("paddle.distributed.") for name in index.names
-    ):
-        raise _saved_by_paddle(path.absolute().parent)
     return None
 
 
@@ -65,13 +59,3 @@ def _read(indexes: list[Checkpoint], path: Location) -> Checkpoint:
     from explorer.formats.folders.distributed.reader import read_distributed
 
     return read_distributed(indexes, path)
-
-
-def _saved_by_paddle(folder: Location) -> Unreadable:
-    return Unreadable(
-        tr(
-            "{folder} was saved by paddle.distributed.save_state_dict, whose layout cannot be read. Load it "
-            "with paddle.distributed.load_state_dict, and save the result with paddle.save.",
-            folder=folder,
-        )
-    )

@@ -81,7 +81,8 @@ def _require_all(files: RankFiles, count: int) -> None:
 
 def _open_rank(files: RankFiles, rank: int) -> Checkpoint:
     progress.check()
-    opened = open_file(files.path_of(rank))
+    # The other ranks' trees are walked along with the first's. Indexing each would double the time.
+    opened = open_file(files.path_of(rank), indexed=rank == 0)
     if opened.cut_short:
         raise cut_short(opened.files[0])
     if len(files.present) > _MANY_RANKS:

@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import paddle
 import pytest
 import torch
 import torch.distributed.checkpoint as distributed
@@ -62,13 +61,6 @@ def test_a_folder_of_pieces_saved_for_hugging_face_is_named(hugging_face_pieces)
 def test_a_piece_saved_for_hugging_face_is_not_exported_as_the_whole(hugging_face_pieces):
     with pytest.raises(Refused, match="that rank's piece"):
         export_warnings(next(hugging_face_pieces.glob("*.safetensors")), "a.pt")
-
-
-def test_paddles_distributed_folder_is_named():
-    paddle.distributed.save_state_dict(paddle.nn.Linear(2, 2).state_dict(), "d")
-    for path in ("d", *Path("d").iterdir()):
-        with pytest.raises(Unreadable, match=r"paddle\.distributed\.save_state_dict"):
-            explorer.open(path)
 
 
 TWO_RANKS = """
