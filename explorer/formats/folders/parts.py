@@ -9,6 +9,7 @@ from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
 from explorer.core.tree import join
 from explorer.formats.folders.folder import Opener
+from explorer.formats.folders.repeats import without_repeats
 from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.json_files import open_json
 from explorer.formats.spec import FormatSpec
@@ -34,5 +35,5 @@ def open_parts(
                 raise
             within = name if name == path.name else join(name, path.name)
             broken.append(Unread(within, str(error), needed=True, content=path))
-    whole = Checkpoint.joining(folder, spec.identity, parts)
+    whole = Checkpoint.joining(folder, spec.identity, without_repeats(parts))
     return replace(whole, unread=(*whole.unread, *broken))

@@ -19,7 +19,8 @@ class _Class(NamedTuple):
     keys: str
     # Those that its rates are in proportion to. The first is the schedule's peak, or its present rate.
     rates: tuple[str, ...] = ()
-    # If it takes its rate from the recipe's hparams instead: what they call it.
+    # Whether it saves only its step. Then what the recipe's hparams call its rates, if they give any.
+    saves_only_step: bool = False
     configured_as: tuple[str, ...] = ()
 
 
@@ -46,8 +47,14 @@ _CLASSES = (
         ("peak_lr", "init_lr", "warmup_rate"),
     ),
     # Its interval, linear and cosine relatives save the same.
-    _Class("NoamScheduler", "losses n_steps", configured_as=("lr_initial",)),
-    _Class("CyclicLRScheduler", "losses clr_iterations", configured_as=("base_lr", "max_lr")),
+    _Class("NoamScheduler", "losses n_steps", saves_only_step=True, configured_as=("lr_initial",)),
+    _Class(
+        "CyclicLRScheduler",
+        "losses clr_iterations",
+        saves_only_step=True,
+        configured_as=("base_lr", "max_lr"),
+    ),
+    _Class("InverseSquareRootScheduler", "n_steps", saves_only_step=True),
 )
 _BY_KEYS = {frozenset(one.keys.split()): one for one in _CLASSES}
 _MAX_KEYS = max(map(len, _BY_KEYS))
@@ -63,7 +70,10 @@ class SpeechBrainScheduler(Scheduler):
     @staticmethod
     def is_saved_as(path: str, fields: dict[Any, Any]) -> bool:
         """Their keys are common words, so they count only as the whole of one of a folder's files."""
-        return path.endswith(".ckpt") and len(fields) <= _MAX_KEYS and frozenset(fields) in _BY_KEYS
+        if not path.endswith(".ckpt") or len(fields) > _MAX_KEYS:
+            return False
+        # ScheduledLoss saves what InverseSquareRootScheduler does.
+        return frozenset(fields) in _BY_KEYS and (len(fields) > 1 or "loss" not in path)
 
     @property
     def rule(self) -> str:
@@ -95,11 +105,11 @@ class SpeechBrainScheduler(Scheduler):
             )
             raise WouldNotHold(tr("SpeechBrain's schedulers give every group the same lr."), code)
         # A rate of 0 can be neither left nor reached by scaling what the scheduler saves.
-        if self._class.configured_as or (self._class.rates and factor in (0, 1)):
+        if self._class.saves_only_step or (self._class.rates and factor in (0, 1)):
             raise WouldNotHold(self._overrules(), self._config_change(factor))
 
     def _overrules(self) -> str:
-        if self._class.configured_as:
+        if self._class.saves_only_step:
             return tr(
                 "The scheduler in {file} computes every rate from the recipe's hparams, and saves only its "
                 "step.",

@@ -21,6 +21,8 @@ _BRAIN = "brain.ckpt"
 _COUNTER_NAME = r"(epoch_?)?counter|epochs?"
 # Positions of data loaders, tables of labels, and SentencePiece's models.
 _OTHER_NAME = r"dataloader.*|.*(tokenizer|(label|lang|language)_encoder).*"
+# These are always torch files, so text in one is damage.
+_TORCH_NAME = r"model|opt|sched|anneal|normaliz|scaler"
 _YAML_START = rb"(\xef\xbb\xbf)?\s*[\w-]+:\s"
 _CONTROL_BYTE = rb"[\0-\x08\x0e-\x1f]"
 _LFS_POINTER = b"version https://git-lfs"
@@ -51,7 +53,7 @@ def kind_of(path: Location) -> Kind:
         return Kind.TENSORS
     if re.fullmatch(_COUNTER_NAME, path.stem):
         return Kind.YAML if re.match(_YAML_START, head) else Kind.COUNTER
-    is_text = re.search(_CONTROL_BYTE, head) is None and not head.startswith((b"P", b"<", b"\x80"))
+    is_text = re.search(_CONTROL_BYTE, head) is None and not re.search(_TORCH_NAME, path.stem)
     return Kind.SIDE_DATA if is_text or re.fullmatch(_OTHER_NAME, path.stem) else Kind.TENSORS
 
 

@@ -26,7 +26,7 @@ from explorer.output.stages.model_folder import adapters, configs, ties
 from explorer.output.stages.model_folder.source_files import PADDLE_LORA_CONFIG, ModelFiles
 from explorer.output.stages.state import ExportState
 from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG
-from explorer.training.weights.discovery import as_state_dict
+from explorer.training.weights.discovery import as_state_dict, state_dicts
 from explorer.training.weights.state_dict import StateDict
 
 # PaddleNLP refuses safetensors with any other tag.
@@ -171,7 +171,8 @@ def _add_side_files(
     weights, is_cast = planned.weights.root, export.options.dtype is not None
     written = as_state_dict("", weights)
     is_quantized = bool(written and written.quantized)
-    is_decoded = bool(original.quantized) and not is_quantized
+    as_saved = (model for model in state_dicts(export.request.sources[0]) if model.path == original.path)
+    is_decoded = not is_quantized and any(model.quantized for model in as_saved)
     # A config that was saved with these very weights says how they are meant to load.
     keeps_dtype = not is_cast and (is_quantized or files.weights.name in WEIGHTS_FILES)
     new = configs.updated(config, None if keeps_dtype else configs.usual_dtype(weights), is_decoded)

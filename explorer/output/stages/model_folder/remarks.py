@@ -55,9 +55,8 @@ def on_names(export: ExportState, original: StateDict, keys: Collection[str], ki
                 names=text.some(renamed),
             )
     if (options.drop or options.keep) and not export.converts:
-        # Decoding takes the scales away too.
-        needed = (key for key in original.tensors if not (original.quantized and original.is_buffer(key)))
-        if dropped := [key for key in needed if rename(key) not in keys]:
+        dropped = [key for key in original.tensors if rename(key) not in keys]
+        if dropped:
             yield tr(
                 "from_pretrained will not load the dropped weights. If the model has them, it fails or "
                 "starts them afresh: {names}.",

@@ -28,7 +28,7 @@ from explorer.output.write import stale
 from explorer.output.write.modes import mode_of
 from explorer.storage.locations import is_file, is_folder, open_source
 from explorer.training.run.settings import ADAPTER_CONFIG
-from explorer.training.weights.discovery import as_state_dict, state_dicts
+from explorer.training.weights.discovery import as_state_dict
 from explorer.training.weights.state_dict import StateDict
 
 
@@ -77,10 +77,8 @@ def _with_remarks(export: ExportState, model: PlannedModel) -> ExportState:
 
 
 def _chosen_model(export: ExportState) -> StateDict:
-    """As the source has it, where it is still quantized."""
     checkpoint, options = export.checkpoint, export.options
-    chosen = choose_model(checkpoint, options.pick, dropped_paths(checkpoint, options))
-    return next((model for model in state_dicts(export.source) if model.path == chosen.path), chosen)
+    return choose_model(checkpoint, options.pick, dropped_paths(checkpoint, options))
 
 
 def _models_of_pipeline(export: ExportState) -> Iterator[tuple[str, StateDict, OutputFile]]:
