@@ -23,6 +23,10 @@ def read_sharded(index: Checkpoint) -> Checkpoint:
     shards = _open_shards(index, weight_map)
     lost = dict.fromkeys(key for shard in shards.values() for key in shard.lost)
     root = _merged_root(index, {key: name for key, name in weight_map.items() if key not in lost}, shards)
+    # Every listing loads this module.
+    from explorer.formats.folders.spread import joined_name_tables, scatter_over
+
+    root |= joined_name_tables(list(shards.values()))
     inner = next((shard for shard in shards.values() if shard.files), index).format
     title = tr_count(
         "{format}, {count:,} shard", "{format}, {count:,} shards", len(shards), format=inner.title
@@ -31,6 +35,7 @@ def read_sharded(index: Checkpoint) -> Checkpoint:
         index,
         format=SHARDED.identity._replace(title=title, framework=inner.framework, inner=inner),
         root=root,
+        scatter=scatter_over(list(shards.values()), root, index),
         files=(*index.files, *(file for shard in shards.values() for file in shard.files)),
         metadata=_merged_metadata(shards),
         side_data=tuple(one for shard in shards.values() for one in shard.side_data),
