@@ -6,6 +6,7 @@ from functools import cache
 from math import prod
 
 from explorer.core.dequantized import Dequantized
+from explorer.core.derived import Derived
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.shapes import Array, Box, Shape, c_strides
 from explorer.core.tensor import StoredTensor, Tensor, boxes
@@ -50,25 +51,32 @@ class Blockwise(Dequantized):
         last = sum((part.stop - 1) * stride for part, stride in zip(box, strides, strict=True))
         with np.errstate(all="ignore"):
             if last - first + 1 == values.size:
-                self._fill_run(values.reshape(-1), first, table)
-                return values
-            for piece in boxes(values.shape, max(1, min(_PIECE, _SPAN * values.size // (last - first)))):
-                steps = (
-                    np.arange(part.start, part.stop) * by for part, by in zip(piece, strides, strict=True)
-                )
-                values[piece] = self._picked(sum(np.ix_(*steps), np.asarray(first)), table)
+                self._fill(values.reshape(-1), *self._run(first, last + 1), table, first)
+            elif len(box) == 2 and self.shape[1] % self.block == self.block % 2 == 0:
+                self._fill_columns(values, box, table)
+            else:
+                for piece in boxes(values.shape, max(1, min(_PIECE, _SPAN * values.size // (last - first)))):
+                    steps = (np.arange(at.start, at.stop) * by for at, by in zip(piece, strides, strict=True))
+                    values[piece] = self._picked(sum(np.ix_(*steps), np.asarray(first)), table)
         return values
 
-    def _fill_run(self, values: Array, start: int, table: Array) -> None:
+    @property
+    def _per_byte(self) -> int:
+        return 2 if self.table and self.table.numel == 16 else 1
+
+    def _run(self, start: int, stop: int) -> tuple[Array, Array]:
+        """The codes and the scales of the elements between these places in C order."""
+        codes = _bytes(self.codes, start // self._per_byte, -(-stop // self._per_byte))
+        return codes, _float32(self.block_scales.read((slice(start // self.block, -(-stop // self.block)),)))
+
+    def _fill(self, values: Array, codes: Array, scales: Array, table: Array, start: int = 0) -> None:
         """With elements that follow each other from `start` on."""
         import numpy as np
 
-        per_byte, block, stop = 2 if len(table) == 16 else 1, self.block, start + len(values)
+        per_byte, block, stop = self._per_byte, self.block, start + len(values)
         if per_byte == 2:
             # One look-up gives both values of a byte.
             table = np.stack([table.repeat(16), np.tile(table, 16)], axis=1).view(np.uint64).ravel()
-        codes = _bytes(self.codes, start // per_byte, -(-stop // per_byte))
-        scales = _float32(self.block_scales.read((slice(start // block, -(-stop // block)),)))
         for at in range(start, stop, _PIECE):
             count, skipped = min(_PIECE, stop - at), at % per_byte
             own = codes[at // per_byte - start // per_byte :][: -(-(skipped + count) // per_byte)]
@@ -78,16 +86,43 @@ class Blockwise(Dequantized):
                 piece += np.float32(self.offset)
             _round_into(values[at - start : at - start + count], piece)
 
+    def _fill_columns(self, values: Array, box: Box, table: Array) -> None:
+        """For a matrix whose rows are whole blocks, as a transpose reads it."""
+        import numpy as np
+
+        (rows, columns), width, block = box, self.shape[1], self.block
+        blocks, height = slice(columns.start // block, -(-columns.stop // block)), max(1, _SPAN // width)
+        for top in range(0, len(values), height):
+            band, start = values[top : top + height], (rows.start + top) * width
+            of_rows = self._run(start, start + len(band) * width)
+            codes, scales = (one.reshape(len(band), width // block, -1)[:, blocks].ravel() for one in of_rows)
+            whole = np.empty((len(band), (blocks.stop - blocks.start) * block), values.dtype)
+            self._fill(whole.reshape(-1), codes, scales, table)
+            band[:] = whole[:, columns.start % block :][:, : band.shape[1]]
+
     def _picked(self, places: Array, table: Array) -> Array:
         """The elements at these places in C order."""
-        in_bytes, blocks = places >> 1 if len(table) == 16 else places, places // self.block
-        first_byte, first_block = int(in_bytes.flat[0]), int(blocks.flat[0])
-        codes = _bytes(self.codes, first_byte, int(in_bytes.flat[-1]) + 1).take(in_bytes - first_byte)
-        if len(table) == 16:
+        first = int(places.flat[0])
+        codes, scales = self._run(first, int(places.flat[-1]) + 1)
+        codes = codes.take(places // self._per_byte - first // self._per_byte)
+        if self._per_byte == 2:
             codes = codes >> 4 * (~places & 1) & 15
-        scales = _float32(self.block_scales.read((slice(first_block, int(blocks.flat[-1]) + 1),)))
-        values: Array = table.take(codes) * scales.take(blocks - first_block)
+        values: Array = table.take(codes) * scales.take(places // self.block - first // self.block)
         return values
+
+
+class SignedTable(Derived):
+    """The kernels for fp4 take a code's top bit as the sign, so code 8 is -0.0. The saved table has 0.0."""
+
+    __slots__ = ()
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__("", [table])
+
+    def read(self, box: Box) -> Array:
+        table = self.inputs[0].numpy()
+        table[8] = -abs(table[8])
+        return table[box]
 
 
 class Tiled(Dequantized):

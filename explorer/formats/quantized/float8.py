@@ -22,7 +22,7 @@ _USUAL_SIDE = 128
 
 
 def of_float8(
-    found: list[Quantized], fields: Mapping[Any, Any], configured: Callable[[], Shape | None]
+    found: list[Quantized], fields: Mapping[Any, Any], configured: Callable[[], Shape | None], is_comfy: bool
 ) -> dict[str, Dequantized]:
     """Those of one model whose rule is settled. `configured` gives the tile that its config names."""
     pairs = {one.key: pair for one in found if (pair := _codes_and_scales(one, fields))}
@@ -33,7 +33,7 @@ def of_float8(
     for key, (codes, scales) in pairs.items():
         is_tiled = any(axis is not None for axis in sides[key])
         # ComfyUI reorders the scales of tiles, and keeps their shape.
-        if is_tiled and f"{split_key(key)[0]}comfy_quant" in fields:
+        if is_tiled and (is_comfy or f"{split_key(key)[0]}comfy_quant" in fields):
             continue
         grid = _grid(codes, scales)
         tile = _tile(codes.shape, grid, sides[key], configured() if is_tiled else None, seen)

@@ -14,7 +14,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.objects import Record, fields_of
 from explorer.core.shapes import Shape
 from explorer.formats.json_files import open_json
-from explorer.formats.quantized import Quantized, quantized_among, split_key
+from explorer.formats.quantized import Quantized, quantized, quantized_among, split_key
 from explorer.formats.quantized.blockwise import Misfit, of_bitsandbytes, of_torchao
 from explorer.formats.quantized.float8 import of_float8
 from explorer.storage.local import MANY_FILES
@@ -22,6 +22,8 @@ from explorer.storage.locations import has_file, is_folder
 
 # What only a float8 model has, apart from its layers: ComfyUI's mark, and the scales of attention's cache.
 _OF_FLOAT8_MODEL = re.compile(r"(^|\.)scaled_fp8$|(attn|attention)\.(q|k|v|kv|prob)_(scale|zero_point)$")
+# The metadata in which ComfyUI lists its quantized layers.
+_COMFY_KEY = "_quantization_metadata"
 
 
 def decoded(checkpoint: Checkpoint) -> Checkpoint:
@@ -40,13 +42,13 @@ def decoded(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _decoded_root(checkpoint: Checkpoint) -> Any:
-    if not any(quantized_among(fields) for _, fields in _dicts(checkpoint.index)):
+    if not quantized(checkpoint):
         return None
     root = tree.clone(checkpoint.root, _torchao_values)
     configured = cache(partial(_configured_tile, checkpoint))
     for _, fields in _dicts(tree.index(root)):
         found = [one for one in quantized_among(fields) if not isinstance(fields[one.key], Dequantized)]
-        values = of_float8(found, fields, configured)
+        values = of_float8(found, fields, configured, _COMFY_KEY in checkpoint.metadata)
         for one in found:
             with suppress(Misfit):
                 if made := of_bitsandbytes(one, fields):
@@ -122,7 +124,8 @@ def as_unquantized(checkpoint: Checkpoint) -> Checkpoint:
     for _, fields in _dicts(tree.index(root)):
         if any(isinstance(one, Dequantized) and "float8" in one.form for one in fields.values()):
             _remove(fields, [key for key in fields if type(key) is str and _OF_FLOAT8_MODEL.search(key)])
-    return checkpoint.with_root(root)
+    metadata = {key: value for key, value in checkpoint.metadata.items() if key != _COMFY_KEY}
+    return replace(checkpoint.with_root(root), metadata=metadata)
 
 
 def without_scales(checkpoint: Checkpoint) -> Checkpoint:

@@ -47,6 +47,10 @@ SCHEMES = {
 }
 
 
+# No rule is known for the first four, and the last has settings that are no JSON.
+UNDECODED = ["GPTQ", "AWQ", "MXFP4", "quanto", "4-bit in bfloat16"]
+
+
 def quantized_file(scheme, name="in.safetensors"):
     tensors = {f"fc.{key}": value for key, value in SCHEMES[scheme].items()} | {"norm.weight": torch.ones(8)}
     if name.endswith(".pth"):
@@ -62,14 +66,14 @@ def test_codes_count_as_their_values(scheme):
     assert explorer.info("in.safetensors").parameters == 8 * 32 + 8
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", UNDECODED)
 def test_codes_have_no_statistics(scheme):
     quantized_file(scheme)
     tensors = explorer.info("in.safetensors", stats=True).tensors
     assert [tensor["stats"] for tensor in tensors if "form" in tensor] == [None]
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", UNDECODED[:4])
 def test_a_check_does_not_read_codes_as_numbers_and_says_so(scheme):
     quantized_file(scheme)
     found = explorer.check("in.safetensors")
@@ -77,7 +81,7 @@ def test_a_check_does_not_read_codes_as_numbers_and_says_so(scheme):
     assert [one["path"] for one in found.unread] == ["the values of 1 quantized tensor"]
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", UNDECODED)
 @pytest.mark.parametrize(
     ("out", "options"),
     [
@@ -153,10 +157,10 @@ def test_real_quantized_models_are_healthy(name):
 
 @needs_runs
 @pytest.mark.parametrize("name", ["bnb_adamw8", "ao_adamw4", "ao_adamwfp8"])
-def test_low_bit_optimizer_state_is_known_as_codes(name):
+def test_low_bit_optimizer_state_is_checked_in_full(name):
     found = explorer.check(RUNS / f"optimizers/{name}.pt")
     assert found.healthy
-    assert [one["path"] for one in found.unread] == ["the values of 2 quantized tensors"]
+    assert found.unread == []
 
 
 @pytest.fixture

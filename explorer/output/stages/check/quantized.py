@@ -36,7 +36,6 @@ def require_codes_intact(export: ExportState) -> ExportState:
         return export
     operations = _operations_on_written(export)
     if not export.options.dtype:
-        # A conversion reads its source's other half, which no stage has turned back into codes.
         for path, values in dequantized(export.listed).items():
             if values in operations:
                 raise _ask_for_values(path, values)
@@ -83,7 +82,7 @@ def _how_to_get_values(export: ExportState, codes: Tensor) -> str | None:
 
 def _ask_for_values(path: str, values: Dequantized) -> Refused:
     question = tr(
-        "{path} is quantized ({scheme}), and only the values that it stands for can be converted.",
+        "{path} is quantized ({scheme}), and only the values that it stands for can go into this output.",
         path=path,
         scheme=values.form,
     )

@@ -19,7 +19,8 @@ def choose_codes_or_values(export: ExportState) -> ExportState:
     if not dequantized(source):
         return export
     if not export.options.dtype:
-        stored = as_stored(source)
+        # Only torch files hold codes inside an object. For the others, a later stage asks for a dtype.
+        stored = as_stored(source, but=lambda one: bool(one.record) and not export.target.holds_torch_tensors)
         return replace(export, source=stored, checkpoint=stored, listed=stored)
     from explorer.formats.quantized.trees import as_unquantized
 
