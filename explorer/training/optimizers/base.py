@@ -18,7 +18,10 @@ from explorer.training.values.specs import SettingSpec
 # A larger count of steps is damage, and may not convert to an integer.
 MAX_STEP = 1e18
 _USUAL_EPS = 1e-8
-LISTS_OF_PARAMETERS = ("params", "param_names")
+# Takes the place of param_names in groups that an edit made, where some names are open: for each parameter,
+# the names that it may have. None are listed where any weight of its shape would do.
+CANDIDATES_KEY = "param_candidates"
+LISTS_OF_PARAMETERS = ("params", "param_names", CANDIDATES_KEY)
 
 
 class Slot(NamedTuple):
