@@ -11,7 +11,7 @@ from explorer.core.objects import fields_of
 from explorer.core.tree import Place, is_within, join
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
-from explorer.edits.editors.paddle import schedule_verdict
+from explorer.edits.editors.paddle import verdict_on_schedule
 from explorer.edits.param_groups.regrouping import isolate
 from explorer.edits.selection import EVERYTHING
 from explorer.formats.values import number
@@ -141,7 +141,7 @@ def _set_other_value(draft: Draft, path: str, place: Place, given: Any) -> None:
     store(container, key, value)
     trainer = trainer_of(draft.checkpoint)
     may_be_counter = fields_of(container) is trainer.top and number(old) is not None
-    if verdict := schedule_verdict(path.rpartition("/")[0]):
+    if verdict := verdict_on_schedule(draft, path):
         draft.judge(*verdict)
     elif may_be_counter and trainer.follow_counter(key, value - plain(old)):
         draft.judge(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -214,8 +215,12 @@ class CheckpointTab(DocumentTab):
 
     def _buttons_for(self, options: set[str]) -> list[QWidget]:
         """Each opens a dialog, so a remedy needs no value to get its button."""
-        offered = {
+        offered: dict[str, tuple[str, Callable[[], None]]] = {
             "salvage": (tr("Export what is whole…"), self.salvage),
+            "eval_weights": (
+                tr("Export those weights…"),
+                partial(self.export, CLEAN_WEIGHTS, "eval_weights"),
+            ),
             "with_": (tr("Attach the other half…"), self.choose_attachment),
         }
         return [controls.button(title, act) for option, (title, act) in offered.items() if option in options]
@@ -249,14 +254,16 @@ class CheckpointTab(DocumentTab):
             self.show_error(Refused(tr("A run's history is read from a local folder, not from a URL.")))
 
     def salvage(self) -> None:
-        self.export(CLEAN_WEIGHTS if whole_weights(self.contents.checkpoint) else SAME_ON_CPU, salvage=True)
+        self.export(CLEAN_WEIGHTS if whole_weights(self.contents.checkpoint) else SAME_ON_CPU, "salvage")
 
-    def export(self, preset: Preset | None = None, salvage: bool = False) -> None:
+    def export(self, preset: Preset | None = None, ticked: str | None = None) -> None:
+        """`ticked` is an option that the dialog starts with."""
         from explorer.gui.export.dialog import ExportDialog
 
         def open_dialog() -> None:
             dialog = ExportDialog(self, self.document.state, self.jobs, preset)
-            dialog.details.checks["salvage"].setChecked(salvage)
+            if ticked:
+                dialog.details.checks[ticked].setChecked(True)
             dialog.open()
 
         self.after_edits(open_dialog, NOT_EXPORTED)

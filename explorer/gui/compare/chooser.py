@@ -29,7 +29,7 @@ class CompareDialog(QDialog):
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
             box.currentIndexChanged.connect(self._allow_if_complete)
             browse = controls.button(tr("Browse…"), partial(self._choose_file, box))
-            folder = controls.button(tr("Folder…"), partial(self._choose_folder, box))
+            folder = controls.button(tr("Folder…"), partial(self.choose_folder, box))
             form.addRow(title, layouts.row((box, 1), browse, folder))
         layouts.column(form, self._buttons, on=self, margin=14, spacing=12)
         likely = self._offer_tabs(tabs, current)
@@ -62,7 +62,7 @@ class CompareDialog(QDialog):
     def _choose_file(self, box: QComboBox) -> None:
         file_dialogs.choose_file(self, tr("Choose a checkpoint"), partial(self._select, box))
 
-    def _choose_folder(self, box: QComboBox) -> None:
+    def choose_folder(self, box: QComboBox) -> None:
         file_dialogs.choose_folder(self, tr("Choose a checkpoint's folder"), partial(self._select, box))
 
     def _select(self, box: QComboBox, path: Path) -> None:

@@ -25,7 +25,8 @@ _OF_A_MODEL = (CONFIG, "generation_config.json")
 # A library gives these names to its files, and looks for the settings beside them. Any other file may have
 # come to lie beside a config by chance.
 _BESIDE = {
-    **dict.fromkeys(("model", "model_state", "pytorch_model", "diffusion_pytorch_model"), _OF_A_MODEL),
+    **dict.fromkeys(("model", "pytorch_model", "diffusion_pytorch_model"), _OF_A_MODEL),
+    **dict.fromkeys(("model_state", "lora_model_state"), (*_OF_A_MODEL, TRAINING_ARGUMENTS)),
     "adapter_model": (ADAPTER_CONFIG,),
     **dict.fromkeys(("optimizer", "scheduler"), (CONFIG, ADAPTER_CONFIG, TRAINING_ARGUMENTS)),
 }

@@ -8,6 +8,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered, Record, fields_of
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.core.tree import is_within, join
 from explorer.formats.pytorch.specs import TORCH_EXPORT
@@ -101,7 +102,8 @@ def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
         remarks.append(
             tr(
                 "The schedule-free optimizer was saved in train mode, so these are not the weights to "
-                "evaluate. To get those, load the checkpoint and call optimizer.eval()."
+                "evaluate. An export with {option} gives those.",
+                option=Remedy("eval_weights", True),
             )
         )
     return remarks

@@ -59,3 +59,18 @@ def test_raw_and_averaged_weights_have_badges(user):
     tab = user.open("in.pth")
     assert badges(tab, "model") + badges(tab, "ema") == ["raw", "averaged"]
     assert "raw and averaged weights" in tab.header.facts.text()
+
+
+def test_schedule_free_weights_in_train_mode_offer_those_to_evaluate(user):
+    group = {"lr": 0.1, "train_mode": True, "k": 1, "weight_sum": 1.0, "params": list(range(8))}
+    torch.save({"model": Small().state_dict(), "optimizer": {"state": {}, "param_groups": [group]}}, "in.pth")
+    ticked = []
+
+    def look(dialog):
+        ticked.append(dialog.details.checks["eval_weights"].isChecked())
+        dialog.close()
+
+    tab = user.open("in.pth")
+    user.in_next_dialog(look)
+    user.press(tab.banner, "Export those weights…")
+    assert ticked == [True]
