@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.dequantized import Dequantized
 from explorer.core.objects import fields_of
+from explorer.core.speed import paused_gc
 from explorer.core.tensor import Encoded, Tensor
 from explorer.core.tree import clone, join
 
 # What goes with the codes of a layer, by the last part of its name.
 _SCALE = (
-    r"_?((weight|input|output|act|activation|quant|w|[kv])_)?(global_)?(scale|scales|scaler)(_inv|_2|_ub|_weight|_input)?"
+    r"_?((weight|input|output|act|activation|quant|w|[kv])_)?(global_)?"
+    r"(scale|scales|scaler)(_inv|_2|_ub|_weight|_input)?"
     r"|(weight_|input_)?zero(s|_point)?|qzeros|g_idx|weight_g_idx|weight_shape|weight_format|SCB|biases"
     r"|(absmax|qmap)\d?|(new_)?max\d|_shift|comfy_quant"
 )
@@ -100,9 +103,15 @@ def _scales_of(key: str, modules: dict[str, list[str]], tensors: Mapping[str, Te
         if other == key or (leaf in ("state1", "state2") and other[-1] != leaf[-1]):
             continue
         # As weight_scale follows weight, or up_proj_scales follows up_proj_blocks.
-        follows = other.startswith(stem) and re.fullmatch(_SCALE, other[len(stem) + 1 :])
-        if follows or (is_layers_weight and re.fullmatch(_SCALE, split_key(other)[1])):
+        follows = other.startswith(stem) and _is_scale(other[len(stem) + 1 :])
+        if follows or (is_layers_weight and _is_scale(split_key(other)[1])):
             yield other
+
+
+@lru_cache(maxsize=256)
+def _is_scale(name: str) -> bool:
+    """A model of many experts has a few such names a hundred thousand times."""
+    return re.fullmatch(_SCALE, name) is not None
 
 
 def _scheme(codes: Tensor) -> str:
@@ -167,7 +176,8 @@ def with_values(checkpoint: Checkpoint) -> Checkpoint:
     from explorer.formats.quantized.trees import decoded
 
     mark_codes(checkpoint)
-    return decoded(checkpoint)
+    with paused_gc():
+        return decoded(checkpoint)
 
 
 @per_checkpoint

@@ -26,21 +26,22 @@ def of_float8(
 ) -> dict[str, Dequantized]:
     """Those of one model whose rule is settled. `configured` gives the tile that its config names."""
     pairs = {one.key: pair for one in found if (pair := _codes_and_scales(one, fields))}
-    sides = {key: _possible_sides(*pair) for key, pair in pairs.items()}
+    cuts = {key: (codes.shape, _grid(codes, scales)) for key, (codes, scales) in pairs.items()}
+    sides = {cut: _possible_sides(*cut) for cut in set(cuts.values())}
     # A model has one size of tile, so a weight that leaves no doubt speaks for the others.
     seen = {side for own in sides.values() for axis in own if axis and len(axis) == 1 for side in axis}
+    tiled = {cut for cut, own in sides.items() if any(axis is not None for axis in own)}
+    named = configured() if tiled else None
+    tiles = {cut: tile for cut, own in sides.items() if (tile := _tile(*cut, own, named, seen))}
+    details = {cut: _in_words(*cut, tile) for cut, tile in tiles.items()}
     decoded: dict[str, Dequantized] = {}
-    for key, (codes, scales) in pairs.items():
-        is_tiled = any(axis is not None for axis in sides[key])
+    for key, cut in cuts.items():
         # ComfyUI reorders the scales of tiles, and keeps their shape.
-        if is_tiled and (is_comfy or f"{split_key(key)[0]}comfy_quant" in fields):
-            continue
-        grid = _grid(codes, scales)
-        tile = _tile(codes.shape, grid, sides[key], configured() if is_tiled else None, seen)
-        if tile is not None:
-            details = _in_words(codes.shape, grid, tile)
-            made = Tiled(f"scaled {codes.dtype.name}", details, FLOAT32, codes.shape, codes, scales)
-            decoded[key] = made.with_rule(tile)
+        is_reordered = cut in tiled and (is_comfy or f"{split_key(key)[0]}comfy_quant" in fields)
+        if cut in tiles and not is_reordered:
+            codes, scales = pairs[key]
+            made = Tiled(f"scaled {codes.dtype.name}", details[cut], FLOAT32, codes.shape, codes, scales)
+            decoded[key] = made.with_rule(tiles[cut])
     return decoded
 
 
@@ -72,10 +73,10 @@ def _grid(codes: Tensor, scales: Tensor) -> Shape:
     return leading + (1,) * (len(codes.shape) - len(leading))
 
 
-def _possible_sides(codes: Tensor, scales: Tensor) -> list[set[int] | None]:
+def _possible_sides(shape: Shape, grid: Shape) -> list[set[int] | None]:
     """For each axis that is cut into tiles: the side that divides it evenly, and the power of two."""
     sides: list[set[int] | None] = []
-    for length, count in zip(codes.shape, _grid(codes, scales), strict=True):
+    for length, count in zip(shape, grid, strict=True):
         least = -(-length // count)
         tried = {1 << (least - 1).bit_length(), length if length % count else least}
         sides.append(None if count in (1, length) else {one for one in tried if -(-length // one) == count})

@@ -49,7 +49,7 @@ def _decoded_root(checkpoint: Checkpoint) -> Any:
     for _, fields in _dicts(tree.index(root)):
         found = [one for one in quantized_among(fields) if not isinstance(fields[one.key], Dequantized)]
         values = of_float8(found, fields, configured, _COMFY_KEY in checkpoint.metadata)
-        for one in found:
+        for one in (one for one in found if one.key not in values):
             with suppress(Misfit):
                 if made := of_bitsandbytes(one, fields):
                     values[one.key] = made
