@@ -160,6 +160,9 @@ def _first_differing_byte(a: ByteSource, b: ByteSource, progress: Progress) -> i
 def _changes_inside(name: str, a: Location, b: Location, compare: Compare) -> list[ValueChange]:
     read = open_json if name.lower().endswith(".json") else open_checkpoint
     with read(a) as first, read(b) as second:
+        # Such as DeepSpeed's `latest`. Comparing that folder would lead to this file again.
+        if first.folder == a.parent or second.folder == b.parent:
+            raise Unreadable(tr("{name} only leads to its folder.", name=name))
         return _as_values(name.rstrip("/"), compare(first, second))
 
 
