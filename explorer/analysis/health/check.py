@@ -1,5 +1,6 @@
 """Runs every check, on every file that belongs to a checkpoint."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,11 +20,13 @@ from explorer.core.tree import join
 from explorer.formats.failures import Unsupported
 from explorer.formats.opening import open_checkpoint
 from explorer.formats.zip.archive import summing
-from explorer.storage.locations import is_folder
+from explorer.storage.locations import is_file, is_folder
 from explorer.training.files.companions import companions
 from explorer.training.files.companions import with_companions as joined_with_companions
 from explorer.training.files.unread import beyond_the_tree
 
+# A file that stands for its folder.
+_INDEX = r"latest|CKPT\.yaml|model_index.*\.json|.*\.index\..*json|.*\.(metadata|distcp)"
 # The checks that read no tensor. Within a level, their findings keep this order.
 _INDEX_CHECKS = (
     completeness.missing_values,
@@ -87,7 +90,8 @@ def unopened(path: Location, error: Unreadable) -> Health | None:
     """For a checkpoint's folder that cannot be put together. None if `error` does not show that."""
     from explorer.formats.folders.folder_layouts import is_one_checkpoint
 
-    if not _shows_damage(error) or not (is_folder(path) and is_one_checkpoint(path)):
+    folder = path.absolute().parent if re.fullmatch(_INDEX, path.name) and is_file(path) else path
+    if not _shows_damage(error) or not (is_folder(folder) and is_one_checkpoint(folder)):
         return None
     rest = Unread(tr("the rest of the folder"), tr("It cannot be put together."))
     return Health([Finding("error", "", str(error), GO_BACK)], [rest], Resumability("no", str(error)))

@@ -24,6 +24,8 @@ _STEPS_FOR_A_SKIP = 200
 _STEPS_FOR_AN_UNEXPLAINED_SKIP = 20
 # A rate may have been kept as float32.
 _TOLERANCE = 1e-5
+# Fused optimizers count in the group, and so do Prodigy and the schedule-free ones.
+_COUNTS_OF_A_GROUP = ("step", "k")
 _MIXED = tr("The files are from different saves.")
 
 
@@ -84,7 +86,8 @@ class _Steps:
             return None
         level: Literal["error", "warning"] = "error"
         cause = _MIXED
-        may_lag = self._is_float16 or not self._rates_have_moved
+        # At a constant rate, nothing tells an optimizer that was reset from an earlier one.
+        may_lag = self._is_float16 or not (self._rates_have_moved or self._of_optimizer == step)
         if self._trainer.shows_a_restart or (max(counts) <= step and may_lag):
             level, cause = (
                 "warning",
@@ -145,7 +148,9 @@ def _steps_taken(optimizer: Optimizer) -> int | None:
     """A parameter that gets no gradient is not stepped, so the highest count is the optimizer's."""
     if isinstance(optimizer, PaddleOptimizer):
         return _count((optimizer.schedule or {}).get("last_epoch"))
-    return max((step for slot in optimizer.slots if (step := slot.step) is not None), default=None)
+    steps = [slot.step for slot in optimizer.slots]
+    steps += [_count(group.fields.get(key)) for group in optimizer.groups for key in _COUNTS_OF_A_GROUP]
+    return max((step for step in steps if step is not None), default=None)
 
 
 def _count(value: object) -> int | None:

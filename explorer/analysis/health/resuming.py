@@ -59,6 +59,13 @@ def resumability(whole: Checkpoint, errors: list[Finding], unread: list[Unread])
     return Resumability("yes", sentences(found, *lesser))
 
 
+def doubt_about_files(checkpoint: Checkpoint) -> str | None:
+    """For a checkpoint without errors: what suggests that a file is missing, or is from another save."""
+    doubts = [missing.message for missing in missing_files(checkpoint) if missing.leaves_doubt]
+    doubts += [finding.message for finding in mixed_saves(checkpoint)]
+    return doubts[0] if doubts else None
+
+
 def _matters(whole: Checkpoint, path: str) -> bool:
     return not resumes_without(whole, path.partition("/")[0])
 
@@ -82,10 +89,8 @@ def _doubt(whole: Checkpoint, unread: list[str]) -> str | None:
         return tr("{name} is one file of a checkpoint. Check its folder.", name=whole.name)
     if not state_dicts(whole):
         return tr("It has an optimizer's state, but no weights were found with it.")
-    doubts = [missing.message for missing in missing_files(whole) if missing.leaves_doubt]
-    doubts += [finding.message for finding in mixed_saves(whole)]
-    if doubts:
-        return doubts[0]
+    if doubt := doubt_about_files(whole):
+        return doubt
     if unread:
         return tr("Not all of it was read: {names}.", names=text.some(unread))
     if not _has_known_loader(whole):

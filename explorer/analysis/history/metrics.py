@@ -9,7 +9,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import fields_of
 from explorer.formats.values import number
 from explorer.training.optimizers.discovery import optimizers
-from explorer.training.run.counters import counter_keys
+from explorer.training.run.counters import counter_keys, is_schedulers_own
 from explorer.training.trainers import trainer_of
 from explorer.training.trainers.base import top_levels
 from explorer.training.weights.discovery import state_dicts
@@ -42,8 +42,7 @@ def _places(checkpoint: Checkpoint) -> Iterator[dict[Any, Any]]:
     taken = {id(model.holder) for model in state_dicts(checkpoint)}
     taken |= {id(optimizer.fields) for optimizer in optimizers(checkpoint)}
     for top in top_levels(checkpoint):
-        is_scheduler = "base_lrs" in top
-        if is_scheduler or id(top) in taken:
+        if is_schedulers_own(top) or id(top) in taken:
             continue
         yield top
         for key, value in top.items():

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from explorer.analysis.health.check import check
+from explorer.analysis.health.resuming import doubt_about_files
 from explorer.analysis.history.growth import explosion_since, large_weights
 from explorer.analysis.history.listing import Run
 from explorer.analysis.history.resuming import highest_with_state
@@ -23,6 +24,7 @@ class Soundness(NamedTuple):
     fault: str | None = None
     # For one that is sound: what that does not cover.
     unread: tuple[Unread, ...] = ()
+    doubt: str | None = None
 
 
 def soundness_of(saved: SavedCheckpoint, first: SavedCheckpoint | None, progress: Progress) -> Soundness:
@@ -32,6 +34,7 @@ def soundness_of(saved: SavedCheckpoint, first: SavedCheckpoint | None, progress
     if not saved.weights:
         return Soundness(tr("{file} has no weights beside it.", file=saved.path.name))
     unread: list[Unread] = []
+    doubt = None
     for path in saved.files:
         try:
             found = _soundness_of_file(path, _same_weights_at_start(path, saved, first), progress)
@@ -40,7 +43,8 @@ def soundness_of(saved: SavedCheckpoint, first: SavedCheckpoint | None, progress
         if found.fault:
             return found
         unread += found.unread
-    return Soundness(None, tuple(unread))
+        doubt = doubt or found.doubt
+    return Soundness(None, tuple(unread), doubt)
 
 
 def _same_weights_at_start(path: Path, saved: SavedCheckpoint, first: SavedCheckpoint | None) -> Path | None:
@@ -58,13 +62,14 @@ def _soundness_of_file(path: Path, at_start: Path | None, progress: Progress) ->
     with open_checkpoint(path) as checkpoint:
         health = check(checkpoint, progress, keep, with_companions=False)
         large = large_weights(checkpoint, statistics)
+        doubt = doubt_about_files(checkpoint)
     if health.errors:
         return Soundness(health.errors[0].message)
     if large and at_start:
         with open_checkpoint(at_start) as start:
             if fault := explosion_since(start, large, progress):
                 return Soundness(fault)
-    return Soundness(None, tuple(health.unread))
+    return Soundness(None, tuple(health.unread), doubt)
 
 
 def sound_or_next(
@@ -105,18 +110,23 @@ def choice_warnings(run: Run, checked: Mapping[Any, Soundness]) -> list[str]:
     taken = choice.saved
     lines = [choice.problem] if choice.problem else []
     if taken and taken.key in checked and not lines:
-        lines += _about_taken(taken, checked[taken.key].fault, sound)
+        lines += _about_taken(taken, checked[taken.key], sound)
     if lines and sound and sound is not taken:
         lines.append(tr("The latest that is sound is {name}.", name=sound.path.name))
     return lines
 
 
-def _about_taken(taken: SavedCheckpoint, fault: str | None, sound: SavedCheckpoint | None) -> list[str]:
+def _about_taken(taken: SavedCheckpoint, found: Soundness, sound: SavedCheckpoint | None) -> list[str]:
     name = taken.path.name
     if taken.may_be_whole:
         return [tr("Auto-resume would take {name}, which cannot be checked.", name=name)]
-    if fault:
+    if found.fault:
         return [tr("Auto-resume would take {name}, which is not sound.", name=name)]
+    if found.doubt:
+        return [
+            tr("Auto-resume would take {name}, which may not resume as it was saved.", name=name),
+            found.doubt,
+        ]
     if sound is None or sound is taken:
         return []
     if sound.state and not taken.state:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.urls import Url
+from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.storage.locations import is_file, listing
 from explorer.training.files.partial import state_is_elsewhere
@@ -60,7 +61,7 @@ def _missing_weights(checkpoint: Checkpoint, folder: FolderContents) -> Iterator
         or any(OPTIMIZER_SUFFIX in name for name in folder.names)
     )
     may_hold_weights = state_is_elsewhere(checkpoint) or any(
-        one.needed or "model" in one.name for one in checkpoint.unread
+        one.needed or ("model" in one.name and not SHARD_NAME.search(one.name)) for one in checkpoint.unread
     )
     if is_of_a_run and not state_dicts(checkpoint) and not may_hold_weights:
-        yield MissingFile("", tr("The folder has the state of a run, but no weights."))
+        yield MissingFile("", tr("The folder has the state of a run, but no weights that can be loaded."))

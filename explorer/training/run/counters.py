@@ -1,6 +1,7 @@
 """How far training had come, as far as the file says."""
 
 from functools import cache
+from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.objects import fields_of
@@ -25,9 +26,14 @@ def counter_keys() -> frozenset[str]:
     return frozenset(key for keys in _keys_by_counter().values() for key in keys)
 
 
+def is_schedulers_own(top: dict[Any, Any]) -> bool:
+    """Whether this is the top level of a file that holds only a scheduler, torch's or Paddle's."""
+    return "base_lrs" in top or {"last_epoch", "last_lr"} <= top.keys()
+
+
 def counters(checkpoint: Checkpoint) -> dict[str, float]:
     # A scheduler's own file counts that scheduler's steps, not the run's.
-    tops = [top for top in top_levels(checkpoint) if "base_lrs" not in top]
+    tops = [top for top in top_levels(checkpoint) if not is_schedulers_own(top)]
     sections = dict.fromkeys(key for trainer in all_trainers() for key in trainer.counter_sections)
     places = tops + [fields_of(top.get(key)) or {} for top in tops for key in sections]
     found = {}
