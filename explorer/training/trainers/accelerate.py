@@ -12,9 +12,11 @@ from explorer.training.trainers.folder_checks import lost_since_last_save, missi
 
 _SCHEDULER = "scheduler.bin"
 _RANDOM_STATES = r"random_states_\d+\.pkl"
+_OBJECTS = r"custom_checkpoint_\d+\.pkl"
+_NO_WEIGHTS = r"(optimizer|scheduler|scaler|sampler|dl_state_dict|random_states|custom_checkpoint).*"
 _OWN_FILES = rf"{_RANDOM_STATES}|(optimizer|scheduler)\.bin"
 # load_state needs one of these for each object that the script has prepared.
-_LOADED = r"(optimizer|scheduler)(_\d+)?\.bin|model_\d+\.safetensors|scaler\.pt|custom_checkpoint_\d+\.pkl"
+_LOADED = r"(optimizer|scheduler)(_\d+)?\.bin|model(_\d+)?\.safetensors|scaler\.pt|custom_checkpoint_\d+\.pkl"
 # The folders of FSDP's optimizer, and of DeepSpeed.
 _OF_RANKS = r"optimizer_\d+|pytorch_model(_\d+)?"
 
@@ -22,6 +24,7 @@ _OF_RANKS = r"optimizer_\d+|pytorch_model(_\d+)?"
 class Accelerate(Trainer):
     name = "accelerate"
 
+    run_subfolders = ("checkpoint_[0-9]*",)
     optimizer_files = (ACCELERATE_OPTIMIZER,)
     needed_files = numbered_files("random_states", "sampler", "custom_checkpoint", "dl_state_dict")
     picked_up_files = r"sampler(_\d+)?\.(pt|bin)|(random_states|custom_checkpoint)_\d+\.pkl"
@@ -34,7 +37,7 @@ class Accelerate(Trainer):
         lost = {one.name: one for one in lost_since_last_save(folder, _LOADED)}
         lost |= {name: _fails_without(name) for name in _gaps(folder)}
         yield from lost.values()
-        is_scheduler_elsewhere = folder.matching(r"custom_checkpoint_\d+\.pkl|pytorch_model(_\d+)?")
+        is_scheduler_elsewhere = folder.matching(rf"{_OBJECTS}|pytorch_model(_\d+)?")
         if folder.was_scheduled and not (_SCHEDULER in folder.names or is_scheduler_elsewhere or lost):
             message = tr(
                 "A scheduler drove the optimizer, but the folder has no {name}. load_state fails if the "
@@ -62,6 +65,9 @@ def _gaps(folder: FolderContents) -> Iterator[str]:
     has_optimizer = folder.has_optimizer or folder.has_optimizer_file or folder.matching(_OF_RANKS)
     if _SCHEDULER in folder.names and not has_optimizer:
         yield ACCELERATE_OPTIMIZER
+    # An object's tensors would pass for the weights.
+    if folder.matching(_OBJECTS) and len(folder.matching(_NO_WEIGHTS)) == len(folder.names):
+        yield "model.safetensors"
     for name in folder.matching(r"[a-z_]+_[1-9]\d{0,5}\.\w+"):
         stem, number, suffix = re.split(r"_(\d+)", name)
         before = stem + suffix if number == "1" and suffix != ".pkl" else f"{stem}_{int(number) - 1}{suffix}"

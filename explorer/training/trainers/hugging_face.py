@@ -37,7 +37,9 @@ class HuggingFace(Trainer):
     optimizer_files = (TRAINER_OPTIMIZER,)
     progress_files = (TRAINER_STATE,)
     needed_files = (
-        numbered_files("model", "optimizer", "scheduler", "scaler", "rng_state")
+        numbered_files(
+            r"(pytorch_|adapter_)?model(-\d+-of-\d+)?", "optimizer", "scheduler", "scaler", "rng_state"
+        )
         + r"|(config|tokenizer|_state)\.json$"
     )
     picked_up_files = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
@@ -14,6 +15,9 @@ from explorer.training.auto_resume import AutoResume, entries_named, last_of
 from explorer.training.trainers.base import FolderContents, MissingFile, Trainer
 from explorer.training.trainers.folder_checks import lost_since_last_save
 from explorer.training.verdict import Verdict
+
+# YAML that is cut short still parses.
+_NEEDED_KEYS = {META: ("unixtime", "end-of-epoch"), "brain.ckpt": ("step", "avg_train_loss")}
 
 
 class SpeechBrain(Trainer):
@@ -36,14 +40,25 @@ class SpeechBrain(Trainer):
 
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterable[MissingFile]:
+        if META not in folder.names:
+            return
         # It passes over a data loader's place, which is saved only in the middle of an epoch.
-        return lost_since_last_save(folder, r"(?!.*dataloader).*\.ckpt") if META in folder.names else ()
+        yield from lost_since_last_save(folder, r"(?!.*dataloader).*\.ckpt")
+        for name, keys in _NEEDED_KEYS.items():
+            fields = _fields_in(folder.path / name) if name in folder.names else None
+            if fields is not None and (lacking := [key for key in keys if key not in fields]):
+                message = tr(
+                    "{name} lacks {key}, which SpeechBrain needs. It may be cut short.",
+                    name=name,
+                    key=lacking[0],
+                )
+                yield MissingFile(name, message)
 
     @staticmethod
     def auto_resume(run: Path) -> AutoResume | None:
         saves = [save for save in entries_named(run, "CKPT.*") if is_file(save / META)]
         rule = tr("SpeechBrain takes the latest by the time in {file}.", file=META)
-        times = {save: _time_of(save) for save in saves}
+        times = {save: number((_fields_in(save / META) or {}).get("unixtime")) for save in saves}
         if broken := [save.name for save in saves if times[save] is None]:
             problem = tr(
                 "Resuming would fail, as {file} of {name} has no time that can be read.",
@@ -64,12 +79,12 @@ class SpeechBrain(Trainer):
         )
 
 
-def _time_of(save: Path) -> float | None:
+def _fields_in(path: Location) -> dict[Any, Any] | None:
     from explorer.formats.folders.speechbrain.files import open_saved
     from explorer.formats.opening import open_checkpoint
 
     try:
-        with open_saved(save / META, open_checkpoint) as meta:
-            return number((fields_of(meta.root) or {}).get("unixtime"))
+        with open_saved(path, open_checkpoint) as saved:
+            return fields_of(saved.root) or {}
     except Unreadable:
         return None
