@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from explorer.api.arguments import Number, Source, With, as_list, file_to_write
+from explorer.api.arguments import Number, Source, With, as_list, ends_in_slash, file_to_write
 from explorer.api.opening import opened
 from explorer.api.writing import DryRun, Force, OnPlan, carry_out
 from explorer.core.errors import Refused
@@ -21,7 +21,7 @@ from explorer.edits.state import ResetMomentum
 from explorer.output.saving.edits import plan_save
 from explorer.output.saving.parts import needs_folder, require_named_file
 from explorer.output.write.engine import Report
-from explorer.training.files.companions import with_companions
+from explorer.training.files.companions import as_whole_set, with_companions
 from explorer.training.schedulers.catalog import SCHEDULER_SETTINGS
 
 Selectors = str | int | Iterable[str | int] | None
@@ -151,8 +151,11 @@ def edit(
     if len(merged) > 1 or (merged and dropped):
         raise Refused(tr("Merging and dropping renumber the groups, so do one of them at a time."))
     with opened(source, with_, progress) as checkpoint:
-        edited = apply_edits(with_companions(checkpoint), edits)
-        require_named_file(edited, checkpoint)
+        whole = with_companions(checkpoint)
+        # A trainer resumes from all files of a set, so a folder gets them all.
+        whole_set = as_whole_set(whole) if ends_in_slash(out) else None
+        edited = apply_edits(whole_set or whole, edits)
+        require_named_file(edited, whole_set or checkpoint)
         plan = plan_save(edited, as_path(out) if needs_folder(edited) else file_to_write(out))
         return carry_out(plan, force, dry_run, on_plan, progress)
 

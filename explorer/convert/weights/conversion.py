@@ -137,6 +137,11 @@ def _notes(inputs: ConversionInputs, decisions: Mapping[str, Decision]) -> Itera
         )
     if any(decision.kind == "batchnorm" for decision in decisions.values()):
         yield tr("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")
+    if not inputs.to_paddle and any(key.endswith(".lora_A") for key in inputs.source.weights.tensors):
+        yield tr(
+            "PaddleNLP's lora_A and lora_B are copied as they are, and multiply as x @ lora_A @ lora_B. PEFT "
+            "keeps their transposes, under other names."
+        )
     weight_normed = (name for name, layer in layers.items() if layer.has("weight_g"))
     if inputs.to_paddle and any(decisions[name].kind == "linear" for name in weight_normed):
         yield tr("In Paddle, apply weight_norm to a Linear with dim=1.")

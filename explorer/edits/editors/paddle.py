@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from explorer.core.errors import Refused, ValueNeeded, WouldNotHold
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.tree import join
 from explorer.edits import scripts
@@ -77,15 +77,16 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
     def _recomputes_rate(self, lr: float, factor: float) -> WouldNotHold:
         if (trainer := self._trainer) is None:
             return _scale_in_script(factor)
-        reason = tr(
-            "{trainer} works the rate out from its config again when it resumes. The saved rate counts for "
-            "the first step, or throughout a cosine schedule without warm-up, so change it too, with {set}.",
-            trainer=trainer.name,
-            set=Remedy("set", blank=f"{join(self.optimizer.schedule_path, 'last_lr')}={lr!r}"),
+        saved_rate = Remedy("set", blank=f"{join(self.optimizer.schedule_path, 'last_lr')}={lr!r}")
+        reason = sentences(
+            tr("{trainer} works the rate out from its config again when it resumes.", trainer=trainer.name),
+            tr("Its first step still takes the saved rate, which {set} changes.", set=saved_rate),
+            tr("A cosine schedule without warm-up goes on from that rate throughout.")
+            if trainer.may_keep_saved_rate
+            else None,
         )
-        return WouldNotHold(
-            reason, trainer.scaling_rate(factor, settings_in(self.draft.checkpoint, TRAINING_ARGUMENTS))
-        )
+        arguments = settings_in(self.draft.checkpoint, TRAINING_ARGUMENTS)
+        return WouldNotHold(reason, trainer.scaling_rate(factor, arguments))
 
     def set_base_decay(self, value: float) -> None:
         # Not translated: code.

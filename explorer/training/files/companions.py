@@ -88,6 +88,13 @@ def _joined(checkpoint: Checkpoint) -> Checkpoint:
     return replace(joined, unread=(*joined.unread, *of_folder, *others.unread))
 
 
+def as_whole_set(joined: Checkpoint) -> Checkpoint | None:
+    """A file with its companions, as if the user had named the prefix that they share, if they share one."""
+    prefix = prefix_of(joined.path)
+    is_set = prefix and joined.parts and all(prefix_of(part.path) == prefix for part in joined.parts.values())
+    return replace(joined, path=prefix) if prefix and is_set else None
+
+
 def named_part(checkpoint: Checkpoint) -> str | None:
     """Of a tree joined from several files, the part that the user opened."""
     return next((name for name, part in checkpoint.parts.items() if part.path == checkpoint.path), None)

@@ -42,7 +42,6 @@ def all_trainers() -> tuple[type[Trainer], ...]:
 def trainer_of(checkpoint: Checkpoint) -> Trainer:
     tops = top_levels(checkpoint)
     for trainer in all_trainers():
-        for top in tops:
-            if trainer.marks and trainer.marks <= top.keys():
-                return trainer(top)
+        if found := trainer.found_in(checkpoint, tops):
+            return found
     return Trainer({})

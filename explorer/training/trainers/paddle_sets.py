@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.paths import Location
 from explorer.formats.detect import open_file
@@ -22,6 +23,8 @@ from explorer.formats.paddle.sets import (
 )
 from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.values import number
+from explorer.storage.locations import glob, is_file
+from explorer.training.trainers.base import MissingFile
 from explorer.training.trainers.paddle_trainer import PaddleTrainer
 
 # Without EMA, only such a name tells PaddleDetection's two files from any script's.
@@ -32,9 +35,14 @@ _WITH_COUNTERS = (OPTIMIZER_SUFFIX, METRICS_SUFFIX, OCR_METRICS_SUFFIX)
 class SavedSet:
     """All by suffix: the name of each of its files, and the root of those that may have counters."""
 
-    def __init__(self, names: dict[str, str], roots: dict[str, Any]) -> None:
+    def __init__(self, prefix: Location, names: dict[str, str], roots: dict[str, Any]) -> None:
+        self.prefix = prefix
         self.names = names
         self.roots = roots
+
+    def lacks(self, suffix: str) -> bool:
+        """Not if the file is there and damaged."""
+        return suffix not in self.names and not is_file(self.prefix.parent / (self.prefix.name + suffix))
 
     def fields(self, suffix: str) -> dict[Any, Any]:
         return fields_of(self.roots.get(suffix)) or {}
@@ -47,12 +55,13 @@ def _saved_set(checkpoint: Checkpoint) -> SavedSet | None:
     if len(prefixes) != 1:
         return None
     saved = SavedSet(
+        prefixes.pop(),
         {suffix: part.name for suffix, part in opened.items()},
         {suffix: part.root for suffix, part in opened.items()},
     )
     # On a server, looking beside a lone file would double the requests of a listing.
-    if not checkpoint.parts and isinstance(prefix := prefixes.pop(), Path):
-        _add_files_beside(saved, prefix)
+    if not checkpoint.parts and isinstance(saved.prefix, Path):
+        _add_files_beside(saved, saved.prefix)
     return saved
 
 
@@ -94,6 +103,29 @@ class SetTrainer(PaddleTrainer, ABC):
     @staticmethod
     def is_secondary_weights(path: Location) -> bool:
         return set_suffix(path) in (RAW_SUFFIX, AVERAGE_SUFFIX)
+
+    @property
+    def missing_beside(self) -> list[MissingFile]:
+        saved, missing = self.saved, []
+        if OPTIMIZER_SUFFIX not in saved.names:
+            return []
+        for suffix in filter(saved.lacks, dict.fromkeys((WEIGHTS_SUFFIX, self.epoch_at[0]))):
+            name = saved.prefix.name + suffix
+            message = tr(
+                "{name} is missing, so {trainer} cannot go on from where this was saved.",
+                name=name,
+                trainer=self.name,
+            )
+            missing.append(MissingFile(name, message, leaves_doubt=True))
+        if saved.lacks(RAW_SUFFIX) and any(glob(saved.prefix.parent, f"*{RAW_SUFFIX}")):
+            name = saved.prefix.name + RAW_SUFFIX
+            message = tr(
+                "{name} is missing, though other checkpoints of the folder have such a file. If this run "
+                "kept an average too, its raw weights are lost.",
+                name=name,
+            )
+            missing.append(MissingFile(name, message, is_fatal=False, leaves_doubt=True))
+        return missing
 
     def averaged_and_raw(self) -> tuple[str, str] | None:
         names = self.saved.names

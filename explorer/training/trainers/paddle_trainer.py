@@ -17,6 +17,8 @@ class SavedOptimizer:
 class PaddleTrainer(Trainer):
     # Where its config has "lr", "weight_decay" and the like.
     config_keys: ClassVar[Mapping[str, str]] = {}
+    # Whether its config can give a scheduler that goes on from the saved rate, as Paddle's cosine does.
+    may_keep_saved_rate: ClassVar[bool] = True
 
     def setting_to(self, key: str, value: Any) -> str | None:
         """What to add to the command that resumes. None if the setting's place is not known."""

@@ -1,9 +1,12 @@
 """PaddleClas. Its .pdopt is a list of optimizers, and its .pdstates has the epoch and the metric."""
 
+import re
 from typing import ClassVar
 
 from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX
 from explorer.training.trainers.paddle_sets import SavedSet, SetTrainer
+
+_PREFIX = r"latest|best_model|epoch_\d+"
 
 
 class PaddleClas(SetTrainer):
@@ -13,5 +16,6 @@ class PaddleClas(SetTrainer):
 
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:
-        has_metric = {"metric", "epoch"} <= saved.fields(METRICS_SUFFIX).keys()
-        return has_metric and type(saved.roots.get(OPTIMIZER_SUFFIX)) is list
+        if type(saved.roots.get(OPTIMIZER_SUFFIX)) is not list:
+            return False
+        return "metric" in saved.fields(METRICS_SUFFIX) or bool(re.fullmatch(_PREFIX, saved.prefix.name))

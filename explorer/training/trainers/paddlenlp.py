@@ -38,7 +38,9 @@ class PaddleNLP(PaddleTrainer):
         r"|(peft_model|optimizer|master_weights)(-\d+-of-\d+)?\.safetensors(\.index\.json)?"
         r"|\w+\.(_?(tp|pp|shard|moe)\d+)+\.(pdparams|pdopt|safetensors)"
     )
+    rank_files = r"^optimizer\.(_?(tp|pp|shard|moe)\d+)+\.(pdopt|safetensors)$"
     steps_together = True
+    may_keep_saved_rate = False
     config_keys: ClassVar = {"lr": "learning_rate", **_ARGUMENTS}
 
     @classmethod

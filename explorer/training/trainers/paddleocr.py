@@ -1,11 +1,14 @@
 """PaddleOCR. It saves latest, best_accuracy and iter_epoch_N, each as .pdparams, .pdopt and .states."""
 
+import re
 from typing import ClassVar
 
 from explorer.core.objects import fields_of
 from explorer.formats.paddle.sets import OCR_METRICS_SUFFIX
+from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.training.trainers.paddle_sets import SavedSet, SetTrainer, numbers
 
+_OWN_PREFIX = r"best_accuracy|iter_epoch_\d+"
 _BEST = "best_model_dict"
 # What it keeps among the scores.
 _NO_SCORES = ("best_epoch", "start_epoch", "global_step", "is_float16", "fps")
@@ -18,7 +21,9 @@ class PaddleOCR(SetTrainer):
 
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:
-        return _BEST in saved.fields(OCR_METRICS_SUFFIX)
+        if _BEST in saved.fields(OCR_METRICS_SUFFIX):
+            return True
+        return OPTIMIZER_SUFFIX in saved.names and bool(re.fullmatch(_OWN_PREFIX, saved.prefix.name))
 
     @property
     def counters(self) -> dict[str, float]:

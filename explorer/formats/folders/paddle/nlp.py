@@ -102,9 +102,10 @@ def _optimizer_or_reason(
         optimizer = _open_optimizer(files, name, model)
     except SourceChanged:
         raise
+    except Unsupported as error:
+        return {}, [Unread(tr("the optimizer's state"), str(error))]
     except Unreadable as error:
-        is_damage = not isinstance(error, Unsupported)
-        return {}, [Unread(name, str(error), is_damage, files.folder / name if is_damage else None)]
+        return {}, [Unread(name, str(error), needed=True, content=files.folder / name)]
     # The ranks' files together are what one process would have saved under the plain name.
     return {names.OPTIMIZER if name in of_ranks and name.endswith(".pdopt") else name: optimizer}, []
 

@@ -9,7 +9,6 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered, fields_of
-from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
@@ -101,11 +100,10 @@ def _with_average(export: ExportState, job: ConversionJob, average: StateDict) -
     )
     note = tr(
         "The optimizer trains the raw weights in {raw}, so those are the model. Their average in {averaged} "
-        "is under {key}; {weights_only} exports it alone.",
+        "is under {key}.",
         raw=job.model.path,
         averaged=average.path,
         key=_AVERAGE_KEY,
-        weights_only=Remedy("weights_only", True),
     )
     return export.with_notes(note).with_decisions(_decisions(converted)), Ordered(converted.tensors)
 

@@ -24,8 +24,7 @@ def master_weights(job: ConversionJob, match: OptimizerMatch | None) -> dict[str
     model = job.model
     if job.to_paddle or (match and match.trains_instead is not None):
         return {}
-    is_narrow = any(tensor.dtype.trainable and tensor.dtype.size < 4 for tensor in model.tensors.values())
-    saved = _saved_masters(job, match) if is_narrow else {}
+    saved = _saved_masters(job, match)
     masters = {
         key: master
         for key, name in state_keys(model, saved).items()
@@ -41,7 +40,9 @@ def _saved_masters(job: ConversionJob, match: OptimizerMatch | None) -> dict[obj
     if match:
         found = [("", whole, match.optimizer)]
     else:
-        sources = [("", whole), *((other.name, other) for other in companions(whole).opened)]
+        sources = [("", whole)]
+        if any(tensor.dtype.trainable and tensor.dtype.size < 4 for tensor in job.model.tensors.values()):
+            sources += [(other.name, other) for other in companions(whole).opened]
         found = [(name, source, one) for name, source in sources for one in optimizers(source)]
     return {
         key: master
