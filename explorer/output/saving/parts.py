@@ -7,7 +7,7 @@ from explorer.core.messages import joined, tr
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
-from explorer.training.files.companions import named_part
+from explorer.training.files.companions import as_whole_set, named_part
 
 
 def changed_parts(edited: Edited) -> list[str]:
@@ -62,6 +62,14 @@ def require_named_file(edited: Edited, named: Checkpoint) -> None:
     changed = changed_parts(edited)
     if named.parts or not changed or changed == [named_part(edited.checkpoint)]:
         return
+    if len(changed) > 1 and as_whole_set(edited.checkpoint):
+        raise Refused(
+            tr(
+                "This edit changes {files}. End the output's name in a slash, so that they are saved "
+                "together in that folder.",
+                files=text.listed(changed),
+            )
+        )
     if len(changed) == 1:
         raise Refused(tr("This edit changes {file}. Name that file instead.", file=changed[0]))
     raise Refused(
