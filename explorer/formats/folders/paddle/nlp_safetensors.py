@@ -18,7 +18,7 @@ from explorer.storage.locations import has_file
 _BITS, _BFLOAT16 = DTYPES["uint16"], DTYPES["bfloat16"]
 _OWN_FILES = (nlp_files.SCHEDULER, nlp_files.UNIFIED_OPTIMIZER, nlp_files.UNIFIED_ADAPTER)
 _CONFIG = "config.json"
-_VERSION_KEYS = {"paddlenlp_version", "paddleformers_version"}
+VERSION_KEYS = {"paddlenlp_version", "paddleformers_version"}
 
 
 def as_its_folder_shows(tagged: Checkpoint) -> Checkpoint:
@@ -33,7 +33,7 @@ def _is_paddlenlps(folder: Location) -> bool:
         if has_file(folder / nlp_files.ARGUMENTS):
             return nlp_files.is_pickled_by_paddle(folder / nlp_files.ARGUMENTS)
         with open_json(folder / _CONFIG) as config:
-            return isinstance(config.root, dict) and not _VERSION_KEYS.isdisjoint(config.root)
+            return isinstance(config.root, dict) and not VERSION_KEYS.isdisjoint(config.root)
     except (OSError, Unreadable):
         return False
 
@@ -55,20 +55,18 @@ def as_paddles(tagged: Checkpoint) -> Checkpoint:
 def writing_bits(scatter: Scatter) -> Scatter:
     def with_bits(root: Any) -> dict[Location, Checkpoint | ByteSource]:
         return {
-            path: _with_bits(file) if isinstance(file, Checkpoint) else file
+            path: replace(file, root=as_bits(file.root)) if isinstance(file, Checkpoint) else file
             for path, file in scatter(root).items()
         }
 
     return with_bits
 
 
-def _with_bits(file: Checkpoint) -> Checkpoint:
-    bits = {
-        key: _Bits(value)
-        for key, value in file.root.items()
-        if isinstance(value, Tensor) and value.dtype is _BFLOAT16
+def as_bits(weights: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _Bits(value) if isinstance(value, Tensor) and value.dtype is _BFLOAT16 else value
+        for key, value in weights.items()
     }
-    return replace(file, root=file.root | bits)
 
 
 class _Bits(Derived):
