@@ -55,6 +55,7 @@ def info(
         "layout": trainer_of(checkpoint).name,
         "parameters": summarize(checkpoint).parameters,
         **counters(checkpoint),
+        "metrics": trainer_of(checkpoint).metrics,
         "tensors": tensors,
         "weights": _sets_of_weights(checkpoint),
         "optimizers": described,

@@ -90,6 +90,9 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
         say()
         print_optimizer(checkpoint, optimizer, described, explain)
     _print_values(checkpoint, in_full)
+    if found["metrics"]:
+        say()
+        table((tr("Metric"), ""), [(name, text.number(value)) for name, value in found["metrics"].items()])
     if found["settings"]:
         from explorer.cli.settings import print_all_settings, print_main_settings
 

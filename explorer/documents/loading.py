@@ -25,6 +25,8 @@ from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import plain
 from explorer.training.weights.discovery import remarks_on_weights
 
+_MAX_FAULTS = 2
+
 
 class CheckpointContents(NamedTuple):
     """A checkpoint, with what the header and the tree show of it."""
@@ -90,9 +92,8 @@ def load(path: Location, attached_paths: tuple[Location, ...] = ()) -> LoadedFil
     problems = [
         *danger.warnings(source.names)[:1],
         *(warning for one in settings for warning in danger.warnings(one.names, one.name)[:1]),
+        *_faults(whole),
         *source.notes,
-        *_disagreements(whole),
-        *(unread.reason for unread in whole.unread if unread.needed),
         *(unread.reason for unread in beyond_the_tree(source)),
         *remarks_on_weights(whole),
     ]
@@ -113,17 +114,18 @@ def _opened(path: Location, attached_paths: tuple[Location, ...]) -> Checkpoint:
         raise Unreadable(sentences(str(error), tr("A run cannot resume from it."))) from None
 
 
-def _disagreements(checkpoint: Checkpoint) -> list[str]:
-    """The first in full, as ranks that disagree on one value often do on hundreds."""
-    reasons = [one.reason for one in checkpoint.disagreements]
-    if len(reasons) < 2:
+def _faults(checkpoint: Checkpoint) -> list[str]:
+    """Only the first few, as a save of many ranks may have hundreds."""
+    needed = [one.reason for one in checkpoint.unread if one.needed]
+    reasons = list(dict.fromkeys([*needed, *(one.reason for one in checkpoint.disagreements)]))
+    if len(reasons) <= _MAX_FAULTS:
         return reasons
     others = tr_count(
-        "The ranks disagree on {count:,} more value; see Health.",
-        "The ranks disagree on {count:,} more values; see Health.",
-        len(reasons) - 1,
+        "The Health page lists {count:,} more problem.",
+        "The Health page lists {count:,} more problems.",
+        len(reasons) - _MAX_FAULTS,
     )
-    return [reasons[0], others]
+    return [*reasons[:_MAX_FAULTS], others]
 
 
 def load_early(paths: Iterable[Location]) -> dict[Location, EarlyLoad]:

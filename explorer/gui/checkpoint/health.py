@@ -154,6 +154,8 @@ class HealthPage(QWidget):
     def _show(self, health: Health) -> None:
         self.verdict.setText(_headline(health))
         if resume := health.resume:
+            if resume.answer == "no":  # its reason is the first row
+                resume = resume._replace(reason="")
             self.resume.setText(labels.one_line(resume.in_words))
             controls.set_look(self.resume, "tone", "error" if resume.answer == "no" else "")
             self.resume.show()

@@ -185,7 +185,8 @@ class CheckpointTab(DocumentTab):
     def _show_problems(self, state: DocumentState) -> None:
         message = sentences(*state.loaded.problems)
         options = _options_named_in(message)
-        if state.edited.original.cut_short:
+        source = state.loaded.source
+        if state.edited.original.cut_short or (source.folder and source.broken):
             options.add("salvage")
         self.banner.tell(labels.one_line(message), "warning", *self._buttons_for(options))
 

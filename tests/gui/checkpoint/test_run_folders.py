@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from PySide6.QtWidgets import QDialog
+from PySide6.QtWidgets import QDialog, QLabel, QPushButton
 
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.tasks import watcher
@@ -101,8 +101,22 @@ def test_health_says_that_ranks_which_disagree_will_not_resume(user):
 def test_a_save_that_cannot_be_put_together_is_said_not_to_resume(user):
     (small_run(stage=3) / optimizer_file(1)).unlink()
     drop(user, "run")
-    user.wait(lambda: user.window.tab and "A run cannot resume from it." in user.window.tab.banner.message.text())
+    user.wait(
+        lambda: user.window.tab and "A run cannot resume from it." in user.window.tab.banner.message.text()
+    )
     assert optimizer_file(1) in user.window.tab.banner.message.text()
+
+
+def test_a_save_that_lacks_a_rank_offers_what_is_whole(user):
+    (small_run() / optimizer_file(1)).unlink()
+    tab = user.open("run")
+    assert optimizer_file(1) in tab.banner.message.text()
+    assert [one.text() for one in tab.banner.findChildren(QPushButton)] == ["Export what is whole…"]
+
+
+def test_the_devices_of_ranks_are_no_warning(user):
+    small_run()
+    assert "cuda" not in " ".join(one.text() for one in user.open("run").header.findChildren(QLabel))
 
 
 def test_a_change_of_any_ranks_file_offers_a_reload(user, monkeypatch):

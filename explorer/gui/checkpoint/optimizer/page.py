@@ -85,7 +85,13 @@ class OptimizerPage(QWidget):
         self._refresh()
 
     def _offer_to_attach(self) -> QWidget:
-        words = tr("This file holds no optimizer. If its state was saved in another file, attach that.")
+        checkpoint = self._edited.checkpoint
+        if checkpoint.broken:
+            words = tr("No optimizer could be read. The Health page says what is missing.")
+        elif checkpoint.folder:
+            words = tr("This folder holds no optimizer. If its state was saved elsewhere, attach that file.")
+        else:
+            words = tr("This file holds no optimizer. If its state was saved in another file, attach that.")
         attach = controls.button(tr("Attach…"), self.attach_wanted.emit)
         return layouts.panel(None, layouts.row(None, labels.Label(words, tone="muted"), attach, None), None)
 
