@@ -13,7 +13,7 @@ from explorer.formats.values import number
 from explorer.training.optimizers.base import MAX_STEP, Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.optimizers.paddle import PaddleOptimizer
-from explorer.training.run.counters import counters
+from explorer.training.run.counters import counters, is_schedulers_own
 from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
 from explorer.training.trainers import trainer_of
 
@@ -138,10 +138,10 @@ class _Steps:
 def _lone_scheduler(checkpoint: Checkpoint) -> tuple[str, dict[object, object]]:
     """Its file and its state. One that waits for a plateau counts evaluations, and is left out."""
     tops = {name: fields_of(checkpoint.root.get(name)) or {} for name in checkpoint.file_keys}
-    found = [(name, top) for name, top in tops.items() if "last_epoch" in top]
-    if len(found) != 1 or "patience" in found[0][1]:
-        return "", {}
-    return found[0]
+    # verl saves it together with the random states.
+    tops = {name: fields_of(top.get("lr_scheduler")) or top for name, top in tops.items()}
+    found = [(name, top) for name, top in tops.items() if is_schedulers_own(top)]
+    return found[0] if len(found) == 1 and not found[0][1].keys() & {"patience", "best"} else ("", {})
 
 
 def _steps_taken(optimizer: Optimizer) -> int | None:

@@ -24,7 +24,7 @@ _PADDLES = r".*\.pd(params|opt).*|optimizer.*\.safetensors.*"
 _DEEPSPEED_TAG = r"global_step\d+"
 _DEEPSPEED_POINTER = "latest"
 _FSDP_WEIGHTS = r"pytorch_model_fsdp.*"
-_FSDP_OPTIMIZER = r"optimizer_0"
+_FSDP_OPTIMIZER = r"optimizer(_0.*|\.bin)"
 # The script builds these anew.
 _NEVER_READ = r"training_args\.bin|(generation|adapter|(pre)?processor)_config\.json|tokenizer.*"
 # For from_pretrained. DeepSpeed and FSDP resume from their own files.
@@ -68,6 +68,9 @@ def missing_for_trainer(folder: FolderContents) -> Iterator[MissingFile]:
     elif TRAINER_STATE in folder.names and not has_state:
         message = tr("The folder has no optimizer state, so a run cannot go on from it exactly.")
         yield MissingFile("", message, is_fatal=False)
+    if folder.arguments and folder.matching(_FSDP_OPTIMIZER) and not folder.matching(_FSDP_WEIGHTS):
+        name = "pytorch_model_fsdp*"
+        yield MissingFile(name, tr("The folder lacks {name}, from which FSDP loads the weights.", name=name))
     if has_state and TRAINER_STATE in folder.names:
         yield from _missing_random_states(folder)
 

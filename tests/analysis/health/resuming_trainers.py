@@ -4,6 +4,7 @@ Run as a script, it does so under DeepSpeed, and saves the outcomes as JSON.
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -81,7 +82,7 @@ def with_accelerate(run, resumed=None):
     return _weights(model)
 
 
-def outcomes(train, last, earlier):
+def outcomes(train, last, earlier, wanted=".*"):
     """For each harm: what `check` answers, and whether a resume ends where the unbroken run did."""
     expected = train()
 
@@ -92,7 +93,8 @@ def outcomes(train, last, earlier):
         except Exception:
             return answer, False
 
-    return {"unharmed": outcome()} | {f"{name} {harm}": outcome() for name, harm in each_harm(last, earlier)}
+    harms = (f"{name} {harm}" for name, harm in each_harm(last, earlier))
+    return {"unharmed": outcome()} | {harm: outcome() for harm in harms if re.fullmatch(wanted, harm)}
 
 
 if __name__ == "__main__":
@@ -111,5 +113,7 @@ if __name__ == "__main__":
         lambda resumed=None: with_trainer(folder, resumed, deepspeed=config),
         folder / "checkpoint-4",
         folder / "checkpoint-2",
+        # Each resume takes seconds.
+        r"(latest|scheduler.pt|.*optim_states.pt) (removed|swapped)|model.safetensors halved",
     )
     (folder / "outcomes.json").write_text(json.dumps(found))

@@ -7,6 +7,7 @@ import torch
 
 from explorer.gui.tasks import watcher
 from tests.analysis.runs import basicsr_run
+from tests.formats.folders.deepspeed.saves import small_run
 from tests.gui.actions import compared
 
 
@@ -41,3 +42,19 @@ def test_a_history_gives_no_tick_to_what_it_read_in_part(user):
     tab = user.window.tabs.open_run(Path("run").absolute())
     user.wait(lambda: "Not read: " in tab.verdict.text() and not tab.busy)
     assert user.cells(tab.table, 4)[-1].endswith("○ partly read")
+
+
+def test_a_run_of_deepspeed_follows_its_latest_and_opens_its_tags(user, monkeypatch):
+    monkeypatch.setattr(watcher, "POLL_MILLISECONDS", 30)
+    for steps in (1, 2):
+        small_run(ranks=1, steps=steps)
+    tab = user.open("run")
+    user.wait(lambda: "global_step2, which is sound" in tab.verdict.text())
+    assert tab.rule.text().startswith("DeepSpeed")
+    Path("run/latest").write_text("global_step1")
+    user.wait(lambda: "global_step1, which is not the latest" in tab.verdict.text() and not tab.busy)
+    user.click_row(tab.table, 0)
+    user.press(tab, "Open")
+    user.wait(
+        lambda: [one.path.name for one in user.window.tabs.checkpoint_tabs() if one.ready] == ["global_step1"]
+    )
