@@ -11,7 +11,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.registry import spec_of
-from explorer.training.files.missing import missing_files, resumes_without
+from explorer.training.files.missing import has_optimizer_file, missing_files, resumes_without
 from explorer.training.files.names import is_picked_up_on_resume
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
@@ -22,8 +22,8 @@ from explorer.training.weights.discovery import state_dicts
 # These words are fixed: they are in the JSON.
 Answer = Literal["yes", "no", "weights_only", "unknown"]
 
-# A subfolder that may hold the optimizer's state.
-_NO_OTHER_SAVE = r"(?!checkpoint[-_]\d).*/"
+# One that is no other save of the run, and so may hold the optimizer's state.
+_SUBFOLDER = r"(?!checkpoint[-_]\d).*/"
 _HEADLINES: dict[Answer, str] = {
     "yes": tr("Will it resume? Yes."),
     "no": tr("Will it resume? No."),
@@ -71,12 +71,15 @@ def _matters(whole: Checkpoint, path: str) -> bool:
 
 
 def _without_optimizer(whole: Checkpoint, unread: list[Unread]) -> Resumability | None:
+    is_elsewhere = has_optimizer_file(whole)
+    if reason := next(
+        (one.reason for one in unread if is_elsewhere or re.fullmatch(_SUBFOLDER, one.name)), None
+    ):
+        return Resumability("unknown", reason)
     names = [key for top in top_levels(whole) for key, value in top.items() if type(value) is dict and value]
     names += [*whole.parts, *(one.name for one in whole.unread)]
     if name := next((name for name in map(str, names) if name.lower().startswith("optim")), None):
         return Resumability("unknown", tr("{name} was not recognised as an optimizer's state.", name=name))
-    if folder := next((one for one in unread if re.fullmatch(_NO_OTHER_SAVE, one.name)), None):
-        return Resumability("unknown", folder.reason)
     if not state_dicts(whole):
         return None
     return Resumability(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from explorer.analysis.history.files import candidates
+from explorer.analysis.history.files import FileStamp, candidates
 from explorer.analysis.history.resuming import Choice, choice_in
 from explorer.analysis.history.saved import SavedCheckpoint, read_saved
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
@@ -34,11 +34,23 @@ NO_RUN = Run([], Choice(""))
 
 
 def list_run(folder: Path, progress: Progress) -> Run:
+    found = _candidates(folder)
+    run = _read_run(folder, found, progress)
+    # The trainer's choice is made last, so it may be a save that was begun meanwhile.
+    if run.choice.saved is None and (since := _candidates(folder)) != found:
+        return _read_run(folder, since, progress)
+    return run
+
+
+def _candidates(folder: Path) -> dict[Path, tuple[FileStamp, ...]]:
     try:
-        found = candidates(folder)
+        return candidates(folder)
     except OSError as error:
         message = tr("Cannot list {folder} as a run's folder: {cause}.", folder=folder, cause=error.strerror)
         raise Unreadable(message) from None
+
+
+def _read_run(folder: Path, found: dict[Path, tuple[FileStamp, ...]], progress: Progress) -> Run:
     paths, files = sorted(found), []
     for path, step in zip(paths, steps_in_names(paths), strict=True):
         progress.check()

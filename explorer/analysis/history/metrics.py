@@ -42,7 +42,8 @@ def _places(checkpoint: Checkpoint) -> Iterator[dict[Any, Any]]:
     taken = {id(model.holder) for model in state_dicts(checkpoint)}
     taken |= {id(optimizer.fields) for optimizer in optimizers(checkpoint)}
     for top in top_levels(checkpoint):
-        if is_schedulers_own(top) or id(top) in taken:
+        is_loss_scaler = "incr_ratio" in top
+        if is_schedulers_own(top) or is_loss_scaler or id(top) in taken:
             continue
         yield top
         for key, value in top.items():

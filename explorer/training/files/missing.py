@@ -11,20 +11,26 @@ from explorer.storage.locations import is_file, listing
 from explorer.training.files.partial import state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
-from explorer.training.trainers import all_trainers
+from explorer.training.trainers import all_trainers, trainer_of
 from explorer.training.trainers.base import FolderContents, MissingFile
 from explorer.training.weights.discovery import state_dicts
 
 
 @per_checkpoint
 def missing_files(checkpoint: Checkpoint) -> list[MissingFile]:
-    folder = _contents(checkpoint)
+    folder, missing = _contents(checkpoint), trainer_of(checkpoint).missing_beside
     if folder is None:
-        return []
-    missing = [one for trainer in all_trainers() for one in trainer.missing_files(folder)]
+        return missing
+    missing += [one for trainer in all_trainers() for one in trainer.missing_files(folder)]
     if isinstance(folder.path, Url) and folder.path.is_http:  # it lists nothing, so each is asked for
         missing = [one for one in missing if not (one.name and is_file(folder.path / one.name))]
     return [*missing, *_missing_weights(checkpoint, folder)]
+
+
+def has_optimizer_file(checkpoint: Checkpoint) -> bool:
+    """Whether its folder has a file for the optimizer's state, read or not."""
+    folder = _contents(checkpoint)
+    return folder is not None and folder.has_optimizer_file
 
 
 def resumes_without(checkpoint: Checkpoint, name: str) -> bool:
@@ -40,7 +46,7 @@ def _contents(checkpoint: Checkpoint) -> FolderContents | None:
     names = {path.name for path in listing(checkpoint.folder)}
     names |= {file.path.name for file in checkpoint.files if file.path.parent == checkpoint.folder}
     names |= {one.name.partition("/")[0] for one in checkpoint.beside_tree}
-    has_optimizer_file = state_is_elsewhere(checkpoint) is not None or any(
+    has_file = state_is_elsewhere(checkpoint) is not None or any(
         names.intersection(trainer.optimizer_files) for trainer in all_trainers()
     )
     found = optimizers(checkpoint)
@@ -48,7 +54,7 @@ def _contents(checkpoint: Checkpoint) -> FolderContents | None:
         checkpoint.folder,
         names,
         settings_in(checkpoint, TRAINING_ARGUMENTS),
-        has_optimizer_file,
+        has_optimizer_file=has_file,
         has_optimizer=bool(found),
         was_scheduled=any("initial_lr" in group.fields for one in found for group in one.groups),
     )

@@ -195,6 +195,11 @@ class Trainer:
     def missing_files(folder: FolderContents) -> Iterable[MissingFile]:
         return ()
 
+    @property
+    def missing_beside(self) -> list[MissingFile]:
+        """What a resume needs beside this checkpoint's files, if it shares its folder with others."""
+        return []
+
     @staticmethod
     def resumes_without(folder: FolderContents, name: str) -> bool:
         """Whether a resume from this folder goes on, however damaged this file of it is."""

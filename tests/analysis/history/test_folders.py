@@ -86,5 +86,6 @@ def test_harm_to_one_of_many_ranks_shows_in_an_older_row(many_ranks, harm):
 @pytest.mark.parametrize("run", ["deepspeed/z3_bf16_w3", "hf_trainer/zero3_no_gather", "fsdp/accelerate"])
 def test_a_real_run_has_rates_and_drift_in_each_row(run):
     found = explorer.history(RUNS / run, drift=True)
-    assert [bool(one["lrs"] and one["drift"]) for one in found.checkpoints] == [True, True]
-    assert found.latest == found.latest_sound == found.checkpoints[-1]["file"]
+    saves = [one for one in found.checkpoints if not one["file"].startswith("truth")]
+    assert [bool(one["lrs"] and one["drift"]) for one in saves] == [True, True]
+    assert found.latest == found.latest_sound == saves[-1]["file"]

@@ -106,6 +106,7 @@ def test_a_latest_that_deepspeed_cannot_follow_is_warned_of(latest, content, tak
     assert warning in warned()
 
 
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
 def test_torchtitan_passes_over_a_save_without_its_index():
     for step in (9, 10, 11):
         Run().save_distributed(f"run/step-{step}")
