@@ -33,6 +33,7 @@ MODEL_FOLDER = Preset(
     tr("Model folder"),
     tr("A folder that from_pretrained loads: the weights, with the source's config and tokenizer."),
     "_model",
+    "safetensors",
     model_folder=True,
 )
 PRESETS = (

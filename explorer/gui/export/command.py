@@ -6,6 +6,7 @@ from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.remedies import Command, Remedy, as_typed
+from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.output.options import OPTIONS, ExportOptions
 from explorer.output.recipes import local_files
 from explorer.output.targets import target_named_by
@@ -17,7 +18,8 @@ def export_command(
     """It can be run in any folder. It holds no credentials, and replaces nothing."""
     spelled = f"{out}{os.sep}" if options.model_folder else str(out)
     if options.model_folder:
-        options = replace(options, model_folder=False, weights_only=False)
+        to = None if options.to == SAFETENSORS.name else options.to
+        options = replace(options, to=to, model_folder=False, weights_only=False)
     elif (named := target_named_by(out)) and named.name == options.to:
         options = replace(options, to=None)
     choices = options.without_credentials()

@@ -1,44 +1,40 @@
 """Presets first, details folded away, and the plan as it stands after every change."""
 
-import os
 from functools import partial
-from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer
-from PySide6.QtWidgets import QButtonGroup, QDialog, QLineEdit, QPushButton, QToolButton, QWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QButtonGroup, QDialog, QPushButton, QToolButton, QWidget
 
-from explorer.api.arguments import ends_in_slash
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError, ChoiceNeeded, Refused, ValueNeeded
 from explorer.core.messages import joined, sentences, tr, tr_count
-from explorer.core.paths import as_path, stem_of
 from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy, as_typed
 from explorer.documents.states import DocumentState
+from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.formats.registry import export_targets, saving_target
 from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.gui.export.actions import submit
 from explorer.gui.export.command import export_command
 from explorer.gui.export.details import Details
+from explorer.gui.export.output_name import OutputName
 from explorer.gui.export.plan_table import PlanTable
 from explorer.gui.export.recipe_menu import RecipeButton
-from explorer.gui.export.suggestions import suggested_preset, with_ending
 from explorer.gui.export.verify_choice import VerifyChoice
 from explorer.gui.saving.jobs import JobsPanel
-from explorer.gui.saving.names import beside, output_folder
 from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls, fields, file_dialogs, labels, layouts
+from explorer.gui.widgets import controls, fields, labels, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.remedies import remedy_button, remedy_buttons
-from explorer.output.batch import STEM
 from explorer.output.export import plan_export
 from explorer.output.options import OPPOSITES, OPTIONS, ExportOptions
 from explorer.output.planning.plan import Plan
-from explorer.output.presets import PRESETS, Preset
+from explorer.output.presets import CLEAN_WEIGHTS, MODEL_FOLDER, PRESETS, SAME_ON_CPU, Preset
 from explorer.output.saving.parts import changed_parts
-from explorer.output.targets import target_named_by
 from explorer.output.write.engine import existing_outputs, foreseen
+from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG
 from explorer.training.weights.discovery import state_dicts
 
 # How long typing must pause before the plan is made again.
@@ -60,9 +56,9 @@ class ExportDialog(QDialog):
 
         self.presets = {one: self._preset_button(one) for one in PRESETS}
         self._description = labels.Label(tone="muted")
-        self.out = controls.configured(QLineEdit(), accessibleName=tr("Output file"))
         self.details = Details([model.path for model in state_dicts(source)], source.cut_short)
         self.details.hide()
+        self.out = OutputName(source, self.details)
         self.fold = controls.configured(
             QToolButton(),
             text=tr("Details"),
@@ -83,7 +79,7 @@ class ExportDialog(QDialog):
         self._lay_out()
         self._connect()
 
-        self.presets[preset or suggested_preset(source)].click()
+        self.presets[preset or _suggested_preset(source)].click()
         self.resize(min(1080, parent.window().width() - 40), min(680, parent.window().height() - 40))
 
     def _dispose(self) -> None:
@@ -101,7 +97,7 @@ class ExportDialog(QDialog):
         group = QButtonGroup(self)
         for button in self.presets.values():
             group.addButton(button)
-        browse = controls.button(tr("Browse…"), self._browse)
+        browse = controls.button(tr("Browse…"), self.out.browse)
         layouts.column(
             layouts.row(*self.presets.values(), spacing=6),
             self._description,
@@ -126,8 +122,8 @@ class ExportDialog(QDialog):
     def _connect(self) -> None:
         self._settled.timeout.connect(self._replan)
         self.fold.toggled.connect(self._unfold)
-        self.details.changed.connect(self._choices_changed)
-        self.out.textChanged.connect(self._name_changed)
+        self.details.changed.connect(self._invalidate)
+        self.out.textChanged.connect(self._invalidate)
         self.table.decided.connect(self._decide)
         self.table.template_wanted.connect(partial(self.details.choose_file, "like"))
         self._recipe.loaded.connect(self._show_recipe)
@@ -140,12 +136,8 @@ class ExportDialog(QDialog):
 
     def _choose(self, preset: Preset) -> None:
         self._description.setText(sentences(preset.description, self._about_edits))
-        if preset.model_folder:
-            to, name = None, f"{beside(self._source.folder or self._source.path, preset.tag, '')}{os.sep}"
-        else:
-            to = preset.to or self._source_format()
-            name = str(beside(self._source.path, preset.tag, export_targets()[to].suffixes[0]))
-        self.out.setText(name)
+        to = preset.to or self._source_format()
+        self.out.suggest(preset, to)
         options = ExportOptions(
             to=to,
             weights_only=preset.weights_only,
@@ -164,38 +156,11 @@ class ExportDialog(QDialog):
 
     def _show_options(self, options: ExportOptions) -> None:
         self.details.show_options(options)
-        self.verify.suggest_for(options.to or (SAFETENSORS.name if options.model_folder else None))
+        self.verify.suggest_for(options.to)
 
     def _show_recipe(self, options: ExportOptions) -> None:
         self._show_options(options)
         self.fold.setChecked(True)
-
-    def _choices_changed(self) -> None:
-        """The choices and the name's ending follow each other."""
-        target = export_targets().get(self.details.choices["to"].currentData())
-        name = with_ending(self.out.text(), target, self._is_model_folder)
-        if name != self.out.text():
-            self.out.setText(name)
-        self._invalidate()
-
-    @property
-    def _is_model_folder(self) -> bool:
-        return self.details.checks["model_folder"].isChecked()
-
-    def _name_changed(self) -> None:
-        typed = self.out.text().strip()
-        box, named = self.details.choices["to"], target_named_by(Path(typed))
-        check = self.details.checks["model_folder"]
-        # The name is being typed, so it must not follow the choices.
-        with QSignalBlocker(self.details):
-            if ends_in_slash(typed):
-                if not check.isChecked():
-                    box.setCurrentIndex(box.findData(None))
-                check.setChecked(True)
-            elif named and box.findData(named.name) >= 0:
-                check.setChecked(False)
-                box.setCurrentIndex(box.findData(named.name))
-        self._invalidate()
 
     def _invalidate(self) -> None:
         memory.release(self.plan)
@@ -205,15 +170,9 @@ class ExportDialog(QDialog):
         self.export_button.setEnabled(False)
         self._settled.start()
 
-    def _path(self) -> Path:
-        """A bare name means beside the source, not wherever the program was started."""
-        typed = self.out.text().strip().replace(STEM, stem_of(self._source.path))
-        source = self._source.folder if self._is_model_folder else None
-        return output_folder(source or self._source.path) / as_path(typed)
-
     def _replan(self) -> None:
         try:
-            source, out, options = self._source, self._path(), self.details.options()
+            source, out, options = self._source, self.out.path(), self.details.options()
         except CheckpointError as error:
             self._refused(error)
             return
@@ -280,16 +239,6 @@ class ExportDialog(QDialog):
     def _decide(self, layers: list[str], kind: str) -> None:
         self._apply_remedy(Remedy("layer", {layer or "weight": kind for layer in layers}))
 
-    def _browse(self) -> None:
-        if self._is_model_folder:
-            title = tr("Choose or create the model's folder")
-            file_dialogs.choose_folder(self, title, lambda path: self.out.setText(f"{path}{os.sep}"))
-        else:
-            suggested = Path(self.out.text())
-            file_dialogs.choose_output(
-                self, tr("Export to"), suggested, lambda path: self.out.setText(str(path))
-            )
-
     def _export(self) -> None:
         if plan := self.plan:
             verify, python = self.verify.wanted, self.verify.python
@@ -323,7 +272,14 @@ class ExportDialog(QDialog):
                 )
             )
         options = self.details.options()
-        return export_command(self._source, self._path(), options, self.verify.wanted, self.verify.python)
+        return export_command(self._source, self.out.path(), options, self.verify.wanted, self.verify.python)
+
+
+def _suggested_preset(source: Checkpoint) -> Preset:
+    if not state_dicts(source):
+        return SAME_ON_CPU
+    has_config = any(one.name in (CONFIG, ADAPTER_CONFIG, MODEL_INDEX) for one in source.side_data)
+    return MODEL_FOLDER if has_config else CLEAN_WEIGHTS
 
 
 def _summary(plan: Plan) -> str:

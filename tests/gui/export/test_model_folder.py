@@ -35,3 +35,10 @@ def test_the_names_ending_and_the_choice_follow_each_other(user):
     check.setChecked(False)
     assert Path(dialog.out.text()) == Path("out/a.pth")
     dialog.reject()
+
+
+def test_the_suggested_folder_is_not_one_that_the_trainer_would_rotate_away(user):
+    user.open(language_model("run/checkpoint-4"))
+    dialog = export_dialog(user, "Model folder")
+    assert dialog.out.path() == Path("run_checkpoint-4_model").absolute()
+    dialog.reject()

@@ -154,15 +154,14 @@ def test_it_says_what_will_not_load(options, warning):
     assert warning in warnings_of(language_model("m"), "out/", **options)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "name"), [(None, "model.safetensors"), ("bfloat16", "model_state.pdparams")]
-)
-def test_paddlenlp_gets_a_file_that_it_loads(dtype, name):
+def test_paddlenlp_gets_safetensors_as_it_writes_them_itself():
     write_json("m/config.json", {"model_type": "bert", "dtype": "float32"})
     paddle.save(paddle.nn.Sequential(paddle.nn.Linear(3, 4)).state_dict(), "m/model_state.pdparams")
-    explorer.export("m", "out/", dtype=dtype, verify=False)
-    assert files_in("out") == ["config.json", name]
-    assert dtype or metadata_of("out/model.safetensors")["format"] == "np"
+    explorer.export("m", "out/", dtype="bfloat16")
+    assert metadata_of("out/model.safetensors")["format"] == "np"
+    assert load_file("out/model.safetensors")["0.weight"].dtype == torch.uint16
+    with explorer.open("out") as again:
+        assert (again.format.framework, again["0.weight"].dtype.name) == ("paddle", "bfloat16")
 
 
 def test_a_pipeline_is_written_whole_under_the_plain_names():

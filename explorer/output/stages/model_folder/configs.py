@@ -24,14 +24,20 @@ def usual_dtype(weights: Mapping[str, Any]) -> str | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
+def is_before_transformers_5(config: dict[str, Any]) -> bool:
+    return str(config.get("transformers_version")).startswith("4.")
+
+
 def is_quantized(config: dict[str, Any]) -> bool:
     return any(one.get(QUANTIZATION) for one in _with_sub_configs(config))
 
 
-def updated(config: dict[str, Any], dtype: str | None, is_decoded: bool) -> dict[str, Any]:
+def updated(config: dict[str, Any], dtype: str | None, is_cast: bool, is_decoded: bool) -> dict[str, Any]:
     """`dtype` is None where the config's own stays."""
     config = copy.deepcopy(config)
     config.pop(_WEIGHTS_NAME, None)
+    if is_cast and "model_type" in config and config.keys().isdisjoint(_DTYPE_KEYS):
+        config["torch_dtype" if is_before_transformers_5(config) else "dtype"] = None
     for one in _with_sub_configs(config):
         if is_decoded:
             for key in _OF_QUANTIZATION:
@@ -55,4 +61,4 @@ def _with_sub_configs(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     """At the top level. Values are compared as they are spelled, as a config may hold NaN."""
-    return [key for key in old if key not in new or repr(old[key]) != repr(new[key])]
+    return [key for key in old | new if repr(old.get(key, ...)) != repr(new.get(key, ...))]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -11,17 +10,16 @@ from explorer.core.paths import Location
 from explorer.core.urls import Url
 from explorer.formats.folders.hugging_face.diffusers import components_of, has_weights
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
+from explorer.output.stages.model_folder.model import SideFiles
 from explorer.output.stages.model_folder.source_files import entries_of, files_to_carry, read_config
 from explorer.storage.locations import is_file, is_folder
 
 
-def rest_of_pipeline(
-    source: Checkpoint, written: Collection[str], out: Path
-) -> tuple[dict[Path, dict[str, Any] | Location], list[str]]:
+def rest_of_pipeline(source: Checkpoint, written: Collection[str], out: Path) -> tuple[SideFiles, list[str]]:
     """The files by where they go, and the warnings. `written` names the models that the output has."""
     assert source.folder is not None
     index = read_config(source.folder / MODEL_INDEX)
-    files: dict[Path, dict[str, Any] | Location] = {out / MODEL_INDEX: source.folder / MODEL_INDEX}
+    files: SideFiles = {out / MODEL_INDEX: source.folder / MODEL_INDEX}
     files |= {out / name: path for name, path in files_to_carry(source.folder, with_code=True).items()}
     lacking, warnings = [], []
     for name, kind in components_of(index).items():

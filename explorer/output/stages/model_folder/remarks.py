@@ -7,7 +7,7 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.output.stages.model_folder.adapters import has_peft_names
-from explorer.output.stages.model_folder.model import Kind
+from explorer.output.stages.model_folder.kinds import TRANSFORMERS, Kind
 from explorer.output.stages.model_folder.source_files import LOADED_FILE, ModelFiles, entries_of
 from explorer.output.stages.select.edits import renamer
 from explorer.output.stages.state import ExportState
@@ -67,7 +67,7 @@ def on_names(export: ExportState, original: StateDict, keys: Collection[str], ki
             "from_pretrained will not load weights whose names keep {wrappers}",
             wrappers=text.listed(wrappers),
         )
-    if kind is Kind.TRANSFORMERS and has_peft_names(keys):
+    if kind is TRANSFORMERS and has_peft_names(keys):
         yield tr(
             "The weights have the names of a model with an adapter, but the source has no "
             "adapter_config.json. from_pretrained will not load them."

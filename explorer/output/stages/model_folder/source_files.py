@@ -12,12 +12,12 @@ from explorer.core.paths import Location, inside
 from explorer.core.tree import is_within
 from explorer.core.urls import Url
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
+from explorer.formats.folders.paddle import nlp_files
 from explorer.formats.json_files import open_json
 from explorer.storage.locations import has_file, is_file, is_folder, listing
 from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG
 
-PADDLE_LORA_CONFIG = "lora_config.json"
-CONFIGS = (CONFIG, ADAPTER_CONFIG, PADDLE_LORA_CONFIG)
+CONFIGS = (CONFIG, ADAPTER_CONFIG, *nlp_files.ADAPTERS.values())
 
 # What a loader reads besides the configs. Not translated: the names of files.
 LOADED_FILE = (
@@ -40,7 +40,9 @@ _USUAL = (
     "chat_template.json preprocessor_config.json processor_config.json scheduler_config.json"
 )
 # The names that libraries give to weights. Any other file may lie beside a config by chance.
-_LIBRARY_NAME = r"(model|model_state|(diffusion_)?pytorch_model|(adapter|peft|lora)_model\w*)[.-].*"
+_LIBRARY_NAME = (
+    r"(model|model_state|(diffusion_)?pytorch_model|(adapter|peft)_model|[a-z]+_model_state)[.-].*"
+)
 _MARKS_OF_A_CONFIG = ("model_type", "architectures", "_class_name", "peft_type")
 # DeepSpeed and FSDP save into such a folder, inside the one that has the config.
 _INNER_FOLDER = r"global_step\d+|pytorch_model(_fsdp)?(_\d+)?"

@@ -1,15 +1,13 @@
 """The stage that turns the selected weights into a model's folder, or a pipeline's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from explorer.core import text
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered
-from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
 from explorer.formats.json_files import JSON
 from explorer.output.planning.inputs import FileSet
@@ -17,7 +15,8 @@ from explorer.output.planning.output_file import OutputFile
 from explorer.output.stages.left_out import LEFT_OUT_NAMED
 from explorer.output.stages.model_folder import remarks
 from explorer.output.stages.model_folder.adapters import is_in_training_form
-from explorer.output.stages.model_folder.model import Kind, PlannedModel, kind_of, plan_model, take_adapter
+from explorer.output.stages.model_folder.kinds import TRANSFORMERS, kind_of
+from explorer.output.stages.model_folder.model import PlannedModel, SideFiles, plan_model, take_adapter
 from explorer.output.stages.model_folder.pipelines import rest_of_pipeline
 from explorer.output.stages.model_folder.source_files import model_files
 from explorer.output.stages.select.edits import dropped_paths
@@ -35,7 +34,7 @@ from explorer.training.weights.state_dict import StateDict
 def make_model_folder(export: ExportState) -> ExportState:
     assert export.folder is not None
     out = export.folder
-    side_files: dict[Path, dict[str, Any] | Location] = {}
+    side_files: SideFiles = {}
     if export.is_whole_pipeline:
         models = {
             name: _planned(export, original, file) for name, original, file in _models_of_pipeline(export)
@@ -99,7 +98,7 @@ def _models_of_pipeline(export: ExportState) -> Iterator[tuple[str, StateDict, O
 def _planned(export: ExportState, original: StateDict, file: OutputFile) -> PlannedModel:
     files, folder = model_files(export.source, original.path), file.path.parent
     kind = kind_of(files, list(file.root), export.layouts.output)
-    if kind is Kind.TRANSFORMERS and is_file(folder / ADAPTER_CONFIG):
+    if kind is TRANSFORMERS and is_file(folder / ADAPTER_CONFIG):
         raise Refused(
             tr(
                 "{folder} holds an adapter, which from_pretrained would load with the model. Choose another "
@@ -107,13 +106,13 @@ def _planned(export: ExportState, original: StateDict, file: OutputFile) -> Plan
                 folder=folder,
             )
         )
-    planned = plan_model(export, original, file, files, kind)
+    planned = plan_model(export, original.path, file, files, kind)
     planned.warnings += remarks.on_config(export, files, kind, folder)
     planned.warnings += remarks.on_names(export, original, file.root, kind)
     return planned
 
 
-def _account(export: ExportState, side_files: Mapping[Path, dict[str, Any] | Location]) -> Iterator[str]:
+def _account(export: ExportState, side_files: SideFiles) -> Iterator[str]:
     assert export.folder is not None
     names = [path.relative_to(export.folder).as_posix() for path in side_files]
     if names:
@@ -129,7 +128,7 @@ def _account(export: ExportState, side_files: Mapping[Path, dict[str, Any] | Loc
         yield tr("Not carried over: {files}.", files=text.some(left, LEFT_OUT_NAMED))
 
 
-def _output_files(side_files: Mapping[Path, dict[str, Any] | Location]) -> Iterator[OutputFile]:
+def _output_files(side_files: SideFiles) -> Iterator[OutputFile]:
     for path, content in side_files.items():
         if isinstance(content, dict):
             yield OutputFile(path, JSON, content)

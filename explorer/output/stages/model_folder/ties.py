@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from explorer.core.tensor import Tensor
+from explorer.output.stages.model_folder.configs import is_before_transformers_5
 
 # The model's class says what is tied, and the file does not hold that. These are so in every class that
 # has them. Any other tie is written under each name, which loads too.
@@ -35,5 +36,5 @@ def second_names(weights: Mapping[str, Any], config: dict[str, Any]) -> list[str
 
 def _ties_embeddings(config: dict[str, Any]) -> bool:
     """Before version 5, transformers left the key out where it had its default, which was true."""
-    is_default_true = str(config.get("transformers_version")).startswith("4.") and "text_config" not in config
+    is_default_true = is_before_transformers_5(config) and "text_config" not in config
     return config.get("tie_word_embeddings", is_default_true) is True

@@ -1,0 +1,83 @@
+"""The field for the output's name. Its ending and the export's choices follow each other."""
+
+import os
+from pathlib import Path
+
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QLineEdit
+
+from explorer.api.arguments import ends_in_slash
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
+from explorer.core.paths import as_path, stem_of
+from explorer.formats.registry import export_targets
+from explorer.formats.safetensors.specs import SAFETENSORS
+from explorer.gui.export.details import Details
+from explorer.gui.saving.names import beside, output_folder
+from explorer.gui.widgets import file_dialogs
+from explorer.output.batch import STEM
+from explorer.output.presets import Preset
+from explorer.output.targets import target_named_by
+from explorer.training.files.names import run_folder_of
+
+
+class OutputName(QLineEdit):
+    def __init__(self, source: Checkpoint, details: Details) -> None:
+        super().__init__()
+        self.setAccessibleName(tr("Output file"))
+        self._file, self._folder, self._details = source.path, source.folder or source.path, details
+        self._format, self._is_folder = details.choices["to"], details.checks["model_folder"]
+        details.changed.connect(self._follow_choices)
+        self.textChanged.connect(self._lead_choices)
+
+    def path(self) -> Path:
+        """A bare name means beside the source, not wherever the program was started."""
+        source = self._folder if self._is_folder.isChecked() else self._file
+        return output_folder(source) / as_path(self.text().strip().replace(STEM, stem_of(self._file)))
+
+    def suggest(self, preset: Preset, to: str) -> None:
+        if not preset.model_folder:
+            self.setText(str(beside(self._file, preset.tag, export_targets()[to].suffixes[0])))
+            return
+        source, tag = self._folder, preset.tag
+        # A trainer would take a folder among its checkpoints for one of them, and delete it in its turn.
+        if isinstance(source, Path) and (run := run_folder_of(source / source.name)) != source:
+            source, tag = run, f"_{source.name}{tag}"
+        self._show_folder(beside(source, tag, ""))
+
+    def browse(self) -> None:
+        if self._is_folder.isChecked():
+            file_dialogs.choose_folder(
+                self.window(), tr("Choose or create the model's folder"), self._show_folder
+            )
+        else:
+            file_dialogs.choose_output(
+                self.window(), tr("Export to"), Path(self.text()), lambda path: self.setText(str(path))
+            )
+
+    def _show_folder(self, folder: Path) -> None:
+        self.setText(f"{folder}{os.sep}")
+
+    def _follow_choices(self) -> None:
+        target, path = export_targets().get(self._format.currentData()), Path(self.text())
+        named, has_slash = target_named_by(path), ends_in_slash(self.text())
+        if self._is_folder.isChecked():
+            if path.name and not has_slash:
+                self._show_folder(path.with_suffix("") if named else path)
+        elif has_slash and path.name:
+            self.setText(f"{path}{(target or SAFETENSORS).suffixes[0]}")
+        elif target and named not in (None, target):
+            self.setText(str(path.with_suffix(target.suffixes[0])))
+
+    def _lead_choices(self) -> None:
+        """Without a signal, as the name must not change while it is being typed."""
+        typed = self.text().strip()
+        named = target_named_by(Path(typed))
+        with QSignalBlocker(self._details):
+            if ends_in_slash(typed):
+                if not self._is_folder.isChecked():
+                    self._format.setCurrentIndex(self._format.findData(SAFETENSORS.name))
+                self._is_folder.setChecked(True)
+            elif named and self._format.findData(named.name) >= 0:
+                self._is_folder.setChecked(False)
+                self._format.setCurrentIndex(self._format.findData(named.name))
