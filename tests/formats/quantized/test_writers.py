@@ -132,3 +132,19 @@ def test_float32_gives_the_values_of_low_bit_state():
     torch.save(run, "in.pth")
     explorer.export("in.pth", "out.pth", dtype="float32")
     assert_same(torch.load("out.pth")["optimizer"]["state"][0], {"step": 3, **moments})
+
+
+def test_a_shard_is_not_cast_without_the_scales_in_another():
+    name = "model-00001-of-00002.safetensors"
+    save_file({"fc.weight": KINDS["float8"]()[0]["weight"]}, name)
+    with pytest.raises(explorer.Refused, match="scales may be"):
+        explorer.export(name, "out.safetensors", dtype="float16", keep="fc")
+
+
+def test_a_pickled_layer_with_its_scale_among_the_buffers_is_not_cast():
+    layer = torch.nn.Module()
+    layer.weight = torch.nn.Parameter(KINDS["float8"]()[0]["weight"], requires_grad=False)
+    layer.register_buffer("weight_scale", torch.tensor(2.0))
+    torch.save(layer, "in.pth")
+    with pytest.raises(explorer.Refused, match="quantized"):
+        explorer.export("in.pth", "out.pth", dtype="float16", weights_only=True)

@@ -1,8 +1,10 @@
 """Refuses to take quantized codes for values, or to part them from their scales."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.dequantized import Dequantized
 from explorer.core.derived import OperationKind, origins
 from explorer.core.errors import ChoiceNeeded, Refused
@@ -10,9 +12,10 @@ from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.edits.casting import CAST_TYPES
-from explorer.formats.quantized import dequantized, quantized
+from explorer.formats.quantized import QuantizedCodes, dequantized, quantized, split_key
 from explorer.output.stages.select.quantized import note_dequantized
 from explorer.output.stages.state import ExportState, Route
+from explorer.training.files.partial import partial_file
 from explorer.training.weights.discovery import state_dicts
 
 # What can be done to a tensor without touching its elements.
@@ -31,7 +34,8 @@ def require_plain_weights(export: ExportState) -> ExportState:
 
 def require_codes_intact(export: ExportState) -> ExportState:
     """Quantized codes and their scales go into an output together and untouched, or not at all."""
-    coded = quantized(export.source)
+    _require_scales_at_hand(export)
+    coded = [*quantized(export.source), *_in_pickled_models(export.source)]
     if not coded and not dequantized(export.listed):
         return export
     operations = _operations_on_written(export)
@@ -57,6 +61,35 @@ def require_codes_intact(export: ExportState) -> ExportState:
                 raise Refused(sentences(apart, tr("Keep or drop them together.")))
             export = export.with_warnings(sentences(apart, _how_to_get_values(export, one.codes)))
     return note_dequantized(export, set(operations))
+
+
+def _in_pickled_models(source: Checkpoint) -> Iterator[QuantizedCodes]:
+    """A module keeps parameters and buffers apart, so only its state_dict has codes beside their scales."""
+    for model in state_dicts(source):
+        for one in model.quantized if model.is_module else ():
+            scales = {model.path_of(key): model.tensors[key] for key in one.scale_keys}
+            yield QuantizedCodes(model.path_of(one.key), one.scheme, model.tensors[one.key], scales)
+
+
+def _require_scales_at_hand(export: ExportState) -> None:
+    """float8 without scales is plain values, unless the scales are in a part that was not read."""
+    source = export.source
+    if not (export.options.dtype or export.converts) or not (source.lost or partial_file(source)):
+        return
+    operations = _operations_on_written(export)
+    for path, tensor in source.tensors:
+        is_bare = tensor.dtype.kind == "float" and tensor.dtype.size == 1
+        is_whole = source.lost and not any(lost.startswith(split_key(path)[0]) for lost in source.lost)
+        if is_bare and not is_whole and operations.get(tensor, set()) - _KEEPS_CODES:
+            raise Refused(
+                tr(
+                    "{path} is {dtype}, and its scales may be in a part of the model that {name} lacks. "
+                    "Export the whole model, or copy this part as it is.",
+                    path=path,
+                    dtype=tensor.dtype.name,
+                    name=source.name,
+                )
+            )
 
 
 def _operations_on_written(export: ExportState) -> dict[Tensor, set[OperationKind]]:

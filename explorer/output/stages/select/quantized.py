@@ -74,7 +74,8 @@ def note_dequantized(export: ExportState, written: set[Tensor]) -> ExportState:
                 "so, and needs more memory."
             )
         )
-    if any(one.is_state and one.codes in written for one in dequantized(export.request.sources[0]).values()):
+    state = (one for one in dequantized(export.request.sources[0]).values() if one.is_state)
+    if cast_type(export.options.dtype) != "float32" and any(one.codes in written for one in state):
         return export.with_notes(
             tr(
                 "The optimizer's low-bit state is copied as it is. {dtype} gives its values.",
