@@ -21,6 +21,7 @@ from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.json_files import open_json
 from explorer.formats.metadata_keys import INFERRED_STATE, ROUND_TRIP_KEY
 from explorer.formats.opening import open_checkpoint
+from explorer.formats.paddle.sets import prefix_of, set_suffix
 from explorer.formats.registry import state_suffixes
 from explorer.formats.values import describe
 from explorer.storage.locations import bytes_of
@@ -82,14 +83,27 @@ def _contents(checkpoint: Checkpoint, other: Checkpoint) -> dict[str, Content]:
 
 
 def _state_file(checkpoint: Checkpoint, other: Checkpoint) -> dict[str, Content]:
-    """Where a format saves the optimizer apart, that file is compared too, if both checkpoints have one."""
+    """Where a format saves the optimizer apart, the other files are compared too, if both have them."""
     suffix = checkpoint.path.suffix.lower()
-    state_suffix = state_suffixes().get(suffix)
-    if not state_suffix or other.path.suffix.lower() != suffix or checkpoint.parts or other.parts:
+    if (
+        suffix not in state_suffixes()
+        or other.path.suffix.lower() != suffix
+        or checkpoint.parts
+        or other.parts
+    ):
         return {}
-    ours, theirs = companions(checkpoint).opened, companions(other).opened
-    # TRANSLATORS: names a file by its suffix, as in "the .pdopt".
-    return {tr("the {suffix}", suffix=state_suffix): ours[0].path} if ours and theirs else {}
+    ours, theirs = _companions_by_role(checkpoint), _companions_by_role(other)
+    return {role: path for role, path in ours.items() if role in theirs}
+
+
+def _companions_by_role(checkpoint: Checkpoint) -> dict[str, Location]:
+    """Those that share its prefix go by their suffixes, as in "the .pdopt"."""
+    roles = {}
+    for path in (one.path for one in companions(checkpoint).opened):
+        shares_prefix = prefix_of(path) == prefix_of(checkpoint.path)
+        # TRANSLATORS: names a file by its suffix, as in "the .pdopt".
+        roles[tr("the {suffix}", suffix=set_suffix(path)) if shares_prefix else path.name] = path
+    return roles
 
 
 def _not_compared(checkpoint: Checkpoint, other: Checkpoint) -> Iterator[Unread]:
@@ -102,8 +116,9 @@ def _not_compared(checkpoint: Checkpoint, other: Checkpoint) -> Iterator[Unread]
     yield from beyond_the_tree(checkpoint)
     found = companions(checkpoint)
     yield from found.unread
-    if not _state_file(checkpoint, other):
-        for companion in found.opened:
+    compared = _state_file(checkpoint, other).values()
+    for companion in found.opened:
+        if companion.path not in compared:
             yield Unread(
                 companion.name, tr("It lies beside the file and belongs with it, but was not compared.")
             )
