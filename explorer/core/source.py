@@ -32,6 +32,10 @@ class ByteSource(ABC):
         """Raise if these bytes, or the record that they are part of, fail a stored checksum."""
         return
 
+    def records(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int]]:
+        """The sources that really hold this range, each with the number of its bytes that are in it."""
+        yield self, size
+
     def expect(self, offset: int, size: int) -> None:
         """A hint that many short reads from this range are coming."""
         return
@@ -85,6 +89,9 @@ class Slice(ByteSource):
     def read_into(self, offset: int, target: memoryview) -> None:
         self._source.read_into(self._start + offset, target)
 
+    def records(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int]]:
+        return self._source.records(self._start + offset, size)
+
     def expect(self, offset: int, size: int) -> None:
         self._source.expect(self._start + offset, size)
 
@@ -101,15 +108,23 @@ class Chain(ByteSource):
         # Hundreds of tensors may be views of one chain of hundreds of parts.
         self._is_verified = False
 
-    def read_into(self, offset: int, target: memoryview) -> None:
-        at = bisect_right(self._starts, offset) - 1
-        while target:
+    def _spans(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int, int]]:
+        at, stop = bisect_right(self._starts, offset) - 1, offset + size
+        while offset < stop:
             within = offset - self._starts[at]
-            count = min(self._parts[at].size - within, len(target))
-            if count > 0:
-                self._parts[at].read_into(within, target[:count])
-                offset, target = offset + count, target[count:]
+            if (count := min(self._parts[at].size - within, stop - offset)) > 0:
+                yield self._parts[at], within, count
+                offset += count
             at += 1
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        for part, within, count in self._spans(offset, len(target)):
+            part.read_into(within, target[:count])
+            target = target[count:]
+
+    def records(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int]]:
+        for part, within, count in self._spans(offset, size):
+            yield from part.records(within, count)
 
     def verify(self) -> None:
         if not self._is_verified:

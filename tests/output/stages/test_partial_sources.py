@@ -89,17 +89,10 @@ def test_a_zero2_model_file_gives_its_weights():
 
 
 @needs_runs
-@pytest.mark.parametrize("name", ["deepspeed/z3_fp32_w2", ZERO2, "fsdp/per_rank"])
-def test_a_folder_of_ranks_is_refused_by_name(name):
-    with pytest.raises(explorer.Unreadable, match="a file for each rank"):
-        explorer.open(RUNS / name)
-
-
-@needs_runs
 @pytest.mark.parametrize("name", ["deepspeed/z3_fp32_w2", "deepspeed/z2_bf16_w2", "hf_trainer/zero2"])
-def test_history_calls_no_partitioned_checkpoint_sound_without_saying_what_it_left_out(name):
+def test_history_finds_the_last_save_of_all_ranks_sound(name):
     found = explorer.history(RUNS / name)
-    assert found.latest_sound is None or found.unread
+    assert found.latest_sound == found.latest
 
 
 def test_one_shard_is_not_exported_as_a_model():

@@ -18,6 +18,15 @@ BOOKKEEPING = frozenset(
         *("sparse_tensor_module_names", "csr_tensor_module_names"),
     }
 )
+# The classes in its bookkeeping, which no tree or export has.
+OWN_CLASSES = frozenset(
+    {
+        "deepspeed.runtime.fp16.loss_scaler.LossScaler",
+        "deepspeed.runtime.fp16.loss_scaler.DynamicLossScaler",
+        "deepspeed.runtime.zero.config.ZeroStageEnum",
+        "deepspeed.utils.tensor_fragment.fragment_address",
+    }
+)
 # These are None where the run does not use them.
 _OPTIONAL = ("lr_scheduler", "data_sampler", "random_ltd")
 # A script may save something called "model" too. Not translated: a key of the tree.

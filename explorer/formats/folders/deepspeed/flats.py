@@ -161,12 +161,22 @@ class _Stripes(ByteSource):
     def __init__(self, source: ByteSource, start: int, width: int, period: int, size: int) -> None:
         self._source, self._start, self._width, self._period, self.size = source, start, width, period, size
 
-    def read_into(self, offset: int, target: memoryview) -> None:
-        while target:
+    def _spans(self, offset: int, size: int) -> Iterator[tuple[int, int]]:
+        stop = offset + size
+        while offset < stop:
             stripe, within = divmod(offset, self._width)
-            count = min(self._width - within, len(target))
-            self._source.read_into(self._start + stripe * self._period + within, target[:count])
-            offset, target = offset + count, target[count:]
+            count = min(self._width - within, stop - offset)
+            yield self._start + stripe * self._period + within, count
+            offset += count
+
+    def read_into(self, offset: int, target: memoryview) -> None:
+        for start, count in self._spans(offset, len(target)):
+            self._source.read_into(start, target[:count])
+            target = target[count:]
+
+    def records(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int]]:
+        for start, count in self._spans(offset, size):
+            yield from self._source.records(start, count)
 
     def verify(self) -> None:
         self._source.verify()

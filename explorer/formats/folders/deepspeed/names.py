@@ -1,7 +1,9 @@
 """What DeepSpeed calls its files. A run's folder has a subfolder for each save, which is named by a tag."""
 
 import re
+from contextlib import suppress
 
+from explorer.core.errors import Unreadable
 from explorer.core.paths import Location
 from explorer.storage.locations import has_file, is_folder, listing
 
@@ -29,7 +31,9 @@ def has_first_model_file(folder: Location) -> bool:
 
 def is_save(path: Location) -> bool:
     """Whether this is the folder of one tag, whole or not."""
-    return is_folder(path) and any(re.fullmatch(RANK_FILE, inner.name) for inner in listing(path))
+    with suppress(Unreadable):
+        return is_folder(path) and any(re.fullmatch(RANK_FILE, inner.name) for inner in listing(path))
+    return False
 
 
 def step_in(tag: str) -> int | None:

@@ -8,13 +8,12 @@ from explorer.core import text
 from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.core.objects import fields_of
 from explorer.core.paths import Location
 from explorer.core.speed import paused_gc
 from explorer.formats.failures import Damaged, parsing
 from explorer.formats.folders.deepspeed import without_zero
 from explorer.formats.folders.deepspeed.agreement import differences, disagreements
-from explorer.formats.folders.deepspeed.engine import run_state, settings_of
+from explorer.formats.folders.deepspeed.engine import OWN_CLASSES, run_state, settings_of
 from explorer.formats.folders.deepspeed.optimizer import gather_optimizer
 from explorer.formats.folders.deepspeed.save import Save
 from explorer.formats.folders.deepspeed.scatter import Scatterer
@@ -54,7 +53,7 @@ def _gathered(save: Save, beside: Checkpoint | None) -> Checkpoint:
         without_zero.name_masters(save)
     weights = gather_weights(save)
     root: dict[Any, Any] = {"model": weights.state_dict}
-    unread = [*save.broken, *_lacking(weights)]
+    unread = [*save.broken, *([] if _lacks_frozen(save) else _lacking(weights))]
     if save.shares:
         root["optimizer"], uncut = gather_optimizer(save)
         unread += _uncut(uncut)
@@ -77,7 +76,7 @@ def _gathered(save: Save, beside: Checkpoint | None) -> Checkpoint:
         root=_with_fitted_schedulers(root),
         parts={},
         files=(*(one.file for one in save.files), *rest.files),
-        names=rest.names.union(*(one.checkpoint.names for one in parsed)),
+        names=rest.names.union(*(one.checkpoint.names for one in parsed)) - OWN_CLASSES,
         side_data=(settings_of(save), *rest.side_data),
         duplicates=tuple(SideData(one.path.name, one) for one in save.model_files),
         unread=(*unread, *rest.unread),
@@ -135,15 +134,19 @@ def _uncut(keys: list[str]) -> list[Unread]:
     return [Unread("optimizer/state", reason)]
 
 
+def _lacks_frozen(save: Save) -> bool:
+    """From stage 2 on, the file says so. Below that, only an adapter without its model shows it."""
+    if save.zero_config.get("stage") in (2, 3):
+        return save.saved.get("frozen_param_shapes", {}) is None
+    keys = [str(key) for key in save.saved["module"]]
+    return any(".lora_A.default." in key for key in keys) and not any(".base_layer." in key for key in keys)
+
+
 def _notes(save: Save) -> Iterator[str]:
-    saved = save.saved
-    keys = [key for key in saved["module"] if type(key) is str]
-    is_lone_adapter = bool(keys) and all("lora_" in key or "modules_to_save" in key for key in keys)
-    lists_frozen = save.zero_config.get("stage") in (2, 3) and "frozen_param_shapes" in saved
-    if is_lone_adapter or (lists_frozen and saved["frozen_param_shapes"] is None):
+    if _lacks_frozen(save):
         yield tr(
-            "The frozen weights were not saved (exclude_frozen_parameters). Load this over the model that "
-            "the run started from, with strict=False."
+            "The frozen weights were not saved (exclude_frozen_parameters). They are those of the model that "
+            "the run started from."
         )
     if save.shares and save.shares[0].is_elastic:
         yield tr(
@@ -154,12 +157,12 @@ def _notes(save: Save) -> Iterator[str]:
         yield tr(
             "Without every rank's share, the weights are those of the model file, not the master weights."
         )
-    own = {key: value for key, value in run_state(saved).items() if key != "lr_scheduler"}
+    own = {key: value for key, value in run_state(save.saved).items() if key != "lr_scheduler"}
     differing = {
         str(key): None
         for file in save.distinct_model_files.values()
         for key, value in own.items()
-        if any(differences(value, (fields_of(run_state(file.root)) or {}).get(key)))
+        if any(differences(value, run_state(file.root).get(key)))
     }
     if differing:
         yield tr(

@@ -17,8 +17,8 @@ from explorer.formats.folders.folder import Folder, Opener
 from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.folders.specs import TRAINER_FOLDER
-from explorer.formats.folders.trainer_files import WEIGHTS_FILES
-from explorer.storage.locations import has_file, is_folder
+from explorer.formats.folders.trainer_files import WEIGHTS_FILES, WEIGHTS_NAMES
+from explorer.storage.locations import has_file, is_file, is_folder
 
 # The Hugging Face Trainer's and accelerate's.
 _SCHEDULER_FILES = ("scheduler.pt", "scheduler.bin")
@@ -28,7 +28,7 @@ _MODEL_TAG = r"pytorch_model(_\d+)?"
 
 def open_save(folder: Folder, open_path: Opener) -> Checkpoint:
     above = [folder.path.parent / name for name in _SCHEDULER_FILES]
-    return read_save(folder.path, scheduler_above=next(filter(has_file, above), None))
+    return read_save(folder.path, scheduler_above=next(filter(is_file, above), None))
 
 
 def open_latest(folder: Folder, open_path: Opener) -> Checkpoint:
@@ -44,7 +44,13 @@ def open_latest(folder: Folder, open_path: Opener) -> Checkpoint:
         return _without_save(folder, open_path, saves, error)
     others = tuple(path for path in saves if path != save and not re.fullmatch(_MODEL_TAG, path.name))
     notes = (*checkpoint.notes, *_later_saves(save, others))
-    return replace(checkpoint, path=folder.path, other_saves=others, notes=notes)
+    unread = (*checkpoint.unread, *_copies_of_weights(folder))
+    return replace(checkpoint, path=folder.path, other_saves=others, notes=notes, unread=unread)
+
+
+def _copies_of_weights(folder: Folder) -> list[Unread]:
+    reason = tr("It is the trainer's copy of the weights. A resume reads the ranks' files instead.")
+    return [Unread(path.name, reason, content=path) for path in folder.parts if path.name in WEIGHTS_NAMES]
 
 
 def _named_save(folder: Folder, saves: list[Location]) -> Location:

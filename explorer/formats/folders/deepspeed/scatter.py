@@ -101,11 +101,16 @@ class Scatterer:
             folder=self._scheduler_above.parent,
         )
 
+    def _export(self, *options: Remedy) -> Command:
+        folder = next((part.path.parent for part in self._beside.values()), self._save.folder)
+        return Command("export", (str(folder),), options)
+
     def _only_in_export(self, problem: str) -> Refused:
-        export = Command("export", (str(self._save.folder),), (Remedy("out", "whole.pt"),))
-        return Refused(
-            sentences(problem, tr("Make this change in a whole checkpoint: {export}", export=export))
+        export = self._export(Remedy("out", "whole.pt"))
+        advice = tr(
+            "A whole checkpoint, which one process resumes, can take this change: {export}", export=export
         )
+        return Refused(sentences(problem, advice))
 
     def _require_place(self, key: Any, root: dict[Any, Any]) -> None:
         if key not in root and (key in _NEEDED_KEYS or key in self._beside):
@@ -121,7 +126,7 @@ class Scatterer:
             raise self._only_in_export(
                 tr(
                     "DeepSpeed loads its master weights by their places in flat buffers, so the weights "
-                    "cannot be renamed, dropped, cast or reshaped here, as {name} would be.",
+                    "cannot be changed, renamed or dropped here, as {name} would be.",
                     name=path or "model",
                 )
             )
@@ -133,10 +138,7 @@ class Scatterer:
         old_groups, new_groups = (section(one).get("param_groups", []) for one in (old, new))
         if save.shares or without_zero.is_wrapped(save):
             self._require_same_parameters(old, new)
-        if len(old_groups) == len(new_groups):
-            self._require_settings_held(old_groups, new_groups)
-        elif schedules.has_own_scheduler(save.saved):
-            raise schedules.overruled_rates(save.saved, [None] * len(new_groups))
+        self._require_settings_held(old_groups, new_groups)
         if not save.shares:
             file = save.model_files[0]
             keys = without_zero.WRAPPED if without_zero.is_wrapped(save) else ("optimizer",)
@@ -163,25 +165,34 @@ class Scatterer:
             code = '# Give the optimizer these settings where it is built, or in the config\'s "optimizer".'
             raise WouldNotHold(tr("With elastic_checkpoint, DeepSpeed saves and loads no settings."), code)
         if members(old) != members(new) or old.keys() != new.keys():
-            raise self._only_in_export(
-                tr(
-                    "DeepSpeed flattens each group's parameters into one, so none can leave its group here. "
-                    "Select whole groups, as in {example}.",
-                    example="#0",
-                )
+            reason = tr(
+                "DeepSpeed flattens each group's parameters into one, so it resumes only with the groups "
+                "that "
+                "it saved. Whole groups can be edited, by their numbers. New groups need a new optimizer, "
+                "whose moments start afresh, and the exported weights ({export}).",
+                export=self._export(Remedy("out", "weights.pt"), Remedy("weights_only", True)),
             )
+            # Not translated: code.
+            code = (
+                "# In place of load_checkpoint. Then give deepspeed.initialize an optimizer with the new "
+                "groups.\n"
+                'model.load_state_dict(torch.load("weights.pt"))'
+            )
+            raise WouldNotHold(reason, code)
 
     def _require_settings_held(self, old: list[dict[Any, Any]], new: list[dict[Any, Any]]) -> None:
         def is_changed(key: str) -> bool:
-            return differs([group.get(key) for group in old], [group.get(key) for group in new])
+            # Without ZeRO the groups may have been split, so each parameter's value is what counts.
+            before, after = ([group.get(key) for group in one for _ in group["params"]] for one in (old, new))
+            return differs(before, after)
 
         if is_changed("betas"):
             schedules.require_momentum_held(self._save.saved)
         if not is_changed("lr") and not is_changed("initial_lr"):
             return
         if schedules.has_own_scheduler(self._save.saved):
-            rates = [(number(a.get("lr")), number(b.get("lr")) or 0) for a, b in zip(old, new, strict=True)]
+            rates = [(number(a.get("lr")), number(b.get("lr")) or 0) for a, b in zip(old, new, strict=False)]
             factors = [float(f"{after / before:.12g}") if before else None for before, after in rates]
-            raise schedules.overruled_rates(self._save.saved, factors)
+            raise schedules.overruled_rates(self._save.saved, factors if len(old) == len(new) else [None])
         if self._scheduler_above:
             raise Refused(sentences(self.not_reached(), tr("It would overwrite these rates after one step.")))

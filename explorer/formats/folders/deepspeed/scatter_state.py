@@ -7,6 +7,7 @@ from explorer.core import text
 from explorer.core.compare import changes
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.folders.deepspeed.flats import Flat
 from explorer.formats.folders.deepspeed.optimizer import is_per_element
@@ -67,10 +68,11 @@ def _with_zeros(
         raise Refused(
             tr(
                 "Under DeepSpeed, {names} cannot start afresh alone: group {number} counts the steps of its "
-                "parameters together, and fresh moments with an old count step too far. Reset the whole "
-                "group, #{number}.",
+                "parameters together, and fresh moments with an old count step too far. You can reset "
+                "the whole group ({reset}).",
                 names=text.some(fresh, 2),
                 number=position,
+                reset=Remedy("reset_momentum", position),
             )
         )
     return [

@@ -27,7 +27,7 @@ def has_own_scheduler(saved: dict[Any, Any]) -> bool:
 
 
 def overruled_rates(saved: dict[Any, Any], factors: Sequence[float | None]) -> WouldNotHold:
-    """`factors` has what each group's rate is multiplied by, or None where that was 0."""
+    """`factors` has what each group's rate is multiplied by, or None where no factor says it."""
     reason = tr(
         "DeepSpeed builds this scheduler from the JSON config of the new run, and it overwrites the saved "
         "rates after one step."
@@ -37,6 +37,9 @@ def overruled_rates(saved: dict[Any, Any], factors: Sequence[float | None]) -> W
     change = _scaled(config, "scheduler", keys, factors)
     if change is None and len(set(factors)) == 1 and (keys or "scheduler" in config):
         change = _scaled(config, "optimizer", ("lr",), factors)
+    if None in factors:
+        # Not translated: code.
+        return WouldNotHold(reason, '# In DeepSpeed\'s config, give each group its rates under "scheduler".')
     if change is None:
         # Not translated: code.
         code = "# Multiply each group's rates, as the scheduler or else the optimizer is given them, by: "

@@ -39,9 +39,10 @@ class Share(NamedTuple):
         return isinstance(self.wrapper[self.keys[1]], list)
 
     @property
-    def step(self) -> float | None:
-        steps = (number(one.get("step")) for one in (*self.state.values(), *self.groups))
-        return max((step for step in steps if step is not None), default=None)
+    def steps(self) -> list[float]:
+        """Of each flat, and of each group that counts its own."""
+        holders = [*(self.state.get(at, {}) for at in range(len(self.masters))), *self.groups]
+        return [number(one.get("step")) or 0 for one in holders]
 
 
 def share_in(file: RankFile, keys: tuple[str, str], masters: Any) -> Share:
@@ -115,8 +116,9 @@ def require_one_save(shares: Sequence[Share], flats: Sequence[Flat]) -> None:
             raise from_another_save(share)
         if len(share.masters) != len(flats) or outline(share) != outline(first):
             raise from_another_save(share)
-        if repr(share.step) != repr(first.step):
-            raise at_another_step(share.file, share.step, first.file, first.step)
+        for step, first_step in zip(share.steps, first.steps, strict=True):
+            if repr(step) != repr(first_step):
+                raise at_another_step(share.file, step, first.file, first_step)
     for at, flat in enumerate(flats):
         if (rank := flat.misfit([share.masters[at] for share in shares])) is not None:
             raise from_another_save(shares[rank])

@@ -144,6 +144,8 @@ def live_state(engine):
     trained = {name: one for name, one in engine.module.named_parameters() if one.requires_grad}
     if not engine.zero_optimization():
         return {name: {"weight": master} for name, master in _masters_without_zero(wrapper, trained)}
+    if getattr(wrapper, "round_robin_gradients", False):  # its own gathering overlooks that order
+        return {name: {"weight": one.detach().clone()} for name, one in trained.items()}
     if hasattr(wrapper, "_hp_optimizer_states_linked"):  # it linked later groups before they had state
         wrapper._hp_optimizer_states_linked = False
         wrapper._lazy_init_hp_params_optimizer_state()

@@ -22,9 +22,9 @@ HALVED = ("plain0", "plain1", "plain2", "plain3", "bf16_0", "bf16_1", "trainer1"
 EDITS = {
     **{f"{name}.rates": {"peak_lr": 0.01 if "trainer" not in name else 0.005} for name in HALVED},
     "trainer_lora3.rates": {"peak_lr": 0.005},
-    "aligned2.decay": {"set": {"#0:weight_decay": 0.3}},
-    "plain2.reset": {"reset_momentum": "#0"},
-    "plain3.reset": {"reset_momentum": "#0"},
+    "aligned2.decay": {"set": {"0:weight_decay": 0.3}},
+    "plain2.reset": {"reset_momentum": 0},
+    "plain3.reset": {"reset_momentum": 0},
     "sgd2.reset": {"reset_momentum": "blocks.0.weight"},
     "sgd3.reset": {"reset_momentum": "blocks.0.weight"},
     "plain3.amsgrad": {"set": {"amsgrad": True}},

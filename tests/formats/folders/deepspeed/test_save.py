@@ -16,6 +16,7 @@ from tests.formats.folders.deepspeed.saves import (
     rewrite,
     small_run,
 )
+from tests.support import raw_bytes
 
 both_stages = pytest.mark.parametrize("stage", [2, 3])
 
@@ -194,3 +195,12 @@ def test_a_universal_checkpoint_is_refused_by_name():
     (folder / "zero").mkdir()
     with pytest.raises(Unsupported, match="universal"):
         explorer.open(folder)
+
+
+@both_stages
+def test_a_damaged_share_is_not_exported(stage):
+    path = small_run(stage=stage) / optimizer_file(1)
+    moment = raw_bytes(inner_optimizer(torch.load(path, map_location="cpu"))["state"][0]["exp_avg"])
+    path.write_bytes(path.read_bytes().replace(moment, moment[::-1]))
+    with refused("checksum"):
+        explorer.export("run", "whole.pt")

@@ -145,7 +145,7 @@ def test_an_export_is_free_of_deepspeeds_scheduler():
 )
 def test_regrouping_is_refused(edit):
     small_run(ranks=1)
-    with pytest.raises(explorer.Refused, match="none can leave its group"):
+    with pytest.raises(explorer.WouldNotHold, match="only with the groups that it saved"):
         explorer.edit("run", "out", **edit)
 
 
@@ -158,7 +158,7 @@ def test_a_whole_group_starts_afresh_on_every_rank(stage):
 
 def test_a_part_of_a_group_that_shares_its_step_cannot_start_afresh():
     small_run(ranks=1)
-    with pytest.raises(explorer.Refused, match="Reset the whole group, #1"):
+    with pytest.raises(explorer.Refused, match="--reset-momentum 1"):
         explorer.edit("run", "out", reset_momentum="head.bias")
 
 
