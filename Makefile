@@ -19,13 +19,10 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# These would bring torchvision and torchaudio, and with them a GPU build of torch.
-test-frameworks: .venv/.test
-	$(PIP) install --group frameworks
-	$(PIP) install --no-deps timm speechbrain
+test-frameworks: .venv/.frameworks
 	$(BIN)/pytest -m "frameworks or models"
 
-bench: .venv/.test
+bench: .venv/.frameworks
 	@packaging/scripts/system_packages.sh qt screen
 	$(XVFB) $(BIN)/python -m tests.benchmarks.run $(JOBS)
 
@@ -47,4 +44,10 @@ $(INSTALLERS):
 
 .venv/.test: .venv/.app
 	$(PIP) install --group test
+	@touch $@
+
+# The last two would bring torchvision and torchaudio, and with them a GPU build of torch.
+.venv/.frameworks: .venv/.test
+	DS_ACCELERATOR=cpu $(PIP) install --group frameworks
+	$(PIP) install --no-deps timm speechbrain
 	@touch $@

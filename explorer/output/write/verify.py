@@ -10,6 +10,7 @@ from explorer.core.derived import Derived, origins
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.progress import Progress
+from explorer.core.source import ByteSource
 from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.detect import open_file
 from explorer.output.planning.output_file import OutputFile
@@ -116,9 +117,19 @@ def check_sources(plan: Plan) -> None:
             used[tensor.storage] += tensor.nbytes
         else:
             pending += tensor.parts
+    # A gathered tensor's storage is a part of a record in each rank's file.
+    taken: dict[ByteSource, int] = defaultdict(int)
     for storage, nbytes in used.items():
-        if 2 * nbytes >= storage.nbytes or storage.nbytes <= _ALWAYS_CHECKED_BYTES:
-            storage.source.verify()
+        if _is_worth_checking(nbytes, storage.nbytes):
+            for record, count in storage.source.records(0, storage.source.size):
+                taken[record] += count
+    for record, nbytes in taken.items():
+        if _is_worth_checking(nbytes, record.size):
+            record.verify()
+
+
+def _is_worth_checking(used: int, size: int) -> bool:
+    return 2 * used >= size or size <= _ALWAYS_CHECKED_BYTES
 
 
 def _reopened(file: OutputFile, path: Path) -> Checkpoint:
