@@ -142,3 +142,10 @@ def test_a_scheduler_that_was_saved_twice_is_edited_in_both_files():
     explorer.edit("state", "edited", set={"last_epoch": 9})
     assert torch.load("edited/scheduler.bin")["last_epoch"] == 9
     assert torch.load("edited/custom_checkpoint_0.pkl")["last_epoch"] == 9
+
+
+def test_a_scripts_checkpoint_with_only_its_average_fails_its_check(ckpt):
+    diffusion_model("checkpoint-5/unet_ema")
+    write_json("checkpoint-5/unet/config.json", {})
+    torch.save(scheduled_run()[1].state_dict(), "checkpoint-5/optimizer.bin")
+    assert UNET in ckpt("check", "checkpoint-5", status=1).out

@@ -11,6 +11,7 @@ import explorer
 from explorer.core.paths import as_location
 from explorer.storage.locations import bytes_of, glob
 from explorer.storage.servers import hub as hub_module
+from tests.hugging_face import files_in, pipeline
 from tests.servers.stores import Hub
 from tests.servers.web import serving
 from tests.storage.shards import save_shards, values_of
@@ -118,3 +119,11 @@ def test_a_hub_that_is_down_is_not_tried_again_on_opening(hub, pauses):
     with pytest.raises(explorer.Unreadable, match="refused"):
         explorer.open("hf://org/model")
     assert pauses == []
+
+
+@pytest.mark.parametrize("address", ["hf://org/model", "{hub}/org/model/resolve/main/model_index.json"])
+def test_a_pipeline_is_exported_with_all_its_files(address, hub):
+    hub.head = pipeline("c" * 40).name
+    explorer.export(hub.head, "local/")
+    explorer.export(address.format(hub=hub.url), "remote/")
+    assert files_in("remote") == files_in("local")

@@ -29,6 +29,8 @@ from explorer.formats.folders.trainer_files import WEIGHTS_FILES
 from explorer.formats.json_files import open_json
 from explorer.storage.locations import has_file, is_folder, listing
 
+_USUAL_MODELS = r"(unet|transformer|controlnet|text_encoder)(_ema)?"
+
 
 def has_weights(class_name: str) -> bool:
     return (
@@ -118,7 +120,18 @@ def models_in_subfolders(folder: Folder) -> dict[str, Location]:
         may_be_folder = isinstance(path, Path) or not path.suffix
         if not may_be_folder or re.match(r"\.|checkpoint[-_]\d+$", path.name) or not is_folder(path):
             continue
-        weights = chosen_of(variants_in(path))
+        try:
+            weights = chosen_of(variants_in(path))
+        except Unreadable:  # It is named with the folder's other files.
+            continue
         if weights and (not has_own or weights.name.startswith("diffusion_")):
             found[path.name] = weights
+        elif not weights and re.fullmatch(_USUAL_MODELS, path.name) and has_file(path / "config.json"):
+            found[path.name] = _expected_in(path)
     return found
+
+
+def _expected_in(subfolder: Location) -> Location:
+    """What to open where a model's weights were not found, so that the error says what it lacks."""
+    has_shards = any(SHARD_NAME.search(path.name) for path in listing(subfolder))
+    return subfolder if has_shards else subfolder / "diffusion_pytorch_model.safetensors"

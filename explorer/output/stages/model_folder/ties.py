@@ -11,7 +11,7 @@ from explorer.output.stages.model_folder.configs import is_before_transformers_5
 # The model's class says what is tied, and the file does not hold that. These are so in every class that
 # has them. Any other tie is written under each name, which loads too.
 _TIED_AGAIN = (
-    r"(.*\.)?(lm_head(\.decoder)?|predictions\.decoder|proj_out|embed_out|vocab_projector)\.(weight|bias)"
+    r"(.*\.)?((lm_head|proj_out|embed_out|vocab_projector)\.weight|(lm_head|predictions)\.decoder\.\w+)"
 )
 _BESIDE_SHARED = r"(.*\.)?(en|de)coder\.embed_tokens\.weight"
 _SHARED = "shared.weight"
@@ -28,7 +28,7 @@ def second_names(weights: Mapping[str, Any], config: dict[str, Any]) -> list[str
     for keys in (keys for keys in names.values() if len(keys) > 1):
         has_shared = any(key.endswith(_SHARED) for key in keys)
         pattern = f"{_TIED_AGAIN}|{_BESIDE_SHARED}" if has_shared else _TIED_AGAIN
-        again = [key for key in keys if re.fullmatch(pattern, key) and not key.endswith("lm_head.bias")]
+        again = [key for key in keys if re.fullmatch(pattern, key)]
         if len(again) < len(keys):
             found += again
     return found
