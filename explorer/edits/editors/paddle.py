@@ -183,16 +183,12 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
             raise WouldNotHold(tr("A Paddle file holds no betas."), code)
 
 
-def schedule_verdict(path: str) -> Verdict | None:
-    return _BY_SCHEDULER if path.endswith(PADDLE_SCHEDULER) else None
-
-
 def verdict_on_schedule(draft: Draft, path: str) -> Verdict | None:
     """For a changed value, if it is a Paddle scheduler's. Refuses one that another file would overrule."""
     holder, _, key = path.rpartition("/")
     found = [one for one in optimizers(draft.checkpoint) if isinstance(one, PaddleOptimizer)]
     for optimizer in found:
-        if holder == join(optimizer.path, PADDLE_SCHEDULER) != optimizer.schedule_path:
+        if holder == join(optimizer.path, PADDLE_SCHEDULER) and not optimizer.has_own_schedule:
             raise Refused(
                 tr(
                     "A resume loads {file} after this, and takes {key} from there. Set {path} instead.",

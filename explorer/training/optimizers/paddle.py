@@ -8,6 +8,7 @@ from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.formats.paddle.specs import MASTER_WEIGHTS, PADDLE_SCHEDULER
+from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 
@@ -41,6 +42,28 @@ class PaddleOptimizer(Optimizer):
     def kind(self) -> str:
         buffers = self.buffer_names
         return next((kind for name, kind in catalog.PADDLE_KINDS.items() if name in buffers), catalog.UNKNOWN)
+
+    @property
+    def has_own_schedule(self) -> bool:
+        return self.schedule_path == join(self.path, PADDLE_SCHEDULER)
+
+    @property
+    def steps_taken(self) -> float | None:
+        """As its own state shows: by its copy of the schedule, or else by Adam's powers of the betas."""
+        if own := fields_of(self.fields.get(PADDLE_SCHEDULER)):
+            return number(own.get("last_epoch"))
+        # It loads numpy.
+        from explorer.training.optimizers.paddle_powers import exponent_of, recovered_betas
+
+        saved = ((slot.state.get("beta1_pow_acc"), slot.state.get("beta2_pow_acc")) for slot in self.slots)
+        powers = [
+            (first, second) for one, other in saved if (first := number(one)) and (second := number(other))
+        ]
+        # The smallest are those of the parameter that was stepped most often.
+        least = min(powers, key=lambda pair: pair[1], default=None)
+        betas = least and recovered_betas([None, None], [least])
+        found = exponent_of(betas, least) if betas and least else None
+        return found[0] - 1 if found and not found[1] else None
 
     @property
     def master_weights(self) -> dict[Any, Any]:

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
@@ -85,7 +85,8 @@ def _add_files_beside(saved: SavedSet, prefix: Path) -> None:
 
 class SetTrainer(PaddleTrainer, ABC):
     # The file that has the epoch which it resumes after, and that epoch's key.
-    epoch_at: tuple[str, str]
+    epoch_at: ClassVar[tuple[str, str]]
+    may_average: ClassVar[bool] = True
 
     def __init__(self, saved: SavedSet) -> None:
         super().__init__(saved.fields(self.epoch_at[0]))
@@ -117,7 +118,7 @@ class SetTrainer(PaddleTrainer, ABC):
                 trainer=self.name,
             )
             missing.append(MissingFile(name, message, leaves_doubt=True))
-        if saved.lacks(RAW_SUFFIX) and any(glob(saved.prefix.parent, f"*{RAW_SUFFIX}")):
+        if self.may_average and saved.lacks(RAW_SUFFIX) and any(glob(saved.prefix.parent, f"*{RAW_SUFFIX}")):
             name = saved.prefix.name + RAW_SUFFIX
             message = tr(
                 "{name} is missing, though other checkpoints of the folder have such a file. If this run "

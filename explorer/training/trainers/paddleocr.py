@@ -17,6 +17,7 @@ _NO_SCORES = ("best_epoch", "start_epoch", "global_step", "is_float16", "fps")
 class PaddleOCR(SetTrainer):
     name = "PaddleOCR"
     epoch_at = OCR_METRICS_SUFFIX, "epoch"
+    may_average = False
     config_keys: ClassVar = {"lr": "Optimizer.lr.learning_rate"}
 
     @staticmethod
