@@ -32,7 +32,11 @@ def _as_shard(name: str) -> PartialFile | None:
 
 def state_is_elsewhere(checkpoint: Checkpoint) -> str | None:
     """Why the weights come without the optimizer's state, where each rank saved its share of that apart."""
-    example = next((one.name for one in checkpoint.unread if is_rank_file(one.name)), None)
+    unread = next((one for one in checkpoint.unread if is_rank_file(one.name)), None)
+    # With no file of its own, it is a part that was tried, and its reason says why that failed.
+    if unread and unread.content is None and not unread.name.endswith("/"):
+        return unread.reason
+    example = unread.name if unread else None
     if example and state_dicts(checkpoint):
         return tr(
             "The optimizer's state is spread over ranks, as in {file}, and could not be put together.",

@@ -32,7 +32,7 @@ class Fsdp(Trainer):
         rf"{MODEL}(_\d+)?(\.bin)?|optimizer_\d+|({MODEL}|optimizer)(_\d+)?_rank\d+\.bin"
         r"|\w+_world_size_\d+_rank_\d+\.pt|(__\d+)?\.metadata|__\d+_\w+\.distcp"
     )
-    rank_files = r"optim\w*_rank_?\d+\.\w+$|(^|/)optimizer(_\d+)?/$"
+    rank_files = r"optim\w*_rank_?\d+\.\w+$|(^|/)optimizer(_\d+)?/$|^(\w+_)?optimizer(_\d+)?$"
 
     @staticmethod
     def companion_paths(path: Location) -> Iterable[Location]:

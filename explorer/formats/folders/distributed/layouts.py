@@ -49,8 +49,8 @@ def _lacks_only_first(files: RankFiles) -> bool:
 
 def _by_role(folder: Folder) -> dict[str, list[RankFiles]]:
     if own := _saved_by_ranks(folder.listed):
-        # Beside a trainer's own files, these are the script's additions.
-        return {} if folder.parts and not own[0].stated_count else {"": own}
+        # Beside a trainer's own files, any but verl's are the script's additions.
+        return {} if folder.parts and "world_size" not in own[0].before else {"": own}
     roles = (path for path in folder.listed if path.name in _ROLES and is_folder(path))
     return {path.name: found for path in roles if (found := _saved_by_ranks(listing(path)))}
 
@@ -94,7 +94,7 @@ def _require_one_save(found: list[RankFiles]) -> None:
             tr(
                 "{folder} mixes the files of different saves: {names}. Keep only those of one save in it.",
                 folder=found[0].folder,
-                names=text.some([files.path_of(min(files.present)).name for files in found], 6),
+                names=text.some([files.name_of(min(files.present)) for files in found], 6),
             )
         )
 

@@ -34,8 +34,8 @@ class RankFiles(NamedTuple):
     def key(self) -> str:
         return _KEYS.get(self.stem, self.stem) or "checkpoint"
 
-    def path_of(self, rank: int) -> Location:
-        return self.folder / f"{self.before}{rank:0{self.digits}}{self.after}"
+    def name_of(self, rank: int) -> str:
+        return f"{self.before}{rank:0{self.digits}}{self.after}"
 
 
 def rank_files(paths: Iterable[Location]) -> list[RankFiles]:

@@ -62,7 +62,7 @@ def _title(count: int) -> str:
 
 
 def _require_all(files: RankFiles, count: int) -> None:
-    if missing := [files.path_of(rank).name for rank in range(count) if rank not in files.present]:
+    if missing := [files.name_of(rank) for rank in range(count) if rank not in files.present]:
         raise Damaged(
             tr_count(
                 "{folder} lacks the file of {count:,} rank: {names}. Gather every rank's files in one "
@@ -75,14 +75,14 @@ def _require_all(files: RankFiles, count: int) -> None:
             )
         )
     if files.stated_count and max(files.present) >= files.stated_count:
-        name = files.path_of(max(files.present)).name
+        name = files.name_of(max(files.present))
         raise Damaged(tr("{file} is named for a rank that its save cannot have had.", file=name))
 
 
 def _open_rank(files: RankFiles, rank: int) -> Checkpoint:
     progress.check()
     # The other ranks' trees are walked along with the first's. Indexing each would double the time.
-    opened = open_file(files.path_of(rank), indexed=rank == 0)
+    opened = open_file(files.folder / files.name_of(rank), indexed=rank == 0)
     if opened.cut_short:
         raise cut_short(opened.files[0])
     if len(files.present) > _MANY_RANKS:

@@ -18,6 +18,7 @@ from explorer.formats.folders.pieces import assembled, block_of
 from explorer.formats.pytorch.views import impossible_shape, lengths
 
 _MAX_RANKS = 1 << 20
+_MAX_SPLIT_FACTOR = 1 << 12
 
 # Along one axis: the stretches of the whole tensor that a local one holds, in its order.
 Runs = tuple[range, ...]
@@ -208,7 +209,7 @@ def _cut_by(placement: Record) -> tuple[int, int] | None:
         raise Unjoinable(tr("its placement {placement} is neither Shard nor Replicate", placement=kind))
     fields = placement.fields or {}
     axis, parts = fields["dim"], fields.get("split_factor", 1)
-    if type(parts) is not int or not 0 < parts <= _MAX_RANKS:
+    if type(parts) is not int or not 0 < parts <= _MAX_SPLIT_FACTOR:
         raise impossible_shape()
     return axis, parts
 

@@ -20,6 +20,7 @@ from explorer.core.paths import Location
 from explorer.core.shapes import Shape
 from explorer.core.source import ByteSource, MemorySource, RepeatedElement, Slice
 from explorer.core.tensor import Storage, StoredTensor, Tensor
+from explorer.formats.failures import parsing
 from explorer.formats.folders.distributed.agreement import require_one_rate
 from explorer.formats.folders.distributed.flat_optimizer import flattened, require_alike_changed_alike
 from explorer.formats.folders.distributed.loading_by_name import loadable_by_name
@@ -67,10 +68,11 @@ class DistributedWriter:
         files: dict[Location, Checkpoint | ByteSource] = {}
         for index in self.indexes if changed or old.keys() - new.keys() else ():
             progress.check()
-            rewritten = _NewIndex(index, self.files, old)
-            for key, saved in changed.items():
-                rewritten.put(key, saved)
-            files |= rewritten.files(without=old.keys() - new.keys())
+            with parsing(index.files[0]):
+                rewritten = _NewIndex(index, self.files, old)
+                for key, saved in changed.items():
+                    rewritten.put(key, saved)
+                files |= rewritten.files(without=old.keys() - new.keys())
         return files
 
     def _saved_values(self, root: dict[Any, Any]) -> Iterator[tuple[str, "_Saved"]]:

@@ -218,6 +218,15 @@ def test_pieces_whose_whole_is_not_known_are_refused_by_name(make, cause):
         explorer.open("run")
 
 
+def test_an_optimizer_of_flat_pieces_leaves_only_the_weights_to_export(run):
+    for rank in range(3):
+        state = {0: {"exp_avg": torch.ones(9) * rank}}
+        torch.save({"state": state, "param_groups": [{"lr": 1, "params": [0]}]}, rank_path("optim", rank))
+    with pytest.raises(Refused, match=r"flat parameters.*--weights-only"):
+        explorer.export("run", "out.pt")
+    assert explorer.export("run", "out.pt", weights_only=True).written
+
+
 @pytest.mark.parametrize("names", [("lora_rank1.pt", "lora_rank2.pt"), ("a_rank4.pt", "a_rank8.pt")])
 def test_the_rank_of_an_adapter_is_not_taken_for_a_process(names):
     for name in names:

@@ -117,7 +117,7 @@ def test_the_first_fsdps_sharded_weights_are_put_together(name, runs):
 
 
 def test_the_first_fsdps_flat_optimizer_is_not_left_out_silently(runs):
-    with pytest.raises(explorer.Refused, match="spread over ranks"):
+    with pytest.raises(explorer.Refused, match="flat parameters"):
         explorer.export(runs / "fsdp1", "out.pt")
 
 
