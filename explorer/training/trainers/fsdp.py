@@ -49,7 +49,7 @@ class Fsdp(Trainer):
             if kinds & {"optim", "extra_state"} and kind not in kinds:
                 name = f"{kind}_world_size_*.pt"
                 message = tr("The folder has no {name}, so a run cannot go on from it exactly.", name=name)
-                yield MissingFile(name, message, is_fatal=kind == "model")
+                yield MissingFile(name, message, is_fatal=kind == "model", leaves_doubt=True)
 
     @staticmethod
     def as_rank_file(checkpoint: Checkpoint, models: Sequence[SavedModel]) -> PartialFile | None:

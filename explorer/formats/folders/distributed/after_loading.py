@@ -6,6 +6,7 @@ Not translated: it is code. Whatever comes from a file goes in through `repr`.
 from pprint import pformat
 from typing import Any
 
+from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS
 from explorer.formats.values import describe, number
 
@@ -83,11 +84,18 @@ def _changed(old: Group, new: Group) -> Group:
     return {key: value for key, value in wanted.items() if key not in old or _plain(old[key]) != value}
 
 
+class _TensorCode(float):
+    """A compiled optimizer needs its rate to stay a tensor."""
+
+    def __repr__(self) -> str:
+        return f"torch.tensor({float(self)!r})"
+
+
 def _plain(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_plain, value))
     if isinstance(value, dict):
         return {_plain(key): _plain(one) for key, one in value.items()}
     if (held := number(value)) is not None:
-        return held
+        return _TensorCode(held) if isinstance(value, Tensor) else held
     return value if type(value) in SCALARS else describe(value)

@@ -6,6 +6,7 @@ from explorer.core.errors import PastLimit
 from explorer.core.messages import tr
 from explorer.core.objects import Record
 from explorer.core.tree import MAX_DEPTH, MAX_NODES
+from explorer.formats.folders.distributed.flat_optimizer import is_flat, nest
 from explorer.formats.pickles.names import named
 
 
@@ -34,7 +35,21 @@ def put_at(root: dict[Any, Any], path: Any, value: Any) -> int:
     return grown
 
 
-def restore_numbers(optimizer: Any) -> None:
+def restore(mappings: list[tuple[str, Any]], paths: dict[str, Any]) -> dict[str, bool]:
+    """In place. Gives the path of each flattened optimizer, and whether its groups are settled."""
+    flat = {}
+    for path, mapping in mappings:
+        if is_flat(mapping):
+            # The index lists values by the rank that wrote them. Only the paths keep the script's order.
+            steps = dict.fromkeys(step for one in paths.values() for step in one)
+            schedulers = [one for _, one in mappings if isinstance(one, dict) and "last_epoch" in one]
+            flat[path] = nest(mapping, {step: at for at, step in enumerate(steps)}, schedulers)
+        _restore_numbers(mapping)
+        _restore_milestones(mapping)
+    return flat
+
+
+def _restore_numbers(optimizer: Any) -> None:
     """Saving turns every key into text and drops empty dicts; `load_state_dict` needs both back."""
     groups = optimizer.get("param_groups") if type(optimizer) is dict else None
     if type(groups) is list and all(type(one) is dict and type(one.get("params")) is list for one in groups):
@@ -43,7 +58,7 @@ def restore_numbers(optimizer: Any) -> None:
         optimizer["state"] = {numbers.get(key, key): value for key, value in state.items()}
 
 
-def restore_milestones(scheduler: Any) -> None:
+def _restore_milestones(scheduler: Any) -> None:
     """MultiStepLR looks its epoch up in a Counter, and would never find it among keys that are text."""
     counts = scheduler.get("milestones") if type(scheduler) is dict and "last_epoch" in scheduler else None
     if type(counts) is dict and all(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 from typing import Any
 
 from explorer.core import progress, text
-from explorer.core.account import Disagreement, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
@@ -20,9 +20,9 @@ from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor, is_shape
 from explorer.core.tree import MAX_NODES
 from explorer.formats.failures import Unsupported, parsing, what_to_do
-from explorer.formats.folders.distributed.agreement import are_same, disagreement, may_differ, other_copies
-from explorer.formats.folders.distributed.flat_keys import put_at, restore_milestones, restore_numbers
-from explorer.formats.folders.distributed.flat_optimizer import UNSETTLED, is_flat, nest
+from explorer.formats.folders.distributed.copies import compared_copies
+from explorer.formats.folders.distributed.flat_keys import put_at, restore
+from explorer.formats.folders.distributed.flat_optimizer import UNSETTLED
 from explorer.formats.folders.distributed.writer import DistributedWriter
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX
 from explorer.formats.folders.pieces import SavedPiece, assembled, read_piece
@@ -36,7 +36,6 @@ from explorer.storage.locations import is_file, open_source
 
 _OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
 _MAX_LENGTH = 1 << 48
-_MAX_COMPARED_BYTES = 1 << 16
 
 
 def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
@@ -62,8 +61,8 @@ def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
             files=(*(one.files[0] for one in indexes), *saved.files.values()),
             names=frozenset(saved.names),
         )
-        flat = _restore(checkpoint.index.mappings, saved.paths)
-        disagreements, unread = saved.compare_copies()
+        flat = restore(checkpoint.index.mappings, saved.paths)
+        disagreements, unread = compared_copies(saved.copies(), saved.paths)
         keys = {tuple(saved.paths.get(key, (key,))): key for key in saved.entries}
         is_whole_folder = path == indexes[0].path.parent or indexes[0].name == DISTRIBUTED_INDEX
         # Anew, because the restoring has made its index stale.
@@ -76,20 +75,6 @@ def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
             if is_whole_folder
             else None,
         )
-
-
-def _restore(mappings: list[tuple[str, Any]], paths: dict[str, Any]) -> dict[str, bool]:
-    """Gives the path of each optimizer that was flattened, and whether its groups are settled."""
-    flat = {}
-    for path, mapping in mappings:
-        if is_flat(mapping):
-            # The index lists values by the rank that wrote them. Only the paths keep the script's order.
-            steps = dict.fromkeys(step for one in paths.values() for step in one)
-            schedulers = [one for _, one in mappings if isinstance(one, dict) and "last_epoch" in one]
-            flat[path] = nest(mapping, {step: at for at, step in enumerate(steps)}, schedulers)
-        restore_numbers(mapping)
-        restore_milestones(mapping)
-    return flat
 
 
 class _DistributedSave:
@@ -121,36 +106,10 @@ class _DistributedSave:
             if rank is not None:
                 self._copies.setdefault((key, corner), {})[rank] = place.state
 
-    def compare_copies(self) -> tuple[dict[str, Disagreement], tuple[Unread, ...]]:
-        """With an index each, all ranks save what is not sharded. Large copies are not read for this."""
-        found: dict[str, Disagreement] = {}
-        unread: dict[str, None] = {}
+    def copies(self) -> Iterator[tuple[str, dict[int, File]]]:
         for (key, _), places in self._copies.items():
-            progress.check()
-            if len(places) == 1:
-                continue
-            if max(place["length"] for place in places.values()) > _MAX_COMPARED_BYTES:
-                unread[key] = None
-                continue
-            # Equal values are nearly always equal bytes, and those are parsed once.
-            ranks: dict[bytes, list[int]] = {}
-            for rank, place in places.items():
-                ranks.setdefault(bytes(self._file_at(place).read(0, place["length"])), []).append(rank)
-            if len(ranks) == 1:
-                continue
-            first, *others = (
-                (alike, read_piece(self._file_at(places[alike[0]])).root) for alike in ranks.values()
-            )
-            differing = {
-                rank: value for alike, value in others if not are_same(first[1], value) for rank in alike
-            }
-            path = "/".join(map(str, self.paths.get(key, (key,))))
-            if differing and may_differ(path):
-                unread[key] = None
-            elif differing:
-                found[key] = disagreement(path, (first[0][0], first[1]), differing)
-        advice = tr("For another's, open its own index, such as __1.metadata.")
-        return found, (other_copies(list(unread), advice),) if unread else ()
+            if len(places) > 1:
+                yield key, {rank: self._file_at(place) for rank, place in places.items()}
 
     def value_of(self, key: str) -> Any:
         if self.entries[key][0].class_name.endswith(".BytesStorageMetadata"):

@@ -179,7 +179,7 @@ def resume(folder):
     run = Run(folder.name.partition("-")[0])
     run.load(folder)
     if (script := folder.with_suffix(".py")).exists():
-        exec(script.read_text(), vars(run).copy())
+        exec(script.read_text(), {**vars(run), "torch": torch})
     torch.save({"rates": run.train(3), **run.whole()}, f"{folder}.{WORLD}.{RANK}.resumed")
 
 

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import explorer
 from explorer.core.errors import Refused, WouldNotHold
 from explorer.output.saving.file import rewritten_file
-from tests.formats.folders.distributed.saving import Run
+from tests.formats.folders.distributed.saving import Run, as_rank
 from tests.support import RUNS, needs_runs, two_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -131,6 +131,24 @@ def test_flattened_groups_that_cannot_be_told_apart_are_not_edited_apart():
     Run(groups=two_groups).save_distributed(flat=True)
     with pytest.raises(Refused, match="only be edited together"):
         explorer.edit("run", "out", lr_mult={"0": 2})
+
+
+@pytest.fixture
+def an_index_each():
+    for rank in range(2):
+        state = Run().state(flat=False)
+        state["optimizer"]["param_groups"][0]["lr"] += rank
+        with as_rank(rank, (2,)):
+            dcp.save(state, checkpoint_id="run", use_collectives=False)
+
+
+def test_indexes_of_ranks_with_different_rates_are_an_error(an_index_each, ckpt):
+    assert "Rank 0 has 0.009, and rank 1 has 1.009" in ckpt("check", "run", status=1).out
+
+
+def test_an_edit_reaches_the_index_of_every_rank(an_index_each):
+    explorer.edit("run", "out", lr_now=0.5)
+    assert explorer.open("out/__1.metadata")["optimizer/param_groups/0/lr"] == 0.5
 
 
 @pytest.fixture
