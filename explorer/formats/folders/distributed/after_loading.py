@@ -1,6 +1,6 @@
 """Code that makes a change in the script, where no edit of a distributed checkpoint would hold.
 
-Not translated: it is code. Whatever comes from a file goes in through `repr`.
+Whatever comes from a file goes in through `repr`.
 """
 
 from pprint import pformat
@@ -12,12 +12,14 @@ from explorer.formats.values import describe, number
 
 Group = dict[Any, Any]
 
+# Not translated: it is code.
 _START = "# Once, after the checkpoint has been loaded:"
 _NOT_SETTINGS = ("params", "param_names", "ckpt_")
 _WIDTH = 100
 
 
 def regrouping(old: list[Group], new: list[Group]) -> str:
+    """Not translated: it is code."""
     was_in = {key: number for number, group in enumerate(old) for key in group["params"]}
     now_in = {key: number for number, group in enumerate(new) for key in group["params"]}
     moved = {key: now_in.get(key) for key in was_in | now_in if now_in.get(key) != was_in.get(key)}
@@ -54,6 +56,7 @@ def regrouping(old: list[Group], new: list[Group]) -> str:
 
 
 def settings(old: list[Group], new: list[Group], buffers: list[Any]) -> str:
+    """Not translated: it is code."""
     lines = [_START]
     for position, (before, after) in enumerate(zip(old, new, strict=True)):
         if changed := _changed(before, after):
@@ -65,6 +68,7 @@ def settings(old: list[Group], new: list[Group], buffers: list[Any]) -> str:
 
 
 def clearing(keys: list[Any]) -> str:
+    """Not translated: it is code."""
     loop = f"for key in {pformat(keys, width=_WIDTH, compact=True)}:"
     return "\n".join([_START, _parameters(keys), loop, "    optimizer.state.pop(parameters[key], None)"])
 
@@ -74,6 +78,7 @@ def milestones(counts: dict[Any, Any]) -> str:
 
 
 def _parameters(keys: list[Any]) -> str:
+    """Not translated: it is code."""
     if any(type(key) is str for key in keys):
         return "parameters = dict(model.named_parameters())"
     return "parameters = [p for group in optimizer.param_groups for p in group['params']]"

@@ -125,3 +125,22 @@ def test_the_first_fsdps_flat_optimizer_is_not_left_out_silently(runs):
 def test_what_has_no_known_whole_is_refused_by_name(name, cause, runs):
     with pytest.raises(Unsupported, match=cause):
         explorer.open(runs / name)
+
+
+@pytest.fixture(scope="module")
+def trainers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trainer")
+    run_ranks(SCRIPT.with_name("trainer_run.py"), 2, folder)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["SHARDED", "FULL"])
+def test_the_trainer_resumes_at_the_new_rates_on_every_rank(kind, trainers):
+    rates = [path.read_text() for path in trainers.glob(f"{kind}.*.rates")]
+    assert rates == [str([[0.02, 0.04], [0.01, 0.02]])] * 2
+
+
+def test_the_trainers_sharded_weights_equal_those_that_it_saves_whole(trainers):
+    explorer.export(trainers / "SHARDED/checkpoint-2", "out.pt", weights_only=True)
+    truth = torch.load(trainers / "FULL/checkpoint-2/pytorch_model_fsdp.bin")
+    assert_close(dict(torch.load("out.pt")), dict(truth), rtol=0, atol=0)
