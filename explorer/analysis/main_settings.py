@@ -43,17 +43,17 @@ _MAX_SEARCHED = 2000
 
 def leaves(values: dict[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
     """Every setting with its path, outermost first. A list of plain values is one setting."""
-    pending: deque[tuple[str, Any]] = deque((join(start, key), value) for key, value in values.items())
+    pending: deque[tuple[str, Any]] = deque([(start, values)])
     while pending:
-        path, value = pending.popleft()
-        if is_branch(value):
-            items = value.items() if type(value) is dict else enumerate(value)
-            pending += ((join(path, key), item) for key, item in items)
-        else:
-            yield path, value
+        path, branch = pending.popleft()
+        for key, value in branch.items() if type(branch) is dict else enumerate(branch):
+            if _is_branch(value):
+                pending.append((join(path, key), value))
+            else:
+                yield join(path, key), value
 
 
-def is_branch(value: Any) -> bool:
+def _is_branch(value: Any) -> bool:
     if type(value) is list:
         return any(type(item) in (dict, list) for item in value)
     return type(value) is dict and bool(value)
@@ -70,8 +70,12 @@ def main_settings(values: dict[str, Any]) -> dict[str, Any]:
             outermost.setdefault("/".join(path.split("/")[-2:]), path)
     chosen = [outermost[name] for name in _NOTABLE if name in outermost]
     if len(chosen) < _FEW:
-        chosen += islice((path for path in in_use if not path.startswith("_")), _FIRST)
+        chosen += islice((path for path in in_use if _is_prominent(path)), _FIRST)
     return {path: in_use[path] for path in chosen}
+
+
+def _is_prominent(path: str) -> bool:
+    return not path.startswith("_") and path.count("/") < _MAX_DEPTH
 
 
 def _is_in_use(value: Any) -> bool:

@@ -20,11 +20,11 @@ def print_main_settings(settings: dict[str, dict[str, Any]]) -> None:
     say()
     say(tr("Settings, read-only; {all} lists them all:", all=Remedy("settings", True)))
     for name, values in list(settings.items())[:_MAX_FILES]:
-        count = sum(1 for _ in leaves(values))
+        count = len(values)
         say(
             "  "
             + text.printable(
-                tr_count("{name} ({count:,} value)", "{name} ({count:,} values)", count, name=name)
+                tr_count("{name} ({count:,} item)", "{name} ({count:,} items)", count, name=name)
             )
         )
         shown = main_settings(values)

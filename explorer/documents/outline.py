@@ -83,7 +83,7 @@ class Entry(TreeNode):
     @property
     def shown_value(self) -> Any:
         """A secret shows only in the inspector, once its own row is selected."""
-        return self.value if self.put_off else without_secrets(self.value, self.path, 1)
+        return without_secrets(self.value, self.path, 1)
 
     @property
     def detail(self) -> str:

@@ -1,5 +1,6 @@
 """Configs, training arguments and metadata as read-only branches of the window's tree."""
 
+import math
 from typing import Any
 
 from explorer.core.tree import join, named_children
@@ -23,13 +24,20 @@ class SettingEntry(Entry):
     def is_file(self) -> bool:
         return self.path == self.settings.name
 
-    @property
-    def in_full(self) -> str:
+    def as_text(self, limit: float = math.inf) -> str:
+        """It stops soon after `limit` letters, as a whole file of tags would stall the window."""
         import json
 
         if self.settings.problem:
             return ""
-        return self.value if type(self.value) is str else json.dumps(self.value, indent=2, ensure_ascii=False)
+        if type(self.value) is str:
+            return self.value
+        pieces, length = [], 0
+        for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(self.value):
+            pieces.append(piece)
+            if (length := length + len(piece)) > limit:
+                return "".join(pieces) + "…"
+        return "".join(pieces)
 
     @property
     def detail(self) -> str:

@@ -18,7 +18,7 @@ from explorer.core.source import ByteSource
 from explorer.core.speed import Lazy
 from explorer.core.tree import named_children
 from explorer.formats.detect import read_file
-from explorer.formats.json_files import read_json
+from explorer.formats.json_files import JSON, read_json
 from explorer.formats.values import describe, number
 from explorer.storage.locations import open_source
 
@@ -44,7 +44,7 @@ def read_values(name: str, content: Content) -> tuple[dict[str, Any], frozenset[
                 )
             )
         read = _reader_for(name)(Embedded(file, Path(name)))
-        values = as_plain(read.root)
+        values = _of_json(read.root) if read.format is JSON.identity else _as_plain(read.root)
     if not isinstance(values, dict):
         raise Unreadable(tr("{name} does not hold settings by name.", name=name))
     return values, read.names
@@ -69,12 +69,21 @@ def _parsed(value: str) -> Any:
     if not value.lstrip().startswith(("{", "[")):
         return value
     try:
-        return as_plain(json.loads(value))
+        return _of_json(json.loads(value))
     except (ValueError, RecursionError):
         return value
 
 
-def as_plain(root: Any) -> Any:
+def _of_json(root: Any) -> Any:
+    """It is plain already, unless it nests too deep. Not copying it matters for kohya's lists of tags."""
+    level: list[Any] = [[root]]
+    for _ in range(_MAX_DEPTH):
+        items = (item for holder in level for item in (holder.values() if type(holder) is dict else holder))
+        level = [item for item in items if type(item) in (dict, list)]
+    return _as_plain(root) if level else root
+
+
+def _as_plain(root: Any) -> Any:
     """An object becomes its fields, and an enum its value."""
     return _plain(root, (), count())
 

@@ -35,7 +35,9 @@ def test_a_findings_fix_clears_it(user, tab):
 
 
 def test_health_lists_what_was_not_read_and_does_not_say_no_errors(user):
-    save_file({"fc.weight": torch.ones(2, 2, dtype=torch.int8), "fc.SCB": torch.ones(2)}, "in.safetensors")
+    save_file(
+        {"fc.qweight": torch.ones(2, 2, dtype=torch.int32), "fc.scales": torch.ones(2)}, "in.safetensors"
+    )
     tab = user.open("in.safetensors")
     user.pick("View", "Health")
     user.wait(lambda: tab.health.table.rows)

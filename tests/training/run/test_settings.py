@@ -116,6 +116,12 @@ def test_the_config_in_an_archive_is_listed():
     assert explorer.info("in.zip").settings == {"model_config.yaml": {"lr": 0.1}}
 
 
+def test_a_deeply_nested_config_is_cut_off(ckpt):
+    save_model()
+    Path("run", CONFIG).write_text('{"a": ' * 600 + '"b"' + "}" * 600)
+    assert '{"a": "\\u2026"}' in ckpt("info", "run", "--json").out
+
+
 def test_a_tokenizer_is_not_read():
     save_model()
     Path("run/tokenizer.json").write_text("not JSON")
@@ -143,7 +149,7 @@ def test_a_tokenizers_tokens_are_no_secrets():
 def test_a_listing_gives_the_main_arguments_and_the_flag_gives_all(ckpt):
     others = {f"other_{number}": number for number in range(130)}
     save_arguments(**others, learning_rate=3e-4, weight_decay=0.1, seed=1, fp16=False)
-    assert "(134 values)\n    learning_rate=3e-4  weight_decay=0.1  seed=1\n" in ckpt("info", "run").out
+    assert "(134 items)\n    learning_rate=3e-4  weight_decay=0.1  seed=1\n" in ckpt("info", "run").out
     assert "training_args.bin/other_129" in ckpt("info", "run", "--settings").out
 
 

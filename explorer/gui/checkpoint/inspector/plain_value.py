@@ -15,8 +15,10 @@ from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field
 from explorer.training.values.parsing import parsed_like
 from explorer.training.values.plain import is_editable, spelled
+from explorer.training.values.secrets import without_secrets
 
 _MAX_TEXT = 200_000
+_MAX_JSON = 20_000
 _MAX_METADATA_LINES = 2000
 # In letters or items: from this length, a value is not offered for editing in one line.
 _TOO_LONG_TO_EDIT = 500
@@ -41,10 +43,12 @@ def _metadata(state_dict: Ordered) -> str:
 
 def _in_full(entry: Entry) -> str:
     if isinstance(entry, SettingEntry):
-        return entry.in_full[:_MAX_TEXT]
+        return entry.as_text(_MAX_JSON)[:_MAX_TEXT]
     if entry.nbytes:
         return _metadata(entry.value)
-    return entry.value[:_MAX_TEXT] if type(entry.value) is str else describe(entry.value, 4)
+    if type(entry.value) is str:
+        return entry.value[:_MAX_TEXT]
+    return describe(without_secrets(entry.value, entry.path, 2), 4)
 
 
 class PlainValuePane(QWidget):

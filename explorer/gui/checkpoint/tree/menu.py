@@ -76,7 +76,7 @@ def _add_copying(menu: QMenu, checkpoint: Checkpoint, entries: list[Entry], key:
         offer(tr("Copy shape"), str(list(first.tensor.shape)))
         offer(tr("Copy Python line"), _python_line(checkpoint, _path(first)))
     elif isinstance(first, SettingEntry):
-        offer(tr("Copy value"), first.in_full)
+        controls.action(menu, tr("Copy value"), lambda: controls.copy(first.as_text()))
     elif not first.is_module and not first.nbytes:
         offer(tr("Copy value"), first.value if type(first.value) is str else describe(first.value, 4))
 
