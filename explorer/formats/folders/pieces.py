@@ -39,6 +39,10 @@ class SavedPiece(Tensor):
         self._opened: Tensor | None = None
 
     @property
+    def file_name(self) -> str:
+        return self._file.path.name
+
+    @property
     def parts(self) -> tuple[Tensor]:
         if self._opened is None:
             held = read_piece(self._file).root

@@ -44,7 +44,8 @@ class Fsdp(Trainer):
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
         """verl can be told to save only some of its three kinds of file."""
-        kinds = {name.partition("_world_size_")[0] for name in folder.names if "_world_size_" in name}
+        names = (name.rpartition("/")[2] for name in folder.names if "_world_size_" in name)
+        kinds = {name.partition("_world_size_")[0] for name in names}
         for kind in ("model", "optim", "extra_state"):
             if kinds & {"optim", "extra_state"} and kind not in kinds:
                 name = f"{kind}_world_size_*.pt"
