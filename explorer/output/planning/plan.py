@@ -71,7 +71,15 @@ class Plan:
         return self.source.lost if self.source else ()
 
     @property
+    def scatters(self) -> bool:
+        """Whether it saves edits into the files of ranks, which hold pieces and not whole tensors."""
+        checkpoint = self.edited.checkpoint if self.edited else None
+        return checkpoint is not None and any(one.scatter for one in (checkpoint, *checkpoint.parts.values()))
+
+    @property
     def tensor_count(self) -> int:
+        if self.source and self.scatters:
+            return len(self.source.tensors)
         return sum(len(file.index.tensors) for file in self.files)
 
     @cached_property

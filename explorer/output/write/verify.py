@@ -32,6 +32,13 @@ def check(
     others = [file.path.name for file, _ in outputs if file.target.holds == "other"]
     of_tensors = [(file, path) for file, path in outputs if file.target.holds != "other"]
     checks = _check_tensor_files(of_tensors, progress, thorough, python) if of_tensors else []
+    if checks and plan.scatters:
+        checks[0] = tr_count(
+            "Reopened the {count:,} file that was written anew: its names, shapes and dtypes match the plan.",
+            "Reopened the {count:,} files that were written anew: their names, shapes and dtypes match the "
+            "plan.",
+            len(of_tensors),
+        )
     if checks and others:
         checks.append(tr("Written, but not read back: {files}.", files=text.some(others)))
     if plan.converts:
