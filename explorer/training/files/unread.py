@@ -20,7 +20,8 @@ def _other_parts(checkpoint: Checkpoint) -> Unread | None:
     if partial := partial_file(checkpoint):
         others = tr("the other shards") if partial.has_whole_tensors else tr("the other ranks")
         return Unread(others, partial.in_words)
-    if elsewhere := state_is_elsewhere(checkpoint):
+    elsewhere = state_is_elsewhere(checkpoint)
+    if elsewhere and all(one.reason != elsewhere for one in checkpoint.unread):
         return Unread(tr("what each rank saved"), elsewhere)
     return None
 
