@@ -20,6 +20,7 @@ from explorer.core.objects import fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join
+from explorer.formats.folders.distributed.flat_optimizer import flattened_as_in
 from explorer.formats.quantized import dequantized
 from explorer.training.naming.names import buffer_owners
 from explorer.training.optimizers.base import Optimizer
@@ -69,9 +70,9 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
         if pick_a or pick_b:
             comparison = Comparison(_narrowed(a, pick_a), _narrowed(b, pick_b), titles)
         else:
-            comparison = Comparison(
-                with_state_to_match(a, b), with_state_to_match(b, a), titles, other_files_pending=True
-            )
+            whole_a = flattened_as_in(b, with_state_to_match(a, b))
+            whole_b = flattened_as_in(a, with_state_to_match(b, a))
+            comparison = Comparison(whole_a, whole_b, titles, other_files_pending=True)
         for read, named in ((comparison.a, a), (comparison.b, b)):
             if read.parts and not named.parts:
                 files = tr(" and ").join(read.parts)
