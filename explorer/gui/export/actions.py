@@ -17,6 +17,7 @@ from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.documents.states import DocumentState
 from explorer.formats.registry import export_targets
+from explorer.gui.export.output_name import folder_beside
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.saving.names import beside
 from explorer.gui.saving.open_files import open_inputs, require_not_open
@@ -90,7 +91,7 @@ def save_edits(parent: QWidget, state: DocumentState, jobs: JobsPanel, saved: Sa
     if as_folder:
         opened = edited.checkpoint.path
         folder = opened.parent if named_part(edited.checkpoint) else opened
-        file_dialogs.choose_output(parent, tr("Save as a new folder"), beside(folder, "_edited", ""), save)
+        file_dialogs.choose_output(parent, tr("Save as a new folder"), folder_beside(folder, "_edited"), save)
     else:
         suffix = source.name.removeprefix(stem_of(source))
         file_dialogs.choose_output(parent, tr("Save as"), beside(source, "_edited", suffix), save)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QLineEdit
 from explorer.api.arguments import ends_in_slash
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
-from explorer.core.paths import as_path, stem_of
+from explorer.core.paths import Location, as_path, stem_of
 from explorer.formats.registry import export_targets
 from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.gui.export.details import Details
@@ -19,6 +19,13 @@ from explorer.output.batch import STEM
 from explorer.output.presets import Preset
 from explorer.output.targets import target_named_by
 from explorer.training.files.names import run_folder_of
+
+
+def folder_beside(source: Location, tag: str) -> Path:
+    """Never among a run's checkpoints: the trainer would take it for one, and delete it in its turn."""
+    if isinstance(source, Path) and (run := run_folder_of(source / source.name)) != source:
+        return beside(run, f"_{source.name}{tag}", "")
+    return beside(source, tag, "")
 
 
 class OutputName(QLineEdit):
@@ -36,14 +43,10 @@ class OutputName(QLineEdit):
         return output_folder(source) / as_path(self.text().strip().replace(STEM, stem_of(self._file)))
 
     def suggest(self, preset: Preset, to: str) -> None:
-        if not preset.model_folder:
+        if preset.model_folder:
+            self._show_folder(folder_beside(self._folder, preset.tag))
+        else:
             self.setText(str(beside(self._file, preset.tag, export_targets()[to].suffixes[0])))
-            return
-        source, tag = self._folder, preset.tag
-        # A trainer would take a folder among its checkpoints for one of them, and delete it in its turn.
-        if isinstance(source, Path) and (run := run_folder_of(source / source.name)) != source:
-            source, tag = run, f"_{source.name}{tag}"
-        self._show_folder(beside(source, tag, ""))
 
     def browse(self) -> None:
         if self._is_folder.isChecked():

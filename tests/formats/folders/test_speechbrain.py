@@ -30,7 +30,7 @@ def test_a_whole_folder_has_no_errors():
         ("CKPT.yaml", b""),
         ("CKPT.yaml", b"a: [1"),
         ("CKPT.yaml", b"\xff\x00\x01"),
-        ("CKPT.yaml", b"[" * 3000),
+        ("CKPT.yaml", b"- " * 3000),
         ("brain.ckpt", b"3"),
         ("counter.ckpt", b"three"),
         ("counter.ckpt", b""),
