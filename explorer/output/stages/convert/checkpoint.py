@@ -10,6 +10,7 @@ from explorer.core.compare import Change
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered, fields_of
 from explorer.core.tensor import Tensor
+from explorer.formats.folders.paddle import nlp_files
 from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.output_file import OutputFile
@@ -28,6 +29,7 @@ from explorer.output.stages.select.model import account_for_the_rest
 from explorer.output.stages.select.set_values import require_written, with_values
 from explorer.output.stages.state import ExportState
 from explorer.training.files.companions import with_companions
+from explorer.training.trainers import trainer_of
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.name_table import set_name_table
 from explorer.training.weights.state_dict import StateDict
@@ -49,7 +51,7 @@ def convert_checkpoint(export: ExportState) -> ExportState:
         export = _as_paddle_files(export, model)
     elif model.optimizer:
         plain_values = _plain_values(job)
-        values = dict(plain_values.values())
+        values = dict(plain_values.values()) | trainer_of(job.checkpoint).metrics
         if job.average:
             export, values[_AVERAGE_KEY] = _with_average(export, job, job.average)
             converted.append(job.average.path)
@@ -168,7 +170,9 @@ def _plain_values(job: ConversionJob) -> dict[str, tuple[str, Any]]:
     """Those beside a Paddle model, such as the epoch, which torch's file can hold too. By path, with keys."""
     found = {}
     for name, part in (job.checkpoint.parts or {"": job.checkpoint}).items():
-        for key, value in (fields_of(part.root) or {}).items():
+        # In torch's file, the position of Paddle's scheduler or loss scaler would pass for the run's own.
+        fields = {} if name in (nlp_files.SCHEDULER, nlp_files.SCALER) else fields_of(part.root) or {}
+        for key, value in fields.items():
             if type(value) in (int, float, str, bool) and not job.dropped.covers(tree.join(name, key)):
                 found[tree.join(name, key)] = key, value
     return found
