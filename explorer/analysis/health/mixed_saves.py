@@ -1,14 +1,19 @@
 """Checks that the files and ranks of a checkpoint are all from one save."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal
 
 from explorer.analysis.health.findings import GO_BACK, Finding
 from explorer.core import text
-from explorer.core.checkpoint import Checkpoint
+from explorer.core.checkpoint import Checkpoint, per_checkpoint
+from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
+from explorer.formats.folders.pieces import SavedPiece
+from explorer.formats.paddle.specs import PADDLE_SCHEDULER
 from explorer.formats.values import number
 from explorer.training.optimizers.base import MAX_STEP, Optimizer
 from explorer.training.optimizers.discovery import optimizers
@@ -26,6 +31,8 @@ _STEPS_FOR_AN_UNEXPLAINED_SKIP = 20
 _TOLERANCE = 1e-5
 # Fused optimizers count in the group, and so do Prodigy and the schedule-free ones.
 _COUNTS_OF_A_GROUP = ("step", "k")
+# Parameters may lag for reasons of their own. So many do not do so file by file.
+_ENOUGH_PARAMETERS = 4
 _MIXED = tr("The files are from different saves.")
 
 
@@ -33,14 +40,31 @@ def ranks_that_disagree(checkpoint: Checkpoint) -> Iterator[Finding]:
     return (Finding("error", one.name, one.reason, GO_BACK) for one in checkpoint.disagreements)
 
 
+@per_checkpoint
 def mixed_saves(checkpoint: Checkpoint) -> list[Finding]:
     """It is a warning where one save could look the same. Weights have no step, and so cannot be told."""
     found = optimizers(checkpoint)
-    if len(found) != 1 or not checkpoint.file_keys:
-        return []
-    steps = _Steps(checkpoint, found[0])
-    finding = steps.against_each_other() or steps.against_the_count()
-    return [finding] if finding else []
+    findings = list(map(_steps_by_rank, found))
+    if len(found) == 1 and checkpoint.file_keys:
+        steps = _Steps(checkpoint, found[0])
+        findings.append(steps.against_each_other() or steps.against_the_count())
+    return list(filter(None, findings))[:1]
+
+
+def _steps_by_rank(optimizer: Optimizer) -> Finding | None:
+    """A distributed checkpoint deals the parameters' steps out to the ranks' files, whatever their layers."""
+    by_file: dict[str, list[int | None]] = defaultdict(list)
+    with suppress(Unreadable):  # Damage has a finding of its own.
+        for slot in optimizer.slots:
+            if isinstance(piece := slot.state.get("step"), SavedPiece):
+                by_file[piece.file_name].append(slot.step)
+    if any(len(set(steps)) > 1 or None in steps for steps in by_file.values()):
+        return None
+    files = {steps[0]: name for name, steps in by_file.items() if len(steps) >= _ENOUGH_PARAMETERS}
+    if len(files) < 2:
+        return None
+    where = (tr("{file} is at step {step:,}.", file=name, step=step) for step, name in files.items())
+    return Finding("error", optimizer.path, sentences(_MIXED, *where), GO_BACK)
 
 
 class _Steps:
@@ -87,7 +111,10 @@ class _Steps:
         level: Literal["error", "warning"] = "error"
         cause = _MIXED
         # At a constant rate, nothing tells an optimizer that was reset from an earlier one.
-        may_lag = self._is_float16 or not (self._rates_have_moved or self._of_optimizer == step)
+        may_be_reset = (
+            self._optimizer.saves_groups and self._of_optimizer != step and not self._rates_have_moved
+        )
+        may_lag = self._is_float16 or may_be_reset
         if self._trainer.shows_a_restart or (max(counts) <= step and may_lag):
             level, cause = (
                 "warning",
@@ -98,7 +125,7 @@ class _Steps:
     @property
     def _rates(self) -> list[tuple[float, float]]:
         """For each group, the optimizer's rate and the one that the scheduler last set."""
-        last = self._scheduler.get("_last_lr", [self._scheduler.get("last_lr")])
+        last = self._scheduler.get("_last_lr")
         groups = self._optimizer.groups
         if type(last) is not list or len(last) != len(groups):
             return []
@@ -147,7 +174,7 @@ def _lone_scheduler(checkpoint: Checkpoint) -> tuple[str, dict[object, object]]:
 def _steps_taken(optimizer: Optimizer) -> int | None:
     """A parameter that gets no gradient is not stepped, so the highest count is the optimizer's."""
     if isinstance(optimizer, PaddleOptimizer):
-        return _count((optimizer.schedule or {}).get("last_epoch"))
+        return _count((fields_of(optimizer.fields.get(PADDLE_SCHEDULER)) or {}).get("last_epoch"))
     steps = [slot.step for slot in optimizer.slots]
     steps += [_count(group.fields.get(key)) for group in optimizer.groups for key in _COUNTS_OF_A_GROUP]
     return max((step for step in steps if step is not None), default=None)

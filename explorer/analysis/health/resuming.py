@@ -10,6 +10,7 @@ from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
+from explorer.formats.folders.trainer_files import TRAINER_OPTIMIZER
 from explorer.formats.registry import spec_of
 from explorer.training.files.missing import has_optimizer_file, missing_files, resumes_without
 from explorer.training.files.names import is_picked_up_on_resume
@@ -108,4 +109,6 @@ def _has_known_loader(whole: Checkpoint) -> bool:
     """A library that spreads a checkpoint over ranks also says which files there must be."""
     spec = spec_of(whole.format)
     is_gathered = spec is TORCH_DISTRIBUTED or any(part.scatter for part in (whole, *whole.parts.values()))
-    return bool(trainer_of(whole).name or spec.trainer or is_gathered)
+    # Any script may call a file so. The Trainer has marks of its own.
+    is_named_by_library = spec.trainer and TRAINER_OPTIMIZER not in whole.parts
+    return bool(trainer_of(whole).name or is_named_by_library or is_gathered)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from explorer.formats.folders.folder_layouts import is_one_checkpoint
+from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
@@ -116,8 +117,12 @@ def files_inside(folder: Path, depth: int = _DEPTH) -> dict[str, FileStamp]:
 
 
 def _search(folder: Path, depth: int, names: _Names) -> dict[Path, tuple[FileStamp, ...]]:
-    found = {}
+    found: dict[Path, tuple[FileStamp, ...]] = {}
     entries = _visible_entries(folder)
+    for index in (entry for entry in entries if entry.name == MODEL_INDEX and entry.is_file()):
+        # A pipeline's models are one checkpoint, which goes by its index.
+        found[Path(index)] = (FileStamp.of(index.stat()),)
+        entries = [entry for entry in entries if _SAVE.fullmatch(entry.name)]
     folders = _checkpoint_folders([Path(entry) for entry in entries if os.path.isdir(entry)], names)  # noqa: PTH112
     for entry in entries:
         path = Path(entry.path)

@@ -11,6 +11,7 @@ class Verl(Trainer):
     name = "verl"
 
     run_subfolders = ("global_step_*",)
+    needed_files = r"^data\.pt$"
 
     @staticmethod
     def auto_resume(run: Path) -> AutoResume | None:

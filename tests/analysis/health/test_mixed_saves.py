@@ -7,6 +7,7 @@ import torch
 
 import explorer
 from tests.analysis.runs import accelerate_run, trainer_run, write_trainer_state
+from tests.support import RUNS, needs_runs
 
 
 def levels(folder):
@@ -79,3 +80,10 @@ def test_a_garbled_step_does_not_stop_the_check(step):
     last = trainer_run(4)
     write_trainer_state(last, step, [{"step": step, "learning_rate": step}, step])
     assert explorer.check(last).resume
+
+
+@needs_runs
+def test_a_ranks_file_of_another_step_is_an_error_in_a_distributed_checkpoint():
+    shutil.copytree(RUNS / "fsdp/step4", "a", copy_function=shutil.copyfile)
+    shutil.copyfile(RUNS / "fsdp/step2/__1_0.distcp", "a/__1_0.distcp")
+    assert levels("a") == ["error"]
