@@ -13,7 +13,6 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
 from explorer.formats.folders.pieces import SavedPiece
-from explorer.formats.paddle.specs import PADDLE_SCHEDULER
 from explorer.formats.values import number
 from explorer.training.optimizers.base import MAX_STEP, Optimizer
 from explorer.training.optimizers.discovery import optimizers
@@ -75,7 +74,7 @@ class _Steps:
         self._trainer = trainer_of(checkpoint)
         self._file, self._scheduler = _lone_scheduler(checkpoint)
         self._of_scheduler = _count(self._scheduler.get("last_epoch"))
-        self._of_optimizer = _steps_taken(optimizer)
+        self._of_optimizer = steps_taken(optimizer)
         self._of_trainer = _count(counters(checkpoint).get("step")) if self._trainer.steps_together else None
 
     def against_each_other(self) -> Finding | None:
@@ -171,10 +170,10 @@ def _lone_scheduler(checkpoint: Checkpoint) -> tuple[str, dict[object, object]]:
     return found[0] if len(found) == 1 and not found[0][1].keys() & {"patience", "best"} else ("", {})
 
 
-def _steps_taken(optimizer: Optimizer) -> int | None:
+def steps_taken(optimizer: Optimizer) -> int | None:
     """A parameter that gets no gradient is not stepped, so the highest count is the optimizer's."""
     if isinstance(optimizer, PaddleOptimizer):
-        return _count((fields_of(optimizer.fields.get(PADDLE_SCHEDULER)) or {}).get("last_epoch"))
+        return _count(optimizer.steps_taken)
     steps = [slot.step for slot in optimizer.slots]
     steps += [_count(group.fields.get(key)) for group in optimizer.groups for key in _COUNTS_OF_A_GROUP]
     return max((step for step in steps if step is not None), default=None)

@@ -56,7 +56,7 @@ def _checkpoint(saved: SavedCheckpoint, soundness: Soundness | None, folder: Pat
         "state": _name(saved.state, folder) if saved.state else None,
         "size": saved.size,
         "epoch": saved.counters.get("epoch"),
-        "iteration": saved.counters.get("step"),
+        "iteration": saved.counters.get("step", saved.optimizer_steps),
         "lr": saved.lr,
         "lrs": list(saved.lrs),
         "metrics": saved.metrics,

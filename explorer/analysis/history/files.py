@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from explorer.formats.folders.deepspeed.names import step_in
+from explorer.formats.folders.deepspeed.specs import LATEST
 from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.formats.folders.shards import SHARD_NAME
@@ -14,11 +16,11 @@ from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.formats.paddle.sets import SET_SUFFIXES
 from explorer.formats.registry import general_suffixes, run_suffixes
+from explorer.training.files.names import is_picked_up_on_resume
 
 _NUMBERED = re.compile(r"(epoch|step|iter|ckpt|checkpoint|model)\D?\d")
 # The whole name of one save. A run's own folder may have such words too, but among others.
 _SAVE = re.compile(r"(?i)([a-z]+[_-])?(checkpoint|ckpt|step|iter|iteration|epoch)s?[=_-]?\d+|\d+|CKPT\+.*")
-_DEEPSPEED_TAG = re.compile(r"global_step\d+")
 # How many folders down a run is searched, and how much of each folder.
 _DEPTH = 2
 _MAX_ENTRIES = 100_000
@@ -69,23 +71,35 @@ def _names() -> _Names:
 
 def _holds_saves(folder: Path, names: _Names, loose_files: int) -> bool:
     """For a folder that opens as a checkpoint. It may be a run all the same, and open as its last save."""
-    if _SAVE.fullmatch(folder.name) and not folder.name.isdecimal():
-        return False
     entries = _visible_entries(folder)
-    has_pointer = any(entry.name == "latest" for entry in entries)
+    is_named_as_save = _SAVE.fullmatch(folder.name) and not folder.name.isdecimal()
+    # The tags that DeepSpeed's pointer chooses among may have any names.
+    has_tags = not is_named_as_save and any(entry.name == LATEST for entry in entries)
     saves = [
         entry.name
         for entry in entries
-        if entry.is_dir() and (has_pointer or _SAVE.fullmatch(entry.name)) and is_one_checkpoint(Path(entry))
+        if entry.is_dir() and (has_tags or _SAVE.fullmatch(entry.name)) and is_one_checkpoint(Path(entry))
     ]
-    # Under other trainers, DeepSpeed saves one folder inside each of their checkpoints.
-    if len(saves) == 1 and (
-        (_DEEPSPEED_TAG.fullmatch(saves[0]) and trainer_parts(folder)) or not _SAVE.fullmatch(saves[0])
-    ):
-        saves = []
-    stems = {entry.name.partition(".")[0] for entry in entries if names.accepts(entry.name)}
-    numbered = [stem for stem in stems if _SAVE.fullmatch(stem) and not stem.startswith("custom_")]
-    return bool(saves) or len(numbered) >= loose_files
+    if len(saves) > 1 or (saves and not _is_own_tag(saves[0], folder)):
+        return True
+    numbered = {entry.name.partition(".")[0] for entry in entries if _is_loose_save(entry.name, names)}
+    return not is_named_as_save and len(numbered) >= loose_files
+
+
+def _is_own_tag(name: str, folder: Path) -> bool:
+    """Under other trainers, DeepSpeed saves one folder inside each of their checkpoints."""
+    if step_in(name) is None:
+        return not _SAVE.fullmatch(name)
+    return bool(trainer_parts(folder)) or re.fullmatch(r"checkpoint-\d+", folder.name) is not None
+
+
+def _is_loose_save(name: str, names: _Names) -> bool:
+    """Whether a file is a save of its own. Ranks and accelerate's objects are numbered too."""
+    stem = name.partition(".")[0].lower()
+    is_numbered = stem.isdecimal() or _NUMBERED.search(stem)
+    return (
+        bool(is_numbered) and names.accepts(name) and "rank" not in stem and not is_picked_up_on_resume(name)
+    )
 
 
 def _checkpoint_folders(folders: list[Path], names: _Names) -> set[Path]:

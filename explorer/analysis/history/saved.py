@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
-from explorer.analysis.health.mixed_saves import mixed_saves
+from explorer.analysis.health.mixed_saves import mixed_saves, steps_taken
 from explorer.analysis.history.files import FileStamp, files_inside
 from explorer.analysis.history.glance import FEW_RANKS, first_rank
 from explorer.analysis.history.metrics import metrics_of
@@ -44,6 +44,8 @@ class SavedCheckpoint:
     state: Path | None = None
     trainer: str | None = None
     counters: dict[str, float] = field(default_factory=dict)
+    # For a folder whose trainer saves no count of its own.
+    optimizer_steps: int | None = None
     lr: float | None = None
     # Of each group of its first optimizer.
     lrs: tuple[float | None, ...] = ()
@@ -100,7 +102,7 @@ def _at_a_glance(folder: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint
 
 
 def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint) -> SavedCheckpoint:
-    found = optimizers(checkpoint)
+    found, counted = optimizers(checkpoint), counters(checkpoint)
     has_state = bool(found or state_is_elsewhere(checkpoint)) or _is_named_as_state(path)
     return SavedCheckpoint(
         path,
@@ -111,7 +113,8 @@ def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint
         state=path if has_state else None,
         trainer=trainer_of(checkpoint).name,
         problem=_why_not_whole(checkpoint),
-        counters=counters(checkpoint),
+        counters=counted,
+        optimizer_steps=steps_taken(found[0]) if found and checkpoint.file_keys and not counted else None,
         lr=bases_of(checkpoint, found[0]).lr if found else None,
         lrs=tuple(group.lr for group in found[0].groups) if found else (),
         metrics=metrics_of(checkpoint),

@@ -95,12 +95,13 @@ def _resumable_newest_first(run: Run) -> list[SavedCheckpoint]:
     newest, taken = highest_with_state(run.checkpoints), run.choice.saved
     if newest is None:
         return []
-    needs_state = any(saved.state for saved in run.checkpoints if saved.step is not None or not newest.step)
-    earlier = reversed(run.checkpoints[: run.checkpoints.index(newest) + 1])
-    found = [saved for saved in earlier if saved.state or saved.problem or not needs_state]
+    up_to_newest = run.checkpoints[: run.checkpoints.index(newest) + 1]
+    needs_state = any(saved.state for saved in up_to_newest)
+    found = [saved for saved in reversed(up_to_newest) if saved.state or not needs_state]
     if taken and (taken.state or not needs_state):
-        is_as_new = (taken.step is None or taken.step == saved.step or saved is taken for saved in found)
-        found.insert(next((at for at, is_here in enumerate(is_as_new) if is_here), 0), taken)
+        # Without a step, or after the newest, it goes first.
+        same_step = (at for at, saved in enumerate(found) if saved.step == taken.step)
+        found.insert(next(same_step, 0), taken)
     return found
 
 

@@ -127,7 +127,13 @@ def _by_counters(run: list[StepEvidence]) -> list[int | None] | None:
 def _by_names(run: list[StepEvidence]) -> list[int | None]:
     """A file called last or best is placed by the counter that the numbered ones are named after."""
     steps = [evidence.in_name for evidence in run]
-    for counter in _COUNTERS:
+
+    def is_far_from_names(counter: str) -> bool:
+        """With only one number among the names, any counter is at a constant distance from it."""
+        pairs = ((evidence.in_name, evidence.counter(counter)) for evidence in run)
+        return any(abs(step - count) > 1 for step, count in pairs if step is not None and count is not None)
+
+    for counter in sorted(_COUNTERS, key=is_far_from_names):
         pairs = [(step, evidence.counter(counter)) for step, evidence in zip(steps, run, strict=True)]
         offsets = {step - count for step, count in pairs if step is not None and count is not None}
         if len(offsets) == 1 or all(step is None for step in steps):

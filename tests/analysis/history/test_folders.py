@@ -10,7 +10,7 @@ import pytest
 import explorer
 from explorer.analysis.history import saved as rows
 from explorer.analysis.history.files import is_run
-from tests.analysis.runs import trainer_run
+from tests.analysis.runs import accelerate_run, trainer_run
 from tests.formats.folders.deepspeed.saves import optimizer_file, small_run
 from tests.layouts import LAYOUTS, saved
 from tests.support import RUNS, needs_runs
@@ -31,6 +31,22 @@ def test_a_folder_of_any_layout_is_one_row(layout):
 def test_a_run_with_its_final_model_is_a_run():
     shutil.copy(trainer_run(2) / "model.safetensors", "run")
     assert is_run(Path("run"))
+
+
+def test_a_run_may_be_named_like_a_save():
+    shutil.copy(trainer_run(2, 4) / "model.safetensors", "run")
+    assert is_run(Path("run").rename("lora_steps1000"))
+
+
+def test_the_first_save_in_a_subfolder_keeps_the_step_in_its_name():
+    for path in saved("paddle", "run/weights").glob("*.pd*"):
+        path.rename(path.with_stem("model_100"))
+    assert column("step") == [100]
+
+
+def test_accelerates_iteration_is_the_optimizers_count():
+    accelerate_run(2, 5)
+    assert column("iteration") == [2, 5]
 
 
 def test_a_deepspeed_run_is_a_run_from_its_first_save():
