@@ -87,7 +87,9 @@ def recognise(groups: list[dict[str, Any]], buffers: Collection[str]) -> str:
     keys = groups[0].keys() if groups else set()
     for kind in TORCH_KINDS:
         if keys >= set(kind.has) and not keys & set(kind.lacks) and set(buffers) <= set(kind.buffers):
-            return _kind_of_adam(groups) if kind.name == "Adam" and "amsgrad" in keys else kind.name
+            # DeepSpeed's FusedAdam has bias_correction, and does not save how it decays either.
+            may_be_adamw = kind.name == "Adam" and keys & {"amsgrad", "bias_correction"}
+            return _kind_of_adam(groups) if may_be_adamw else kind.name
     return UNKNOWN
 
 
