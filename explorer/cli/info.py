@@ -66,20 +66,7 @@ def info(
 def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool, in_full: bool) -> None:
     summary = summarize(checkpoint)
     say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
-    # There are up to five for each quantized weight.
-    listed = [entry for entry in found["tensors"] if "scales_of" not in entry]
-    if listed:
-        say()
-        _print_tensors(listed, _buffer_owners(checkpoint))
-    if scales := len(found["tensors"]) - len(listed):
-        say(
-            "  "
-            + tr_count(
-                "and {count:,} tensor of scales; --json lists it",
-                "and {count:,} tensors of scales; --json lists them",
-                scales,
-            )
-        )
+    _print_without_scales(found["tensors"], checkpoint)
     _print_kinds(found["weights"])
     if found["lost"]:
         say()
@@ -110,6 +97,21 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
         say()
         say(text.printable(tr("Side data: {names}.", names=text.some(side_data, _MAX_SIDE_DATA))))
     print_unread(found, tr("Not shown:"))
+
+
+def _print_without_scales(tensors: list[dict[str, Any]], checkpoint: Checkpoint) -> None:
+    """There are up to five tensors of scales for each quantized weight."""
+    listed = [entry for entry in tensors if "scales_of" not in entry]
+    if listed:
+        say()
+        _print_tensors(listed, _buffer_owners(checkpoint))
+    if count := len(tensors) - len(listed):
+        left_out = tr_count(
+            "and {count:,} tensor of scales; --json lists it",
+            "and {count:,} tensors of scales; --json lists them",
+            count,
+        )
+        say(f"  {left_out}")
 
 
 def _buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:

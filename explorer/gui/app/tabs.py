@@ -1,7 +1,6 @@
 """The window's tabs: opening them, naming them and closing them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,18 +24,6 @@ from explorer.storage.locations import is_folder
 def title_of(tab: Tab) -> str:
     name = text.printable(tab.name)
     return f"{name} •" if tab.modified else name
-
-
-def _opens_as_run(folder: Path) -> bool:
-    """A DeepSpeed run of one save opens as that save, since it has no history to show."""
-    from explorer.analysis.history.files import candidates, is_run
-    from explorer.formats.folders.deepspeed.specs import LATEST
-    from explorer.formats.folders.folder_layouts import is_one_checkpoint
-
-    with suppress(OSError):
-        if (folder / LATEST).is_file() and len(candidates(folder)) == 1 and is_one_checkpoint(folder):
-            return False
-    return is_run(folder)
 
 
 class OpenTabs(QTabWidget):
@@ -88,7 +75,9 @@ class OpenTabs(QTabWidget):
 
         folders = [path for path in absolute if isinstance(path, Path) and is_folder(path)]
         if folders:
-            background.ask_quickly(self, lambda: list(filter(_opens_as_run, folders)), add_tabs)
+            from explorer.documents.run_folders import opens_as_run
+
+            background.ask_quickly(self, lambda: list(filter(opens_as_run, folders)), add_tabs)
         else:
             add_tabs([])
 

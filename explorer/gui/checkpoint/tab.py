@@ -30,7 +30,6 @@ from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import controls, file_dialogs, labels, layouts
 from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU, Preset
-from explorer.storage.locations import is_folder
 from explorer.training.files.salvaged import whole_weights
 
 if TYPE_CHECKING:
@@ -249,8 +248,10 @@ class CheckpointTab(DocumentTab):
         self.apply(StripWrappers())
 
     def show_history(self) -> None:
+        from explorer.documents.run_folders import run_of
+
         if isinstance(self.path, Path):
-            background.ask_quickly(self, partial(_run_of, self.path), self.history_wanted.emit)
+            background.ask_quickly(self, partial(run_of, self.path), self.history_wanted.emit)
         else:
             self.show_error(Refused(tr("A run's history is read from a local folder, not from a URL.")))
 
@@ -284,14 +285,6 @@ class CheckpointTab(DocumentTab):
             )
 
         self.after_edits(compare, NOT_COMPARED)
-
-
-def _run_of(path: Path) -> Path:
-    """A DeepSpeed run's own folder opens as its last save."""
-    from explorer.analysis.history.files import is_run
-    from explorer.training.files.names import run_folder_of
-
-    return path if is_folder(path) and is_run(path) else run_folder_of(path)
 
 
 def _options_named_in(message: str) -> set[str]:

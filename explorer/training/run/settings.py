@@ -20,7 +20,11 @@ TRAINING_ARGUMENTS = "training_args.bin"
 METADATA = "(metadata)"
 
 _DEEPSPEED_CONFIG = "(ds_config).json"
-_SETTINGS_FILE = r"(?i)(.*(config|args|params|model_index)[^/]*\.(json|ya?ml)|(.*/)?training_args\.bin)"
+_SETTINGS_FILE = (
+    r"(?i).*(config|args|params|model_index)[^/]*(?<!\.index)\.(json|ya?ml)|(.*/)?training_args\.bin"
+)
+# A folder may hold a sweep's thousands of configs. Those past this many stay side data.
+_MAX_FILES = 64
 _OF_A_MODEL = (CONFIG, "generation_config.json")
 # A library gives these names to its files, and looks for the settings beside them. Any other file may have
 # come to lie beside a config by chance.
@@ -64,7 +68,7 @@ def settings_file(checkpoint: Checkpoint, name: str) -> Settings | None:
 
 def all_settings(checkpoint: Checkpoint) -> list[Settings]:
     """Every file of settings, and then the metadata."""
-    names = list(_own_files(checkpoint))
+    names = sorted(_own_files(checkpoint), key=lambda name: name.count("/"))[:_MAX_FILES]
     # On a server, looking beside a lone file would double the requests of a listing.
     if isinstance(checkpoint.path, Path):
         names += _names_beside(checkpoint)

@@ -53,11 +53,9 @@ def read_values(name: str, content: Content) -> tuple[dict[str, Any], frozenset[
 def _reader_for(name: str) -> Callable[[File], Checkpoint]:
     if name.lower().endswith(".json"):
         return read_json
-    return (
-        Lazy("explorer.formats.yaml_files:read_yaml")
-        if name.lower().endswith((".yaml", ".yml"))
-        else read_file
-    )
+    if name.lower().endswith((".yaml", ".yml")):
+        return Lazy("explorer.formats.yaml_files:read_yaml")
+    return read_file
 
 
 def parsed_texts(texts: dict[str, str]) -> dict[str, Any]:
