@@ -12,6 +12,7 @@ from explorer.formats.paddle.specs import PICKLE
 from explorer.storage.locations import glob, has_file
 
 _TORCH_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
+_LIGHTNINGS_REST = "meta.pt"
 
 
 def open_distributed(folder: Location, open_path: Opener) -> Checkpoint:
@@ -58,4 +59,10 @@ def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
 def _read(indexes: list[Checkpoint], path: Location) -> Checkpoint:
     from explorer.formats.folders.distributed.reader import read_distributed
 
-    return read_distributed(indexes, path)
+    saved = read_distributed(indexes, path)
+    rest = indexes[0].path.parent / _LIGHTNINGS_REST
+    if not has_file(rest):
+        return saved
+    from explorer.formats.folders.distributed.lightning import with_the_rest
+
+    return with_the_rest(saved, rest)

@@ -151,6 +151,17 @@ def test_an_edit_reaches_the_index_of_every_rank(an_index_each):
     assert explorer.open("out/__1.metadata")["optimizer/param_groups/0/lr"] == 0.5
 
 
+def test_an_edit_reaches_the_scheduler_that_lightning_saves_apart():
+    state = Run().state(flat=False)
+    dcp.save(
+        {"state_dict": state["model"], "optimizer_0": state["optimizer"]}, checkpoint_id="run", no_dist=True
+    )
+    torch.save({"lr_schedulers": [state["scheduler"]], "pytorch-lightning_version": "2.6"}, "run/meta.pt")
+    explorer.edit("run", "out", peak_lr=0.1)
+    assert torch.load("out/meta.pt")["lr_schedulers"][0]["base_lrs"] == [0.1, 0.2]
+    assert explorer.open("out")["optimizer_0/param_groups/0/initial_lr"] == 0.1
+
+
 @pytest.fixture
 def accelerates():
     state = Run().state(flat=False)
