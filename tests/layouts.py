@@ -85,11 +85,12 @@ def _distributed(folder):
 def _paddle(folder):
     with paddle.utils.unique_name.guard():
         model = paddle.nn.Linear(3, 4)
-        optimizer = paddle.optimizer.Adam(
-            paddle.optimizer.lr.StepDecay(0.1, 5), parameters=model.parameters()
-        )
+        scheduler = paddle.optimizer.lr.StepDecay(0.1, 5)
+        optimizer = paddle.optimizer.Adam(scheduler, parameters=model.parameters())
         model(paddle.ones([1, 3])).sum().backward()
         optimizer.step()
+        scheduler.step()
+    paddle.save(scheduler.state_dict(), str(folder / "scheduler.pdparams"))
     paddle.save(model.state_dict(), str(folder / "model_state.pdparams"))
     paddle.save(optimizer.state_dict(), str(folder / "optimizer.pdopt"))
     _write_json(folder / "trainer_state.json", global_step=1)

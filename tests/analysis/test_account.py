@@ -213,7 +213,8 @@ def test_an_export_of_a_folder_to_a_file_warns_of_what_stays_behind():
 
 
 def paddle_pair(folder):
-    for path in saved("paddle", folder).glob("*.pd*"):
+    (saved("paddle", folder) / "scheduler.pdparams").unlink()
+    for path in Path(folder).glob("*.pd*"):
         path.rename(path.with_stem("x"))
     return f"{folder}/x.pdparams"
 

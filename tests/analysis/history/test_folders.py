@@ -20,6 +20,12 @@ def column(key, folder="run"):
     return [entry[key] for entry in explorer.history(folder).checkpoints]
 
 
+def paddle_pair(folder, stem):
+    Path(folder).mkdir(parents=True)
+    for path in saved("paddle").glob("[mo]*.pd*"):
+        path.rename(Path(folder, stem + path.suffix))
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_folder_of_any_layout_is_one_row(layout):
     for step in (10, 9):
@@ -39,8 +45,7 @@ def test_a_run_may_be_named_like_a_save():
 
 
 def test_the_first_save_in_a_subfolder_keeps_the_step_in_its_name():
-    for path in saved("paddle", "run/weights").glob("*.pd*"):
-        path.rename(path.with_stem("model_100"))
+    paddle_pair("run/weights", "model_100")
     assert column("step") == [100]
 
 
@@ -71,10 +76,7 @@ def test_a_loss_is_shown_before_other_numbers(ckpt):
 
 
 def test_a_paddle_set_is_one_row_with_its_metrics():
-    folder = saved("paddle", "run")
-    (folder / "model_state.pdparams").rename("run/latest.pdparams")
-    (folder / "optimizer.pdopt").rename("run/latest.pdopt")
-    (folder / "trainer_state.json").unlink()
+    paddle_pair("run", "latest")
     Path("run/latest.states").write_bytes(pickle.dumps({"best_model_dict": {"acc": 0.5}, "epoch": 3}, 2))
     assert column("metrics") == [{"best_acc": 0.5}]
 
