@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from PySide6.QtWidgets import QApplication
 
-from explorer.analysis.history import files
-from explorer.documents import loading
+from explorer.documents import loading, run_folders
 from explorer.edits.settings import SetValue
 from tests.gui.actions import drop
 from tests.gui.inputs import EARLIER, SAMPLE, trainer_folder
@@ -19,8 +18,8 @@ from tests.gui.inputs import EARLIER, SAMPLE, trainer_folder
 def slow_disk(monkeypatch):
     """It tells whether a folder is a run only once the event is set."""
     answer = threading.Event()
-    is_run = files.is_run
-    monkeypatch.setattr(files, "is_run", lambda folder: answer.wait(20) and is_run(folder))
+    is_run = run_folders.is_run
+    monkeypatch.setattr(run_folders, "is_run", lambda folder: answer.wait(20) and is_run(folder))
     yield answer
     answer.set()
 
