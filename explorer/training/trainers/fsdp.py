@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.formats.folders.distributed.accelerate import MODEL, SHARDED_PART
-from explorer.formats.folders.distributed.rank_names import rank_files
-from explorer.formats.folders.distributed.specs import FLAT_PARAMETER, SAVE_WHOLE, SHARDED_CLASSES
+from explorer.formats.folders.distributed.specs import FLAT_PARAMETER, FSDP_MODEL, SAVE_WHOLE, SHARDED_CLASSES
 from explorer.formats.folders.trainer_files import WEIGHTS_FILES, trainer_parts
 from explorer.formats.safetensors.ranks import JOIN_PIECES, holds_pieces
 from explorer.training.trainers.base import (
@@ -27,9 +25,9 @@ class Fsdp(Trainer):
     name = "FSDP"
 
     optimizer_files = ("optimizer_0", "optimizer_0_rank0.bin")
-    needed_files = numbered_files(MODEL) + r"|_world_size_\d+_rank_\d+\.pt$"
+    needed_files = numbered_files(FSDP_MODEL) + r"|_world_size_\d+_rank_\d+\.pt$"
     picked_up_files = (
-        rf"{MODEL}(_\d+)?(\.bin)?|optimizer_\d+|({MODEL}|optimizer)(_\d+)?_rank\d+\.bin"
+        rf"{FSDP_MODEL}(_\d+)?(\.bin)?|optimizer_\d+|({FSDP_MODEL}|optimizer)(_\d+)?_rank\d+\.bin"
         r"|\w+_world_size_\d+_rank_\d+\.pt|(__\d+)?\.metadata|__\d+_\w+\.distcp"
     )
     rank_files = r"optim\w*_rank_?\d+\.\w+$|(^|/)optimizer(_\d+)?/$|^(\w+_)?optimizer(_\d+)?$"
@@ -37,7 +35,7 @@ class Fsdp(Trainer):
     @staticmethod
     def companion_paths(path: Location) -> Iterable[Location]:
         """accelerate keeps the scheduler beside the optimizer's subfolder, and that would undo an edit."""
-        if not (path.name.startswith("optimizer_") and SHARDED_PART.fullmatch(path.name)):
+        if not (path.name.startswith("optimizer_") and path.name.removeprefix("optimizer_").isdecimal()):
             return ()
         return [one for one in trainer_parts(path.parent) if one.name not in WEIGHTS_FILES]
 
@@ -75,6 +73,10 @@ class Fsdp(Trainer):
 
 def _is_one_of_several(path: Location) -> bool:
     """The optimizer's file of FSDP1, and the scheduler's, show that only in their names."""
+    if "rank" not in path.name:
+        return False
+    from explorer.formats.folders.distributed.rank_names import rank_files
+
     named = rank_files([path])
     return bool(named) and (named[0].stated_count or 1) > 1 and "model" not in named[0].stem
 

@@ -10,20 +10,20 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.formats.folders.distributed.index import open_distributed
 from explorer.formats.folders.distributed.rank_names import RankFiles, rank_files
+from explorer.formats.folders.distributed.specs import FSDP_MODEL
 from explorer.formats.folders.folder import Folder, Opener
 from explorer.formats.folders.specs import TRAINER_FOLDER
 from explorer.formats.folders.trainer_files import TRAINER_STATE, WEIGHTS_FILES
 from explorer.formats.json_files import open_json
 from explorer.storage.locations import is_folder
 
-MODEL = "pytorch_model_fsdp"
 # A subfolder's name, or what the names of the ranks' files start with.
-SHARDED_PART = re.compile(rf"({MODEL}|optimizer)_\d+|{MODEL}|optimizer")
-_WHOLE_MODEL = re.compile(rf"{MODEL}(_\d+)?\.bin")
+_SHARDED_PART = re.compile(rf"({FSDP_MODEL}|optimizer)_\d+|{FSDP_MODEL}|optimizer")
+_WHOLE_MODEL = re.compile(rf"{FSDP_MODEL}(_\d+)?\.bin")
 
 
 def is_accelerates(folder: Folder) -> bool:
-    has_model = any(path.name.startswith(MODEL) for path in folder.listed)
+    has_model = any(path.name.startswith(FSDP_MODEL) for path in folder.listed)
     return (has_model or bool(folder.parts)) and bool(_fsdp_parts(folder))
 
 
@@ -32,12 +32,12 @@ def _fsdp_parts(folder: Folder) -> dict[str, Callable[[Opener], Checkpoint]]:
     for path in folder.listed:
         if _WHOLE_MODEL.fullmatch(path.name):
             parts[path.name] = partial(_open_whole, path)
-        elif SHARDED_PART.fullmatch(path.name) and path.name[-1].isdecimal() and is_folder(path):
+        elif _SHARDED_PART.fullmatch(path.name) and path.name[-1].isdecimal() and is_folder(path):
             parts[path.name] = partial(open_distributed, path)
     for files in rank_files(folder.ending(".bin")):
-        if SHARDED_PART.fullmatch(files.stem):
+        if _SHARDED_PART.fullmatch(files.stem):
             parts.setdefault(files.stem, partial(_open_ranks, files))
-    return dict(sorted(parts.items(), key=lambda part: not part[0].startswith(MODEL)))
+    return dict(sorted(parts.items(), key=lambda part: not part[0].startswith(FSDP_MODEL)))
 
 
 def open_accelerates(folder: Folder, open_path: Opener) -> Checkpoint:
@@ -45,7 +45,7 @@ def open_accelerates(folder: Folder, open_path: Opener) -> Checkpoint:
 
     openers = {name: partial(open_part, open_path) for name, open_part in _fsdp_parts(folder).items()}
     # The Trainer may save the model once more for `from_pretrained`, but it resumes from FSDP's own copy.
-    has_model = any(name.startswith(MODEL) for name in openers)
+    has_model = any(name.startswith(FSDP_MODEL) for name in openers)
     for path in folder.parts:
         if not (has_model and path.name in WEIGHTS_FILES):
             openers[path.name] = partial(_open_whole, path, open_path)

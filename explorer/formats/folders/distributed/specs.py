@@ -4,6 +4,8 @@ from explorer.core.messages import tr
 from explorer.formats.spec import FormatSpec
 
 SHARDED_CLASSES = ("DTensor", "ShardedTensor")
+# What accelerate calls the model's files.
+FSDP_MODEL = "pytorch_model_fsdp"
 FLAT_PARAMETER = "_flat_param"
 SAVE_WHOLE = tr("Save a full state_dict, or save with torch.distributed.checkpoint and open that folder.")
 
