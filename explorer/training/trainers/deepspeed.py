@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -12,7 +12,7 @@ from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.formats.folders.deepspeed.names import RANK_FILE, USUAL_TAG, is_save
-from explorer.formats.folders.deepspeed.specs import LATEST
+from explorer.formats.folders.deepspeed.specs import DEEPSPEED, LATEST
 from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.values import number
 from explorer.storage.locations import listing
@@ -39,6 +39,11 @@ class DeepSpeed(Trainer):
     rank_files = r"zero_pp_rank_\d+_"
 
     run_subfolders = ("global_step[0-9]*",)
+
+    @classmethod
+    def found_in(cls, checkpoint: Checkpoint, tops: list[dict[Any, Any]]) -> Self | None:
+        # A gathered tree has no marks, which would follow it into an export. Its reader refuses edits itself.
+        return cls({}) if checkpoint.format.name == DEEPSPEED.name else super().found_in(checkpoint, tops)
 
     @staticmethod
     def auto_resume(run: Path) -> AutoResume | None:

@@ -234,6 +234,8 @@ def run_trainer(name, folder, checkpoint=None):
 def main(job, folder, *names):
     import deepspeed
 
+    # Where there is a compiler, it would take minutes to build a faster all-reduce.
+    deepspeed.comm.torch.build_shm_op = lambda: None
     torch.distributed.init_process_group("gloo")
     deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
     # torch computes in float16 on any processor, if slowly.

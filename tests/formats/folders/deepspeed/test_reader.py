@@ -22,6 +22,7 @@ from tests.formats.folders.deepspeed.saves import (
     save_zero,
     small_run,
 )
+from tests.servers.web import serving
 from tests.support import RUNS, Small, assert_same, needs_runs, train, two_groups
 
 SAMPLES = ("z1_fp32_w2", "z1_bf16opt_w2", "z2_aligned_w2", "z2_bf16_w2", "z3_fp32_w2", "z3_bf16_w3")
@@ -129,6 +130,13 @@ def test_latest_may_have_been_saved_by_an_editor(spelled):
     small_run()
     Path("run/latest").write_bytes(spelled)
     assert explorer.info("run/latest")["format"] == "deepspeed"
+
+
+@pytest.mark.parametrize("name", ["run/", "run/latest", "run/global_step2/"])
+def test_a_run_opens_from_a_server_that_lists_nothing(name):
+    small_run(stage=3, ranks=2)
+    with serving() as server:
+        assert_same(whole(f"{server.url}/{name}"), whole("run"))
 
 
 def test_a_checkpoint_that_is_called_latest_is_a_checkpoint():
