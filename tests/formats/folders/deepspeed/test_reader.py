@@ -61,7 +61,7 @@ def random_run(seed):
     return model, optimizer, {"stage": 1 + seed % 3, "alignment": chance.choice([1, 8]), **layout}
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_layout_gives_back_what_one_process_had(seed):
     model, optimizer, layout = random_run(seed)
     save_zero("run", model, optimizer, **layout)

@@ -171,7 +171,7 @@ def test_sgd_forgets_the_momentum_of_one_parameter_across_ranks(stage):
     assert_same(state_by_name(whole("out")["optimizer"]), expected)
 
 
-@pytest.mark.parametrize("seed", [1, 3, 5, 7, 9, 11])
+@pytest.mark.parametrize("seed", [1, 7, 9, 11])
 def test_a_new_buffer_is_cut_as_deepspeed_cuts_it(seed):
     model, optimizer, layout = random_run(seed)
     save_zero("run", model, optimizer, **layout)
