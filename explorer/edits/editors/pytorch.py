@@ -11,7 +11,8 @@ from explorer.edits.param_groups.overruled import check_reads_lr
 from explorer.edits.param_groups.verdicts import judge_rates
 from explorer.edits.tree_changes import rekey
 from explorer.training.groups.multipliers import MultipliedKey
-from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Slot
+from explorer.training.naming.sorted_keys import noted_candidates
+from explorer.training.optimizers.base import CANDIDATES_KEY, LISTS_OF_PARAMETERS, Group, Slot
 from explorer.training.optimizers.pytorch import TorchOptimizer
 
 
@@ -63,6 +64,9 @@ class TorchEditor(OptimizerEditor[TorchOptimizer]):
             )
         for listed in lists:
             listed[:] = [moves[name] if type(name) is str else name for name in listed]
+        for group in optimizer.groups:
+            if noted := noted_candidates(group):
+                group.fields[CANDIDATES_KEY] = [tuple(map(rename, names)) for names in noted]
         # A distributed checkpoint keys the state itself by name.
         rekey(optimizer.state, moves)
 

@@ -3,23 +3,27 @@
 from typing import Any, NamedTuple
 
 from explorer.core.errors import Refused
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
+from explorer.core.tensor import Tensor
 from explorer.core.tree import clone
 from explorer.edits.draft import Draft
 from explorer.edits.param_groups import bases
+from explorer.edits.param_groups.state import copied
 from explorer.edits.selection import whole_groups
 from explorer.training.groups.multipliers import GROUP_KEYS
-from explorer.training.naming.names import INFERRED_KEY, INFERRED_NOTE, Name
+from explorer.training.naming.names import INFERRED_KEY, INFERRED_NOTE, MAX_CANDIDATES_LISTED, Name
 from explorer.training.optimizers import optim_wrapper
-from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
+from explorer.training.optimizers.base import CANDIDATES_KEY, LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.schedulers.base import Scheduler, with_nested
 from explorer.training.schedulers.catalog import GROUP_LISTS
 from explorer.training.trainers import trainer_of
+from explorer.training.verdict import Verdict
 
 
 class GroupMember(NamedTuple):
     key: Any
     name: Name | None
+    candidates: tuple[str, ...] = ()
 
 
 class NewGroup(NamedTuple):
@@ -35,8 +39,11 @@ def all_members(draft: Draft, optimizer: Optimizer) -> list[GroupMember]:
         raise Refused(tr("A Paddle file holds no groups; they exist only in the training script."))
     if optimizer.kind == "LBFGS":
         raise Refused(tr("LBFGS works on a single group, so its parameters cannot be regrouped."))
-    names = draft.naming(optimizer).names
-    return [GroupMember(slot.key, name) for slot, name in zip(optimizer.slots, names, strict=True)]
+    naming = draft.naming(optimizer)
+    return [
+        GroupMember(slot.key, naming.names[position], naming.candidates.get(position, ()))
+        for position, slot in enumerate(optimizer.slots)
+    ]
 
 
 def present_groups(draft: Draft, optimizer: Optimizer) -> list[NewGroup]:
@@ -91,8 +98,12 @@ def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optim
             edits.origins.update({key: (group.number, at) for at, key in enumerate(group.fields["params"])})
 
     # The new script builds its groups by these names, and shapes alone might not settle them again.
-    keep_names = all(member.name for new in wanted for member in new.members)
+    members = [member for new in wanted for member in new.members]
+    keep_names = all(member.name for member in members)
     built = [_fields_for(draft, optimizer.groups[new.like], new, keep_names) for new in wanted]
+    if any(member.candidates for member in members):
+        for fields, new in zip(built, wanted, strict=True):
+            fields[CANDIDATES_KEY] = [_possible_names(member) for member in new.members]
     edits.factors = {
         id(fields): edits.factor_of(optimizer.groups[new.like])
         for fields, new in zip(built, wanted, strict=True)
@@ -120,7 +131,11 @@ def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optim
 def _fields_for(draft: Draft, like: Group, new: NewGroup, keep_names: bool) -> dict[Any, Any]:
     # The lists are filled in below. Setting them here keeps the order of the keys.
     fields = {key: None if key in LISTS_OF_PARAMETERS else clone(value) for key, value in like.fields.items()}
+    # A scheduler fills a rate that is a tensor in place, so two groups must not share one.
+    if isinstance(rate := fields.get("lr"), Tensor) and new.name:
+        fields["lr"] = copied(rate)
     fields["params"] = [member.key for member in new.members]
+    fields.pop(CANDIDATES_KEY, None)
     if keep_names:
         names = [member.name for member in new.members if member.name]
         fields["param_names"] = [name.text for name in names]
@@ -131,6 +146,12 @@ def _fields_for(draft: Draft, like: Group, new: NewGroup, keep_names: bool) -> d
     if new.name and type(fields.get("name")) is str:
         fields["name"] = new.name
     return fields
+
+
+def _possible_names(member: GroupMember) -> tuple[str, ...]:
+    if member.name:
+        return (member.name.text,)
+    return member.candidates if len(member.candidates) <= MAX_CANDIDATES_LISTED else ()
 
 
 def _follow_in_lists(schedulers: list[Scheduler], old_count: int, sources: list[int]) -> None:
@@ -146,6 +167,13 @@ def note_regrouping(draft: Draft, optimizer: Optimizer) -> None:
     draft.note(
         tr("The groups changed. Torch pairs state by position, so the script must build the same groups.")
     )
-    config = trainer_of(draft.checkpoint).group_config
-    if config and (advice := config.advice([group.size for group in optimizer.groups])):
+    trainer = trainer_of(draft.checkpoint)
+    if trainer.group_config and (
+        advice := trainer.group_config.advice([group.size for group in optimizer.groups])
+    ):
         draft.note(advice)
+    if trainer.group_hook and draft.verdicts:
+        holds, reason = draft.verdicts[-1]
+        draft.verdicts[-1] = Verdict(holds, sentences(reason, trainer.group_hook.requirement))
+    elif trainer.group_hook:
+        draft.note(trainer.group_hook.requirement)

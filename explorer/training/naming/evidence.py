@@ -23,6 +23,12 @@ class Evidence(StrEnum):
     # Not translated: stored in files.
     WITH_OUTSIDERS = "shapes and the model's order; it trains more than the model"
     # Not translated: stored in files.
+    BLOCKS = "shapes and block numbers"
+    # Not translated: stored in files.
+    ARCHITECTURE = "shapes, block numbers and the architecture's order of layers"
+    # Not translated: stored in files.
+    MOMENTS = "shapes, block numbers and the values of the adapters' moments"
+    # Not translated: stored in files.
     INFERRED_EARLIER = "shapes, when the file was edited or converted"
 
 
@@ -40,6 +46,9 @@ _IN_WORDS: dict[str, str] = {
     Evidence.ORDER: tr("only the model's order"),
     Evidence.UNIQUE_SHAPES: tr("unique shapes; the order is of no help"),
     Evidence.WITH_OUTSIDERS: tr("shapes and the model's order; it trains more than the model"),
+    Evidence.BLOCKS: tr("shapes and block numbers"),
+    Evidence.ARCHITECTURE: tr("shapes, block numbers and the architecture's order of layers"),
+    Evidence.MOMENTS: tr("shapes, block numbers and the values of the adapters' moments"),
     Evidence.INFERRED_EARLIER: tr("shapes, when the file was edited or converted"),
 }
 

@@ -14,18 +14,22 @@ from explorer.core.tensor import Tensor
 from explorer.formats.metadata_keys import INFERRED_STATE
 from explorer.training.files.companions import companions
 from explorer.training.naming.evidence import Evidence, evidence_in_words
+from explorer.training.naming.experts import stacks
 from explorer.training.naming.matching import Matches, Wanted, match_in_order, match_unordered
 from explorer.training.naming.twins import equally_likely, unlikeliness
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
+from explorer.training.optimizers.paddle import goes_by_weights_key
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.state_keys import state_keys
 from explorer.training.weights.wrappers import unwrapped
 
 _MAX_JOINED_MODELS = 3
 _MAX_COINCIDENCE = 0.01
 # Marks a group whose param_names we wrote from inferred names, so that saving makes them no surer.
 INFERRED_KEY = "param_names_inferred"
+MAX_CANDIDATES_LISTED = 64
 INFERRED_NOTE = tr(
     "This rests on parameter names that were inferred from shapes and the model's order. They are wrong if "
     "the script gave the optimizer layers of equal shape in another order."
@@ -65,6 +69,8 @@ class Naming(NamedTuple):
     unmatched: Sequence[StateDict] = ()
     # Other models with the same names and shapes, where nothing shows which of them the optimizer trains.
     twins: Sequence[StateDict] = ()
+    # By slot without a name: the names of which it has one, where that much is known.
+    candidates: Mapping[int, tuple[str, ...]] = {}
 
     @property
     def evidence(self) -> str:
@@ -72,15 +78,31 @@ class Naming(NamedTuple):
 
     @property
     def is_inferred(self) -> bool:
-        return any(name and name.certainty == "inferred" for name in self.names)
+        return bool(self.candidates) or any(name and name.certainty == "inferred" for name in self.names)
 
     @property
     def complete(self) -> bool:
         return None not in self.names
 
+    def open_choices(self) -> list[tuple[str, ...]]:
+        """The values of `candidates`. Thousands of slots may share a long one, which is listed once."""
+        return list({id(names): names for names in self.candidates.values()}.values())
+
+    def stacked(self) -> dict[str, list[Weight]]:
+        """By name: the parameters that the file has as a weight for each expert."""
+        names = {name.text for name in self.names if name and not name.weight}
+        names.update(*self.open_choices())
+        return {
+            name: [Weight(model, key) for key in keys]
+            for model in (self.models if names else ())
+            for name, keys in stacks(model.parameters).items()
+            if name in names
+        }
+
     def unclaimed(self) -> list[Weight]:
         """Weights that no slot is known to hold."""
         claimed = {name.weight.key for name in self.names if name and name.weight}
+        claimed.update(weight.key for weights in self.stacked().values() for weight in weights)
         return [
             Weight(model, key)
             for model in self.models or self.unmatched
@@ -94,7 +116,7 @@ def namings(checkpoint: Checkpoint) -> dict[Optimizer, Naming]:
     if not optimizers(checkpoint):
         return {}
     models = [model for part in (checkpoint, *companions(checkpoint).opened) for model in state_dicts(part)]
-    found = {optimizer: _name(optimizer, models) for optimizer in optimizers(checkpoint)}
+    found = {optimizer: _name(checkpoint, optimizer, models) for optimizer in optimizers(checkpoint)}
     for optimizer, naming in found.items():
         if stored := checkpoint.metadata_at(optimizer.path).get(INFERRED_STATE):
             names = [name._replace(certainty="inferred") if name else None for name in naming.names]
@@ -134,17 +156,43 @@ def buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
     }
 
 
-def _name(optimizer: Optimizer, models: list[StateDict]) -> Naming:
+def _name(checkpoint: Checkpoint, optimizer: Optimizer, models: list[StateDict]) -> Naming:
     models = sorted(models, key=lambda model: unlikeliness(optimizer, model))
     if optimizer.keys_are_internal_names:
-        return _by_key(optimizer, models, Evidence.NAME_TABLE, lambda model: _inverted(model.paddle_names))
+        keys = {slot.key for slot in optimizer.slots}
+        by_own_keys = any(map(goes_by_weights_key, optimizer.slots))
+        evidence = Evidence.SAVED_NAMES if by_own_keys else Evidence.NAME_TABLE
+        return _by_key(optimizer, models, evidence, lambda model: _inverted(state_keys(model, keys)))
     if stated := _stated_names(optimizer):
         return _with_twins(optimizer, _by_stated_names(optimizer, stated, models), models)
     if any(isinstance(slot.key, Tensor) for slot in optimizer.slots):
         shared = _by_key(optimizer, models, Evidence.SHARED_STORAGE, lambda model: model.identities)
         if any(shared.names):
             return shared
-    return _with_twins(optimizer, _by_shapes(optimizer, models), models)
+    found = _in_sorted_weights(checkpoint, optimizer, models) or _by_shapes(optimizer, models)
+    return _with_twins(optimizer, found, models)
+
+
+def _in_sorted_weights(
+    checkpoint: Checkpoint, optimizer: Optimizer, models: list[StateDict]
+) -> Naming | None:
+    if not models or any(map(_keeps_order, models)):
+        return None
+    from explorer.training.naming.sorted_keys import fit_sorted
+
+    fit = fit_sorted(checkpoint, optimizer, models)
+    if fit is None:
+        return None
+    model = fit.models[0]
+    names = [
+        Name(keys[0], "inferred", Weight(model, keys[0]) if keys[0] in model.tensors else None)
+        if len(keys) == 1
+        else None
+        for keys in fit.candidates
+    ]
+    candidates = {position: keys for position, keys in enumerate(fit.candidates) if len(keys) > 1}
+    own_models = fit.models if candidates and not any(names) else [model]
+    return Naming(names, fit.evidence, own_models, candidates=candidates)
 
 
 def _with_twins(optimizer: Optimizer, naming: Naming, models: list[StateDict]) -> Naming:

@@ -7,7 +7,6 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
 from explorer.training.naming.names import Name, namings
-from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Optimizer, Slot
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.base import with_nested
@@ -19,6 +18,8 @@ class Relation(NamedTuple):
     optimizer: Optimizer
     slot: Slot
     name: Name | None
+    # The names of which it has one, if it has no known name.
+    candidates: tuple[str, ...] = ()
 
     def paths(self) -> dict[str, str]:
         """The weight and its buffers of the same size, by their labels."""
@@ -56,9 +57,9 @@ def _buffer_meanings(checkpoint: Checkpoint) -> dict[str, str]:
 def meaning_at(checkpoint: Checkpoint, path: str) -> str:
     """One line on a buffer, hyperparameter or scheduler setting; nothing for anything else."""
     parent, _, key = path.rpartition("/")
-    groups = (group for one in optimizers(checkpoint) if one.saves_groups for group in one.groups)
-    if any(group.path == parent for group in groups):
-        return "" if key in LISTS_OF_PARAMETERS else catalog.meaning(key)
+    for optimizer in optimizers(checkpoint):
+        if optimizer.saves_groups and any(group.path == parent for group in optimizer.groups):
+            return "" if key in LISTS_OF_PARAMETERS else optimizer.setting_meaning(key)
     if key in SCHEDULER_SETTINGS and any(one.path == parent for one in with_nested(schedulers(checkpoint))):
         return SCHEDULER_SETTINGS[key].meaning
     return _buffer_meanings(checkpoint).get(path, "")
