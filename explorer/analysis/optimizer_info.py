@@ -5,7 +5,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.training.groups.multipliers import Bases, bases_of
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import MAX_CANDIDATES_LISTED, Naming, namings
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.discovery import may_drive
 from explorer.training.values.plain import as_data
@@ -51,6 +51,7 @@ def _group(optimizer: Optimizer, group: Group, naming: Naming, bases: Bases) -> 
     positions = optimizer.members[group.number]
     names = [naming.names[position] for position in positions]
     slots = [optimizer.slots[position] for position in positions]
+    candidates = [naming.candidates.get(position, ()) for position in positions]
     return {
         "name": group.name,
         "lr": group.lr,
@@ -59,6 +60,7 @@ def _group(optimizer: Optimizer, group: Group, naming: Naming, bases: Bases) -> 
         "decay_mult": bases.decay_mult(group),
         "params": [name.text if name else None for name in names],
         "certainty": [name.certainty if name else "open" for name in names],
+        "candidates": [list(one) if 0 < len(one) <= MAX_CANDIDATES_LISTED else None for one in candidates],
         "steps": [slot.step for slot in slots],
         "without_state": sum(not slot.state for slot in slots),
         "settings": {key: as_data(value) for key, value in group.settings.items()},

@@ -15,7 +15,7 @@ from explorer.training.naming.names import Naming, namings
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.trainers import all_trainers, trainer_of
-from explorer.training.trainers.base import GroupConfig, NamedGroup
+from explorer.training.trainers.base import GroupConfig, GroupHook, NamedGroup
 from explorer.training.values.plain import is_editable, plain
 from explorer.training.weights.wrappers import unwrapped
 
@@ -33,7 +33,12 @@ def group_scripts(checkpoint: Checkpoint, optimizer: Optimizer, origins: Origins
     """Code for each framework and each trainer's config that can build the groups. The likeliest is first."""
     if not optimizer.saves_groups:
         return {}
+    trainer = trainer_of(checkpoint)
     names = _names(optimizer, namings(checkpoint)[optimizer])
+    if trainer.group_hook:
+        return _hooked_scripts(
+            trainer.group_hook, optimizer, names, origins or positions_in_groups(optimizer)
+        )
     found = {"torch": _torch_script(optimizer, names, origins)}
     if names is not None:
         bases = bases_of(checkpoint, optimizer)
@@ -43,14 +48,39 @@ def group_scripts(checkpoint: Checkpoint, optimizer: Optimizer, origins: Origins
         ]
         found |= {key: config.write(groups) for key, config in _configs().items()}
         found["paddle"] = _paddle_equivalent(optimizer, groups)
-    if own := trainer_of(checkpoint).group_config:
+    if own := trainer.group_config:
         found = {own.key: found.get(own.key), **found}
     return {key: code for key, code in found.items() if code}
 
 
+def positions_in_groups(optimizer: Optimizer) -> Origins:
+    return {
+        key: (group.number, at) for group in optimizer.groups for at, key in enumerate(group.fields["params"])
+    }
+
+
 def script_title(key: str) -> str:
     """For a key of `group_scripts`."""
-    return _FRAMEWORK_TITLES.get(key) or _configs()[key].title
+    hooks = {
+        trainer.group_hook.key: trainer.group_hook.title for trainer in all_trainers() if trainer.group_hook
+    }
+    return _FRAMEWORK_TITLES.get(key) or hooks.get(key) or _configs()[key].title
+
+
+def _hooked_scripts(
+    hook: GroupHook, optimizer: Optimizer, names: list[list[str]] | None, origins: Origins
+) -> dict[str, str]:
+    """By position if it can, as such a trainer may rename weights for saving. Not translated: code."""
+    if groups := _from_origins(optimizer, origins):
+        names = None
+    elif names:
+        groups = f"model = {hook.model}\n{_from_names(optimizer, names)}"
+    script = _torch_script(optimizer, names, origins)
+    if groups is None or script is None:
+        return {}
+    before, _, after = hook.code.partition("{groups}\n")
+    start, _, indent = before.rpartition("\n")
+    return {hook.key: f"{start}\n{textwrap.indent(groups, indent)}{after}", "torch": script}
 
 
 def _configs() -> dict[str, GroupConfig]:
@@ -116,15 +146,25 @@ def _has_literal(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
 
+def _from_names(optimizer: Optimizer, names: list[list[str]]) -> str:
+    return _by_name(list(zip(names, map(_torch_settings, optimizer.groups), strict=True)))
+
+
+def _from_origins(optimizer: Optimizer, origins: Origins | None) -> str | None:
+    if origins is None or not all(slot.key in origins for slot in optimizer.slots):
+        return None
+    return _by_position(
+        [
+            ([origins[key] for key in group.fields["params"]], _torch_settings(group))
+            for group in optimizer.groups
+        ]
+    )
+
+
 def _torch_script(optimizer: Optimizer, names: list[list[str]] | None, origins: Origins | None) -> str | None:
     """Not translated: code."""
-    settings = [_torch_settings(group) for group in optimizer.groups]
-    if names:
-        code = _by_name(list(zip(names, settings, strict=True)))
-    elif origins is not None and all(slot.key in origins for slot in optimizer.slots):
-        places = [[origins[key] for key in group.fields["params"]] for group in optimizer.groups]
-        code = _by_position(list(zip(places, settings, strict=True)))
-    else:
+    code = _from_names(optimizer, names) if names else _from_origins(optimizer, origins)
+    if code is None:
         return None
     if optimizer.kind not in _TORCH_CLASSES or optimizer.library:
         return code + "# Pass param_groups to your optimizer, and build the scheduler after it."

@@ -129,22 +129,37 @@ def _clear_state(draft: Draft, optimizer: Optimizer, dropped: set[Hashable]) -> 
     keys, naming, unclaimed = draft.original_names[optimizer.path]
     if naming.twins and not _is_gone_from_all_twins(optimizer, naming):
         return
-    editor, owners = editor_of(draft, optimizer), dict(zip(keys, naming.names, strict=True))
-    doubtful = {weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in dropped}
+    editor, positions = editor_of(draft, optimizer), {key: position for position, key in enumerate(keys)}
+    by_shape = {weight.tensor.shape: weight.key for weight in unclaimed if weight.tensor.identity in dropped}
+    gone = {weight.key for weight in unclaimed if weight.tensor.identity in dropped}
+    for stack, weights in naming.stacked().items():
+        if any(weight.tensor.identity in dropped for weight in weights):
+            gone.add(stack)
+    gone_among = {id(names): [name for name in names if name in gone] for names in naming.open_choices()}
     for slot in optimizer.slots:
-        name = owners.get(slot.key)
-        if name is None and slot.state and slot.shape in doubtful:
+        position = positions.get(slot.key)
+        name = None if position is None else naming.names[position]
+        doubtful = None
+        if name:
+            is_dropped = name.weight.tensor.identity in dropped if name.weight else name.text in gone
+        elif position is not None and position in naming.candidates:
+            candidates = naming.candidates[position]
+            is_dropped = len(gone_among[id(candidates)]) == len(candidates)
+            doubtful = None if is_dropped else next(iter(gone_among[id(candidates)]), None)
+        else:
+            is_dropped, doubtful = False, by_shape.get(slot.shape) if slot.shape is not None else None
+        if doubtful and slot.state:
             raise Refused(
                 tr(
                     "The file does not settle which optimizer state belongs to {weight}, so it cannot be "
                     "cleared. Drop the optimizer too ({optimizer}), or export clean weights.",
-                    weight=doubtful[slot.shape],
+                    weight=doubtful,
                     optimizer=optimizer.path,
                 )
             )
-        if name and name.weight and name.weight.tensor.identity in dropped:
+        if is_dropped:
             editor.remove_state(slot)
-            if name.certainty == "inferred" and slot.state:
+            if slot.state and (name is None or name.certainty == "inferred"):
                 draft.note(_CLEARED_BY_INFERENCE)
 
 
