@@ -11,6 +11,7 @@ from explorer.edits.groups import AddGroup, Split
 from explorer.edits.rates import SetMultiplier
 from explorer.edits.selection import matching_slots, name_matcher
 from explorer.edits.state import ResetMomentum
+from explorer.gui.checkpoint.optimizer.parameters import shared_by
 from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.tables import Column, Table
@@ -80,7 +81,8 @@ class ByNameDialog(QDialog):
         rows = []
         for at in matching_slots(optimizer, self._naming, glob):
             name = names[at]
-            shown = name.text if name else tr("parameter {position}", position=at)
+            shown = name.text if name else shared_by(self._naming.candidates.get(at, ()))
+            shown = shown or tr("parameter {position}", position=at)
             rows.append(_MatchRow(shown, optimizer.slots[at].group))
         message = tr_count(
             "{matched:,} of {count:,} parameter.",

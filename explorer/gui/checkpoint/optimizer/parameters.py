@@ -1,5 +1,6 @@
 """The table of the selected groups' parameters."""
 
+from collections.abc import Sequence
 from glob import escape
 
 from PySide6.QtCore import QPoint, Qt, Signal
@@ -14,14 +15,34 @@ from explorer.training.naming.names import Naming
 from explorer.training.naming.relations import Relation
 from explorer.training.optimizers.base import Group, Optimizer
 
+_MAX_CANDIDATES = 8
+# Thousands of parameters may each have thousands of candidates.
+_MAX_COMPARED = 32
+
+
+def shared_by(candidates: Sequence[str]) -> str:
+    """What an open parameter's possible names have in common, such as layers.0.attention.?.weight."""
+    if len(candidates) > _MAX_COMPARED:
+        return ""
+    steps = [name.split(".") for name in candidates]
+    if len({len(one) for one in steps}) != 1:
+        return ""
+    shared = [alike[0] if len(set(alike)) == 1 else "?" for alike in zip(*steps, strict=True)]
+    return ".".join(shared) if "?" in shared and set(shared) != {"?"} else ""
+
 
 def _name(row: Relation) -> str:
-    return row.name.text if row.name else tr("not settled by the file")
+    return row.name.text if row.name else shared_by(row.candidates) or tr("not settled by the file")
 
 
 def _name_tip(row: Relation) -> str:
     if row.name is None:
-        return ""
+        if not row.candidates:
+            return ""
+        return tr(
+            "The files do not settle which of these it is: {names}.",
+            names=text.some(row.candidates, _MAX_CANDIDATES),
+        )
     certainty = tr("The name is exact.") if row.name.certainty == "exact" else tr("The name is inferred.")
     return f"{row.name.text}\n{certainty}"
 
@@ -46,6 +67,8 @@ class ParametersTable(Table[Relation]):
             Column(tr("State"), self._state, 10, right=True, tooltip=_buffers),
         ]
         super().__init__(tr("Parameters"), columns)
+        # Long names differ at their ends: an adapter's all start with base_model.model.
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)
         self._step_counts: StepCounts = {}
         self.activated.connect(self._show_in_tree)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -53,7 +76,12 @@ class ParametersTable(Table[Relation]):
 
     def show_groups(self, optimizer: Optimizer, naming: Naming, groups: list[Group]) -> None:
         positions = (at for group in groups for at in optimizer.members[group.number])
-        self.show_rows([Relation(optimizer, optimizer.slots[at], naming.names[at]) for at in positions])
+        self.show_rows(
+            [
+                Relation(optimizer, optimizer.slots[at], naming.names[at], naming.candidates.get(at, ()))
+                for at in positions
+            ]
+        )
 
     def show_steps(self, step_counts: StepCounts) -> None:
         self._step_counts = step_counts
