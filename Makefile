@@ -46,8 +46,9 @@ $(INSTALLERS):
 	$(PIP) install --group test
 	@touch $@
 
-# The last two would bring torchvision and torchaudio, and with them a GPU build of torch.
+# With their dependencies, timm and SpeechBrain would bring a GPU build of torch, and Paddle's trainers old
+# versions of the rest.
 .venv/.frameworks: .venv/.test
 	DS_ACCELERATOR=cpu $(PIP) install --group frameworks
-	$(PIP) install --no-deps timm speechbrain
+	$(PIP) install --no-deps timm speechbrain paddlenlp==3.0.0b4 paddledet==2.6.0 paddleocr==2.10.0
 	@touch $@

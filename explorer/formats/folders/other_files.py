@@ -22,7 +22,6 @@ _MAX_DEPTH = 4
 # Besides those of the formats that open.
 _SUFFIXES_OF_TENSORS = (
     DISTRIBUTED_SUFFIX,
-    ".pdema",
     ".states",
     ".onnx",
     ".gguf",

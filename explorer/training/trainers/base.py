@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -113,6 +113,14 @@ class NamedGroup:
         self.parameters = parameters
         self.lr_mult = lr_mult
         self.decay_mult = decay_mult
+
+
+class SavedOptimizer:
+    def __init__(self, settings: dict[str, Any], decays: Callable[[str], bool]) -> None:
+        # Its kind and its arguments, as the option `set` would give them.
+        self.settings = settings
+        # Whether the weight decay applies to the weight of this key.
+        self.decays = decays
 
 
 class GroupConfig(ABC):
@@ -318,3 +326,20 @@ class Trainer:
 
     group_config: ClassVar[GroupConfig | None] = None
     group_hook: ClassVar[GroupHook | None] = None
+
+    # If the optimizer's file holds no settings, as in Paddle. `arguments` are its training arguments.
+
+    # Whether its config can give a scheduler that goes on from the saved rate, as Paddle's cosine does.
+    may_keep_saved_rate: ClassVar[bool] = True
+
+    def setting_to(self, key: str, value: Any) -> str | None:
+        """What to add to the command that resumes, for a setting such as "lr". None if that is not known."""
+        return None
+
+    def scaling_rate(self, factor: float, arguments: Mapping[str, Any]) -> str | None:
+        """The change to its config that scales the whole schedule."""
+        return None
+
+    def saved_optimizer(self, arguments: Mapping[str, Any]) -> SavedOptimizer | None:
+        """The optimizer that it builds, if the arguments settle that."""
+        return None

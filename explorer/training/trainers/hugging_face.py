@@ -16,7 +16,7 @@ from explorer.formats.folders.trainer_files import (
 from explorer.formats.values import number
 from explorer.storage.locations import has_file
 from explorer.training.auto_resume import AutoResume
-from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
+from explorer.training.trainers.base import FolderContents, GroupHook, MissingFile, Trainer, numbered_files
 from explorer.training.trainers.hugging_face_resume import checkpoint_taken, is_not_read, missing_for_trainer
 
 _ADAPTER_CONFIG = "adapter_config.json"
@@ -27,6 +27,17 @@ _PREFERRED = {
     "diffusion_pytorch_model.bin": "diffusion_pytorch_model.safetensors",
     "pytorch_lora_weights.bin": "pytorch_lora_weights.safetensors",
 }
+# Not translated: code.
+_REGROUPED_TRAINER = """\
+class RegroupedTrainer(Trainer):  # derive it from the class that resumes the unedited checkpoint
+    def create_optimizer(self, *args, **kwargs):
+        if self.optimizer is None:
+            optimizer = super().create_optimizer(*args, **kwargs)
+            {groups}
+            optimizer.param_groups.clear()
+            for group in param_groups:
+                optimizer.add_param_group(group)
+        return self.optimizer"""
 
 
 class HuggingFace(Trainer):
@@ -49,6 +60,13 @@ class HuggingFace(Trainer):
         r"|(trainer_state|adapter_config)\.json"
     )
     preferred_files = _PREFERRED
+    group_hook = GroupHook(
+        "transformers",
+        "Hugging Face Trainer",
+        _REGROUPED_TRAINER,
+        "self.model",
+        tr("The Trainer builds its own groups, so resume with the RegroupedTrainer class that is offered."),
+    )
     steps_together = True
 
     @staticmethod
