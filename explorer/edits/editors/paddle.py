@@ -20,7 +20,6 @@ from explorer.training.optimizers.discovery import optimizers
 from explorer.training.optimizers.paddle import PaddleOptimizer, goes_by_weights_key
 from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
 from explorer.training.trainers import trainer_of
-from explorer.training.trainers.paddle_trainer import PaddleTrainer
 from explorer.training.values.parsing import checked, rate
 from explorer.training.values.plain import store, tidy
 from explorer.training.verdict import Verdict
@@ -55,15 +54,10 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         self.draft.judge("yes", tr("Paddle's ReduceOnPlateau goes on from the saved rate."))
         self.draft.refresh()
 
-    @property
-    def _trainer(self) -> PaddleTrainer | None:
-        trainer = trainer_of(self.draft.checkpoint)
-        return trainer if isinstance(trainer, PaddleTrainer) else None
-
     def _in_config(self, **settings: Any) -> str | None:
         """What to add to the trainer's command, if it is known to take all of these."""
-        trainer = self._trainer
-        changes = [trainer.setting_to(key, value) if trainer else None for key, value in settings.items()]
+        trainer = trainer_of(self.draft.checkpoint)
+        changes = [trainer.setting_to(key, value) for key, value in settings.items()]
         return " ".join(filter(None, changes)) if all(changes) else None
 
     def _holds_no_peak(self, lr: float) -> WouldNotHold:
@@ -75,7 +69,9 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         return WouldNotHold(tr("A Paddle file does not hold the rate that the script gave."), code)
 
     def _recomputes_rate(self, lr: float, factor: float) -> WouldNotHold:
-        if (trainer := self._trainer) is None:
+        trainer = trainer_of(self.draft.checkpoint)
+        code = trainer.scaling_rate(factor, settings_in(self.draft.checkpoint, TRAINING_ARGUMENTS))
+        if code is None:
             return _scale_in_script(factor)
         saved_rate = Remedy("set", blank=f"{join(self.optimizer.schedule_path, 'last_lr')}={lr!r}")
         reason = sentences(
@@ -85,8 +81,7 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
             if trainer.may_keep_saved_rate
             else None,
         )
-        arguments = settings_in(self.draft.checkpoint, TRAINING_ARGUMENTS)
-        return WouldNotHold(reason, trainer.scaling_rate(factor, arguments))
+        return WouldNotHold(reason, code)
 
     def set_base_decay(self, value: float) -> None:
         # Not translated: code.

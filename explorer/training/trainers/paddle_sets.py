@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -24,8 +24,7 @@ from explorer.formats.paddle.sets import (
 from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.values import number
 from explorer.storage.locations import glob, is_file
-from explorer.training.trainers.base import MissingFile
-from explorer.training.trainers.paddle_trainer import PaddleTrainer
+from explorer.training.trainers.base import MissingFile, Trainer
 
 # Without EMA, only such a name tells PaddleDetection's two files from any script's.
 _DETECTION_PREFIX = r"\d+|model_final|best_model"
@@ -83,9 +82,11 @@ def _add_files_beside(saved: SavedSet, prefix: Path) -> None:
             continue
 
 
-class SetTrainer(PaddleTrainer, ABC):
+class SetTrainer(Trainer, ABC):
     # The file that has the epoch which it resumes after, and that epoch's key.
     epoch_at: ClassVar[tuple[str, str]]
+    # Where its config has the base rate.
+    rate_key: ClassVar[str]
     may_average: ClassVar[bool] = True
 
     def __init__(self, saved: SavedSet) -> None:
@@ -134,6 +135,13 @@ class SetTrainer(PaddleTrainer, ABC):
             if averaged in names and raw in names:
                 return names[averaged], names[raw]
         return None
+
+    def setting_to(self, key: str, value: Any) -> str | None:
+        return f"-o {self.rate_key}={value!r}" if key == "lr" else None
+
+    def scaling_rate(self, factor: float, arguments: Mapping[str, Any]) -> str:
+        """Not translated: code."""
+        return f"# In the config, multiply {self.rate_key} by {factor!r}."
 
     def follow_counter(self, key: str, shift: float) -> bool:
         return key == self.epoch_at[1]

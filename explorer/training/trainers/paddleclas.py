@@ -1,7 +1,6 @@
 """PaddleClas. Its .pdopt is a list of optimizers, and its .pdstates has the epoch and the metric."""
 
 import re
-from typing import ClassVar
 
 from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX
 from explorer.training.trainers.paddle_sets import SavedSet, SetTrainer
@@ -12,7 +11,7 @@ _PREFIX = r"latest|best_model|epoch_\d+"
 class PaddleClas(SetTrainer):
     name = "PaddleClas"
     epoch_at = METRICS_SUFFIX, "epoch"
-    config_keys: ClassVar = {"lr": "Optimizer.lr.learning_rate"}
+    rate_key = "Optimizer.lr.learning_rate"
 
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:

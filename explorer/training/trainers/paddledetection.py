@@ -1,7 +1,5 @@
 """PaddleDetection. It saves N.pdparams and N.pdopt after epoch N, counting from 0, and with EMA N.pdema."""
 
-from typing import ClassVar
-
 from explorer.core.objects import fields_of
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, PADDLE_SCHEDULER, RAW_SUFFIX
 from explorer.training.trainers.paddle_sets import SavedSet, SetTrainer, numbers
@@ -10,7 +8,7 @@ from explorer.training.trainers.paddle_sets import SavedSet, SetTrainer, numbers
 class PaddleDetection(SetTrainer):
     name = "PaddleDetection"
     epoch_at = OPTIMIZER_SUFFIX, "last_epoch"
-    config_keys: ClassVar = {"lr": "LearningRate.base_lr"}
+    rate_key = "LearningRate.base_lr"
 
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:

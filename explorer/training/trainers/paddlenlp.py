@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
@@ -13,9 +13,15 @@ from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.values import number
 from explorer.storage.locations import has_file, listing
 from explorer.training.auto_resume import AutoResume, last_of, numbered_folders
-from explorer.training.trainers.base import FolderContents, MissingFile, PartialFile, SavedModel
+from explorer.training.trainers.base import (
+    FolderContents,
+    MissingFile,
+    PartialFile,
+    SavedModel,
+    SavedOptimizer,
+    Trainer,
+)
 from explorer.training.trainers.folder_checks import without_random_state
-from explorer.training.trainers.paddle_trainer import PaddleTrainer, SavedOptimizer
 from explorer.training.values.plain import tidy
 
 _PLAIN_STATE = (files.OPTIMIZER, files.SCHEDULER, files.SCALER, TRAINER_STATE)
@@ -28,7 +34,7 @@ _ARGUMENTS = {
 }
 
 
-class PaddleNLP(PaddleTrainer):
+class PaddleNLP(Trainer):
     name = "PaddleNLP"
 
     optimizer_files = _OPTIMIZERS
@@ -41,7 +47,6 @@ class PaddleNLP(PaddleTrainer):
     rank_files = r"^optimizer\.(_?(tp|pp|shard|moe)\d+)+\.(pdopt|safetensors)$"
     steps_together = True
     may_keep_saved_rate = False
-    config_keys: ClassVar = {"lr": "learning_rate", **_ARGUMENTS}
 
     @classmethod
     def found_in(cls, checkpoint: Checkpoint, tops: list[dict[Any, Any]]) -> Self | None:
@@ -101,7 +106,8 @@ class PaddleNLP(PaddleTrainer):
         return [self.top.get("max_steps")]
 
     def setting_to(self, key: str, value: Any) -> str | None:
-        return f"--{self.config_keys[key]} {value!r}" if key in self.config_keys else None
+        argument = "learning_rate" if key == "lr" else _ARGUMENTS.get(key)
+        return f"--{argument} {value!r}" if argument else None
 
     def scaling_rate(self, factor: float, arguments: Mapping[str, Any]) -> str:
         """Not translated: code."""

@@ -1,7 +1,6 @@
 """PaddleOCR. It saves latest, best_accuracy and iter_epoch_N, each as .pdparams, .pdopt and .states."""
 
 import re
-from typing import ClassVar
 
 from explorer.core.objects import fields_of
 from explorer.formats.paddle.sets import OCR_METRICS_SUFFIX
@@ -18,7 +17,7 @@ class PaddleOCR(SetTrainer):
     name = "PaddleOCR"
     epoch_at = OCR_METRICS_SUFFIX, "epoch"
     may_average = False
-    config_keys: ClassVar = {"lr": "Optimizer.lr.learning_rate"}
+    rate_key = "Optimizer.lr.learning_rate"
 
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:

@@ -32,7 +32,6 @@ from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
 from explorer.training.schedulers.base import Scheduler
 from explorer.training.schedulers.discovery import driving
 from explorer.training.trainers import trainer_of
-from explorer.training.trainers.paddle_trainer import PaddleTrainer
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -181,9 +180,7 @@ def _for_torch(job: ConversionJob, model: ConvertedModel) -> ConvertedModel:
     if match is None and not (job.with_optimizer and _has_empty_pdopt(job)):
         return model
     optimizer = match.optimizer if match else None
-    trainer, saved = trainer_of(job.checkpoint), None
-    if isinstance(trainer, PaddleTrainer):
-        saved = trainer.saved_optimizer(settings_in(job.checkpoint, TRAINING_ARGUMENTS))
+    saved = trainer_of(job.checkpoint).saved_optimizer(settings_in(job.checkpoint, TRAINING_ARGUMENTS))
     settings = recover_settings(optimizer, job.options.set, saved)
     step = scheduler_step(optimizer)
     if (
