@@ -23,6 +23,12 @@ class Part(NamedTuple):
     keys: list[tuple[str, ...]]
 
 
+# The children of a module that have weights, each with its number.
+_Nodes = tuple[tuple[int, Leaf | Block], ...]
+# A block, and for each child in it the numbers of the children that it may be.
+_Pooled = tuple[Block, list[list[int]]]
+
+
 class _Precedence(NamedTuple):
     """For each child of a module, a bit for each child that is known to come earlier, and later."""
 
@@ -30,6 +36,8 @@ class _Precedence(NamedTuple):
     later: list[int]
     # The children's numbers in their order, if that is known in full.
     sequence: list[int] | None
+    # What was worked out so far, as a module may repeat thousands of times.
+    pooled: dict[_Nodes, _Pooled]
 
 
 class ModelOrder:
@@ -56,7 +64,7 @@ class ModelOrder:
             elif part:
                 numbered.append((int(name), name, part))
         if numbered:
-            parts[NUMBERED] = in_sequence([part for _, _, part in sorted(numbered)])
+            parts[NUMBERED] = _in_sequence([part for _, _, part in sorted(numbered)])
             is_own.append(False)
         if len(parts) < 2:
             return next(iter(parts.values()), None)
@@ -99,7 +107,7 @@ class ModelOrder:
         for a, b in pairs:
             earlier[a] &= ~(1 << b)
             later[b] &= ~(1 << a)
-        return _Precedence(earlier, later, _only_sequence(earlier))
+        return _Precedence(earlier, later, _only_sequence(earlier), {})
 
 
 def dissolved(module: Module, scattered: set[str], prefix: str = "") -> Module:
@@ -123,45 +131,65 @@ def _only_sequence(earlier: list[int]) -> list[int] | None:
     return sequence
 
 
-def in_sequence(parts: list[Part]) -> Part:
+def _in_sequence(parts: list[Part]) -> Part:
     if len(parts) == 1:
         return parts[0]
-    nodes: list[Leaf | Block] = []
-    keys: list[tuple[str, ...]] = []
-    for node, own_keys in parts:
+    return Part(
+        _one_after_another([part.node for part in parts]), [one for part in parts for one in part.keys]
+    )
+
+
+def _one_after_another(nodes: list[Leaf | Block]) -> Block:
+    children: list[Leaf | Block] = []
+    size = 0
+    for node in nodes:
+        size += node.size
         if isinstance(node, Block) and node.after is None:
-            nodes += node.children
+            children += node.children
         else:
-            nodes.append(node)
-        keys += own_keys
-    return Part(Block(tuple(nodes), None, len(keys)), keys)
+            children.append(node)
+    return Block(tuple(children), None, size)
 
 
 def _combined(parts: list[Part | None], precedence: _Precedence) -> Part | None:
-    if not any(parts):
-        return None
-    if precedence.sequence is not None:
-        return in_sequence([part for number in precedence.sequence if (part := parts[number])])
     present = {number: part for number, part in enumerate(parts) if part}
-    mask = sum(1 << number for number in present)
-    # Children that nothing tells apart are taken in one order, and each may be any of them. That spares the
-    # search their permutations.
+    if len(present) < 2:
+        return next(iter(present.values()), None)
+    if precedence.sequence is not None:
+        return _in_sequence([present[number] for number in precedence.sequence if number in present])
+    nodes = tuple((number, part.node) for number, part in present.items())
+    if nodes not in precedence.pooled:
+        precedence.pooled[nodes] = _pooled(nodes, precedence)
+    block, pools = precedence.pooled[nodes]
+    keys: dict[int, list[tuple[str, ...]]] = {}
+    for pool in pools:
+        if pool[0] not in keys:
+            columns = zip(*(present[number].keys for number in pool), strict=True)
+            keys[pool[0]] = [tuple(chain.from_iterable(column)) for column in columns]
+    return Part(block, [one for pool in pools for one in keys[pool[0]]])
+
+
+def _pooled(nodes: _Nodes, precedence: _Precedence) -> _Pooled:
+    """Children that nothing tells apart are taken in one order, and each may be any of them.
+
+    That spares the search their permutations.
+    """
+    mask = sum(1 << number for number, _ in nodes)
     alike: dict[tuple[Leaf | Block, int, int], list[int]] = {}
-    for number, part in present.items():
-        likeness = part.node, precedence.earlier[number] & mask, precedence.later[number] & mask
+    for number, node in nodes:
+        likeness = node, precedence.earlier[number] & mask, precedence.later[number] & mask
         alike.setdefault(likeness, []).append(number)
-    children: list[Part] = []
-    after: list[int] = []
+    children, pools, after = [], [], []
     places = {number: place for place, number in enumerate(chain.from_iterable(alike.values()))}
-    for (node, earlier, _), numbers in alike.items():
-        columns = zip(*(present[number].keys for number in numbers), strict=True)
-        pooled = Part(node, [tuple(chain.from_iterable(column)) for column in columns])
+    for (node, earlier, _), pool in alike.items():
         bits = sum(1 << place for number, place in places.items() if earlier >> number & 1) if earlier else 0
-        for number in numbers:
-            children.append(pooled)
+        for number in pool:
+            children.append(node)
+            pools.append(pool)
             after.append(bits)
             bits |= 1 << places[number]
     if (sequence := _only_sequence(after)) is not None:
-        return in_sequence([children[place] for place in sequence])
-    keys = [one for child in children for one in child.keys]
-    return Part(Block(tuple(child.node for child in children), tuple(after), len(keys)), keys)
+        return _one_after_another([children[place] for place in sequence]), [
+            pools[place] for place in sequence
+        ]
+    return Block(tuple(children), tuple(after), sum(child.size for child in children)), pools
