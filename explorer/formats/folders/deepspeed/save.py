@@ -94,7 +94,8 @@ class Save:
         if "module" not in first.root:
             raise first.foreign()
         unsupported.refuse_by_model_file(self.folder, self.saved)
-        ranks = self.saved.get("dp_world_size")
+        # Published models often keep nothing but the weights in this file.
+        ranks = self.saved.get("dp_world_size", 1)
         if (
             type(ranks) is not int
             or not 0 < ranks <= _MAX_RANKS

@@ -28,20 +28,17 @@ def patched(own: Any, old: Any, new: Any, depth: int = 0) -> Any:
     """A rank's `own` value, with what changed from `old` to `new`. The rest stays the rank's."""
     if not differs(old, new):
         return own
-    if depth < _MAX_DEPTH and all(isinstance(one, dict) for one in (own, old, new)):
+    if depth == _MAX_DEPTH:
+        return new
+    if all(isinstance(one, dict) for one in (own, old, new)):
         result = copy(own)
         for key in old.keys() - new.keys():
             result.pop(key, None)
         for key, value in new.items():
-            result[key] = (
-                patched(own[key], old[key], value, depth + 1) if key in own and key in old else value
-            )
+            is_known = key in own and key in old
+            result[key] = patched(own[key], old[key], value, depth + 1) if is_known else value
         return result
-    if (
-        depth < _MAX_DEPTH
-        and all(type(one) is list for one in (own, old, new))
-        and len(own) >= len(old) == len(new)
-    ):
+    if all(type(one) is list for one in (own, old, new)) and len(own) >= len(old) == len(new):
         return [patched(*three, depth + 1) for three in zip(own, old, new, strict=False)] + own[len(new) :]
     return new
 
@@ -167,15 +164,13 @@ class Scatterer:
         if members(old) != members(new) or old.keys() != new.keys():
             reason = tr(
                 "DeepSpeed flattens each group's parameters into one, so it resumes only with the groups "
-                "that "
-                "it saved. Whole groups can be edited, by their numbers. New groups need a new optimizer, "
-                "whose moments start afresh, and the exported weights ({export}).",
+                "that it saved. Whole groups can be edited, by their numbers. New groups need a new "
+                "optimizer, whose moments start afresh, and the exported weights ({export}).",
                 export=self._export(Remedy("out", "weights.pt"), Remedy("weights_only", True)),
             )
             # Not translated: code.
             code = (
-                "# In place of load_checkpoint. Then give deepspeed.initialize an optimizer with the new "
-                "groups.\n"
+                "# In place of load_checkpoint, before deepspeed.initialize gets the new optimizer:\n"
                 'model.load_state_dict(torch.load("weights.pt"))'
             )
             raise WouldNotHold(reason, code)

@@ -1,6 +1,6 @@
-"""One rank of real DeepSpeed runs: `real_ranks.py train|resume FOLDER CASE...`.
+"""One rank of real DeepSpeed runs: `real_ranks.py train|resume FOLDER NAME...`.
 
-Training saves FOLDER/CASE and its truth. Resuming takes each FOLDER/CASE.EDIT, and notes what its steps used.
+A name is a case, or a case with a dot and an edit. Each rank notes its state and rates beside FOLDER/NAME.
 """
 
 import os
@@ -14,8 +14,7 @@ from torch import nn
 STEPS = 3
 VOCABULARY = 19
 MOMENTS = ("exp_avg", "exp_avg_sq", "momentum_buffer")
-WARMUP = {"type": "WarmupDecayLR", "params": {"total_num_steps": 20, "warmup_num_steps": 2}}
-WARMUP["params"] |= {"warmup_max_lr": 0.01}
+WARMUP = {"type": "WarmupLR", "params": {"warmup_num_steps": 2, "warmup_max_lr": 0.01}}
 ADAMW = {"type": "AdamW", "params": {"lr": 0.01, "weight_decay": 0.1, "torch_adam": True}}
 
 
@@ -47,10 +46,6 @@ CASES = {
     "sgd3": Case(3, optimizer="SGD", is_scheduled=False),
     "warmup2": Case(2, config={"scheduler": WARMUP}, is_scheduled=False),
     "unfrozen3": Case(3, saves_frozen=False),
-    # These compile DeepSpeed's kernels.
-    "fused0": Case(0, "bf16", optimizer="FusedAdam"),
-    "fused2": Case(2, optimizer="FusedAdam"),
-    "cpu3": Case(3, zero={"offload_optimizer": {"device": "cpu"}}, optimizer="DeepSpeedCPUAdam"),
     # Under the Hugging Face Trainer.
     "trainer1": Case(1),
     "trainer2": Case(2, config={"optimizer": ADAMW}),
@@ -89,11 +84,7 @@ def optimizer_of(net, kind="AdamW"):
     ]
     if kind == "SGD":
         return torch.optim.SGD(groups, 0.01, momentum=0.9)
-    if kind == "AdamW":
-        return torch.optim.AdamW(groups, 0.01, weight_decay=0)
-    from deepspeed.ops import adam
-
-    return getattr(adam, kind)(groups, 0.01)
+    return torch.optim.AdamW(groups, 0.01, weight_decay=0)
 
 
 def scheduler_of(optimizer):
@@ -160,11 +151,7 @@ def live_state(engine):
 def _masters_without_zero(wrapper, trained):
     masters = {}
     for at, group in enumerate(getattr(wrapper, "fp16_groups", ())):
-        if hasattr(wrapper, "fp32_groups_flat"):
-            copies = wrapper.fp32_groups_flat[at].split([one.numel() for one in group])
-        else:
-            copies = wrapper.fp32_groups[at]
-        masters.update(zip(group, copies, strict=True))
+        masters.update(zip(group, wrapper.fp32_groups[at], strict=True))
     return [(name, masters.get(one, one).detach().clone().view(one.shape)) for name, one in trained.items()]
 
 
@@ -235,7 +222,7 @@ def main(job, folder, *names):
     import deepspeed
 
     # Where there is a compiler, it would take minutes to build a faster all-reduce.
-    deepspeed.comm.torch.build_shm_op = lambda: None
+    sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None
     torch.distributed.init_process_group("gloo")
     deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
     # torch computes in float16 on any processor, if slowly.

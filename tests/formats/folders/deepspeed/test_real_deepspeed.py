@@ -16,8 +16,6 @@ from tests.support import assert_same
 pytestmark = pytest.mark.frameworks
 
 RANKS = 3
-# The others need a compiler for DeepSpeed's kernels.
-TRAINED = [name for name, case in CASES.items() if case.optimizer in ("AdamW", "SGD")]
 HALVED = ("plain0", "plain1", "plain2", "plain3", "bf16_0", "bf16_1", "trainer1", "trainer2", "trainer3")
 EDITS = {
     **{f"{name}.rates": {"peak_lr": 0.01 if "trainer" not in name else 0.005} for name in HALVED},
@@ -46,7 +44,7 @@ def noted(runs, name, rank=0):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deepspeed")
-    launch("train", folder, *TRAINED)
+    launch("train", folder, *CASES)
     return folder
 
 
@@ -73,7 +71,7 @@ def weights_in(state):
     return {key: one["weight"].detach() for key, one in state.items()}
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", CASES)
 def test_weights_and_moments_are_those_that_deepspeed_gathers(runs, name):
     found = whole(saved(runs, name))
     states = state_by_name(found["optimizer"]) if CASES[name].stage else {}
@@ -82,7 +80,7 @@ def test_weights_and_moments_are_those_that_deepspeed_gathers(runs, name):
         assert_same({part: ours[part] for part in truth}, {part: one.detach() for part, one in truth.items()})
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", CASES)
 def test_a_real_save_has_no_errors(runs, name):
     assert not [one for one in explorer.check(saved(runs, name))["findings"] if one["level"] == "error"]
 

@@ -72,3 +72,9 @@ def test_a_float32_run_has_its_model_files_weights_and_optimizer():
 def test_a_float32_run_can_be_regrouped():
     explorer.edit(RUNS / "deepspeed/z0_fp32_w2", "out", one_group_each=True)
     assert len(whole("out")["optimizer"]["param_groups"]) == 7
+
+
+def test_a_published_model_file_may_have_only_the_weights():
+    Path("tag").mkdir()
+    torch.save({"module": weights()}, Path("tag", MODEL_FILE))
+    assert_same(dict(whole("tag")["model"]), weights())
