@@ -42,7 +42,7 @@ def overruled_rates(saved: dict[Any, Any], factors: Sequence[float | None]) -> W
         return WouldNotHold(reason, '# In DeepSpeed\'s config, give each group its rates under "scheduler".')
     if change is None:
         # Not translated: code.
-        code = "# Multiply each group's rates, as the scheduler or else the optimizer is given them, by: "
+        code = "# Multiply each group's rates (the scheduler's, such as warmup_max_lr, or else lr) by: "
         return WouldNotHold(reason, code + ", ".join(map(repr, factors)))
     automatic = tr('Where the config says "auto", the Hugging Face Trainer fills in its learning_rate.')
     return WouldNotHold(sentences(reason, automatic), change)
