@@ -69,6 +69,7 @@ def _pair_slots(
     names_a, names_b = _bare_names(naming_a), _bare_names(naming_b)
     in_b = {name: position for position, name in enumerate(names_b) if name}
     by_name = {position: in_b[name] for position, name in enumerate(names_a) if name in in_b}
+    by_name |= _partners_by_candidates(naming_a, naming_b)
     by_position = _partners_by_position(a, b, names_a, names_b, by_name)
     if by_position:
         comparison.aligned.append(
@@ -94,6 +95,23 @@ def _pair_slots(
 
 def _bare_names(naming: Naming) -> _Names:
     return [unwrapped(name.text) if name else None for name in naming.names]
+
+
+def _partners_by_candidates(a: Naming, b: Naming) -> dict[int, int]:
+    """Open slots with the same candidates are in the model's order, also after a group was split."""
+
+    def alike(naming: Naming) -> dict[frozenset[str], list[int]]:
+        sets = {id(names): frozenset(names) for names in naming.open_choices()}
+        found: dict[frozenset[str], list[int]] = {}
+        for position, names in naming.candidates.items():
+            found.setdefault(sets[id(names)], []).append(position)
+        return found
+
+    in_b, partners = alike(b), dict[int, int]()
+    for names, positions in alike(a).items():
+        if len(in_b.get(names, ())) == len(positions):
+            partners.update(zip(positions, in_b[names], strict=True))
+    return partners
 
 
 def _partners_by_position(
