@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, pairwise
+from operator import add, sub
 from typing import NamedTuple
 
 from explorer.core.shapes import Shape
@@ -17,6 +18,8 @@ from explorer.training.naming.matching import Wanted
 # A model of which everything is trained takes two or three moves for each weight.
 _MAX_MOVES = 120_000
 _MAX_MOVES_PER_WEIGHT = 8
+# A block up to this size, such as an expert, may repeat thousands of times. It is searched once.
+_SMALL = 6
 
 
 class Leaf(NamedTuple):
@@ -49,11 +52,13 @@ _Next = tuple[int, ...]
 _Point = tuple[int, int, _Next]
 # From a point, through the child with this number, to a point.
 _Move = tuple[_Point, int, _Point]
+# For each count of slots that a block can fill in each group: (group, slot, leaf), counted from its start.
+_Outcomes = dict[_Next, list[tuple[int, int, int]]]
 
 
 def possible_weights(model: Block, wanted: Wanted, groups: Sequence[range]) -> list[set[int]] | None:
     """For each slot, the numbers of the leaves that it gets on some way. None if there is no way."""
-    search = _Search(wanted, groups, model.size)
+    search = _Search(wanted, groups, model.size, model.size - len(wanted))
     start, end = tuple(group.start for group in groups), tuple(group.stop for group in groups)
     if end not in search.ends(model, 0, start):
         return None
@@ -64,15 +69,19 @@ def possible_weights(model: Block, wanted: Wanted, groups: Sequence[range]) -> l
 class _Search:
     """A node is given with `first`, the number of its first leaf."""
 
-    def __init__(self, wanted: Wanted, groups: Sequence[range], weight_count: int) -> None:
+    def __init__(self, wanted: Wanted, groups: Sequence[range], weight_count: int, frozen_count: int) -> None:
         self.possible: list[set[int]] = [set() for _ in wanted]
         self._wanted = wanted
         self._stops = [group.stop for group in groups]
-        self._frozen_count = weight_count - len(wanted)
+        self._frozen_count = frozen_count
         self._moves_left = _MAX_MOVES + _MAX_MOVES_PER_WEIGHT * weight_count
         # Both by a block's first leaf, its size and a start. A block is larger than each of its children.
         self._walks: dict[tuple[int, int, _Next], list[list[_Move]]] = {}
         self._traced: dict[tuple[int, int, _Next], set[_Next]] = defaultdict(set)
+        # By a small block's id, and the shapes of the slots that it could reach.
+        self._outcomes: dict[tuple[int, tuple[tuple[Shape | None, ...], ...]], _Outcomes] = {}
+        # With frozen weights or many groups, a block has too many outcomes to work them all out.
+        self._small = _SMALL if frozen_count == 0 and len(groups) <= 2 else 0
 
     def ends(self, node: Leaf | Block, first: int, start: _Next) -> list[_Next]:
         if isinstance(node, Leaf):
@@ -82,10 +91,19 @@ class _Search:
                 if slot < self._stops[group] and self._wanted[slot] in (node.shape, None):
                     ends.append((*start[:group], slot + 1, *start[group + 1 :]))
             return ends
+        if node.size <= self._small:
+            return [tuple(map(add, start, filled)) for filled in self._outcomes_of(node, start)]
         key = first, node.size, start
         if key not in self._walks:
             self._walks[key] = self._walk(node, first, start)
         return list({end for _, _, (_, _, end) in self._walks[key][-1]})
+
+    def _outcomes_of(self, block: Block, start: _Next) -> _Outcomes:
+        reach = zip(start, self._stops, strict=True)
+        shapes = tuple([tuple(self._wanted[slot : min(slot + block.size, stop)]) for slot, stop in reach])
+        if (id(block), shapes) not in self._outcomes:
+            self._outcomes[id(block), shapes] = _all_outcomes(block, shapes)
+        return self._outcomes[id(block), shapes]
 
     def _walk(self, block: Block, first: int, start: _Next) -> list[list[_Move]]:
         """The possible moves, for each count of children that are done."""
@@ -119,6 +137,12 @@ class _Search:
                     if end[group] != start[group]:
                         self.possible[start[group]].add(first)
             return
+        if node.size <= self._small:
+            outcomes = self._outcomes_of(node, start)
+            for end in ends:
+                for group, slot, leaf in outcomes[tuple(map(sub, end, start))]:
+                    self.possible[start[group] + slot].add(first + leaf)
+            return
         key = first, node.size, start
         ends = ends - self._traced[key]
         if not ends:
@@ -134,6 +158,24 @@ class _Search:
             for (before, number), reached in taken.items():
                 self.trace(node.children[number], firsts[number], before[2], reached)
             points = {before for before, _ in taken}
+
+
+def _all_outcomes(block: Block, shapes: Sequence[Wanted]) -> _Outcomes:
+    """`shapes` has those of each group's next slots."""
+    groups = [range(*ends) for ends in pairwise(accumulate(map(len, shapes), initial=0))]
+    wanted, start = list(chain(*shapes)), tuple(group.start for group in groups)
+    outcomes = {}
+    for end in _Search(wanted, groups, block.size, block.size).ends(block, 0, start):
+        search = _Search(wanted, groups, block.size, block.size)
+        search.ends(block, 0, start)
+        search.trace(block, 0, start, {end})
+        outcomes[tuple(map(sub, end, start))] = [
+            (number, slot - group.start, leaf)
+            for number, group in enumerate(groups)
+            for slot in group
+            for leaf in search.possible[slot]
+        ]
+    return outcomes
 
 
 def _firsts(block: Block, first: int) -> list[int]:

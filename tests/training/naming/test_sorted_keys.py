@@ -78,7 +78,8 @@ def test_the_search_finds_just_what_trying_every_order_finds():
         if not 2 < len(shapes) < 8:
             continue
         tried += 1
-        wanted = [shape for shape in shapes.values() if rng.random() < 0.85]
+        frozen = rng.choice([0, 0.2])
+        wanted = [shape for shape in shapes.values() if rng.random() >= frozen]
         tree = module_tree(shapes)
         fits = [
             keys
@@ -187,6 +188,11 @@ def test_an_edited_folder_keeps_the_candidates(custom):
     before = possible_names(custom)
     order = chain(*groups_after(custom, lr_mult={"*.1.self_attn.*": 0.1}))
     assert possible_names("edited") == [before[position] for position in order]
+
+
+def test_a_diff_lines_up_open_slots_after_a_split(custom, ckpt):
+    groups_after(custom, lr_mult={"*.self_attn.*": 0.1})
+    assert "reshaped" not in ckpt("diff", custom, "edited", status=1).out
 
 
 @pytest.mark.parametrize(
