@@ -112,6 +112,13 @@ GROUPS = {
     ],
     "zero": [
         _export("Consolidate ZeRO-3, 2.4 GB of weights", "zero3/", "--weights-only", "zero_to_fp32", 3),
+        # Either goal is enough, as a slow disk caps the first. This one allows 1.3 times the copy's time.
+        Job(
+            "The same, against copying its output",
+            "ckpt export zero3/ -o out/x.pth --weights-only",
+            "copy zero3/.whole.pth out/x.pth",
+            0.77,
+        ),
         *(
             _listing(
                 f"Open ZeRO-{stage} of 256 ranks", f"ranks{stage}/", 2, "list_zero", "ckpt-256-files info"

@@ -5,6 +5,7 @@ The last line on standard error is the time taken after the imports.
 
 import math
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 BLOCK = 1 << 17
 
 job, *arguments = sys.argv[1:]
-if job != "list_paddle":
+if job not in ("list_paddle", "copy"):
     import torch
 if "paddle" in job:
     import paddle
@@ -171,6 +172,10 @@ def to_paddle(path, out):
 def zero_to_fp32(path, out):
     """DeepSpeed's own script. It writes one file, into a folder."""
     deepspeeds.convert_zero_checkpoint_to_fp32_state_dict(path, Path(out).parent, max_shard_size=None)
+
+
+def copy(path, out):
+    shutil.copyfile(path, out)
 
 
 def list_zero(path):

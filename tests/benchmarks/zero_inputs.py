@@ -37,3 +37,5 @@ def zero_run(stage, ranks, width, vocabulary):
         # The weights stand in for the moments, which takes no memory.
         optimizer.state[one] = {"step": torch.tensor(2.0), "exp_avg": one.data, "exp_avg_sq": one.data}
     save_zero(".", model, optimizer, stage, ranks)
+    # To time a plain copy of the output. A hidden file is no part of the checkpoint.
+    torch.save(model.state_dict(), ".whole.pth")
