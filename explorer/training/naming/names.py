@@ -176,7 +176,7 @@ def _name(checkpoint: Checkpoint, optimizer: Optimizer, models: list[StateDict])
 def _in_sorted_weights(
     checkpoint: Checkpoint, optimizer: Optimizer, models: list[StateDict]
 ) -> Naming | None:
-    if not models or any(map(_keeps_order, models)):
+    if not models or any(map(keeps_order, models)):
         return None
     from explorer.training.naming.sorted_keys import fit_sorted
 
@@ -294,7 +294,7 @@ def _fit(
     shapes = [tensor.shape for model in models for tensor in model.parameters.values()]
     matches = match_unordered(wanted, shapes)
     # A model that lost its order still competes, or another that merely has the shapes would win.
-    if matches is not None and ordered and all(map(_keeps_order, models)):
+    if matches is not None and ordered and all(map(keeps_order, models)):
         matches = _one_group_each(optimizer, wanted, shapes)
         return _picked(weights, matches) if matches else _in_group_order(optimizer, wanted, weights)
     return _picked(weights, matches)
@@ -327,7 +327,7 @@ def _fit_with_outsiders(optimizer: Optimizer, wanted: Wanted, model: StateDict) 
     shapes = [tensor.shape for tensor in model.parameters.values()]
     known = {None, *shapes}
     inside = [slot for slot, shape in enumerate(wanted) if shape in known]
-    if len(inside) != len(shapes) or 2 * len(inside) <= len(wanted) or not _keeps_order(model):
+    if len(inside) != len(shapes) or 2 * len(inside) <= len(wanted) or not keeps_order(model):
         return None
     groups = [
         range(bisect_left(inside, one.start), bisect_left(inside, one.stop)) for one in optimizer.members
@@ -338,7 +338,7 @@ def _fit_with_outsiders(optimizer: Optimizer, wanted: Wanted, model: StateDict) 
     return [by_slot.get(slot) for slot in range(len(wanted))] if found else None
 
 
-def _keeps_order(model: StateDict) -> bool:
+def keeps_order(model: StateDict) -> bool:
     """False once the keys were sorted (safetensors) or shuffled (a Python 2 dict)."""
     if model.is_module or model.metadata is not None:
         return True
