@@ -16,15 +16,11 @@ from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import LayerDecision
 from explorer.output.stages.check.source import require_readable
+from explorer.output.stages.convert.converted import ConvertedModel
 from explorer.output.stages.convert.job import ConversionJob, conversion_job
 from explorer.output.stages.convert.loading_code import paddle_code, torch_code
-from explorer.output.stages.convert.model import (
-    IN_ANOTHER_FORM,
-    OPTIMIZER_KIND,
-    ConvertedModel,
-    convert_model,
-    kept_schedulers,
-)
+from explorer.output.stages.convert.model import IN_ANOTHER_FORM, convert_model
+from explorer.output.stages.convert.optimizer import OPTIMIZER_KIND, kept_schedulers
 from explorer.output.stages.select.model import account_for_the_rest
 from explorer.output.stages.select.set_values import require_written, with_values
 from explorer.output.stages.state import ExportState

@@ -8,9 +8,10 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.output.planning.rows import LayerDecision
+from explorer.output.stages.convert.converted import ConvertedModel
 from explorer.output.stages.convert.job import conversion_job
 from explorer.output.stages.convert.loading_code import torch_code
-from explorer.output.stages.convert.model import IN_ANOTHER_FORM, ConvertedModel, convert_model
+from explorer.output.stages.convert.model import IN_ANOTHER_FORM, convert_model
 from explorer.output.stages.state import ExportState
 from explorer.training.files.companions import with_companions
 
