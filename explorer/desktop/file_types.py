@@ -55,6 +55,6 @@ FILE_TYPES = (
         shared=(".pth", ".pt"),
         signatures=(_TORCH_ZIP, _TORCH_LEGACY),
     ),
-    FileType("paddle", "Paddle checkpoint", "application/x-paddle", (".pdparams", ".pdopt")),
+    FileType("paddle", "Paddle checkpoint", "application/x-paddle", (".pdparams", ".pdopt", ".pdema")),
     FileType("safetensors", "Safetensors weights", "application/x-safetensors", (".safetensors",)),
 )

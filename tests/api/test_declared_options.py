@@ -15,7 +15,7 @@ from explorer.core.options import options_of
 from explorer.output.options import OPTIONS
 from tests.support import PROJECT
 
-ONLY_IN_A_TERMINAL = {"as_json", "explain", "out"}
+ONLY_IN_A_TERMINAL = {"as_json", "explain", "settings", "out"}
 
 
 @pytest.mark.parametrize("name", ["info", "check", "diff", "history", "edit", "export"])

@@ -36,7 +36,7 @@ def mac_ranks():
 
 
 def test_the_mac_app_claims_checkpoints_only():
-    assert set(mac_ranks()) == {"pth", "pt", "ckpt", "pdparams", "pdopt", "safetensors"}
+    assert set(mac_ranks()) == {"pth", "pt", "ckpt", "pdparams", "pdopt", "pdema", "safetensors"}
 
 
 def test_the_mac_app_yields_pth_to_any_other_app():

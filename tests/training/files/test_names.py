@@ -50,11 +50,12 @@ def test_only_a_runs_own_files_are_picked_up_on_resume(name, expected):
     [
         ("zero_pp_rank_0_mp_rank_00_optim_states.pt", True),
         ("optim_world_size_2_rank_0.pt", True),
-        ("optim_world_size_1_rank_0.pt", False),
+        # FSDP flattens and wraps the state on one rank too.
+        ("optim_world_size_1_rank_0.pt", True),
         ("optimizer.pt", False),
     ],
 )
-def test_only_one_of_several_ranks_saves_a_rank_file(name, expected):
+def test_a_ranks_share_of_an_optimizer_is_known_by_its_name(name, expected):
     assert names.is_rank_file(name) is expected
 
 
