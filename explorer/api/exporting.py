@@ -93,6 +93,8 @@ def export(source: Source, out: PathLike, **keywords: Any) -> Report:
             plan = plan.protecting(job.protected)
         if job.save_recipe and not job.dry_run:
             with_format = replace(options, to=plan.files[0].target.name)
+            if plan.fit and not plan.is_blocked:
+                with_format = replace(with_format, pair=plan.fit.pairs or options.pair)
             recipe = recipes.plan_recipe(with_format, file_to_write(job.save_recipe), locations_among(source))
             plan = plan.with_by_product(recipe)
         python = os.fspath(job.python) if job.python else None
@@ -107,7 +109,11 @@ def _job_and_choices(keywords: dict[str, Any]) -> tuple[ExportArguments, ExportO
     job = ExportArguments(**{name: value for name, value in given.items() if name in of_job})
     saved = recipes.read_recipe(as_path(job.recipe)) if job.recipe else {}
     chosen = checked_choices({name: value for name, value in given.items() if name not in of_job}, "export()")
-    return job, ExportOptions(**(saved | chosen))
+    options = ExportOptions(**(saved | chosen))
+    if saved.get("pair") and chosen.get("pair"):
+        # They correct the recipe's mapping, and do not replace it.
+        options = replace(options, pair=saved["pair"]).with_remedy(Remedy("pair", chosen["pair"]))
+    return job, options
 
 
 def export_many(

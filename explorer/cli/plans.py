@@ -1,7 +1,7 @@
 """Plans and reports of `ckpt edit` and `ckpt export`, as text or JSON."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from explorer.cli import terminal
 from explorer.cli.terminal import say, table
@@ -12,6 +12,9 @@ from explorer.core.paths import Location
 from explorer.output.planning.plan import LOST_NAMED, Plan
 from explorer.output.write.engine import Report
 from explorer.training.values.plain import as_data, describe_plain
+
+if TYPE_CHECKING:
+    from explorer.output.planning.fit import Fit
 
 _MAX_CHANGES = 40
 
@@ -30,6 +33,8 @@ class Printer:
         self._warned = len(plan.warnings)
         if plan.edited:
             self._print_edits(plan)
+        elif self._dry_run and plan.fit and (plan.fit.questions or not plan.fit.is_by_name):
+            _print_fit(plan.fit)
         elif self._dry_run:
             rows = [
                 (row.source, row.target, text.shape(row.shape), row.action_label, row.reason)
@@ -67,6 +72,8 @@ class Printer:
             self._documents.append(_document(report, self._dry_run))
         elif not plan.files:
             say(tr("No file needs to be written."))
+        elif plan.fit and plan.fit.questions:
+            pass  # it would write nothing, and the error below says why
         elif self._dry_run:
             say(
                 tr_count(
@@ -91,6 +98,8 @@ class Printer:
             )
             for line in report.checks:
                 say(line)
+        if plan.fit and not plan.is_blocked and not self._as_json:
+            _print_verdict(plan.fit, self._dry_run)
         try:
             plan.require_answers()
         except CheckpointError as error:
@@ -105,6 +114,37 @@ class Printer:
     def finish(self) -> None:
         if self._as_json:
             terminal.print_json({"exports": self._documents} if self.many else self._documents[0])
+
+
+def _print_fit(fit: "Fit") -> None:
+    rows = [
+        (
+            " + ".join(row.sources),
+            row.target,
+            f"{len(row.layers):,}",
+            row.action_label,
+            row.certainty_label,
+            row.layers[0].reason,
+        )
+        for row in fit.rows
+    ]
+    table((tr("Source"), tr("Target"), tr("Layers"), tr("Action"), tr("Certainty"), tr("Reason")), rows, [2])
+
+
+def _print_verdict(fit: "Fit", dry_run: bool) -> None:
+    if not fit.is_by_name and fit.comparing_code:
+        say(tr("Files cannot prove that two models compute the same. Compare them once:"))
+        say(f"\n{fit.comparing_code}\n")
+    rows = [] if dry_run or fit.is_by_name else fit.rows
+    if inferred := sum(row.layers[0].certainty == "inferred" for row in rows):
+        say(
+            tr_count(
+                "{count:,} pattern of layers was matched by inference; --dry-run gives the reason.",
+                "{count:,} patterns of layers were matched by inference; --dry-run gives the reasons.",
+                inferred,
+            )
+        )
+    say(fit.verdict)
 
 
 def _print_warnings(warnings: Sequence[str]) -> None:
@@ -127,7 +167,11 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
         "checks": report.checks,
     }
     if edited is None:
-        return document | {"plan": [row.as_document() for row in plan.rows], "lost": list(plan.lost)}
+        return document | {
+            "plan": [row.as_document() for row in plan.rows],
+            "lost": list(plan.lost),
+            "fit": plan.fit.as_document() if plan.fit else None,
+        }
     return document | {
         "changes": [
             {"path": one.path, "old": as_data(one.old), "new": as_data(one.new)} for one in edited.changes

@@ -10,7 +10,7 @@ from explorer.core.dequantized import Dequantized
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
-from explorer.core.shapes import Array, Box, Shape
+from explorer.core.shapes import Array, Box, Shape, squeezed
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 
@@ -24,6 +24,8 @@ OperationKind = Literal[
     "transpose",
     "split",
     "join",
+    "regroup",
+    "overlap",
     "reshape",
     "multiply",
     "cast",
@@ -102,48 +104,43 @@ class Transposed(Derived):
         return in_c_order(self.inputs[0].read(box[::-1]).T)
 
 
-class Rows(Derived):
-    """One of `count` equal parts along the first axis."""
-
-    __slots__ = ("_start",)
-
-    def __init__(self, tensor: Tensor, part: int, count: int) -> None:
-        length = tensor.shape[0] // count
-        super().__init__("split", [tensor], (length, *tensor.shape[1:]), detail=f"{part + 1}/{count}")
-        self._start = part * length
-
-    def read(self, box: Box) -> Array:
-        return self.inputs[0].read((slice(box[0].start + self._start, box[0].stop + self._start), *box[1:]))
-
-
 class Joined(Derived):
-    """Along the first axis. Floats of several types become one that holds them all."""
+    """Floats of several types become one that holds them all."""
 
-    __slots__ = ()
+    __slots__ = ("_axis",)
 
-    def __init__(self, parts: Sequence[Tensor]) -> None:
-        super().__init__("join", parts, (sum(part.shape[0] for part in parts), *parts[0].shape[1:]))
-        if len(dtypes := {part.dtype for part in parts}) > 1:
-            if any(dtype.kind != "float" for dtype in dtypes):
-                names = joined(tr(" and "), sorted(dtype.name for dtype in dtypes))
-                raise Refused(
-                    tr("Weights of types {dtypes} would have to be joined into one tensor.", dtypes=names)
-                )
-            self.dtype = DTYPES["float64" if DTYPES["float64"] in dtypes else "float32"]
+    def __init__(self, parts: Sequence[Tensor], axis: int = 0) -> None:
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        super().__init__("join", parts, tuple(shape), common_dtype(parts))
+        self._axis = axis
 
     def read(self, box: Box) -> Array:
         import numpy as np
 
-        pieces, start = [], 0
+        axis, pieces, start = self._axis, [], 0
         for part in self.inputs:
-            first, last = (min(max(end - start, 0), part.shape[0]) for end in (box[0].start, box[0].stop))
-            pieces.append(part.read((slice(first, last), *box[1:])).astype(self.dtype.numpy(), copy=False))
-            start += part.shape[0]
-        return np.concatenate(pieces)
+            length = part.shape[axis]
+            first, last = (min(max(end - start, 0), length) for end in (box[axis].start, box[axis].stop))
+            if first < last or box[axis].start == box[axis].stop:
+                values = part.read((*box[:axis], slice(first, last), *box[axis + 1 :]))
+                pieces.append(values.astype(self.dtype.numpy(), copy=False))
+            start += length
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis)
+
+
+def common_dtype(parts: Sequence[Tensor]) -> DType:
+    dtypes = {part.dtype for part in parts}
+    if len(dtypes) == 1:
+        return parts[0].dtype
+    if any(dtype.kind != "float" for dtype in dtypes):
+        names = joined(tr(" and "), sorted(dtype.name for dtype in dtypes))
+        raise Refused(tr("Weights of types {dtypes} would have to be joined into one tensor.", dtypes=names))
+    return DTYPES["float64" if DTYPES["float64"] in dtypes else "float32"]
 
 
 class Reshaped(Derived):
-    """For the small parameters of norms and biases: it reads its input whole."""
+    """It reads its input whole, unless only axes of length 1 come or go. So it is for small tensors."""
 
     __slots__ = ()
 
@@ -151,8 +148,12 @@ class Reshaped(Derived):
         super().__init__("reshape", [tensor], shape)
 
     def read(self, box: Box) -> Array:
-        values = self.inputs[0].numpy().reshape(self.shape)
-        return values[box] if box else values
+        (tensor,) = self.inputs
+        if squeezed(tensor.shape) == squeezed(self.shape) and all(part.start < part.stop for part in box):
+            parts = (part for part, length in zip(box, self.shape, strict=True) if length != 1)
+            values = tensor.read(tuple(slice(0, 1) if one == 1 else next(parts) for one in tensor.shape))
+            return values.reshape([part.stop - part.start for part in box])
+        return tensor.numpy().reshape(self.shape)[box]
 
     def chunks(self) -> Iterator[Buffer]:
         return self.inputs[0].chunks()

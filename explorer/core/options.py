@@ -82,6 +82,18 @@ class Size(Option):
         return given if type(given) is int else super().normalized(given)
 
 
+class Counts(Option):
+    """Whole numbers with commas between them. A caller may give the numbers themselves."""
+
+    expected = tr("one or more whole numbers")
+
+    def normalized(self, given: object) -> Any:
+        numbers = given if isinstance(given, list | tuple) else [given]
+        if all(type(number) is int for number in numbers):
+            return ",".join(map(str, numbers))
+        return super().normalized(given)
+
+
 class Repeated(Option):
     """May be given several times."""
 
@@ -92,6 +104,19 @@ class Repeated(Option):
         if not isinstance(items, list | tuple) or any(type(item) is not str for item in items):
             raise TypeError
         return tuple(items)
+
+
+class Equations(Repeated):
+    """LEFT=RIGHT, several times. A later one wins, and either side may repeat, so they stay a list."""
+
+    def normalized(self, given: object) -> tuple[str, ...]:
+        if isinstance(given, dict) and all(type(side) is str for side in (*given, *given.values())):
+            given = [f"{left}={right}" for left, right in given.items()]
+        return super().normalized(given)
+
+    def together(self, earlier: object, later: object) -> tuple[str, ...]:
+        added = self.normalized(later)
+        return (*(one for one in self.normalized(earlier) if one not in added), *added)
 
 
 class Pairs(Option):

@@ -11,6 +11,10 @@ Shape = tuple[int, ...]
 Box = tuple[slice, ...]
 
 
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
 @lru_cache(maxsize=4096)
 def c_strides(shape: Shape) -> Shape:
     strides, step = [], 1

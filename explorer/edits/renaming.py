@@ -1,7 +1,10 @@
 """Changing what weights are called."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from explorer.core import text
@@ -98,7 +101,10 @@ def _rename_in_metadata(model: StateDict, rename: Callable[[str], str], moves: d
 
 @dataclass(frozen=True)
 class Rename(Edit):
-    """Replaces the start of weight names. For each name, the first pair that fits applies."""
+    """Replaces the start of weight names. For each name, the first pair that fits applies.
+
+    Each * in an old start captures some text, and the * of the same number in the new start repeats it.
+    """
 
     prefixes: tuple[tuple[str, str], ...]
 
@@ -110,8 +116,8 @@ class Rename(Edit):
 
     def apply(self, draft: Draft) -> None:
         names = [key for model in state_dicts(draft.checkpoint) for key in model.entries]
-        for old, _ in self.prefixes:
-            if not any(name.startswith(old) for name in names):
+        for (old, _), pattern in zip(self.prefixes, self._patterns, strict=True):
+            if not any(map(pattern.match, names)):
                 raise Refused(
                     tr(
                         'No weight\'s name starts with "{prefix}". They are named like {examples}.',
@@ -122,7 +128,27 @@ class Rename(Edit):
         _rename(draft, self.new_name)
 
     def new_name(self, name: str) -> str:
-        return next((new + name[len(old) :] for old, new in self.prefixes if name.startswith(old)), name)
+        for (_, new), pattern in zip(self.prefixes, self._patterns, strict=True):
+            if found := pattern.match(name):
+                pieces = new.split("*") if found.groups() else [new]
+                repeated = (*found.groups()[: len(pieces) - 1], name[found.end() :])
+                return "".join(chain.from_iterable(zip(pieces, repeated, strict=True)))
+        return name
+
+    @cached_property
+    def _patterns(self) -> list[re.Pattern[str]]:
+        return [_pattern(old, new) for old, new in self.prefixes]
+
+
+def _pattern(old: str, new: str) -> re.Pattern[str]:
+    """A * takes as little as it can, and one at the end takes the rest of the name."""
+    if "*" in old and new.count("*") > old.count("*"):
+        raise Refused(tr('"{new}" has more * than "{old}" can fill.', old=old, new=new))
+    first, *others = map(re.escape, old.split("*"))
+    # Once a piece is found it stays where it is, so that many of them cannot make the search endless.
+    return re.compile(
+        first + "".join(f"(?>(.*?){piece})" if piece else "(.*)" for piece in others), re.DOTALL
+    )
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from explorer.output.stages.prepare.combine import combine
 from explorer.output.stages.prepare.metadata import carry_metadata
 from explorer.output.stages.prepare.names import take_model_names
 from explorer.output.stages.prepare.settle_layouts import settle_layouts
-from explorer.output.stages.prepare.template import follow_template, open_template
+from explorer.output.stages.prepare.template import follow_template, open_template, refuse_idle_fit_options
 from explorer.output.stages.select.cpu import switch_to_cpu
 from explorer.output.stages.select.eval_weights import take_eval_weights
 from explorer.output.stages.select.quantized import choose_codes_or_values
@@ -35,17 +35,21 @@ from explorer.output.stages.select.set_values import set_values
 from explorer.output.stages.select.tensor import select_tensor
 from explorer.output.stages.select.tree import keep_arrays, select_tree
 from explorer.output.stages.select.weights import select_weights
-from explorer.output.stages.state import ExportRequest, Route, Stage, only
+from explorer.output.stages.state import ExportRequest, Route, Stage, in_turn, only, with_template
+from explorer.output.stages.template import Template
 
-# Most exports convert nothing.
+# Most exports convert nothing, and have no template.
 convert_checkpoint = Lazy("explorer.output.stages.convert.checkpoint:convert_checkpoint")
 convert_optimizer_alone = Lazy("explorer.output.stages.convert.optimizer_alone:convert_optimizer_alone")
+fit_to_template = Lazy("explorer.output.stages.fit.same_layout:fit_to_template")
+finish_fit = Lazy("explorer.output.stages.fit.outcome:finish_fit")
 
 # They follow `combine`. Notes, warnings and refusals come in this order too.
 STAGES: tuple[Stage, ...] = (
     # Prepare
     require_whole_source,
     choose_output,
+    refuse_idle_fit_options,
     choose_codes_or_values,
     take_eval_weights,
     only(~Route.TENSOR, open_template, settle_layouts, take_model_names, carry_metadata, follow_template),
@@ -55,6 +59,7 @@ STAGES: tuple[Stage, ...] = (
     only(Route.TREE | Route.WEIGHTS, refuse_layer_kinds, set_values, rename_round_trip_info),
     only(Route.TREE, select_tree, switch_to_cpu, keep_arrays),
     only(Route.WEIGHTS, select_weights),
+    only(Route.TREE | Route.WEIGHTS, with_template(fit_to_template)),
     only(Route.CONVERSION, require_plain_weights, convert_checkpoint),
     only(Route.OPTIMIZER_ALONE, convert_optimizer_alone),
     # Encode
@@ -68,12 +73,13 @@ STAGES: tuple[Stage, ...] = (
     require_optimizer_in_pdopt,
     require_tensors,
     shard,
+    with_template(finish_fit),
 )
 
 
-def plan_export(sources: Sequence[Checkpoint], out: Path, options: ExportOptions) -> Plan:
+def plan_export(
+    sources: Sequence[Checkpoint], out: Path, options: ExportOptions, template: Template | None = None
+) -> Plan:
+    """`template` saves reading the one that the options name, for a caller that plans again and again."""
     with paused_gc():
-        export = combine(ExportRequest(tuple(sources), out, options))
-        for stage in STAGES:
-            export = stage(export)
-        return export.as_plan()
+        return in_turn(combine(ExportRequest(tuple(sources), out, options, template)), STAGES).as_plan()

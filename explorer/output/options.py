@@ -11,6 +11,8 @@ from explorer.core.options import (
     NAMES,
     SALVAGE,
     TARGET_MODEL,
+    Counts,
+    Equations,
     FileName,
     Flag,
     NodePath,
@@ -88,7 +90,11 @@ class ExportOptions:
     rename: Annotated[
         Mapping[str, str],
         TextPairs(
-            tr("&Rename"), tr("Replace the start of weight names."), "OLD=NEW", "old.=new.", section=NAMES
+            tr("&Rename"),
+            tr("Replace the start of weight names. A * in OLD captures what a * in NEW repeats."),
+            "OLD=NEW",
+            "old.=new.",
+            section=NAMES,
         ),
     ] = field(default_factory=dict)
     dtype: Annotated[
@@ -141,10 +147,58 @@ class ExportOptions:
         PathLike | None,
         FileName(
             tr("&Template"),
-            tr("A checkpoint of the target model, to settle layers and check names."),
+            tr("A checkpoint of the target model, to which the weights are fitted."),
             "FILE",
             tr("A checkpoint of the target model"),
             section=TARGET_MODEL,
+        ),
+    ] = None
+    pair: Annotated[
+        Sequence[str],
+        Equations(
+            tr("Pair"),
+            tr("Say which layers of the source go to which of the template."),
+            "SOURCE=TARGET",
+            "h.*.ln_1=layers.*.norm1",
+            section=NAMES,
+        ),
+    ] = ()
+    missing: Annotated[
+        str | None,
+        Option(
+            tr("Missing"),
+            tr("For what the source lacks: take the template's tensor, or leave it out."),
+            "template|skip",
+            choices={None: tr("Ask"), "template": tr("From the template"), "skip": tr("Leave out")},
+        ),
+    ] = None
+    misshapen: Annotated[
+        str | None,
+        Option(
+            tr("Misshapen"),
+            tr("Take the template's tensor, or that with the source's leading rows and columns copied in."),
+            "template|overlap",
+            choices={None: tr("Ask"), "template": tr("From the template"), "overlap": tr("Keep the overlap")},
+        ),
+    ] = None
+    qkv: Annotated[
+        str | None,
+        Option(
+            tr("Order of q, k, v"),
+            tr("The row order of attention weights on each side: concatenated, interleaved or separate."),
+            "FROM:TO",
+            "separate:interleaved",
+            section=TARGET_MODEL,
+        ),
+    ] = None
+    heads: Annotated[
+        str | int | Sequence[int] | None,
+        Counts(
+            tr("Heads"),
+            tr("How many query heads, and key-value heads, attention has."),
+            "Q[,KV]",
+            "32,8",
+            section=NAMES,
         ),
     ] = None
     layer: Annotated[
@@ -184,8 +238,14 @@ class ExportOptions:
     def with_remedy(self, remedy: Remedy) -> "ExportOptions":
         choices = self.chosen()
         for name, value in with_opposites_resolved({remedy.option: remedy.value}).items():
-            choices[name] = {**getattr(self, name), **value} if isinstance(OPTIONS[name], Pairs) else value
+            choices[name] = _added(OPTIONS[name], getattr(self, name), value)
         return ExportOptions(**choices)
+
+
+def _added(option: Option, old: Any, new: Any) -> Any:
+    if isinstance(option, Pairs):
+        return {**old, **new}
+    return option.together(old, new) if isinstance(option, Equations) else new
 
 
 OPTIONS = options_of(ExportOptions)

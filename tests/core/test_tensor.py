@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explorer.core import strided
-from explorer.core.derived import Joined, Rows, Transposed
+from explorer.core.derived import Joined, Transposed
 from explorer.core.dtypes import DTYPES
+from explorer.core.regrouped import Picked, Run
 from explorer.core.source import MemorySource
 from explorer.core.tensor import Storage, StoredTensor
 
@@ -41,7 +42,8 @@ def test_any_view_reads_as_numpy_sees_it_whatever_the_memory_limits(axes, offset
 @given(st.integers(1, 30), st.integers(1, 40), st.integers(1, 200))
 def test_split_transpose_and_join_undo_each_other_in_any_block_size(rows, columns, block):
     whole = view((3 * rows, columns), (columns, 1))
-    again = Joined([Transposed(Transposed(Rows(whole, part, 3))) for part in range(3)])
+    parts = [Picked(whole, 0, [Run(part * rows, (part + 1) * rows)], "split") for part in range(3)]
+    again = Transposed(Joined([Transposed(part) for part in parts], axis=1))
     assert np.concatenate(list(again.blocks(block))).tolist() == VALUES[: whole.numel].tolist()
 
 

@@ -21,6 +21,8 @@ from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.training.weights.state_dict import StateDict
 
+BATCH_NORM_MOMENTUM = tr("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")
+
 
 @dataclass
 class ConvertedWeights:
@@ -51,14 +53,20 @@ def convert_weights(
     if template and template.layer_keys:
         mappings = _under_internal_names(mappings, template)
     _require_distinct_targets(mappings)
-    weights = _with_ties({**source.weights.tensors, **stand_ins}, source.weights.paddle_names)
+    tensors = converted_tensors(mappings, source.weights, stand_ins)
+    notes = list(_notes(inputs, decisions))
+    return ConvertedWeights(source.weights, mappings, tensors, mapped.dropped, mapped.round_trip, notes)
+
+
+def converted_tensors(
+    mappings: list[WeightMapping], source: StateDict, stand_ins: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    weights = _with_ties({**source.tensors, **stand_ins}, source.paddle_names)
     # Packing makes each target an object of its own, with none of the source framework's traits.
-    tensors: dict[str, Tensor] = {
+    return {
         mapping.target: Packed(mapping.make(*(weights[key] for key in mapping.sources)))
         for mapping in mappings
     }
-    notes = list(_notes(inputs, decisions))
-    return ConvertedWeights(source.weights, mappings, tensors, mapped.dropped, mapped.round_trip, notes)
 
 
 def _under_internal_names(mappings: list[WeightMapping], template: ModelLayers) -> list[WeightMapping]:
@@ -136,7 +144,7 @@ def _notes(inputs: ConversionInputs, decisions: Mapping[str, Decision]) -> Itera
             like=Remedy("like"),
         )
     if any(decision.kind == "batchnorm" for decision in decisions.values()):
-        yield tr("If you train on: Paddle's BatchNorm momentum of 0.9 means torch's 0.1.")
+        yield BATCH_NORM_MOMENTUM
     if not inputs.to_paddle and any(key.endswith(".lora_A") for key in inputs.source.weights.tensors):
         yield tr(
             "PaddleNLP's lora_A and lora_B are copied as they are, and multiply as x @ lora_A @ lora_B. PEFT "

@@ -1,6 +1,7 @@
 """All that a conversion has to go by: the source's layers, a template's, and what an earlier one noted."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 
 from explorer.convert.weights.layers import PROJECTIONS, Layer, key_in
@@ -13,14 +14,21 @@ ATTENTION_PARTS = (*PROJECTIONS, "out_proj")
 
 class ConversionInputs:
     def __init__(
-        self, source: ModelLayers, to_paddle: bool, template: ModelLayers | None, round_trip: RoundTripInfo
+        self,
+        source: ModelLayers,
+        to_paddle: bool,
+        template: ModelLayers | None,
+        round_trip: RoundTripInfo,
+        counterparts: Mapping[str, Layer] | None = None,
     ) -> None:
+        """`counterparts` has the template's layer for each of the source's, where their names differ."""
         self.source = source
         self.to_paddle = to_paddle
         self.template = template
         self.round_trip = round_trip
-        template_layers = template.layers if template else {}
-        self._in_template = {unwrapped(name, True): layer for name, layer in template_layers.items()}
+        if counterparts is None:
+            counterparts = template.layers if template else {}
+        self._in_template = {unwrapped(name, True): layer for name, layer in counterparts.items()}
         # The layers that need a decision. Paddle's attention is one, though it has no weights of its own.
         self.layers = dict(source.layers)
         if not to_paddle:

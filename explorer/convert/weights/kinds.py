@@ -27,21 +27,22 @@ class LayerKind(NamedTuple):
     synonyms: tuple[str, ...] = ()
 
 
-_MATRICES = ("weight", "weight_v", "weight_orig", "weight_mask")
+MATRICES = ("weight", "weight_v", "weight_orig", "weight_mask")
 
 # By the fixed word that users type, recipes hold and decisions name.
 LAYER_KINDS = {
     "linear": LayerKind(
         "Linear",
         fits=lambda layer: layer.rank == 2,
-        transpose=_MATRICES,
+        transpose=MATRICES,
         classes=r"(lazy|nondynamicallyquantizable)?linear",
         paddle_class="linear",
+        synonyms=("transposed",),
     ),
     "linear-dim0": LayerKind(
         tr("Linear, weight-normed per input"),
         fits=lambda layer: layer.rank == 2 and layer.has("weight_g"),
-        transpose=_MATRICES,
+        transpose=MATRICES,
         paddle_class="linear",
     ),
     "embedding": LayerKind(

@@ -9,9 +9,10 @@ from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.convert.weights.known_names import has_conv1d_name
 from explorer.convert.weights.layers import PROJECTIONS, Layer, key_in
 from explorer.convert.weights.mappings import MappedModel, WeightMapping, cell_leaves, reshaping_to, unchanged
-from explorer.core.derived import Rows, Transposed
+from explorer.core.derived import Transposed
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.core.regrouped import Picked, Run
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 
@@ -111,4 +112,8 @@ def _require_thirds(key: str, fused: Tensor) -> None:
 
 
 def _third(part: int, then: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda tensor: then(Rows(tensor, part, len(PROJECTIONS)))
+    def make(fused: Tensor) -> Tensor:
+        rows = fused.shape[0] // len(PROJECTIONS)
+        return then(Picked(fused, 0, [Run(part * rows, (part + 1) * rows)], "split", f"{part + 1}/3"))
+
+    return make

@@ -32,7 +32,7 @@ def map_to_torch(inputs: ConversionInputs, decisions: Mapping[str, Decision]) ->
         decision = decisions[layer.name]
         _map_leaves(mapped, inputs, layer, decision)
         if decision.kind == "batchnorm":
-            mapped.mappings.append(_batch_counter(layer, decision))
+            mapped.mappings.append(batch_counter(layer, decision))
     return mapped
 
 
@@ -107,7 +107,7 @@ def _magnitude_shape(layer: Layer, decision: Decision) -> Shape:
     return tuple(shape)
 
 
-def _batch_counter(layer: Layer, decision: Decision) -> WeightMapping:
+def batch_counter(layer: Layer, decision: Decision) -> WeightMapping:
     return WeightMapping(
         layer.key("num_batches_tracked"),
         (),

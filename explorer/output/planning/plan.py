@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from explorer.convert.weights.decision import Decision
 from explorer.core.checkpoint import Checkpoint
@@ -18,6 +19,9 @@ from explorer.output.planning.inputs import FileSet, Input, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import PlanRow, Reasons, plan_rows
 from explorer.output.targets import COPY
+
+if TYPE_CHECKING:
+    from explorer.output.planning.fit import Fit
 
 # How many lost tensors a warning names. The source checkpoint lists them all.
 LOST_NAMED = 12
@@ -40,6 +44,7 @@ class Plan:
     # For an export.
     reasons: Reasons = field(default_factory=Reasons)
     converts: bool = False
+    fit: Fit | None = None
     # The name that shards have as a whole.
     sharded_as: Path | None = None
 
@@ -93,7 +98,14 @@ class Plan:
         decisions = self.reasons.decisions.values()
         return {layer: decision for layer, decision in decisions if decision.certainty == "open"}
 
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it waits for answers, and cannot be written yet."""
+        return bool(self.questions or (self.fit and self.fit.questions))
+
     def require_answers(self) -> None:
+        if self.fit:
+            self.fit.require_answers()
         if self.questions:
             raise Refused(_as_message(self.questions))
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change
@@ -14,17 +14,22 @@ from explorer.core.paths import as_location
 from explorer.core.tensor import Tensor
 from explorer.formats.spec import Target
 from explorer.output.options import ExportOptions
-from explorer.output.planning.inputs import files_of
+from explorer.output.planning.inputs import Input, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
 from explorer.output.planning.rows import LayerDecision, Reasons
 from explorer.output.stages.template import Template
+
+if TYPE_CHECKING:
+    from explorer.output.planning.fit import Fit
 
 
 class ExportRequest(NamedTuple):
     sources: tuple[Checkpoint, ...]
     out: Path
     options: ExportOptions
+    # The one that the options name, if the caller has read it already.
+    template: Template | None = None
 
 
 class Route(Flag):
@@ -64,6 +69,7 @@ class ExportState:
     template: Template | None = None
     # Whether wrappers go because the template has none, though the request does not say so.
     strips_for_template: bool = False
+    fit: Fit | None = None
     # What the option `set` has changed in `checkpoint`.
     changes: tuple[Change, ...] = ()
 
@@ -99,6 +105,11 @@ class ExportState:
         return self.route in Route.CONVERSION | Route.OPTIMIZER_ALONE
 
     @property
+    def awaits_answers(self) -> bool:
+        """Whether the fit has questions. The output is then not whole, and no further stage runs."""
+        return bool(self.fit and self.fit.questions)
+
+    @property
     def is_whole_pipeline(self) -> bool:
         """Any other model folder holds the weights of one model."""
         return self.options.model_folder and not self.options.weights_only
@@ -132,6 +143,9 @@ class ExportState:
 
     def as_plan(self) -> Plan:
         like = self.request.options.like
+        templates: list[Input] = [as_location(like)] if like else []
+        if self.template:
+            templates.append(self.template.checkpoint)
         return Plan(
             self.listed,
             [*self.files, *self.side_files],
@@ -139,7 +153,8 @@ class ExportState:
             notes=list(self.notes),
             warnings=list(self.warnings),
             code=self.code,
-            protected=files_of([as_location(like)] if like else []),
+            protected=files_of(templates),
+            fit=self.fit,
             reasons=self.reasons,
             converts=self.converts,
             sharded_as=self.sharded_as,
@@ -151,13 +166,22 @@ class ExportState:
 Stage = Callable[[ExportState], ExportState]
 
 
+def with_template(*stages: Stage) -> Stage:
+    """Runs `stages` in turn, for an export that has a template."""
+    return _when(lambda export: export.template is not None, stages)
+
+
 def only(routes: Route, *stages: Stage) -> Stage:
     """Runs `stages` in turn, for an export that is on one of `routes` when it gets here."""
+    return _when(lambda export: export.route in routes, stages)
 
-    def run(export: ExportState) -> ExportState:
-        if export.route in routes:
-            for stage in stages:
-                export = stage(export)
-        return export
 
-    return run
+def in_turn(export: ExportState, stages: Iterable[Stage]) -> ExportState:
+    for stage in stages:
+        if not export.awaits_answers:
+            export = stage(export)
+    return export
+
+
+def _when(applies: Callable[[ExportState], bool], stages: Iterable[Stage]) -> Stage:
+    return lambda export: in_turn(export, stages) if applies(export) else export

@@ -1,8 +1,10 @@
 """The checkpoint that the option `like` names, and whether other weights would load into its model."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import NamedTuple
 
+from explorer.convert.fitting.folding import describe_difference
 from explorer.convert.weights.layout import guess_layout
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -22,8 +24,6 @@ _KEYS_NAMED = 8
 
 
 class Template(NamedTuple):
-    """Its files are closed: only names, shapes and dtypes are taken from it."""
-
     checkpoint: Checkpoint
     model: StateDict
     layout: str | None
@@ -31,6 +31,11 @@ class Template(NamedTuple):
     @property
     def name(self) -> str:
         return self.checkpoint.name
+
+    @property
+    def is_flat_tree(self) -> bool:
+        """Whether its tensors are named by their paths in a whole checkpoint."""
+        return any("/" in key for key in self.model.entries)
 
     @property
     def paddle_names(self) -> dict[str, str]:
@@ -50,10 +55,16 @@ class Template(NamedTuple):
         return pairs
 
 
-def read_template(like: PathLike) -> Template:
-    with open_checkpoint(as_location(like)) as opened:
+def read_template(like: PathLike, keep_values: bool = False) -> Template:
+    """Its files are closed. With `keep_values` they stay readable, but still hold nothing open."""
+    with ExitStack() as closing:
+        opened = closing.enter_context(open_checkpoint(as_location(like)))
         checkpoint = as_stored(with_model_names(opened) if state_dicts(opened) else with_companions(opened))
         models = state_dicts(checkpoint)
+        if keep_values:
+            closing.pop_all()
+            for file in checkpoint.files:
+                file.release()
     if not models or any(model.tensors.keys() != models[0].tensors.keys() for model in models):
         raise Refused(
             tr(
@@ -126,8 +137,3 @@ def _match(model: StateDict, wanted: Mapping[str, object]) -> TemplateMatch:
         if isinstance(theirs, Tensor) and ours.shape != theirs.shape:
             misshapen.append(describe_difference(key, list(ours.shape), list(theirs.shape)))
     return TemplateMatch(model, wanted, missing, unexpected, misshapen)
-
-
-def describe_difference(key: str, found: object, wanted: object) -> str:
-    # TRANSLATORS: {found} and {wanted} are two shapes, or two dtypes.
-    return tr("{key} is {found}, not {wanted}", key=key, found=found, wanted=wanted)

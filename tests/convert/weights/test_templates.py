@@ -4,6 +4,7 @@ import paddle
 import pytest
 import torch
 from paddle import nn as pn
+from safetensors.torch import load_file
 from torch import nn as tn
 
 import explorer
@@ -65,10 +66,10 @@ def test_keeping_wrappers_that_the_template_lacks_is_refused(wrapped_source):
         explorer.export("in.pth", "out.pth", like="like.pth", keep_prefix=True)
 
 
-def test_tensors_named_by_their_paths_do_not_fit():
-    torch.save({"model": Small().state_dict()}, "in.pth")
-    with pytest.raises(explorer.Refused, match="--weights-only"):
-        explorer.export("in.pth", "out.safetensors", like="in.pth")
+def test_a_flat_output_gets_the_models_own_names_and_not_their_paths():
+    torch.save({"model": Small().state_dict(), "epoch": 3}, "in.pth")
+    explorer.export("in.pth", "out.safetensors", like="in.pth")
+    Small().load_state_dict(load_file("out.safetensors"), strict=True)
 
 
 def test_a_template_of_the_sources_framework_is_refused_for_a_conversion():

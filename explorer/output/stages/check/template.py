@@ -1,13 +1,15 @@
 """Refuses an output that would not load strictly into the template's model."""
 
+from collections.abc import Iterator
+
+from explorer.convert.fitting.folding import describe_difference
 from explorer.core import text
-from explorer.core.errors import ChoiceNeeded, Refused
-from explorer.core.messages import sentences, tr
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
-from explorer.edits.casting import CAST_TYPES
 from explorer.output.stages.state import ExportState
-from explorer.output.stages.template import Template, TemplateMatch, closest_match, describe_difference
+from explorer.output.stages.template import Template, TemplateMatch, closest_match
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
@@ -29,10 +31,12 @@ def require_template_match(export: ExportState) -> ExportState:
             tr("The output holds no weights to load into the model in {template}.", template=template.name)
         )
     problem = tr("The output does not fit the model in {template}.", template=template.name)
+    if export.options.missing == "skip" and match.missing:
+        match = match._replace(missing=[])
+    else:
+        export = export.with_notes(*_notes(match, template, is_only_model=len(models) == 1))
     match.require_exact(problem, _advice(models))
-
-    export = _check_dtypes(export, match, template)
-    export = export.with_notes(*_notes(match, template, is_only_model=len(models) == 1))
+    export = export.with_warnings(*_on_dtypes(match))
     if pairs := template.tied_apart(match.model.tensors):
         export = export.with_warnings(
             tr(
@@ -51,36 +55,23 @@ def _advice(models: list[StateDict]) -> str:
             weights_only=Remedy("weights_only", True),
         )
     return tr(
-        "Change names with {rename}, leave weights out with {drop}, or export without {like}.",
-        rename=Remedy("rename"),
+        "Take what is missing from the template with {missing}, leave weights out with {drop}, or export "
+        "without {like}.",
+        missing=Remedy("missing", "template"),
         drop=Remedy("drop"),
         like=Remedy("like"),
     )
 
 
-def _check_dtypes(export: ExportState, match: TemplateMatch, template: Template) -> ExportState:
-    """torch casts what it loads, but Paddle refuses another dtype."""
-    differences, wanted = [], set()
-    for key, ours in match.model.tensors.items():
-        theirs = match.wanted[key]
-        if isinstance(theirs, Tensor) and ours.dtype != theirs.dtype:
-            differences.append(describe_difference(key, ours.dtype.name, theirs.dtype.name))
-            wanted.add(theirs.dtype.name)
-    if not differences:
-        return export
-    listed = text.some(differences)
-    if export.layouts.output != "paddle":
-        return export.with_warnings(tr("torch will cast these as it loads them: {tensors}.", tensors=listed))
-    problem = tr(
-        "Paddle would not load the output into the model in {template}: {tensors}.",
-        template=template.name,
-        tensors=listed,
-    )
-    floats = {one.dtype.name for one in template.model.tensors.values() if one.dtype.kind == "float"}
-    if len(wanted) == 1 and wanted == floats and wanted.issubset(CAST_TYPES):
-        raise ChoiceNeeded(problem, "dtype", [Remedy("dtype", name) for name in wanted])
-    advice = tr("Give a template of the output's dtypes, or export without {like}.", like=Remedy("like"))
-    raise Refused(sentences(problem, advice))
+def _on_dtypes(match: TemplateMatch) -> Iterator[str]:
+    """For Paddle, which would refuse them, the fit has asked."""
+    differences = [
+        describe_difference(key, ours.dtype.name, theirs.dtype.name)
+        for key, ours in match.model.tensors.items()
+        if isinstance(theirs := match.wanted[key], Tensor) and ours.dtype != theirs.dtype
+    ]
+    if differences:
+        yield tr("torch will cast these as it loads them: {tensors}.", tensors=text.some(differences))
 
 
 def _notes(match: TemplateMatch, template: Template, is_only_model: bool) -> list[str]:

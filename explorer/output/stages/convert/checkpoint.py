@@ -21,6 +21,7 @@ from explorer.output.stages.convert.job import ConversionJob, conversion_job
 from explorer.output.stages.convert.loading_code import paddle_code, torch_code
 from explorer.output.stages.convert.model import IN_ANOTHER_FORM, convert_model
 from explorer.output.stages.convert.optimizer import OPTIMIZER_KIND, kept_schedulers
+from explorer.output.stages.fit.outcome import with_fit
 from explorer.output.stages.select.model import account_for_the_rest
 from explorer.output.stages.select.set_values import require_written, with_values
 from explorer.output.stages.state import ExportState
@@ -38,7 +39,8 @@ def convert_checkpoint(export: ExportState) -> ExportState:
     model = convert_model(job)
     export = replace(export, listed=job.checkpoint).with_notes(*model.notes).with_warnings(*model.warnings)
     converted = _optimizer_and_schedulers(job, model)
-    export = _check_changes(export, changes, converted)
+    if not (model.fitted and model.fitted.questions):
+        export = _check_changes(export, changes, converted)
 
     metadata = {key: value for key, value in export.file.metadata.items() if key != ROUND_TRIP_KEY}
     metadata |= model.weights.round_trip.as_metadata()
@@ -61,7 +63,8 @@ def convert_checkpoint(export: ExportState) -> ExportState:
 
     export = export.with_decisions(_decisions(model))
     export = account_for_the_rest(export, job.checkpoint, job.model, job.dropped, also_kept=converted)
-    return _explain_omissions(export, job.checkpoint, model)
+    export = _explain_omissions(export, job.checkpoint, model)
+    return with_fit(export, model.fitted, model.tensors) if model.fitted else export
 
 
 def _job_and_changes(export: ExportState) -> tuple[ConversionJob, list[Change]]:

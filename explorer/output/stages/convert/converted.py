@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.optimizers.converted import ConvertedOptimizer
 from explorer.convert.optimizers.matching import OptimizerMatch
 from explorer.convert.weights.conversion import ConvertedWeights
@@ -21,6 +22,7 @@ class ConvertedModel:
     match: OptimizerMatch | None
     # Paddle's float32 copies, by the key of the weight in whose place each is written.
     masters: Mapping[str, Tensor]
+    fitted: FittedWeights | None = None
     optimizer: ConvertedOptimizer | None = None
     paddle_names: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -1,5 +1,7 @@
 """Converts one model to the other framework: its weights, and its optimizer if it has one."""
 
+from explorer.convert.fitting.fit import fit_across
+from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.optimizers.matching import match_optimizer
 from explorer.convert.weights.conversion import ConvertedWeights, convert_weights
 from explorer.convert.weights.model_layers import ModelLayers
@@ -14,6 +16,7 @@ from explorer.output.stages.convert.converted import ConvertedModel
 from explorer.output.stages.convert.job import ConversionJob
 from explorer.output.stages.convert.masters import master_weights
 from explorer.output.stages.convert.optimizer import with_optimizer
+from explorer.output.stages.fit.sides import fit_choices, source_side, target_side
 from explorer.output.stages.select import edits
 from explorer.training.weights.state_dict import StateDict
 
@@ -29,10 +32,10 @@ def convert_model(job: ConversionJob) -> ConvertedModel:
         match = match_optimizer(job.checkpoint, job.model, selected, job.dropped.covers)
     saved = {job.model.tensors[key]: master for key, master in master_weights(job, match).items()}
     masters = {key: saved[tensor] for key, tensor in selected.tensors.items() if tensor in saved}
-    weights = _convert_weights(job, selected, masters)
+    weights, fitted = _convert_weights(job, selected, masters)
     tensors = edits.cast_weights(weights.tensors, job.options.dtype)
-    model = ConvertedModel(selected, weights, tensors, match, masters, notes=tuple(weights.notes))
-    return with_optimizer(job, model)
+    model = ConvertedModel(selected, weights, tensors, match, masters, fitted, notes=tuple(weights.notes))
+    return model if fitted and fitted.questions else with_optimizer(job, model)
 
 
 def _require_plain_tensors(weights: StateDict) -> None:
@@ -46,14 +49,18 @@ def _require_plain_tensors(weights: StateDict) -> None:
         )
 
 
-def _convert_weights(job: ConversionJob, selected: StateDict, masters: dict[str, Tensor]) -> ConvertedWeights:
+def _convert_weights(
+    job: ConversionJob, selected: StateDict, masters: dict[str, Tensor]
+) -> tuple[ConvertedWeights, FittedWeights | None]:
     keys = edits.former_keys(job.model, selected, job.options)
     source = ModelLayers(
         selected, not job.to_paddle, job.checkpoint.classes, original=job.model, original_keys=keys
     )
-    template = None
-    if job.template:
-        template = ModelLayers(job.template.model, job.to_paddle, job.template.checkpoint.classes)
     round_trip = RoundTripInfo.read(job.checkpoint.metadata_at(job.model.path))
     round_trip = round_trip.renamed(edits.renamer(job.options, strip_by_default=True))
-    return convert_weights(source, job.to_paddle, template, round_trip, job.options.layer, masters)
+    if job.template is None:
+        return convert_weights(source, job.to_paddle, None, round_trip, job.options.layer, masters), None
+    ours = source_side(job.checkpoint, job.model.path, selected, not job.to_paddle, lambda: source)
+    theirs = target_side(job.template, selected, job.to_paddle, job.options)
+    fitted = fit_across(ours, theirs, fit_choices(job.options), round_trip, masters)
+    return fitted.weights, fitted

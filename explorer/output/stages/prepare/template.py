@@ -14,10 +14,40 @@ from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.wrappers import wrappers_in
 
+_FIT_OPTIONS = ("pair", "missing", "misshapen", "qkv", "heads")
+
+
+def refuse_idle_fit_options(export: ExportState) -> ExportState:
+    options = export.options
+    given = [Remedy(name) for name in _FIT_OPTIONS if name in options.chosen()]
+    if given and (options.like is None or export.route is Route.TENSOR):
+        raise Refused(
+            tr(
+                "{option} says how to fit a model's weights to a template. Give one with {like}.",
+                option=given[0],
+                like=Remedy("like", blank="FILE"),
+            )
+        )
+    return export
+
 
 def open_template(export: ExportState) -> ExportState:
-    like = export.options.like
-    return export if like is None else replace(export, template=read_template(like))
+    options = export.options
+    if options.like is None:
+        return export
+    gives_values = bool(options.missing or options.misshapen)
+    template = export.request.template or read_template(options.like, keep_values=gives_values)
+    export = replace(export, template=template)
+    # In a flat file a whole tree's tensors are named by their paths, which no model loads.
+    is_nested = any(model.path for model in state_dicts(export.checkpoint)) and options.pick is None
+    if (
+        export.target.holds == "names"
+        and is_nested
+        and not export.is_whole_pipeline
+        and not template.is_flat_tree
+    ):
+        return replace(export, route=Route.WEIGHTS)
+    return export
 
 
 def follow_template(export: ExportState) -> ExportState:

@@ -12,7 +12,7 @@ from explorer.output.stages.state import ExportState
 
 
 def refuse_layer_kinds(export: ExportState) -> ExportState:
-    if export.options.layer:
+    if export.options.layer and export.template is None:
         raise Refused(
             tr(
                 "{layer} says how to convert a layer, but this export stays in one framework's layout.",

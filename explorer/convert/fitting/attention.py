@@ -1,0 +1,271 @@
+"""Settles the order of q, k and v in the rows of fused attention weights. No shape shows it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from explorer.convert.fitting import configs
+from explorer.convert.fitting.choices import CONCATENATED, INTERLEAVED, SEPARATE, FitChoices, Heads
+from explorer.convert.fitting.folding import some_folded
+from explorer.convert.fitting.questions import Answer, Question
+from explorer.convert.fitting.runs import RowOrder
+from explorer.convert.fitting.side import Side
+from explorer.convert.matching.results import Match
+from explorer.convert.weights.layers import last_part
+from explorer.core.errors import Refused
+from explorer.core.messages import sentences, tr
+from explorer.core.remedies import Remedy
+
+_LABELS = {
+    CONCATENATED: tr("all of q, then k, then v"),
+    INTERLEAVED: tr("q, k and v of each key-value head in turn"),
+}
+_ASK_FOR_HEADS = Remedy("heads", blank="Q,KV")
+# A key up to its last block number, or else up to the module that holds its attention.
+_BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
+
+
+class Regrouping(NamedTuple):
+    """To fuse, `source` is the parts once they are joined."""
+
+    source: RowOrder
+    # Into how many groups the target's rows fall.
+    groups: int = 1
+
+
+class _Open(NamedTuple):
+    """The order of each side, or None where it is not known."""
+
+    source: str | None
+    target: str | None
+    lacks_heads: bool
+
+
+class AttentionRows:
+    def __init__(
+        self, source: Side, target: Side, matches: Sequence[Match], choices: FitChoices, is_complete: bool
+    ) -> None:
+        """`matches` have sources. Unless they are complete, more fused weights may yet turn up."""
+        self._source, self._target, self._matches, self._choices = source, target, matches, choices
+        self._open: dict[_Open, list[Match]] = defaultdict(list)
+        self._notes: dict[str, None] = {}
+        # Of the weights that were regrouped by the user's count of heads.
+        self._counted_sizes: set[tuple[int, ...]] = set()
+        self._chosen_sides: set[Side] = set()
+        self._regroupings = {
+            match.target: self._settle(match)
+            for match in matches
+            if match.parts and match.parts.is_attention and match.fits
+        }
+        if is_complete:
+            self._require_choice_used()
+
+    def regrouping(self, match: Match) -> Regrouping | None:
+        """None where the parts lie one after the other on both sides, or are in one order anyway."""
+        return self._regroupings.get(match.target)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._notes)
+
+    @property
+    def warnings(self) -> list[str]:
+        if len(self._counted_sizes) < 2:
+            return []
+        return [
+            tr(
+                "The attention layers have several sizes, and {heads} gave all of them the same number of "
+                "heads. That is wrong for a model whose stages differ in it.",
+                heads=Remedy("heads"),
+            )
+        ]
+
+    def _settle(self, match: Match) -> Regrouping | None:
+        orders = (
+            SEPARATE if match.how == "fuse" else self._order(self._source, match.sources[0]),
+            SEPARATE if match.how == "split" else self._order(self._target, match.target),
+        )
+        if None in orders and self._choices.qkv is None and self._is_same_code(match):
+            return None
+        if None not in orders and (INTERLEAVED not in orders or orders[0] == orders[1]):
+            return None
+        interleaved = self._interleaved(match)
+        if interleaved and interleaved.groups == 1:
+            return None
+        if None in orders or interleaved is None:
+            self._open[_Open(*orders, lacks_heads=interleaved is None)].append(match)
+            return None
+        if orders[0] == INTERLEAVED:
+            return Regrouping(interleaved)
+        return Regrouping(RowOrder(interleaved.sizes), interleaved.groups)
+
+    def _order(self, side: Side, key: str) -> str | None:
+        if last_part(key).startswith("in_proj_"):
+            return CONCATENATED
+        chosen = self._choices.qkv and self._choices.qkv[side is self._target]
+        if chosen and chosen != SEPARATE:
+            self._chosen_sides.add(side)
+            return chosen
+        own_name = side.layer_of(key).own_name
+        if stated := configs.stated_order(side, own_name):
+            order, model_type = stated
+            note = tr(
+                "The config of {file} says that it is a {model_type}, whose {layer} is {order}.",
+                file=side.name,
+                model_type=model_type,
+                layer=own_name,
+                order=order,
+            )
+            self._notes[note] = None
+            return order
+        # The name is GPT-2's, and the models that took it over split it as GPT-2 does.
+        return CONCATENATED if own_name == "c_attn" else None
+
+    def _is_same_code(self, match: Match) -> bool:
+        """Whether, in one framework, the block has the same layers under the same names on both sides."""
+        is_one_framework = self._source.is_paddle == self._target.is_paddle
+        return is_one_framework and _block_of(match.target) not in self._changed_blocks
+
+    @cached_property
+    def _changed_blocks(self) -> set[str]:
+        changed = set()
+        for match in self._matches:
+            block = _block_of(match.target)
+            has_same_name = f".{match.sources[0]}".endswith(f".{match.target.removeprefix(block)}")
+            if match.how in ("fuse", "split") or match.transposed or not has_same_name:
+                changed.add(block)
+        return changed
+
+    def _interleaved(self, match: Match) -> RowOrder | None:
+        """The sizes of the parts and the number of key-value heads. None if that is not known."""
+        rows, width = self._rows_and_width(match)
+        if heads := self._choices.heads:
+            found = _by_heads(match, heads, rows, width)
+            if found is None:
+                raise _wrong_heads(match, heads, rows)
+            self._counted_sizes.add(found.sizes)
+            return found
+        for side in (self._source, self._target):
+            orders = {_by_heads(match, heads, rows, width) for heads in configs.stated_heads(side, width)}
+            if len(orders - {None}) == 1:
+                return next(filter(None, orders))
+        return None
+
+    def _rows_and_width(self, match: Match) -> tuple[int, int]:
+        """The outputs and inputs of the fused layer."""
+        assert match.parts is not None
+        side, key = (self._target, match.target) if match.how == "fuse" else (self._source, match.sources[0])
+        weight = side.weights.tensors.get(re.sub(r"bias$", "weight", key), side.weights.tensors[key])
+        lengths = weight.shape[:2]
+        rows = sum(match.parts.sizes) or max(lengths)
+        return rows, lengths[-1] if lengths[0] == rows else lengths[0]
+
+    def _require_choice_used(self) -> None:
+        for side, order in zip((self._source, self._target), self._choices.qkv or (), strict=False):
+            if order == INTERLEAVED and side not in self._chosen_sides:
+                raise Refused(
+                    tr(
+                        "{qkv} says that attention in {file} is interleaved, but no fused weight was found "
+                        "there that could be.",
+                        qkv=Remedy("qkv"),
+                        file=side.name,
+                    )
+                )
+
+    def questions(self) -> Iterator[Question]:
+        for doubt, matches in self._open.items():
+            targets = tuple(match.target for match in matches)
+            weights = [match for match in matches if not match.target.endswith("bias")] or matches
+            if doubt.source and doubt.target:
+                text = tr(
+                    "Regrouping q, k and v for {keys} needs the number of heads, and no config beside either "
+                    "file gives it.",
+                    keys=some_folded(match.target for match in weights),
+                )
+                yield Question("heads", text, (Answer(tr("Give the heads"), (_ASK_FOR_HEADS,)),), targets)
+            else:
+                yield Question("qkv", self._text(doubt, weights), tuple(_answers(doubt)), targets)
+
+    def _text(self, doubt: _Open, matches: list[Match]) -> str:
+        unknown = []
+        if doubt.source is None:
+            unknown.append((self._source, dict.fromkeys(match.sources[0] for match in matches)))
+        if doubt.target is None:
+            unknown.append((self._target, dict.fromkeys(match.target for match in matches)))
+        return sentences(
+            *(
+                tr(
+                    "{file} does not show the order of q, k and v in {keys}.",
+                    file=side.name,
+                    keys=some_folded(keys),
+                )
+                for side, keys in unknown
+            ),
+            tr(
+                "Concatenated is all of q, then k, then v, as in timm and Phi-3. Interleaved is q, k and v "
+                "of each key-value head in turn, as in PaddleNLP and GPT-NeoX. The wrong one would load, and "
+                "compute garbage."
+            ),
+        )
+
+
+def _block_of(key: str) -> str:
+    found = _BLOCK.match(key)
+    return found[0] if found else ""
+
+
+def _by_heads(match: Match, heads: Heads, rows: int, width: int) -> RowOrder | None:
+    """None if the weight cannot have these heads."""
+    assert match.parts is not None
+    roles, sizes = match.parts
+    groups = heads.key_value
+    if match.how in ("fuse", "split"):
+        by_role = dict(zip(roles, sizes, strict=True))
+        query = by_role.get("q", by_role["k"])
+        groups = groups or heads.query * by_role["k"] // (query or 1)
+        if "q" in roles and (query % heads.query or query * groups != by_role["k"] * heads.query):
+            return None
+    else:
+        if groups is None and rows != len(roles) * width:
+            return None
+        groups = groups or heads.query
+        counts = [heads.query if role == "q" else groups for role in roles]
+        if rows % sum(counts):
+            return None
+        sizes = tuple(count * rows // sum(counts) for count in counts)
+    return RowOrder(sizes, groups) if groups and not any(size % groups for size in sizes) else None
+
+
+def _wrong_heads(match: Match, heads: Heads, rows: int) -> Refused:
+    assert match.parts is not None
+    return Refused(
+        tr(
+            "{key} cannot have {query} query heads and {key_value} key-value heads: q, k and v have {rows} "
+            "rows. Give both counts with {heads}.",
+            key=match.target,
+            query=heads.query,
+            key_value=heads.key_value or heads.query,
+            rows=" + ".join(map(str, match.parts.sizes or [rows])),
+            heads=_ASK_FOR_HEADS,
+        )
+    )
+
+
+def _answers(doubt: _Open) -> Iterator[Answer]:
+    possible = [[known] if known else [CONCATENATED, INTERLEAVED] for known in (doubt.source, doubt.target)]
+    for source, target in product(*possible):
+        remedies = [Remedy("qkv", f"{source}:{target}")]
+        if doubt.lacks_heads and source != target and INTERLEAVED in (source, target):
+            remedies.append(_ASK_FOR_HEADS)
+        if doubt.source or doubt.target:
+            label = _LABELS[target if doubt.source else source]
+        elif source != target:
+            label = tr("from {source} to {target}", source=source, target=target)
+        elif source == CONCATENATED:
+            label = tr("the same order on both sides")
+        else:
+            continue
+        yield Answer(label, tuple(remedies))

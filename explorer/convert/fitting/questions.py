@@ -1,0 +1,43 @@
+"""What a fit cannot settle by itself, with the options that would settle it."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from explorer.convert.matching.results import Pin
+from explorer.core.messages import either, joined, tr
+from explorer.core.remedies import Remedy
+
+QuestionKind = Literal["pair", "layer", "qkv", "heads", "missing", "misshapen", "dtype"]
+
+
+class Answer(NamedTuple):
+    # For a face that shows no options.
+    label: str
+    # All are needed. One without a value has to be typed.
+    remedies: tuple[Remedy, ...]
+
+    @property
+    def spelled(self) -> str:
+        return joined(" ", self.remedies)
+
+
+class Question(NamedTuple):
+    kind: QuestionKind
+    # Whole sentences, which name no options.
+    text: str
+    answers: tuple[Answer, ...]
+    # The keys of the template that wait for it.
+    targets: tuple[str, ...] = ()
+
+    @property
+    def with_answers(self) -> str:
+        choose = tr("Choose with {answers}.", answers=either(answer.spelled for answer in self.answers))
+        return joined("\n    ", [self.text, choose if self.answers else None])
+
+
+def spelled_pins(pins: Iterable[Pin]) -> tuple[str, ...]:
+    return tuple(f"{pin.source}={pin.target}" for pin in pins)
+
+
+def pairing(label: str, pins: Iterable[Pin]) -> Answer:
+    return Answer(label, (Remedy("pair", spelled_pins(pins)),))

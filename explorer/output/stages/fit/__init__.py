@@ -1,0 +1,1 @@
+"""Fits the selected weights to the template's model."""
