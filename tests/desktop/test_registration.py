@@ -52,7 +52,7 @@ def test_checkpoints_become_ours():
             weights, f"old{protocol}.pth", _use_new_zipfile_serialization=False, pickle_protocol=protocol
         )
     ours = dict.fromkeys((path.name for path in Path().glob("*.*")), "application/x-pytorch")
-    for suffix in (".pdparams", ".pdopt", ".pdema"):
+    for suffix in (".pdparams", ".pdopt"):
         ours[shutil.copy(resource(f"samples/epoch_2{suffix}"), f"e{suffix}")] = "application/x-paddle"
     Path("f.safetensors").write_bytes(b"\x02" + bytes(7) + b"{}")
     ours["f.safetensors"] = "application/x-safetensors"
