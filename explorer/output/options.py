@@ -191,6 +191,15 @@ class ExportOptions:
             section=TARGET_MODEL,
         ),
     ] = None
+    rotary: Annotated[
+        str | None,
+        Option(
+            tr("Rotary rows"),
+            tr("Which rows of wq and wk each side's rotary embedding turns together: pairs or halves."),
+            "FROM:TO",
+            "pairs:halves",
+        ),
+    ] = None
     heads: Annotated[
         str | int | Sequence[int] | None,
         Counts(

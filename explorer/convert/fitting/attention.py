@@ -10,7 +10,7 @@ from typing import NamedTuple
 from explorer.convert.fitting import configs
 from explorer.convert.fitting.choices import CONCATENATED, INTERLEAVED, SEPARATE, FitChoices, Heads
 from explorer.convert.fitting.folding import some_folded
-from explorer.convert.fitting.questions import Answer, Question
+from explorer.convert.fitting.questions import ASK_FOR_HEADS, Answer, Question
 from explorer.convert.fitting.runs import RowOrder
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Match
@@ -23,7 +23,6 @@ _LABELS = {
     CONCATENATED: tr("all of q, then k, then v"),
     INTERLEAVED: tr("q, k and v of each key-value head in turn"),
 }
-_ASK_FOR_HEADS = Remedy("heads", blank="Q,KV")
 # A key up to its last block number, or else up to the module that holds its attention.
 _BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
 
@@ -185,7 +184,7 @@ class AttentionRows:
                     "file gives it.",
                     keys=some_folded(match.target for match in weights),
                 )
-                yield Question("heads", text, (Answer(tr("Give the heads"), (_ASK_FOR_HEADS,)),), targets)
+                yield Question("heads", text, (Answer(tr("Give the heads"), (ASK_FOR_HEADS,)),), targets)
             else:
                 yield Question("qkv", self._text(doubt, weights), tuple(_answers(doubt)), targets)
 
@@ -249,7 +248,7 @@ def _wrong_heads(match: Match, heads: Heads, rows: int) -> Refused:
             query=heads.query,
             key_value=heads.key_value or heads.query,
             rows=" + ".join(map(str, match.parts.sizes or [rows])),
-            heads=_ASK_FOR_HEADS,
+            heads=ASK_FOR_HEADS,
         )
     )
 
@@ -259,7 +258,7 @@ def _answers(doubt: _Open) -> Iterator[Answer]:
     for source, target in product(*possible):
         remedies = [Remedy("qkv", f"{source}:{target}")]
         if doubt.lacks_heads and source != target and INTERLEAVED in (source, target):
-            remedies.append(_ASK_FOR_HEADS)
+            remedies.append(ASK_FOR_HEADS)
         if doubt.source or doubt.target:
             label = _LABELS[target if doubt.source else source]
         elif source != target:

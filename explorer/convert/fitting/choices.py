@@ -11,6 +11,7 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 
 CONCATENATED, INTERLEAVED, SEPARATE = ROW_ORDERS = ("concatenated", "interleaved", "separate")
+PAIRS, HALVES = ROTARY_ORDERS = ("pairs", "halves")
 
 
 class Heads(NamedTuple):
@@ -27,6 +28,7 @@ class FitChoices(NamedTuple):
     misshapen: str | None
     # The source's row order, and the target's.
     qkv: tuple[str, str] | None
+    rotary: tuple[str, str] | None
     heads: Heads | None
 
 
@@ -36,6 +38,7 @@ def parsed_choices(
     missing: str | None,
     misshapen: str | None,
     qkv: str | None,
+    rotary: str | None,
     heads: str | None,
 ) -> FitChoices:
     return FitChoices(
@@ -43,7 +46,8 @@ def parsed_choices(
         layer,
         missing and _one_of("missing", missing, ("template", "skip")),
         misshapen and _one_of("misshapen", misshapen, ("template", "overlap")),
-        None if qkv is None else _row_orders(qkv),
+        None if qkv is None else _orders("qkv", qkv, ROW_ORDERS),
+        None if rotary is None else _orders("rotary", rotary, ROTARY_ORDERS),
         None if heads is None else _heads(heads),
     )
 
@@ -69,11 +73,11 @@ def _one_of(option: str, typed: str, words: Sequence[str]) -> str:
     return word
 
 
-def _row_orders(typed: str) -> tuple[str, str]:
+def _orders(option: str, typed: str, words: Sequence[str]) -> tuple[str, str]:
     source, colon, target = typed.partition(":")
     if not colon:
-        raise _malformed("qkv", typed, "concatenated:interleaved")
-    return _one_of("qkv", source, ROW_ORDERS), _one_of("qkv", target, ROW_ORDERS)
+        raise _malformed(option, typed, ":".join(words[:2]))
+    return _one_of(option, source, words), _one_of(option, target, words)
 
 
 def _heads(typed: str) -> Heads:

@@ -10,6 +10,7 @@ from explorer.convert.fitting.fitted import FittedWeights, Gap
 from explorer.convert.fitting.orientation import Orientations, is_transposing
 from explorer.convert.fitting.questions import Question
 from explorer.convert.fitting.reshaping import Reshaping
+from explorer.convert.fitting.rotary import rotary_rows
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.matcher import match as match_models
 from explorer.convert.matching.results import Match, Matching
@@ -35,7 +36,7 @@ def fit_in_layout(source: Side, target: Side, choices: FitChoices) -> FittedWeig
     weights = source.weights
     # Without the modules' versions, torch fills in the counters itself.
     needs_counters = weights.metadata is not None or weights.is_module
-    is_left_alone = not (choices.pins or choices.qkv or choices.layer)
+    is_left_alone = not (choices.pins or choices.qkv or choices.rotary or choices.layer)
     if is_left_alone and same_names.has_same_shapes(weights.tensors, target.weights, needs_counters):
         return same_names.as_they_are(source, target)
     return _Fitter(source, target, choices).fitted({})
@@ -50,7 +51,7 @@ def fit_across(
 ) -> FittedWeights:
     """`stand_ins` replace the weights of their keys."""
     converted = None
-    if not choices.pins:
+    if not (choices.pins or choices.rotary):
         # Whatever a plain conversion refuses, a fit refuses too or gets past.
         with suppress(Refused):
             converted = convert_weights(
@@ -75,6 +76,7 @@ class _Fitter:
         is_complete = all(match.how != "open" for match in matches)
         paired = [match for match in matches if match.sources]
         self._attention = AttentionRows(source, target, paired, choices, is_complete)
+        self._rotary = rotary_rows(source, target, paired, choices)
         self._gaps: dict[str, Gap] = {}
         self._misshapen: dict[str, Shape] = {}
         self._can_overlap = True
@@ -97,7 +99,7 @@ class _Fitter:
         weights = ConvertedWeights(
             source.weights, mappings, tensors, dict(matching.dropped), RoundTripInfo({}, {}), notes
         )
-        warnings = (*self._attention.warnings, *said.warnings)
+        warnings = (*self._attention.warnings, *self._rotary.warnings, *said.warnings)
         return FittedWeights(
             source, target, weights, self._questions(mappings), self._gaps, matching, warnings
         )
@@ -118,6 +120,7 @@ class _Fitter:
             self._attention.regrouping(match),
             int(self._source.is_paddle),
             int(self._target.is_paddle),
+            self._rotary,
         )
         mapping = WeightMapping(
             match.target, match.sources, make, self._orientations.layer_of(match), decision
@@ -165,6 +168,7 @@ class _Fitter:
             *obstacles.about_pairs(self._matching),
             *obstacles.about_halves(self._matching),
             *self._attention.questions(),
+            *self._rotary.questions,
             *obstacles.about_layers(mappings),
         ]
         if missing := [key for key, gap in self._gaps.items() if gap == "missing"]:

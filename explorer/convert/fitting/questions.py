@@ -7,7 +7,9 @@ from explorer.convert.matching.results import Pin
 from explorer.core.messages import either, joined, tr
 from explorer.core.remedies import Remedy
 
-QuestionKind = Literal["pair", "layer", "qkv", "heads", "missing", "misshapen", "dtype"]
+QuestionKind = Literal["pair", "layer", "qkv", "rotary", "heads", "missing", "misshapen", "dtype"]
+
+ASK_FOR_HEADS = Remedy("heads", blank="Q,KV")
 
 
 class Answer(NamedTuple):

@@ -1,14 +1,15 @@
 """How a matched weight gets the target's form. It moves values about, so it serves for their moments too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from explorer.convert.fitting.attention import Regrouping
+from explorer.convert.fitting.rotary import RotaryRows
 from explorer.convert.fitting.runs import RowOrder, runs_for_order, runs_for_part
 from explorer.convert.matching.results import Match
 from explorer.convert.weights.mappings import reshaping_to
 from explorer.core.derived import Joined, Transposed
-from explorer.core.regrouped import Picked
+from explorer.core.regrouped import Picked, Run
 from explorer.core.shapes import Shape, squeezed
 from explorer.core.tensor import Tensor
 
@@ -25,16 +26,23 @@ class Reshaping:
     # Where each side keeps a matrix's outputs, if its shape does not show that.
     source_axis: int
     target_axis: int
+    rotary: RotaryRows
 
     def __call__(self, *tensors: Tensor) -> Tensor:
         match = self.match
         if not match.fits:
             return Transposed(tensors[0]) if self.transposes and len(tensors[0].shape) == 2 else tensors[0]
+        tensors = tuple(
+            _in_order(tensor, self.rotary.of_source.get(key), self.source_axis)
+            for key, tensor in zip(match.sources, tensors, strict=True)
+        )
         if match.how == "split":
             tensors = (self._part_of(tensors[0]),)
         turned = [Transposed(_as_matrix(tensor)) for tensor in tensors] if self.transposes else tensors
         made = self._joined(*turned) if len(turned) > 1 else turned[0]
-        made = reshaping_to(self.shape)(made)
+        made = _in_order(
+            reshaping_to(self.shape)(made), self.rotary.of_target.get(match.target), self.target_axis
+        )
         if self.regrouping is None or match.how == "split":
             return made
         return regrouped(made, self.regrouping, self.target_axis)
@@ -62,6 +70,12 @@ def regrouped(fused: Tensor, regrouping: Regrouping, usual_axis: int) -> Tensor:
 
 def then_regrouped(make: Callable[..., Tensor], regrouping: Regrouping, axis: int) -> Callable[..., Tensor]:
     return lambda *tensors: regrouped(make(*tensors), regrouping, axis)
+
+
+def _in_order(tensor: Tensor, rows: Sequence[Run] | None, usual_axis: int) -> Tensor:
+    if rows is None:
+        return tensor
+    return Picked(tensor, _outputs_axis(tensor.shape, len(rows), usual_axis), rows, "regroup")
 
 
 def _outputs_axis(shape: Shape, outputs: int, usual: int) -> int:

@@ -29,7 +29,9 @@ _CONFIGS = (CONFIG, "params.json")
 
 def fit_choices(options: ExportOptions) -> FitChoices:
     heads = None if options.heads is None else OPTIONS["heads"].normalized(options.heads)
-    return parsed_choices(options.pair, options.layer, options.missing, options.misshapen, options.qkv, heads)
+    return parsed_choices(
+        options.pair, options.layer, options.missing, options.misshapen, options.qkv, options.rotary, heads
+    )
 
 
 def source_side(
@@ -70,9 +72,12 @@ def _holder(checkpoint: Checkpoint, path: str) -> Checkpoint:
 
 
 def _keeps_order(checkpoint: Checkpoint, path: str) -> bool:
-    """Flat formats and indexes of shards list their keys in an order of their own."""
-    spec = spec_of(_holder(checkpoint, path).format)
-    return isinstance(spec, Target) and spec.holds == "tree"
+    """Flat formats, shards and the files of ranks list their keys in an order of their own."""
+    holder = _holder(checkpoint, path)
+    spec = spec_of(holder.format)
+    if isinstance(spec, Target):
+        return spec.holds == "tree"
+    return not (holder.format.inner or holder.scatter or holder.folder)
 
 
 def _config(checkpoint: Checkpoint, path: str) -> Config:

@@ -143,7 +143,8 @@ def _update_config(
     as_saved = (model for model in state_dicts(export.request.sources[0]) if model.path == model_path)
     is_decoded = not is_quantized and any(model.quantized for model in as_saved)
     # A config that was saved with these very weights says how they are meant to load.
-    keeps_dtype = not is_cast and (is_quantized or files.weights.name in (*WEIGHTS_FILES, kind.own))
+    is_theirs = not files.is_of_template and files.weights.name in (*WEIGHTS_FILES, kind.own)
+    keeps_dtype = not is_cast and (is_quantized or is_theirs)
     dtype = None if keeps_dtype else configs.usual_dtype(weights)
     config = configs.updated(files.config, dtype, is_cast, is_decoded)
     if kind is kinds.PADDLENLP and planned.weights.target is SAFETENSORS and VERSION_KEYS.isdisjoint(config):

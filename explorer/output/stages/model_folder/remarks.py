@@ -17,7 +17,7 @@ from explorer.training.weights.wrappers import unwrapped, wrappers_in
 
 
 def on_config(export: ExportState, files: ModelFiles, kind: Kind, folder: Path) -> Iterator[str]:
-    if kind.config is None:
+    if kind.config is None or files.is_of_template:
         return
     if kind.config in files.configs:
         if export.converts:
@@ -26,6 +26,13 @@ def on_config(export: ExportState, files: ModelFiles, kind: Kind, folder: Path) 
                 "loads only in a library that has the same model under the same names.",
                 output=export.layouts.output,
                 source=export.layouts.source,
+            )
+        elif export.fit and not export.fit.is_by_name:
+            yield tr(
+                "The weights are those of the model in {template}, which has no {config} beside it. The "
+                "folder gets the source's: bring it up to date with that model.",
+                template=export.fit.template,
+                config=kind.config,
             )
     elif is_file(folder / kind.config):
         yield tr(
@@ -46,7 +53,7 @@ def on_names(export: ExportState, original: StateDict, keys: Collection[str], ki
     """`keys` are those that the options leave."""
     options = export.options
     rename = renamer(options, strip_by_default=True)
-    if options.rename:
+    if options.rename and not export.template:
         renamed = [key for key in original.entries if rename(key) in keys and rename(key) != unwrapped(key)]
         if renamed:
             yield tr(
@@ -54,7 +61,7 @@ def on_names(export: ExportState, original: StateDict, keys: Collection[str], ki
                 "their new ones: {names}.",
                 names=text.some(renamed),
             )
-    if (options.drop or options.keep) and not export.converts:
+    if (options.drop or options.keep) and not (export.converts or export.template):
         dropped = [key for key in original.tensors if rename(key) not in keys]
         if dropped:
             yield tr(

@@ -60,6 +60,12 @@ class ModelFiles:
     configs: dict[str, dict[str, Any]] = field(default_factory=dict)
     # By their names within the folder.
     others: dict[str, Location] = field(default_factory=dict)
+    # Whether they describe the model that the weights were fitted to, and were saved with other weights.
+    is_of_template: bool = False
+
+    @property
+    def is_named_by_library(self) -> bool:
+        return re.fullmatch(_LIBRARY_NAME, self.weights.name) is not None
 
     @property
     def config(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from explorer.output.stages.model_folder.kinds import TRANSFORMERS, kind_of
 from explorer.output.stages.model_folder.model import PlannedModel, SideFiles, plan_model, take_adapter
 from explorer.output.stages.model_folder.pipelines import rest_of_pipeline
 from explorer.output.stages.model_folder.source_files import model_files
+from explorer.output.stages.model_folder.template_files import files_for_fit
 from explorer.output.stages.select.edits import dropped_paths
 from explorer.output.stages.select.model import choose_model
 from explorer.output.stages.state import ExportState
@@ -96,7 +97,7 @@ def _models_of_pipeline(export: ExportState) -> Iterator[tuple[str, StateDict, O
 
 
 def _planned(export: ExportState, original: StateDict, file: OutputFile) -> PlannedModel:
-    files, folder = model_files(export.source, original.path), file.path.parent
+    files, folder = files_for_fit(export, model_files(export.source, original.path)), file.path.parent
     kind = kind_of(files, list(file.root), export.layouts.output)
     if kind is TRANSFORMERS and is_file(folder / ADAPTER_CONFIG):
         raise Refused(
@@ -107,6 +108,8 @@ def _planned(export: ExportState, original: StateDict, file: OutputFile) -> Plan
             )
         )
     planned = plan_model(export, original.path, file, files, kind)
+    if files.is_of_template:
+        planned.notes.append(tr("The config is the template's, from {folder}.", folder=files.folder))
     planned.warnings += remarks.on_config(export, files, kind, folder)
     planned.warnings += remarks.on_names(export, original, file.root, kind)
     return planned
@@ -115,7 +118,9 @@ def _planned(export: ExportState, original: StateDict, file: OutputFile) -> Plan
 def _account(export: ExportState, side_files: SideFiles) -> Iterator[str]:
     assert export.folder is not None
     names = [path.relative_to(export.folder).as_posix() for path in side_files]
-    if names:
+    if names and export.template:
+        yield tr("Carried over: {files}.", files=text.some(names, LEFT_OUT_NAMED))
+    elif names:
         yield tr("Carried over from the source: {files}.", files=text.some(names, LEFT_OUT_NAMED))
     carried = {one for one in side_files.values() if not isinstance(one, dict)}
     rewritten = {path.name for path, one in side_files.items() if isinstance(one, dict)}

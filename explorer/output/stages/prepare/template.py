@@ -14,7 +14,7 @@ from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.wrappers import wrappers_in
 
-_FIT_OPTIONS = ("pair", "missing", "misshapen", "qkv", "heads")
+_FIT_OPTIONS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
 
 
 def refuse_idle_fit_options(export: ExportState) -> ExportState:
