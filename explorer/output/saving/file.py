@@ -13,12 +13,12 @@ from explorer.formats.registry import saving_target, spec_of
 from explorer.output.planning.inputs import FileSet
 from explorer.output.planning.output_file import OutputFile, with_every_dtype_held
 from explorer.output.planning.plan import Plan
-from explorer.output.saving.parts import part_to_save, require_none_dropped
+from explorer.output.saving.parts import as_written, part_to_save, require_none_dropped
 from explorer.output.targets import target_named_by
 
 
 def plan_file(edited: Edited, out: Path) -> Plan:
-    part = part_to_save(edited)
+    part = as_written(edited, part_to_save(edited))
     if out in FileSet([part.path]):
         require_none_dropped(edited)
     file, named = rewritten_file(part, out), target_named_by(out)

@@ -7,6 +7,7 @@ from explorer.core.messages import joined, tr
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
+from explorer.output.saving.lone_file import as_its_folder_needs
 from explorer.training.files.companions import as_whole_set, named_part
 
 
@@ -26,8 +27,18 @@ def changed_files(edited: Edited) -> dict[Location, Checkpoint | ByteSource]:
     """The new contents of each. Refuses edits that the files of a checkpoint's ranks cannot hold."""
     files: dict[Location, Checkpoint | ByteSource] = {}
     for changed in _changed(edited):
-        files.update(changed.scatter(changed.root) if changed.scatter else {changed.path: changed})
+        files.update(
+            changed.scatter(changed.root) if changed.scatter else {changed.path: as_written(edited, changed)}
+        )
     return files
+
+
+def as_written(edited: Edited, file: Checkpoint) -> Checkpoint:
+    """One file of the edited checkpoint. If that is a folder, its reader has set the rules already."""
+    if edited.original.folder or not edited.changes:
+        return file
+    original = next((one for one in edited.original.parts_or_whole if one.path == file.path), file)
+    return as_its_folder_needs(original, file)
 
 
 def _changed(edited: Edited) -> list[Checkpoint]:
