@@ -120,11 +120,12 @@ def _scheme(codes: Tensor) -> str:
 
 
 def _count(key: str, scales: tuple[str, ...], tensors: Mapping[str, Tensor]) -> int | None:
-    codes, beside = tensors[key], {split_key(name)[1]: tensors[name].shape for name in scales}
+    codes = tensors[key]
     if codes.dtype.name == "int8" or codes.dtype.name.startswith("float8"):
         return codes.numel
     if key.endswith("_blocks"):  # MXFP4
         return 2 * codes.numel
+    beside = {split_key(name)[1]: tensors[name].shape for name in scales}
     if "qzeros" in beside and len(beside.get("scales", ())) == 2:
         # GPTQ packs along the inputs, and AWQ along the outputs.
         outputs = beside["scales"][1]
@@ -143,35 +144,44 @@ class QuantizedCodes(NamedTuple):
 
 
 @per_checkpoint
-def quantized(checkpoint: Checkpoint) -> list[QuantizedCodes]:
-    """The weights and optimizer state that are in the tree as codes, and not as a Dequantized."""
+def codes_by_dict(checkpoint: Checkpoint) -> list[tuple[str, dict[Any, Any], list[Quantized]]]:
+    """Each dict that has codes which are not decoded: its path, its fields, and those codes."""
+    # Most files have only floats, and decoded codes read as such.
     if all(tensor.dtype.size > 1 and tensor.dtype.kind == "float" for _, tensor in checkpoint.tensors):
         return []
     found = []
     for path, mapping in checkpoint.index.mappings:
-        fields: dict[Any, Any] = fields_of(mapping) or {}
-        found += [
-            QuantizedCodes(
-                join(path, one.key),
-                one.scheme,
-                fields[one.key],
-                {join(path, key): fields[key] for key in one.scale_keys},
-            )
-            for one in quantized_among(fields)
-            if not isinstance(fields[one.key], Dequantized)
-        ]
+        fields = fields_of(mapping) or {}
+        if coded := [one for one in quantized_among(fields) if not isinstance(fields[one.key], Dequantized)]:
+            found.append((path, fields, coded))
     return found
+
+
+@per_checkpoint
+def quantized(checkpoint: Checkpoint) -> list[QuantizedCodes]:
+    """The weights and optimizer state that are in the tree as codes, and not as a Dequantized."""
+    return [
+        QuantizedCodes(
+            join(path, one.key),
+            one.scheme,
+            fields[one.key],
+            {join(path, key): fields[key] for key in one.scale_keys},
+        )
+        for path, fields, coded in codes_by_dict(checkpoint)
+        for one in coded
+    ]
 
 
 def mark_codes(checkpoint: Checkpoint) -> None:
     """From here on the tensors themselves say that they are no numbers, wherever an edit takes them."""
-    for one in quantized(checkpoint):
-        one.codes.dtype = one.codes.dtype.as_codes()
+    for _, fields, coded in codes_by_dict(checkpoint):
+        for one in coded:
+            fields[one.key].dtype = fields[one.key].dtype.as_codes()
 
 
 def with_values(checkpoint: Checkpoint) -> Checkpoint:
     """What a file opens as: its codes are decoded where the rule is settled, and marked as codes anyway."""
-    if not quantized(checkpoint):
+    if not codes_by_dict(checkpoint):
         return checkpoint
     from explorer.formats.quantized.trees import decoded
 

@@ -2,28 +2,31 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from explorer.core import tree
+from explorer.core import progress, tree
 from explorer.core.checkpoint import Checkpoint, Scatter
 from explorer.core.dequantized import Dequantized
 from explorer.core.errors import Unreadable
 from explorer.core.objects import Record, fields_of
 from explorer.core.shapes import Shape
+from explorer.core.urls import Url
 from explorer.formats.json_files import open_json
-from explorer.formats.quantized import Quantized, quantized, quantized_among, split_key
+from explorer.formats.quantized import Quantized, codes_by_dict, quantized_among, split_key
 from explorer.formats.quantized.blockwise import Misfit, of_bitsandbytes, of_torchao
 from explorer.formats.quantized.float8 import of_float8
-from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import has_file, is_folder
 
 # What only a float8 model has, apart from its layers: ComfyUI's mark, and the scales of attention's cache.
 _OF_FLOAT8_MODEL = re.compile(r"(^|\.)scaled_fp8$|(attn|attention)\.(q|k|v|kv|prob)_(scale|zero_point)$")
 # The metadata in which ComfyUI lists its quantized layers.
 _COMFY_KEY = "_quantization_metadata"
+_REQUESTS_AT_ONCE = 16
 
 
 def decoded(checkpoint: Checkpoint) -> Checkpoint:
@@ -42,22 +45,40 @@ def decoded(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _decoded_root(checkpoint: Checkpoint) -> Any:
-    if not quantized(checkpoint):
+    if not codes_by_dict(checkpoint):
         return None
     root = tree.clone(checkpoint.root, _torchao_values)
     configured = cache(partial(_configured_tile, checkpoint))
-    for _, fields in _dicts(tree.index(root)):
-        found = [one for one in quantized_among(fields) if not isinstance(fields[one.key], Dequantized)]
-        values = of_float8(found, fields, configured, _COMFY_KEY in checkpoint.metadata)
-        for one in (one for one in found if one.key not in values):
-            with suppress(Misfit):
-                if made := of_bitsandbytes(one, fields):
-                    values[one.key] = made
-            if len(checkpoint.files) > MANY_FILES:
-                for file in checkpoint.files:
-                    file.release()
-        fields.update(values)
+    copies = dict(_dicts(tree.index(root)))
+    for path, _, found in codes_by_dict(checkpoint):
+        # torchao's records have given way to their values.
+        if fields := copies.get(path):
+            values = of_float8(found, fields, configured, _COMFY_KEY in checkpoint.metadata)
+            rest = [one for one in found if one.key not in values]
+            fields.update(values | _of_bitsandbytes(rest, fields, isinstance(checkpoint.path, Url)))
     return root
+
+
+def _of_bitsandbytes(
+    found: list[Quantized], fields: dict[Any, Any], is_remote: bool
+) -> dict[str, Dequantized]:
+    def values_of(one: Quantized) -> Dequantized | None:
+        progress.check()
+        with suppress(Misfit):
+            return of_bitsandbytes(one, fields)
+        return None
+
+    if is_remote:
+        # Each 4-bit weight has its shape in a few bytes of its own, far from the next one's.
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            asked = [pool.submit(copy_context().run, values_of, one) for one in found]
+            try:
+                made = [one.result() for one in asked]
+            finally:
+                pool.shutdown(cancel_futures=True)
+    else:
+        made = list(map(values_of, found))
+    return {one.key: values for one, values in zip(found, made, strict=True) if values}
 
 
 def _dicts(index: tree.Index) -> Iterator[tuple[str, dict[Any, Any]]]:
