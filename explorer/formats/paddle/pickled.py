@@ -43,7 +43,9 @@ def read_pickle(file: File) -> Checkpoint:
     is_paddle = may_be_paddle and _has_marks_of_paddle(file, loaded, metadata)
 
     arrays = _ArraysAsTensors(is_paddle)
-    root = clone(loaded.root, arrays.replacement)
+    # The index of a distributed checkpoint has millions of objects, and no array.
+    has_arrays = any("numpy" in name for name in loaded.names)
+    root = clone(loaded.root, arrays.replacement) if has_arrays else loaded.root
     notes: tuple[str, ...] = ()
     if arrays.uint16 and (is_paddle or noted is not None):
         all_are_bfloat16 = noted is not None and noted.get("bfloat16") is True

@@ -58,26 +58,30 @@ def _filled(container: Any, items: Sequence[Any]) -> Any:
     return container
 
 
-def _carry_out(handover: Handover, operands: Any) -> Any:
-    if handover is Handover.FILL:
-        return _filled(*operands)
-    if handover is Handover.SET_ITEM:
-        return _filled(operands[0], operands[1:])
-    if handover is Handover.NEW:
-        maker, args, *keywords = operands
-        if type(maker) not in (Global, Record) or type(args) is not tuple or nested_file(maker):
-            raise ValueError(tr("it makes an object of something that is no class"))
-        return new_object(maker, *args, **dict(*keywords))
-    if handover is Handover.DICT:
-        return _filled({}, operands)
-    if handover is Handover.FROZENSET:
-        return frozenset(_hashable(operands))
-    # A call whose result is discarded was made for its effect on its first argument.
+def _made_by_new(operands: tuple[Any, ...]) -> Any:
+    maker, args = operands[:2]
+    is_class = type(maker) is Global or (type(maker) is Record and not nested_file(maker))
+    if not is_class or type(args) is not tuple:
+        raise ValueError(tr("it makes an object of something that is no class"))
+    return new_object(maker, *args, **dict(operands[2])) if len(operands) > 2 else new_object(maker, *args)
+
+
+def _discarded(operands: Any) -> None:
+    """A call whose result is discarded was made for its effect on its first argument."""
     match operands:
         case Record(by_new=False, args=(Record() as target, *_)) if not nested_file(target):
             target.completions = target.completions or []
             target.completions.append(operands)
-    return None
+
+
+_CARRY_OUT: dict[Handover, Callable[[Any], Any]] = {
+    Handover.FILL: lambda operands: _filled(*operands),
+    Handover.SET_ITEM: lambda operands: _filled(operands[0], operands[1:]),
+    Handover.NEW: _made_by_new,
+    Handover.DICT: lambda operands: _filled({}, operands),
+    Handover.FROZENSET: lambda operands: frozenset(_hashable(operands)),
+    Handover.DISCARD: _discarded,
+}
 
 
 def _dill_array(*args: Any) -> Any:
@@ -208,7 +212,7 @@ class _InertUnpickler(pickle.Unpickler):
 
     def persistent_load(self, identifier: Any) -> Any:
         if type(identifier) is tuple and len(identifier) == 2 and type(identifier[1]) is Handover:
-            return _carry_out(identifier[1], identifier[0])
+            return _CARRY_OUT[identifier[1]](identifier[0])
         if self._resolve is None:
             raise kept_outside()
         return self._resolve(identifier)

@@ -11,7 +11,7 @@ import pickle
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
 from typing import Any
 
@@ -54,7 +54,7 @@ _MAKERS = (
 )
 
 
-class Handover(Enum):
+class Handover(IntEnum):
     """An instruction that is left to the reader. It arrives as the persistent id (operands, this)."""
 
     FILL = auto()
@@ -176,6 +176,25 @@ _AXES = rb"(?:<MARK>?(?:<BININT1>.)+[<TUPLE3><TUPLE>]<MEMOIZE>)?"
 _AFTER_BUFFER = _FRAME + _PUT + _DTYPE_AND_SHAPE + _ORDER + _AXES + rb"<TUPLE><MEMOIZE><REDUCE>"
 
 
+def _run_from(
+    window: bytearray, at: int, ordinary: re.Pattern[bytes]
+) -> tuple[int, bytearray, list[Handover]]:
+    """Goes on to an instruction that needs more care. Gives its place, the code so far and its handovers."""
+    code, handovers, match, size = bytearray(), [], ordinary.match, len(window)
+    # An index of a million objects comes through here two million times.
+    while run := match(window, at):
+        code += run[0]
+        at = run.end()
+        if at >= size or window[at] not in _HANDOVERS:
+            break
+        gather, handover = _HANDOVERS[window[at]]
+        code += gather
+        code += _HAND_OVER
+        handovers.append(handover)
+        at += 1
+    return at, code, handovers
+
+
 class Skeleton:
     """The pickle at `start`. Raises EOFError if it has no end, and ValueError if it is no pickle.
 
@@ -209,23 +228,17 @@ class Skeleton:
         is_joblib = False
         while True:
             window = self._window
-            match = ordinary.match(window, self._at)
-            assert match is not None
-            run = match[0]
+            at, run, handovers = _run_from(window, self._at, ordinary)
             if not is_joblib and joblib_mark in run:
                 ordinary, is_joblib = _ordinary(with_build=False), True
                 continue
-            self._at = at = match.end()
-            code += run
-            objects += len(run) - len(run.translate(None, _MAKERS))
+            passed = window[self._at : at]
+            objects += len(passed) - len(passed.translate(None, _MAKERS)) + len(handovers)
             if objects > MAX_OBJECTS:
                 raise PastLimit(tr("its index builds more than {limit:,} objects", limit=MAX_OBJECTS))
-            if at < len(window) and window[at] in _HANDOVERS:
-                gather, handover = _HANDOVERS[window[at]]
-                code += gather + _HAND_OVER
-                self.supplied.append(handover)
-                self._at, objects = at + 1, objects + 1
-                continue
+            self._at = at
+            code += run
+            self.supplied += handovers
             self._require_room(0)
             if len(window) - at < _MARGIN and self._more_follows():
                 self._window_size = max(self._window_size, min(2 * self._window_size, _MAX_WINDOW))
