@@ -71,6 +71,8 @@ class Checkpoint:
     # For a tree that is gathered from the files of several ranks.
     scatter: Scatter | None = None
     disagreements: tuple[Disagreement, ...] = ()
+    # Set if only the first rank's file was read. It reads the others, as the first use of a tensor does.
+    gather: Callable[[], Checkpoint] | None = None
     # Files that repeat values of the tree, as 16-bit weights do their masters. Their checksums are checked.
     duplicates: tuple[SideData, ...] = ()
     # What the reader could not settle.
@@ -111,7 +113,7 @@ class Checkpoint:
             disagreements=tuple(
                 one for name, part in parts.items() for one in named_under(name, part.disagreements)
             ),
-            notes=tuple(note for part in parts.values() for note in part.notes),
+            notes=tuple(dict.fromkeys(note for part in parts.values() for note in part.notes)),
         )
 
     @property
@@ -161,6 +163,19 @@ class Checkpoint:
     def with_root(self, root: Any) -> Checkpoint:
         parts = {name: part.with_root(root[name]) for name, part in self.parts.items() if name in root}
         return replace(self, root=root, parts=parts)
+
+    def with_ranks_compared(self) -> Checkpoint:
+        """With `disagreements` and `unread` complete. Raises Unreadable if the ranks make no whole."""
+        wholes = {name: one.gather() for name, one in {"": self, **self.parts}.items() if one.gather}
+        if not wholes:
+            return self
+        unread = [one for name, whole in wholes.items() for one in named_under(name, whole.unread)]
+        differing = [one for name, whole in wholes.items() for one in named_under(name, whole.disagreements)]
+        return replace(
+            self,
+            unread=tuple(dict.fromkeys((*self.unread, *unread))),
+            disagreements=tuple(dict.fromkeys((*self.disagreements, *differing))),
+        )
 
     def _find(self, path: str) -> tree.Place | None:
         return tree.locate(self.root, path) or tree.locate(self.root, path.strip("/"))

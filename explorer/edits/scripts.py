@@ -15,7 +15,7 @@ from explorer.training.naming.names import Naming, namings
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.trainers import all_trainers, trainer_of
-from explorer.training.trainers.base import GroupConfig, GroupHook, NamedGroup
+from explorer.training.trainers.configs import GroupConfig, GroupHook, NamedGroup
 from explorer.training.values.plain import is_editable, plain
 from explorer.training.weights.wrappers import unwrapped
 
@@ -51,6 +51,11 @@ def group_scripts(checkpoint: Checkpoint, optimizer: Optimizer, origins: Origins
     if own := trainer.group_config:
         found = {own.key: found.get(own.key), **found}
     return {key: code for key, code in found.items() if code}
+
+
+def is_torch_class(optimizer: Optimizer) -> bool:
+    """Whether its kind is the name of a class in torch.optim."""
+    return optimizer.kind in _TORCH_CLASSES and not optimizer.library
 
 
 def positions_in_groups(optimizer: Optimizer) -> Origins:
@@ -166,7 +171,7 @@ def _torch_script(optimizer: Optimizer, names: list[list[str]] | None, origins: 
     code = _from_names(optimizer, names) if names else _from_origins(optimizer, origins)
     if code is None:
         return None
-    if optimizer.kind not in _TORCH_CLASSES or optimizer.library:
+    if not is_torch_class(optimizer):
         return code + "# Pass param_groups to your optimizer, and build the scheduler after it."
     return (
         code

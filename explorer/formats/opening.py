@@ -1,24 +1,51 @@
 """Opens whatever the user names: a file, an index of other files, or a folder that is one checkpoint."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
+from explorer.core.speed import imported
 from explorer.formats.detect import open_file
-from explorer.formats.folders.deepspeed.specs import LATEST
-from explorer.formats.folders.distributed.index import listed_by, open_distributed
-from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX
-from explorer.formats.folders.hugging_face.specs import MODEL_INDEX_START
-from explorer.formats.folders.paddle import named_files as paddle
+from explorer.formats.folders.folder import (
+    DISTRIBUTED_INDEX,
+    DISTRIBUTED_INDEX_CLASS,
+    DISTRIBUTED_SUFFIX,
+)
 from explorer.formats.folders.shards import read_sharded
-from explorer.formats.folders.speechbrain.specs import META
-from explorer.formats.folders.trainer_files import TRAINER_STATE
+from explorer.formats.folders.trainer_files import (
+    DEEPSPEED_LATEST,
+    MODEL_INDEX_START,
+    SPEECHBRAIN_META,
+    TRAINER_STATE,
+)
 from explorer.formats.json_files import JSON, open_json
+from explorer.formats.paddle.specs import PICKLE
 from explorer.formats.quantized import with_values
-from explorer.storage.locations import is_folder
+from explorer.storage.locations import is_file, is_folder
+
+
+def _may_be_prefix(path: Location) -> bool:
+    """A server is asked only about a name that is unlike a file's."""
+    return (isinstance(path, Path) or not path.suffix) and bool(path.name) and not is_file(path)
+
+
+# Names that may stand for a checkpoint of several files, each with what opens that. The first opener to give
+# a checkpoint decides. They lie in explorer.formats.folders, and are loaded only for such a name.
+_STAND_INS: tuple[tuple[Callable[[Location], bool], str], ...] = (
+    (lambda path: path.suffix in (DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX), "paddle.layouts:open_by_file"),
+    (lambda path: path.suffix == DISTRIBUTED_SUFFIX, "distributed.index:open_by_file"),
+    (_may_be_prefix, "paddle.layouts:open_by_prefix"),
+    (lambda path: path.name == SPEECHBRAIN_META, "speechbrain.layouts:open_by_meta"),
+    (lambda path: path.name == DEEPSPEED_LATEST, "deepspeed.layouts:open_by_latest"),
+    (
+        lambda path: path.name.startswith(MODEL_INDEX_START) and path.suffix == ".json",
+        "hugging_face.diffusers:open_by_index",
+    ),
+)
 
 
 def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
@@ -34,7 +61,7 @@ def open_checkpoint(path: Location, salvage: bool = False) -> Checkpoint:
 
 def open_part(path: Location) -> Checkpoint:
     """One file of a trainer's folder."""
-    if path.name == META:
+    if path.name == SPEECHBRAIN_META:
         from explorer.formats.folders.speechbrain.files import open_saved
 
         return open_saved(path, open_checkpoint)
@@ -61,22 +88,27 @@ def _open_path(path: Location) -> Checkpoint:
         from explorer.formats.folders.folder_layouts import open_folder
 
         return open_folder(path.absolute(), _open_path)
-    if of_paddle := paddle.named_by(path, _open_path):
-        return of_paddle
-    if path.suffix == DISTRIBUTED_SUFFIX:  # its bytes make sense only with the index
-        return open_distributed(path.absolute().parent, _open_path)
-    if path.name == META:
-        return _open_path(path.absolute().parent)
-    if path.name == LATEST:
-        from explorer.formats.folders.deepspeed.layouts import holds_run
+    for matches, opener in _STAND_INS:
+        if matches(path):
+            found: Checkpoint | None = imported(f"explorer.formats.folders.{opener}")(path, _open_path)
+            if found:
+                return found
+    # An index has several objects for each piece of each tensor, and is not the tree that is shown.
+    opened = open_file(path, json_too=True, indexed=path.name != DISTRIBUTED_INDEX)
+    return _with_what_it_lists(opened, path)
 
-        if holds_run(path.absolute().parent):
-            return _open_path(path.absolute().parent)
-    if path.name.startswith(MODEL_INDEX_START) and path.suffix == ".json":
-        from explorer.formats.folders.hugging_face.diffusers import open_by_index
 
-        return open_by_index(path, _open_path)
-    checkpoint = open_file(path, json_too=True)
-    if checkpoint.format is JSON.identity:
-        return paddle.with_layout(read_sharded(checkpoint))
-    return listed_by(checkpoint, path) or paddle.with_layout(checkpoint)
+def _with_what_it_lists(opened: Checkpoint, path: Location) -> Checkpoint:
+    """An index gives the checkpoint that it lists. Any other file stays as it is, but for its layout."""
+    if DISTRIBUTED_INDEX_CLASS in opened.names and opened.format.name == PICKLE.name:
+        from explorer.formats.folders.distributed.index import listed_by
+
+        return listed_by(opened, path)
+    if opened.format is JSON.identity:
+        opened = read_sharded(opened)
+    # safetensors that PaddleNLP wrote do not say that they have Paddle's layout.
+    if opened.metadata.get("format") == "np":
+        from explorer.formats.folders.paddle.nlp_safetensors import as_its_folder_shows
+
+        return as_its_folder_shows(opened)
+    return opened

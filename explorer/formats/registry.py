@@ -31,6 +31,9 @@ TABLE = (
     "explorer.formats.containers.specs:GZIP",
     "explorer.formats.containers.specs:ZLIB",
     "explorer.formats.containers.specs:SEQUENCE",
+)
+# No file starts like these, and none is exported to. Folders' layouts open them, or hold them.
+_OF_FOLDERS = (
     "explorer.formats.folders.specs:SHARDED",
     "explorer.formats.folders.specs:TRAINER_FOLDER",
     "explorer.formats.folders.hugging_face.specs:PIPELINE",
@@ -39,7 +42,7 @@ TABLE = (
     "explorer.formats.folders.specs:TORCH_DISTRIBUTED",
     "explorer.formats.folders.deepspeed.specs:DEEPSPEED",
     "explorer.formats.folders.paddle.specs:PADDLENLP_FOLDER",
-    "explorer.formats.folders.paddle.specs:PADDLE_SET",
+    "explorer.formats.folders.specs:PADDLE_SET",
     "explorer.formats.folders.paddle.specs:PADDLE_DISTRIBUTED",
     "explorer.formats.folders.distributed.specs:TORCH_RANKS",
     "explorer.formats.paddle.specs:PADDLE_TENSOR_FILES",
@@ -53,6 +56,10 @@ HEAD_BYTES = 512
 
 def all_formats() -> Iterator[FormatSpec]:
     """A spec is imported when it is reached, so a search that ends early loads few."""
+    return map(imported, TABLE + _OF_FOLDERS)
+
+
+def _file_formats() -> Iterator[FormatSpec]:
     return map(imported, TABLE)
 
 
@@ -62,7 +69,7 @@ def head_of(file: File) -> bytes:
 
 def sniffed(head: bytes) -> FormatSpec | None:
     """The format of a file that starts so."""
-    for spec in all_formats():
+    for spec in _file_formats():
         if spec.sniff and spec.sniff(head):
             return spec
     return None
@@ -83,7 +90,7 @@ def spec_of(format: Format) -> FormatSpec:
 
 def export_targets() -> dict[str, Target]:
     """The formats that a checkpoint can be exported to, by name."""
-    return {spec.name: spec for spec in all_formats() if isinstance(spec, Target) and spec.holds != "other"}
+    return {spec.name: spec for spec in _file_formats() if isinstance(spec, Target) and spec.holds != "other"}
 
 
 def saving_target(format: Format) -> Target | None:
@@ -118,7 +125,7 @@ def general_suffixes() -> tuple[str, ...]:
 
 def state_suffixes() -> dict[str, str]:
     """For the suffix of a file of weights, that of the optimizer's file beside it."""
-    return {weights: state for spec in all_formats() for weights, state in spec.state_suffixes.items()}
+    return {weights: state for spec in _file_formats() for weights, state in spec.state_suffixes.items()}
 
 
 def _checkpoint_formats() -> list[FormatSpec]:

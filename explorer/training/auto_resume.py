@@ -7,7 +7,6 @@ from pathlib import Path
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import inside
-from explorer.formats.folders.pointers import read_pointer
 from explorer.storage.locations import is_file, is_folder, listing
 
 # Megatron-LM's pointer, which verl has taken over.
@@ -47,6 +46,8 @@ def named_in(pointer: Path, rule: str, name_for: Callable[[str], str | None] = s
     """What a text file points to. `name_for` gives the checkpoint's name, or None if the text is no use."""
     if not is_file(pointer):
         return None
+    from explorer.formats.folders.pointers import read_pointer
+
     try:
         text, flaw = read_pointer(pointer)
         name = name_for(text)

@@ -69,6 +69,12 @@ def check(
     with_companions: bool = True,
 ) -> Health:
     """`on_statistics` hears those of the checkpoint's own tensors, which are computed on the way."""
+    try:
+        checkpoint = checkpoint.with_ranks_compared()
+    except Unreadable as error:
+        if not _shows_damage(error):
+            raise
+        return _not_put_together(error)
     health = Health(_findings(checkpoint, progress, on_statistics))
     _check_beside_tree(health, "", checkpoint, progress)
     health.unread += beyond_the_tree(checkpoint)
@@ -93,6 +99,10 @@ def unopened(path: Location, error: Unreadable) -> Health | None:
     folder = path.absolute().parent if re.fullmatch(_INDEX, path.name) and is_file(path) else path
     if not _shows_damage(error) or not (is_folder(folder) and is_one_checkpoint(folder)):
         return None
+    return _not_put_together(error)
+
+
+def _not_put_together(error: Unreadable) -> Health:
     rest = Unread(tr("the rest of the folder"), tr("It cannot be put together."))
     return Health([Finding("error", "", str(error), GO_BACK)], [rest], Resumability("no", str(error)))
 
@@ -125,6 +135,7 @@ def _findings(
 
 
 def _check_other_file(health: Health, name: str, checkpoint: Checkpoint, progress: Progress) -> None:
+    checkpoint = checkpoint.with_ranks_compared()
     for finding in _findings(checkpoint, progress, None):
         if finding.level != "note":
             # Its own fix would be applied to the wrong file.

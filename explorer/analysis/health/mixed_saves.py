@@ -12,7 +12,6 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
-from explorer.formats.folders.pieces import SavedPiece
 from explorer.formats.values import number
 from explorer.training.optimizers.base import MAX_STEP, Optimizer
 from explorer.training.optimizers.discovery import optimizers
@@ -43,7 +42,8 @@ def ranks_that_disagree(checkpoint: Checkpoint) -> Iterator[Finding]:
 def mixed_saves(checkpoint: Checkpoint) -> list[Finding]:
     """It is a warning where one save could look the same. Weights have no step, and so cannot be told."""
     found = optimizers(checkpoint)
-    findings = list(map(_steps_by_rank, found))
+    is_gathered = any(part.scatter for part in (checkpoint, *checkpoint.parts.values()))
+    findings = list(map(_steps_by_rank, found)) if is_gathered else []
     if len(found) == 1 and checkpoint.file_keys:
         steps = _Steps(checkpoint, found[0])
         findings.append(steps.against_each_other() or steps.against_the_count())
@@ -52,6 +52,8 @@ def mixed_saves(checkpoint: Checkpoint) -> list[Finding]:
 
 def _steps_by_rank(optimizer: Optimizer) -> Finding | None:
     """A distributed checkpoint deals the parameters' steps out to the ranks' files, whatever their layers."""
+    from explorer.formats.folders.distributed.saved_pieces import SavedPiece
+
     by_file: dict[str, list[int | None]] = defaultdict(list)
     with suppress(Unreadable):  # Damage has a finding of its own.
         for slot in optimizer.slots:

@@ -9,12 +9,11 @@ from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr
-from explorer.formats.folders.paddle.specs import PADDLE_SET
-from explorer.formats.folders.specs import TORCH_DISTRIBUTED
+from explorer.formats.folders.specs import PADDLE_SET, TORCH_DISTRIBUTED
 from explorer.formats.folders.trainer_files import TRAINER_OPTIMIZER
 from explorer.formats.registry import spec_of
 from explorer.training.files.missing import has_optimizer_file, missing_files, resumes_without
-from explorer.training.files.names import is_picked_up_on_resume
+from explorer.training.files.names import is_one_file_of_several
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.trainers import trainer_of
@@ -90,7 +89,7 @@ def _without_optimizer(whole: Checkpoint, unread: list[Unread]) -> Resumability 
 
 
 def _doubt(whole: Checkpoint, unread: list[str]) -> str | None:
-    if whole.folder is None and whole.format != PADDLE_SET.identity and is_picked_up_on_resume(whole.name):
+    if whole.format != PADDLE_SET.identity and is_one_file_of_several(whole):
         return tr("{name} is one file of a checkpoint. Check its folder.", name=whole.name)
     if not state_dicts(whole):
         return tr("It has an optimizer's state, but no weights were found with it.")

@@ -130,7 +130,7 @@ def _why_not_whole(checkpoint: Checkpoint) -> str | None:
     if partial := partial_file(checkpoint):
         return partial.in_words
     problems = [missing.message for missing in missing_files(checkpoint) if missing.is_fatal]
-    problems += [one.reason for one in checkpoint.disagreements]
+    problems += [one.reason for one in checkpoint.with_ranks_compared().disagreements]
     problems += [finding.message for finding in mixed_saves(checkpoint) if finding.level == "error"]
     if problems:
         return problems[0]

@@ -8,7 +8,7 @@ from explorer.edits.param_groups.verdicts import follows_schedule
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.trainers import trainer_of
-from explorer.training.trainers.base import RateChange
+from explorer.training.trainers.configs import RateChange
 
 _EXAMPLE_LR = 1e-3
 

@@ -14,6 +14,7 @@ from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.storage.locations import has_file, listing
 
 DISTRIBUTED_INDEX = ".metadata"
+DISTRIBUTED_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
 DISTRIBUTED_SUFFIX = ".distcp"
 
 # Opens a file of the folder. An index gives the checkpoint that it lists.

@@ -1,20 +1,19 @@
 """A tensor of which each rank saved a piece, put together as it is read."""
 
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate
 from math import prod
 from typing import Any
 
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DType
-from explorer.core.errors import Unreadable
-from explorer.core.files import File
 from explorer.core.messages import tr
 from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, Tensor
-from explorer.formats.detect import read_file
-from explorer.formats.registry import head_of
-from explorer.formats.zip import archive
+
+# Finding more pieces than this would delay a listing by half a second.
+MANY_PIECES = 5_000
 
 
 def assembled(key: str, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> Tensor:
@@ -29,38 +28,30 @@ def block_of(tensor: Tensor, corner: Shape, shape: Shape) -> Tensor:
     return tensor if shape == tensor.shape else _Block(tensor, corner, shape)
 
 
-class SavedPiece(Tensor):
-    """What one rank saved of a tensor. It is a torch file of its own, which is opened on first use."""
+class Deferred(Tensor):
+    """A tensor of so many pieces that they are found, and checked, only when its values are wanted."""
 
-    __slots__ = ("_file", "_opened")
+    __slots__ = ("_made", "_make")
 
-    def __init__(self, file: File, dtype: DType, shape: Shape) -> None:
-        self._file, self.dtype, self.shape, self.traits = file, dtype, shape, PLAIN
-        self._opened: Tensor | None = None
-
-    @property
-    def file_name(self) -> str:
-        return self._file.path.name
+    def __init__(self, dtype: DType, shape: Shape, make: Callable[[], Tensor]) -> None:
+        self.dtype, self.shape, self.traits, self._make = dtype, shape, PLAIN, make
+        self._made: Tensor | None = None
 
     @property
     def parts(self) -> tuple[Tensor]:
-        if self._opened is None:
-            held = read_piece(self._file).root
-            if not isinstance(held, Tensor) or (held.dtype, held.shape) != (self.dtype, self.shape):
-                raise Unreadable(
-                    tr(
-                        "{file} does not hold what .metadata says: it is from another save.",
-                        file=self._file.path.name,
-                    )
-                )
-            self._opened = held
-        return (self._opened,)
+        if self._made is None:
+            self._made = self._make()
+        return (self._made,)
 
     def read(self, box: Box) -> Array:
         return self.parts[0].read(box)
 
     def chunks(self) -> Iterator[Buffer]:
         return self.parts[0].chunks()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the pieces, and not all that it takes to find them."""
+        return self.parts[0].__reduce__()
 
 
 class _Block(Tensor):
@@ -80,10 +71,14 @@ class _Block(Tensor):
 
 
 class _Assembled(Tensor):
-    __slots__ = ("_pieces",)
+    __slots__ = ("_axis", "_ends", "_pieces")
 
     def __init__(self, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> None:
-        self.dtype, self.shape, self.traits, self._pieces = dtype, shape, PLAIN, pieces
+        self.dtype, self.shape, self.traits = dtype, shape, PLAIN
+        # In order along the axis that is cut most often, with how far the pieces up to each one reach.
+        self._axis = axis = _most_cut_axis(pieces)
+        self._pieces = sorted(pieces, key=lambda one: one[0][axis])
+        self._ends = list(accumulate((corner[axis] + one.shape[axis] for corner, one in self._pieces), max))
 
     @property
     def parts(self) -> tuple[Tensor, ...]:
@@ -93,7 +88,7 @@ class _Assembled(Tensor):
         import numpy as np
 
         values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
-        for corner, piece in self._pieces:
+        for corner, piece in self._near(box):
             spans = [
                 (max(part.start, start), min(part.stop, start + length))
                 for part, start, length in zip(box, corner, piece.shape, strict=True)
@@ -102,6 +97,14 @@ class _Assembled(Tensor):
                 values[_relative(spans, [part.start for part in box])] = piece.read(_relative(spans, corner))
         return values
 
+    def _near(self, box: Box) -> list[tuple[Shape, Tensor]]:
+        """Cutting a tensor up for 256 ranks again would otherwise look at every piece 256 times."""
+        if not self._pieces:
+            return []
+        wanted = box[self._axis]
+        stop = bisect_left(self._pieces, wanted.stop, key=lambda one: one[0][self._axis])
+        return self._pieces[bisect_right(self._ends, wanted.start) : stop]
+
     def chunks(self) -> Iterator[Buffer]:
         if any(piece.shape[1:] != self.shape[1:] for piece in self.parts):
             return super().chunks()
@@ -109,17 +112,13 @@ class _Assembled(Tensor):
         return (chunk for piece in self.parts for chunk in piece.chunks())
 
 
+def _most_cut_axis(pieces: list[tuple[Shape, Tensor]]) -> int:
+    starts = [len(set(along)) for along in zip(*(corner for corner, _ in pieces), strict=True)]
+    return starts.index(max(starts)) if starts else 0
+
+
 def _relative(spans: list[tuple[int, int]], corner: Any) -> Box:
     return tuple(slice(low - start, high - start) for (low, high), start in zip(spans, corner, strict=True))
-
-
-def read_piece(file: File) -> Checkpoint:
-    found = read_file(file) if head_of(file).startswith(archive.SIGNATURE) else None
-    if found is None or found.cut_short:
-        raise Unreadable(
-            tr("{file} is damaged, or is from another save than .metadata.", file=file.path.name)
-        )
-    return found
 
 
 def _require_tiling(key: str, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> None:
@@ -133,7 +132,7 @@ def _require_tiling(key: str, shape: Shape, pieces: list[tuple[Shape, Tensor]]) 
         raise ValueError(tr("the pieces of {key} do not fill its shape", key=key))
     if len(spans) < 2:
         return
-    axis = max(range(len(shape)), key=lambda axis: len({span[axis] for span in spans}))
+    axis = _most_cut_axis(pieces)
     reaching: list[list[tuple[int, int]]] = []
     for span in sorted(spans, key=lambda span: span[axis]):
         reaching = [other for other in reaching if other[axis][1] > span[axis][0]]

@@ -10,6 +10,7 @@ TRAINER_FOLDER = FormatSpec(
     name="folder", title=tr("Hugging Face folder"), framework="torch", trainer="Hugging Face"
 )
 PADDLE_PAIR = FormatSpec(name="folder", title=tr("Paddle folder"), framework="paddle")
+PADDLE_SET = FormatSpec(name="folder", title=tr("Set of Paddle files"), framework="paddle")
 TORCH_DISTRIBUTED = FormatSpec(
     name="torch-distributed", title=tr("PyTorch distributed"), framework="torch", records_devices=True
 )

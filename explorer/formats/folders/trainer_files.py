@@ -1,4 +1,4 @@
-"""The names of the files that the Hugging Face Trainer and accelerate resume from."""
+"""The names of the files that trainers resume from: above all, the Hugging Face Trainer and accelerate."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -35,6 +35,10 @@ _NUMBERED_PARTS = (
     (1, ("scheduler_{}.bin",)),
     (0, ("custom_checkpoint_{}.pkl",)),
 )
+# Other libraries' files that stand for their whole folder. diffusers may put a variant before its suffix.
+DEEPSPEED_LATEST = "latest"
+SPEECHBRAIN_META = "CKPT.yaml"
+MODEL_INDEX_START = "model_index."
 
 AnyLocation = TypeVar("AnyLocation", bound=Location)
 

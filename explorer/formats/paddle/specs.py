@@ -18,6 +18,8 @@ INFERENCE_SUFFIX = ".pdiparams"
 # Whatever its name says, this has the raw weights. The .pdparams beside it then has their average.
 RAW_SUFFIX = ".pdema"
 METRICS_SUFFIX = ".pdstates"
+# PaddleNLP saves the scheduler apart from the optimizer.
+SCHEDULER_FILE = "scheduler.pdparams"
 # The key under which a state_dict maps each weight's name to its internal one.
 NAME_TABLE = "StructuredToParameterName@@"
 # What an optimizer's dict holds beside its buffers.

@@ -118,11 +118,13 @@ def check_sources(plan: Plan) -> None:
     used: dict[Storage, int] = defaultdict(int)
     pending = [tensor for file in plan.files for _, tensor in file.index.tensors]
     used.update({storage: storage.nbytes for file in plan.files for _, storage in file.index.storages})
+    seen: set[Tensor] = set()
     while pending:
         tensor = pending.pop()
         if isinstance(tensor, StoredTensor):
             used[tensor.storage] += tensor.nbytes
-        else:
+        elif tensor not in seen:  # each rank's piece of a new tensor is cut from all the old pieces
+            seen.add(tensor)
             pending += tensor.parts
     # A gathered tensor's storage is a part of a record in each rank's file.
     taken: dict[ByteSource, int] = defaultdict(int)

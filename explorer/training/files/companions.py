@@ -12,7 +12,7 @@ from explorer.core.urls import Url
 from explorer.formats.opening import open_part
 from explorer.formats.paddle.sets import SET_SUFFIXES, in_set_order, prefix_of
 from explorer.storage.locations import children, has_file
-from explorer.training.trainers import all_trainers
+from explorer.training.trainers import trainers_for
 
 
 def _paddle_set(path: Location) -> list[Location]:
@@ -30,9 +30,10 @@ def _paddle_set(path: Location) -> list[Location]:
     return in_set_order(found)
 
 
-def _companion_paths(path: Location) -> list[Location]:
+def _companion_paths(checkpoint: Checkpoint) -> list[Location]:
+    path = checkpoint.path
     paths = _paddle_set(path)
-    for trainer in all_trainers():
+    for trainer in trainers_for(checkpoint):
         paths += trainer.companion_paths(path)
     return [other for other in dict.fromkeys(paths) if other != path and has_file(other)]
 
@@ -49,7 +50,7 @@ def companions(checkpoint: Checkpoint) -> Companions:
     if checkpoint.attached or checkpoint.parts:
         return found
     try:
-        paths = _companion_paths(checkpoint.path)
+        paths = _companion_paths(checkpoint)
     except (OSError, Unreadable) as error:  # a folder that may be entered but not listed, or a signed link
         found.unread.append(
             Unread(tr("any other half"), tr("It could not be looked for: {error}", error=error))

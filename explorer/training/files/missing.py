@@ -12,7 +12,7 @@ from explorer.training.files.partial import state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
 from explorer.training.trainers import all_trainers, trainer_of
-from explorer.training.trainers.base import FolderContents, MissingFile
+from explorer.training.trainers.files import FolderContents, MissingFile
 from explorer.training.weights.discovery import state_dicts
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
-from explorer.training.trainers import all_trainers
+from explorer.training.trainers import all_trainers, trainers_for
 
 
 def run_folder_of(path: Path) -> Path:
@@ -34,6 +35,12 @@ def is_needed_on_resume(name: str) -> bool:
 def is_picked_up_on_resume(name: str) -> bool:
     """Whether a resume would read this entry of a checkpoint's folder, even if another run left it there."""
     return _any_of(trainer.picked_up_files for trainer in all_trainers()).fullmatch(name) is not None
+
+
+def is_one_file_of_several(checkpoint: Checkpoint) -> bool:
+    """Whether it was opened alone, though it has the name of a file that a trainer saves in a folder."""
+    patterns = (trainer.picked_up_files for trainer in trainers_for(checkpoint))
+    return checkpoint.folder is None and _any_of(patterns).fullmatch(checkpoint.name) is not None
 
 
 def preferred_over(name: str) -> str | None:

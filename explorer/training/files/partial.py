@@ -4,19 +4,20 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.formats.folders.shards import SHARD_NAME
 from explorer.training.files.names import is_rank_file
-from explorer.training.trainers import all_trainers
-from explorer.training.trainers.base import PartialFile, top_levels
+from explorer.training.trainers import trainers_for
+from explorer.training.trainers.base import top_levels
+from explorer.training.trainers.files import PartialFile
 from explorer.training.weights.discovery import state_dicts
 
 
 @per_checkpoint
 def partial_file(checkpoint: Checkpoint) -> PartialFile | None:
     models = state_dicts(checkpoint)
-    for trainer in all_trainers():
+    for trainer in trainers_for(checkpoint):
         if found := trainer.as_rank_file(checkpoint, models):
             return found
     # A rank's own file may have empty weights too, and is no damage. So this is asked second.
-    for trainer in all_trainers():
+    for trainer in trainers_for(checkpoint):
         if found := trainer.as_ungathered(checkpoint, models):
             return found
     return _as_shard(checkpoint.name)
@@ -49,7 +50,7 @@ def state_is_elsewhere(checkpoint: Checkpoint) -> str | None:
             file=example,
         )
     for top in top_levels(checkpoint):
-        for trainer in all_trainers():
+        for trainer in trainers_for(checkpoint):
             if reason := trainer.state_is_elsewhere(top):
                 return reason
     return None

@@ -6,7 +6,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
-from explorer.formats.folders.paddle import nlp_files
+from explorer.formats.paddle.specs import SCHEDULER_FILE
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.paddle import as_paddle_optimizer
 from explorer.training.optimizers.pytorch import as_torch_optimizer
@@ -17,8 +17,8 @@ def optimizers(checkpoint: Checkpoint) -> list[Optimizer]:
     found: list[Optimizer] = []
     seen = set()
     may_be_paddle = checkpoint.format.framework != "torch" or bool(checkpoint.parts)
-    apart = checkpoint.parts.get(nlp_files.SCHEDULER)
-    scheduler = (nlp_files.SCHEDULER, apart.root) if apart else None
+    apart = checkpoint.parts.get(SCHEDULER_FILE)
+    scheduler = (SCHEDULER_FILE, apart.root) if apart else None
     for path, value in checkpoint.index.mappings:
         fields = fields_of(value)
         assert fields is not None

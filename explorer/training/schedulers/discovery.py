@@ -14,7 +14,6 @@ from explorer.training.schedulers.base import Scheduler
 from explorer.training.schedulers.catalog import LAST_VALUE_LISTS, RATE_LISTS, START_LISTS
 from explorer.training.schedulers.mmengine import MmengineScheduler
 from explorer.training.schedulers.pytorch import TorchScheduler
-from explorer.training.schedulers.speechbrain import SpeechBrainScheduler
 from explorer.training.schedulers.timm import TimmScheduler
 
 # A scheduler that has none of their marks is torch's.
@@ -33,8 +32,7 @@ def schedulers(checkpoint: Checkpoint) -> list[Scheduler]:
         fields = fields_of(value)
         assert fields is not None
         if not _is_scheduler(fields):
-            if SpeechBrainScheduler.is_saved_as(path, fields):
-                found.append(SpeechBrainScheduler(path, fields))
+            found += _of_speechbrain(path, fields)
         elif found and is_within(path, found[-1].path):
             found[-1].nested.append(_as_scheduler(path, fields))
         else:
@@ -67,6 +65,15 @@ def _is_scheduler(fields: dict[Any, Any]) -> bool:
     if fields.keys().isdisjoint(_STEPPING_KEYS):
         return False
     return any(type(fields.get(name)) is list for name in _LISTS)
+
+
+def _of_speechbrain(path: str, fields: dict[Any, Any]) -> list[Scheduler]:
+    """Their keys are common words, so they count only as the whole of one of a folder's files."""
+    if not path.endswith(".ckpt"):
+        return []
+    from explorer.training.schedulers.speechbrain import SpeechBrainScheduler
+
+    return [SpeechBrainScheduler(path, fields)] if SpeechBrainScheduler.is_saved_as(path, fields) else []
 
 
 def _as_scheduler(path: str, fields: dict[Any, Any]) -> Scheduler:

@@ -69,8 +69,7 @@ class SpeechBrainScheduler(Scheduler):
 
     @staticmethod
     def is_saved_as(path: str, fields: dict[Any, Any]) -> bool:
-        """Their keys are common words, so they count only as the whole of one of a folder's files."""
-        if not path.endswith(".ckpt") or len(fields) > _MAX_KEYS:
+        if len(fields) > _MAX_KEYS:
             return False
         # ScheduledLoss saves what InverseSquareRootScheduler does.
         return frozenset(fields) in _BY_KEYS and (len(fields) > 1 or "loss" not in path)

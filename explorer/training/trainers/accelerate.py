@@ -7,7 +7,8 @@ from pathlib import Path
 from explorer.core.messages import tr
 from explorer.formats.folders.trainer_files import ACCELERATE_OPTIMIZER, TRAINER_STATE
 from explorer.training.auto_resume import AutoResume, entries_named, numbered_folders
-from explorer.training.trainers.base import FolderContents, MissingFile, Trainer, numbered_files
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.files import FolderContents, MissingFile, numbered_files
 from explorer.training.trainers.folder_checks import lost_since_last_save, missing_random_states
 
 _SCHEDULER = "scheduler.bin"

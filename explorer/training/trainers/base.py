@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.messages import sentences
 from explorer.core.objects import fields_of
 from explorer.core.paths import Location
-from explorer.core.tensor import Tensor
 from explorer.training.auto_resume import AutoResume
+from explorer.training.trainers.configs import GroupConfig, GroupHook, RateChange, SavedOptimizer
+from explorer.training.trainers.files import FolderContents, MissingFile, PartialFile, SavedModel
 from explorer.training.verdict import Verdict
 
 
@@ -25,139 +23,10 @@ def top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:
     return [fields for root in roots if (fields := fields_of(root))]
 
 
-def numbered_files(*stems: str) -> str:
-    """A pattern for files or folders with these stems, such as rng_state.pth and rng_state_3.pth."""
-    return rf"(^|/)({'|'.join(stems)})(_\d+)?(\.pth?|\.pkl|\.bin|\.safetensors|/)$"
-
-
-class SavedModel(Protocol):
-    """What a trainer sees of a `StateDict`."""
-
-    entries: dict[str, Any]
-
-    @property
-    def tensors(self) -> dict[str, Tensor]: ...
-
-    def path_of(self, key: str) -> str: ...
-
-
-# Every listing loads this module, and a plain class takes a tenth of a named tuple's time to define.
-
-
-class PartialFile:
-    """A file that holds only a part of a model or its optimizer, and must not pass for the whole."""
-
-    def __init__(
-        self, what: str, advice: str, has_whole_tensors: bool = False, is_damage: bool = False
-    ) -> None:
-        # What the file is, and what to do about that: whole sentences.
-        self.what = what
-        self.advice = advice
-        # Whether each of its weights is whole, so that only other weights are missing.
-        self.has_whole_tensors = has_whole_tensors
-        # Whether it was meant to be the whole.
-        self.is_damage = is_damage
-
-    @property
-    def in_words(self) -> str:
-        return sentences(self.what, self.advice)
-
-
-class MissingFile(NamedTuple):
-    # Empty where no one file is meant.
-    name: str
-    message: str
-    # Whether a resume fails for it, or silently starts the optimizer, the schedule or the count again.
-    is_fatal: bool = True
-    # For one that is not fatal: whether it may be, depending on the script.
-    leaves_doubt: bool = False
-
-
-class FolderContents:
-    def __init__(
-        self,
-        path: Location,
-        names: set[str],
-        arguments: dict[str, Any],
-        has_optimizer_file: bool,
-        has_optimizer: bool,
-        was_scheduled: bool,
-    ) -> None:
-        self.path = path
-        # Of the files and folders directly in it, whether or not they can be read.
-        self.names = names
-        # The training arguments that were saved in it.
-        self.arguments = arguments
-        # Whether there is a file for the optimizer's state, or one for each rank.
-        self.has_optimizer_file = has_optimizer_file
-        # Whether an optimizer was found in the files that were read.
-        self.has_optimizer = has_optimizer
-        # Whether that optimizer shows that a scheduler drove it.
-        self.was_scheduled = was_scheduled
-
-    def matching(self, pattern: str) -> list[str]:
-        return sorted(name for name in self.names if re.fullmatch(pattern, name))
-
-
-class RateChange:
-    def __init__(self, factors: list[float], has_scheduler: bool) -> None:
-        # For each group: what its rates are multiplied by.
-        self.factors = factors
-        self.has_scheduler = has_scheduler
-
-
-class NamedGroup:
-    """A param group as a config would give it."""
-
-    def __init__(self, parameters: list[str], lr_mult: float | None, decay_mult: float | None) -> None:
-        self.parameters = parameters
-        self.lr_mult = lr_mult
-        self.decay_mult = decay_mult
-
-
-class SavedOptimizer:
-    def __init__(self, settings: dict[str, Any], decays: Callable[[str], bool]) -> None:
-        # Its kind and its arguments, as the option `set` would give them.
-        self.settings = settings
-        # Whether the weight decay applies to the weight of this key.
-        self.decays = decays
-
-
-class GroupConfig(ABC):
-    """A kind of config from which a trainer builds param groups."""
-
-    # A fixed word, for JSON.
-    key: ClassVar[str]
-    title: ClassVar[str]
-
-    @abstractmethod
-    def write(self, groups: Sequence[NamedGroup]) -> str | None:
-        """The config for these groups, or None if it cannot express them."""
-
-    @abstractmethod
-    def advice(self, group_sizes: Sequence[int]) -> str | None:
-        """What else the user must do to get a config for such groups, if anything."""
-
-
-class GroupHook:
-    """Where a script replaces the groups of a trainer that builds the optimizer itself."""
-
-    def __init__(self, key: str, title: str, code: str, model: str, requirement: str) -> None:
-        # A fixed word, for JSON.
-        self.key = key
-        self.title = title
-        # It has a line with {groups}, for code that makes `param_groups` from `optimizer`.
-        self.code = code
-        # An expression for the model, at that line.
-        self.model = model
-        # Whole sentences: why a resume needs the code.
-        self.requirement = requirement
-
-
 class Trainer:
     """An instance is the trainer as one checkpoint shows it.
 
-    What concerns files and counters is asked of every trainer, whether it was recognised or not. A file's
+    What concerns files and counters is asked of each trainer, whether it was recognised or not. A file's
     name is known before its contents, and one folder may have the files of several trainers.
     """
 

@@ -13,19 +13,12 @@ from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.formats.folders.deepspeed.names import RANK_FILE, USUAL_TAG, is_save
 from explorer.formats.folders.deepspeed.specs import DEEPSPEED, LATEST
-from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.values import number
 from explorer.storage.locations import listing
 from explorer.training.auto_resume import AutoResume, named_in
-from explorer.training.trainers.base import (
-    FolderContents,
-    MissingFile,
-    PartialFile,
-    RateChange,
-    SavedModel,
-    Trainer,
-    top_levels,
-)
+from explorer.training.trainers.base import Trainer, top_levels
+from explorer.training.trainers.configs import RateChange
+from explorer.training.trainers.files import FolderContents, MissingFile, PartialFile, SavedModel
 
 _JOIN_RANKS = tr("Open its folder, to get all the ranks put together.")
 
@@ -57,6 +50,8 @@ class DeepSpeed(Trainer):
 
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
+        from explorer.formats.folders.pointers import read_pointer
+
         if LATEST in folder.names:
             with suppress(Unreadable):  # Opening the folder has said so, if it is DeepSpeed's.
                 if flaw := read_pointer(folder.path / LATEST).flaw:

@@ -2,7 +2,8 @@
 
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import tr
-from explorer.training.trainers.base import RateChange, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import RateChange
 
 
 class Fairseq(Trainer):

@@ -8,7 +8,7 @@ from explorer.core import text
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr, tr_count
 from explorer.storage.locations import is_folder, listing
-from explorer.training.trainers.base import FolderContents, MissingFile
+from explorer.training.trainers.files import FolderContents, MissingFile
 
 # A larger count of processes is damage.
 _MAX_PROCESSES = 1_000_000

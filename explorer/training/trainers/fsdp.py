@@ -8,14 +8,13 @@ from explorer.core.paths import Location
 from explorer.formats.folders.distributed.specs import FLAT_PARAMETER, FSDP_MODEL, SAVE_WHOLE, SHARDED_CLASSES
 from explorer.formats.folders.trainer_files import WEIGHTS_FILES, trainer_parts
 from explorer.formats.safetensors.ranks import JOIN_PIECES, holds_pieces
-from explorer.training.trainers.base import (
+from explorer.training.trainers.base import Trainer, top_levels
+from explorer.training.trainers.files import (
     FolderContents,
     MissingFile,
     PartialFile,
     SavedModel,
-    Trainer,
     numbered_files,
-    top_levels,
 )
 
 _OPEN_FOLDER = tr("Open its folder, with every rank's files in it.")

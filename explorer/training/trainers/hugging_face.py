@@ -16,8 +16,9 @@ from explorer.formats.folders.trainer_files import (
 from explorer.formats.values import number
 from explorer.storage.locations import has_file
 from explorer.training.auto_resume import AutoResume
-from explorer.training.trainers.base import FolderContents, GroupHook, MissingFile, Trainer, numbered_files
-from explorer.training.trainers.hugging_face_resume import checkpoint_taken, is_not_read, missing_for_trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import GroupHook
+from explorer.training.trainers.files import FolderContents, MissingFile, numbered_files
 
 _ADAPTER_CONFIG = "adapter_config.json"
 # Of transformers, peft and diffusers.
@@ -80,6 +81,8 @@ class HuggingFace(Trainer):
 
     @staticmethod
     def missing_files(folder: FolderContents) -> Iterator[MissingFile]:
+        from explorer.training.trainers.hugging_face_resume import missing_for_trainer
+
         if folder.matching(r"adapter_model\..*") and _ADAPTER_CONFIG not in folder.names:
             yield MissingFile(
                 _ADAPTER_CONFIG,
@@ -89,10 +92,14 @@ class HuggingFace(Trainer):
 
     @staticmethod
     def resumes_without(folder: FolderContents, name: str) -> bool:
+        from explorer.training.trainers.hugging_face_resume import is_not_read
+
         return is_not_read(folder, name)
 
     @staticmethod
     def auto_resume(run: Path) -> AutoResume | None:
+        from explorer.training.trainers.hugging_face_resume import checkpoint_taken
+
         return checkpoint_taken(run)
 
     @property

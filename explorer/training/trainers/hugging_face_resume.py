@@ -9,7 +9,7 @@ from explorer.core.messages import tr
 from explorer.formats.folders.trainer_files import TRAINER_OPTIMIZER, TRAINER_STATE
 from explorer.storage.locations import is_file
 from explorer.training.auto_resume import AutoResume, numbered_folders
-from explorer.training.trainers.base import FolderContents, MissingFile
+from explorer.training.trainers.files import FolderContents, MissingFile
 from explorer.training.trainers.folder_checks import missing_random_states, without_random_state
 
 _SCHEDULER = "scheduler.pt"

@@ -11,7 +11,8 @@ from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.registry import spec_of
 from explorer.formats.values import number
 from explorer.training.auto_resume import TRACKER, AutoResume, named_in, numbered_folders, step_in
-from explorer.training.trainers.base import PartialFile, SavedModel, Trainer, top_levels
+from explorer.training.trainers.base import Trainer, top_levels
+from explorer.training.trainers.files import PartialFile, SavedModel
 
 # The folder of weights that were converted, and not trained.
 _RELEASE = "release"

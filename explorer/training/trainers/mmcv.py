@@ -5,7 +5,8 @@ from typing import Any
 
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import tr
-from explorer.training.trainers.base import RateChange, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import RateChange
 from explorer.training.trainers.mmengine import ParamwiseCfg
 from explorer.training.verdict import Verdict
 

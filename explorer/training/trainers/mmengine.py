@@ -10,7 +10,8 @@ from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.remedies import Remedy
 from explorer.training.auto_resume import AutoResume, path_in
-from explorer.training.trainers.base import GroupConfig, NamedGroup, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import GroupConfig, NamedGroup
 from explorer.training.verdict import Verdict
 
 _POINTER = "last_checkpoint"

@@ -24,7 +24,8 @@ from explorer.formats.paddle.sets import (
 from explorer.formats.paddle.specs import METRICS_SUFFIX, OPTIMIZER_SUFFIX, RAW_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.values import number
 from explorer.storage.locations import glob, is_file
-from explorer.training.trainers.base import MissingFile, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.files import MissingFile
 
 # Without EMA, only such a name tells PaddleDetection's two files from any script's.
 _DETECTION_PREFIX = r"\d+|model_final|best_model"

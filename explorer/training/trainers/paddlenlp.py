@@ -13,14 +13,9 @@ from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.values import number
 from explorer.storage.locations import has_file, listing
 from explorer.training.auto_resume import AutoResume, last_of, numbered_folders
-from explorer.training.trainers.base import (
-    FolderContents,
-    MissingFile,
-    PartialFile,
-    SavedModel,
-    SavedOptimizer,
-    Trainer,
-)
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import SavedOptimizer
+from explorer.training.trainers.files import FolderContents, MissingFile, PartialFile, SavedModel
 from explorer.training.trainers.folder_checks import without_random_state
 from explorer.training.values.plain import tidy
 

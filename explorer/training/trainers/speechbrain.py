@@ -12,7 +12,8 @@ from explorer.formats.folders.speechbrain.specs import META, PART_SUFFIX
 from explorer.formats.values import number
 from explorer.storage.locations import has_file, is_file
 from explorer.training.auto_resume import AutoResume, entries_named, last_of
-from explorer.training.trainers.base import FolderContents, MissingFile, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.files import FolderContents, MissingFile
 from explorer.training.trainers.folder_checks import lost_since_last_save
 from explorer.training.verdict import Verdict
 

@@ -3,7 +3,8 @@
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import tr
 from explorer.formats.values import number
-from explorer.training.trainers.base import RateChange, Trainer
+from explorer.training.trainers.base import Trainer
+from explorer.training.trainers.configs import RateChange
 
 _DEFAULT_LR0 = 0.01
 

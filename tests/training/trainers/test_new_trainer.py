@@ -106,6 +106,6 @@ def test_a_rate_that_it_overrules_is_refused_with_its_code(with_toy):
 
 def test_nothing_outside_the_trainers_package_imports_one_trainer():
     package = Path(explorer.__file__).parent
-    one_trainer = re.compile(r"training\.trainers\.(?!base\b)")
+    one_trainer = re.compile(r"training\.trainers\.(?!configs|files|base\b)")
     outside = (path for path in package.rglob("*.py") if path.parent.name != "trainers")
     assert [path.name for path in outside if one_trainer.search(path.read_text("utf-8"))] == []

@@ -20,7 +20,6 @@ from explorer.core.objects import fields_of
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join
-from explorer.formats.folders.distributed.flat_optimizer import flattened_as_in
 from explorer.formats.quantized import dequantized
 from explorer.training.naming.names import buffer_owners
 from explorer.training.optimizers.base import Optimizer
@@ -70,8 +69,7 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
         if pick_a or pick_b:
             comparison = Comparison(_narrowed(a, pick_a), _narrowed(b, pick_b), titles)
         else:
-            whole_a = flattened_as_in(b, with_state_to_match(a, b))
-            whole_b = flattened_as_in(a, with_state_to_match(b, a))
+            whole_a, whole_b = _to_match(a, b), _to_match(b, a)
             comparison = Comparison(whole_a, whole_b, titles, other_files_pending=True)
         for read, named in ((comparison.a, a), (comparison.b, b)):
             if read.parts and not named.parts:
@@ -115,6 +113,15 @@ def _titles(a: Checkpoint, b: Checkpoint, pick_a: str | None, pick_b: str | None
     if title_a == title_b and a.path != b.path:
         return f"{a.path.parent.name}/{title_a}", f"{b.path.parent.name}/{title_b}"
     return title_a, title_b
+
+
+def _to_match(checkpoint: Checkpoint, other: Checkpoint) -> Checkpoint:
+    whole = with_state_to_match(checkpoint, other)
+    if not whole.scatter:
+        return whole
+    from explorer.formats.folders.distributed.flat_optimizer import flattened_as_in
+
+    return flattened_as_in(other, whole)
 
 
 def _narrowed(checkpoint: Checkpoint, pick: str | None) -> Checkpoint:

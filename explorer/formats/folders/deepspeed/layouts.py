@@ -4,13 +4,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.speed import Lazy
 from explorer.formats.folders.deepspeed import names
 from explorer.formats.folders.deepspeed.specs import LATEST
-from explorer.formats.folders.folder import Folder, FolderLayout, RefusedFolder
+from explorer.formats.folders.folder import Folder, FolderLayout, Opener, RefusedFolder
 from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.folders.trainer_files import OPTIMIZER_FILES, WEIGHTS_FILES
 from explorer.storage.locations import has_file
@@ -45,8 +46,9 @@ def _has_saves(folder: Folder) -> bool:
     return parts.isdisjoint(WEIGHTS_FILES) and names.step_in(_latest_tag(folder) or "") is not None
 
 
-def holds_run(path: Location) -> bool:
-    return _has_saves(Folder(path))
+def open_by_latest(latest: Location, open_path: Opener) -> Checkpoint | None:
+    run = latest.absolute().parent
+    return open_path(run) if _has_saves(Folder(run)) else None
 
 
 def _has_folders_of_ranks(folder: Folder) -> bool:

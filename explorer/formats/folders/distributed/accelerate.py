@@ -9,6 +9,7 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.formats.folders.distributed.index import open_distributed
+from explorer.formats.folders.distributed.parts import joined_parts
 from explorer.formats.folders.distributed.rank_names import RankFiles, rank_files
 from explorer.formats.folders.distributed.specs import FSDP_MODEL
 from explorer.formats.folders.folder import Folder, Opener
@@ -41,8 +42,6 @@ def _fsdp_parts(folder: Folder) -> dict[str, Callable[[Opener], Checkpoint]]:
 
 
 def open_accelerates(folder: Folder, open_path: Opener) -> Checkpoint:
-    from explorer.formats.folders.distributed.rank_reader import joined_parts
-
     openers = {name: partial(open_part, open_path) for name, open_part in _fsdp_parts(folder).items()}
     # The Trainer may save the model once more for `from_pretrained`, but it resumes from FSDP's own copy.
     has_model = any(name.startswith(FSDP_MODEL) for name in openers)

@@ -8,7 +8,7 @@ from explorer.core.account import Disagreement, Unread
 from explorer.core.files import File
 from explorer.core.messages import tr
 from explorer.formats.folders.distributed.agreement import are_same, disagreement, may_differ, other_copies
-from explorer.formats.folders.pieces import read_piece
+from explorer.formats.folders.distributed.saved_pieces import read_piece
 
 # Opening must not read the weights, of which every rank may have a copy.
 _MAX_COMPARED_BYTES = 1 << 16

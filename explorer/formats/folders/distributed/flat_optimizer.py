@@ -81,7 +81,7 @@ def flattened(fields: Fields) -> Fields:
 
 def flattened_as_in(other: Checkpoint, checkpoint: Checkpoint) -> Checkpoint:
     """For a comparison with a single file, such as dcp_to_torch_save's, whose optimizers are still flat."""
-    flat = [path for path, fields in other.index.mappings if is_flat(fields)] if checkpoint.scatter else []
+    flat = [path for path, fields in other.index.mappings if is_flat(fields)]
     if not flat:
         return checkpoint
     nested = {id(one) for path, one in checkpoint.index.mappings if path in flat and is_optimizer(one)}

@@ -1,6 +1,7 @@
 """Makes one tree of the trees that the ranks saved."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 from explorer.core import progress, tree
@@ -14,7 +15,7 @@ from explorer.formats.failures import Damaged, Unsupported
 from explorer.formats.folders.distributed.agreement import are_same, disagreement, is_own_state, may_differ
 from explorer.formats.folders.distributed.sharded_tensors import RankShare, Unjoinable, is_sharded, share_of
 from explorer.formats.folders.distributed.specs import FLAT_PARAMETER, SAVE_WHOLE
-from explorer.formats.folders.pieces import assembled
+from explorer.formats.folders.pieces import Deferred, assembled
 
 
 class Gathering:
@@ -29,6 +30,8 @@ class Gathering:
         self.other_copies: list[str] = []
         # By id() of a tensor or of a list by rank in the tree: what each rank saved for it.
         self.saved_as: dict[int, list[Any]] = {}
+        # By id() of a sharded tensor of the first rank: its whole.
+        self.wholes: dict[int, Tensor] = {}
         self._done: dict[Hashable, Any] = {}
         self.root = self._gather("", roots, in_optimizer=False)
         self._done.clear()
@@ -107,14 +110,13 @@ class Gathering:
 
     def _joined(self, path: str, values: list[Any]) -> Tensor:
         shares = self._shares(path, values)
-        # Tied weights share their pieces' storages, and stay tied.
-        identity = tuple((local.tensor.identity, local.runs) for share in shares for local in share.locals)
+        identity = _identity(shares)
         if not identity or identity not in self._done:
             whole = assembled(path, shares[0].dtype, shares[0].shape, self._distinct_pieces(path, shares))
             self._done[identity] = whole
             self.saved_as[id(whole)] = values
-        joined: Tensor = self._done[identity]
-        return joined
+        self.wholes[id(values[0])] = self._done[identity]
+        return self.wholes[id(values[0])]
 
     def _shares(self, path: str, values: list[Any]) -> list[RankShare]:
         shares: list[RankShare] = []
@@ -179,6 +181,36 @@ class Gathering:
             "They are from different saves, or from stages of a pipeline, which cannot be put together."
         )
         return Unsupported(sentences(problem, cause))
+
+
+class Preview(Gathering):
+    """The tree that all ranks make, from the first rank's alone. `whole_of` makes a sharded tensor whole."""
+
+    def __init__(self, file_name: str, root: Any, whole_of: Callable[[Record], Tensor]) -> None:
+        self._whole_of = whole_of
+        # False if only the other ranks show what belongs in the tree.
+        self.is_settled = True
+        super().__init__([file_name], [root], is_one_mesh=True)
+
+    def _gather(self, path: str, values: list[Any], in_optimizer: bool) -> Any:
+        is_plain_state = in_optimizer and isinstance(values[0], Tensor) and values[0].shape
+        if is_plain_state or is_own_state(path.rpartition("/")[2]):
+            self.is_settled = False
+        return super()._gather(path, values, in_optimizer)
+
+    def _joined(self, path: str, values: list[Any]) -> Tensor:
+        shares = self._shares(path, values)
+        identity = _identity(shares) or id(values[0])
+        if identity not in self._done:
+            make = partial(self._whole_of, values[0])
+            self._done[identity] = Deferred(shares[0].dtype, shares[0].shape, make)
+        self.wholes[id(values[0])] = self._done[identity]
+        return self.wholes[id(values[0])]
+
+
+def _identity(shares: list[RankShare]) -> Hashable:
+    """Tied weights share their pieces' storages, and stay tied."""
+    return tuple((local.tensor.identity, local.runs) for share in shares for local in share.locals)
 
 
 def _differ_unsharded(values: list[Any]) -> bool:

@@ -8,10 +8,8 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.detect import open_file
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX, Opener
-from explorer.formats.paddle.specs import PICKLE
 from explorer.storage.locations import glob, has_file
 
-_TORCH_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
 _LIGHTNINGS_REST = "meta.pt"
 
 
@@ -30,18 +28,21 @@ def open_distributed(folder: Location, open_path: Opener) -> Checkpoint:
     )
 
 
-def listed_by(index: Checkpoint, path: Location) -> Checkpoint | None:
-    """The checkpoint of which the file at `path` is the index, if it is one."""
-    if _TORCH_INDEX_CLASS in index.names and index.format.name == PICKLE.name:
-        return _read([index], path.parent if path.name == DISTRIBUTED_INDEX else path)
-    return None
+def open_by_file(path: Location, open_path: Opener) -> Checkpoint:
+    """The bytes of a rank's file make sense only with the index."""
+    return open_distributed(path.absolute().parent, open_path)
+
+
+def listed_by(index: Checkpoint, path: Location) -> Checkpoint:
+    """The checkpoint of which the file at `path` is the index."""
+    return _read([index], path.parent if path.name == DISTRIBUTED_INDEX else path)
 
 
 def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
     """With use_collectives=False, each rank saves an index of its own."""
     indexes: list[Checkpoint] = []
     while has_file(own := folder / f"__{len(indexes)}{DISTRIBUTED_INDEX}"):
-        indexes.append(open_file(own))
+        indexes.append(open_file(own, indexed=False))
         indexes[-1].files[0].release()
     if indexes:
         ranks = {re.split("[_.]", path.name.removeprefix("__"))[0] for path in glob(folder, "__[0-9]*")}

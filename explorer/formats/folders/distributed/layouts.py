@@ -13,6 +13,7 @@ from explorer.formats.failures import Damaged, NotACheckpoint
 from explorer.formats.folders.distributed.accelerate import is_accelerates, open_accelerates
 from explorer.formats.folders.distributed.agreement import is_own_state
 from explorer.formats.folders.distributed.index import open_distributed
+from explorer.formats.folders.distributed.parts import joined_parts
 from explorer.formats.folders.distributed.rank_names import RankFiles, rank_files
 from explorer.formats.folders.distributed.specs import TORCH_RANKS
 from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX, Folder, FolderLayout, Opener, RefusedFolder
@@ -73,7 +74,7 @@ def _separate_the_steps(folder: Folder) -> str:
 
 
 def _open_ranks(folder: Folder, open_path: Opener) -> Checkpoint:
-    from explorer.formats.folders.distributed.rank_reader import joined_parts, read_ranks
+    from explorer.formats.folders.distributed.rank_reader import read_ranks
 
     roles = _by_role(folder)
     openers: dict[str, Callable[[], Checkpoint]] = {}

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
-from explorer.core import progress, text
+from explorer.core import progress
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import CutShort, PastLimit, Unreadable
 from explorer.core.files import Embedded, File
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.core.paths import Location, inside
+from explorer.core.paths import Location
 from explorer.core.shapes import Shape
 from explorer.core.source import Slice
 from explorer.core.speed import paused_gc
@@ -23,19 +25,21 @@ from explorer.formats.failures import Unsupported, parsing, what_to_do
 from explorer.formats.folders.distributed.copies import compared_copies
 from explorer.formats.folders.distributed.flat_keys import put_at, restore
 from explorer.formats.folders.distributed.flat_optimizer import UNSETTLED
+from explorer.formats.folders.distributed.listed_files import listed_files
+from explorer.formats.folders.distributed.saved_pieces import SavedPiece, read_piece
 from explorer.formats.folders.distributed.writer import DistributedWriter
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX
-from explorer.formats.folders.pieces import SavedPiece, assembled, read_piece
+from explorer.formats.folders.pieces import MANY_PIECES, Deferred, assembled
 from explorer.formats.folders.specs import TORCH_DISTRIBUTED
 from explorer.formats.pytorch.views import impossible_shape, lengths
 from explorer.formats.registry import head_of
 from explorer.formats.safetensors.reader import read_safetensors
 from explorer.formats.zip import archive
-from explorer.storage.local import MANY_FILES
-from explorer.storage.locations import is_file, open_source
 
 _OWN_NAMES = ("torch.distributed.checkpoint.", "pathlib.")
 _MAX_LENGTH = 1 << 48
+
+_Fields = dict[str, Any]
 
 
 def read_distributed(indexes: list[Checkpoint], path: Location) -> Checkpoint:
@@ -85,48 +89,65 @@ class _DistributedSave:
         # By flat key: what each index says of the value, and where in the tree it belongs.
         self.entries: dict[str, list[Any]] = {}
         self.paths: dict[str, Any] = {}
-        # By key and corner: where each rank has it, if several saved the same piece.
-        self._copies: dict[tuple[str, Shape], dict[int, dict[str, Any]]] = {}
-        # By key and corner: the file, offset and length of each piece.
-        self._places: dict[tuple[str, Shape], dict[str, Any]] = {}
+        # By flat key, for each piece: the rank whose index lists it, its name, and where it lies.
+        self._pieces: dict[str, list[tuple[int, _Fields, _Fields]]] = defaultdict(list)
         self._safetensors: dict[tuple[str, int], Checkpoint] = {}
         for rank, index in enumerate(indexes):
-            self._merge(index.root.state, rank if len(indexes) > 1 else None)
+            self._merge(index.root.state, rank)
         places = [place.state for index in indexes for place in index.root.state["storage_data"].values()]
-        self.files = _rank_files(self._index, places)
+        self.files = listed_files(self._index, places)
+        # Only the pieces show whether one rank's index is enough.
+        self._defers = len(places) > MANY_PIECES and not self._index.name.startswith("__")
+        self._has_copies = len(indexes) > 1
         self.names = {name for name in self._index.names if not name.startswith(_OWN_NAMES)}
 
-    def _merge(self, metadata: dict[str, Any], rank: int | None) -> None:
+    def _merge(self, metadata: dict[str, Any], rank: int) -> None:
         self.paths |= metadata.get("planner_data") or {}
         for key, entry in metadata["state_dict_metadata"].items():
             self.entries.setdefault(key, []).append(entry)
         for piece, place in metadata["storage_data"].items():
-            key, corner = piece.state["fqn"], lengths(piece.state.get("offset") or ())
-            self._places.setdefault((key, corner), place.state)
-            if rank is not None:
-                self._copies.setdefault((key, corner), {})[rank] = place.state
+            self._pieces[piece.state["fqn"]].append((rank, piece.state, place.state))
+
+    def _places(self, key: str) -> dict[Shape, dict[int, _Fields]]:
+        """By corner: where each rank that saved that piece has it."""
+        places: dict[Shape, dict[int, _Fields]] = {}
+        for rank, piece, place in self._pieces.get(key, ()):
+            places.setdefault(lengths(piece.get("offset") or ()), {}).setdefault(rank, place)
+        return places
 
     def copies(self) -> Iterator[tuple[str, dict[int, File]]]:
-        for (key, _), places in self._copies.items():
-            if len(places) > 1:
-                yield key, {rank: self._file_at(place) for rank, place in places.items()}
+        for key in self._pieces if self._has_copies else ():
+            for places in self._places(key).values():
+                if len(places) > 1:
+                    yield key, {rank: self._file_at(place) for rank, place in places.items()}
 
     def value_of(self, key: str) -> Any:
         if self.entries[key][0].class_name.endswith(".BytesStorageMetadata"):
-            saved = read_piece(self._file_at(self._places[key, ()]))
+            saved = read_piece(self._file_at(_first(self._places(key)[()])))
             self.names |= saved.names
             return saved.root
-        return self._tensor(key)
-
-    def _tensor(self, key: str) -> Tensor:
         described = self.entries[key][0].state
         dtype, shape = _dtype(described["properties"].state), _shape(described["size"])
+        if self._defers and len(described["chunks"]) > 1 and not dtype.name.startswith("q"):
+            return Deferred(dtype, shape, partial(self._tensor_later, key, dtype, shape))
+        return self._tensor(key, dtype, shape)
+
+    def _tensor_later(self, key: str, dtype: DType, shape: Shape) -> Tensor:
+        with parsing(self._index.files[0]):
+            return self._tensor(key, dtype, shape)
+
+    def _tensor(self, key: str, dtype: DType, shape: Shape) -> Tensor:
+        places = self._places(key)
         boxes = dict.fromkeys(
             (_shape(chunk.state["offsets"]), _shape(chunk.state["sizes"]))
             for entry in self.entries[key]
             for chunk in entry.state["chunks"]
         )
-        pieces = [(corner, self._piece(key, corner, dtype, size)) for corner, size in boxes if prod(size)]
+        pieces = [
+            (corner, self._piece(key, _first(places[corner]), dtype, size))
+            for corner, size in boxes
+            if prod(size)
+        ]
         is_one_ranks_index = self._index.name.startswith("__")
         if is_one_ranks_index and sum(piece.numel for _, piece in pieces) < prod(shape):
             raise Unreadable(
@@ -139,8 +160,7 @@ class _DistributedSave:
             )
         return assembled(key, dtype, shape, pieces)
 
-    def _piece(self, key: str, corner: Shape, dtype: DType, shape: Shape) -> Tensor:
-        place = self._places[key, corner]
+    def _piece(self, key: str, place: _Fields, dtype: DType, shape: Shape) -> Tensor:
         if dtype.name.startswith("q"):  # its scales are in the piece, not in the index
             return _quantized(read_piece(self._file_at(place)), key, shape)
         # The zip of a constant, which holds one element, may have any length.
@@ -153,12 +173,12 @@ class _DistributedSave:
             raise ValueError(tr("{file} does not hold the {key} that it lists", file=held.name, key=key))
         return tensor
 
-    def _is_zip(self, place: dict[str, Any]) -> bool:
+    def _is_zip(self, place: _Fields) -> bool:
         if (place["relative_path"], place["offset"]) in self._safetensors:
             return False
         return head_of(self._file_at(place)).startswith(archive.SIGNATURE)
 
-    def _file_at(self, place: dict[str, Any]) -> File:
+    def _file_at(self, place: _Fields) -> File:
         file = self.files[place["relative_path"]]
         return Embedded(Slice(file, place["offset"], place["length"]), file.path)
 
@@ -170,6 +190,10 @@ class _DistributedSave:
                 raise CutShort(sentences(tr("{name} is cut short.", name=held.name), what_to_do(file)))
             self._safetensors[name, start] = held
         return self._safetensors[name, start]
+
+
+def _first(by_rank: dict[int, _Fields]) -> _Fields:
+    return next(iter(by_rank.values()))
 
 
 def _quantized(saved: Checkpoint, key: str, shape: Shape) -> Tensor:
@@ -194,49 +218,3 @@ def _shape(size: Any) -> Shape:
     if not is_shape(shape) or max(shape, default=0) >= _MAX_LENGTH:
         raise impossible_shape()
     return shape
-
-
-def _rank_files(index: Checkpoint, places: list[dict[str, Any]]) -> dict[str, File]:
-    ends: dict[str, int] = {}
-    for place in places:
-        name, start, length = place["relative_path"], place["offset"], place["length"]
-        if (type(name), type(start), type(length)) != (str, int, int) or min(start, length) < 0:
-            raise ValueError(tr("a piece has an impossible place"))
-        if transforms := place.get("transform_descriptors"):
-            raise Unsupported(
-                tr(
-                    "{folder} was saved through {transforms}, which cannot be read. Convert it with "
-                    "torch.distributed.checkpoint.format_utils.",
-                    folder=index.path.parent,
-                    transforms=text.some(transforms),
-                )
-            )
-        ends[name] = max(ends.get(name, 0), start + length)
-    paths: dict[str, Location] = {name: inside(index.path.parent, name, index.name) for name in sorted(ends)}
-    if missing := [name for name, path in paths.items() if not is_file(path)]:
-        raise Unreadable(
-            tr_count(
-                "{folder} lacks {count:,} file that {index} lists: {names}. Gather every rank's files in "
-                "one folder.",
-                "{folder} lacks {count:,} files that {index} lists: {names}. Gather every rank's files in "
-                "one folder.",
-                len(missing),
-                folder=index.path.parent,
-                index=index.name,
-                names=text.some(missing, 20),
-            )
-        )
-    files = {}
-    for name, path in paths.items():
-        file = files[name] = open_source(path)
-        if len(paths) > MANY_FILES:
-            file.release()
-        if file.size < ends[name]:
-            problem = tr(
-                "{name} is cut short after {size:,} of {expected:,} bytes.",
-                name=name,
-                size=file.size,
-                expected=ends[name],
-            )
-            raise CutShort(sentences(problem, what_to_do(file)))
-    return files

@@ -14,7 +14,7 @@ from explorer.core.paths import Location, inside
 from explorer.core.urls import Url
 from explorer.formats.failures import Damaged, Unsupported
 from explorer.formats.folders.folder import Folder, Opener
-from explorer.formats.folders.hugging_face.specs import MODEL_INDEX, MODEL_INDEX_START, PIPELINE
+from explorer.formats.folders.hugging_face.specs import MODEL_INDEX, PIPELINE
 from explorer.formats.folders.hugging_face.variants import (
     PLAIN,
     chosen_of,
@@ -25,7 +25,7 @@ from explorer.formats.folders.hugging_face.variants import (
 from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.shards import SHARD_NAME
-from explorer.formats.folders.trainer_files import WEIGHTS_FILES
+from explorer.formats.folders.trainer_files import MODEL_INDEX_START, WEIGHTS_FILES
 from explorer.formats.json_files import open_json
 from explorer.storage.locations import has_file, is_folder, listing
 

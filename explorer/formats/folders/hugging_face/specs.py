@@ -4,6 +4,5 @@ from explorer.core.messages import tr
 from explorer.formats.spec import FormatSpec
 
 MODEL_INDEX = "model_index.json"
-MODEL_INDEX_START = "model_index."
 
 PIPELINE = FormatSpec(name="folder", title=tr("diffusers pipeline"), framework="torch")

@@ -74,7 +74,7 @@ def _open_index(path: Location) -> Checkpoint:
                 index=path.name,
             )
         )
-    return open_file(path)
+    return open_file(path, indexed=False)
 
 
 def _note_on_others(index: Checkpoint, others: list[Location]) -> Iterator[str]:

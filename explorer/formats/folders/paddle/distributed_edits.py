@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
@@ -11,7 +12,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.tensor import Tensor
-from explorer.formats.folders.paddle.distributed_index import Change, Entry, KeyPath, changed_metadata
+from explorer.formats.folders.paddle.distributed_index import Change, Entry, KeyPath, Piece, changed_metadata
 from explorer.formats.folders.paddle.distributed_tensors import piece_of
 from explorer.formats.paddle.specs import MASTER_ENDING, MASTER_WEIGHTS, NAME_TABLE
 
@@ -38,6 +39,16 @@ class RankFiles:
         if kept != same or len(kept) < len(self.entries):
             edited[self.index.path] = replace(self.index, root=changed_metadata(self.index.root, kept))
         return edited
+
+    @cached_property
+    def _pieces(self) -> dict[tuple[str, str], Piece]:
+        """By flat key and file."""
+        return {
+            (key, name): piece
+            for key, entry in self.entries.items()
+            for piece in reversed(entry.pieces)
+            for name in piece.files
+        }
 
     def _by_former_key(self, root: Any) -> dict[str, tuple[KeyPath, Tensor]]:
         """Each tensor of the edited tree with its path, by the key of the one in whose place it is."""
@@ -78,7 +89,7 @@ class RankFiles:
         for key, value in saved.items():
             if key in kept:
                 tensor = found[key][1]
-                piece = next((one for one in self.entries[key].pieces if name in one.files), None)
+                piece = self._pieces.get((key, name))
                 is_new = piece is not None and tensor is not self.tensors[key]
                 share[kept[key].key] = piece_of(tensor, piece) if piece and is_new else value
             elif key not in self.entries:

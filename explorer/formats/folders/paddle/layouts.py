@@ -6,15 +6,16 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.core.urls import Url
 from explorer.formats.folders.folder import Folder, FolderLayout, Opener
+from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.folders.paddle import nlp_files
 from explorer.formats.folders.paddle.specs import INDEX_NAME, RANK_NAME
 from explorer.formats.folders.parts import open_parts
-from explorer.formats.folders.specs import PADDLE_PAIR
+from explorer.formats.folders.specs import PADDLE_PAIR, PADDLE_SET
 from explorer.formats.folders.trainer_files import TRAINER_STATE
-from explorer.formats.paddle.sets import in_set_order, prefix_of, set_suffix
+from explorer.formats.paddle.sets import files_of_set, in_set_order, prefix_of, set_suffix
 from explorer.formats.paddle.specs import INFERENCE_SUFFIX, OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.pytorch.specs import TORCH
-from explorer.storage.locations import has_file
+from explorer.storage.locations import has_file, is_file
 
 
 def _is_distributed(folder: Folder) -> bool:
@@ -27,6 +28,25 @@ def _open_distributed(folder: Folder, open_path: Opener) -> Checkpoint:
     from explorer.formats.folders.paddle.distributed import read_distributed
 
     return read_distributed(folder.path)
+
+
+def open_by_file(path: Location, open_path: Opener) -> Checkpoint | None:
+    """The save that an index or a rank's file belongs to, if it is one of Paddle's."""
+    from explorer.formats.folders.paddle.distributed import read_distributed, save_number
+
+    number, folder = save_number(path), path.absolute().parent
+    if number is None or not is_file(path):
+        return None
+    return with_other_files(read_distributed(folder, number), folder)
+
+
+def open_by_prefix(prefix: Location, open_path: Opener) -> Checkpoint | None:
+    """A trainer is told to resume from output/latest, and adds the suffixes itself."""
+    try:
+        paths = files_of_set(prefix)
+    except OSError:
+        return None
+    return open_parts(prefix, PADDLE_SET, paths, open_path) if paths else None
 
 
 def _names_in(folder: Folder) -> set[str]:

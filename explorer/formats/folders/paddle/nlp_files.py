@@ -6,11 +6,12 @@ from explorer.core.errors import Unreadable
 from explorer.core.paths import Location
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import TRAINER_STATE
+from explorer.formats.paddle.specs import SCHEDULER_FILE
 from explorer.storage.locations import open_source
 
 MODEL = "model_state.pdparams"
 OPTIMIZER = "optimizer.pdopt"
-SCHEDULER = "scheduler.pdparams"
+SCHEDULER = SCHEDULER_FILE
 SCALER = "scaler.pdparams"
 ARGUMENTS = "training_args.bin"
 # An adapter's file, and the config that it is loaded with.

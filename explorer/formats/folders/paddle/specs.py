@@ -8,7 +8,6 @@ INDEX_NAME = r"(?P<save>\d{1,18})\.metadata"
 RANK_NAME = r"\d+_(?P<save>\d{1,18})\.(distcp|safetensors)"
 
 PADDLE_DISTRIBUTED = FormatSpec(name="paddle-distributed", title=tr("Paddle distributed"), framework="paddle")
-PADDLE_SET = FormatSpec(name="folder", title=tr("Set of Paddle files"), framework="paddle")
 PADDLENLP_FOLDER = FormatSpec(
     name="folder", title=tr("PaddleNLP folder"), framework="paddle", trainer="PaddleNLP"
 )

@@ -7,6 +7,7 @@ from explorer.core.account import SideData
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
+from explorer.core.paths import Location
 from explorer.formats.folders.folder import Folder, FolderLayout, Opener
 from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.speechbrain.files import Kind, kind_of, open_saved, saved_objects
@@ -36,6 +37,10 @@ def _open(folder: Folder, open_path: Opener) -> Checkpoint:
     whole = open_parts(folder.path, SPEECHBRAIN, [*paths, folder.path / META], opener)
     side_data = [SideData(path.name, path) for path, kind in kinds.items() if kind is Kind.SIDE_DATA]
     return replace(whole, side_data=(*whole.side_data, *side_data))
+
+
+def open_by_meta(meta: Location, open_path: Opener) -> Checkpoint:
+    return open_path(meta.absolute().parent)
 
 
 FOLDER_LAYOUTS = (FolderLayout(_is_speechbrains, _open),)

@@ -2,9 +2,10 @@
 
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.formats.folders.trainer_files import SPEECHBRAIN_META
 from explorer.formats.spec import Contents, FormatSpec, Target, Write
 
-META = "CKPT.yaml"
+META = SPEECHBRAIN_META
 PART_SUFFIX = ".ckpt"
 # The counter's file is a bare number. This is its key in the tree.
 EPOCH = "epoch"
