@@ -6,6 +6,7 @@ from typing import NamedTuple
 from explorer.convert.optimizers.refusals import no_equivalent
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Refused
 from explorer.core.messages import tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.formats.metadata_keys import INFERRED_STATE
@@ -80,18 +81,30 @@ def _with_weights(optimizer: Optimizer, naming: Naming) -> list[tuple[Slot, Weig
             pairs.append((slot, name.weight))
         # Where there is only one group, a parameter with no state needs no name.
         elif slot.state or len(optimizer.groups) > 1:
-            raise no_equivalent(
-                tr_count(
-                    "{count:,} parameter of the optimizer, such as number {position}, could not be matched "
-                    "to a weight ({cause}), so its state cannot follow.",
-                    "{count:,} parameters of the optimizer, such as number {position}, could not be matched "
-                    "to a weight ({cause}), so its state cannot follow.",
-                    naming.names.count(None) or 1,
-                    position=position,
-                    cause=naming.evidence,
-                )
-            )
+            raise unmatched_slot(naming, position)
     return pairs
+
+
+def note_on_inference(evidence: str) -> str:
+    return tr(
+        "The file does not say whose optimizer state is whose. That was inferred from {evidence}, and is "
+        "wrong if the script listed layers of one shape in another order.",
+        evidence=evidence,
+    )
+
+
+def unmatched_slot(naming: Naming, position: int) -> Refused:
+    return no_equivalent(
+        tr_count(
+            "{count:,} parameter of the optimizer, such as number {position}, could not be matched "
+            "to a weight ({cause}), so its state cannot follow.",
+            "{count:,} parameters of the optimizer, such as number {position}, could not be matched "
+            "to a weight ({cause}), so its state cannot follow.",
+            naming.names.count(None) or 1,
+            position=position,
+            cause=naming.evidence,
+        )
+    )
 
 
 def _by_identity(

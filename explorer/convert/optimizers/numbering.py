@@ -79,7 +79,8 @@ class _Numbering:
 
     def _bare_name(self, mapping: WeightMapping, tensor: Tensor) -> str:
         """For a parameter or a buffer that none of Paddle's layers made."""
-        if tensor.dtype.trainable and (self._trained is None or mapping.sources[0] in self._trained):
+        is_trained = self._trained is None or all(key in self._trained for key in mapping.sources)
+        if tensor.dtype.trainable and is_trained:
             return f"{self._next('create_parameter')}.w_0"
         return self._next("generated_tensor")
 

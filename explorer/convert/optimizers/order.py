@@ -9,8 +9,17 @@ from collections.abc import Mapping
 from itertools import pairwise
 
 from explorer.convert.weights.layers import RNN_FLAT
+from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.core.shapes import Shape
 
+ORDER_UNKNOWN = tr(
+    "torch pairs state with parameters by position, and the files do not show the order of your model's. "
+    "Load "
+    "the optimizer with the code below, which goes by name, or give a state_dict that torch.save wrote as "
+    "{like}. An empty last group makes any other loading fail.",
+    like=Remedy("like"),
+)
 # torch's own layers always declare these in one order.
 _LAYER_LEAVES = ("weight", "bias", "in_proj_weight", "in_proj_bias")
 

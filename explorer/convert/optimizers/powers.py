@@ -85,7 +85,7 @@ def step_counts(rule: OptimizerRule, slots: list[Slot], settings: Mapping[str, A
 
 
 def nadam_product(slot: Slot) -> float:
-    return _first_element(slot.state.get("mu_product")) or 0
+    return first_element(slot.state.get("mu_product")) or 0
 
 
 def _counts_ahead(rule: OptimizerRule) -> bool:
@@ -100,7 +100,7 @@ def _bases(rule: OptimizerRule, betas: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(betas[: len(rule.powers)])
 
 
-def _first_element(tensor: Any) -> float | None:
+def first_element(tensor: Any) -> float | None:
     if not isinstance(tensor, Tensor) or not tensor.numel:
         return None
     return float(tensor.read(tuple(slice(0, 1) for _ in tensor.shape)).item())
@@ -109,7 +109,7 @@ def _first_element(tensor: Any) -> float | None:
 def _saved_powers(rule: OptimizerRule, slot: Slot) -> tuple[float, ...]:
     powers = []
     for name in rule.powers:
-        power = _first_element(slot.state.get(name))
+        power = first_element(slot.state.get(name))
         if power is None:
             raise no_equivalent(
                 tr(

@@ -15,7 +15,7 @@ from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import MAX_STEP, Optimizer, Slot
 from explorer.training.optimizers.paddle import PaddleOptimizer
-from explorer.training.trainers.base import SavedOptimizer
+from explorer.training.trainers.configs import SavedOptimizer
 from explorer.training.values.parsing import checked, parsed_like, rate
 from explorer.training.values.plain import spelled
 

@@ -14,3 +14,9 @@ def no_equivalent(cause: str) -> Refused:
     """The optimizer cannot be converted, though the weights can."""
     advice = tr("Convert the weights alone with {weights_only}.", weights_only=Remedy("weights_only", True))
     return Refused(sentences(cause, advice))
+
+
+def cannot_follow(cause: str) -> Refused:
+    """The optimizer's state has no place in the template's model, though the weights have."""
+    advice = tr("Fit the weights alone with {weights_only}.", weights_only=Remedy("weights_only", True))
+    return Refused(sentences(cause, advice))

@@ -11,15 +11,17 @@ from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.values.plain import plain, ratio
 
 
-def torch_code(rule: OptimizerRule, settings: Mapping[str, Any], has_ties: bool) -> str:
-    """Not translated: it is code."""
+def torch_code(
+    torch_class: str | None, settings: Mapping[str, Any], has_ties: bool, saved: str = 'saved["optimizer"]'
+) -> str:
+    """`saved` is the code for the optimizer's state_dict. Not translated: it is code."""
     # Either name of a tied weight may be the one that the model declares first.
     listing = "remove_duplicate=False" if has_ties else ""
     lines = [
         f"parameters = dict(model.named_parameters({listing}))",
         "param_groups = [",
         '    {"params": [parameters[name] for name in group["param_names"]]}',
-        '    for group in saved["optimizer"]["param_groups"]',
+        f'    for group in {saved}["param_groups"]',
         "]",
     ]
     if has_ties:
@@ -27,7 +29,11 @@ def torch_code(rule: OptimizerRule, settings: Mapping[str, Any], has_ties: bool)
             'listed = sorted(id(one) for group in param_groups for one in group["params"])',
             'assert listed == sorted(map(id, model.parameters())), "This model ties other weights."',
         ]
-    lines.append(f"optimizer = torch.optim.{rule.torch}(param_groups, {_as_arguments(settings)})")
+    arguments = ", ".join(filter(None, ["param_groups", _as_arguments(settings)]))
+    if torch_class:
+        lines.append(f"optimizer = torch.optim.{torch_class}({arguments})")
+    else:
+        lines.append(f"optimizer = Optimizer({arguments})  # the class that your script uses")
     return "\n".join(lines)
 
 

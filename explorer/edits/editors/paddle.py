@@ -112,13 +112,13 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
 
     def reset_state(self, positions: list[int]) -> None:
         """Paddle insists on finding every accumulator, so each gets its starting value."""
-        starts = self._starting_values()
+        starts = self.starting_values()
         for position in positions:
             slot = self.optimizer.slots[position]
             for name, key in (slot.buffer_keys or {}).items():
                 self.optimizer.fields[key] = filled_like(slot.state[name], starts.get(name, 0))
 
-    def _starting_values(self) -> dict[str, float]:
+    def starting_values(self) -> dict[str, float]:
         """Of the accumulators that do not start at 0."""
         buffers = self.optimizer.buffer_names
         if "learning_rates" in buffers:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from explorer.convert.optimizers.compatibility import paddle_rule_for
 from explorer.convert.optimizers.converted import ConvertedOptimizer
-from explorer.convert.optimizers.matching import OptimizerMatch
+from explorer.convert.optimizers.grouping import script_groups
+from explorer.convert.optimizers.matching import OptimizerMatch, note_on_inference
 from explorer.convert.optimizers.numbering import make_internal_names
 from explorer.convert.optimizers.recovery import recover_settings, scheduler_step
 from explorer.convert.optimizers.refusals import no_equivalent
@@ -87,7 +88,15 @@ def _for_paddle(job: ConversionJob, model: ConvertedModel) -> ConvertedModel:
     last_epoch = number(schedulers[0].fields.get("last_epoch")) if schedulers else None
     kind = job.options.set.get(OPTIMIZER_KIND)
     rule = paddle_rule_for(match.optimizer, None if kind is None else str(kind))
-    optimizer = optimizer_to_paddle(match, rule, model.weights, model.tensors, names, last_epoch)
+    optimizer = optimizer_to_paddle(
+        match,
+        rule,
+        model.weights,
+        model.tensors,
+        names,
+        last_epoch,
+        job.template.model if job.template else None,
+    )
     return _with_optimizer(model, optimizer)
 
 
@@ -114,7 +123,9 @@ def _untied_by_transposing(match: OptimizerMatch, weights: ConvertedWeights) -> 
     return [
         mapping.target
         for mapping in weights.mappings
-        if mapping.target in transposed and id(slots.get(mapping.sources[0])) in plain_slots
+        if mapping.target in transposed
+        and mapping.sources
+        and id(slots.get(mapping.sources[0])) in plain_slots
     ]
 
 
@@ -137,7 +148,11 @@ def _for_torch(job: ConversionJob, model: ConvertedModel) -> ConvertedModel:
         )
         model = _with_remarks(model, notes=[note])
     template = job.template.model if job.template else None
-    return _with_optimizer(model, optimizer_to_torch(match, settings, model.weights, template))
+    script = None
+    # Another model has another script. For the same model, the groups are those that Paddle shows.
+    if job.template and model.fitted and model.fitted.found:
+        script = script_groups(job.template.checkpoint, job.template.model)
+    return _with_optimizer(model, optimizer_to_torch(match, settings, model.weights, template, script))
 
 
 def _has_empty_pdopt(job: ConversionJob) -> bool:
@@ -160,12 +175,7 @@ def _with_remarks_on_owners(
             )
         )
     if match.inferred_from:
-        note = tr(
-            "The file does not say whose optimizer state is whose. That was inferred from {evidence}, and is "
-            "wrong if the script listed layers of one shape in another order.",
-            evidence=match.inferred_from,
-        )
-        model = _with_remarks(model, notes=[note])
+        model = _with_remarks(model, notes=[note_on_inference(match.inferred_from)])
     if match.trains_instead is not None:
         warning = tr(
             "The optimizer was training {trained}, not {model}. Its state goes to the weights of the same "

@@ -21,17 +21,16 @@ from explorer.training.weights.wrappers import unwrapped
 
 
 def take_internal_names(export: ExportState) -> ExportState:
-    """A conversion has taken them already."""
+    """A conversion has taken them already, and so has a fit to another model."""
     template = export.template
     if template is None or export.target.framework != "paddle" or export.converts:
+        return export
+    if export.fit and export.fit.fitted.found:
         return export
     output = export.output_as_checkpoint()
     if not template.paddle_names:
         if any(optimizer.keys_are_internal_names for optimizer in optimizers(output)):
-            problem = tr(
-                "{template} has no internal names to tie optimizer state to.", template=template.name
-            )
-            raise Refused(sentences(problem, SAME_SCRIPT))
+            require_internal_names(template)
         return export
     names = _new_names(export.listed, output, template)
     for optimizer in optimizers(output):
@@ -49,8 +48,15 @@ def take_internal_names(export: ExportState) -> ExportState:
             like=Remedy("like"),
         )
         for other in companions(export.listed).opened
+        if len(export.files) == 1
     ]
     return export.with_root(_respelled(output, names)).with_notes(note).with_warnings(*warnings)
+
+
+def require_internal_names(template: Template) -> None:
+    if not template.paddle_names:
+        problem = tr("{template} has no internal names to tie optimizer state to.", template=template.name)
+        raise Refused(sentences(problem, SAME_SCRIPT))
 
 
 def _new_names(source: Checkpoint, output: Checkpoint, template: Template) -> dict[str, str]:

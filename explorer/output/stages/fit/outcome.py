@@ -14,6 +14,7 @@ from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.edits.casting import CAST_TYPES
 from explorer.output.planning.fit import Fit
+from explorer.output.stages.comparing_code import comparing_code
 from explorer.output.stages.state import ExportState
 from explorer.training.optimizers.discovery import optimizers
 
@@ -34,12 +35,8 @@ def finish_fit(export: ExportState) -> ExportState:
         return export
     roots = (replace(export.checkpoint, root=file.root, parts={}) for file in export.files[:2])
     has_optimizer = export.target.holds == "tree" and any(map(optimizers, roots))
-    code = partial(_comparing_code, export)
+    code = partial(comparing_code, export)
     return replace(export, fit=replace(fit, has_optimizer=has_optimizer, write_comparing_code=code))
-
-
-def _comparing_code(export: ExportState) -> str:
-    return ""
 
 
 def _about_dtypes(

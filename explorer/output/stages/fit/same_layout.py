@@ -8,7 +8,7 @@ from explorer.convert.fitting.fit import fit_in_layout
 from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.fitting.same_names import has_same_shapes
 from explorer.core import text, tree
-from explorer.core.derived import Packed, origins
+from explorer.core.derived import Packed
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered
@@ -17,6 +17,7 @@ from explorer.core.tensor import Tensor, Traits
 from explorer.edits.casting import CAST_TYPES
 from explorer.formats.metadata_keys import ROUND_TRIP_KEY
 from explorer.output.planning.rows import LayerDecision
+from explorer.output.stages.as_read import model_as_read
 from explorer.output.stages.fit.outcome import with_fit
 from explorer.output.stages.fit.sides import fit_choices, source_side, target_side
 from explorer.output.stages.select.edits import cast_weights
@@ -50,7 +51,7 @@ def _best_fit(export: ExportState, models: list[StateDict]) -> tuple[StateDict, 
     for model in same[:1] or models:
         if not any(fitted_copy(model, fitted) for _, fitted in fits):
             try:
-                fits.append((model, _fitted(export, model)))
+                fits.append((model, fitted_to_template(export, model)))
             except Refused as refusal:
                 refusals.append(refusal.with_traceback(None))
     if not fits:
@@ -67,21 +68,12 @@ def _best_fit(export: ExportState, models: list[StateDict]) -> tuple[StateDict, 
     return best[0]
 
 
-def _fitted(export: ExportState, model: StateDict) -> FittedWeights:
+def fitted_to_template(export: ExportState, model: StateDict) -> FittedWeights:
     assert export.template is not None
-    is_paddle, original = export.layouts.output == "paddle", _as_read(export, model)
+    is_paddle, original = export.layouts.output == "paddle", model_as_read(export.source, model)
     source = source_side(export.source, original.path if original else "", model, is_paddle)
     target = target_side(export.template, model, is_paddle, export.options)
     return fit_in_layout(source, target, fit_choices(export.options))
-
-
-def _as_read(export: ExportState, model: StateDict) -> StateDict | None:
-    """The source's model that `model` was made from."""
-    models = state_dicts(export.source)
-    if len(models) == 1:
-        return models[0]
-    made_from = {origins(tensor)[0][0] for tensor in model.tensors.values()}
-    return max(models, key=lambda one: len(made_from.intersection(one.tensors.values())), default=None)
 
 
 def _distance(fitted: FittedWeights) -> tuple[int, int]:
