@@ -92,9 +92,7 @@ def export(source: Source, out: PathLike, **keywords: Any) -> Report:
         if job.protected:
             plan = plan.protecting(job.protected)
         if job.save_recipe and not job.dry_run:
-            with_format = replace(options, to=plan.files[0].target.name)
-            if plan.fit and not plan.is_blocked:
-                with_format = replace(with_format, pair=plan.fit.pairs or options.pair)
+            with_format = replace(recipes.with_mapping(options, plan), to=plan.files[0].target.name)
             recipe = recipes.plan_recipe(with_format, file_to_write(job.save_recipe), locations_among(source))
             plan = plan.with_by_product(recipe)
         python = os.fspath(job.python) if job.python else None

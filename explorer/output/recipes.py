@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,13 @@ def read_recipe(path: Path) -> dict[str, Any]:
     given = {key: value for key, value in saved.items() if key != "version"}
     choices = checked_choices(given, tr("The recipe {name}", name=path.name))
     return choices | {name: str(path.parent / file) for name, file in local_files(choices).items()}
+
+
+def with_mapping(options: ExportOptions, plan: Plan) -> ExportOptions:
+    """With a fit's whole mapping as pairs, so that the recipe does not depend on matching again."""
+    if plan.fit is None or plan.is_blocked:
+        return options
+    return replace(options, pair=plan.fit.pairs or options.pair)
 
 
 def plan_recipe(options: ExportOptions, path: Path, inputs: Iterable[Input] = ()) -> Plan:

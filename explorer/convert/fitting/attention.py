@@ -20,8 +20,8 @@ from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Remedy
 
 _LABELS = {
-    CONCATENATED: tr("all of q, then k, then v"),
-    INTERLEAVED: tr("q, k and v of each key-value head in turn"),
+    CONCATENATED: tr("Concatenated: all of q, then k, then v"),
+    INTERLEAVED: tr("Interleaved: q, k and v of each key-value head"),
 }
 # A key up to its last block number, or else up to the module that holds its attention.
 _BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
@@ -262,9 +262,9 @@ def _answers(doubt: _Open) -> Iterator[Answer]:
         if doubt.source or doubt.target:
             label = _LABELS[target if doubt.source else source]
         elif source != target:
-            label = tr("from {source} to {target}", source=source, target=target)
+            label = tr("From {source} to {target}", source=source, target=target)
         elif source == CONCATENATED:
-            label = tr("the same order on both sides")
+            label = tr("The same order on both sides")
         else:
             continue
         yield Answer(label, tuple(remedies))

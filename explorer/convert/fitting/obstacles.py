@@ -18,6 +18,7 @@ from explorer.core.tensor import Tensor
 
 _GATE_THEN_UP = r"(?i)gate.*up[^.]*$"
 _NAMED = 8
+_AFRESH = tr("Start afresh, with the template's values")
 
 
 def about_pairs(matching: Matching) -> Iterator[Question]:
@@ -77,9 +78,9 @@ def _title(kind: str) -> str:
 
 def about_missing(keys: Sequence[str], no_values: str | None) -> Question:
     """`no_values` says why the template has none to give."""
-    answers = [Answer(tr("Leave them out"), (Remedy("missing", "skip"),))]
+    answers = [Answer(tr("Leave them out, and load with strict=False"), (Remedy("missing", "skip"),))]
     if no_values is None:
-        answers.insert(0, Answer(tr("Take the template's"), (Remedy("missing", "template"),)))
+        answers.insert(0, Answer(_AFRESH, (Remedy("missing", "template"),)))
     listed = tr("Missing ({count:,}): {keys}.", count=len(keys), keys=some_folded(keys))
     return Question("missing", sentences(listed, no_values), tuple(answers), tuple(keys))
 
@@ -97,9 +98,11 @@ def about_misshapen(
         for pattern in folded(keys)
     ]
     listed = tr("Misshapen ({count:,}): {keys}.", count=len(shapes), keys=text.some(differences, _NAMED))
-    answers = [Answer(tr("Take the template's"), (Remedy("misshapen", "template"),))]
+    answers = [Answer(_AFRESH, (Remedy("misshapen", "template"),))]
     if can_overlap:
-        answers.append(Answer(tr("Keep the overlap"), (Remedy("misshapen", "overlap"),)))
+        answers.append(
+            Answer(tr("Keep the overlap, and start the rest afresh"), (Remedy("misshapen", "overlap"),))
+        )
     no_overlap = None if can_overlap else tr("Fused weights, and those of another rank, have no overlap.")
     question = sentences(listed, no_values or no_overlap)
     return Question("misshapen", question, () if no_values else tuple(answers), tuple(shapes))

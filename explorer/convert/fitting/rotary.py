@@ -76,7 +76,7 @@ def _unsettled(side: Side, is_source: bool, keys: list[str]) -> RotaryRows:
     if "dim" not in side.config.values and not any("freqs" in key for key in side.weights.tensors):
         advice = tr("If these models differ in that, add {rotary}.", rotary=change)
         return RotaryRows({}, {}, warnings=(sentences(text, advice),))
-    answers = Answer(tr("Reorder the rows"), (change,)), Answer(tr("the same order on both sides"), (same,))
+    answers = Answer(tr("Reorder the rows"), (change,)), Answer(tr("The same order on both sides"), (same,))
     return RotaryRows({}, {}, (Question("rotary", text, answers, () if is_source else tuple(keys)),))
 
 
