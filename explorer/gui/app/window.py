@@ -1,17 +1,11 @@
 """The main window: it puts the tabs, the commands and the jobs together, takes drops and asks at quitting."""
 
-from contextlib import suppress
-from pathlib import Path
-
-from PySide6.QtCore import QMimeData, QSize
+from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from explorer.core import text
-from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
-from explorer.core.paths import Location, as_location
-from explorer.core.urls import is_url
 from explorer.desktop.file_types import TITLE
 from explorer.documents.rows import natural
 from explorer.gui import settings
@@ -21,6 +15,7 @@ from explorer.gui.app.welcome import Welcome
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import dialogs, layouts
+from explorer.gui.widgets.drops import dropped_locations
 
 _FIRST_SIZE = QSize(1280, 800)
 # Room for the title bar and borders on a small screen.
@@ -91,22 +86,10 @@ class MainWindow(QMainWindow):
         self.close()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if _locations(event.mimeData()):
+        if dropped_locations(event.mimeData()):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        paths = _locations(event.mimeData())
+        paths = dropped_locations(event.mimeData())
         pair = sorted(paths, key=lambda path: natural(str(path))) if len(paths) == 2 else []
         self.tabs.open(*paths, compared=pair, unless_run=True)
-
-
-def _locations(dropped: QMimeData) -> list[Location]:
-    found: list[Location] = []
-    for url in dropped.urls():
-        spelled = bytes(url.toEncoded().data()).decode()
-        if url.isLocalFile():
-            found.append(Path(url.toLocalFile()))
-        elif is_url(spelled):
-            with suppress(CheckpointError):
-                found.append(as_location(spelled))
-    return found

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from explorer.analysis.health.findings import Fix
     from explorer.gui.checkpoint.health import HealthPage
     from explorer.gui.checkpoint.optimizer.page import OptimizerPage
+    from explorer.output.options import ExportOptions
 
 
 class Page(IntEnum):
@@ -266,7 +267,17 @@ class CheckpointTab(DocumentTab):
             dialog = ExportDialog(self, self.document.state, self.jobs, preset)
             if ticked:
                 dialog.details.checks[ticked].setChecked(True)
+            dialog.fit_wanted.connect(self.fit)
             dialog.open()
+
+        self.after_edits(open_dialog, NOT_EXPORTED)
+
+    def fit(self, options: ExportOptions | None = None, out: str = "") -> None:
+        """`options` and `out` are what was chosen in the export dialog."""
+        from explorer.gui.fit.dialog import FitDialog
+
+        def open_dialog() -> None:
+            FitDialog(self, self.document.state, self.jobs, options, out).open()
 
         self.after_edits(open_dialog, NOT_EXPORTED)
 

@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEdit, QWidget
 
-from explorer.core.errors import Refused
+from explorer.core.errors import CheckpointError, Refused
 from explorer.core.messages import tr
 from explorer.core.options import FileName, Flag, NodePath, Option, Pairs, Repeated
 from explorer.core.text import printable
@@ -27,6 +27,7 @@ class Details(QWidget):
         self.choices: dict[str, QComboBox] = {}
         self.checks: dict[str, QCheckBox] = {}
         self.fields: dict[str, QLineEdit] = {}
+        self._shown = ExportOptions()
         for name, option in OPTIONS.items():
             self._add_editor(name, option, models)
         self._lay_out()
@@ -78,10 +79,23 @@ class Details(QWidget):
     def options(self) -> ExportOptions:
         found: dict[str, Any] = {name: box.currentData() for name, box in self.choices.items()}
         found |= {name: check.isChecked() for name, check in self.checks.items()}
-        found |= {name: _parsed(OPTIONS[name], field.text()) for name, field in self.fields.items()}
+        found |= {name: self._value_in(name) for name in self.fields}
         return ExportOptions(**found)
 
+    def last_valid(self) -> ExportOptions:
+        """The options, or those that were last shown if a field holds what cannot be read."""
+        try:
+            return self.options()
+        except CheckpointError:
+            return self._shown
+
+    def _value_in(self, name: str) -> Any:
+        """What was not retyped is not parsed: a name from a file may hold the signs that part a list."""
+        typed, shown = self.fields[name].text(), getattr(self._shown, name)
+        return shown if typed == _spelled(shown) else _parsed(OPTIONS[name], typed)
+
     def show_options(self, options: ExportOptions) -> None:
+        self._shown = options
         self.blockSignals(True)
         for name, check in self.checks.items():
             check.setChecked(getattr(options, name))

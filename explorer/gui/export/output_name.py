@@ -10,13 +10,12 @@ from explorer.api.arguments import ends_in_slash
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.paths import Location, as_path, stem_of
-from explorer.formats.registry import export_targets
+from explorer.formats.registry import export_targets, saving_target
 from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.gui.export.details import Details
 from explorer.gui.saving.names import beside, output_folder
 from explorer.gui.widgets import file_dialogs
 from explorer.output.batch import STEM
-from explorer.output.presets import Preset
 from explorer.output.targets import target_named_by
 from explorer.training.files.names import run_folder_of
 
@@ -28,25 +27,45 @@ def folder_beside(source: Location, tag: str) -> Path:
     return beside(source, tag, "")
 
 
+def format_of(checkpoint: Checkpoint) -> str:
+    """Or the nearest one that can be written."""
+    own = saving_target(checkpoint.format)
+    if own and own.name in export_targets():
+        return own.name
+    return checkpoint.format.framework or SAFETENSORS.name
+
+
+def _without_ending(typed: str) -> Path:
+    path = Path(typed)
+    return path.with_suffix("") if target_named_by(path) else path
+
+
 class OutputName(QLineEdit):
     def __init__(self, source: Checkpoint, details: Details) -> None:
         super().__init__()
         self.setAccessibleName(tr("Output file"))
         self._file, self._folder, self._details = source.path, source.folder or source.path, details
         self._format, self._is_folder = details.choices["to"], details.checks["model_folder"]
+        self._suggested = ""
         details.changed.connect(self._follow_choices)
         self.textChanged.connect(self._lead_choices)
+
+    @property
+    def is_suggested(self) -> bool:
+        """False once the user has named the output. Choosing its format is not naming it."""
+        return _without_ending(self.text()) == _without_ending(self._suggested)
 
     def path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
         source = self._folder if self._is_folder.isChecked() else self._file
         return output_folder(source) / as_path(self.text().strip().replace(STEM, stem_of(self._file)))
 
-    def suggest(self, preset: Preset, to: str) -> None:
-        if preset.model_folder:
-            self._show_folder(folder_beside(self._folder, preset.tag))
+    def suggest(self, tag: str, to: str, is_folder: bool = False) -> None:
+        if is_folder:
+            self._show_folder(folder_beside(self._folder, tag))
         else:
-            self.setText(str(beside(self._file, preset.tag, export_targets()[to].suffixes[0])))
+            self.setText(str(beside(self._file, tag, export_targets()[to].suffixes[0])))
+        self._suggested = self.text()
 
     def browse(self) -> None:
         if self._is_folder.isChecked():

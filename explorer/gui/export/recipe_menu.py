@@ -1,6 +1,7 @@
-"""The export dialog's Recipe button: saves its choices, loads them, and applies them to other files."""
+"""The Recipe button: saves a dialog's choices, loads them, and applies them to other files."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,16 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, PADDLE
-from explorer.gui.export.details import Details
 from explorer.gui.export.verify_choice import VerifyChoice
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.saving.names import beside
 from explorer.gui.saving.small_files import save_now
+from explorer.gui.tasks.background import ask_quickly
 from explorer.gui.widgets import controls, dialogs, fields, file_dialogs
 from explorer.output import recipes
 from explorer.output.batch import others_of_each, output_names
 from explorer.output.options import ExportOptions
+from explorer.output.planning.plan import Plan
 from explorer.output.write.engine import Report
 
 _RECIPES = file_dialogs.file_kind(tr("Recipes"), ".json")
@@ -35,9 +37,17 @@ class RecipeButton(QPushButton):
     # With the error.
     failed = Signal(object)
 
-    def __init__(self, source: Location, details: Details, verify: VerifyChoice, jobs: JobsPanel) -> None:
+    def __init__(
+        self,
+        source: Location,
+        options: Callable[[], ExportOptions],
+        plan: Callable[[], Plan | None],
+        verify: VerifyChoice,
+        jobs: JobsPanel,
+    ) -> None:
         super().__init__(tr("Recipe"), autoDefault=False)
-        self._source, self._details, self._verify, self._jobs = source, details, verify, jobs
+        self._source, self._verify, self._jobs = source, verify, jobs
+        self._options, self._plan = options, plan
         self.setMenu(menu := QMenu(self))
         controls.action(menu, tr("Save these choices…"), self._ask_where_to_save)
         controls.action(menu, tr("Load choices…"), self._ask_what_to_load)
@@ -57,7 +67,11 @@ class RecipeButton(QPushButton):
         )
 
     def _save(self, path: Path) -> None:
-        save_now(self.window(), recipes.plan_recipe(self._details.options(), path))
+        def write(options: ExportOptions) -> None:
+            save_now(self.window(), recipes.plan_recipe(options, path))
+
+        mapped = partial(_with_mapping, self._options(), self._plan())
+        ask_quickly(self, mapped, partial(self._guarded, write))
 
     def _ask_what_to_load(self) -> None:
         file_dialogs.choose_file(
@@ -65,7 +79,7 @@ class RecipeButton(QPushButton):
         )
 
     def _load(self, path: Path) -> None:
-        choices = {"to": self._details.options().to, **recipes.read_recipe(path)}
+        choices = {"to": self._options().to, **recipes.read_recipe(path)}
         self.loaded.emit(ExportOptions(**choices))
 
     def _ask_for_sources(self) -> None:
@@ -76,7 +90,7 @@ class RecipeButton(QPushButton):
         file_dialogs.choose_folder(self.window(), tr("Choose the folder to export to"), chosen)
 
     def _prepare_batch(self, sources: list[Path], folder: Path) -> None:
-        options = self._details.options()
+        options = self._options()
         outs = output_names(sources, folder, options.to, options.model_folder)
         written = list(outs)
         if options.to == PADDLE.name:
@@ -97,6 +111,10 @@ class RecipeButton(QPushButton):
         for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
             self._jobs.submit(out.name, partial(_export, source, out, keywords | {"protected": others}))
         self.batch_queued.emit()
+
+
+def _with_mapping(options: ExportOptions, plan: Plan | None) -> ExportOptions:
+    return replace(options, pair=plan.fit.pairs or options.pair) if plan and plan.fit else options
 
 
 def _export(source: Path, out: Path, keywords: dict[str, Any], progress: Progress) -> Report:

@@ -1,7 +1,16 @@
 """Arranges widgets in rows, columns and splitters."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLayout, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFrame,
+    QHBoxLayout,
+    QLayout,
+    QScrollArea,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
 
 from explorer.gui import settings
 
@@ -42,6 +51,17 @@ def panel(*items: Item, margin: int = 0) -> QWidget:
     made = QWidget()
     column(*items, on=made, margin=margin)
     return made
+
+
+def scrolling(*items: Item, margin: int = 0) -> QScrollArea:
+    """A column that starts at the top, and shows no frame until it has to scroll."""
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(content := panel(*items, None, margin=margin))
+    content.setAutoFillBackground(False)
+    area.viewport().setAutoFillBackground(False)
+    return area
 
 
 def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> QSplitter:

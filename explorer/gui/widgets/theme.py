@@ -183,6 +183,18 @@ QPushButton[preset="true"] {{
 QPushButton[preset="true"]:checked {{
     border: 2px solid {accent}; padding: 7px 9px; background: {selection};
 }}
+QPushButton[chip="true"] {{
+    border: 1px solid {line}; border-radius: 10px; padding: 3px 11px; background: {base};
+}}
+QPushButton[chip="true"][tone="warning"] {{ background: {warning_fill}; }}
+QPushButton[chip="true"]:checked {{ border-color: {accent}; background: {selection}; }}
+QPushButton[chip="true"]:focus {{ border-color: {text}; }}
+QPushButton[answer="true"] {{
+    border: 1px solid {line}; border-radius: 4px; padding: 5px 9px; background: {base}; text-align: left;
+}}
+QPushButton[answer="true"]:hover, QPushButton[answer="true"]:focus {{
+    border-color: {accent}; background: {selection};
+}}
 QProgressBar {{ border: none; border-radius: 3px; background: {line}; max-height: 6px; }}
 QProgressBar::chunk {{ border-radius: 3px; background: {accent}; }}
 QHeaderView::section {{

@@ -297,7 +297,9 @@ class TreeView(Table[N]):
             if column.bar:
                 painter.bar(cell, column.bar(node))
             mark = column.mark(node) if column.mark else None
-            painter.text(cell, words, mark or "text", RIGHT if column.right else LEFT)
+            is_name = not (column.width or column.prose)
+            elide = Qt.TextElideMode.ElideMiddle if is_name else Qt.TextElideMode.ElideRight
+            painter.text(cell, words, mark or "text", RIGHT if column.right else LEFT, elide)
 
 
 def _or_among(wanted: Callable[[N], bool] | None, nodes: list[N]) -> Callable[[N], bool]:

@@ -1,0 +1,119 @@
+"""A titled list of answers. One click gives one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QLineEdit, QPushButton, QWidget
+
+from explorer.convert.fitting.questions import Answer
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
+from explorer.gui.widgets import controls, fields, labels, layouts
+
+# More are reached with the filter, which shows once the list has to scroll.
+_MAX_BUTTONS = 40
+_UNFILTERED = 6
+_BUTTON_PADDING = 24
+
+
+class AnswerButton(QPushButton):
+    """Its text gives way when there is no room."""
+
+    def __init__(self, label: str, pressed: Callable[[], Any]) -> None:
+        self._label = labels.one_line(label)
+        super().__init__(controls.literal(self._label), autoDefault=False)
+        controls.configured(self, answer=True, accessibleName=self._label, toolTip=labels.tip(label))
+        self.clicked.connect(lambda: pressed())
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(_BUTTON_PADDING, super().minimumSizeHint().height())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        room = self.width() - _BUTTON_PADDING
+        shown = self.fontMetrics().elidedText(self._label, Qt.TextElideMode.ElideMiddle, room)
+        self.setText(controls.literal(shown))
+
+
+class AnswerList(QWidget):
+    # With a tuple of remedies.
+    answered = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._answers: Sequence[Answer] = ()
+        self.title = labels.ElidedLabel(tone="muted")
+        self.filter = QLineEdit(placeholderText=tr("Filter"), clearButtonEnabled=True)
+        self.filter.setAccessibleName(tr("Filter the answers"))
+        self.filter.setMaximumWidth(130)
+        self.filter.textEdited.connect(self._fill)
+        self._buttons = layouts.column(spacing=4)
+        self.heading = layouts.row((self.title, 1), self.filter)
+        layouts.column(self.heading, (layouts.scrolling(self._buttons), 1), on=self, spacing=4)
+
+    def offer(self, title: str, answers: Sequence[Answer]) -> None:
+        self._answers = answers
+        self.title.setText(title)
+        self.filter.clear()
+        self.filter.setVisible(len(answers) > _UNFILTERED)
+        self._fill()
+
+    def _fill(self) -> None:
+        layouts.clear(self._buttons)
+        words = self.filter.text().lower().split()
+        wanted = [one for one in self._answers if all(word in one.label.lower() for word in words)]
+        for answer in islice(wanted, _MAX_BUTTONS):
+            self._buttons.addWidget(self._widget_for(answer))
+        if len(wanted) > _MAX_BUTTONS:
+            more = tr("and {count:,} more", count=len(wanted) - _MAX_BUTTONS)
+            self._buttons.addWidget(labels.Label(more, tone="muted"))
+
+    def _widget_for(self, answer: Answer) -> QWidget:
+        """The heads that an order of q, k and v needs are asked for next, as a question of their own."""
+        if given := tuple(remedy for remedy in answer.remedies if remedy.value is not None):
+            return AnswerButton(answer.label, partial(self.answered.emit, given))
+        heads = HeadCounts()
+        heads.entered.connect(lambda typed: self.answered.emit((Remedy("heads", typed),)))
+        return heads
+
+
+class HeadCounts(QWidget):
+    # With a value for the option `heads`.
+    entered = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.query = _count_field(tr("Query heads"), "num_attention_heads")
+        self.key_value = _count_field(tr("Key-value heads"), tr("the same"))
+        self._apply = controls.button(tr("Use these"), self._enter)
+        self._apply.setEnabled(False)
+        rows = []
+        for field in (self.query, self.key_value):
+            rows.append(layouts.row((labels.Label(field.accessibleName()), 1), field))
+            field.textChanged.connect(self._enable)
+            field.returnPressed.connect(self._apply.click)
+        layouts.column(*rows, layouts.row(None, self._apply), on=self, spacing=4)
+
+    def _enable(self) -> None:
+        is_complete = bool(self.query.text().strip())
+        self._apply.setEnabled(is_complete and not (self.query.problem or self.key_value.problem))
+
+    def _enter(self) -> None:
+        typed = (field.text().strip() for field in (self.query, self.key_value))
+        self.entered.emit(",".join(str(int(count)) for count in typed if count))
+
+
+def _count_field(name: str, example: str) -> fields.Field:
+    field = controls.configured(fields.Field(_require_count), accessibleName=name, placeholderText=example)
+    field.setMaxLength(6)
+    field.setFixedWidth(150)
+    return field
+
+
+def _require_count(typed: str) -> None:
+    if typed.strip() and not (typed.strip().isdecimal() and int(typed)):
+        raise Refused(tr("A count of heads is a whole number above 0."))

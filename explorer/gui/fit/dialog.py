@@ -1,0 +1,235 @@
+"""Fit to another model. It is an export whose template is given, so its whole state is the options."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from explorer.core import text
+from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
+from explorer.core.messages import tr
+from explorer.documents.states import DocumentState
+from explorer.gui.export.output_name import format_of
+from explorer.gui.export.planning_dialog import PlanningDialog
+from explorer.gui.fit.header import Sides, Verdict
+from explorer.gui.fit.history import History
+from explorer.gui.fit.matches import Matches
+from explorer.gui.fit.outline import Outline
+from explorer.gui.fit.pages import Pages
+from explorer.gui.fit.planning import Planned, TargetModel, open_target, plan_fit, suited
+from explorer.gui.fit.target import Invitation
+from explorer.gui.saving.jobs import JobsPanel
+from explorer.gui.tasks import memory
+from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.running import RunningBar
+from explorer.output.options import DEFAULTS, ExportOptions
+
+_TAG = "_fitted"
+# Said of one target, they may be wrong for the next, and nothing would show that.
+_ANSWERS = ("pair", "missing", "misshapen", "qkv", "heads")
+
+
+class FitDialog(PlanningDialog):
+    def __init__(
+        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, options: ExportOptions | None, out: str
+    ) -> None:
+        """`options` and `out` are what it starts from, if the user has chosen any already."""
+        super().__init__(parent, state, jobs)
+        source = self._source
+        self.setWindowTitle(tr("Fit {name} to another model", name=text.printable(source.name)))
+        self.setAcceptDrops(True)
+        self._target: TargetModel | None = None
+        self._outline: Outline | None = None
+        # Whether the format was chosen for the target that is being opened.
+        self._keeps_format = bool(options and options.like)
+        self.sides = Sides(source, self.details, self._about_edits)
+        self.history = History(self.details)
+        self.verdict = Verdict()
+        self.running = RunningBar(self._planning, tr("Matching"), self._invalidate)
+        self.matches = Matches()
+        self.pages = Pages(self.details)
+        self.invitation = Invitation(source.name, self.sides.target)
+        self._stack = QStackedWidget()
+        self._lay_out()
+        self._connect()
+
+        options = options or ExportOptions(to=format_of(source))
+        if out:
+            self.out.setText(out)
+        else:
+            self.out.suggest(_TAG, options.to or format_of(source), options.model_folder)
+        self.details.show_options(options)
+        self._replan()
+        self._resize_within_window(1400, 900)
+        self.invitation.choose_button.setFocus()
+
+    def _lay_out(self) -> None:
+        self.running.setFixedWidth(300)
+        body = layouts.splitter("fit", (self.matches, 64), (self.pages, 36), vertical=True)
+        self._stack.addWidget(self.invitation)
+        self._stack.addWidget(body)
+        layouts.column(
+            layouts.row((self.sides, 1), self.running, self.history),
+            self.verdict,
+            self.problem,
+            (self._stack, 1),
+            self._output_row(),
+            self._button_row(),
+            on=self,
+            margin=12,
+            spacing=8,
+        )
+
+    def _connect(self) -> None:
+        self.sides.target.chosen.connect(self._choose_target)
+        self.sides.change_wanted.connect(self._change)
+        self.matches.moved.connect(self._show_current)
+        self.matches.tree.pressed.connect(self._turn_to_match)
+        self.matches.tree.activated.connect(self._turn_to_match)
+        self.pages.match.answered.connect(lambda remedies: self._apply_remedies(*remedies))
+        self.pages.match.reopened.connect(self._reopen)
+        self.pages.match.failed.connect(self._show_error)
+
+    @property
+    def _is_planning(self) -> bool:
+        return self._settled.isActive() or self._planning.progress is not None
+
+    @property
+    def busy(self) -> bool:
+        """Whether what it shows is about to change."""
+        return self._is_planning or self.matches.tree.busy or self.pages.match.busy
+
+    # Changes
+
+    def _change(self, options: ExportOptions) -> None:
+        # The button that was pressed is about to go.
+        self.matches.tree.setFocus()
+        self.history.change(options)
+
+    def _choose_target(self, like: str) -> None:
+        options = self.details.last_valid()
+        if options.like not in (None, like):
+            options = replace(options, **{name: getattr(DEFAULTS, name) for name in _ANSWERS})
+        # The same name is read again too, as its file may have been saved anew.
+        self._forget_target()
+        self._change(replace(options, like=like))
+
+    def _reopen(self, option: str) -> None:
+        self._change(replace(self.details.last_valid(), **{option: getattr(DEFAULTS, option)}))
+
+    def _take_recipe(self, options: ExportOptions) -> None:
+        """A target that was chosen here stays, so that a recipe serves a deeper model of the family."""
+        self._keeps_format = True
+        self._change(replace(options, like=self.details.last_valid().like or options.like))
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if len(dropped_locations(event.mimeData())) == 1:
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.sides.target.choose(dropped_locations(event.mimeData())[0])
+
+    # Planning
+
+    def _invalidate(self) -> None:
+        super()._invalidate()
+        self.pages.match.setEnabled(False)
+
+    def _start_planning(self, out: Path, options: ExportOptions) -> None:
+        source, like, target = self._source, options.like, self._target
+        self._stack.setCurrentIndex(0 if like is None else 1)
+        self.verdict.setVisible(like is not None)
+        for widget in (self.copy_button, self.verify):
+            widget.setEnabled(like is not None)
+        if like is None:
+            self._forget_target()
+            self.problem.hide()
+            self.summary.setText("")
+        elif target is None or target.like != like:
+            self._forget_target()
+            self.verdict.tell(tr("Matching the layers…"), "note")
+            self._planning.start(lambda progress: open_target(like, source), self._take_target)
+        else:
+            self._planning.start(partial(plan_fit, source, out, options, target), self._show_planned)
+        self.running.watch()
+
+    def _forget_target(self) -> None:
+        memory.release(self._target)
+        self._target = None
+        self._clear()
+
+    def _take_target(self, target: TargetModel) -> None:
+        self._target = target
+        self.sides.show_target(target)
+        keeps_format = self._keeps_format or not self.out.is_suggested
+        options = suited(self.details.last_valid(), target, self._source, keeps_format)
+        self._keeps_format = False
+        self.details.show_options(options)
+        if options.to and self.out.is_suggested:
+            self.out.suggest(_TAG, options.to, options.model_folder)
+        self.verify.suggest_for(options.to)
+
+    def _show_planned(self, planned: Planned) -> None:
+        was_settled = self._outline is not None and not self._outline.fit.questions
+        self._take_plan(planned.plan)
+        self.pages.show_plan(planned.with_remarks)
+        if planned.outline is None:
+            self.matches.clear()
+            self.verdict.tell(tr("This export has no layers to match. The notes say what it does."), "note")
+            self.pages.setCurrentWidget(self.pages.notes)
+        else:
+            self._show_outline(planned.outline, was_settled)
+        if planned.problem:
+            self.plan = None
+            self.export_button.setEnabled(False)
+            self.verdict.tell(tr("The layers are matched, but this stands in the way:"), "warning")
+            self._tell_refusal(planned.problem)
+
+    def _show_outline(self, outline: Outline, stays_on_page: bool) -> None:
+        memory.release(self._outline)
+        self._outline, fit = outline, outline.fit
+        self.verdict.tell(fit.verdict, "good" if fit.loads_strictly else "warning")
+        self.matches.show_outline(outline)
+        if self.pages.currentWidget() in (self.pages.match, self.pages.notes):
+            if fit.questions:
+                self._turn_to_match()
+            elif not stays_on_page:
+                self.pages.setCurrentWidget(self.pages.notes)
+        for question in outline.other_questions[:1]:
+            buttons = [
+                controls.button(
+                    controls.literal(labels.one_line(answer.label)),
+                    partial(self._apply_remedies, *answer.remedies),
+                )
+                for answer in question.answers
+            ]
+            self.problem.tell(question.text, "warning", *buttons)
+
+    def _show_current(self) -> None:
+        self.pages.match.show_node(self._outline.fit if self._outline else None, self.matches.tree.current())
+        self.pages.match.setEnabled(not self._is_planning)
+
+    def _turn_to_match(self) -> None:
+        self.pages.setCurrentWidget(self.pages.match)
+
+    def _clear(self) -> None:
+        memory.release(self._outline)
+        self._outline = None
+        self.matches.clear()
+        self.pages.show_plan(None)
+
+    def _refused(self, error: CheckpointError) -> None:
+        self._clear()
+        if isinstance(error, ChoiceNeeded | ValueNeeded):
+            self.verdict.tell(tr("A question comes before the layers can be matched:"), "warning")
+        else:
+            self.verdict.tell(tr("The layers cannot be matched:"), "warning")
+        if self._target is None:
+            way_out = controls.button(tr("Choose another target…"), self.sides.target.choose_file)
+        else:
+            way_out = controls.button(tr("Undo the last change"), self.history.undo.click)
+            way_out.setEnabled(self.history.undo.isEnabled())
+        self._tell_refusal(error, way_out)

@@ -1,0 +1,138 @@
+"""The current row in full: why it is so, its question, and the other sources that would fit."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QWidget
+
+from explorer.convert.fitting.questions import Answer, pairing
+from explorer.convert.matching.results import Pin
+from explorer.core import text
+from explorer.core.messages import tr, tr_count
+from explorer.gui.fit import columns
+from explorer.gui.fit.answers import AnswerList
+from explorer.gui.fit.outline import FitNode
+from explorer.gui.tasks.background import Latest
+from explorer.gui.widgets import controls, labels, layouts
+from explorer.output.planning.fit import Fit
+
+_EXPLANATIONS = {
+    "missing": tr("The source has nothing for these weights."),
+    "misshapen": tr("The source has these weights in another shape, as with another number of classes."),
+    "template": tr("It takes the template's values, and so starts training afresh."),
+    "overlap": tr("It keeps the source's leading rows and columns. The rest are the template's."),
+    "skipped": tr("The output lacks its weights, so a strict load fails."),
+    "dropped": tr("The target has no place for it. To give it one, select the target's layer."),
+}
+_ANSWERED = ("template", "overlap", "skipped")
+
+
+class MatchPage(QWidget):
+    # With a tuple of remedies.
+    answered = Signal(object)
+    # With the name of the option whose answer is taken back.
+    reopened = Signal(str)
+    # With the error.
+    failed = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._fit: Fit | None = None
+        self._node: FitNode | None = None
+        self._searching = Latest(self, self.failed.emit)
+        self.title = labels.Label(bold=True, wrap=True)
+        self.evidence = labels.Label(tone="muted", wrap=True)
+        self.explanation = labels.Label(wrap=True)
+        self.question = labels.Label(wrap=True)
+        self._reopen = controls.button(tr("Choose again"), self._take_answer_back)
+        self.answers, self.candidates = AnswerList(), AnswerList()
+        self.only_block = QCheckBox(tr("This block only"))
+        self.candidates.heading.addWidget(self.only_block)
+        self._lay_out()
+        self.answers.answered.connect(self.answered)
+        self.candidates.answered.connect(self.answered)
+        self.only_block.clicked.connect(self._look_for_candidates)
+        self._draw()
+
+    def _lay_out(self) -> None:
+        lines = (self.title, self.evidence, self.explanation, self.question)
+        words = layouts.scrolling(*lines, layouts.row(self._reopen, None))
+        layouts.row((words, 7), (self.answers, 4), (self.candidates, 4), on=self, margin=10, spacing=18)
+
+    @property
+    def busy(self) -> bool:
+        return self._searching.progress is not None
+
+    def show_node(self, fit: Fit | None, node: FitNode | None) -> None:
+        if node is not self._node:
+            self._fit, self._node = fit, node
+            self._draw()
+
+    def _draw(self) -> None:
+        node, question = self._node, self._node.question if self._node else None
+        status = node.shown.status if node else ""
+        texts = {
+            self.title: _title(node) if node else "",
+            self.evidence: _evidence(node)
+            if node
+            else tr("Select a row to see why it is so, or to change it."),
+            self.explanation: _EXPLANATIONS.get(status, ""),
+            self.question: question.text if question else "",
+        }
+        for label, words in texts.items():
+            label.setText(labels.one_line(words))
+            label.setVisible(bool(words))
+        self._reopen.setVisible(status in _ANSWERED)
+        self.answers.offer(tr("Choose one"), question.answers if question else ())
+        self.answers.setVisible(bool(question and question.answers))
+        self.only_block.setChecked(False)
+        self.only_block.setVisible(bool(node and node.block))
+        self._look_for_candidates()
+
+    def _look_for_candidates(self) -> None:
+        fit, node = self._fit, self._node
+        self._searching.cancel()
+        self.candidates.offer(tr("Looking for other sources…"), ())
+        # The answers to such a question are the candidates.
+        is_asked = bool(node and node.question and node.question.kind == "pair" and not node.block)
+        self.candidates.setVisible(bool(node and node.shown.target) and not is_asked)
+        if fit and node and not self.candidates.isHidden():
+            block = node.block if self.only_block.isChecked() else None
+            self._searching.start(lambda progress: fit.candidates(node.row, block), self._offer_candidates)
+
+    def _offer_candidates(self, found: list[Answer]) -> None:
+        node = self._node
+        assert node is not None
+        changed = node.shown if self.only_block.isChecked() else node.row
+        others = [answer for answer in found if answer.label != "+".join(changed.sources)]
+        count = 1 if changed is node.block else len(node.row.layers)
+        if not others:
+            title = tr("No other source fits")
+        elif count == 1:
+            title = tr("Or take it from")
+        else:
+            title = tr_count("Or take {count:,} block from", "Or take all {count:,} blocks from", count)
+        if changed.sources:
+            others.append(pairing(tr("Take nothing from the source"), [Pin("", changed.target)]))
+        self.candidates.offer(title, others)
+
+    def _take_answer_back(self) -> None:
+        assert self._node is not None
+        match = self._node.layers[0].match
+        self.reopened.emit("missing" if match is None or match.fits else "misshapen")
+
+
+def _title(node: FitNode) -> str:
+    if not (node.name and node.shown.target):
+        return node.name or node.shown.target
+    return f"{node.name}  →  {node.shown.target}"
+
+
+def _evidence(node: FitNode) -> str:
+    """Nothing where the question gives the reason already."""
+    layer = node.layers[0]
+    if node.question and not layer.sources and layer.status == "open":
+        return ""
+    facts = [columns.action(node), columns.certainty(node)]
+    if node.children:
+        facts.insert(0, tr_count("{count:,} block", "{count:,} blocks", len(node.children)))
+    # TRANSLATORS: the facts are such as "12 blocks, transpose, inferred".
+    return tr("{facts}: {reason}", facts=text.listed(dict.fromkeys(filter(None, facts))), reason=layer.reason)

@@ -1,0 +1,85 @@
+"""What the dialog has done on a worker: opening the target, and planning."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import CheckpointError, Refused
+from explorer.core.paths import PathLike
+from explorer.core.progress import Progress
+from explorer.core.speed import paused_gc
+from explorer.formats.registry import export_targets
+from explorer.gui.export.output_name import format_of
+from explorer.gui.fit.outline import Outline, outline_of
+from explorer.output.export import plan_export
+from explorer.output.options import ExportOptions
+from explorer.output.planning.plan import Plan
+from explorer.output.stages.template import Template, read_template
+from explorer.output.write.engine import foreseen
+from explorer.training.files.companions import with_companions
+from explorer.training.optimizers.discovery import optimizers
+
+
+class TargetModel(NamedTuple):
+    """It stays open, so that an answer does not read it again."""
+
+    like: PathLike
+    template: Template
+    source_has_optimizer: bool
+
+
+class Planned(NamedTuple):
+    # With a problem, it is only for showing.
+    plan: Plan
+    with_remarks: Plan
+    outline: Outline | None
+    # What keeps weights that do fit from being written: their optimizer, or the output's name.
+    problem: CheckpointError | None
+
+
+def open_target(like: PathLike, source: Checkpoint) -> TargetModel:
+    template = read_template(like, keep_values=True)
+    return TargetModel(like, template, bool(optimizers(with_companions(source))))
+
+
+def suited(
+    options: ExportOptions, target: TargetModel, source: Checkpoint, keeps_format: bool
+) -> ExportOptions:
+    """With the target's own format, or its framework's if only that can hold the optimizer."""
+    targets, layout = export_targets(), target.template.layout
+    to = format_of(target.template.checkpoint)
+    if keeps_format and options.to in targets and targets[options.to].framework in (None, layout):
+        return options
+    if targets[to].holds == "tree":
+        return replace(options, to=to)
+    if target.source_has_optimizer and not options.weights_only:
+        return replace(options, to=layout or source.format.framework or "torch")
+    return replace(options, to=to, weights_only=True)
+
+
+def plan_fit(
+    source: Checkpoint, out: Path, options: ExportOptions, target: TargetModel, progress: Progress
+) -> Planned:
+    problem: CheckpointError | None = None
+    try:
+        plan = plan_export([source], out, options, template=target.template)
+    except Refused as refusal:
+        if options.weights_only or not target.source_has_optimizer:
+            raise
+        problem = _without_frames(refusal)
+        plan = plan_export([source], out, replace(options, weights_only=True), template=target.template)
+    progress.check()
+    with paused_gc():
+        outline = outline_of(plan.fit) if plan.fit else None
+    plan.size  # noqa: B018 - computed here, not on the window's thread
+    try:
+        return Planned(plan, foreseen(plan), outline, problem)
+    except Refused as refusal:
+        return Planned(plan, plan, outline, problem or _without_frames(refusal))
+
+
+def _without_frames(error: CheckpointError) -> CheckpointError:
+    """They would make a cycle that holds the checkpoint."""
+    error.__context__ = error.__cause__ = None
+    return error.with_traceback(None)
