@@ -26,9 +26,10 @@ from explorer.core.messages import tr
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.edits.draft import Draft
 from explorer.edits.editors.paddle import PaddleEditor
+from explorer.formats.paddle.specs import MASTER_WEIGHTS
 from explorer.training.optimizers.base import Slot
 from explorer.training.optimizers.paddle import PaddleOptimizer, goes_by_weights_key
-from explorer.training.weights.name_table import has_name_table, name_table_of
+from explorer.training.weights.name_table import has_name_table, name_table_of, set_name_table
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.state_keys import state_keys
 from explorer.training.weights.wrappers import unwrapped
@@ -190,6 +191,7 @@ def _put(optimizer: PaddleOptimizer, buffers: dict[str, Tensor], masters: dict[s
     fields, rest = optimizer.fields, dict(optimizer.fields)
     fields.clear()
     fields.update(buffers | rest)
-    optimizer.master_weights.update(masters)
+    if masters:
+        fields[MASTER_WEIGHTS] = masters
     if has_name_table(fields):
-        name_table_of(fields).update({key: key for key in buffers})
+        set_name_table(fields, {key: key for key in buffers} | name_table_of(fields))

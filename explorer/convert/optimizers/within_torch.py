@@ -51,8 +51,7 @@ def rebuild(draft: Draft, owners: Owners, arrangement: Arrangement) -> tuple[lis
         state = {
             names.get(unwrapped(key), key) if type(key) is str else key: own for key, own in state.items()
         }
-    optimizer.state.clear()
-    optimizer.state.update(state)
+    optimizer.fields["state"] = state
     draft.refresh()
     notes = [*notes_on_state(parameters, source), *arrangement.notes]
     return notes, [*arrangement.warnings, *_warnings(owners, parameters, changed)]
