@@ -22,14 +22,15 @@ class Pin(NamedTuple):
 class Parts(NamedTuple):
     """What a fused weight consists of, along its outputs."""
 
-    # Such as ("q", "k", "v"), ("k", "v") or ("gate", "up"). A part whose role is unknown has "".
+    # Such as ("q", "k", "v"), ("k", "v") or ("gate", "up"). A part whose role is unknown has "", and one
+    # that is fused itself has both of its letters: ("q", "kv").
     roles: tuple[str, ...]
     # How many outputs each has. Empty if both sides are fused, and the shapes do not show it.
     sizes: tuple[int, ...]
 
     @property
     def is_attention(self) -> bool:
-        return "k" in self.roles
+        return any("k" in role for role in self.roles)
 
 
 class Match(NamedTuple):
@@ -63,6 +64,8 @@ class LayerMatch(NamedTuple):
     weights: tuple[Match, ...] = ()
     # While it is open: the layers of the source that it may be.
     candidates: tuple[str, ...] = ()
+    # While it is open, and is one of several projections that go together: all of them, joined by "+".
+    together: str = ""
 
     @property
     def fits(self) -> bool:
@@ -80,7 +83,7 @@ class Row(NamedTuple):
 class Candidate(NamedTuple):
     """A source that fits a row."""
 
-    # A pattern.
+    # A pattern. Empty for the choice of no source.
     source: str
     # Added after the earlier pins, these choose it for every block of the row.
     pins: tuple[Pin, ...]

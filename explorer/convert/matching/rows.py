@@ -1,22 +1,89 @@
-"""Folds a matching by repeated block, into rows, questions and a recipe."""
+"""Folds a matching by repeated block: into rows, and a question for each row that is open."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable
 
+from explorer.convert.matching.answers import MOST_CANDIDATES, Answers, fitting_sources
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.results import Candidate, Matching, Pin, Question, Row
+from explorer.convert.matching.recipe import recipe_of as recipe_of
+from explorer.convert.matching.results import Candidate, LayerMatch, Matching, Question, Row
+from explorer.convert.matching.templates import fold, template_of
+from explorer.core import progress
+from explorer.core.speed import paused_gc
 
 
+@paused_gc()
 def rows_of(matching: Matching) -> list[Row]:
-    return [Row(layer.target, layer.sources, (layer,)) for layer in matching.layers]
+    """In the order of their first layers."""
+    alike: dict[Hashable, list[tuple[int, LayerMatch]]] = defaultdict(list)
+    for position, layer in enumerate(matching.layers):
+        hows = frozenset(one.how for one in layer.weights)
+        alike[layer.how, layer.certainty, layer.fits, hows].append((position, layer))
+    rows = []
+    for members in alike.values():
+        for patterns, items in fold([[template_of(name) for name in _names(one)] for _, one in members]):
+            position, first = members[items[0]]
+            target = "" if first.how == "dropped" else patterns[-1]
+            rows.append(
+                (position, Row(target, patterns[: len(first.sources)], tuple(members[n][1] for n in items)))
+            )
+    return [row for _, row in sorted(rows, key=lambda one: one[0])]
 
 
+def _names(layer: LayerMatch) -> tuple[str, ...]:
+    return layer.sources if layer.how == "dropped" else (*layer.sources, layer.target)
+
+
+@paused_gc()
 def questions_of(matching: Matching) -> list[Question]:
-    return []
+    """One for each open pattern. Its last candidate is to take no source."""
+    waiting = tuple(layer for layer in matching.layers if layer.how == "open")
+    # Projections that go together are asked about once.
+    asked = tuple(
+        layer for layer in waiting if not layer.together or layer.together.startswith(f"{layer.target}+")
+    )
+    if not asked:
+        return []
+    answers, questions = Answers(matching), []
+    stack = rows_of(matching._replace(layers=asked))[::-1]
+    while stack:
+        progress.check()
+        row = stack.pop()
+        choices = answers.choices(row.layers, [layer.candidates for layer in row.layers])
+        if choices or len(row.layers) == 1:
+            none = answers.candidate(row.layers, [""] * len(row.layers))
+            questions.append(Question(row, (*(answers.candidate(row.layers, one) for one in choices), none)))
+        else:
+            stack += reversed(
+                [smaller for part in _parts(row) for smaller in rows_of(matching._replace(layers=part))]
+            )
+    return questions
 
 
+def _parts(row: Row) -> list[tuple[LayerMatch, ...]]:
+    """Divides a row that no one pattern can answer: by candidates, or else by one of its numbers."""
+    numbers = [template_of(layer.target).numbers for layer in row.layers]
+    kinds = [tuple(template_of(name).text for name in one.candidates[:MOST_CANDIDATES]) for one in row.layers]
+    for keys in (kinds, *reversed(list(zip(*numbers, strict=True)))):
+        parts: dict[object, list[LayerMatch]] = defaultdict(list)
+        for key, layer in zip(keys, row.layers, strict=True):
+            parts[key].append(layer)
+        if len(parts) > 1:
+            return [tuple(part) for part in parts.values()]
+    return [(layer,) for layer in row.layers]
+
+
+@paused_gc()
 def candidates_for(row: Row, matching: Matching, source: Model, target: Model) -> list[Candidate]:
-    return []
-
-
-def recipe_of(matching: Matching, source: Model, target: Model) -> Sequence[Pin]:
-    return [Pin(name, layer.target) for layer in matching.layers for name in layer.sources]
+    """The other sources that fit a row, unused ones first. One in use trades places with the row's own."""
+    layers, answers = row.layers, Answers(matching)
+    if layers[0].how == "dropped":
+        return []
+    found = answers.choices(layers, [layer.candidates for layer in layers]) if layers[0].how == "open" else []
+    if not found and layers[0].how != "split":
+        found = answers.choices(layers, fitting_sources(layers, matching, source, target))
+    current = ["+".join(layer.sources) for layer in layers]
+    candidates = [answers.candidate(layers, names) for names in found if names != current]
+    if layers[0].how != "missing":
+        candidates.append(answers.candidate(layers, [""] * len(layers)))
+    return candidates

@@ -1,0 +1,108 @@
+"""A short list of pins that gives a finished matching again, also on a deeper model of the family."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from explorer.convert.matching.matcher import match
+from explorer.convert.matching.model import Model
+from explorer.convert.matching.results import LayerMatch, Matching, Pin
+from explorer.convert.matching.templates import Folded, Template, fold, module_template, template_of
+from explorer.core.speed import paused_gc
+
+_MOST_TRIES = 3
+# An index past the first blocks, or an offset that is more than another way of counting.
+_DEPENDS_ON_DEPTH = re.compile(r"(^|\.)([2-9]|\d\d+)(\.|$)|[+-]([3-9]|\d\d+)[:}]")
+
+
+@paused_gc()
+def recipe_of(matching: Matching, source: Model, target: Model) -> list[Pin]:
+    """It leaves to the matcher what has the same name, and inferred pairs that hold at one depth only."""
+    pairs = _pairs([layer for layer in matching.layers if layer.certainty != "exact" and layer.how != "tie"])
+    chosen = {layer.target for layer in matching.layers if layer.certainty == "chosen"}
+    unpaired = [
+        layer
+        for layer in matching.layers
+        if layer.certainty == "chosen" and layer.how in ("missing", "dropped")
+    ]
+    modules, rest = _whole_modules(pairs, matching)
+    rest = [pair for pair in rest if pair.source != pair.target or pair.target in chosen]
+    pins = [*modules, *_folded(rest, only_general=True), *_folded(_pairs(unpaired, with_unpaired=True))]
+    wanted = _outcome(matching)
+    for attempt in range(_MOST_TRIES):
+        got = _outcome(match(source, target, pins))
+        wrong = [layer for layer in matching.layers if got.get(layer.target) != wanted.get(layer.target)]
+        if not wrong:
+            break
+        # What the user chose may settle the rest, as it did before.
+        if not attempt and any(layer.certainty == "chosen" for layer in wrong):
+            wrong = [layer for layer in wrong if layer.certainty == "chosen"]
+        corrections = _pairs(wrong, with_unpaired=True)
+        pins += corrections if attempt == _MOST_TRIES - 1 else _folded(corrections)
+    return pins
+
+
+def _outcome(matching: Matching) -> dict[str, tuple[tuple[str, ...], bool]]:
+    return {layer.target: (layer.sources, layer.how == "open") for layer in matching.layers if layer.target}
+
+
+def _pairs(layers: Sequence[LayerMatch], with_unpaired: bool = False) -> list[Pin]:
+    """A pin without patterns for each layer, or for each fused layer that is split."""
+    pins, parts = [], defaultdict(list)
+    for layer in layers:
+        if layer.how == "split":
+            parts[layer.sources[0]].append((max(one.part or 0 for one in layer.weights), layer.target))
+        elif (layer.sources and layer.target) or (with_unpaired and layer.how in ("missing", "dropped")):
+            pins.append(Pin("+".join(layer.sources), layer.target))
+    return pins + [Pin(name, "+".join(one for _, one in sorted(found))) for name, found in parts.items()]
+
+
+def _whole_modules(pairs: list[Pin], matching: Matching) -> tuple[list[Pin], list[Pin]]:
+    """One pin for each module whose layers keep their names, and the pairs that those do not cover."""
+    heads = {pair: head for pair in pairs if (head := _differing_start(pair))}
+    targets = {layer.target: layer.sources for layer in matching.layers if layer.how != "dropped"}
+    sources = {name for layer in matching.layers for name in layer.sources}
+    counts = Counter(heads.values())
+    # A module's pin must not pair any namesakes that the matching has apart.
+    starts = defaultdict(list)
+    for head in counts:
+        starts[head.target].append(head.source)
+    for name, had in targets.items():
+        for at in (0, *(at + 1 for at, mark in enumerate(name) if mark == ".")):
+            for old in starts.get(name[:at], ()):
+                if (namesake := old + name[at:]) in sources and had != (namesake,):
+                    counts[Pin(old, name[:at])] = 0
+    kept = [head for head, count in counts.items() if count > 1]
+    templates = [[module_template(name) for name in head] for head in kept]
+    general = list(_general(templates))
+    covered = {kept[at] for folded in general for at in folded.items}
+    pins = [Pin(f"{old}*", f"{new}*") for (old, new), _ in general]
+    return pins, [pair for pair in pairs if heads.get(pair) not in covered]
+
+
+def _differing_start(pair: Pin) -> Pin | None:
+    """Each name up to the segments that both end with, and with its last dot."""
+    old, new = pair.source.split("."), pair.target.split(".")
+    shared = 0
+    while shared < min(len(old), len(new)) and old[-1 - shared] == new[-1 - shared]:
+        shared += 1
+    if not shared or old == new or "+" in pair.source + pair.target:
+        return None
+    return Pin(*("".join(f"{one}." for one in segments[:-shared]) for segments in (old, new)))
+
+
+def _folded(pairs: Sequence[Pin], only_general: bool = False) -> Iterator[Pin]:
+    templates = [[template_of(name) for name in pair if name] for pair in pairs]
+    for patterns, items in _general(templates) if only_general else fold(templates):
+        source, target = pairs[items[0]]
+        yield Pin(patterns[0] if source else "", patterns[-1] if target else "")
+
+
+def _general(templates: list[list[Template]]) -> Iterator[Folded]:
+    """Not layer3.{i}=blocks.{i+7}, nor features.12=last: a deeper model has other numbers there."""
+    counts = Counter((old.text, new.text) for old, new in templates)
+    for folded in fold(templates):
+        old, new = templates[folded.items[0]]
+        is_whole = len(folded.items) == counts[old.text, new.text]
+        if is_whole and not any(map(_DEPENDS_ON_DEPTH.search, folded.patterns)):
+            yield folded
