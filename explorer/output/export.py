@@ -42,6 +42,7 @@ from explorer.output.stages.template import Template
 convert_checkpoint = Lazy("explorer.output.stages.convert.checkpoint:convert_checkpoint")
 convert_optimizer_alone = Lazy("explorer.output.stages.convert.optimizer_alone:convert_optimizer_alone")
 fit_to_template = Lazy("explorer.output.stages.fit.same_layout:fit_to_template")
+follow_fit = Lazy("explorer.output.stages.resume.stage:follow_fit")
 finish_fit = Lazy("explorer.output.stages.fit.outcome:finish_fit")
 
 # They follow `combine`. Notes, warnings and refusals come in this order too.
@@ -60,6 +61,7 @@ STAGES: tuple[Stage, ...] = (
     only(Route.TREE, select_tree, switch_to_cpu, keep_arrays),
     only(Route.WEIGHTS, select_weights),
     only(Route.TREE | Route.WEIGHTS, with_template(fit_to_template)),
+    only(Route.TREE, with_template(follow_fit)),
     only(Route.CONVERSION, require_plain_weights, convert_checkpoint),
     only(Route.OPTIMIZER_ALONE, convert_optimizer_alone),
     # Encode
