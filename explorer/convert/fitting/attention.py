@@ -8,15 +8,17 @@ from itertools import product
 from typing import NamedTuple
 
 from explorer.convert.fitting import configs
-from explorer.convert.fitting.choices import CONCATENATED, INTERLEAVED, SEPARATE, FitChoices, Heads
+from explorer.convert.fitting.choices import CONCATENATED, INTERLEAVED, SEPARATE, FitChoices
 from explorer.convert.fitting.folding import some_folded
+from explorer.convert.fitting.heads import grouping_of, single_roles
 from explorer.convert.fitting.questions import ASK_FOR_HEADS, Answer, Question
-from explorer.convert.fitting.runs import RowOrder
+from explorer.convert.fitting.runs import runs_between
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Match
 from explorer.convert.weights.layers import last_part
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
+from explorer.core.regrouped import Run
 from explorer.core.remedies import Remedy
 
 _LABELS = {
@@ -25,14 +27,6 @@ _LABELS = {
 }
 # A key up to its last block number, or else up to the module that holds its attention.
 _BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
-
-
-class Regrouping(NamedTuple):
-    """To fuse, `source` is the parts once they are joined."""
-
-    source: RowOrder
-    # Into how many groups the target's rows fall.
-    groups: int = 1
 
 
 class _Open(NamedTuple):
@@ -62,8 +56,8 @@ class AttentionRows:
         if is_complete:
             self._require_choice_used()
 
-    def regrouping(self, match: Match) -> Regrouping | None:
-        """None where the parts lie one after the other on both sides, or are in one order anyway."""
+    def regrouping(self, match: Match) -> Sequence[Run] | None:
+        """The source's rows, once joined, in the target's order. None if they are in it already."""
         return self._regroupings.get(match.target)
 
     @property
@@ -82,24 +76,30 @@ class AttentionRows:
             )
         ]
 
-    def _settle(self, match: Match) -> Regrouping | None:
-        orders = (
-            SEPARATE if match.how == "fuse" else self._order(self._source, match.sources[0]),
-            SEPARATE if match.how == "split" else self._order(self._target, match.target),
-        )
+    def _settle(self, match: Match) -> Sequence[Run] | None:
+        source, target = orders = self._orders(match)
         if None in orders and self._choices.qkv is None and self._is_same_code(match):
             return None
-        if None not in orders and (INTERLEAVED not in orders or orders[0] == orders[1]):
+        bundles = _bundles(match, source, match.how == "fuse"), _bundles(match, target, match.how == "split")
+        if None not in orders and bundles[0] == bundles[1]:
             return None
-        interleaved = self._interleaved(match)
-        if interleaved and interleaved.groups == 1:
+        grouping = grouping_of(match, self._source, self._target, self._choices.heads)
+        if grouping and grouping.groups == 1:
             return None
-        if None in orders or interleaved is None:
-            self._open[_Open(*orders, lacks_heads=interleaved is None)].append(match)
+        if None in orders or grouping is None:
+            self._open[_Open(source, target, lacks_heads=grouping is None)].append(match)
             return None
-        if orders[0] == INTERLEAVED:
-            return Regrouping(interleaved)
-        return Regrouping(RowOrder(interleaved.sizes), interleaved.groups)
+        if self._choices.heads:
+            self._counted_sizes.add(grouping.sizes)
+        return runs_between(grouping, *bundles)
+
+    def _orders(self, match: Match) -> tuple[str | None, str | None]:
+        assert match.parts is not None
+        is_apart = all(len(role) < 2 for role in match.parts.roles)
+        return (
+            SEPARATE if is_apart and match.how == "fuse" else self._order(self._source, match.sources[-1]),
+            SEPARATE if is_apart and match.how == "split" else self._order(self._target, match.target),
+        )
 
     def _order(self, side: Side, key: str) -> str | None:
         if last_part(key).startswith("in_proj_"):
@@ -138,30 +138,6 @@ class AttentionRows:
                 changed.add(block)
         return changed
 
-    def _interleaved(self, match: Match) -> RowOrder | None:
-        """The sizes of the parts and the number of key-value heads. None if that is not known."""
-        rows, width = self._rows_and_width(match)
-        if heads := self._choices.heads:
-            found = _by_heads(match, heads, rows, width)
-            if found is None:
-                raise _wrong_heads(match, heads, rows)
-            self._counted_sizes.add(found.sizes)
-            return found
-        for side in (self._source, self._target):
-            orders = {_by_heads(match, heads, rows, width) for heads in configs.stated_heads(side, width)}
-            if len(orders - {None}) == 1:
-                return next(filter(None, orders))
-        return None
-
-    def _rows_and_width(self, match: Match) -> tuple[int, int]:
-        """The outputs and inputs of the fused layer."""
-        assert match.parts is not None
-        side, key = (self._target, match.target) if match.how == "fuse" else (self._source, match.sources[0])
-        weight = side.weights.tensors.get(re.sub(r"bias$", "weight", key), side.weights.tensors[key])
-        lengths = weight.shape[:2]
-        rows = sum(match.parts.sizes) or max(lengths)
-        return rows, lengths[-1] if lengths[0] == rows else lengths[0]
-
     def _require_choice_used(self) -> None:
         for side, order in zip((self._source, self._target), self._choices.qkv or (), strict=False):
             if order == INTERLEAVED and side not in self._chosen_sides:
@@ -191,7 +167,7 @@ class AttentionRows:
     def _text(self, doubt: _Open, matches: list[Match]) -> str:
         unknown = []
         if doubt.source is None:
-            unknown.append((self._source, dict.fromkeys(match.sources[0] for match in matches)))
+            unknown.append((self._source, dict.fromkeys(match.sources[-1] for match in matches)))
         if doubt.target is None:
             unknown.append((self._target, dict.fromkeys(match.target for match in matches)))
         return sentences(
@@ -216,41 +192,13 @@ def _block_of(key: str) -> str:
     return found[0] if found else ""
 
 
-def _by_heads(match: Match, heads: Heads, rows: int, width: int) -> RowOrder | None:
-    """None if the weight cannot have these heads."""
+def _bundles(match: Match, order: str | None, is_in_parts: bool) -> tuple[int, ...]:
+    """How many of q, k and v in turn are interleaved on one side."""
     assert match.parts is not None
-    roles, sizes = match.parts
-    groups = heads.key_value
-    if match.how in ("fuse", "split"):
-        by_role = dict(zip(roles, sizes, strict=True))
-        query = by_role.get("q", by_role["k"])
-        groups = groups or heads.query * by_role["k"] // (query or 1)
-        if "q" in roles and (query % heads.query or query * groups != by_role["k"] * heads.query):
-            return None
-    else:
-        if groups is None and rows != len(roles) * width:
-            return None
-        groups = groups or heads.query
-        counts = [heads.query if role == "q" else groups for role in roles]
-        if rows % sum(counts):
-            return None
-        sizes = tuple(count * rows // sum(counts) for count in counts)
-    return RowOrder(sizes, groups) if groups and not any(size % groups for size in sizes) else None
-
-
-def _wrong_heads(match: Match, heads: Heads, rows: int) -> Refused:
-    assert match.parts is not None
-    return Refused(
-        tr(
-            "{key} cannot have {query} query heads and {key_value} key-value heads: q, k and v have {rows} "
-            "rows. Give both counts with {heads}.",
-            key=match.target,
-            query=heads.query,
-            key_value=heads.key_value or heads.query,
-            rows=" + ".join(map(str, match.parts.sizes or [rows])),
-            heads=ASK_FOR_HEADS,
-        )
-    )
+    count = len(single_roles(match.parts))
+    if order != INTERLEAVED:
+        return (1,) * count
+    return tuple(len(role) or 1 for role in match.parts.roles) if is_in_parts else (count,)
 
 
 def _answers(doubt: _Open) -> Iterator[Answer]:

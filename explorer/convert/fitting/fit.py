@@ -13,7 +13,7 @@ from explorer.convert.fitting.reshaping import Reshaping
 from explorer.convert.fitting.rotary import rotary_rows
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.matcher import match as match_models
-from explorer.convert.matching.results import Match, Matching
+from explorer.convert.matching.results import LayerMatch, Match, Matching
 from explorer.convert.weights.conversion import (
     BATCH_NORM_MOMENTUM,
     ConvertedWeights,
@@ -66,11 +66,36 @@ def made_in_layout(mapping: WeightMapping, tensors: Mapping[str, Tensor]) -> Ten
     return mapping.make(*(tensors[key] for key in mapping.sources))
 
 
+def _without_denied_ties(matching: Matching, source: Side) -> Matching:
+    """A head that the source lacks is no copy of the embedding if its config says that they are not tied."""
+    inferred = [one for one in matching.layers if one.how == "tie" and one.certainty == "inferred"]
+    if not inferred or source.config.values.get("tie_word_embeddings") is not False:
+        return matching
+    reason = tr("the source's config says that it is not tied to the embedding")
+    denied = {
+        one.target: LayerMatch(
+            one.target,
+            (),
+            "missing",
+            "exact",
+            reason,
+            tuple(Match(old.target, (), "missing") for old in one.weights),
+        )
+        for one in inferred
+    }
+    layers = tuple(denied.get(one.target, one) for one in matching.layers)
+    weights = {
+        **matching.weights,
+        **{match.target: match for one in denied.values() for match in one.weights},
+    }
+    return matching._replace(layers=layers, weights=weights)
+
+
 class _Fitter:
     def __init__(self, source: Side, target: Side, choices: FitChoices) -> None:
         self._source, self._target, self._choices = source, target, choices
         self._wanted = target.weights.tensors
-        self._matching: Matching = match_models(source.model, target.model, choices.pins)
+        self._matching = _without_denied_ties(match_models(source.model, target.model, choices.pins), source)
         matches = self._matching.weights.values()
         self._orientations = Orientations(source, target, self._matching, choices.layer)
         is_complete = all(match.how != "open" for match in matches)

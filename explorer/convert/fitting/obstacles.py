@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from explorer.convert.fitting.folding import describe_difference, folded, some_folded
-from explorer.convert.fitting.questions import Answer, Question, pairing
+from explorer.convert.fitting.questions import Answer, Question, as_answer, pairing
 from explorer.convert.matching.results import Matching, Pin, Row
 from explorer.convert.matching.rows import questions_of, rows_of
 from explorer.convert.weights.kinds import LAYER_KINDS
@@ -26,7 +26,7 @@ def about_pairs(matching: Matching) -> Iterator[Question]:
         question = tr(
             "Which layer goes to {target} is open: {reason}.", target=row.target, reason=row.layers[0].reason
         )
-        answers = tuple(pairing(one.source, one.pins) for one in candidates)
+        answers = tuple(as_answer(one) for one in candidates)
         yield Question("pair", question, answers, _keys_of([row]))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from explorer.convert.matching.results import Pin
+from explorer.convert.matching.results import Candidate, Pin
 from explorer.core.messages import either, joined, tr
 from explorer.core.remedies import Remedy
 
@@ -39,6 +39,10 @@ class Question(NamedTuple):
 
 def spelled_pins(pins: Iterable[Pin]) -> tuple[str, ...]:
     return tuple(f"{pin.source}={pin.target}" for pin in pins)
+
+
+def as_answer(candidate: Candidate) -> Answer:
+    return pairing(candidate.source or tr("Take nothing from the source"), candidate.pins)
 
 
 def pairing(label: str, pins: Iterable[Pin]) -> Answer:

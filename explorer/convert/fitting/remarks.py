@@ -23,7 +23,7 @@ def on_fit(source: Side, target: Side, matching: Matching, gaps: Mapping[str, Ga
     if copies := [key for key in matching.dropped if key in source.model.ties and key not in lost]:
         notes.append(tr("Left out, as they are tied to weights that stay: {keys}.", keys=some_folded(copies)))
     for match in matching.weights.values():
-        if match.how == "tie" and match.target not in target.model.ties:
+        if match.how == "tie" and match.target not in target.model.ties and ".cell" not in match.target:
             notes.append(
                 tr(
                     "{target} is a copy of {source}, as if tied.",

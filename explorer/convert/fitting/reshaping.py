@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from explorer.convert.fitting.attention import Regrouping
 from explorer.convert.fitting.rotary import RotaryRows
-from explorer.convert.fitting.runs import RowOrder, runs_for_order, runs_for_part
 from explorer.convert.matching.results import Match
 from explorer.convert.weights.mappings import reshaping_to
 from explorer.core.derived import Joined, Transposed
@@ -22,7 +20,8 @@ class Reshaping:
     # The target's.
     shape: Shape
     transposes: bool
-    regrouping: Regrouping | None
+    # The order of the rows of q, k and v together, where that changes.
+    regrouping: Sequence[Run] | None
     # Where each side keeps a matrix's outputs, if its shape does not show that.
     source_axis: int
     target_axis: int
@@ -32,30 +31,28 @@ class Reshaping:
         match = self.match
         if not match.fits:
             return Transposed(tensors[0]) if self.transposes and len(tensors[0].shape) == 2 else tensors[0]
-        tensors = tuple(
-            _in_order(tensor, self.rotary.of_source.get(key), self.source_axis)
+        parts = [
+            in_order(tensor, self.rotary.of_source.get(key), self.source_axis)
             for key, tensor in zip(match.sources, tensors, strict=True)
-        )
+        ]
         if match.how == "split":
-            tensors = (self._part_of(tensors[0]),)
-        turned = [Transposed(_as_matrix(tensor)) for tensor in tensors] if self.transposes else tensors
-        made = self._joined(*turned) if len(turned) > 1 else turned[0]
-        made = _in_order(
-            reshaping_to(self.shape)(made), self.rotary.of_target.get(match.target), self.target_axis
-        )
-        if self.regrouping is None or match.how == "split":
-            return made
-        return regrouped(made, self.regrouping, self.target_axis)
+            parts = [self._part_of(in_order(parts[0], self.regrouping, self.source_axis))]
+        if self.transposes:
+            parts = [Transposed(_as_matrix(part)) for part in parts]
+        made = self._joined(parts) if len(parts) > 1 else reshaping_to(self.shape)(parts[0])
+        if match.how != "split":
+            made = in_order(made, self.regrouping, self.target_axis)
+        return in_order(made, self.rotary.of_target.get(match.target), self.target_axis)
 
     def _part_of(self, fused: Tensor) -> Tensor:
-        parts, part = self.match.parts, self.match.part
-        assert parts is not None
-        assert part is not None
-        order = self.regrouping.source if self.regrouping else RowOrder(parts.sizes)
-        axis = _outputs_axis(fused.shape, sum(parts.sizes), self.source_axis)
-        return Picked(fused, axis, runs_for_part(order, part), "split", f"{part + 1}/{len(parts.sizes)}")
+        assert self.match.parts is not None
+        assert self.match.part is not None
+        sizes, part = self.match.parts.sizes, self.match.part
+        axis = _outputs_axis(fused.shape, sum(sizes), self.source_axis)
+        run = Run(sum(sizes[:part]), sum(sizes[: part + 1]))
+        return Picked(fused, axis, [run], "split", f"{part + 1}/{len(sizes)}")
 
-    def _joined(self, *parts: Tensor) -> Tensor:
+    def _joined(self, parts: list[Tensor]) -> Tensor:
         assert self.match.parts is not None
         sizes = self.match.parts.sizes
         axis = _outputs_axis(self.shape, sum(sizes), self.target_axis)
@@ -63,19 +60,16 @@ class Reshaping:
         return Joined([reshaping_to(shape)(part) for part, shape in zip(parts, shapes, strict=True)], axis)
 
 
-def regrouped(fused: Tensor, regrouping: Regrouping, usual_axis: int) -> Tensor:
-    axis = _outputs_axis(fused.shape, sum(regrouping.source.sizes), usual_axis)
-    return Picked(fused, axis, runs_for_order(*regrouping), "regroup")
-
-
-def then_regrouped(make: Callable[..., Tensor], regrouping: Regrouping, axis: int) -> Callable[..., Tensor]:
-    return lambda *tensors: regrouped(make(*tensors), regrouping, axis)
-
-
-def _in_order(tensor: Tensor, rows: Sequence[Run] | None, usual_axis: int) -> Tensor:
+def in_order(tensor: Tensor, rows: Sequence[Run] | None, usual_axis: int) -> Tensor:
+    """`rows` has each of the tensor's outputs once."""
     if rows is None:
         return tensor
-    return Picked(tensor, _outputs_axis(tensor.shape, len(rows), usual_axis), rows, "regroup")
+    outputs = sum(stop - start for start, stop in rows)
+    return Picked(tensor, _outputs_axis(tensor.shape, outputs, usual_axis), rows, "regroup")
+
+
+def then_in_order(make: Callable[..., Tensor], rows: Sequence[Run], usual_axis: int) -> Callable[..., Tensor]:
+    return lambda *tensors: in_order(make(*tensors), rows, usual_axis)
 
 
 def _outputs_axis(shape: Shape, outputs: int, usual: int) -> int:

@@ -1,46 +1,33 @@
 """Where q, k and v lie among the rows of a fused weight, and how to get from one order to another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from explorer.core.regrouped import Run
 
 
-class RowOrder(NamedTuple):
-    """Each of `groups` has its share of every part in turn. One group is a plain concatenation."""
+class Grouping(NamedTuple):
+    """The rows that q, k and v have, and the key-value heads among which each is shared out."""
 
     sizes: tuple[int, ...]
-    groups: int = 1
-
-    def runs_of(self, part: int, start: int, stop: int) -> list[Run]:
-        """Where these rows of one part lie."""
-        share, group_size = self.sizes[part] // self.groups, sum(self.sizes) // self.groups
-        before = sum(self.sizes[:part]) // self.groups
-        runs = []
-        for group in range(start // share, -(-stop // share)) if share else ():
-            offset = group * (group_size - share) + before
-            runs.append(Run(offset + max(start, group * share), offset + min(stop, (group + 1) * share)))
-        return runs
+    groups: int
 
 
-def runs_for_part(source: RowOrder, part: int) -> list[Run]:
-    return _merged(source.runs_of(part, 0, source.sizes[part]))
+@lru_cache(maxsize=64)
+def runs_between(grouping: Grouping, source: tuple[int, ...], target: tuple[int, ...]) -> tuple[Run, ...]:
+    """The source's rows in the target's order.
+
+    An order says how many parts in turn are interleaved: (3,) is all of them, and (1, 1, 1) is none.
+    """
+    places, start = {}, 0
+    for part, group in _pieces(source, grouping.groups):
+        places[part, group] = Run(start, start := start + grouping.sizes[part] // grouping.groups)
+    return tuple(places[piece] for piece in _pieces(target, grouping.groups))
 
 
-def runs_for_order(source: RowOrder, groups: int) -> list[Run]:
-    """The rows of `source` in the order that this many groups give."""
-    runs = []
-    for group in range(groups):
-        for part, size in enumerate(source.sizes):
-            runs += source.runs_of(part, group * size // groups, (group + 1) * size // groups)
-    return _merged(runs)
-
-
-def _merged(runs: Sequence[Run]) -> list[Run]:
-    merged: list[Run] = []
-    for run in runs:
-        if merged and merged[-1].stop == run.start:
-            merged[-1] = Run(merged[-1].start, run.stop)
-        else:
-            merged.append(run)
-    return merged
+def _pieces(order: Sequence[int], groups: int) -> Iterator[tuple[int, int]]:
+    first = 0
+    for count in order:
+        yield from ((part, group) for group in range(groups) for part in range(first, first + count))
+        first += count

@@ -7,9 +7,10 @@ from explorer.convert.fitting.attention import AttentionRows
 from explorer.convert.fitting.choices import FitChoices
 from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.fitting.obstacles import about_layers
-from explorer.convert.fitting.reshaping import then_regrouped
+from explorer.convert.fitting.reshaping import then_in_order
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Match, Parts
+from explorer.convert.matching.roles import attention_roles
 from explorer.convert.weights.conversion import ConvertedWeights, converted_tensors
 from explorer.convert.weights.decision import UNCHANGED
 from explorer.convert.weights.layers import Layer
@@ -21,10 +22,6 @@ from explorer.training.weights.state_dict import StateDict
 COUNTER = "num_batches_tracked"
 
 
-def attention_roles(key: str) -> tuple[str, ...]:
-    return ("q", "k", "v") if "qkv" in key else ()
-
-
 def has_same_shapes(tensors: Mapping[str, Tensor], target: StateDict, needs_counters: bool = True) -> bool:
     wanted = target.tensors
     if any(key not in wanted or wanted[key].shape != tensor.shape for key, tensor in tensors.items()):
@@ -32,6 +29,12 @@ def has_same_shapes(tensors: Mapping[str, Tensor], target: StateDict, needs_coun
     return len(tensors) == len(wanted) or (
         not needs_counters and all(key in tensors or key.endswith(COUNTER) for key in wanted)
     )
+
+
+def _has_rows(side: Side, key: str) -> bool:
+    """An adapter or a norm inside a fused layer has that layer's name in its key too."""
+    layer = side.layer_of(key)
+    return (layer.rank or 0) > 1 and side.shape_of(key) in (layer.shape, layer.bias_shape)
 
 
 def as_they_are(source: Side, target: Side) -> FittedWeights:
@@ -58,13 +61,13 @@ def as_converted(
     fused = [
         Match(key, mapping.sources, "copy", parts=Parts(roles, ()))
         for key, mapping in mappings.items()
-        if len(mapping.sources) == 1 and (roles := attention_roles(key))
+        if len(mapping.sources) == 1 and (roles := attention_roles(key)) and _has_rows(target, key)
     ]
     attention = AttentionRows(source, target, fused, choices, is_complete=True)
     for match in fused:
         if regrouping := attention.regrouping(match):
             old = mappings[match.target]
-            new = old._replace(make=then_regrouped(old.make, regrouping, int(target.is_paddle)))
+            new = old._replace(make=then_in_order(old.make, regrouping, int(target.is_paddle)))
             mappings[match.target] = new
             tensors |= converted_tensors([new], source.weights, stand_ins)
     notes = [*converted.notes, *attention.notes]

@@ -7,7 +7,7 @@ from typing import Any
 
 from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.fitting.folding import some_folded
-from explorer.convert.fitting.questions import Answer, Question, pairing, spelled_pins
+from explorer.convert.fitting.questions import Answer, Question, as_answer, spelled_pins
 from explorer.convert.fitting.remarks import lost_keys
 from explorer.convert.matching.results import Row
 from explorer.convert.matching.rows import candidates_for, recipe_of
@@ -88,7 +88,7 @@ class Fit:
         named = layer or row
         wanted = Row(named.target, named.sources, matches)
         found = candidates_for(wanted, fitted.matching, fitted.source.model, fitted.target.model)
-        return [pairing(one.source, one.pins) for one in found]
+        return list(map(as_answer, found))
 
     @property
     def pairs(self) -> tuple[str, ...]:
