@@ -14,14 +14,14 @@ from explorer.convert.optimizers.owners import Owners
 from explorer.convert.optimizers.parameters import Parameter, knows_order, parameters_of
 from explorer.convert.optimizers.refusals import cannot_follow
 from explorer.core.messages import tr
+from explorer.core.shapes import Shape
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
 _OWN_ORDER = tr(
     "The source's script listed the parameters in an order of its own. If yours does too, state would land "
-    "on "
-    "other layers of the same shape. Load the optimizer with the code below, which goes by name. An empty "
+    "on other layers of the same shape. Load the optimizer with the code below, which goes by name. An empty "
     "last group makes any other loading fail."
 )
 
@@ -69,11 +69,12 @@ def arrange(
     _require_names(owners)
     groups = owners.optimizer.groups
     homes = grouping.homes_of(parameters, groups, [*elsewhere, *owners.gone(parameters)])
-    if (
-        script
-        and not owners.strangers
-        and (dealt := grouping.as_in_script(parameters, homes, script, groups[0]))
-    ):
+    dealt = (
+        grouping.as_in_script(parameters, homes, script, groups[0])
+        if script and not owners.strangers
+        else None
+    )
+    if script and dealt:
         note = tr("The optimizer has the groups of the template's optimizer.")
         warnings = grouping.warnings_on_script(dealt, homes, script.optimizer)
         return Arrangement(_with_strangers(owners, dealt), [note, *grouping.notes_on_groups(dealt)], warnings)
@@ -154,8 +155,8 @@ def _doubt_about_order(owners: Owners, dealt: list[ParamGroup], template: StateD
     """A note, if the new script may list the parameters in another order and nothing would fail."""
     runs = [group.members for group in dealt]
     if grouping.has_one_group_each(owners.optimizer.groups):
-        runs = [[one for members in runs for one in members]]
         # Each has its own rate and decay, which matter even where there is no state.
+        runs = [[one for members in runs for one in members]]
     elif not owners.optimizer.state:
         return None
     if not knows_order(template):
@@ -168,7 +169,7 @@ def _doubt_about_order(owners: Owners, dealt: list[ParamGroup], template: StateD
     def place(one: Parameter) -> Any:
         if is_alphabetical:
             return one.name
-        return positions[one.parts[0].key] if one.parts else len(positions)
+        return positions.get(one.parts[0].key if one.parts else None, len(positions))
 
     others = [sorted(run, key=place) for run in runs]
     pairs = [pair for run, other in zip(runs, others, strict=True) for pair in zip(run, other, strict=True)]
@@ -180,5 +181,5 @@ def _has_state(parameter: Parameter) -> bool:
     return any(part.state for part in parameter.parts)
 
 
-def _shapes(parameters: list[Parameter]) -> dict[str, Any]:
+def _shapes(parameters: list[Parameter]) -> dict[str, Shape | None]:
     return {one.name: one.weight.shape if _has_state(one) else None for one in parameters}

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from explorer.convert.optimizers.neighbours import Neighbour, Neighbours
 from explorer.convert.optimizers.parameters import Parameter
 from explorer.convert.optimizers.refusals import cannot_follow
+from explorer.convert.optimizers.rules import ADAMS
 from explorer.convert.weights.conversion import ConvertedWeights
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.formats.values import number
 from explorer.training.naming.names import INFERRED_KEY, namings
+from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 from explorer.training.optimizers.discovery import copied_optimizers
 from explorer.training.values.plain import plain, ratio
@@ -128,6 +130,14 @@ def warnings_on_script(dealt: list[ParamGroup], homes: Mapping[str, Group], scri
                 names=text.some(moved),
             )
         )
+    listed = {one.name for group in dealt for one in group.members}
+    if left_out := [name for name in homes if name not in listed]:
+        warnings.append(
+            tr(
+                "The template's optimizer does not train {names}, so the output has no state for them.",
+                names=text.some(left_out),
+            )
+        )
     if _proportions([group.like for group in dealt]) != _proportions(script.groups):
         warnings.append(
             tr(
@@ -136,6 +146,25 @@ def warnings_on_script(dealt: list[ParamGroup], homes: Mapping[str, Group], scri
             )
         )
     return warnings
+
+
+def warnings_on_loading(script: Optimizer, kind: str, sizes: list[int]) -> Iterator[str]:
+    """For an output whose optimizer is of this kind, and has groups of these sizes."""
+    kinds = {script.kind, kind}
+    if len(kinds) > 1 and catalog.UNKNOWN not in kinds and not kinds <= {*ADAMS, catalog.ADAM_OR_ADAMW}:
+        yield tr(
+            "The template's optimizer is {theirs}, which cannot go on from the state of {ours}.",
+            theirs=script.title,
+            ours=kind,
+        )
+    if sizes != (theirs := [group.size for group in script.groups]):
+        yield tr(
+            "The template's optimizer has groups of {theirs} parameters, and the output's has groups of "
+            "{ours}. "
+            "For the template's groups, save it with an optimizer that was given named_parameters().",
+            theirs=text.some(list(map(str, theirs))),
+            ours=text.some(list(map(str, sizes))),
+        )
 
 
 def notes_on_groups(dealt: list[ParamGroup]) -> Iterator[str]:

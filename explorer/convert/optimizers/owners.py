@@ -5,10 +5,10 @@ from functools import cached_property
 
 from explorer.convert.optimizers.grouping import has_one_group_each
 from explorer.convert.optimizers.neighbours import Neighbour
-from explorer.convert.optimizers.parameters import Parameter
+from explorer.convert.optimizers.parameters import Parameter, has_name_of_buffer, knows_order
 from explorer.convert.weights.conversion import ConvertedWeights
 from explorer.training.naming.names import Naming, keeps_order
-from explorer.training.optimizers.base import Optimizer
+from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -39,16 +39,22 @@ class Owners:
         by_old_key = dict(zip(self.old_keys, optimizer.slots, strict=True))
         # By the key in `weights.source`. Every name of a tied weight is there.
         self.slots = {key: by_old_key[old] for key, old in self._former.items() if old in by_old_key}
+        # The positions of the slots that are not known to be the model's.
+        self.strangers = [position for position, key in enumerate(self.old_keys) if key is None]
+        unnamed = [position for position, name in enumerate(naming.names) if name is None]
+        is_stateless = not any(optimizer.slots[position].state for position in unnamed)
+        if unnamed and unnamed == self.strangers and is_stateless and len(optimizer.groups) == 1:
+            # With one group and no state they need no names, and may be any of the model's parameters.
+            rest = (
+                key for key, old in self._former.items() if old in model.parameters and old not in by_old_key
+            )
+            self.slots |= {key: Slot((key,), 0, {}, None) for key in rest if not has_name_of_buffer(key)}
+            self.strangers = []
 
     @property
     def may_train_model(self) -> bool:
         tried = [*self.naming.models, *self.naming.unmatched]
         return any(self.old_keys) or (not any(self.naming.names) and self.model in tried)
-
-    @cached_property
-    def strangers(self) -> list[int]:
-        """The positions of the slots that are not known to be the model's."""
-        return [position for position, key in enumerate(self.old_keys) if key is None]
 
     def gone(self, parameters: list[Parameter]) -> list[Neighbour]:
         """The weights that it trained, and that the output has no place for."""
@@ -97,12 +103,16 @@ class Owners:
             old = (
                 self._former.get(mapping.sources[0]) if mapping.sources else by_bare_name.get(unwrapped(key))
             )
-            if old is None or old in heirs:
+            # A flat file may hold both names of a weight that is tied.
+            if old is None or (old in heirs and (knows_order(template) or not self._is_tied(old))):
                 return None
-            heirs[old] = mapping.target
+            heirs.setdefault(old, mapping.target)
         if heirs.keys() != model.parameters.keys():
             return None
         return heirs if self._keeps_places(heirs, template) else None
+
+    def _is_tied(self, old_key: str) -> bool:
+        return list(self._former.values()).count(old_key) > 1
 
     def _keeps_places(self, heirs: dict[str, str], template: StateDict) -> bool:
         """`heirs` is in the template's order."""

@@ -18,7 +18,7 @@ from explorer.training.weights.state_dict import BUFFER_NAMES, StateDict
 from explorer.training.weights.wrappers import unwrapped
 
 # How Paddle's internal names of tensors that are not parameters begin.
-BUFFER_PREFIXES = ("eager_tmp", "generated_tensor", "dygraph_tmp")
+_BUFFER_PREFIXES = ("eager_tmp", "generated_tensor", "dygraph_tmp")
 # A state_dict does not mark its buffers. These are what models usually call theirs.
 _USUAL_BUFFER = re.compile(r"(.*_)?(inv_freq|mask|mean|std|anchors|queue)|masked_bias|pe|weight_u|running_.*")
 
@@ -70,6 +70,10 @@ def has_ties(weights: ConvertedWeights, parameters: list[Parameter]) -> bool:
     """Whether some of the parameters have a second key."""
     names, identities = {one.name for one in parameters}, {one.weight.identity for one in parameters}
     return any(key not in names and tensor.identity in identities for key, tensor in weights.tensors.items())
+
+
+def has_name_of_buffer(key: str) -> bool:
+    return _USUAL_BUFFER.fullmatch(last_part(key)) is not None
 
 
 def _with_skipped(weights: ConvertedWeights, template: StateDict) -> ConvertedWeights:
@@ -163,11 +167,11 @@ def _buffers_in(template: StateDict | None, weights: ConvertedWeights, slots: Ma
         if template.is_module or template.is_buffer(key):
             return template.is_buffer(key)
         if key in template.paddle_names:
-            return template.paddle_names[key].startswith(BUFFER_PREFIXES)
+            return template.paddle_names[key].startswith(_BUFFER_PREFIXES)
         if leaf in trained:
             # GPT-2 calls its causal mask a bias.
             return leaf == "bias" and len(template.tensors[key].shape) == 4
-        return leaf in leaves or _USUAL_BUFFER.fullmatch(leaf) is not None
+        return leaf in leaves or has_name_of_buffer(key)
 
     return {unwrapped(key) for key in template.tensors if is_buffer(key)}
 
@@ -177,4 +181,4 @@ def _is_buffer(untrained: Parameter, source: StateDict, in_template: set[str]) -
         return True
     if untrained.is_new:
         return unwrapped(untrained.name) in in_template
-    return source.paddle_names.get(untrained.mapping.sources[0], "").startswith(BUFFER_PREFIXES)
+    return source.paddle_names.get(untrained.mapping.sources[0], "").startswith(_BUFFER_PREFIXES)

@@ -9,6 +9,7 @@ from explorer.convert.optimizers.grouping import (
     ScriptGroups,
     as_in_script,
     notes_on_groups,
+    warnings_on_loading,
     warnings_on_script,
 )
 from explorer.convert.optimizers.matching import OptimizerMatch
@@ -78,6 +79,8 @@ def optimizer_to_torch(
     if state and not by_script and not knows_order(template) and torch_could_mix_up(shapes):
         groups.append(_settings(settings) | _members([], 0))
         notes.append(ORDER_UNKNOWN)
+    if script:
+        warnings += warnings_on_loading(script.optimizer, settings.rule.torch, [len(own) for _, own in dealt])
     code = torch_code(settings.rule.torch, settings.values, has_ties(weights, parameters))
     root = {"state": state, "param_groups": groups}
     return ConvertedOptimizer(root, code, notes, [*settings.warnings, *warnings])

@@ -47,7 +47,13 @@ def state_of(parameter: Parameter, group: Group, optimizer: Optimizer, source: S
 
 def own_copy(state: Any) -> Any:
     """torch updates state in place, so two parameters must not share any."""
-    return clone(state, lambda value: copied(value) if isinstance(value, Tensor) else None)
+
+    def copy(value: object) -> Tensor | None:
+        if isinstance(value, Dequantized):
+            raise cannot_follow(tr("The quantized state of a tied weight cannot be given to two parameters."))
+        return copied(value) if isinstance(value, Tensor) else None
+
+    return clone(state, copy)
 
 
 def _is_low_bit(state: dict[Any, Any]) -> bool:

@@ -51,7 +51,10 @@ def rebuild(draft: Draft, owners: Owners, arrangement: Arrangement) -> tuple[lis
         state = {
             names.get(unwrapped(key), key) if type(key) is str else key: own for key, own in state.items()
         }
-    optimizer.fields["state"] = state
+    # Some optimizers keep counts of their own there, which belong to no parameter.
+    owned = {slot.key for slot in optimizer.slots}
+    others = {key: own for key, own in optimizer.state.items() if type(key) is str and key not in owned}
+    optimizer.fields["state"] = state | (others if all(type(key) is not str for key in owned) else {})
     draft.refresh()
     notes = [*notes_on_state(parameters, source), *arrangement.notes]
     return notes, [*arrangement.warnings, *_warnings(owners, parameters, changed)]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.core.tree import is_within
+from explorer.formats.registry import spec_of
 from explorer.output.stages.as_read import model_as_read
 from explorer.output.stages.state import ExportState
 from explorer.output.stages.subscripts import subscripts
@@ -88,12 +89,12 @@ def _in_source(source: Checkpoint, model: StateDict, framework: str) -> _Saved:
     path = model.path.removeprefix(name).lstrip("/")
     if part.format.name == "sharded" and part.format.inner:
         shards = [file.path for file in part.files if file.path.suffix != ".json"]
-        return _Saved(framework, model, part.format.inner.name, shards, "")
-    is_plain_file = len(part.files) == 1 and part.files[0].path == part.path and not part.cut_short
+        return _Saved(framework, model, spec_of(part.format.inner).name, shards, "")
+    is_plain_file = [file.path.name for file in part.files] == [part.name] and not part.cut_short
     return _Saved(
         framework,
         model,
-        part.format.name,
+        spec_of(part.format).name,
         [part.path],
         _way_to(part.root, path, model) if is_plain_file else None,
     )

@@ -14,5 +14,6 @@ def subscripts(root: Any, path: str) -> str | None:
         if place := locate(root, "/".join(segments[start:stop])):
             if not isinstance(root, dict | list | tuple) or type(place.key) not in (str, int):
                 return None
-            code, root, start = f"{code}[{place.key!r}]", place.value, stop
+            key = f'"{place.key}"' if str(place.key).isidentifier() else repr(place.key)
+            code, root, start = f"{code}[{key}]", place.value, stop
     return code if start == len(segments) else None

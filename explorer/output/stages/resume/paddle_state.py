@@ -34,8 +34,9 @@ def follow_in_paddle(export: ExportState) -> ExportState:
     if model is None:
         return export
     if not optimizers(output):
-        # The .pdopt could not be exported with the same options: it holds no weights to rename.
-        return _with_pdopt(export, model) if fitted.found or export.options.rename else export
+        # The .pdopt could not be exported with the same options: it holds no weights to rename or drop.
+        is_edited = export.options.rename or len(fitted.source.weights.tensors) < len(model.tensors)
+        return _with_pdopt(export, model) if fitted.found or is_edited else export
     if fitted.found:
         export, root = _rebuilt(export, output, model)
         return export.with_root(root)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.optimizers.arranging import Arrangement, arrange
-from explorer.convert.optimizers.grouping import script_groups
+from explorer.convert.optimizers.grouping import script_groups, warnings_on_loading
 from explorer.convert.optimizers.matching import note_on_inference
 from explorer.convert.optimizers.neighbours import Neighbour
 from explorer.convert.optimizers.owners import Owners
@@ -35,7 +35,12 @@ from explorer.training.weights.wrappers import unwrapped
 
 def follow_in_torch(export: ExportState) -> ExportState:
     template, fitted = export.template, export.fit.fitted if export.fit else None
-    if template is None or fitted is None or not _may_have_changed(fitted) or not optimizers(export.source):
+    if (
+        template is None
+        or fitted is None
+        or not _may_have_changed(export, fitted)
+        or not optimizers(export.source)
+    ):
         return export
     draft = Draft(export.output_as_checkpoint())
     trainers = _trainers(export, draft, fitted)
@@ -53,6 +58,9 @@ def follow_in_torch(export: ExportState) -> ExportState:
         notes, warnings = rebuild(draft, owners, arrangement)
         if owners.naming.is_inferred:
             notes.append(note_on_inference(owners.naming.evidence))
+        if script:
+            sizes = [len(members) for _, members in arrangement.groups]
+            warnings += warnings_on_loading(script.optimizer, owners.optimizer.kind, sizes)
         export = export.with_notes(*notes).with_warnings(*warnings)
     export = export.with_root(draft.checkpoint.root)
     return replace(
@@ -60,10 +68,12 @@ def follow_in_torch(export: ExportState) -> ExportState:
     )
 
 
-def _may_have_changed(fitted: FittedWeights) -> bool:
-    """Weights that have the template's names may still be in another order there."""
+def _may_have_changed(export: ExportState, fitted: FittedWeights) -> bool:
+    """Weights that have the template's names may be in another order there, or be what was not dropped."""
+    if fitted.found or export.options.drop or export.options.keep:
+        return True
     is_reordered = list(fitted.source.weights.tensors) != list(fitted.weights.tensors)
-    return fitted.found is not None or (is_reordered and fitted.target.keeps_order)
+    return is_reordered and fitted.target.keeps_order
 
 
 def _trainers(export: ExportState, draft: Draft, fitted: FittedWeights) -> list[Owners]:
