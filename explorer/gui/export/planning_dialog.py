@@ -196,7 +196,7 @@ class PlanningDialog(QDialog):
 def remarks_of(plan: Plan) -> list[str]:
     """A line for each warning, and then for each note."""
     lines = [f"⚠ {labels.one_line(warning)}" for warning in plan.warnings]
-    return [*lines, *map(labels.one_line, plan.notes)]
+    return [*lines, *(f"• {labels.one_line(note)}" for note in plan.notes)]
 
 
 def _summary(plan: Plan) -> str:

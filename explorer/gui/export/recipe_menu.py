@@ -1,7 +1,6 @@
 """The Recipe button: saves a dialog's choices, loads them, and applies them to other files."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,8 +69,11 @@ class RecipeButton(QPushButton):
         def write(options: ExportOptions) -> None:
             save_now(self.window(), recipes.plan_recipe(options, path))
 
-        mapped = partial(_with_mapping, self._options(), self._plan())
-        ask_quickly(self, mapped, partial(self._guarded, write))
+        if plan := self._plan():
+            mapped = partial(recipes.with_mapping, self._options(), plan)
+            ask_quickly(self, mapped, partial(self._guarded, write))
+        else:
+            write(self._options())
 
     def _ask_what_to_load(self) -> None:
         file_dialogs.choose_file(
@@ -111,10 +113,6 @@ class RecipeButton(QPushButton):
         for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
             self._jobs.submit(out.name, partial(_export, source, out, keywords | {"protected": others}))
         self.batch_queued.emit()
-
-
-def _with_mapping(options: ExportOptions, plan: Plan | None) -> ExportOptions:
-    return replace(options, pair=plan.fit.pairs or options.pair) if plan and plan.fit else options
 
 
 def _export(source: Path, out: Path, keywords: dict[str, Any], progress: Progress) -> Report:

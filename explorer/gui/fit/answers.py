@@ -43,10 +43,10 @@ class AnswerList(QWidget):
     # With a tuple of remedies.
     answered = Signal(object)
 
-    def __init__(self) -> None:
+    def __init__(self, is_question: bool) -> None:
         super().__init__()
         self._answers: Sequence[Answer] = ()
-        self.title = labels.ElidedLabel(tone="muted")
+        self.title = labels.ElidedLabel(tone="" if is_question else "muted", bold=is_question)
         self.filter = QLineEdit(placeholderText=tr("Filter"), clearButtonEnabled=True)
         self.filter.setAccessibleName(tr("Filter the answers"))
         self.filter.setMaximumWidth(130)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from explorer.core import text
 from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.documents.states import DocumentState
 from explorer.gui.export.output_name import format_of
 from explorer.gui.export.planning_dialog import PlanningDialog
@@ -22,14 +23,14 @@ from explorer.gui.fit.planning import Planned, TargetModel, open_target, plan_fi
 from explorer.gui.fit.target import Invitation
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tasks import memory
-from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.drops import dropped_locations
 from explorer.gui.widgets.running import RunningBar
 from explorer.output.options import DEFAULTS, ExportOptions
 
 _TAG = "_fitted"
 # Said of one target, they may be wrong for the next, and nothing would show that.
-_ANSWERS = ("pair", "missing", "misshapen", "qkv", "heads")
+_ANSWERS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
 
 
 class FitDialog(PlanningDialog):
@@ -45,6 +46,7 @@ class FitDialog(PlanningDialog):
         self._outline: Outline | None = None
         # Whether the format was chosen for the target that is being opened.
         self._keeps_format = bool(options and options.like)
+        self._has_corrections = False
         self.sides = Sides(source, self.details, self._about_edits)
         self.history = History(self.details)
         self.verdict = Verdict()
@@ -88,8 +90,8 @@ class FitDialog(PlanningDialog):
         self.sides.change_wanted.connect(self._change)
         self.matches.moved.connect(self._show_current)
         self.matches.tree.pressed.connect(self._turn_to_match)
-        self.matches.tree.activated.connect(self._turn_to_match)
-        self.pages.match.answered.connect(lambda remedies: self._apply_remedies(*remedies))
+        self.matches.tree.key_moved.connect(self._turn_to_match)
+        self.pages.match.answered.connect(self._answer)
         self.pages.match.reopened.connect(self._reopen)
         self.pages.match.failed.connect(self._show_error)
 
@@ -109,6 +111,10 @@ class FitDialog(PlanningDialog):
         self.matches.tree.setFocus()
         self.history.change(options)
 
+    def _answer(self, remedies: tuple[Remedy, ...]) -> None:
+        self._has_corrections |= any(remedy.option == "pair" for remedy in remedies)
+        self._apply_remedies(*remedies)
+
     def _choose_target(self, like: str) -> None:
         options = self.details.last_valid()
         if options.like not in (None, like):
@@ -124,6 +130,16 @@ class FitDialog(PlanningDialog):
         """A target that was chosen here stays, so that a recipe serves a deeper model of the family."""
         self._keeps_format = True
         self._change(replace(options, like=self.details.last_valid().like or options.like))
+
+    def reject(self) -> None:
+        """Escape is soon pressed, and matches that were picked one by one are long to make again."""
+        if self._has_corrections and self.details.last_valid().pair:
+            question = tr(
+                "Close without exporting? The matches you picked are lost, unless a recipe has them."
+            )
+            dialogs.ask(self, question, (tr("Close"), partial(self.done, self.DialogCode.Rejected)))
+        else:
+            super().reject()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if len(dropped_locations(event.mimeData())) == 1:

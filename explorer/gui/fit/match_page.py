@@ -3,8 +3,7 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from explorer.convert.fitting.questions import Answer, pairing
-from explorer.convert.matching.results import Pin
+from explorer.convert.fitting.questions import Answer
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
 from explorer.gui.fit import columns
@@ -43,7 +42,7 @@ class MatchPage(QWidget):
         self.explanation = labels.Label(wrap=True)
         self.question = labels.Label(wrap=True)
         self._reopen = controls.button(tr("Choose again"), self._take_answer_back)
-        self.answers, self.candidates = AnswerList(), AnswerList()
+        self.answers, self.candidates = AnswerList(is_question=True), AnswerList(is_question=False)
         self.only_block = QCheckBox(tr("This block only"))
         self.candidates.heading.addWidget(self.only_block)
         self._lay_out()
@@ -62,18 +61,17 @@ class MatchPage(QWidget):
         return self._searching.progress is not None
 
     def show_node(self, fit: Fit | None, node: FitNode | None) -> None:
-        if node is not self._node:
+        if node is not self._node or fit is not self._fit:
             self._fit, self._node = fit, node
             self._draw()
 
     def _draw(self) -> None:
         node, question = self._node, self._node.question if self._node else None
         status = node.shown.status if node else ""
+        hint = tr("Select a row to see why it is so, or to change it.") if self._fit else ""
         texts = {
             self.title: _title(node) if node else "",
-            self.evidence: _evidence(node)
-            if node
-            else tr("Select a row to see why it is so, or to change it."),
+            self.evidence: _evidence(node) if node else hint,
             self.explanation: _EXPLANATIONS.get(status, ""),
             self.question: question.text if question else "",
         }
@@ -90,7 +88,7 @@ class MatchPage(QWidget):
     def _look_for_candidates(self) -> None:
         fit, node = self._fit, self._node
         self._searching.cancel()
-        self.candidates.offer(tr("Looking for other sources…"), ())
+        self.candidates.offer("", ())
         # The answers to such a question are the candidates.
         is_asked = bool(node and node.question and node.question.kind == "pair" and not node.block)
         self.candidates.setVisible(bool(node and node.shown.target) and not is_asked)
@@ -101,18 +99,18 @@ class MatchPage(QWidget):
     def _offer_candidates(self, found: list[Answer]) -> None:
         node = self._node
         assert node is not None
-        changed = node.shown if self.only_block.isChecked() else node.row
-        others = [answer for answer in found if answer.label != "+".join(changed.sources)]
-        count = 1 if changed is node.block else len(node.row.layers)
-        if not others:
+        count = 1 if self.only_block.isChecked() else len(node.row.layers)
+        # A row that has a source is always offered to take none.
+        is_alone = len(found) <= bool(node.shown.sources)
+        if is_alone and node.question:
+            title, found = "", []
+        elif is_alone:
             title = tr("No other source fits")
         elif count == 1:
             title = tr("Or take it from")
         else:
             title = tr_count("Or take {count:,} block from", "Or take all {count:,} blocks from", count)
-        if changed.sources:
-            others.append(pairing(tr("Take nothing from the source"), [Pin("", changed.target)]))
-        self.candidates.offer(title, others)
+        self.candidates.offer(title, found)
 
     def _take_answer_back(self) -> None:
         assert self._node is not None

@@ -4,15 +4,14 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QAbstractItemView, QLineEdit, QPushButton, QWidget
+from PySide6.QtWidgets import QLineEdit, QPushButton, QWidget
 
 from explorer.core.messages import tr
 from explorer.documents.rows import text_filter
-from explorer.gui.fit import columns
 from explorer.gui.fit.outline import FitNode, Outline, group_of
+from explorer.gui.fit.tree import MatchTree
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import controls, layouts
-from explorer.gui.widgets.tree_view import TreeView
 from explorer.output.planning.fit_rows import CERTAINTY_LABELS, STATUS_LABELS
 
 _GROUPS: dict[str, str] = dict([*STATUS_LABELS.items(), *CERTAINTY_LABELS.items()])
@@ -26,9 +25,7 @@ class Matches(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._roots: list[FitNode] = []
-        self.tree: TreeView[FitNode] = TreeView(tr("Matches"), columns.COLUMNS)
-        self.tree.badges = columns.badges
-        self.tree.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.tree = MatchTree()
         self.chips = {group: self._chip(group) for group in _GROUPS}
         self.filter = QLineEdit(placeholderText=tr("Filter layers   Ctrl+F"), clearButtonEnabled=True)
         self.filter.setAccessibleName(tr("Filter layers"))
@@ -59,6 +56,7 @@ class Matches(QWidget):
         current = self.tree.current()
         memory.release(self._roots, self.tree.roots, self.tree.rows)
         self._roots = outline.roots
+        self.tree.measure(outline.roots)
         for group, chip in self.chips.items():
             count = outline.counts[group]
             # TRANSLATORS: a number of layers, and a word such as "missing" or "inferred".

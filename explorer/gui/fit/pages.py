@@ -35,6 +35,7 @@ class Pages(QTabWidget):
         self._writing = Latest(self, self.match.failed.emit)
         self.notes = labels.TextView(tr("Notes"))
         self.notes.setFrameShape(QFrame.Shape.NoFrame)
+        self.notes.document().setDocumentMargin(10)
         self.notes.setPlaceholderText(tr("There is nothing to note."))
         self.resuming = CodePage(
             tr("Code that resumes"), tr("These lines load the output, and build the optimizer that it fits.")

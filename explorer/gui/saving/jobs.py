@@ -111,7 +111,8 @@ def _in_words(report: Report) -> str:
     plan = report.plan
     written = [tr("Wrote {path}", path=path) for path in report.written]
     verdicts = [verdict.in_words for verdict in plan.edited.verdicts] if plan.edited else []
-    sections = (written, report.checks, verdicts, plan.warnings, plan.notes, [plan.code])
+    comparing = [plan.fit.comparing_code] if plan.fit else []
+    sections = (written, report.checks, verdicts, plan.warnings, plan.notes, [plan.code], comparing)
     return joined("\n\n", [joined("\n", lines) for lines in sections])
 
 
