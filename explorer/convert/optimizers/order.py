@@ -15,9 +15,8 @@ from explorer.core.shapes import Shape
 
 ORDER_UNKNOWN = tr(
     "torch pairs state with parameters by position, and the files do not show the order of your model's. "
-    "Load "
-    "the optimizer with the code below, which goes by name, or give a state_dict that torch.save wrote as "
-    "{like}. An empty last group makes any other loading fail.",
+    "Load the optimizer with the code below, which goes by name, or give a state_dict that torch.save wrote "
+    "as {like}. An empty last group makes any other loading fail.",
     like=Remedy("like"),
 )
 # torch's own layers always declare these in one order.

@@ -53,8 +53,10 @@ class Owners:
 
     @property
     def may_train_model(self) -> bool:
+        """Also if none of its slots could be matched to any model's weights."""
+        is_matched = any(name and name.weight for name in self.naming.names)
         tried = [*self.naming.models, *self.naming.unmatched]
-        return any(self.old_keys) or (not any(self.naming.names) and self.model in tried)
+        return any(self.old_keys) or (not is_matched and self.model in tried)
 
     def gone(self, parameters: list[Parameter]) -> list[Neighbour]:
         """The weights that it trained, and that the output has no place for."""

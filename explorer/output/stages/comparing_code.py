@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from explorer.convert.fitting.fitted import FittedWeights
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
 from explorer.core.tree import is_within
@@ -39,6 +40,8 @@ class _Saved(NamedTuple):
     files: list[Location]
     # The code that leads from what a file holds to the weights. None if there is none.
     inside: str | None
+    # False if the model may have keys that the file lacks, such as the second name of a tied weight.
+    is_complete: bool = True
 
 
 def comparing_code(export: ExportState) -> str:
@@ -49,9 +52,11 @@ def comparing_code(export: ExportState) -> str:
     if model is None:
         return ""
     layouts = export.layouts
+    ours = _in_source(source, model, layouts.source or layouts.output or "torch")
+    theirs = _in_output(export, layouts.output or layouts.source or "torch")
     sides = {
-        "source": _in_source(source, model, layouts.source or layouts.output or "torch"),
-        "target": _in_output(export, layouts.output or layouts.source or "torch"),
+        "source": ours._replace(is_complete=ours.format != "safetensors"),
+        "target": theirs._replace(is_complete=has_every_key(export.fit.fitted)),
     }
     modules = {side.framework for side in sides.values()}
     loading = []
@@ -65,9 +70,9 @@ def comparing_code(export: ExportState) -> str:
         [
             "# Build both models first: `source` as it was trained, and `target` as the template has it.",
             "import numpy as np",
-            *(f"import {module}" for module in sorted(modules - {"numpy"})),
+            *(f"import {module}" for module in sorted(modules)),
             *loading,
-            f"x = {_input(model, sides['source'].framework)}  # a guess: any input of both models will do",
+            f"x = {_input(model, ours.framework)}  # a guess: any input of both models will do",
             "outputs = []",
             f"for model, to_tensor in [{pairs}]:",
             "    model.eval()",
@@ -80,6 +85,11 @@ def comparing_code(export: ExportState) -> str:
             'print("Largest output:", np.abs(outputs[0]).max())',
         ]
     )
+
+
+def has_every_key(fitted: FittedWeights) -> bool:
+    """A template that cannot share storage may leave out the second name of a tied weight."""
+    return fitted.target.keeps_order and "skipped" not in fitted.gaps.values()
 
 
 def _in_source(source: Checkpoint, model: StateDict, framework: str) -> _Saved:
@@ -143,10 +153,10 @@ def _loading(variable: str, saved: _Saved) -> tuple[str, list[str]]:
             lines.append(f"weights = {{key{bare}: value for key, value in weights.items()}}")
     if not is_torch:
         return module, [*lines, f"{variable}.set_state_dict(weights)"]
-    if saved.format == "safetensors":
+    if not saved.is_complete:
         return module, [
             *lines,
-            f"print({variable}.load_state_dict(weights, strict=False))  # only tied weights may be missing",
+            f"print({variable}.load_state_dict(weights, strict=False))  # lists what it lacks",
         ]
     return module, [*lines, f"{variable}.load_state_dict(weights)"]
 

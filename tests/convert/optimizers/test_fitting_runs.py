@@ -4,6 +4,7 @@ import copy
 import json
 from pathlib import Path
 
+import numpy as np
 import paddle
 import pytest
 import torch
@@ -12,6 +13,9 @@ from torch import nn
 
 from explorer import export
 from explorer.core.errors import Refused
+from explorer.formats.opening import open_checkpoint
+from explorer.training.naming.names import namings
+from tests import paddle_runs
 from tests.convert.optimizers.ports import (
     BEFORE,
     FUSED,
@@ -188,3 +192,22 @@ def test_paddles_scheduler_stays_where_it_was():
     resumed, _ = scheduled(target)
     exec(report.plan.code, {"paddle": paddle, "model": target.model, "optimizer": resumed})
     assert_goes_on_alike(source, unbroken, target, resumed)
+
+
+@pytest.mark.parametrize("form", ["plain", "unified"])
+def test_the_state_in_a_paddlenlp_folder_goes_by_the_new_names(form):
+    paddle_runs.nlp_folder("run", form)
+    model, optimizer = paddle_runs.trained()
+    wrapper = paddle.nn.LayerDict({"first": paddle.nn.Linear(2, 9), "backbone": paddle_runs.Net()})
+    paddle.save(wrapper.state_dict(), "template.pdparams")
+    export("run", "out.pdparams", like="template.pdparams", missing="template")
+    with open_checkpoint(Path("out.pdparams")) as output:
+        ((found, naming),) = namings(output).items()
+        moments = {
+            name.text: slot.state["moment1"].numpy()
+            for name, slot in zip(naming.names, found.slots, strict=True)
+        }
+    assert list(moments) == list(wrapper.state_dict())
+    for key, parameter in model.named_parameters():
+        expected = optimizer.state_dict()[f"{parameter.name}_moment1_0"].numpy()
+        np.testing.assert_array_equal(moments[f"backbone.{key}"], expected)

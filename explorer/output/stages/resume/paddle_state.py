@@ -5,6 +5,7 @@ from typing import Any
 
 from explorer.convert.optimizers.within_paddle import rebuild
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
 from explorer.edits.draft import Draft
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.output.planning.output_file import OutputFile
@@ -60,11 +61,17 @@ def _alone(export: ExportState) -> ExportState:
 
 def _with_pdopt(export: ExportState, model: StateDict) -> ExportState:
     source = export.source
-    if export.options.pick is not None or source.parts or model.is_average:
+    if export.options.pick is not None or source.parts:
         return export
     require_readable(with_companions(source), export.options)
     for other in companions(source).opened:
         if other.path.suffix.lower() == OPTIMIZER_SUFFIX and optimizers(other):
+            if model.is_average:
+                note = tr(
+                    "These weights are an average. {file} is fitted with the raw weights, which it trains.",
+                    file=other.name,
+                )
+                return export.with_notes(note)
             export, root = _rebuilt(export, other, model)
             state = OutputFile(
                 export.file.path.with_suffix(OPTIMIZER_SUFFIX), export.target, root, other.metadata

@@ -18,6 +18,7 @@ from explorer.core.shapes import Shape
 from explorer.edits.draft import Draft
 from explorer.edits.scripts import is_torch_class
 from explorer.output.stages.as_read import keys_as_read, model_as_read
+from explorer.output.stages.comparing_code import has_every_key
 from explorer.output.stages.convert import loading_code
 from explorer.output.stages.resume.omissions import with_state_explained
 from explorer.output.stages.select.edits import renamer
@@ -159,5 +160,5 @@ def _code(export: ExportState, template: Template, owners: Owners, arrangement: 
         model=model or "",
         optimizer=saved,
         schedulers=[place for place in schedulers if place],
-        is_strict=match is None or not match.missing,
+        is_strict=export.fit is None or has_every_key(export.fit.fitted),
     )
