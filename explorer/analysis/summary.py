@@ -93,7 +93,7 @@ def _parameter_count(models: list[StateDict]) -> int:
 
 def _accelerators(checkpoint: Checkpoint) -> list[str]:
     # A library that spreads a checkpoint over ranks also chooses their devices when it loads them.
-    if any(part.scatter for part in (checkpoint, *checkpoint.parts.values())):
+    if checkpoint.is_gathered:
         return []
     devices = {tensor.device for _, tensor in checkpoint.tensors}
     devices |= {storage.device for _, storage in checkpoint.index.storages}

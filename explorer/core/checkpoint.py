@@ -129,6 +129,11 @@ class Checkpoint:
         return list(self.parts.values()) or [self]
 
     @property
+    def is_gathered(self) -> bool:
+        """Whether it, or one of its parts, is one tree out of several files."""
+        return any(one.scatter for one in (self, *self.parts.values()))
+
+    @property
     def file_keys(self) -> list[str]:
         """The top-level keys under which a whole file lies. A gathered tree has others beside them."""
         if self.parts or not self.scatter or not isinstance(self.root, dict):

@@ -53,6 +53,10 @@ def changes(old_root: Any, new_root: Any, judge: Equality = lambda old, new: Non
         ]
 
 
+def differs(old: Any, new: Any, judge: Equality = lambda old, new: None) -> bool:
+    return any(changes(old, new, judge))
+
+
 def _keyed(container: Any) -> dict[object, tuple[str, Any]]:
     named = list(named_children(container))
     keyed: dict[object, tuple[str, Any]] = {name: (name, child) for name, child in named}

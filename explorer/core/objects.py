@@ -198,3 +198,10 @@ def fields_of(value: object) -> dict[Any, Any] | None:
     if isinstance(value, dict):
         return value
     return value.fields if type(value) is Record else None
+
+
+def section(fields: Any, *keys: str) -> dict[Any, Any]:
+    """The dict at these keys. It is empty if there is none."""
+    for key in keys:
+        fields = (fields_of(fields) or {}).get(key)
+    return fields_of(fields) or {}

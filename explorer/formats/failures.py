@@ -76,3 +76,8 @@ def what_to_do(unfinished: File) -> str:
             "It was modified moments ago, so it may be still being written: try again when that is done."
         )
     return tr("The save or the copy was interrupted: fetch it again, or go back to an earlier checkpoint.")
+
+
+def ranks_missing(problem: str) -> Damaged:
+    """`problem` is a sentence that names their files."""
+    return Damaged(sentences(problem, tr("Gather every rank's files in one folder.")))

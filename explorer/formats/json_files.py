@@ -3,6 +3,8 @@
 Every listing loads this module, and few read JSON, so the parser is imported where it is used.
 """
 
+from typing import Any
+
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
@@ -19,6 +21,12 @@ def open_json(path: Location) -> Checkpoint:
     file = open_source(path)
     with parsing(file):
         return read_json(file)
+
+
+def fields_in_json(path: Location) -> dict[str, Any]:
+    """Empty if the file holds something other than a dict."""
+    with open_json(path) as opened:
+        return opened.root if isinstance(opened.root, dict) else {}
 
 
 def read_json(file: File) -> Checkpoint:

@@ -69,6 +69,11 @@ def describe(value: Any, depth: int = 2) -> str:
     return text.printable(repr(value))
 
 
+def describe_held(value: Any) -> str:
+    """A tensor of one element is shown as its number, which takes reading it."""
+    return describe(value if (held := number(value)) is None else held)
+
+
 def _describe_items(container: Any, depth: int) -> str:
     if not depth and container:
         return "…"

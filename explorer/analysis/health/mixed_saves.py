@@ -42,8 +42,7 @@ def ranks_that_disagree(checkpoint: Checkpoint) -> Iterator[Finding]:
 def mixed_saves(checkpoint: Checkpoint) -> list[Finding]:
     """It is a warning where one save could look the same. Weights have no step, and so cannot be told."""
     found = optimizers(checkpoint)
-    is_gathered = any(part.scatter for part in (checkpoint, *checkpoint.parts.values()))
-    findings = list(map(_steps_by_rank, found)) if is_gathered else []
+    findings = list(map(_steps_by_rank, found)) if checkpoint.is_gathered else []
     if len(found) == 1 and checkpoint.file_keys:
         steps = _Steps(checkpoint, found[0])
         findings.append(steps.against_each_other() or steps.against_the_count())

@@ -73,10 +73,9 @@ def _matters(whole: Checkpoint, path: str) -> bool:
 
 def _without_optimizer(whole: Checkpoint, unread: list[Unread]) -> Resumability | None:
     is_elsewhere = has_optimizer_file(whole)
-    if reason := next(
-        (one.reason for one in unread if is_elsewhere or re.fullmatch(_SUBFOLDER, one.name)), None
-    ):
-        return Resumability("unknown", reason)
+    for one in unread:
+        if is_elsewhere or re.fullmatch(_SUBFOLDER, one.name):
+            return Resumability("unknown", one.reason)
     names = [key for top in top_levels(whole) for key, value in top.items() if type(value) is dict and value]
     names += [*whole.parts, *(one.name for one in whole.unread)]
     if name := next((name for name in map(str, names) if name.lower().startswith("optim")), None):
@@ -108,7 +107,7 @@ def _doubt(whole: Checkpoint, unread: list[str]) -> str | None:
 def _has_known_loader(whole: Checkpoint) -> bool:
     """A library that spreads a checkpoint over ranks also says which files there must be."""
     spec = spec_of(whole.format)
-    is_gathered = spec is TORCH_DISTRIBUTED or any(part.scatter for part in (whole, *whole.parts.values()))
+    is_gathered = spec is TORCH_DISTRIBUTED or whole.is_gathered
     # Any script may call a file so. The Trainer has marks of its own.
     is_named_by_library = spec.trainer and TRAINER_OPTIMIZER not in whole.parts
     return bool(trainer_of(whole).name or is_named_by_library or is_gathered)

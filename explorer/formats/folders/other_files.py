@@ -14,6 +14,7 @@ from explorer.core.paths import Location
 from explorer.core.urls import Url
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
 from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.trainer_files import MODEL_CONFIG
 from explorer.formats.registry import checkpoint_suffixes
 from explorer.storage.locations import has_file, is_folder, listing
 
@@ -31,7 +32,7 @@ _SUFFIXES_OF_TENSORS = (
     ".tflite",
 )
 # A web server lists nothing, so there these are asked for by name.
-_USUAL = ("config.json", "adapter_config.json", "generation_config.json")
+_USUAL = (MODEL_CONFIG, "adapter_config.json", "generation_config.json")
 _NOT_IN_TREE = tr("It may hold tensors or settings, which the tree does not show. Open it on its own.")
 _REST = tr("the rest of the folder")
 UNLISTED = tr("A web server's folders cannot be listed.")

@@ -6,14 +6,16 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
+from explorer.core import progress
 from explorer.core.dtypes import DType
 from explorer.core.messages import tr
 from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Buffer
-from explorer.core.tensor import PLAIN, Tensor
+from explorer.core.tensor import PLAIN, StoredTensor, Tensor
 
 # Finding more pieces than this would delay a listing by half a second.
 MANY_PIECES = 5_000
+_COMPARED_AT_ONCE = 1 << 20
 
 
 def assembled(key: str, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Tensor]]) -> Tensor:
@@ -26,6 +28,26 @@ def assembled(key: str, dtype: DType, shape: Shape, pieces: list[tuple[Shape, Te
 def block_of(tensor: Tensor, corner: Shape, shape: Shape) -> Tensor:
     """The part of `tensor` that starts at `corner` and has this shape."""
     return tensor if shape == tensor.shape else _Block(tensor, corner, shape)
+
+
+def have_same_values(a: Tensor, b: Tensor) -> bool:
+    """For the copies of a piece that several ranks saved."""
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    if (first := _checksum(a)) and (other := _checksum(b)):
+        return first == other
+    for ours, theirs in zip(a.blocks(_COMPARED_AT_ONCE), b.blocks(_COMPARED_AT_ONCE), strict=True):
+        progress.check()
+        if ours.tobytes() != theirs.tobytes():
+            return False
+    return True
+
+
+def _checksum(tensor: Tensor) -> int | None:
+    """The one that torch stored, if it is of just these values. It spares reading every copy."""
+    if isinstance(tensor, StoredTensor) and tensor.contiguous and tensor.nbytes == tensor.storage.nbytes:
+        return tensor.storage.source.crc
+    return None
 
 
 class Deferred(Tensor):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.paths import Location
 
 
@@ -26,7 +26,7 @@ def without_repeats(parts: dict[str, Checkpoint]) -> dict[str, Checkpoint]:
     kept = dict(parts)
     for name in schedulers:
         own = parts[name]
-        equal = [one for one in objects if one in kept and not any(changes(own.root, parts[one].root))]
+        equal = [one for one in objects if one in kept and not differs(own.root, parts[one].root)]
         if equal:
             repeat = kept.pop(equal[0])
             kept[name] = replace(

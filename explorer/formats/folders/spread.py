@@ -7,7 +7,7 @@ from typing import Any
 from explorer.core import text
 from explorer.core.account import Disagreement
 from explorer.core.checkpoint import Checkpoint, Scatter
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.derived import origins
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -25,7 +25,7 @@ def joined_name_tables(files: Sequence[Checkpoint]) -> dict[str, Any]:
 def disagreements_of(files: Sequence[Checkpoint], key: str) -> Iterator[Disagreement]:
     """For a value that each of the files has a copy of."""
     first, *others = files
-    if differing := [one.name for one in others if any(changes(first.root.get(key), one.root.get(key)))]:
+    if differing := [one.name for one in others if differs(first.root.get(key), one.root.get(key))]:
         reason = tr(
             "{key} is not the same in {files} as in {first}, so the files are from different saves.",
             key=key,
@@ -47,7 +47,7 @@ def scatter_over(files: Sequence[Checkpoint], joined: dict[Any, Any], index: Che
         pairs = list(zip(files, edited, strict=True))
         if index:
             pairs.append((index, replace(index, root=_listing(index.root, files, edited))))
-        return {new.path: new for old, new in pairs if any(changes(old.root, new.root))}
+        return {new.path: new for old, new in pairs if differs(old.root, new.root)}
 
     return scatter
 
@@ -68,7 +68,7 @@ def _shares(olds: list[dict[Any, Any]], joined: dict[Any, Any], new: dict[Any, A
         positions = holders.get(source) or holders.get(key) or [0]
         if isinstance(value, dict) and _has_tensors(joined.get(key)):
             inner = _shares([olds[position][key] for position in positions], joined[key], value)
-        elif key in joined and not isinstance(value, Tensor) and not any(changes(joined[key], value)):
+        elif key in joined and not isinstance(value, Tensor) and not differs(joined[key], value):
             inner = [olds[position][key] for position in positions]
         else:
             inner = [value] * len(positions)

@@ -23,6 +23,7 @@ WEIGHTS_FILES = (*(name + index for name in WEIGHTS_NAMES for index in ("", INDE
 ACCELERATE_OPTIMIZER = "optimizer.bin"
 TRAINER_OPTIMIZER = "optimizer.pt"
 OPTIMIZER_FILES = (TRAINER_OPTIMIZER, ACCELERATE_OPTIMIZER)
+MODEL_CONFIG = "config.json"
 TRAINER_STATE = "trainer_state.json"
 TRAINER_PARTS = (*WEIGHTS_FILES, *OPTIMIZER_FILES, "scheduler.pt", "scheduler.bin", TRAINER_STATE)
 # Any one of these shows that accelerate saved the folder.
@@ -47,9 +48,8 @@ def trainer_parts(folder: AnyLocation) -> list[AnyLocation]:
     present = [name for name in TRAINER_PARTS if has_file(folder / name)]
     weights = [name for name in present if name in WEIGHTS_FILES]
     names = weights[:1] + [name for name in present if name not in WEIGHTS_FILES]
-    if any(name in present for name in ACCELERATE_FILES) or (
-        names and has_file(folder / ACCELERATE_FILES[-1])
-    ):
+    is_accelerates = any(name in present for name in ACCELERATE_FILES)
+    if is_accelerates or (names and has_file(folder / ACCELERATE_FILES[-1])):
         for first, spellings in _NUMBERED_PARTS:
             names += _numbered(folder, first, spellings)
     parts: list[Any] = [folder / name for name in names]

@@ -16,7 +16,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.objects import Record, fields_of
 from explorer.core.shapes import Shape
 from explorer.core.urls import Url
-from explorer.formats.json_files import open_json
+from explorer.formats.json_files import fields_in_json
 from explorer.formats.quantized import Quantized, codes_by_dict, quantized_among, split_key
 from explorer.formats.quantized.blockwise import Misfit, of_bitsandbytes, of_torchao
 from explorer.formats.quantized.float8 import of_float8
@@ -94,10 +94,7 @@ def _torchao_values(value: Any) -> Dequantized | None:
 def _configured_tile(checkpoint: Checkpoint) -> Shape | None:
     path = (checkpoint.path if is_folder(checkpoint.path) else checkpoint.path.parent) / "config.json"
     try:
-        if not has_file(path):
-            return None
-        with open_json(path) as config:
-            settings = config.root
+        settings = fields_in_json(path) if has_file(path) else {}
     except (Unreadable, OSError):
         return None
     match settings:

@@ -14,7 +14,6 @@ from explorer.core.tensor import Tensor
 from explorer.formats.metadata_keys import INFERRED_STATE
 from explorer.training.files.companions import companions
 from explorer.training.naming.evidence import Evidence, evidence_in_words
-from explorer.training.naming.experts import stacks
 from explorer.training.naming.matching import Matches, Wanted, match_in_order, match_unordered
 from explorer.training.naming.twins import equally_likely, unlikeliness
 from explorer.training.optimizers.base import Optimizer
@@ -22,7 +21,6 @@ from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 from explorer.training.optimizers.paddle import goes_by_weights_key
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
-from explorer.training.weights.state_keys import state_keys
 from explorer.training.weights.wrappers import unwrapped
 
 _MAX_JOINED_MODELS = 3
@@ -92,9 +90,13 @@ class Naming(NamedTuple):
         """By name: the parameters that the file has as a weight for each expert."""
         names = {name.text for name in self.names if name and not name.weight}
         names.update(*self.open_choices())
+        if not names:
+            return {}
+        from explorer.training.naming.experts import stacks
+
         return {
             name: [Weight(model, key) for key in keys]
-            for model in (self.models if names else ())
+            for model in self.models
             for name, keys in stacks(model.parameters).items()
             if name in names
         }
@@ -159,6 +161,8 @@ def buffer_owners(checkpoint: Checkpoint) -> dict[str, str]:
 def _name(checkpoint: Checkpoint, optimizer: Optimizer, models: list[StateDict]) -> Naming:
     models = sorted(models, key=lambda model: unlikeliness(optimizer, model))
     if optimizer.keys_are_internal_names:
+        from explorer.training.weights.state_keys import state_keys
+
         keys = {slot.key for slot in optimizer.slots}
         by_own_keys = any(map(goes_by_weights_key, optimizer.slots))
         evidence = Evidence.SAVED_NAMES if by_own_keys else Evidence.NAME_TABLE

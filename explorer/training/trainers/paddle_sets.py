@@ -71,9 +71,8 @@ def _add_files_beside(saved: SavedSet, prefix: Path) -> None:
     except OSError:
         return
     saved.names |= {suffix: path.name for suffix, path in paths.items()}
-    if paths.keys() <= {WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX} and not re.fullmatch(
-        _DETECTION_PREFIX, prefix.name
-    ):
+    is_plain_pair = paths.keys() <= {WEIGHTS_SUFFIX, OPTIMIZER_SUFFIX}
+    if is_plain_pair and not re.fullmatch(_DETECTION_PREFIX, prefix.name):
         return
     for suffix in paths.keys() & _WITH_COUNTERS - saved.roots.keys():
         try:

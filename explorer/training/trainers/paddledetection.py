@@ -13,9 +13,8 @@ class PaddleDetection(SetTrainer):
     @staticmethod
     def has_saved(saved: SavedSet) -> bool:
         """PaddleClas has a .pdema too, and is asked first."""
-        return {"last_epoch", PADDLE_SCHEDULER} <= saved.fields(
-            OPTIMIZER_SUFFIX
-        ).keys() or RAW_SUFFIX in saved.names
+        keys = saved.fields(OPTIMIZER_SUFFIX).keys()
+        return {"last_epoch", PADDLE_SCHEDULER} <= keys or RAW_SUFFIX in saved.names
 
     @property
     def counters(self) -> dict[str, float]:

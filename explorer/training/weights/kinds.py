@@ -6,7 +6,6 @@ from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
 from explorer.core.tree import join
-from explorer.training.run.settings import CONFIG, settings_in
 from explorer.training.weights.averages import are_of_one_model, is_lightnings_swa
 from explorer.training.weights.discovery import schedule_free_modes, state_dicts
 from explorer.training.weights.state_dict import StateDict
@@ -46,6 +45,8 @@ def weight_kinds(checkpoint: Checkpoint) -> dict[str, Kind]:
 def _has_ema_config(checkpoint: Checkpoint, model: StateDict) -> bool:
     if not any(file.path.name.startswith(_DIFFUSERS_WEIGHTS) for file in checkpoint.files):
         return False
+    from explorer.training.run.settings import CONFIG, settings_in
+
     folder = model.path.partition("/")[0]
     name = CONFIG if "." in folder else join(folder, CONFIG)
     return settings_in(checkpoint, name).keys() >= _EMA_SETTINGS

@@ -13,7 +13,7 @@ from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
 from explorer.formats.folders.deepspeed.flats import bytes_of
 from explorer.formats.folders.deepspeed.save import Save
-from explorer.formats.values import describe, number
+from explorer.formats.values import describe_held, number
 
 _COMPARED_ELEMENTS = 32
 # Twice the rounding of bfloat16, and of the smallest float16.
@@ -53,15 +53,11 @@ def _among(path: str, by_rank: Mapping[int, Any]) -> Iterator[Disagreement]:
             "{rank} with {other}. Each rank resumes with its own.",
             len(found),
             name=name,
-            first=_spelled(change.old),
+            first=describe_held(change.old),
             rank=rank,
-            other=_spelled(change.new),
+            other=describe_held(change.new),
         )
         yield Disagreement(name, reason)
-
-
-def _spelled(value: Any) -> str:
-    return describe(value if number(value) is None else number(value))
 
 
 def _with_working_copy(save: Save) -> Iterator[Disagreement]:

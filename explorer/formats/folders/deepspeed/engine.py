@@ -4,10 +4,9 @@ import json
 from typing import Any
 
 from explorer.core.account import SideData
-from explorer.core.objects import fields_of
+from explorer.core.objects import fields_of, section
 from explorer.core.source import MemorySource
 from explorer.formats.folders.deepspeed.save import Save
-from explorer.formats.folders.deepspeed.unsupported import section
 from explorer.formats.values import describe
 
 BOOKKEEPING = frozenset(

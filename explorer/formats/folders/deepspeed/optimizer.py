@@ -86,9 +86,8 @@ def _in_scripts_order(names: list[str], save: Save) -> list[str]:
         return names
     # Some versions ignore the setting at stage 1.
     members = set(names)
-    if save.zero_config.get("stage") == 1 and names == [
-        key for key in save.saved["module"] if key in members
-    ]:
+    in_models_order = [key for key in save.saved["module"] if key in members]
+    if save.zero_config.get("stage") == 1 and names == in_models_order:
         return names
     dealt = sorted(range(len(names)), key=lambda position: position % save.ranks)
     return [name for _, name in sorted(zip(dealt, names, strict=True))]

@@ -8,6 +8,7 @@ from explorer.core import text
 from explorer.core.account import SideData, Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr, tr_count
+from explorer.core.objects import section
 from explorer.core.paths import Location
 from explorer.core.speed import paused_gc
 from explorer.formats.failures import Damaged, parsing
@@ -18,7 +19,6 @@ from explorer.formats.folders.deepspeed.optimizer import gather_optimizer
 from explorer.formats.folders.deepspeed.save import Save
 from explorer.formats.folders.deepspeed.scatter import Scatterer
 from explorer.formats.folders.deepspeed.specs import DEEPSPEED
-from explorer.formats.folders.deepspeed.unsupported import section
 from explorer.formats.folders.deepspeed.weights import Weights, gather_weights
 
 _MAX_REASONS = 3

@@ -7,6 +7,7 @@ from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.messages import sentences, tr, tr_count
+from explorer.core.objects import section
 from explorer.core.paths import Location
 from explorer.formats.failures import Damaged, Unsupported, parsing
 from explorer.formats.folders.deepspeed import names, unsupported
@@ -20,7 +21,6 @@ from explorer.formats.folders.deepspeed.shares import (
     require_one_save,
     zero_share,
 )
-from explorer.formats.folders.deepspeed.unsupported import section
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import has_file, listing
 

@@ -5,17 +5,17 @@ from copy import copy
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import ABSENT, changes
+from explorer.core.compare import ABSENT, changes, differs
 from explorer.core.errors import Refused, WouldNotHold
 from explorer.core.messages import sentences, tr
+from explorer.core.objects import section
 from explorer.core.paths import Location
 from explorer.core.remedies import Command, Remedy
 from explorer.formats.folders.deepspeed import schedules, without_zero
 from explorer.formats.folders.deepspeed.engine import BOOKKEEPING, key_in_file
 from explorer.formats.folders.deepspeed.rank_file import RankFile
 from explorer.formats.folders.deepspeed.save import Save
-from explorer.formats.folders.deepspeed.scatter_state import differs, scatter_state
-from explorer.formats.folders.deepspeed.unsupported import section
+from explorer.formats.folders.deepspeed.scatter_state import scatter_state
 from explorer.formats.values import number
 
 _LISTS_OF_PARAMETERS = ("params", "param_names")

@@ -4,25 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from explorer.core import text
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.core.objects import section
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.folders.deepspeed.flats import Flat
 from explorer.formats.folders.deepspeed.optimizer import is_per_element
 from explorer.formats.folders.deepspeed.save import Save
-from explorer.formats.folders.deepspeed.unsupported import section
 from explorer.formats.values import number
 
 State = dict[Any, Any]
 
 # Where these are all the state, as for SGD and Lion, zeros step as no state does.
 _PLAIN_MOMENTA = frozenset({"momentum_buffer", "exp_avg"})
-
-
-def differs(old: Any, new: Any) -> bool:
-    return any(changes(old, new))
 
 
 def scatter_state(save: Save, old: dict[str, Any], new: dict[str, Any]) -> list[State]:
@@ -52,9 +48,8 @@ def scatter_state(save: Save, old: dict[str, Any], new: dict[str, Any]) -> list[
                 continue
             if not all(becomes):
                 becomes = _with_zeros(flat, was, becomes, new["param_groups"][position], position)
-            for state, own in zip(
-                states, _pieces(flat, [one[at] for one in states], was, becomes), strict=True
-            ):
+            pieces = _pieces(flat, [one[at] for one in states], was, becomes)
+            for state, own in zip(states, pieces, strict=True):
                 state[at] = own
     return states
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import sentences, tr
-from explorer.core.objects import fields_of
-from explorer.formats.folders.deepspeed.unsupported import section
+from explorer.core.objects import fields_of, section
 from explorer.formats.values import number
 
 # Each one's rates, the peak first. WarmupCosineLR scales the optimizer's own.

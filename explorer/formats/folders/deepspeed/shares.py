@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from explorer.core.messages import tr
-from explorer.core.objects import Record
+from explorer.core.objects import Record, section
 from explorer.core.shapes import Shape
 from explorer.core.tensor import is_shape
 from explorer.formats.failures import Damaged
 from explorer.formats.folders.deepspeed.flats import Flat, SplitAsOne, SplitEach
 from explorer.formats.folders.deepspeed.rank_file import RankFile
-from explorer.formats.folders.deepspeed.unsupported import section
 from explorer.formats.values import number
 
 WRAPPER = "optimizer_state_dict"

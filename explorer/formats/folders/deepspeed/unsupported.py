@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from explorer.core.messages import sentences, tr
-from explorer.core.objects import fields_of
+from explorer.core.objects import section
 from explorer.core.paths import Location
 from explorer.formats.failures import Unsupported
 from explorer.formats.values import number
@@ -25,13 +25,6 @@ _BY_FILE_NAME = {
     r"(\w+_)?mp_rank_0*[1-9]\d*_?(model|optim)_states\.pt": _TENSOR_PARALLEL,
     "offloaded_tensors": _NVME,
 }
-
-
-def section(fields: Any, *keys: str) -> dict[Any, Any]:
-    """The dict at these keys. It is empty if there is none."""
-    for key in keys:
-        fields = (fields_of(fields) or {}).get(key)
-    return fields_of(fields) or {}
 
 
 def refuse_by_names(save: Location, names: Collection[str]) -> None:
@@ -59,9 +52,8 @@ def refuse_by_model_file(save: Location, saved: dict[Any, Any]) -> None:
     is_split = exceeds_one(degrees, "tp_degree") if degrees else exceeds_one(saved, "mp_world_size")
     if is_split or exceeds_one(section(saved, "ds_config", "tensor_parallel"), "autotp_size"):
         raise _refusal(save, *_TENSOR_PARALLEL)
-    if saved.get("ds_autoep_layers") or any(
-        ".deepspeed_moe." in str(key) for key in section(saved, "module")
-    ):
+    has_experts = any(".deepspeed_moe." in str(key) for key in section(saved, "module"))
+    if has_experts or saved.get("ds_autoep_layers"):
         raise _refusal(save, *_EXPERTS)
     if (number(section(saved, "ds_config", "zero_optimization").get("mics_shard_size")) or 0) > 0:
         raise _refusal(save, *_MICS)

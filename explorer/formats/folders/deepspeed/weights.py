@@ -5,7 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from explorer.core.messages import tr
-from explorer.core.objects import Ordered
+from explorer.core.objects import Ordered, section
 from explorer.core.source import ByteSource, Chain, Slice
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.failures import damaged
@@ -13,7 +13,6 @@ from explorer.formats.folders.deepspeed.flats import bytes_of, share_of
 from explorer.formats.folders.deepspeed.rank_file import RankFile
 from explorer.formats.folders.deepspeed.save import Save
 from explorer.formats.folders.deepspeed.shares import shape_of
-from explorer.formats.folders.deepspeed.unsupported import section
 
 _FRAGMENTS = "frozen_param_fragments"
 
@@ -87,10 +86,9 @@ class _Fragments(ByteSource):
 
     def _fragment_in(self, file: RankFile) -> ByteSource:
         found = section(file.root, _FRAGMENTS).get(self._name)
-        if not isinstance(found, StoredTensor) or (found.dtype, found.numel, found.contiguous) != (
-            self._dtype,
-            self._share,
-            True,
+        wanted = self._dtype, self._share
+        if not (
+            isinstance(found, StoredTensor) and found.contiguous and (found.dtype, found.numel) == wanted
         ):
             raise damaged(file.path.name, tr("it lacks its share of {name}", name=self._name))
         return bytes_of(found)

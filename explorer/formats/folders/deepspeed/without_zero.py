@@ -8,11 +8,11 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from explorer.core.dtypes import DType
+from explorer.core.objects import section
 from explorer.core.tensor import StoredTensor
 from explorer.formats.folders.deepspeed.flats import SplitEach, bytes_of
 from explorer.formats.folders.deepspeed.save import Save
 from explorer.formats.folders.deepspeed.shares import Share, share_in
-from explorer.formats.folders.deepspeed.unsupported import section
 
 WRAPPED = "optimizer", "optimizer_state_dict"
 _COMPARED_ELEMENTS = 64

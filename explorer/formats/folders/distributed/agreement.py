@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from explorer.core import progress, text
+from explorer.core import text
 from explorer.core.account import Disagreement, Unread
-from explorer.core.compare import ABSENT, changes
+from explorer.core.compare import ABSENT, differs
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.core.tensor import StoredTensor, Tensor
+from explorer.core.tensor import Tensor
 from explorer.core.tree import SCALARS
+from explorer.formats.folders.pieces import have_same_values
 from explorer.formats.pickles.arrays import as_array
-from explorer.formats.values import describe, number
+from explorer.formats.values import describe_held
 
 # Keys under which every rank is meant to keep something of its own.
 _OWN_STATE = re.compile(r"(^|[_./])(rng|random|seed|sampler|(data)?loader|rank)s?([_./]|$)", re.IGNORECASE)
 # FSDP leaves each rank its own batch statistics.
 _STATISTICS = ("running_mean", "running_var")
 _RATES = re.compile("param_groups|last_epoch|base_lrs|_last_lr")
-_COMPARED_AT_ONCE = 1 << 20
 
 
 def is_own_state(key: Any) -> bool:
@@ -34,32 +34,13 @@ def are_same(first: Any, other: Any) -> bool:
     if type(first) in SCALARS and type(first) is type(other) and first == other:
         return True
     if isinstance(first, Tensor) and isinstance(other, Tensor):
-        return _have_same_values(first, other)
-    return next(changes(first, other, _judge), None) is None
+        return have_same_values(first, other)
+    return not differs(first, other, _judge)
 
 
 def _judge(first: Any, other: Any) -> bool | None:
     a, b = (one if isinstance(one, Tensor) else as_array(one) for one in (first, other))
-    return _have_same_values(a, b) if a and b else None
-
-
-def _have_same_values(a: Tensor, b: Tensor) -> bool:
-    if (a.dtype, a.shape) != (b.dtype, b.shape):
-        return False
-    if (first := _checksum(a)) and (other := _checksum(b)):
-        return first == other
-    for ours, theirs in zip(a.blocks(_COMPARED_AT_ONCE), b.blocks(_COMPARED_AT_ONCE), strict=True):
-        progress.check()
-        if ours.tobytes() != theirs.tobytes():
-            return False
-    return True
-
-
-def _checksum(tensor: Tensor) -> int | None:
-    """The one that torch stored, if it is of just these values. It spares reading every copy."""
-    if isinstance(tensor, StoredTensor) and tensor.contiguous and tensor.nbytes == tensor.storage.nbytes:
-        return tensor.storage.source.crc
-    return None
+    return have_same_values(a, b) if a and b else None
 
 
 def disagreement(path: str, first: tuple[int, Any], differing: Mapping[int, Any]) -> Disagreement:
@@ -85,9 +66,7 @@ def disagreement(path: str, first: tuple[int, Any], differing: Mapping[int, Any]
 
 
 def _shown(value: Any) -> str:
-    if value is ABSENT:
-        return tr("nothing")
-    return describe(value if (held := number(value)) is None else held)
+    return tr("nothing") if value is ABSENT else describe_held(value)
 
 
 def other_copies(paths: list[str], advice: str) -> Unread:

@@ -7,6 +7,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.detect import open_file
+from explorer.formats.failures import ranks_missing
 from explorer.formats.folders.folder import DISTRIBUTED_INDEX, Opener
 from explorer.storage.locations import glob, has_file
 
@@ -47,9 +48,9 @@ def _indexes_of_ranks(folder: Location) -> list[Checkpoint]:
     if indexes:
         ranks = {re.split("[_.]", path.name.removeprefix("__"))[0] for path in glob(folder, "__[0-9]*")}
         if len(ranks) > len(indexes):
-            raise Unreadable(
+            raise ranks_missing(
                 tr(
-                    "{folder} lacks {index}. Gather every rank's files in one folder.",
+                    "{folder} lacks {index}.",
                     folder=folder,
                     index=own.name,
                 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
@@ -35,7 +35,7 @@ def with_the_rest(saved: Checkpoint, path: Location) -> Checkpoint:
             return dict(scatter_saved(root))
         files = dict(scatter_saved({key: value for key, value in root.items() if key not in rest.root}))
         edited = {key: value for key, value in root.items() if key in rest.root}
-        if any(changes(rest.root, edited)):
+        if differs(rest.root, edited):
             files[path] = rest.with_root(edited)
         return files
 

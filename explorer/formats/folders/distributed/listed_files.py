@@ -4,11 +4,11 @@ from typing import Any
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CutShort, Unreadable
+from explorer.core.errors import CutShort
 from explorer.core.files import File
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.paths import Location, inside
-from explorer.formats.failures import Unsupported, what_to_do
+from explorer.formats.failures import Unsupported, ranks_missing, what_to_do
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file, open_source
 
@@ -31,12 +31,10 @@ def listed_files(index: Checkpoint, places: list[dict[str, Any]]) -> dict[str, F
         ends[name] = max(ends.get(name, 0), start + length)
     paths: dict[str, Location] = {name: inside(index.path.parent, name, index.name) for name in sorted(ends)}
     if missing := [name for name, path in paths.items() if not is_file(path)]:
-        raise Unreadable(
+        raise ranks_missing(
             tr_count(
-                "{folder} lacks {count:,} file that {index} lists: {names}. Gather every rank's files in "
-                "one folder.",
-                "{folder} lacks {count:,} files that {index} lists: {names}. Gather every rank's files in "
-                "one folder.",
+                "{folder} lacks {count:,} file that {index} lists: {names}.",
+                "{folder} lacks {count:,} files that {index} lists: {names}.",
                 len(missing),
                 folder=index.path.parent,
                 index=index.name,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from explorer.core import text, tree
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.errors import WouldNotHold
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
@@ -135,7 +135,7 @@ def _buffer_names(optimizer: Fields, key: Any) -> set[Any]:
 
 def _require_same_milestones(old: Fields, new: Fields) -> None:
     counts = fields_of(new.get("milestones"))
-    if counts is not None and any(changes(old.get("milestones"), new["milestones"])):
+    if counts is not None and differs(old.get("milestones"), new["milestones"]):
         raise WouldNotHold(
             tr(
                 "torch.distributed.checkpoint keeps the milestones that the script's scheduler was built "

@@ -9,7 +9,7 @@ from threading import Lock
 from typing import Any
 
 from explorer.core import progress, text
-from explorer.core.account import Disagreement, named_under
+from explorer.core.account import named_under
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CutShort, Unreadable
 from explorer.core.files import File
@@ -21,14 +21,13 @@ from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
 from explorer.core.tree import clone
 from explorer.formats.detect import open_file, read_file
-from explorer.formats.failures import Damaged, Unsupported, cut_short, parsing
-from explorer.formats.folders.distributed.agreement import other_copies, require_one_rate
+from explorer.formats.failures import Damaged, Unsupported, cut_short, parsing, ranks_missing
+from explorer.formats.folders.distributed.agreement import other_copies
 from explorer.formats.folders.distributed.gathering import Gathering, Preview
-from explorer.formats.folders.distributed.loading_by_name import loadable_by_name
 from explorer.formats.folders.distributed.rank_names import RankFiles
 from explorer.formats.folders.distributed.sharded_tensors import Unjoinable, sharded_tensors, share_of
 from explorer.formats.folders.distributed.specs import TORCH_RANKS
-from explorer.formats.folders.distributed.spreading import Spreading
+from explorer.formats.folders.distributed.spreading import RankWriter
 from explorer.formats.folders.pieces import MANY_PIECES, Deferred
 from explorer.formats.zip import archive
 from explorer.storage.local import MANY_FILES
@@ -112,7 +111,7 @@ class _Ranks:
             copies = other_copies(gathered.other_copies, tr("For another's, open its own file."))
             whole = replace(whole, unread=(*whole.unread, copies))
         return replace(
-            whole, scatter=_RankWriter(ranks, gathered), disagreements=tuple(gathered.disagreements)
+            whole, scatter=RankWriter(ranks, gathered), disagreements=tuple(gathered.disagreements)
         )
 
 
@@ -162,12 +161,10 @@ def _title(count: int) -> str:
 
 def _require_all(files: RankFiles, count: int) -> None:
     if missing := [files.name_of(rank) for rank in range(count) if rank not in files.present]:
-        raise Damaged(
+        raise ranks_missing(
             tr_count(
-                "{folder} lacks the file of {count:,} rank: {names}. Gather every rank's files in one "
-                "folder.",
-                "{folder} lacks the files of {count:,} ranks: {names}. Gather every rank's files in one "
-                "folder.",
+                "{folder} lacks the file of {count:,} rank: {names}.",
+                "{folder} lacks the files of {count:,} ranks: {names}.",
                 len(missing),
                 folder=files.folder,
                 names=text.some(missing, 20),
@@ -184,18 +181,3 @@ def _mesh_sizes(rank: Checkpoint) -> list[int]:
         return [prod(share_of(one).mesh) for one in sharded_tensors(rank)]
     except Unjoinable:  # gathering names the tensor
         return []
-
-
-class _RankWriter:
-    def __init__(self, ranks: list[Checkpoint], gathered: Gathering) -> None:
-        self._ranks, self._root, self._saved_as = ranks, gathered.root, gathered.saved_as
-        self._disagreements: list[Disagreement] = gathered.disagreements
-
-    def __call__(self, root: Any) -> dict[Location, Checkpoint]:
-        saved = [one.root for one in self._ranks]
-        spreading = Spreading(self._saved_as, len(saved))
-        roots = spreading.spread("", self._root, loadable_by_name(self._root, root), saved)
-        require_one_rate(one for one in self._disagreements if one.name not in spreading.replaced)
-        if roots is saved:
-            return {}
-        return {one.path: one.with_root(own) for one, own in zip(self._ranks, roots, strict=True)}

@@ -3,16 +3,38 @@
 from typing import Any
 
 from explorer.core import progress, tree
-from explorer.core.compare import ABSENT, changes
+from explorer.core.account import Disagreement
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.compare import ABSENT, differs
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.objects import Ordered
+from explorer.core.paths import Location
 from explorer.core.tensor import Tensor
-from explorer.formats.folders.distributed.agreement import is_own_state
+from explorer.formats.folders.distributed.agreement import is_own_state, require_one_rate
+from explorer.formats.folders.distributed.gathering import Gathering
+from explorer.formats.folders.distributed.loading_by_name import loadable_by_name
 from explorer.formats.folders.distributed.sharded_tensors import is_sharded, with_values
 
 
-class Spreading:
+class RankWriter:
+    """The `scatter` of a checkpoint that is saved as a file for each rank."""
+
+    def __init__(self, ranks: list[Checkpoint], gathered: Gathering) -> None:
+        self._ranks, self._root, self._saved_as = ranks, gathered.root, gathered.saved_as
+        self._disagreements: list[Disagreement] = gathered.disagreements
+
+    def __call__(self, root: Any) -> dict[Location, Checkpoint]:
+        saved = [one.root for one in self._ranks]
+        spreading = _Spreading(self._saved_as, len(saved))
+        roots = spreading.spread("", self._root, loadable_by_name(self._root, root), saved)
+        require_one_rate(one for one in self._disagreements if one.name not in spreading.replaced)
+        if roots is saved:
+            return {}
+        return {one.path: one.with_root(own) for one, own in zip(self._ranks, roots, strict=True)}
+
+
+class _Spreading:
     """Each list of values has one for each rank. What no edit has changed stays each rank's own."""
 
     def __init__(self, saved_as: dict[int, list[Any]], rank_count: int) -> None:
@@ -22,7 +44,7 @@ class Spreading:
 
     def spread(self, path: str, old: Any, new: Any, saved: list[Any]) -> list[Any]:
         """Gives `saved` itself if nothing has changed."""
-        if old is new or next(changes(old, new), None) is None:
+        if not differs(old, new):
             return saved
         progress.check()
         if all(isinstance(one, dict) for one in (old, new, *saved)):

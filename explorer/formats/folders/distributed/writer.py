@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from explorer.core import progress, tree
 from explorer.core.account import Disagreement
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.errors import Refused
 from explorer.core.files import File
 from explorer.core.messages import tr
@@ -62,7 +62,7 @@ class DistributedWriter:
                 require_alike_changed_alike(groups[0].value, groups[1].value)
         old, new = dict(self._saved_values(self.root)), dict(self._saved_values(root))
         changed = {
-            key: one for key, one in new.items() if key not in old or any(changes(old[key].value, one.value))
+            key: one for key, one in new.items() if key not in old or differs(old[key].value, one.value)
         }
         require_one_rate(one for key, one in self.disagreements.items() if key in new and key not in changed)
         files: dict[Location, Checkpoint | ByteSource] = {}

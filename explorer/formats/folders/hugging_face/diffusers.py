@@ -25,8 +25,8 @@ from explorer.formats.folders.hugging_face.variants import (
 from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.shards import SHARD_NAME
-from explorer.formats.folders.trainer_files import MODEL_INDEX_START, WEIGHTS_FILES
-from explorer.formats.json_files import open_json
+from explorer.formats.folders.trainer_files import MODEL_CONFIG, MODEL_INDEX_START, WEIGHTS_FILES
+from explorer.formats.json_files import fields_in_json
 from explorer.storage.locations import has_file, is_folder, listing
 
 _USUAL_MODELS = r"(unet|transformer|controlnet|text_encoder)(_ema)?"
@@ -52,8 +52,7 @@ def components_of(model_index: object) -> dict[str, str]:
 
 
 def open_pipeline(folder: Location, open_path: Opener, variant: str = PLAIN) -> Checkpoint:
-    with open_json(folder / MODEL_INDEX) as index:
-        components = components_of(index.root)
+    components = components_of(fields_in_json(folder / MODEL_INDEX))
     found: dict[str, dict[str, Location]] = {}
     unread: list[Unread] = []
     for name, kind in components.items():
@@ -126,7 +125,7 @@ def models_in_subfolders(folder: Folder) -> dict[str, Location]:
             continue
         if weights and (not has_own or weights.name.startswith("diffusion_")):
             found[path.name] = weights
-        elif not weights and re.fullmatch(_USUAL_MODELS, path.name) and has_file(path / "config.json"):
+        elif not weights and re.fullmatch(_USUAL_MODELS, path.name) and has_file(path / MODEL_CONFIG):
             found[path.name] = _expected_in(path)
     return found
 

@@ -15,7 +15,7 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location, inside
 from explorer.core.tensor import StoredTensor, Tensor, Traits
 from explorer.formats.detect import open_file
-from explorer.formats.failures import Damaged, cut_short, parsing
+from explorer.formats.failures import Damaged, cut_short, parsing, ranks_missing
 from explorer.formats.folders.paddle.distributed_edits import RankFiles
 from explorer.formats.folders.paddle.distributed_index import Entry, KeyPath, entries_of
 from explorer.formats.folders.paddle.distributed_tensors import start_alike, whole_tensor
@@ -114,9 +114,9 @@ def _open_rank(
     path: Location, index: Checkpoint, expected: dict[str, tuple[Entry, tuple[int, ...]]]
 ) -> Checkpoint:
     if not has_file(path):
-        raise Damaged(
+        raise ranks_missing(
             tr(
-                "{index} lists {file}, which its folder lacks. Gather every rank's files in one folder.",
+                "{index} lists {file}, which its folder lacks.",
                 index=index.name,
                 file=path.name,
             )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.compare import changes
+from explorer.core.compare import differs
 from explorer.core.derived import origins
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -35,7 +35,7 @@ class RankFiles:
         roots = {name: self._share(name, found, kept) for name in self.ranks}
         files = [(self.ranks[name], share) for name, share in roots.items()]
         same = {key: Change(key, self.entries[key].path, one.dtype.name) for key, one in self.tensors.items()}
-        edited = {old.path: replace(old, root=new) for old, new in files if any(changes(old.root, new))}
+        edited = {old.path: replace(old, root=new) for old, new in files if differs(old.root, new)}
         if kept != same or len(kept) < len(self.entries):
             edited[self.index.path] = replace(self.index, root=changed_metadata(self.index.root, kept))
         return edited

@@ -11,7 +11,7 @@ from explorer.core.shapes import Array, Box, Shape
 from explorer.core.source import Chain
 from explorer.core.tensor import PLAIN, StoredTensor, Tensor, boxes
 from explorer.formats.folders.paddle.distributed_index import Entry, Piece
-from explorer.formats.folders.pieces import assembled, block_of
+from explorer.formats.folders.pieces import assembled, block_of, have_same_values
 
 _ELEMENTS_AT_ONCE = 1 << 20
 
@@ -67,7 +67,7 @@ class _Replicated(Packed):
     def verify(self) -> None:
         for copies in self._copies:
             (first, shown), *others = copies.items()
-            if differing := [name for name, other in others if not _same_bytes(shown, other)]:
+            if differing := [name for name, other in others if not have_same_values(shown, other)]:
                 raise Unreadable(
                     tr(
                         "{key} is not the same in {files} as in {first}, though each should hold a copy of "
@@ -77,12 +77,6 @@ class _Replicated(Packed):
                         first=first,
                     )
                 )
-
-
-def _same_bytes(one: Tensor, other: Tensor) -> bool:
-    return all(
-        one.read(box).tobytes() == other.read(box).tobytes() for box in boxes(one.shape, _ELEMENTS_AT_ONCE)
-    )
 
 
 class _Run(Tensor):

@@ -23,7 +23,7 @@ from explorer.formats.folders.paddle.nlp_safetensors import as_paddles
 from explorer.formats.folders.paddle.specs import PADDLENLP_FOLDER
 from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.trainer_files import TRAINER_STATE
-from explorer.formats.json_files import open_json
+from explorer.formats.json_files import fields_in_json
 from explorer.formats.paddle.specs import MASTER_ENDING
 
 # Fixed words: they are PaddleNLP's arguments.
@@ -126,8 +126,7 @@ def _open_optimizer(files: _Files, name: str, model: Checkpoint | None) -> Check
 
 
 def _open_unified(files: _Files, model: Checkpoint | None) -> Checkpoint:
-    with open_json(files.folder / names.UNIFIED_OPTIMIZER) as index:
-        fields = index.root if isinstance(index.root, dict) else {}
+    fields = fields_in_json(files.folder / names.UNIFIED_OPTIMIZER)
     if fields.get("ckpt_quant_stage", "O0") != "O0":
         raise Unsupported(tr("The optimizer's state is quantized by ckpt_quant_stage, and is not decoded."))
     if "weight_map" not in fields and (files.of_ranks("optimizer") or _UNMERGED_OPTIMIZER in files.present):

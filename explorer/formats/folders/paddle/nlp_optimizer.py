@@ -13,7 +13,7 @@ from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.core.tensor import Tensor
 from explorer.formats.detect import open_file
-from explorer.formats.failures import Damaged, Unsupported
+from explorer.formats.failures import Damaged, Unsupported, ranks_missing
 from explorer.formats.folders.paddle import nlp_files
 from explorer.formats.folders.spread import disagreements_of, joined_name_tables, scatter_over
 from explorer.formats.paddle.specs import MASTER_WEIGHTS, PADDLE_SCHEDULER
@@ -59,9 +59,9 @@ def open_shares(paths: list[Location]) -> list[Checkpoint]:
         count = max(len(paths), _sharding_degree(first.parent))
         wanted = (f"{holds}.shard{rank:02}.{suffix}" for rank in range(count))
         if missing := next((name for name in wanted if name not in present), None):
-            raise Damaged(
+            raise ranks_missing(
                 tr(
-                    "{folder} lacks {file}. Gather every rank's files in one folder.",
+                    "{folder} lacks {file}.",
                     folder=first.parent.name,
                     file=missing,
                 )

@@ -12,12 +12,12 @@ from explorer.core.shapes import Array, Box
 from explorer.core.source import ByteSource
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.folders.paddle import nlp_files
-from explorer.formats.json_files import open_json
+from explorer.formats.folders.trainer_files import MODEL_CONFIG
+from explorer.formats.json_files import fields_in_json
 from explorer.storage.locations import has_file
 
 _BITS, _BFLOAT16 = DTYPES["uint16"], DTYPES["bfloat16"]
 _OWN_FILES = (nlp_files.SCHEDULER, nlp_files.UNIFIED_OPTIMIZER, nlp_files.UNIFIED_ADAPTER)
-_CONFIG = "config.json"
 VERSION_KEYS = {"paddlenlp_version", "paddleformers_version"}
 
 
@@ -32,8 +32,7 @@ def _is_paddlenlps(folder: Location) -> bool:
             return True
         if has_file(folder / nlp_files.ARGUMENTS):
             return nlp_files.is_pickled_by_paddle(folder / nlp_files.ARGUMENTS)
-        with open_json(folder / _CONFIG) as config:
-            return isinstance(config.root, dict) and not VERSION_KEYS.isdisjoint(config.root)
+        return not VERSION_KEYS.isdisjoint(fields_in_json(folder / MODEL_CONFIG))
     except (OSError, Unreadable):
         return False
 
