@@ -10,12 +10,7 @@ from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
 from explorer.core.speed import imported
 from explorer.formats.detect import open_file
-from explorer.formats.folders.folder import (
-    DISTRIBUTED_INDEX,
-    DISTRIBUTED_INDEX_CLASS,
-    DISTRIBUTED_SUFFIX,
-)
-from explorer.formats.folders.shards import read_sharded
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX, DISTRIBUTED_INDEX_CLASS, DISTRIBUTED_SUFFIX
 from explorer.formats.folders.trainer_files import (
     DEEPSPEED_LATEST,
     MODEL_INDEX_START,
@@ -105,6 +100,8 @@ def _with_what_it_lists(opened: Checkpoint, path: Location) -> Checkpoint:
 
         return listed_by(opened, path)
     if opened.format is JSON.identity:
+        from explorer.formats.folders.shards import read_sharded
+
         opened = read_sharded(opened)
     # safetensors that PaddleNLP wrote do not say that they have Paddle's layout.
     if opened.metadata.get("format") == "np":

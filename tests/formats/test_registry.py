@@ -35,6 +35,16 @@ def test_listing_imports_no_writer(imported_for_listing):
     assert [name for name in imported_for_listing if re.fullmatch(r"explorer\.formats\..*writer", name)] == []
 
 
+def test_listing_imports_no_folder_layout(imported_for_listing):
+    of_folders = r"explorer\.formats\.folders\..*(folder|layouts|shards|index|reader)"
+    assert [name for name in imported_for_listing if re.fullmatch(of_folders, name)] == []
+
+
+def test_listing_imports_no_trainer_that_knows_only_other_files(imported_for_listing):
+    others = r"explorer\.training\.trainers\.(paddle.*|accelerate|verl|torchtitan|speechbrain|.*_resume)"
+    assert [name for name in imported_for_listing if re.fullmatch(others, name)] == []
+
+
 def test_listing_imports_no_rare_format(imported_for_listing):
     rare = (
         "containers.bundles",

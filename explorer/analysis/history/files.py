@@ -11,8 +11,7 @@ from explorer.formats.folders.deepspeed.names import step_in
 from explorer.formats.folders.deepspeed.specs import LATEST
 from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
-from explorer.formats.folders.shards import SHARD_NAME
-from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.specs import INDEX_SUFFIX, SHARD_NAME
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.formats.paddle.sets import SET_SUFFIXES
 from explorer.formats.registry import general_suffixes, run_suffixes

@@ -9,13 +9,9 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.failures import Unsupported
-from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX, INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.storage.locations import has_file, listing
-
-DISTRIBUTED_INDEX = ".metadata"
-DISTRIBUTED_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
-DISTRIBUTED_SUFFIX = ".distcp"
 
 # Opens a file of the folder. An index gives the checkpoint that it lists.
 Opener = Callable[[Location], Checkpoint]

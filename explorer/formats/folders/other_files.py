@@ -12,8 +12,7 @@ from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.urls import Url
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
-from explorer.formats.folders.specs import INDEX_SUFFIX
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX, INDEX_SUFFIX
 from explorer.formats.folders.trainer_files import MODEL_CONFIG
 from explorer.formats.registry import checkpoint_suffixes
 from explorer.storage.locations import has_file, is_folder, listing

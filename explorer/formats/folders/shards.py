@@ -1,6 +1,5 @@
 """Hugging Face shards: several files of weights, and a JSON index that says which holds which."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,9 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.paths import inside
 from explorer.formats.detect import open_file
 from explorer.formats.folders.specs import SHARDED
+from explorer.formats.folders.spread import joined_name_tables, scatter_over
 from explorer.storage.local import MANY_FILES
 from explorer.storage.locations import is_file
-
-SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}(\.(fp|bf)\d+)?\.\w+$")
 
 
 def read_sharded(index: Checkpoint) -> Checkpoint:
@@ -23,9 +21,6 @@ def read_sharded(index: Checkpoint) -> Checkpoint:
     shards = _open_shards(index, weight_map)
     lost = dict.fromkeys(key for shard in shards.values() for key in shard.lost)
     root = _merged_root(index, {key: name for key, name in weight_map.items() if key not in lost}, shards)
-    # Every listing loads this module.
-    from explorer.formats.folders.spread import joined_name_tables, scatter_over
-
     root |= joined_name_tables(list(shards.values()))
     inner = next((shard for shard in shards.values() if shard.files), index).format
     title = tr_count(

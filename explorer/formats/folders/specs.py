@@ -1,9 +1,15 @@
-"""The specs of the checkpoints that are made of several files. Their folder layouts open them."""
+"""The specs of the checkpoints that are made of several files, and the names that give them away."""
+
+import re
 
 from explorer.core.messages import tr
 from explorer.formats.spec import FormatSpec
 
 INDEX_SUFFIX = ".index.json"
+SHARD_NAME = re.compile(r"-\d{5}-of-\d{5}(\.(fp|bf)\d+)?\.\w+$")
+DISTRIBUTED_INDEX = ".metadata"
+DISTRIBUTED_INDEX_CLASS = "torch.distributed.checkpoint.metadata.Metadata"
+DISTRIBUTED_SUFFIX = ".distcp"
 
 SHARDED = FormatSpec(name="sharded", title=tr("Shards"), suffixes=(INDEX_SUFFIX,), is_general_purpose=True)
 TRAINER_FOLDER = FormatSpec(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.urls import Url
-from explorer.formats.folders.shards import SHARD_NAME
+from explorer.formats.folders.specs import SHARD_NAME
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
 from explorer.storage.locations import is_file, listing
 from explorer.training.files.partial import state_is_elsewhere

@@ -2,7 +2,7 @@
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
-from explorer.formats.folders.shards import SHARD_NAME
+from explorer.formats.folders.specs import SHARD_NAME
 from explorer.training.files.names import is_rank_file
 from explorer.training.trainers import trainers_for
 from explorer.training.trainers.base import top_levels

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from explorer.core.messages import tr
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX
 from explorer.storage.locations import is_file
 from explorer.training.auto_resume import AutoResume, last_of, numbered_folders
 from explorer.training.trainers.base import Trainer

@@ -188,13 +188,13 @@ class Preview(Gathering):
 
     def __init__(self, file_name: str, root: Any, whole_of: Callable[[Record], Tensor]) -> None:
         self._whole_of = whole_of
-        # False if only the other ranks show what belongs in the tree.
+        # False if only the other ranks show what belongs in the tree, and what is unread.
         self.is_settled = True
         super().__init__([file_name], [root], is_one_mesh=True)
 
     def _gather(self, path: str, values: list[Any], in_optimizer: bool) -> Any:
         is_plain_state = in_optimizer and isinstance(values[0], Tensor) and values[0].shape
-        if is_plain_state or is_own_state(path.rpartition("/")[2]):
+        if is_plain_state or (may_differ(path) and not is_sharded(values[0])):
             self.is_settled = False
         return super()._gather(path, values, in_optimizer)
 

@@ -8,7 +8,8 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.formats.detect import open_file
 from explorer.formats.failures import ranks_missing
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX, Opener
+from explorer.formats.folders.folder import Opener
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX
 from explorer.storage.locations import glob, has_file
 
 _LIGHTNINGS_REST = "meta.pt"

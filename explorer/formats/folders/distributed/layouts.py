@@ -16,7 +16,8 @@ from explorer.formats.folders.distributed.index import open_distributed
 from explorer.formats.folders.distributed.parts import joined_parts
 from explorer.formats.folders.distributed.rank_names import RankFiles, rank_files
 from explorer.formats.folders.distributed.specs import TORCH_RANKS
-from explorer.formats.folders.folder import DISTRIBUTED_SUFFIX, Folder, FolderLayout, Opener, RefusedFolder
+from explorer.formats.folders.folder import Folder, FolderLayout, Opener, RefusedFolder
+from explorer.formats.folders.specs import DISTRIBUTED_SUFFIX
 from explorer.storage.locations import is_folder, listing
 
 # verl saves each of its models in a subfolder.

@@ -28,9 +28,8 @@ from explorer.formats.folders.distributed.flat_optimizer import UNSETTLED
 from explorer.formats.folders.distributed.listed_files import listed_files
 from explorer.formats.folders.distributed.saved_pieces import SavedPiece, read_piece
 from explorer.formats.folders.distributed.writer import DistributedWriter
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX
 from explorer.formats.folders.pieces import MANY_PIECES, Deferred, assembled
-from explorer.formats.folders.specs import TORCH_DISTRIBUTED
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX, TORCH_DISTRIBUTED
 from explorer.formats.pytorch.views import impossible_shape, lengths
 from explorer.formats.registry import head_of
 from explorer.formats.safetensors.reader import read_safetensors

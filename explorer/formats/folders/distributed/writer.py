@@ -24,8 +24,8 @@ from explorer.formats.failures import parsing
 from explorer.formats.folders.distributed.agreement import require_one_rate
 from explorer.formats.folders.distributed.flat_optimizer import flattened, require_alike_changed_alike
 from explorer.formats.folders.distributed.loading_by_name import loadable_by_name
-from explorer.formats.folders.folder import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
 from explorer.formats.folders.pieces import block_of
+from explorer.formats.folders.specs import DISTRIBUTED_INDEX, DISTRIBUTED_SUFFIX
 from explorer.formats.pickles.names import named
 from explorer.formats.pytorch.views import lengths
 from explorer.formats.pytorch.writer import write_torch

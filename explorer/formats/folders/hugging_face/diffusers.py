@@ -24,7 +24,7 @@ from explorer.formats.folders.hugging_face.variants import (
 )
 from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.folders.parts import open_parts
-from explorer.formats.folders.shards import SHARD_NAME
+from explorer.formats.folders.specs import SHARD_NAME
 from explorer.formats.folders.trainer_files import MODEL_CONFIG, MODEL_INDEX_START, WEIGHTS_FILES
 from explorer.formats.json_files import fields_in_json
 from explorer.storage.locations import has_file, is_folder, listing

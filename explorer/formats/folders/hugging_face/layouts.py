@@ -17,8 +17,7 @@ from explorer.formats.folders.hugging_face.variants import (
     which_variant,
 )
 from explorer.formats.folders.parts import open_parts
-from explorer.formats.folders.shards import SHARD_NAME
-from explorer.formats.folders.specs import INDEX_SUFFIX, TRAINER_FOLDER
+from explorer.formats.folders.specs import INDEX_SUFFIX, SHARD_NAME, TRAINER_FOLDER
 from explorer.formats.folders.trainer_files import ACCELERATE_FILES, TRAINER_STATE, WEIGHTS_FILES
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.safetensors.ranks import JOIN_PIECES, RANK_PREFIX

@@ -7,7 +7,7 @@ from explorer.core import text
 from explorer.core.account import Unread
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.formats.folders.shards import SHARD_NAME
+from explorer.formats.folders.specs import SHARD_NAME
 from explorer.formats.folders.trainer_files import WEIGHTS_FILES, WEIGHTS_NAMES
 from explorer.storage.locations import has_file, listing
 

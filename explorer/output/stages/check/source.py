@@ -6,7 +6,7 @@ from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
-from explorer.formats.folders.shards import SHARD_NAME
+from explorer.formats.folders.specs import SHARD_NAME
 from explorer.output.options import ExportOptions
 from explorer.output.planning.plan import LOST_NAMED
 from explorer.output.stages.left_out import LEFT_OUT_NAMED
