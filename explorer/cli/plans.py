@@ -133,7 +133,7 @@ def _print_fit(fit: "Fit") -> None:
 
 def _print_verdict(fit: "Fit", dry_run: bool) -> None:
     if not fit.is_by_name and fit.comparing_code:
-        say(tr("Files cannot prove that two models compute the same. Compare them once:"))
+        say(tr("These lines run both models on one input:"))
         say(f"\n{fit.comparing_code}\n")
     rows = [] if dry_run or fit.is_by_name else fit.rows
     if inferred := sum(row.layers[0].certainty == "inferred" for row in rows):

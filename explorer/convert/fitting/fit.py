@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from explorer.convert.fitting import obstacles, remarks, same_names
+from explorer.convert.fitting.amendments import amended
 from explorer.convert.fitting.attention import AttentionRows
 from explorer.convert.fitting.choices import FitChoices
 from explorer.convert.fitting.fitted import FittedWeights, Gap
@@ -13,7 +14,7 @@ from explorer.convert.fitting.reshaping import Reshaping
 from explorer.convert.fitting.rotary import rotary_rows
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.matcher import match as match_models
-from explorer.convert.matching.results import LayerMatch, Match, Matching
+from explorer.convert.matching.results import Match
 from explorer.convert.weights.conversion import (
     BATCH_NORM_MOMENTUM,
     ConvertedWeights,
@@ -66,36 +67,24 @@ def made_in_layout(mapping: WeightMapping, tensors: Mapping[str, Tensor]) -> Ten
     return mapping.make(*(tensors[key] for key in mapping.sources))
 
 
-def _without_denied_ties(matching: Matching, source: Side) -> Matching:
-    """A head that the source lacks is no copy of the embedding if its config says that they are not tied."""
-    inferred = [one for one in matching.layers if one.how == "tie" and one.certainty == "inferred"]
-    if not inferred or source.config.values.get("tie_word_embeddings") is not False:
-        return matching
-    reason = tr("the source's config says that it is not tied to the embedding")
-    denied = {
-        one.target: LayerMatch(
-            one.target,
-            (),
-            "missing",
-            "exact",
-            reason,
-            tuple(Match(old.target, (), "missing") for old in one.weights),
+def _require_shapes(target: Side) -> None:
+    parameters = target.weights.parameters.values()
+    if 2 * sum(tensor.numel == 0 for tensor in parameters) > len(parameters):
+        raise Refused(
+            tr(
+                "The tensors of {template} are empty, as those of a model under ZeRO-3 or FSDP can be, so it "
+                "has neither shapes nor values. Give a checkpoint of the whole model.",
+                template=target.name,
+            )
         )
-        for one in inferred
-    }
-    layers = tuple(denied.get(one.target, one) for one in matching.layers)
-    weights = {
-        **matching.weights,
-        **{match.target: match for one in denied.values() for match in one.weights},
-    }
-    return matching._replace(layers=layers, weights=weights)
 
 
 class _Fitter:
     def __init__(self, source: Side, target: Side, choices: FitChoices) -> None:
         self._source, self._target, self._choices = source, target, choices
         self._wanted = target.weights.tensors
-        self._matching = _without_denied_ties(match_models(source.model, target.model, choices.pins), source)
+        _require_shapes(target)
+        self._matching = amended(match_models(source.model, target.model, choices.pins), source, target)
         matches = self._matching.weights.values()
         self._orientations = Orientations(source, target, self._matching, choices.layer)
         is_complete = all(match.how != "open" for match in matches)

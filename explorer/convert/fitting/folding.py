@@ -10,7 +10,7 @@ from explorer.core.messages import tr
 
 # A number that is a whole part of a key, but not the first: that is more often a layer than a block.
 _BLOCK_NUMBER = re.compile(r"(?<=\.)([0-9]{1,9})(?=\.|$)")
-_NAMED = 8
+_NAMED = 12
 
 
 def folded(keys: Iterable[str]) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from explorer.convert.fitting.folding import describe_difference, folded, some_folded
 from explorer.convert.fitting.questions import Answer, Question, as_answer, pairing
 from explorer.convert.matching.results import Matching, Pin, Row
+from explorer.convert.matching.results import Question as OpenRow
 from explorer.convert.matching.rows import questions_of, rows_of
 from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.convert.weights.mappings import WeightMapping
@@ -17,17 +18,36 @@ from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
 
 _GATE_THEN_UP = r"(?i)gate.*up[^.]*$"
-_NAMED = 8
+_NAMED = 12
+_PLACES_OFFERED = 4
 _AFRESH = tr("Start afresh, with the template's values")
 
 
 def about_pairs(matching: Matching) -> Iterator[Question]:
-    for row, candidates in questions_of(matching):
-        question = tr(
-            "Which layer goes to {target} is open: {reason}.", target=row.target, reason=row.layers[0].reason
-        )
-        answers = tuple(as_answer(one) for one in candidates)
-        yield Question("pair", question, answers, _keys_of([row]))
+    by_sources: dict[tuple[str, ...], list[OpenRow]] = defaultdict(list)
+    for one in questions_of(matching):
+        by_sources[tuple(candidate.source for candidate in one.candidates if candidate.source)].append(one)
+    for sources, open_rows in by_sources.items():
+        if len(sources) == 1 and len(open_rows) > 1 and all(len(one.row.layers) == 1 for one in open_rows):
+            yield _about_place(sources[0], open_rows)
+            continue
+        for row, candidates in open_rows:
+            reason = row.layers[0].reason
+            question = tr("Which layer goes to {target} is open: {reason}.", target=row.target, reason=reason)
+            yield Question("pair", question, tuple(map(as_answer, candidates)), _keys_of([row]))
+
+
+def _about_place(source: str, open_rows: list[OpenRow]) -> Question:
+    """One layer that fits many places is one question."""
+    rows = [one.row for one in open_rows]
+    question = tr(
+        "Where {source} goes is open. It fits {targets}.",
+        source=source,
+        targets=some_folded(row.target for row in rows),
+    )
+    answers = [pairing(row.target, candidates[0].pins) for row, candidates in open_rows[:_PLACES_OFFERED]]
+    answers.append(pairing(tr("Drop it"), [Pin(name, "") for name in source.split("+")]))
+    return Question("pair", question, tuple(answers), _keys_of(rows))
 
 
 def about_halves(matching: Matching) -> Iterator[Question]:

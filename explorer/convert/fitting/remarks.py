@@ -8,6 +8,7 @@ from explorer.convert.fitting.folding import some_folded
 from explorer.convert.fitting.same_names import COUNTER
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Matching
+from explorer.convert.weights.layers import RNN_CELL
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 
@@ -20,10 +21,12 @@ class Remarks(NamedTuple):
 def on_fit(source: Side, target: Side, matching: Matching, gaps: Mapping[str, Gap]) -> Remarks:
     lost = lost_keys(source, matching)
     notes = list(_on_gaps(target, gaps))
-    if copies := [key for key in matching.dropped if key in source.model.ties and key not in lost]:
+    # Paddle names each weight of an RNN twice, which is nothing to speak of.
+    copies = [key for key in matching.dropped if key in source.model.ties and not RNN_CELL.search(key)]
+    if copies := sorted(set(copies).difference(lost)):
         notes.append(tr("Left out, as they are tied to weights that stay: {keys}.", keys=some_folded(copies)))
     for match in matching.weights.values():
-        if match.how == "tie" and match.target not in target.model.ties and ".cell" not in match.target:
+        if match.how == "tie" and match.target not in target.model.ties and not RNN_CELL.search(match.target):
             notes.append(
                 tr(
                     "{target} is a copy of {source}, as if tied.",

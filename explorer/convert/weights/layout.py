@@ -78,6 +78,27 @@ def relative_layout(
         if shape[::-1] == layer.shape:
             return "other"
         if shape == layer.shape and layer.own_name not in known_names.CONV1D:
-            is_stated_linear = kind_of_internal_name(template.paddle_names.get(key, "")) == "linear"
-            has_same_linear |= is_stated_linear or _is_named_linear(layer)
-    return "same" if has_same_linear else None
+            has_same_linear |= _is_linear(template, layer)
+    if has_same_linear:
+        return "same"
+    shown = {*_shown_by_linears(model, template), *_shown_by_linears(template, model)}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _shown_by_linears(model: StateDict, other: StateDict) -> Iterator[Literal["same", "other"]]:
+    """Whatever its layers are called, `other` may have a Linear's shape only one way round."""
+    layers = [layer for layer in layers_of(model.tensors).values() if layer.is_oblong]
+    # Such a shape may be an embedding's, which is the same in both layouts.
+    doubtful = {layer.shape for layer in layers if not _is_linear(model, layer)}
+    theirs = {
+        layer.shape for layer in layers_of(other.tensors).values() if layer.own_name not in known_names.CONV1D
+    }
+    for shape in {layer.shape for layer in layers} - doubtful:
+        assert shape is not None
+        if shape[::-1] not in doubtful and (shape in theirs) != (shape[::-1] in theirs):
+            yield "same" if shape in theirs else "other"
+
+
+def _is_linear(model: StateDict, layer: Layer) -> bool:
+    internal = model.paddle_names.get(layer.keys[layer.weight_leaf], "")
+    return kind_of_internal_name(internal) == "linear" or _is_named_linear(layer)

@@ -209,6 +209,10 @@ class TestGaps:
         template(Tuned(7, extra=True).to("meta"))
         assert "no values to give" in str(self.refusal(missing="template", misshapen="overlap"))
 
+    def test_a_template_of_empty_tensors_has_no_shapes_either(self, initial):
+        torch.save({key: torch.empty(0) for key in initial}, "like.pth")
+        assert "neither shapes nor values" in str(self.refusal(misshapen="template"))
+
     def test_the_template_is_never_replaced(self):
         before = Path("like.pth").read_bytes()
         with pytest.raises(explorer.Refused):
@@ -263,6 +267,44 @@ def test_a_head_is_not_copied_if_the_config_says_that_it_is_not_tied():
     save(weights, "a/pytorch_model.bin", {"tie_word_embeddings": False})
     with pytest.raises(explorer.Refused, match=r"Missing \(1\): lm_head"):
         explorer.export("a", "out.pth", like="like.pth")
+
+
+def test_a_layer_that_fits_many_places_is_one_question():
+    torch.save(nn.ModuleDict({"only": nn.Linear(4, 4)}).state_dict(), "in.pth")
+    template(nn.ModuleDict({name: nn.Linear(4, 4) for name in ("left", "middle", "right")}))
+    with pytest.raises(explorer.ChoiceNeeded, match="Where only goes is open") as refusal:
+        explorer.export("in.pth", "out.pth", like="like.pth", missing="template")
+    explorer.export(
+        "in.pth", "out.pth", like="like.pth", missing="template", pair=refusal.value.answers[1].value
+    )
+    assert torch.equal(torch.load("out.pth")["middle.weight"], torch.load("in.pth")["only.weight"])
+
+
+@pytest.mark.parametrize("turn", [False, True])
+def test_shapes_show_the_layout_of_a_template_with_other_names(turn):
+    ours = {"fc1.weight": torch.randn(8, 4), "fc2.weight": torch.randn(8, 8)}
+    theirs = {
+        f"{name}.weight": (one.T if turn else one).contiguous()
+        for name, one in zip("ab", ours.values(), strict=True)
+    }
+    torch.save(ours, "in.pth")
+    save_file(theirs, "like.safetensors")
+    explorer.export("in.pth", "out.safetensors", like="like.safetensors")
+    torch.testing.assert_close(load_file("out.safetensors"), theirs, rtol=0, atol=0)
+
+
+def test_values_among_the_weights_take_away_the_promise_of_a_strict_load(trained):
+    torch.save({**trained.state_dict(), "epoch": 3}, "in.pth")
+    template(Tuned())
+    assert "lie among them: epoch" in explorer.export("in.pth", "out.pth", like="like.pth").plan.fit.verdict
+
+
+def test_a_template_that_leaves_out_a_tied_head_promises_no_strict_load():
+    weights = weights_of("separate")
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"]
+    save(weights, "in.pth")
+    save_file({key: one for key, one in weights.items() if key != "lm_head.weight"}, "like.safetensors")
+    assert not explorer.export("in.pth", "out.pth", like="like.safetensors").plan.fit.loads_strictly
 
 
 class TestLayoutsInOneFramework:

@@ -150,6 +150,12 @@ def _with_new_weights(
     # What an earlier conversion noted goes by names that are gone.
     metadata = {key: value for key, value in export.file.metadata.items() if key != ROUND_TRIP_KEY}
     export = export.with_file(replace(export.file, metadata=metadata))
+    if states := [
+        key for key in model.entries if key not in model.tensors and key not in fitted.target.weights.entries
+    ]:
+        export = export.with_warnings(
+            tr("Left out, as they are not tensors: {keys}.", keys=text.some(states))
+        )
     return _with_remarks_on_models(export, models, set(holders))
 
 
