@@ -55,7 +55,8 @@ class _MatrixClassifier:
         for layer in with_bias:
             if layer.rank != 2:
                 continue
-            if shown := clues.by_template_shape(inputs, layer) or clues.by_bias(inputs, layer):
+            shown = clues.by_template_shape(inputs, layer) or clues.by_bias(inputs, layer)
+            if shown and shown.kind != "layernorm":
                 for own_name in layer.own_names:
                     self._shown[own_name].add("linear" if shown.kind == "linear" else "as-is")
         self._has_transposed_layers = any("as-is" in kinds for kinds in self._shown.values())

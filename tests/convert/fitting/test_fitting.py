@@ -330,6 +330,11 @@ class TestLayoutsInOneFramework:
         explorer.export("in.pth", "out.pth", like="like.pth", layer=refusal.value.answers[0].value)
         assert_holds("out.pth", weights)
 
+    def test_calling_a_matrix_a_linear_does_not_transpose_it(self):
+        self.layers(bias=False)
+        with pytest.raises(explorer.Refused, match="stays in one framework"):
+            explorer.export("like.pth", "out.pth", like="like.pth", layer={"h.0.attn.c_proj": "linear"})
+
 
 class TestPatterns:
     @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def open_template(export: ExportState) -> ExportState:
     template = export.request.template or read_template(options.like, keep_values=gives_values)
     export = replace(export, template=template)
     # In a flat file a whole tree's tensors are named by their paths, which no model loads.
-    is_nested = any(model.path for model in state_dicts(export.checkpoint)) and options.pick is None
+    paths, pick = [model.path for model in state_dicts(export.checkpoint)], (options.pick or "").strip("/")
+    is_nested = any(paths) and not (pick and any(f"/{path}".endswith(f"/{pick}") for path in paths))
     if (
         export.target.holds == "names"
         and is_nested

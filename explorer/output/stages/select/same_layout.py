@@ -12,7 +12,9 @@ from explorer.output.stages.state import ExportState
 
 
 def refuse_layer_kinds(export: ExportState) -> ExportState:
-    if export.options.layer and export.template is None:
+    """A fit may ask whether a matrix is transposed. That it is a Linear does not say so."""
+    answers = ("transposed", "as-is") if export.template else ()
+    if any(kind not in answers for kind in export.options.layer.values()):
         raise Refused(
             tr(
                 "{layer} says how to convert a layer, but this export stays in one framework's layout.",
