@@ -13,7 +13,7 @@ import sys
 import warnings
 from collections import defaultdict
 from importlib import metadata
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from explorer.core.resources import resource
@@ -33,6 +33,8 @@ NEEDED = {
 }
 # Fewer of these add no other kinds of layer, and are much quicker to build.
 AT_MOST = dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 8)
+# Released models of these types, such as Flan-T5, have layers that the default config does not build.
+VARIANTS = {name: [{"feed_forward_proj": "gated-gelu"}] for name in ("t5", "longt5", "udop")}
 # These only hold other models, so they have no default config.
 PAIRS = ("encoder-decoder", "vision-encoder-decoder", "speech-encoder-decoder")
 
@@ -58,12 +60,12 @@ def adjust(config):
             setattr(config, key, min(value, AT_MOST[key]))
 
 
-def build(model_type, class_name):
+def build(model_type, class_name, settings):
     import torch
     import transformers
 
     model_class = getattr(transformers, class_name)
-    config = (model_class.config_class or transformers.CONFIG_MAPPING[model_type])()
+    config = (model_class.config_class or transformers.CONFIG_MAPPING[model_type])(**settings)
     adjust(config)
     with torch.device("meta"):
         return model_class(config)
@@ -88,9 +90,9 @@ def survey(folder):
     warnings.simplefilter("ignore")
     found = defaultdict(list)
     for model_type, classes in classes_by_type().items():
-        for class_name in sorted(classes):
+        for class_name, settings in product(sorted(classes), [{}, *VARIANTS.get(model_type, ())]):
             try:
-                found[model_type] += key_lists(build(model_type, class_name))
+                found[model_type] += key_lists(build(model_type, class_name, settings))
             except Exception as error:  # it needs another library, or a config of its own
                 print(f"Left out {class_name}: {type(error).__name__}", file=sys.stderr)
     major, minor, *_ = metadata.version("transformers").split(".")

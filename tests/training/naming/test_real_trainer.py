@@ -66,6 +66,7 @@ MODELS = {
         },
     ),
 }
+MODELS["flan_t5"] = (MODELS["t5"][0], {**MODELS["t5"][1], "feed_forward_proj": "gated-gelu"})
 ADAPTERS = {
     "q and v": ("llama_tied", {"target_modules": ["q_proj", "v_proj"]}),
     "v before q": ("xglm", {"target_modules": ["q_proj", "v_proj"]}),
