@@ -22,7 +22,7 @@ from explorer.training.values.secrets import without_secrets
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.kinds import Kind, weight_kinds
 
-# Deeper than this, and in long lists of numbers, children are made when their parent is opened.
+# Deeper than this, and in long logs and lists of numbers, children are made when their parent is opened.
 _EAGER_DEPTH = 60
 _EAGER_SCALARS = 200
 # A tuple of up to this many numbers, such as betas, is shown on one row.
@@ -94,7 +94,7 @@ class Entry(TreeNode):
             return describe(self.value, 1)
         if self.nbytes:
             return ""
-        is_list_of_rows = type(self.value) is list and bool(self.children) and type(self.value[0]) is dict
+        is_list_of_rows = type(self.value) is list and self.expandable and type(self.value[0]) is dict
         if not isinstance(self.value, dict) and not is_list_of_rows:
             return describe(self.shown_value, 1)
         if self.value:
@@ -165,11 +165,19 @@ class _OutlineBuilder:
         if first != entry.path:
             entry.note = _same_object_note(first)
             entry.put_off = True
-        elif depth >= _EAGER_DEPTH or (only_scalars and len(value) > _EAGER_SCALARS):
+        elif depth >= _EAGER_DEPTH or (only_scalars and len(value) > _EAGER_SCALARS) or _is_long_log(value):
             entry.put_off = next(named_children(value), None) is not None
         elif not (only_scalars and type(value) is tuple and len(value) <= _SHORT_TUPLE):
             entry.children = self.children(value, entry.path + "/", depth + 1)
             entry.total_up()
+
+
+def _is_long_log(value: Any) -> bool:
+    return (
+        type(value) is list
+        and len(value) > _EAGER_SCALARS
+        and all(type(row) is dict and SCALARS.issuperset(map(type, row.values())) for row in value)
+    )
 
 
 def _is_one_value(container: Any) -> bool:

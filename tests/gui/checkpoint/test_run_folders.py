@@ -5,8 +5,12 @@ from pathlib import Path
 import pytest
 from PySide6.QtWidgets import QDialog, QLabel, QPushButton
 
+import explorer
+from explorer.documents.outline import outline
+from explorer.documents.rows import descendants
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.tasks import watcher
+from tests.analysis.runs import trainer_run, write_trainer_state
 from tests.formats.folders.deepspeed.saves import (
     inner_optimizer,
     optimizer_file,
@@ -142,3 +146,12 @@ def test_two_folders_can_be_chosen_for_a_comparison(user):
     user.window.tabs.choose_comparison()
     user.wait(lambda: user.window.tab)
     assert "model" in user.cells(compared(user).tree, 0)[0]
+
+
+def test_the_rows_of_a_long_log_are_made_when_it_is_opened():
+    last = trainer_run(2)
+    write_trainer_state(last, 2, [{"step": 2, "loss": 0.5}] * 300)
+    with explorer.open(last) as checkpoint:
+        log = next(one for one in descendants(outline(checkpoint, []).roots) if one.name == "log_history")
+    assert (log.children, log.detail) == ([], "300 items")
+    assert len(log.below()) == 300
