@@ -14,6 +14,9 @@ from explorer.core.messages import joined, tr
 
 _MAX_METRICS = 5
 _MAX_DRIFT_STEPS = 8
+# What the Hugging Face Trainer logs that the columns for the step and the rate say too.
+_WORK_DONE = "total_flos"
+_LOGGED_RATE = "learning_rate"
 
 
 @click.command(help=tr("List a run's checkpoints by step, and say which to resume from."))
@@ -37,7 +40,9 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
 
 def _print_checkpoints(found: dict[str, Any]) -> None:
     entries = found["checkpoints"]
-    metrics = scores_first(name for entry in entries for name in entry["metrics"])[:_MAX_METRICS]
+    hidden = {_WORK_DONE, _LOGGED_RATE} if any(entry["lr"] is not None for entry in entries) else {_WORK_DONE}
+    names = (name for entry in entries for name in entry["metrics"] if name not in hidden)
+    metrics = scores_first(names)[:_MAX_METRICS]
     rows = []
     for entry in entries:
         files = dict.fromkeys([entry["file"], *entry["weights"], entry["state"]])
@@ -68,7 +73,10 @@ def _print_drift(entries: list[dict[str, Any]]) -> None:
     if not layers:
         return
     shown = entries[-_MAX_DRIFT_STEPS:]
-    header = (tr("Drift since the first"), *(str(entry["step"]) for entry in shown))
+    header = (
+        tr("Drift since the first"),
+        *(entry["file"] if entry["step"] is None else str(entry["step"]) for entry in shown),
+    )
     rows = [[name, *(number_cell(entry["drift"].get(name)) for entry in shown)] for name in layers]
     say()
     table(header, rows, right=range(1, len(header)))

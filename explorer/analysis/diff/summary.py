@@ -9,6 +9,7 @@ from explorer.analysis.diff.comparison import DIFFERING, Comparison, Role, Statu
 from explorer.analysis.diff.labels import STATUS_LABELS, old_to_new
 from explorer.analysis.diff.modules import top_modules, total_distance
 from explorer.core import text
+from explorer.core.compare import ABSENT
 from explorer.core.messages import tr, tr_count
 from explorer.training.weights.state_dict import BUFFER_NAMES
 
@@ -225,7 +226,13 @@ def _other_tensors(count: int) -> str:
 
 def _values_clause(values: list[ValueChange], arrow: str) -> str:
     first = values[0]
-    change = f"{first.a or first.b} {old_to_new(first.old, first.new, arrow)[:_MAX_VALUE_LENGTH]}"
+    path, spelled = first.a or first.b or "", old_to_new(first.old, first.new, arrow)
+    if len(spelled) <= _MAX_VALUE_LENGTH:
+        change = f"{path} {spelled}"
+    else:
+        change = _status_clause(
+            path, "added" if first.old is ABSENT else "removed" if first.new is ABSENT else "changed"
+        )
     if len(values) == 1:
         return change
     return tr_count(

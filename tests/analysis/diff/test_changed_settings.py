@@ -17,3 +17,8 @@ def test_a_changed_enum_is_reported_by_its_name_and_values():
 def test_a_changed_secret_is_reported_without_its_values():
     found = changed({"hub_token": "one"}, {"hub_token": "two"})
     assert found == [("training_args.bin/hub_token", "(hidden)", "(hidden)")]
+
+
+def test_a_long_value_is_named_in_the_summary_and_not_cut():
+    found = explorer.diff(save_arguments("a", seed=1), save_arguments("b", seed=1, tags=["a long word"] * 9))
+    assert found.summary.endswith("training_args.bin/tags added.")

@@ -10,7 +10,7 @@ import pytest
 import explorer
 from explorer.analysis.history import saved as rows
 from explorer.analysis.history.files import is_run
-from tests.analysis.runs import accelerate_run, trainer_run
+from tests.analysis.runs import accelerate_run, trainer_run, write_trainer_state
 from tests.formats.folders.deepspeed.saves import optimizer_file, small_run
 from tests.layouts import LAYOUTS, saved
 from tests.support import RUNS, needs_runs
@@ -71,8 +71,8 @@ def test_each_groups_rate_is_given():
 
 
 def test_a_loss_is_shown_before_other_numbers(ckpt):
-    trainer_run(1)
-    assert ckpt("history", "run").out.split()[4:6] == ["loss", "total_flos"]
+    write_trainer_state(trainer_run(1), 1, [{"step": 1, "grad_norm": 2.5, "loss": 0.5}])
+    assert ckpt("history", "run").out.split()[4:6] == ["loss", "grad_norm"]
 
 
 def test_a_paddle_set_is_one_row_with_its_metrics():

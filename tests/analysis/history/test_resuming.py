@@ -9,7 +9,7 @@ import torch
 
 import explorer
 from tests.analysis.health.checking import adam_run
-from tests.analysis.runs import accelerate_run, trainer_run
+from tests.analysis.runs import accelerate_run, trainer_run, write_trainer_state
 from tests.formats.folders.deepspeed.saves import small_run
 from tests.formats.folders.distributed.saving import Run
 
@@ -186,3 +186,10 @@ def test_the_choice_is_that_of_the_real_libraries():
     save_files("mmengine", "epoch_1.pth", "epoch_2.pth")
     Path("run/last_checkpoint").write_bytes(b"run/epoch_1.pth\r\n")
     assert chosen()[0] == Path(find_latest_checkpoint("run")).name
+
+
+def test_the_table_spends_no_column_on_what_the_step_and_the_rate_say(ckpt):
+    write_trainer_state(
+        trainer_run(2), 2, [{"step": 2, "total_flos": 1e9, "learning_rate": 0.1, "loss": 0.5}]
+    )
+    assert ckpt("history", "run").out.splitlines()[0].split()[3:] == ["lr", "loss"]
