@@ -61,6 +61,11 @@ def is_folder(location: Location) -> bool:
     return client.is_folder(location)
 
 
+def is_unlisted(folder: Location | None) -> bool:
+    """Whether it is a web server's folder, whose files can only be asked for by name."""
+    return folder is not None and not isinstance(folder, Path) and folder.is_http
+
+
 def children(folder: Location) -> Iterator[Location]:
     """In no order. A web server's folder has none."""
     if isinstance(folder, Path):

@@ -18,3 +18,9 @@ def test_a_missing_scheduler_is_found(server):
     last = trainer_run(2)
     (last / "scheduler.pt").unlink()
     assert explorer.check(f"{server.url}/{last.as_posix()}/").resume["answer"] == "no"
+
+
+def test_a_file_that_cannot_be_listed_is_no_difference(server):
+    last = trainer_run(2)
+    (last / "notes.txt").write_text("a note")
+    assert explorer.diff(f"{server.url}/{last.as_posix()}/", last)["values"] == []

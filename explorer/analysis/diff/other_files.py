@@ -17,6 +17,7 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.source import ByteSource
 from explorer.core.tree import join
+from explorer.formats.folders.other_files import UNLISTED
 from explorer.formats.folders.specs import INDEX_SUFFIX
 from explorer.formats.json_files import open_json
 from explorer.formats.metadata_keys import INFERRED_STATE, ROUND_TRIP_KEY
@@ -24,7 +25,7 @@ from explorer.formats.opening import open_checkpoint
 from explorer.formats.paddle.sets import prefix_of, set_suffix
 from explorer.formats.registry import state_suffixes
 from explorer.formats.values import describe
-from explorer.storage.locations import bytes_of
+from explorer.storage.locations import bytes_of, is_unlisted
 from explorer.training.files.companions import companions
 from explorer.training.files.unread import beyond_the_tree
 
@@ -52,6 +53,8 @@ def compare_other_files(comparison: Comparison, compare: Compare, progress: Prog
                 raise
             except Unreadable as error:
                 comparison.unread.append(Unread(name, str(error), needed=True))
+        elif is_unlisted((b if name in in_a else a).folder):
+            comparison.unread.append(Unread(name, UNLISTED))
         elif not _both_could_have(content, a, b):
             reason = tr("Only {checkpoint} has it.", checkpoint="A" if name in in_a else "B")
             comparison.unread.append(Unread(name, reason))
@@ -110,6 +113,8 @@ def _not_compared(checkpoint: Checkpoint, other: Checkpoint) -> Iterator[Unread]
     # Those that have bytes are compared by their bytes.
     yield from (one for one in checkpoint.unread if one.content is None)
     yield from (one._replace(needed=False) for one in checkpoint.broken if one.content is not None)
+    # Only the first rank's is in the tree, so the two may differ unseen.
+    yield from (Unread(one.name, one.reason, needed=True) for one in checkpoint.disagreements)
     if checkpoint.lost:
         lost = tr_count("{count:,} lost tensor", "{count:,} lost tensors", len(checkpoint.lost))
         yield Unread(lost, tr("The file is cut short."))

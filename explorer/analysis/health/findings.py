@@ -3,8 +3,10 @@
 from glob import escape
 from typing import Any, Literal, NamedTuple
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.remedies import Command, Remedy
+from explorer.formats.folders.deepspeed.specs import DEEPSPEED
 from explorer.training.naming.names import Name
 from explorer.training.naming.relations import Relation
 
@@ -41,6 +43,14 @@ CLEAN_WEIGHTS = Fix(tr("Export clean weights"), _writing("export", Remedy("weigh
 ON_CPU = Fix(tr("Export for CPU"), _writing("export"))
 SALVAGE = Fix(tr("Export what is whole"), _writing("export", Remedy("salvage", True)))
 GO_BACK = Fix(tr("Find the last sound checkpoint"), Command("history", ("FOLDER",)))
+
+
+def fix_for_moment(checkpoint: Checkpoint, relation: Relation) -> Fix:
+    """For bad values. Under DeepSpeed a group shares one count of steps, so all of it starts afresh."""
+    if checkpoint.format.name != DEEPSPEED.name:
+        return fix_for_state(relation)
+    optimizer, group = Remedy("optimizer", relation.optimizer.path), str(relation.slot.group)
+    return Fix(tr("Reset its group's state"), _writing("edit", optimizer, Remedy("reset_momentum", group)))
 
 
 def fix_for_state(relation: Relation) -> Fix:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 
-from explorer.analysis.health.findings import GO_BACK, Finding, buffer_title, fix_for_state
+from explorer.analysis.health.findings import GO_BACK, Finding, buffer_title, fix_for_moment
 from explorer.analysis.measures.statistics import Statistics
 from explorer.analysis.scan.tasks import Flat, part_slices, scan
 from explorer.core import text
@@ -59,7 +59,7 @@ def flushed_moments(checkpoint: Checkpoint, statistics: _ByIdentity, progress: P
                     count,
                     buffer=buffer_title(key, name),
                 )
-                fix = fix_for_state(relations(checkpoint)[slot.state[key].identity])
+                fix = fix_for_moment(checkpoint, relations(checkpoint)[slot.state[key].identity])
                 yield Finding("error", slot.buffer_path(key), message, fix)
 
 

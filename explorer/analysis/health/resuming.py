@@ -92,7 +92,7 @@ def _doubt(whole: Checkpoint, unread: list[str]) -> str | None:
         return tr("{name} is one file of a checkpoint. Check its folder.", name=whole.name)
     if not state_dicts(whole):
         return tr("It has an optimizer's state, but no weights were found with it.")
-    if doubt := doubt_about_files(whole):
+    if doubt := doubt_about_files(whole) or _doubt_about_groups(whole):
         return doubt
     if unread:
         return tr("Not all of it was read: {names}.", names=text.some(unread))
@@ -102,6 +102,20 @@ def _doubt(whole: Checkpoint, unread: list[str]) -> str | None:
             "needs is not known."
         )
     return None
+
+
+def _doubt_about_groups(whole: Checkpoint) -> str | None:
+    """An edit that moves parameters leaves their names in the groups, which the trainer itself never does."""
+    expected = trainer_of(whole).own_groups
+    if expected is None or TRAINER_OPTIMIZER not in whole.parts:
+        return None
+    groups = optimizers(whole)[0].groups
+    if len(groups) == expected and not any("param_names" in group.fields for group in groups):
+        return None
+    return tr(
+        "The files are whole, but the optimizer's groups are not those that the trainer builds by itself. It "
+        "resumes only if the script builds the same groups."
+    )
 
 
 def _has_known_loader(whole: Checkpoint) -> bool:

@@ -5,7 +5,14 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from explorer.analysis.health.findings import GO_BACK, Finding, FindingLevel, Fix, buffer_title, fix_for_state
+from explorer.analysis.health.findings import (
+    GO_BACK,
+    Finding,
+    FindingLevel,
+    Fix,
+    buffer_title,
+    fix_for_moment,
+)
 from explorer.analysis.health.magnitudes import exploded_weights, flushed_moments
 from explorer.analysis.measures.statistics import Statistics, statistics_of_all
 from explorer.analysis.scan.tasks import TASK_ELEMENTS
@@ -64,16 +71,13 @@ class _Suspect(NamedTuple):
     is_state: bool
     # Whether training or inference depends on it.
     is_vital: bool
+    fix: Fix
 
     @property
     def title(self) -> str:
         if self.is_state and self.relation:
             return buffer_title(self.key, self.relation.name)
         return self.key or self.path or tr("The tensor")
-
-    @property
-    def fix(self) -> Fix:
-        return fix_for_state(self.relation) if self.is_state and self.relation else GO_BACK
 
 
 def bad_values(
@@ -98,7 +102,8 @@ def bad_values(
         # Without a model or an optimizer, the arrays are all that there is.
         is_vital = bool(key) or (not weights and not state and tensor.numel > 1)
         relation = relations(checkpoint).get(identity)
-        suspect = _Suspect(tensor, found, path, key, relation, is_state, is_vital)
+        fix = fix_for_moment(checkpoint, relation) if is_state and relation else GO_BACK
+        suspect = _Suspect(tensor, found, path, key, relation, is_state, is_vital, fix)
         if level := _level_of_non_finite(suspect, progress):
             findings[identity] = _non_finite(suspect, level if is_vital else "warning", progress)
         elif is_negative:

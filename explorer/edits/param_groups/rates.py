@@ -11,7 +11,7 @@ from explorer.edits.param_groups import bases
 from explorer.edits.param_groups.overruled import check_rates_take_effect, check_reads_lr
 from explorer.edits.param_groups.rate_fields import RateFields
 from explorer.formats.values import number
-from explorer.training.groups.multipliers import Multipliers, ScheduledValue, peak_rate
+from explorer.training.groups.multipliers import Multipliers, ScheduledValue, configured_peaks, peak_rate
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.catalog import CUSTOM
 from explorer.training.values.plain import store, tidy
@@ -147,7 +147,7 @@ def _may_rise(draft: Draft, optimizer: Optimizer, base: ScheduledValue, peak: fl
 def set_peak_rate(draft: Draft, optimizer: Optimizer, lr: float) -> None:
     check_reads_lr(optimizer, lr)
     found, _ = _base(draft, optimizer)
-    peak = peak_rate(optimizer, found, draft.schedulers_of(optimizer, "lr"))
+    peak = peak_rate(draft.checkpoint, optimizer, found, draft.schedulers_of(optimizer, "lr"))
     if peak is None:
         raise Refused(
             tr(
@@ -166,14 +166,14 @@ def set_present_rate(draft: Draft, optimizer: Optimizer, lr: float, may_mean_pea
     """With `may_mean_peak`, asks before it raises a rate whose peak may still lie ahead."""
     check_reads_lr(optimizer, lr)
     found, base = _base(draft, optimizer)
-    peak = peak_rate(optimizer, found, draft.schedulers_of(optimizer, "lr"))
+    peak = peak_rate(draft.checkpoint, optimizer, found, draft.schedulers_of(optimizer, "lr"))
     if not base.now:
         set_rates(draft, optimizer, optimizer.groups, lr)
         return
     if may_mean_peak and peak and lr > base.now * (1 + _SAME_RATE):
         # An edit that would not hold is refused before anything is asked about it.
         check_rates_take_effect(draft, optimizer, [tidy(lr / base.now)] * len(optimizer.groups), [])
-        if _may_rise(draft, optimizer, base, peak):
+        if configured_peaks(draft.checkpoint, optimizer) is None and _may_rise(draft, optimizer, base, peak):
             raise _now_or_peak(lr, base.now, peak)
     _move_base(draft, optimizer, lr / base.now)
 

@@ -1,5 +1,6 @@
 """Zip and tar archives of whole checkpoints, as stable-baselines3 saves. Nothing is ever unpacked."""
 
+import re
 from collections.abc import Mapping
 
 from explorer.core.account import Unread
@@ -17,6 +18,7 @@ from explorer.formats.spec import FormatSpec
 MAX_MEMBERS = 100_000
 # What macOS adds to an archive for a file's attributes. It has that file's ending.
 _APPLE_PREFIX = "._"
+_SHARE_OF_ZERO = r"zero_pp_rank_\d+_mp_rank_\w+_states\.pt$"
 
 
 def read_bundle(file: File, archive: FormatSpec, sources: Mapping[str, ByteSource]) -> Checkpoint:
@@ -29,6 +31,13 @@ def read_bundle(file: File, archive: FormatSpec, sources: Mapping[str, ByteSourc
         raise Unsupported(reason)
     if len(sources) > MAX_MEMBERS:
         raise too_many_members()
+    if any(re.search(_SHARE_OF_ZERO, name) for name in sources):
+        raise Unsupported(
+            tr(
+                "{file} holds the ranks of a DeepSpeed save. Unpack it, and open its folder.",
+                file=file.path.name,
+            )
+        )
     members = Members()
     for name, source in sources.items():
         if not name.endswith("/") and not name.rpartition("/")[2].startswith(_APPLE_PREFIX):

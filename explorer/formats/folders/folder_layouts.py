@@ -1,10 +1,12 @@
 """The table of the ways in which a folder holds one checkpoint, and of the folders that are refused."""
 
+import re
+
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location
-from explorer.core.urls import Url
+from explorer.core.remedies import Command
 from explorer.formats.failures import NotACheckpoint
 from explorer.formats.folders.deepspeed import layouts as deepspeed
 from explorer.formats.folders.distributed import layouts as distributed
@@ -15,9 +17,10 @@ from explorer.formats.folders.folder import (
     RefusedFolder,
 )
 from explorer.formats.folders.hugging_face import layouts as hugging_face
-from explorer.formats.folders.other_files import UNLISTED, with_other_files
+from explorer.formats.folders.other_files import NUMBERED_SAVE, UNLISTED, with_other_files
 from explorer.formats.folders.paddle import layouts as paddle
 from explorer.formats.folders.speechbrain import layouts as speechbrain
+from explorer.storage.locations import is_unlisted
 
 
 def _is_tensorflow(folder: Folder) -> bool:
@@ -30,10 +33,26 @@ def _tensorflow_is_not_read(folder: Folder) -> str:
     return tensorflow(str(folder.path))
 
 
+def _numbered_saves(folder: Folder) -> dict[int, str]:
+    matches = (re.fullmatch(NUMBERED_SAVE, path.name) for path in folder.listed)
+    return {int(match[1]): match[0] for match in matches if match}
+
+
+def _is_a_run(folder: Folder) -> str:
+    saves = _numbered_saves(folder)
+    return tr(
+        "{folder} is a run's folder, not one checkpoint. Open one inside it, such as {last}, or list them: "
+        "{history}",
+        folder=folder.path,
+        last=saves[max(saves)],
+        history=Command("history", (str(folder.path),)),
+    )
+
+
 def _is_not_one_checkpoint(folder: Folder) -> str:
     return sentences(
         tr("{folder} is a folder, but not one checkpoint in parts.", folder=folder.path),
-        UNLISTED if isinstance(folder.path, Url) and folder.path.is_http else None,
+        UNLISTED if is_unlisted(folder.path) else None,
         tr("Open a file inside it."),
     )
 
@@ -48,6 +67,7 @@ FOLDER_LAYOUTS: tuple[FolderLayout | RefusedFolder, ...] = (
     *paddle.FOLDER_LAYOUTS,
     deepspeed.UNJOINED,
     RefusedFolder(_is_tensorflow, _tensorflow_is_not_read, NotACheckpoint),
+    RefusedFolder(lambda folder: bool(_numbered_saves(folder)), _is_a_run, NotACheckpoint),
     RefusedFolder(lambda folder: True, _is_not_one_checkpoint, NotACheckpoint),
 )
 

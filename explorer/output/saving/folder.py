@@ -8,10 +8,11 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location, inside
 from explorer.core.source import ByteSource
 from explorer.edits.edited import Edited
+from explorer.formats.folders.other_files import UNLISTED
 from explorer.formats.folders.trainer_files import trainer_parts
 from explorer.formats.quantized import as_stored
 from explorer.output.planning.inputs import FileSet
@@ -23,7 +24,7 @@ from explorer.output.saving.parts import changed_files, dropped_parts, require_n
 from explorer.output.targets import COPY
 from explorer.output.write import stale
 from explorer.storage.local import MANY_FILES
-from explorer.storage.locations import is_folder, open_source
+from explorer.storage.locations import is_folder, is_unlisted, open_source
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,11 @@ def _own_files(checkpoint: Checkpoint, folder: Location) -> _FolderCopy:
     """For a checkpoint that is remote, or that shares its folder with others."""
     paths = [file.path for file in checkpoint.files]
     paths += [one.content for one in checkpoint.beside_tree if isinstance(one.content, Location)]
-    return _FolderCopy({path: _name_within(folder, path) for path in paths})
+    copy = _FolderCopy({path: _name_within(folder, path) for path in paths})
+    if not is_unlisted(checkpoint.folder):
+        return copy
+    warning = tr("Only the files of the usual names are copied. Fetch any others, such as a tokenizer's.")
+    return replace(copy, warnings=(sentences(UNLISTED, warning),))
 
 
 def _name_within(folder: Location, path: Location) -> Path:

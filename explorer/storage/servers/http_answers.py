@@ -11,7 +11,7 @@ from http import HTTPStatus
 import aiohttp
 
 from explorer.core.errors import Unreadable
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
 from explorer.core.urls import Url
 from explorer.core.versions import Version
 from explorer.storage import retries
@@ -95,9 +95,9 @@ def _holds(sent: re.Match[str], start: int) -> bool:
 
 def _require_plain_bytes(url: Url, response: aiohttp.ClientResponse, is_range: bool) -> None:
     if not is_range and response.content_type == "text/html" and response.content_length != 0:
-        raise Unreadable(
-            tr("{url} is a web page, not the checkpoint. Use its direct download link.", url=url)
-        )
+        problem = tr("{url} is a web page, not the checkpoint. Use its direct download link.", url=url)
+        advice = None if url.suffix else tr("If it is a folder, end the URL with a slash.")
+        raise Unreadable(sentences(problem, advice))
     encoding = response.headers.get("Content-Encoding", "").lower()
     if encoding not in _UNCOMPRESSED:
         raise Unreadable(

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
-from explorer.core.urls import Url
 from explorer.formats.folders.specs import SHARD_NAME
 from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX
-from explorer.storage.locations import is_file, listing
+from explorer.storage.locations import is_file, is_unlisted, listing
 from explorer.training.files.partial import state_is_elsewhere
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.settings import TRAINING_ARGUMENTS, settings_in
+from explorer.training.schedulers.discovery import schedulers
 from explorer.training.trainers import all_trainers, trainer_of
 from explorer.training.trainers.files import FolderContents, MissingFile
 from explorer.training.weights.discovery import state_dicts
@@ -22,7 +22,7 @@ def missing_files(checkpoint: Checkpoint) -> list[MissingFile]:
     if folder is None:
         return missing
     missing += [one for trainer in all_trainers() for one in trainer.missing_files(folder)]
-    if isinstance(folder.path, Url) and folder.path.is_http:  # it lists nothing, so each is asked for
+    if is_unlisted(folder.path):  # so each is asked for
         missing = [one for one in missing if not (one.name and is_file(folder.path / one.name))]
     return [*missing, *_missing_weights(checkpoint, folder)]
 
@@ -50,13 +50,14 @@ def _contents(checkpoint: Checkpoint) -> FolderContents | None:
         names.intersection(trainer.optimizer_files) for trainer in all_trainers()
     )
     found = optimizers(checkpoint)
+    was_scheduled = any("initial_lr" in group.fields for one in found for group in one.groups)
     return FolderContents(
         checkpoint.folder,
         names,
         settings_in(checkpoint, TRAINING_ARGUMENTS),
         has_optimizer_file=has_file,
         has_optimizer=bool(found),
-        was_scheduled=any("initial_lr" in group.fields for one in found for group in one.groups),
+        lacks_scheduler=was_scheduled and not schedulers(checkpoint),
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
@@ -10,9 +11,11 @@ from explorer.formats.values import number
 from explorer.training.optimizers import optim_wrapper
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.run.saved_config import configured
+from explorer.training.run.settings import settings_in
 from explorer.training.schedulers.base import Scheduler, with_nested
 from explorer.training.schedulers.catalog import FLOORS
 from explorer.training.schedulers.discovery import may_drive
+from explorer.training.trainers import all_trainers
 from explorer.training.values.plain import ratio
 
 MultipliedKey = Literal["lr", "decay"]
@@ -85,10 +88,23 @@ def multipliers(
     return next(_BaseSearch(checkpoint, optimizer, setting).by_trust(use_config))
 
 
-def peak_rate(optimizer: Optimizer, rates: Multipliers, schedulers: list[Scheduler]) -> float | None:
+def configured_peaks(checkpoint: Checkpoint, optimizer: Optimizer) -> list[float] | None:
+    """None unless a trainer's scheduler takes its rates from a config."""
+    settings, groups = partial(settings_in, checkpoint), len(optimizer.groups)
+    answers = (trainer.configured_peaks(checkpoint, settings, groups) for trainer in all_trainers())
+    return next((peaks for peaks in answers if peaks is not None), None)
+
+
+def peak_rate(
+    checkpoint: Checkpoint, optimizer: Optimizer, rates: Multipliers, schedulers: list[Scheduler]
+) -> float | None:
     """The rate that the script gave the base group, if the file has it."""
     if not optimizer.saves_groups:
         return None
+    if (peaks := configured_peaks(checkpoint, optimizer)) is not None:
+        return next(
+            (peak / factor for peak, factor in zip(peaks, rates.factors, strict=False) if factor), None
+        )
     for group, factor in zip(optimizer.groups, rates.factors, strict=True):
         lists = (values for scheduler in schedulers for _, values in scheduler.lists(("max_lrs",)))
         tops = [values[group.number] for values in lists if group.number < len(values)]

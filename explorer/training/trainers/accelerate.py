@@ -38,8 +38,7 @@ class Accelerate(Trainer):
         lost = {one.name: one for one in lost_since_last_save(folder, _LOADED)}
         lost |= {name: _fails_without(name) for name in _gaps(folder)}
         yield from lost.values()
-        is_scheduler_elsewhere = folder.matching(rf"{_OBJECTS}|pytorch_model(_\d+)?")
-        if folder.was_scheduled and not (_SCHEDULER in folder.names or is_scheduler_elsewhere or lost):
+        if folder.lacks_scheduler and not (_SCHEDULER in folder.names or folder.matching(_OBJECTS) or lost):
             message = tr(
                 "A scheduler drove the optimizer, but the folder has no {name}. load_state fails if the "
                 "script prepares its scheduler.",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,8 @@ from explorer.training.auto_resume import AutoResume
 from explorer.training.trainers.configs import GroupConfig, GroupHook, RateChange, SavedOptimizer
 from explorer.training.trainers.files import FolderContents, MissingFile, PartialFile, SavedModel
 from explorer.training.verdict import Verdict
+
+SettingsByFile = Callable[[str], dict[str, Any]]
 
 
 def top_levels(checkpoint: Checkpoint) -> list[dict[Any, Any]]:
@@ -150,6 +152,11 @@ class Trainer:
         """What its own config gives for "lr" or "weight_decay", where that is not saved as a dict."""
         return []
 
+    @staticmethod
+    def configured_peaks(checkpoint: Checkpoint, settings: SettingsByFile, groups: int) -> list[float] | None:
+        """Each group's peak rate, if its scheduler takes them from a config. Empty if that is not at hand."""
+        return None
+
     def averaged_and_raw(self) -> tuple[str, str] | None:
         """The keys of the two sets of weights, where their names would mislead."""
         return None
@@ -195,6 +202,8 @@ class Trainer:
 
     group_config: ClassVar[GroupConfig | None] = None
     group_hook: ClassVar[GroupHook | None] = None
+    # How many param groups it builds, where the script gives it no optimizer.
+    own_groups: ClassVar[int | None] = None
 
     # If the optimizer's file holds no settings, as in Paddle. `arguments` are its training arguments.
 

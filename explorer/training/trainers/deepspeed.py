@@ -12,11 +12,11 @@ from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.formats.folders.deepspeed.names import RANK_FILE, USUAL_TAG, is_save
-from explorer.formats.folders.deepspeed.specs import DEEPSPEED, LATEST
+from explorer.formats.folders.deepspeed.specs import DEEPSPEED, LATEST, SETTINGS
 from explorer.formats.values import number
 from explorer.storage.locations import listing
 from explorer.training.auto_resume import AutoResume, named_in
-from explorer.training.trainers.base import Trainer, top_levels
+from explorer.training.trainers.base import SettingsByFile, Trainer, top_levels
 from explorer.training.trainers.configs import RateChange
 from explorer.training.trainers.files import FolderContents, MissingFile, PartialFile, SavedModel
 
@@ -101,6 +101,15 @@ class DeepSpeed(Trainer):
         if "module" not in top or not number(zero.get("stage")):
             return None
         return tr("The optimizer's state is in each rank's zero_pp_rank file. Open the folder to get it.")
+
+    @staticmethod
+    def configured_peaks(checkpoint: Checkpoint, settings: SettingsByFile, groups: int) -> list[float] | None:
+        from explorer.formats.folders.deepspeed import schedules
+
+        top = next(filter(schedules.has_own_scheduler, top_levels(checkpoint)), None)
+        if top is None:
+            return None
+        return schedules.peak_rates(fields_of(top.get("ds_config")) or settings(SETTINGS), groups)
 
     def check_rates(self, change: RateChange) -> None:
         from explorer.formats.folders.deepspeed import schedules

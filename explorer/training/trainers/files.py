@@ -64,7 +64,7 @@ class FolderContents:
         arguments: dict[str, Any],
         has_optimizer_file: bool,
         has_optimizer: bool,
-        was_scheduled: bool,
+        lacks_scheduler: bool,
     ) -> None:
         self.path = path
         # Of the files and folders directly in it, whether or not they can be read.
@@ -75,8 +75,8 @@ class FolderContents:
         self.has_optimizer_file = has_optimizer_file
         # Whether an optimizer was found in the files that were read.
         self.has_optimizer = has_optimizer
-        # Whether that optimizer shows that a scheduler drove it.
-        self.was_scheduled = was_scheduled
+        # Whether that optimizer shows that a scheduler drove it, and none was found in those files.
+        self.lacks_scheduler = lacks_scheduler
 
     def matching(self, pattern: str) -> list[str]:
         return sorted(name for name in self.names if re.fullmatch(pattern, name))

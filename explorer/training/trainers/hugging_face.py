@@ -68,6 +68,7 @@ class HuggingFace(Trainer):
         "self.model",
         tr("The Trainer builds its own groups, so resume with the RegroupedTrainer class that is offered."),
     )
+    own_groups = 2
     steps_together = True
 
     @staticmethod

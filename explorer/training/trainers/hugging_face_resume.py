@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core.messages import tr
+from explorer.formats.folders.deepspeed.names import is_save
 from explorer.formats.folders.trainer_files import TRAINER_OPTIMIZER, TRAINER_STATE
 from explorer.storage.locations import is_file
 from explorer.training.auto_resume import AutoResume, numbered_folders
@@ -121,7 +122,9 @@ def _is_under_deepspeed(folder: FolderContents) -> bool:
 
 def _missing_for_deepspeed(folder: FolderContents) -> Iterator[MissingFile]:
     missing = []
-    if not folder.matching(_DEEPSPEED_TAG):
+    # A web server lists no tag, though its files were read. And users empty a tag to make room.
+    was_read = folder.has_optimizer and TRAINER_OPTIMIZER not in folder.names
+    if not was_read and not any(is_save(folder.path / tag) for tag in folder.matching(_DEEPSPEED_TAG)):
         missing.append("global_step*")
     if _DEEPSPEED_POINTER not in folder.names:
         missing.append(_DEEPSPEED_POINTER)

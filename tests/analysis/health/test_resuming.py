@@ -168,3 +168,22 @@ def test_damage_to_a_file_that_no_resume_reads_is_an_error_that_does_not_stop_it
 )
 def test_every_real_trainers_checkpoint_will_resume(pattern):
     assert {answer(path) for path in RUNS.glob(pattern)} == {"yes"}
+
+
+@pytest.mark.parametrize("edit", [{"merge": ["0,1"]}, {"one_group_each": True}])
+def test_groups_that_the_trainer_does_not_build_depend_on_the_script(edit):
+    explorer.edit(trainer_run(2), "edited", **edit)
+    assert answer("edited") == "unknown"
+
+
+def test_accelerates_scheduler_is_missed_under_deepspeed_too():
+    small_run(scheduler=None).rename("run/pytorch_model")
+    Path("run/latest").write_text("pytorch_model")
+    torch.save({}, "run/random_states_0.pkl")
+    assert paths_of("warning", "run") == ["scheduler.bin"]
+
+
+def test_a_runs_folder_names_its_last_checkpoint():
+    trainer_run(9, 10)
+    with pytest.raises(explorer.Unreadable, match="such as checkpoint-10"):
+        explorer.open("run")

@@ -7,6 +7,7 @@ from explorer.core.account import SideData
 from explorer.core.objects import fields_of, section
 from explorer.core.source import MemorySource
 from explorer.formats.folders.deepspeed.save import Save
+from explorer.formats.folders.deepspeed.specs import SETTINGS
 from explorer.formats.values import describe
 
 BOOKKEEPING = frozenset(
@@ -30,7 +31,6 @@ OWN_CLASSES = frozenset(
 _OPTIONAL = ("lr_scheduler", "data_sampler", "random_ltd")
 # A script may save something called "model" too. Not translated: a key of the tree.
 _TREE_KEYS = {"model": "client model"}
-_SETTINGS = "(ds_config).json"
 _SCALER_KEYS = ("loss_scaler", "cur_scale", "clip_grad")
 
 
@@ -61,4 +61,4 @@ def settings_of(save: Save) -> SideData:
         )
     except (ValueError, RecursionError):  # it holds itself
         spelled = "{}"
-    return SideData(_SETTINGS, MemorySource(spelled.encode()), carried=True)
+    return SideData(SETTINGS, MemorySource(spelled.encode()), carried=True)

@@ -16,6 +16,8 @@ from explorer.formats.folders.pointers import read_pointer
 from explorer.formats.folders.trainer_files import OPTIMIZER_FILES, WEIGHTS_FILES
 from explorer.storage.locations import has_file
 
+_KNOWN_TAG = f"{names.USUAL_TAG}|{names.ACCELERATE_TAG}"
+
 
 def _is_save(folder: Folder) -> bool:
     if not folder.listed:  # a web server lists nothing
@@ -40,7 +42,8 @@ def _has_saves(folder: Folder) -> bool:
     if not folder.listed:
         return not isinstance(folder.path, Path) and has_file(folder.path / LATEST)
     if not any(path.name == LATEST for path in folder.listed):
-        return any(names.step_in(path.name) is not None and names.is_save(path) for path in folder.listed)
+        tags = (path for path in folder.listed if re.fullmatch(_KNOWN_TAG, path.name))
+        return any(map(names.is_save, tags))
     if any(map(names.is_save, folder.listed)):
         return True
     return parts.isdisjoint(WEIGHTS_FILES) and names.step_in(_latest_tag(folder) or "") is not None

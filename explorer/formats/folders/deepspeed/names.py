@@ -11,6 +11,9 @@ USUAL_TAG = r"global_step(\d+)"
 RANK_FILE = r"(\w+_)?mp_rank_\d+_?(model|optim)_states\.pt"
 # Up to stage 2 one rank saves the model, and at stage 3 each does.
 WHOLE_MODEL_FILE = "mp_rank_00_model_states.pt"
+STAGE_3_MODEL_FILE = r"zero_pp_rank_\d+_mp_rank_00_model_states\.pt"
+# accelerate saves and loads its first model under this tag, whatever `latest` says.
+ACCELERATE_TAG = "pytorch_model"
 
 
 def model_file(rank: int) -> str:

@@ -138,12 +138,21 @@ def _lacks_frozen(save: Save) -> bool:
     """From stage 2 on, the file says so. Below that, only an adapter without its model shows it."""
     if save.zero_config.get("stage") in (2, 3):
         return save.saved.get("frozen_param_shapes", {}) is None
+    return _is_adapter(save)
+
+
+def _is_adapter(save: Save) -> bool:
     keys = [str(key) for key in save.saved["module"]]
     return any(".lora_A.default." in key for key in keys) and not any(".base_layer." in key for key in keys)
 
 
 def _notes(save: Save) -> Iterator[str]:
-    if _lacks_frozen(save):
+    if _is_adapter(save):
+        yield tr(
+            "DeepSpeed saved the adapter without the frozen weights. Load it on top of the model that the "
+            "run started from."
+        )
+    elif _lacks_frozen(save):
         yield tr(
             "The frozen weights were not saved (exclude_frozen_parameters). They are those of the model that "
             "the run started from."

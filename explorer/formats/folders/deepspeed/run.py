@@ -23,7 +23,7 @@ from explorer.storage.locations import has_file, is_file, is_folder
 # The Hugging Face Trainer's and accelerate's.
 _SCHEDULER_FILES = ("scheduler.pt", "scheduler.bin")
 # accelerate gives each model of one save a tag.
-_MODEL_TAG = r"pytorch_model(_\d+)?"
+_MODEL_TAG = rf"{names.ACCELERATE_TAG}(_\d+)?"
 
 
 def open_save(folder: Folder, open_path: Opener) -> Checkpoint:
@@ -58,6 +58,8 @@ def _named_save(folder: Folder, saves: list[Location]) -> Location:
     advice = tr("Open one of these: {tags}.", tags=present) if saves else None
     pointer = folder.path / LATEST
     if not has_file(pointer):
+        if folder.path / names.ACCELERATE_TAG in saves:
+            return folder.path / names.ACCELERATE_TAG
         problem = tr(
             "{folder} has no file {latest} to name the save that DeepSpeed resumes from. DeepSpeed writes "
             "that file last, so the save may not have finished.",

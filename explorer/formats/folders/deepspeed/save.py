@@ -1,5 +1,6 @@
 """Finds and opens the files of one save, and notes those that are missing or do not belong."""
 
+import re
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -36,7 +37,7 @@ class Save:
 
     def __init__(self, folder: Location) -> None:
         self.folder = folder
-        self._listed = {path.name for path in listing(folder)}
+        self._listed = {path.name for path in listing(folder) if not path.name.startswith(".")}
         unsupported.refuse_by_names(folder, self._listed)
         self.files: list[RankFile] = []
         self.broken: list[Unread] = []
@@ -44,7 +45,7 @@ class Save:
         self.flats: list[Flat] = []
         self.ranks = 1
         self.is_stage_3 = self._has(names.model_file(0)) or any(
-            name.endswith(f"_{names.WHOLE_MODEL_FILE}") for name in self._listed
+            re.fullmatch(names.STAGE_3_MODEL_FILE, name) for name in self._listed
         )
         self.model_files: list[RankFile] = []
         # By rank, the first model file of each content.

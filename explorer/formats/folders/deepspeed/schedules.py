@@ -25,6 +25,21 @@ def has_own_scheduler(saved: dict[Any, Any]) -> bool:
     return "last_batch_iteration" in state if state else bool(section(saved, "ds_config", "scheduler"))
 
 
+def peak_rates(config: dict[Any, Any], groups: int) -> list[float]:
+    """For each group. Empty if the config does not give them."""
+    keys = _RATES.get(str(section(config, "scheduler").get("type")), ())
+    peak = section(config, "scheduler", "params").get(keys[0]) if keys else None
+    if peak is None and "scheduler" in config:
+        peak = section(config, "optimizer", "params").get("lr")
+    return _for_each_group(peak, groups)
+
+
+def _for_each_group(given: Any, groups: int) -> list[float]:
+    """Empty unless that is one rate for all, or one for each."""
+    rates = [number(one) for one in (given if isinstance(given, list | tuple) else [given] * groups)]
+    return [] if len(rates) != groups or None in rates else [rate or 0 for rate in rates]
+
+
 def overruled_rates(saved: dict[Any, Any], factors: Sequence[float | None]) -> WouldNotHold:
     """`factors` has what each group's rate is multiplied by, or None where no factor says it."""
     reason = tr(
@@ -56,13 +71,11 @@ def _scaled(
         return None
     scaled: dict[str, Any] = {}
     for key in (key for key in keys if params.get(key)):
-        given = params[key] if isinstance(params[key], list | tuple) else [params[key]] * len(factors)
-        rates = [number(one) for one in given]
-        if len(rates) != len(factors) or None in rates:
+        rates = _for_each_group(params[key], len(factors))
+        if not rates:
             return None
         new = [
-            float(f"{(rate or 0) * (factor or 0):.{_DIGITS}g}")
-            for rate, factor in zip(rates, factors, strict=True)
+            float(f"{rate * (factor or 0):.{_DIGITS}g}") for rate, factor in zip(rates, factors, strict=True)
         ]
         scaled[key] = new[0] if len(set(new)) == 1 else new
     # Not translated: code.

@@ -7,3 +7,5 @@ from explorer.formats.spec import FormatSpec
 LATEST = DEEPSPEED_LATEST
 
 DEEPSPEED = FormatSpec(name="deepspeed", title="DeepSpeed", framework="torch", trainer="DeepSpeed")
+# The name under which a gathered save shows its config.
+SETTINGS = "(ds_config).json"

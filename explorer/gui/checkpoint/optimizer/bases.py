@@ -63,7 +63,7 @@ class BaseFields(QWidget):
         self._optimizer_path = optimizer.path
         bases = edited.bases(optimizer)
         schedulers = with_nested(driving(edited.checkpoint, optimizer))
-        peak = peak_rate(optimizer, bases.rates, schedulers)
+        peak = peak_rate(edited.checkpoint, optimizer, bases.rates, schedulers)
         for field, value in ((self.lr_now, bases.lr), (self.peak_lr, peak), (self.decay, bases.decay)):
             field.show_text("" if value is None else text.number(value, 6))
         for field, multipliers in ((self.lr_now, bases.rates), (self.decay, bases.decays)):

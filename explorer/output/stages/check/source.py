@@ -61,7 +61,9 @@ def _check_lost_tensors(export: ExportState) -> ExportState:
     if source.cut_short and not export.options.salvage:
         question = tr("{file} is cut short, and only its whole tensors can be exported.", file=source.name)
         raise ChoiceNeeded(question, "salvage", [_SALVAGE])
-    export = export.with_warnings(*source.notes)
+    first_only = tr("The output has the first rank's.")
+    differing = (sentences(one.reason, first_only) for one in source.disagreements)
+    export = export.with_warnings(*source.notes, *differing)
     if not source.lost:
         return export
     return export.with_warnings(

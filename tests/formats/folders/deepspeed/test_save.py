@@ -204,3 +204,46 @@ def test_a_damaged_share_is_not_exported(stage):
     path.write_bytes(path.read_bytes().replace(moment, moment[::-1]))
     with refused("checksum"):
         explorer.export("run", "whole.pt")
+
+
+@both_stages
+def test_the_files_that_macos_adds_are_no_ranks(stage):
+    for path in list(small_run(stage=stage).iterdir()):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7")
+    assert not errors()
+
+
+def test_accelerates_save_needs_no_latest():
+    small_run().rename("run/pytorch_model")
+    Path("run/latest").unlink()
+    assert explorer.check("run").resume["answer"] == "yes"
+
+
+def test_a_zip_of_a_save_is_to_be_unpacked():
+    small_run()
+    with refused("DeepSpeed save. Unpack it"):
+        explorer.open(shutil.make_archive("packed", "zip", "run"))
+
+
+@pytest.fixture
+def disagreeing():
+    path = small_run() / optimizer_file(1)
+    shutil.copytree("run", "sound")
+    rewrite(path, lambda saved: inner_optimizer(saved)["param_groups"][0].update(lr=0.5))
+    return "run"
+
+
+def test_ranks_that_disagree_are_not_the_same_as_their_first_rank(disagreeing):
+    assert not explorer.diff(disagreeing, "sound").same
+
+
+def test_an_export_says_whose_rate_it_took(disagreeing):
+    assert any("The ranks disagree" in one for one in explorer.export(disagreeing, "whole.pt").plan.warnings)
+
+
+def test_the_fix_for_a_spoilt_moment_works_as_typed(ckpt):
+    path = small_run() / optimizer_file(0)
+    rewrite(path, lambda saved: inner_optimizer(saved)["state"][0]["exp_avg"][:1].fill_(torch.nan))
+    fix = explorer.check("run").findings[0]["fix"]
+    ckpt(*fix.replace("FILE", "run").split()[1:])
+    assert explorer.check("OUT").healthy

@@ -17,6 +17,7 @@ from tests.formats.folders.deepspeed.saves import (
     small_run,
 )
 from tests.formats.folders.deepspeed.test_reader import random_run, state_by_name, whole
+from tests.servers.web import serving
 from tests.support import assert_same
 
 both_stages = pytest.mark.parametrize("stage", [2, 3])
@@ -115,6 +116,7 @@ def test_a_tag_alone_takes_no_rate_that_the_scheduler_above_it_would_overrule():
     ("config", "edit", "change"),
     [
         ({"scheduler": WARMUP}, {"lr_now": 0.04}, '"warmup_max_lr": 0.05'),
+        ({"scheduler": WARMUP}, {"base_lr": 0.16}, '"warmup_max_lr": 0.2'),
         ({"scheduler": WARMUP}, {"lr_mult": {1: 1}}, '"warmup_max_lr": [0.1, 0.05]'),
         (
             {"scheduler": {"type": "WarmupCosineLR"}, "optimizer": {"params": {"lr": 0.1}}},
@@ -195,3 +197,38 @@ def test_what_a_resume_needs_cannot_be_dropped(dropped):
         del (root[holder] if holder else root)[key]
         with pytest.raises(explorer.Refused, match="whole checkpoint"):
             checkpoint.scatter(root)
+
+
+def test_a_new_peak_is_the_peak_in_the_config_change():
+    scheduler = {"type": "WarmupDecayLR", "params": {"warmup_max_lr": [0.1, 0.2]}}
+    small_run(ranks=1, config={"scheduler": scheduler}, lr_scheduler={"last_batch_iteration": 1})
+    for path in Path("run").glob("*/*optim_states.pt"):
+        rewrite(path, lambda saved: [one.pop("initial_lr") for one in inner_optimizer(saved)["param_groups"]])
+    with pytest.raises(explorer.WouldNotHold) as caught:
+        explorer.edit("run", "out", peak_lr=0.05)
+    assert '"warmup_max_lr": [0.05, 0.1]' in caught.value.code
+
+
+def test_the_present_rate_does_not_pass_for_a_peak_that_only_the_config_had():
+    small_run(ranks=1, config={"scheduler": WARMUP}, lr_scheduler={"last_batch_iteration": 1})
+    explorer.export("run", "whole.pt")
+    with pytest.raises(explorer.Refused, match="--lr-now"):
+        explorer.edit("whole.pt", "out.pt", peak_lr=0.05)
+
+
+def test_a_save_on_a_web_server_is_copied_with_what_a_resume_reads():
+    under_trainer()
+    torch.save({}, "run/rng_state_0.pth")
+    torch.save({}, "run/rng_state_1.pth")
+    with serving() as server:
+        assert explorer.check(f"{server.url}/run/").healthy
+        report = explorer.edit(f"{server.url}/run/", "out", peak_lr=0.05)
+    assert {path.name for path in Path("out").iterdir()} == {path.name for path in Path("run").iterdir()}
+    assert "cannot be listed" in report.plan.warnings[0]
+
+
+def test_a_trainers_emptied_tag_does_not_resume():
+    for path in under_trainer().iterdir():
+        path.unlink()
+    torch.save({"weight": torch.ones(2)}, "run/pytorch_model.bin")
+    assert "global_step*" in [one["path"] for one in explorer.check("run").findings]
