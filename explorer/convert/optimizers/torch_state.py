@@ -20,6 +20,7 @@ from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import clone
 from explorer.edits.param_groups.state import copied, fresh_adagrad_state
+from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
@@ -33,7 +34,7 @@ def state_of(parameter: Parameter, group: Group, optimizer: Optimizer, source: S
         return _fresh(parameter, group, optimizer)
     if is_unchanged(parameter, source):
         return states[0]
-    if optimizer.low_bit_forms and any(_is_low_bit(part.state) for part in parameter.parts):
+    if any(_is_low_bit(value) for part in parameter.parts for value in part.state.values()):
         raise cannot_follow(
             tr(
                 "The optimizer keeps quantized state in blocks, which cannot be rearranged as {parameter} "
@@ -56,8 +57,11 @@ def own_copy(state: Any) -> Any:
     return clone(state, copy)
 
 
-def _is_low_bit(state: dict[Any, Any]) -> bool:
-    return any(isinstance(value, Dequantized) for value in state.values())
+def _is_low_bit(value: object) -> bool:
+    """bitsandbytes saves bare codes, and torchao a subclass of tensor that holds them."""
+    if isinstance(value, Tensor) and not isinstance(value, Dequantized):
+        return value.dtype.size == 1 and value.numel > 1
+    return isinstance(value, Dequantized) or is_special_tensor(value)
 
 
 def _joined(

@@ -28,6 +28,7 @@ from tests.convert.optimizers.ports import (
     trained,
 )
 from tests.convert.runs import built_by
+from tests.support import RUNS, needs_runs
 
 
 class Block(nn.Module):
@@ -211,3 +212,14 @@ def test_the_state_in_a_paddlenlp_folder_goes_by_the_new_names(form):
     for key, parameter in model.named_parameters():
         expected = optimizer.state_dict()[f"{parameter.name}_moment1_0"].numpy()
         np.testing.assert_array_equal(moments[f"backbone.{key}"], expected)
+
+
+@needs_runs
+@pytest.mark.parametrize("run", ["bnb_adamw8", "ao_adamw4"])
+def test_quantized_moments_are_not_rearranged(run):
+    source = RUNS / "optimizers" / f"{run}.pt"
+    export(source, "weights.pth", weights_only=True)
+    grown = {key: torch.cat([value, value]) for key, value in torch.load("weights.pth").items()}
+    torch.save(grown, "template.pth")
+    with pytest.raises(Refused, match=r"quantized state in blocks.*--weights-only"):
+        export(source, "out.pth", like="template.pth", misshapen="overlap")
