@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QLineEdit, QPushButton, QWidget
 
-from explorer.convert.fitting.questions import Answer
+from explorer.convert.fitting.questions import Answer, pairing
+from explorer.convert.matching.results import Pin
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.gui.widgets import controls, fields, labels, layouts
 
-# More are reached with the filter, which shows once the list has to scroll.
-_MAX_BUTTONS = 40
+# A longer list gets a filter.
 _UNFILTERED = 6
 _BUTTON_PADDING = 24
 
@@ -46,17 +45,21 @@ class AnswerList(QWidget):
     def __init__(self, is_question: bool) -> None:
         super().__init__()
         self._answers: Sequence[Answer] = ()
+        self._target: str | None = None
         self.title = labels.ElidedLabel(tone="" if is_question else "muted", bold=is_question)
-        self.filter = QLineEdit(placeholderText=tr("Filter"), clearButtonEnabled=True)
+        self.filter = QLineEdit(placeholderText=tr("Find a layer"), clearButtonEnabled=True)
         self.filter.setAccessibleName(tr("Filter the answers"))
         self.filter.setMaximumWidth(130)
         self.filter.textEdited.connect(self._fill)
         self._buttons = layouts.column(spacing=4)
+        # Keeps them off the scroll bar.
+        self._buttons.setContentsMargins(0, 0, 4, 0)
         self.heading = layouts.row((self.title, 1), self.filter)
         layouts.column(self.heading, (layouts.scrolling(self._buttons), 1), on=self, spacing=4)
 
-    def offer(self, title: str, answers: Sequence[Answer]) -> None:
-        self._answers = answers
+    def offer(self, title: str, answers: Sequence[Answer], target: str | None = None) -> None:
+        """If they are sources for a `target`, a name that is not among them can be typed."""
+        self._answers, self._target = answers, target
         self.title.setText(title)
         self.filter.clear()
         self.filter.setVisible(len(answers) > _UNFILTERED)
@@ -66,11 +69,11 @@ class AnswerList(QWidget):
         layouts.clear(self._buttons)
         words = self.filter.text().lower().split()
         wanted = [one for one in self._answers if all(word in one.label.lower() for word in words)]
-        for answer in islice(wanted, _MAX_BUTTONS):
+        if self._target and words and not wanted:
+            typed = self.filter.text().strip()
+            wanted = [pairing(tr("Try “{name}”", name=typed), [Pin(typed, self._target)])]
+        for answer in wanted:
             self._buttons.addWidget(self._widget_for(answer))
-        if len(wanted) > _MAX_BUTTONS:
-            more = tr("and {count:,} more", count=len(wanted) - _MAX_BUTTONS)
-            self._buttons.addWidget(labels.Label(more, tone="muted"))
 
     def _widget_for(self, answer: Answer) -> QWidget:
         """The heads that an order of q, k and v needs are asked for next, as a question of their own."""
@@ -88,15 +91,15 @@ class HeadCounts(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.query = _count_field(tr("Query heads"), "num_attention_heads")
-        self.key_value = _count_field(tr("Key-value heads"), tr("the same"))
+        self.key_value = _count_field(tr("Key-value heads"), tr("optional"))
         self._apply = controls.button(tr("Use these"), self._enter)
         self._apply.setEnabled(False)
         rows = []
         for field in (self.query, self.key_value):
-            rows.append(layouts.row((labels.Label(field.accessibleName()), 1), field))
+            rows.append(layouts.row(field, labels.Label(field.accessibleName()), None))
             field.textChanged.connect(self._enable)
             field.returnPressed.connect(self._apply.click)
-        layouts.column(*rows, layouts.row(None, self._apply), on=self, spacing=4)
+        layouts.column(*rows, layouts.row(self._apply, None), on=self, spacing=4)
 
     def _enable(self) -> None:
         is_complete = bool(self.query.text().strip())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from explorer.core import text
-from explorer.core.messages import tr
+from explorer.core.messages import tr, tr_count
 from explorer.documents.rows import natural
 from explorer.gui.fit.outline import FitNode
 from explorer.gui.widgets.tables import Column
@@ -35,6 +35,12 @@ def badges(node: FitNode) -> list[Badge]:
     return [(f"×{len(node.children):,}", "muted")] if node.children else []
 
 
+def remark(node: FitNode) -> str:
+    match = node.layers[0].match
+    count = len(match.candidates) if match else 0
+    return tr_count("{count:,} fits", "{count:,} fit", count) if count else ""
+
+
 def _source_shape(layer: FitLayer) -> str:
     shapes = layer.source_shapes
     if len(shapes) > 1 and len(set(shapes)) == 1:
@@ -50,7 +56,8 @@ def _of_blocks(spell: Callable[[FitLayer], str]) -> Callable[[FitNode], str]:
     """The first block's, marked if the last block's is another, as where a network grows wider."""
 
     def spelled(node: FitNode) -> str:
-        first, last = spell(node.layers[0]), spell(node.layers[-1])
+        blocks = node.children or [node]
+        first, last = spell(blocks[0].layers[0]), spell(blocks[-1].layers[0])
         return first if first == last else f"{first} …"
 
     return spelled

@@ -46,7 +46,6 @@ class FitDialog(PlanningDialog):
         self._outline: Outline | None = None
         # Whether the format was chosen for the target that is being opened.
         self._keeps_format = bool(options and options.like)
-        self._has_corrections = False
         self.sides = Sides(source, self.details, self._about_edits)
         self.history = History(self.details)
         self.verdict = Verdict()
@@ -70,7 +69,7 @@ class FitDialog(PlanningDialog):
 
     def _lay_out(self) -> None:
         self.running.setFixedWidth(300)
-        body = layouts.splitter("fit", (self.matches, 64), (self.pages, 36), vertical=True)
+        body = layouts.splitter("fit", (self.matches, 61), (self.pages, 39), vertical=True)
         self._stack.addWidget(self.invitation)
         self._stack.addWidget(body)
         layouts.column(
@@ -91,7 +90,7 @@ class FitDialog(PlanningDialog):
         self.matches.moved.connect(self._show_current)
         self.matches.tree.pressed.connect(self._turn_to_match)
         self.matches.tree.key_moved.connect(self._turn_to_match)
-        self.pages.match.answered.connect(self._answer)
+        self.pages.match.answered.connect(lambda remedies: self._apply_remedies(*remedies))
         self.pages.match.reopened.connect(self._reopen)
         self.pages.match.failed.connect(self._show_error)
 
@@ -111,20 +110,16 @@ class FitDialog(PlanningDialog):
         self.matches.tree.setFocus()
         self.history.change(options)
 
-    def _answer(self, remedies: tuple[Remedy, ...]) -> None:
-        self._has_corrections |= any(remedy.option == "pair" for remedy in remedies)
-        self._apply_remedies(*remedies)
-
     def _choose_target(self, like: str) -> None:
         options = self.details.last_valid()
         if options.like not in (None, like):
-            options = replace(options, **{name: getattr(DEFAULTS, name) for name in _ANSWERS})
+            options = _without(options, _ANSWERS)
         # The same name is read again too, as its file may have been saved anew.
         self._forget_target()
         self._change(replace(options, like=like))
 
-    def _reopen(self, option: str) -> None:
-        self._change(replace(self.details.last_valid(), **{option: getattr(DEFAULTS, option)}))
+    def _reopen(self, names: tuple[str, ...]) -> None:
+        self._change(_without(self.details.last_valid(), names))
 
     def _take_recipe(self, options: ExportOptions) -> None:
         """A target that was chosen here stays, so that a recipe serves a deeper model of the family."""
@@ -133,7 +128,7 @@ class FitDialog(PlanningDialog):
 
     def reject(self) -> None:
         """Escape is soon pressed, and matches that were picked one by one are long to make again."""
-        if self._has_corrections and self.details.last_valid().pair:
+        if self.history.has_corrections:
             question = tr(
                 "Close without exporting? The matches you picked are lost, unless a recipe has them."
             )
@@ -152,10 +147,12 @@ class FitDialog(PlanningDialog):
 
     def _invalidate(self) -> None:
         super()._invalidate()
+        self.verdict.setEnabled(False)
         self.pages.match.setEnabled(False)
 
     def _start_planning(self, out: Path, options: ExportOptions) -> None:
         source, like, target = self._source, options.like, self._target
+        self.sides.follow_options()
         self._stack.setCurrentIndex(0 if like is None else 1)
         self.verdict.setVisible(like is not None)
         for widget in (self.copy_button, self.verify):
@@ -198,11 +195,15 @@ class FitDialog(PlanningDialog):
             self.pages.setCurrentWidget(self.pages.notes)
         else:
             self._show_outline(planned.outline, was_settled)
+        if self.export_button.isEnabled() and planned.plan.fit and not planned.problem:
+            self.sides.optimizer.setChecked(planned.plan.fit.has_optimizer)
         if planned.problem:
             self.plan = None
             self.export_button.setEnabled(False)
             self.verdict.tell(tr("The layers are matched, but this stands in the way:"), "warning")
             self._tell_refusal(planned.problem)
+        if refusal := self.history.end_trial():
+            self.problem.tell(refusal, "error")
 
     def _show_outline(self, outline: Outline, stays_on_page: bool) -> None:
         memory.release(self._outline)
@@ -215,17 +216,11 @@ class FitDialog(PlanningDialog):
             elif not stays_on_page:
                 self.pages.setCurrentWidget(self.pages.notes)
         for question in outline.other_questions[:1]:
-            buttons = [
-                controls.button(
-                    controls.literal(labels.one_line(answer.label)),
-                    partial(self._apply_remedies, *answer.remedies),
-                )
-                for answer in question.answers
-            ]
-            self.problem.tell(question.text, "warning", *buttons)
+            self.problem.tell(question.text, "warning")
 
     def _show_current(self) -> None:
-        self.pages.match.show_node(self._outline.fit if self._outline else None, self.matches.tree.current())
+        fit = self._outline.fit if self._outline else None
+        self.pages.match.show_node(fit, self.matches.tree.current(), self.details.last_valid())
         self.pages.match.setEnabled(not self._is_planning)
 
     def _turn_to_match(self) -> None:
@@ -238,14 +233,22 @@ class FitDialog(PlanningDialog):
         self.pages.show_plan(None)
 
     def _refused(self, error: CheckpointError) -> None:
+        is_question = isinstance(error, ChoiceNeeded | ValueNeeded)
+        if not is_question and self.history.take_back(str(error)):
+            return
+        self.history.end_trial()
         self._clear()
-        if isinstance(error, ChoiceNeeded | ValueNeeded):
+        if is_question:
             self.verdict.tell(tr("A question comes before the layers can be matched:"), "warning")
         else:
-            self.verdict.tell(tr("The layers cannot be matched:"), "warning")
+            self.verdict.tell(tr("This stands in the way:"), "warning")
         if self._target is None:
             way_out = controls.button(tr("Choose another target…"), self.sides.target.choose_file)
         else:
             way_out = controls.button(tr("Undo the last change"), self.history.undo.click)
             way_out.setEnabled(self.history.undo.isEnabled())
         self._tell_refusal(error, way_out)
+
+
+def _without(options: ExportOptions, names: tuple[str, ...]) -> ExportOptions:
+    return replace(options, **{name: getattr(DEFAULTS, name) for name in names})

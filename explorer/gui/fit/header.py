@@ -15,6 +15,7 @@ from explorer.gui.export.details import Details
 from explorer.gui.fit.planning import TargetModel, suited
 from explorer.gui.fit.target import TargetButton
 from explorer.gui.widgets import labels, layouts, theme
+from explorer.output.options import ExportOptions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.kinds import KIND_LABELS, weight_kinds
 
@@ -45,16 +46,16 @@ class Sides(QWidget):
         self.weights.setVisible(self.weights.count() > 2)
         self.weights.activated.connect(self._pick)
         self.optimizer.clicked.connect(self._take_optimizer)
-        details.changed.connect(self._follow_options)
+        details.changed.connect(self.follow_options)
 
     def show_target(self, target: TargetModel) -> None:
         self._target = target
         self.optimizer.setVisible(target.source_has_optimizer)
 
-    def _follow_options(self) -> None:
+    def follow_options(self) -> None:
         options = self._details.last_valid()
         self.weights.setCurrentIndex(self.weights.findData(options.pick) if options.pick else 0)
-        self.optimizer.setChecked(not (options.weights_only or options.model_folder))
+        self.optimizer.setChecked(_holds_tree(options) and not (options.weights_only or options.model_folder))
         like = without_credentials(str(options.like or ""))
         self.target.show_name(PurePath(like).name or tr("Choose the target…"))
         self.target.setToolTip(labels.tip(like))
@@ -63,11 +64,19 @@ class Sides(QWidget):
         self.change_wanted.emit(replace(self._details.last_valid(), pick=self.weights.currentData()))
 
     def _take_optimizer(self, wanted: bool) -> None:
-        options = replace(self._details.last_valid(), weights_only=not wanted, model_folder=False)
-        written = export_targets().get(options.to or "")
-        if wanted and self._target and not (written and written.holds == "tree"):
+        before = self._details.last_valid()
+        options = replace(before, weights_only=not wanted, model_folder=False)
+        if wanted and self._target and not _holds_tree(options):
             options = suited(options, self._target, self._source, keeps_format=False)
+        elif options == before:
+            # It was the picking of one set of weights that left the rest behind.
+            options = replace(options, pick=None)
         self.change_wanted.emit(options)
+
+
+def _holds_tree(options: ExportOptions) -> bool:
+    written = export_targets().get(options.to or "")
+    return written is not None and written.holds == "tree"
 
 
 def _sets_of_weights(source: Checkpoint) -> QComboBox:
@@ -94,5 +103,6 @@ class Verdict(QWidget):
     def tell(self, message: str, tone: str) -> None:
         """The tone is "note", "good" or "warning"."""
         icon, colour = _LOOKS[tone]
+        self.setEnabled(True)
         self._icon.setPixmap(theme.icon(icon, getattr(theme.colours(), colour)).pixmap(_ICON_SIZE))
         self.message.setText(labels.one_line(message))

@@ -11,6 +11,7 @@ from explorer.gui.fit.answers import AnswerList
 from explorer.gui.fit.outline import FitNode
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, labels, layouts
+from explorer.output.options import ExportOptions
 from explorer.output.planning.fit import Fit
 
 _EXPLANATIONS = {
@@ -27,8 +28,8 @@ _ANSWERED = ("template", "overlap", "skipped")
 class MatchPage(QWidget):
     # With a tuple of remedies.
     answered = Signal(object)
-    # With the name of the option whose answer is taken back.
-    reopened = Signal(str)
+    # With the names of the options whose answers are taken back.
+    reopened = Signal(object)
     # With the error.
     failed = Signal(object)
 
@@ -36,12 +37,14 @@ class MatchPage(QWidget):
         super().__init__()
         self._fit: Fit | None = None
         self._node: FitNode | None = None
+        self._answered_by: tuple[str, ...] = ()
         self._searching = Latest(self, self.failed.emit)
         self.title = labels.Label(bold=True, wrap=True)
+        self.shapes = labels.Label(tone="muted", wrap=True)
         self.evidence = labels.Label(tone="muted", wrap=True)
         self.explanation = labels.Label(wrap=True)
         self.question = labels.Label(wrap=True)
-        self._reopen = controls.button(tr("Choose again"), self._take_answer_back)
+        self._reopen = controls.button(tr("Choose again"), lambda: self.reopened.emit(self._answered_by))
         self.answers, self.candidates = AnswerList(is_question=True), AnswerList(is_question=False)
         self.only_block = QCheckBox(tr("This block only"))
         self.candidates.heading.addWidget(self.only_block)
@@ -52,17 +55,23 @@ class MatchPage(QWidget):
         self._draw()
 
     def _lay_out(self) -> None:
-        lines = (self.title, self.evidence, self.explanation, self.question)
+        lines = (self.title, self.shapes, self.evidence, self.explanation, self.question)
         words = layouts.scrolling(*lines, layouts.row(self._reopen, None))
-        layouts.row((words, 7), (self.answers, 4), (self.candidates, 4), on=self, margin=10, spacing=18)
+        layouts.row((words, 6), (self.answers, 5), (self.candidates, 5), on=self, margin=10, spacing=18)
 
     @property
     def busy(self) -> bool:
         return self._searching.progress is not None
 
-    def show_node(self, fit: Fit | None, node: FitNode | None) -> None:
+    @property
+    def _asks_for_source(self) -> bool:
+        node = self._node
+        return bool(node and node.question and node.question.kind == "pair" and not node.shown.sources)
+
+    def show_node(self, fit: Fit | None, node: FitNode | None, options: ExportOptions) -> None:
         if node is not self._node or fit is not self._fit:
             self._fit, self._node = fit, node
+            self._answered_by = _answered_by(node, options) if node else ()
             self._draw()
 
     def _draw(self) -> None:
@@ -70,7 +79,8 @@ class MatchPage(QWidget):
         status = node.shown.status if node else ""
         hint = tr("Select a row to see why it is so, or to change it.") if self._fit else ""
         texts = {
-            self.title: _title(node) if node else "",
+            self.title: _from_to(node.name, node.shown.target) if node else "",
+            self.shapes: _from_to(columns.source_shape(node), columns.target_shape(node)) if node else "",
             self.evidence: _evidence(node) if node else hint,
             self.explanation: _EXPLANATIONS.get(status, ""),
             self.question: question.text if question else "",
@@ -78,8 +88,12 @@ class MatchPage(QWidget):
         for label, words in texts.items():
             label.setText(labels.one_line(words))
             label.setVisible(bool(words))
-        self._reopen.setVisible(status in _ANSWERED)
-        self.answers.offer(tr("Choose one"), question.answers if question else ())
+        self._reopen.setVisible(bool(self._answered_by))
+        title = tr("Which source goes here?") if self._asks_for_source else tr("Choose one")
+        if question and question.kind == "heads":
+            title = tr("How many heads does attention have?")
+        target = node.row.target if node and self._asks_for_source else None
+        self.answers.offer(title, question.answers if question else (), target)
         self.answers.setVisible(bool(question and question.answers))
         self.only_block.setChecked(False)
         self.only_block.setVisible(bool(node and node.block))
@@ -90,7 +104,7 @@ class MatchPage(QWidget):
         self._searching.cancel()
         self.candidates.offer("", ())
         # The answers to such a question are the candidates.
-        is_asked = bool(node and node.question and node.question.kind == "pair" and not node.block)
+        is_asked = self._asks_for_source and not (node and node.block)
         self.candidates.setVisible(bool(node and node.shown.target) and not is_asked)
         if fit and node and not self.candidates.isHidden():
             block = node.block if self.only_block.isChecked() else None
@@ -99,7 +113,8 @@ class MatchPage(QWidget):
     def _offer_candidates(self, found: list[Answer]) -> None:
         node = self._node
         assert node is not None
-        count = 1 if self.only_block.isChecked() else len(node.row.layers)
+        changed = node.shown if self.only_block.isChecked() else node.row
+        count = len(node.row.layers) if changed is node.row else 1
         # A row that has a source is always offered to take none.
         is_alone = len(found) <= bool(node.shown.sources)
         if is_alone and node.question:
@@ -110,18 +125,22 @@ class MatchPage(QWidget):
             title = tr("Or take it from")
         else:
             title = tr_count("Or take {count:,} block from", "Or take all {count:,} blocks from", count)
-        self.candidates.offer(title, found)
-
-    def _take_answer_back(self) -> None:
-        assert self._node is not None
-        match = self._node.layers[0].match
-        self.reopened.emit("missing" if match is None or match.fits else "misshapen")
+        self.candidates.offer(title, found, changed.target)
 
 
-def _title(node: FitNode) -> str:
-    if not (node.name and node.shown.target):
-        return node.name or node.shown.target
-    return f"{node.name}  →  {node.shown.target}"
+def _answered_by(node: FitNode, options: ExportOptions) -> tuple[str, ...]:
+    """The options that hold the user's answer about this row."""
+    match = node.layers[0].match
+    if match is None:
+        return ()
+    if node.shown.status in _ANSWERED:
+        return ("missing",) if match.fits else ("misshapen",)
+    is_fused_attention = any(one.parts and one.parts.is_attention for one in match.weights)
+    return ("qkv", "heads") if is_fused_attention and options.qkv else ()
+
+
+def _from_to(source: str, target: str) -> str:
+    return "  →  ".join(filter(None, (source, target)))
 
 
 def _evidence(node: FitNode) -> str:

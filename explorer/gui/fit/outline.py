@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from explorer.convert.fitting.questions import Question
-from explorer.documents.rows import TreeNode
+from explorer.documents.rows import TreeNode, natural
 from explorer.output.planning.fit import Fit
 from explorer.output.planning.fit_rows import FitLayer, FitRow
 
@@ -40,7 +40,7 @@ class Outline(NamedTuple):
     roots: list[FitNode]
     # Of the layers, by what `group_of` calls them.
     counts: Counter[str]
-    # Those that no row stands for.
+    # Those that no row stands for. They have no answers to choose from.
     other_questions: list[Question]
 
 
@@ -59,13 +59,15 @@ def group_of(row: FitRow) -> str:
 
 
 def _root(row: FitRow, asked: dict[str, Question]) -> FitNode:
-    questions = [next((asked[key] for key in one.keys if key in asked), None) for one in row.layers]
+    # A sorted file has block 10 before block 2.
+    layers = sorted(row.layers, key=lambda layer: natural(_path_of(layer)))
+    questions = [next((asked[key] for key in one.keys if key in asked), None) for one in layers]
     # By the first layer, which a correction leaves in its place.
-    root = FitNode(_path_of(row.layers[0]), row, None, next(filter(None, questions), None))
-    if len(row.layers) > 1:
+    root = FitNode(_path_of(layers[0]), row, None, next(filter(None, questions), None))
+    if len(layers) > 1:
         root.children = [
             FitNode(root.path + _path_of(layer), row, layer, question)
-            for layer, question in zip(row.layers, questions, strict=True)
+            for layer, question in zip(layers, questions, strict=True)
         ]
     return root
 

@@ -29,7 +29,7 @@ class CodePage(QWidget):
 
 class Pages(QTabWidget):
     def __init__(self, details: Details) -> None:
-        super().__init__()
+        super().__init__(documentMode=True)
         self._fit: Fit | None = None
         self.match = MatchPage()
         self._writing = Latest(self, self.match.failed.emit)

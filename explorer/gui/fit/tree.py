@@ -13,8 +13,9 @@ from explorer.gui.widgets.tree_view import TreeView
 _MEASURED_ROWS = 100
 _MEASURED_LETTERS = 120
 _PADDING = 18
+_BADGE_PADDING = 20
 # In widths of a digit.
-_BADGE, _LEAST_REASON, _MOST_FACT = 7, 20, 22
+_LEAST_REASON, _MOST_FACT = 20, 19
 
 
 class MatchTree(TreeView[FitNode]):
@@ -23,7 +24,7 @@ class MatchTree(TreeView[FitNode]):
 
     def __init__(self) -> None:
         super().__init__(tr("Matches"), columns.COLUMNS)
-        self.badges = columns.badges
+        self.badges, self.detail = columns.badges, columns.remark
         # Of each column but the reason, which takes the rest.
         self._wanted_widths: list[int] = []
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -40,8 +41,15 @@ class MatchTree(TreeView[FitNode]):
             texts = [column.title, *(column.text(node)[:_MEASURED_LETTERS] for node in nodes)]
             width = max(map(metrics.horizontalAdvance, texts)) + _PADDING
             self._wanted_widths.append(min(width, _MOST_FACT * digit) if column.width else width)
-        self._wanted_widths[0] += INDENT + _BADGE * digit
+        self._wanted_widths[0] = max([self._wanted_widths[0], *map(self._name_width, nodes)])
         self._share_width()
+
+    def _name_width(self, node: FitNode) -> int:
+        """With its arrow or its indent, its badge and its remark."""
+        beside = [words for words, _ in self.badges(node)] + [self.detail(node)]
+        width = self.fontMetrics().horizontalAdvance
+        name = width(columns.source_name(node)[:_MEASURED_LETTERS]) + INDENT * (2 if node.block else 1)
+        return name + sum(width(words) + _BADGE_PADDING for words in beside if words) + _PADDING
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         before = self.current()
