@@ -15,6 +15,7 @@ from explorer.gui.app.application import make_application
 from explorer.gui.app.window import MainWindow
 from explorer.gui.checkpoint.optimizer.groups import LR_MULT
 from explorer.gui.export.dialog import ExportDialog
+from explorer.gui.fit.dialog import FitDialog
 from explorer.gui.widgets import theme
 from explorer.output.presets import CLEAN_WEIGHTS, TO_PADDLE
 
@@ -50,6 +51,47 @@ def opened(window, path):
     tab = window.tabs.open_checkpoint(path)
     settle(lambda: tab.ready)
     return tab
+
+
+def decoder(names, shapes, vocabulary):
+    """The weights of a small language model. `names` are those of its embedding, its blocks and its head."""
+    embedding, blocks, head = names
+    weights = {f"{embedding}.weight": torch.zeros(vocabulary, 256)}
+    for number in range(12):
+        weights |= {f"{blocks}.{number}.{name}.weight": torch.zeros(shape) for name, shape in shapes.items()}
+    return weights | {f"{head}.weight": torch.zeros(vocabulary, 256)}
+
+
+def picture_fit(window, folder):
+    """The target has other names, a fused q, k and v, and a larger vocabulary."""
+    separate = {
+        "input_layernorm": [256],
+        "self_attn.q_proj": [256, 256],
+        "self_attn.k_proj": [64, 256],
+        "self_attn.v_proj": [64, 256],
+        "self_attn.o_proj": [256, 256],
+        "post_attention_layernorm": [256],
+        "mlp.up_proj": [704, 256],
+        "mlp.down_proj": [256, 704],
+    }
+    fused = {
+        "norm1": [256],
+        "attn.qkv": [384, 256],
+        "attn.proj": [256, 256],
+        "norm2": [256],
+        "mlp.fc1": [704, 256],
+        "mlp.fc2": [256, 704],
+    }
+    torch.save(decoder(["embed_tokens", "layers", "lm_head"], separate, 8000), folder / "trained.pth")
+    torch.save(decoder(["wte", "blocks", "head"], fused, 8192), folder / "my_model.pth")
+    tab = opened(window, folder / "trained.pth")
+    tab.fit()
+    dialog = tab.findChild(FitDialog)
+    dialog.out.setText("fitted.pth")
+    dialog.sides.target.choose(folder / "my_model.pth")
+    shoot(dialog, "fit", lambda: not dialog.busy)
+    dialog.reject()
+    window.tabs.close_tab(tab)
 
 
 def picture_jobs(window, run):
@@ -103,4 +145,5 @@ if __name__ == "__main__":
         window = MainWindow()
         window.resize(1280, 720)
         window.show()
+        picture_fit(window, Path(scratch))
         picture_jobs(window, run)

@@ -29,6 +29,10 @@ class AnswerButton(QPushButton):
         controls.configured(self, answer=True, accessibleName=self._label, toolTip=labels.tip(label))
         self.clicked.connect(lambda: pressed())
 
+    def sizeHint(self) -> QSize:
+        width = self.fontMetrics().horizontalAdvance(self._label) + _BUTTON_PADDING + 1
+        return QSize(width, super().sizeHint().height())
+
     def minimumSizeHint(self) -> QSize:
         return QSize(_BUTTON_PADDING, super().minimumSizeHint().height())
 
@@ -73,15 +77,16 @@ class AnswerList(QWidget):
             typed = self.filter.text().strip()
             wanted = [pairing(tr("Try “{name}”", name=typed), [Pin(typed, self._target)])]
         for answer in wanted:
-            self._buttons.addWidget(self._widget_for(answer))
+            self._buttons.addWidget(answer_widget(answer, self.answered.emit))
 
-    def _widget_for(self, answer: Answer) -> QWidget:
-        """The heads that an order of q, k and v needs are asked for next, as a question of their own."""
-        if given := tuple(remedy for remedy in answer.remedies if remedy.value is not None):
-            return AnswerButton(answer.label, partial(self.answered.emit, given))
-        heads = HeadCounts()
-        heads.entered.connect(lambda typed: self.answered.emit((Remedy("heads", typed),)))
-        return heads
+
+def answer_widget(answer: Answer, answered: Callable[[tuple[Remedy, ...]], Any]) -> QWidget:
+    """The heads that an order of rows needs are asked for next, as a question of their own."""
+    if given := tuple(remedy for remedy in answer.remedies if remedy.value is not None):
+        return AnswerButton(answer.label, partial(answered, given))
+    heads = HeadCounts()
+    heads.entered.connect(lambda typed: answered((Remedy("heads", typed),)))
+    return heads
 
 
 class HeadCounts(QWidget):

@@ -14,6 +14,7 @@ from explorer.core.remedies import Remedy
 from explorer.documents.states import DocumentState
 from explorer.gui.export.output_name import format_of
 from explorer.gui.export.planning_dialog import PlanningDialog
+from explorer.gui.fit.answers import answer_widget
 from explorer.gui.fit.header import Sides, Verdict
 from explorer.gui.fit.history import History
 from explorer.gui.fit.matches import Matches
@@ -23,7 +24,8 @@ from explorer.gui.fit.planning import Planned, TargetModel, open_target, plan_fi
 from explorer.gui.fit.target import Invitation
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tasks import memory
-from explorer.gui.widgets import controls, dialogs, labels, layouts
+from explorer.gui.widgets import controls, dialogs, layouts
+from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.drops import dropped_locations
 from explorer.gui.widgets.running import RunningBar
 from explorer.output.options import DEFAULTS, ExportOptions
@@ -49,6 +51,8 @@ class FitDialog(PlanningDialog):
         self.sides = Sides(source, self.details, self._about_edits)
         self.history = History(self.details)
         self.verdict = Verdict()
+        # One that no row stands for.
+        self.question = Banner()
         self.running = RunningBar(self._planning, tr("Matching"), self._invalidate)
         self.matches = Matches()
         self.pages = Pages(self.details)
@@ -76,6 +80,7 @@ class FitDialog(PlanningDialog):
             layouts.row((self.sides, 1), self.running, self.history),
             self.verdict,
             self.problem,
+            self.question,
             (self._stack, 1),
             self._output_row(),
             self._button_row(),
@@ -90,7 +95,7 @@ class FitDialog(PlanningDialog):
         self.matches.moved.connect(self._show_current)
         self.matches.tree.pressed.connect(self._turn_to_match)
         self.matches.tree.key_moved.connect(self._turn_to_match)
-        self.pages.match.answered.connect(lambda remedies: self._apply_remedies(*remedies))
+        self.pages.match.answered.connect(self._answer)
         self.pages.match.reopened.connect(self._reopen)
         self.pages.match.failed.connect(self._show_error)
 
@@ -109,6 +114,9 @@ class FitDialog(PlanningDialog):
         # The button that was pressed is about to go.
         self.matches.tree.setFocus()
         self.history.change(options)
+
+    def _answer(self, remedies: tuple[Remedy, ...]) -> None:
+        self._apply_remedies(*remedies)
 
     def _choose_target(self, like: str) -> None:
         options = self.details.last_valid()
@@ -215,8 +223,10 @@ class FitDialog(PlanningDialog):
                 self._turn_to_match()
             elif not stays_on_page:
                 self.pages.setCurrentWidget(self.pages.notes)
+        self.question.hide()
         for question in outline.other_questions[:1]:
-            self.problem.tell(question.text, "warning")
+            answers = (answer_widget(answer, self._answer) for answer in question.answers)
+            self.question.tell(question.text, "warning", *answers)
 
     def _show_current(self) -> None:
         fit = self._outline.fit if self._outline else None
@@ -229,6 +239,7 @@ class FitDialog(PlanningDialog):
     def _clear(self) -> None:
         memory.release(self._outline)
         self._outline = None
+        self.question.hide()
         self.matches.clear()
         self.pages.show_plan(None)
 

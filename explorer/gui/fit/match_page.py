@@ -65,8 +65,11 @@ class MatchPage(QWidget):
 
     @property
     def _asks_for_source(self) -> bool:
-        node = self._node
-        return bool(node and node.question and node.question.kind == "pair" and not node.shown.sources)
+        """Not so for a question about several rows, which asks where one source goes."""
+        node, question = self._node, self._node.question if self._node else None
+        if node is None or question is None or question.kind != "pair" or node.shown.sources:
+            return False
+        return len(question.targets) <= sum(len(layer.keys) for layer in node.row.layers)
 
     def show_node(self, fit: Fit | None, node: FitNode | None, options: ExportOptions) -> None:
         if node is not self._node or fit is not self._fit:

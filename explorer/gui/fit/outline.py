@@ -40,7 +40,7 @@ class Outline(NamedTuple):
     roots: list[FitNode]
     # Of the layers, by what `group_of` calls them.
     counts: Counter[str]
-    # Those that no row stands for. They have no answers to choose from.
+    # Those that no row stands for.
     other_questions: list[Question]
 
 

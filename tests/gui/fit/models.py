@@ -22,12 +22,12 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    def __init__(self, classes=100, depth=2):
+    def __init__(self, classes=100):
         super().__init__()
         self.conv1 = nn.Conv2d(3, 4, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(4)
         for number, (inputs, outputs) in enumerate([(4, 4), (4, 8), (8, 16), (16, 32)], 1):
-            blocks = [Block(inputs, outputs), *(Block(outputs, outputs) for _ in range(depth - 1))]
+            blocks = [Block(inputs, outputs), Block(outputs, outputs)]
             self.add_module(f"layer{number}", nn.Sequential(*blocks))
         self.fc = nn.Linear(32, classes) if classes else nn.Identity()
 
@@ -42,17 +42,17 @@ class ResNet(nn.Module):
 class Classifier(nn.Module):
     """Its head comes first, so that every parameter has another place in the optimizer."""
 
-    def __init__(self, classes=37, depth=2):
+    def __init__(self, classes=37):
         super().__init__()
         self.head = nn.Linear(32, classes)
-        self.backbone = ResNet(0, depth)
+        self.backbone = ResNet(classes=0)
 
     def forward(self, x):
         return self.head(self.backbone(x))
 
 
-def save_trained_resnet(path, depth=2):
-    model = ResNet(depth=depth)
+def save_trained_resnet(path):
+    model = ResNet()
     optimizer = torch.optim.Adam(model.parameters(), 1e-3)
     for _ in range(2):
         optimizer.zero_grad()

@@ -6,7 +6,7 @@ from explorer.gui.fit.answers import AnswerButton
 from explorer.gui.fit.dialog import FitDialog
 from tests.gui.exporting import export
 
-SOURCE, TARGET, ACTION, CERTAINTY = 0, 2, 4, 5
+SOURCE, TARGET, ACTION = 0, 2, 4
 
 
 def shown_dialog(user):
@@ -15,8 +15,7 @@ def shown_dialog(user):
 
 
 def fit_dialog(user, source, target):
-    if source:
-        user.open(source)
+    user.open(source)
     user.pick("File", "Fit to Another Model")
     dialog = shown_dialog(user)
     user.choose_file(target)
