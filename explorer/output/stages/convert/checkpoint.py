@@ -16,6 +16,7 @@ from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.rows import LayerDecision
 from explorer.output.stages.check.source import require_readable
+from explorer.output.stages.comparing_code import has_every_key
 from explorer.output.stages.convert.converted import ConvertedModel
 from explorer.output.stages.convert.job import ConversionJob, conversion_job
 from explorer.output.stages.convert.loading_code import paddle_code, torch_code
@@ -162,7 +163,9 @@ def _as_torch_checkpoint(
     export: ExportState, model: ConvertedModel, optimizer: ConvertedOptimizer, values: dict[str, Any]
 ) -> ExportState:
     root = values | {"model": Ordered(model.tensors), "optimizer": optimizer.root}
-    return replace(export, code=torch_code(export.file.path, optimizer.code, has_model=True)).with_root(root)
+    is_strict = model.fitted is None or model.fitted.found is None or has_every_key(model.fitted)
+    code = torch_code(export.file.path, optimizer.code, has_model=True, is_strict=is_strict)
+    return replace(export, code=code).with_root(root)
 
 
 def _plain_values(job: ConversionJob) -> dict[str, tuple[str, Any]]:
