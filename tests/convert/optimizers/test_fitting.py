@@ -1,5 +1,7 @@
 """A run goes on in another author's model as it would have in its own. The real frameworks are the judges."""
 
+import warnings
+
 import numpy as np
 import paddle
 import pytest
@@ -395,3 +397,30 @@ def test_any_order_and_any_fusing_resumes(seed):
     resumed = build(target)
     target.resume(resumed)
     assert_goes_on_alike(source, unbroken, target, resumed, 1e-6)
+
+
+def test_paddles_state_takes_the_groups_of_a_torch_templates_optimizer():
+    source, unbroken = trained(SEPARATE, paddle, lambda net: optimizer_for(net, "AdamW"))
+    target = Net(FUSED, torch, blocks=2, seed=1)
+    script = by_decay(target)
+    target.train(script, [9])
+    settings = {"lr": 0.01, "kind": "AdamW", "weight_decay": 0.1}
+    like = target.save("template", script)
+    fit(source.save("run", unbroken), target, like=like, missing="template", set=settings)
+    resumed = by_decay(target)
+    target.resume(resumed)
+    assert_goes_on_alike(source, unbroken, target, resumed, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(torch, paddle), (paddle, torch)], ids=["to paddle", "to torch"]
+)
+def test_a_conversion_gives_skipped_parameters_a_fresh_start(ours, theirs):
+    source, unbroken = trained(SEPARATE, ours, lambda net: optimizer_for(net, "Adagrad"))
+    target = Net(REORDERED, theirs, blocks=2, seed=1)
+    options = {"set": {"lr": 0.01}} if theirs is torch else {}
+    report = fit(source.save("run", unbroken), target, missing="skip", **options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Skip loading for")
+        resumed = built_by(report.plan.code, target.model)
+    assert_goes_on_alike(source, unbroken, target, resumed, 1e-5)
