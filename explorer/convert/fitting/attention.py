@@ -17,13 +17,13 @@ from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Match
 from explorer.convert.weights.layers import last_part
 from explorer.core.errors import Refused
-from explorer.core.messages import sentences, tr
+from explorer.core.messages import either, sentences, tr
 from explorer.core.regrouped import Run
 from explorer.core.remedies import Remedy
 
 _LABELS = {
-    CONCATENATED: tr("Concatenated: all of q, then k, then v"),
-    INTERLEAVED: tr("Interleaved: q, k and v of each key-value head"),
+    CONCATENATED: tr("Concatenated (all of q, then k, then v)"),
+    INTERLEAVED: tr("Interleaved (q, k and v of each key-value head)"),
 }
 # A key up to its last block number, or else up to the module that holds its attention.
 _BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
@@ -165,24 +165,25 @@ class AttentionRows:
                 yield Question("qkv", self._text(doubt, weights), tuple(_answers(doubt)), targets)
 
     def _text(self, doubt: _Open, matches: list[Match]) -> str:
-        unknown = []
+        unknown = {}
         if doubt.source is None:
-            unknown.append((self._source, dict.fromkeys(match.sources[-1] for match in matches)))
+            unknown[self._source] = dict.fromkeys(match.sources[-1] for match in matches)
         if doubt.target is None:
-            unknown.append((self._target, dict.fromkeys(match.target for match in matches)))
+            unknown[self._target] = dict.fromkeys(match.target for match in matches)
+        places = (
+            tr("{keys} of {file}", keys=some_folded(keys), file=side.name) for side, keys in unknown.items()
+        )
+        unused = (
+            tr("They are fused in {file}, so that side is not separate.", file=side.name)
+            for side in unknown
+            if self._choices.qkv
+        )
         return sentences(
-            *(
-                tr(
-                    "{file} does not show the order of q, k and v in {keys}.",
-                    file=side.name,
-                    keys=some_folded(keys),
-                )
-                for side, keys in unknown
-            ),
+            tr("Nothing shows the order of q, k and v in {places}.", places=either(places)),
+            *unused,
             tr(
-                "Concatenated is all of q, then k, then v, as in timm and Phi-3. Interleaved is q, k and v "
-                "of each key-value head in turn, as in PaddleNLP and GPT-NeoX. The wrong one would load, and "
-                "compute garbage."
+                "timm and Phi-3 concatenate them; PaddleNLP, GPT-NeoX, BLOOM and Falcon interleave them. The "
+                "wrong order would load, and compute garbage."
             ),
         )
 

@@ -61,4 +61,5 @@ def _with_parts(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _count(config: object, keys: tuple[str, ...]) -> int | None:
     values = (config.get(key) for key in keys) if isinstance(config, dict) else ()
-    return next((value for value in values if type(value) is int and value > 0), None)
+    counts = (value for value in values if isinstance(value, int | float) and not isinstance(value, bool))
+    return next((int(count) for count in counts if count > 0 and count % 1 == 0), None)

@@ -26,7 +26,7 @@ def grouping_of(match: Match, source: Side, target: Side, chosen: Heads | None) 
         raise Refused(
             tr(
                 "{key} cannot have {query} query heads and {key_value} key-value heads: q, k and v have "
-                "{rows} rows. Give both counts with {heads}.",
+                "{rows} rows. Those do not divide into such heads. Give the right counts with {heads}.",
                 key=match.target,
                 query=chosen.query,
                 key_value=chosen.key_value or chosen.query,

@@ -11,8 +11,7 @@ from explorer.convert.matching.results import Question as OpenRow
 from explorer.convert.matching.rows import questions_of, rows_of
 from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.convert.weights.mappings import WeightMapping
-from explorer.core import text
-from explorer.core.messages import sentences, tr
+from explorer.core.messages import joined, sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
@@ -33,7 +32,7 @@ def about_pairs(matching: Matching) -> Iterator[Question]:
             continue
         for row, candidates in open_rows:
             reason = row.layers[0].reason
-            question = tr("Which layer goes to {target} is open: {reason}.", target=row.target, reason=reason)
+            question = tr("{target} has no source yet: {reason}.", target=row.target, reason=reason)
             yield Question("pair", question, tuple(map(as_answer, candidates)), _keys_of([row]))
 
 
@@ -96,6 +95,12 @@ def _title(kind: str) -> str:
     return LAYER_KINDS[kind].title if kind in LAYER_KINDS else tr("Transpose it")
 
 
+def _some(differences: list[str]) -> str:
+    """They have commas of their own."""
+    more = len(differences) - _NAMED
+    return joined("; ", [*differences[:_NAMED], tr("and {count:,} more", count=more) if more > 0 else None])
+
+
 def about_missing(keys: Sequence[str], no_values: str | None) -> Question:
     """`no_values` says why the template has none to give."""
     answers = [Answer(tr("Leave them out, and load with strict=False"), (Remedy("missing", "skip"),))]
@@ -117,7 +122,7 @@ def about_misshapen(
         for (ours, theirs), keys in alike.items()
         for pattern in folded(keys)
     ]
-    listed = tr("Misshapen ({count:,}): {keys}.", count=len(shapes), keys=text.some(differences, _NAMED))
+    listed = tr("Misshapen ({count:,}): {keys}.", count=len(shapes), keys=_some(differences))
     answers = [Answer(_AFRESH, (Remedy("misshapen", "template"),))]
     if can_overlap:
         answers.append(

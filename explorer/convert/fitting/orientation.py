@@ -19,6 +19,14 @@ from explorer.core.shapes import Shape
 _TRANSPOSED = Decision("linear", "exact", tr("the template has it transposed"))
 _STORED_OTHERWISE = Decision("linear", "inferred", tr("only one of the models stores such layers (in, out)"))
 _UNSETTLED = undecided(tr("nothing shows whether the template stores it transposed"), "transposed", "as-is")
+_BARE_PARAMETER = undecided(
+    tr(
+        "one model has it as a bare parameter. Used as x @ W, that lies as Paddle's Linear does, and is the "
+        "transpose of torch's"
+    ),
+    "transposed",
+    "as-is",
+)
 
 
 def is_transposing(decision: Decision) -> bool:
@@ -75,12 +83,16 @@ class Orientations:
     def _shown(self, match: Match) -> bool | None:
         if match.fits or match.parts:
             return match.transposed
-        # Of a grown vocabulary or a new head, one length has stayed.
-        ours, theirs = self._source.shape_of(match.sources[0]), self._target.shape_of(match.target)
-        if len(ours) != 2 or len(theirs) != 2:
+        if len(self._source.shape_of(match.sources[0])) != 2:
             return False
+        # A wider model may have, by chance, as many inputs as the source has outputs.
+        return None if self._crosses else bool(match.transposed)
+
+    def _by_kept_length(self, match: Match) -> Decision:
+        """For a matrix of another shape whose kind is not known. A grown vocabulary keeps its width."""
+        ours, theirs = self._source.shape_of(match.sources[0]), self._target.shape_of(match.target)
         straight, turned = (any(map(int.__eq__, shape, theirs)) for shape in (ours, ours[::-1]))
-        return None if straight == turned else turned
+        return UNCHANGED if straight and not turned else _TRANSPOSED
 
     def _decide(self, match: Match) -> Decision | None:
         """None for what is no matrix."""
@@ -99,13 +111,18 @@ class Orientations:
             decision = UNCHANGED
         else:
             decision = self._by_axes(match)
-        shown = self._shown(match)
-        if decision.certainty == "open" and (shown is not None or not match.fits):
-            return _TRANSPOSED if shown or (shown is None and self._crosses) else UNCHANGED
-        return decision
+        if decision.certainty != "open":
+            return decision
+        if (shown := self._shown(match)) is not None:
+            return _TRANSPOSED if shown else UNCHANGED
+        return decision if match.fits else self._by_kept_length(match)
 
     def _by_axes(self, match: Match) -> Decision:
         sides = (self._source, match.sources[0]), (self._target, match.target)
+        is_alike = all(self._is_in_layer(side, key) and len(side.shape_of(key)) == 2 for side, key in sides)
+        stays_in_layout = is_alike and not self._crosses and match.how not in ("fuse", "split")
+        if stays_in_layout and not self._transposed_layers:
+            return UNCHANGED
         kinds = [self._kind(side, key) for side, key in sides]
         if match.how == "tie" and self._crosses:
             # A table that serves as a head has its outputs in its rows, as torch's Linear has.
@@ -114,12 +131,14 @@ class Orientations:
             return _TRANSPOSED if kinds[1] == "linear" else _UNSETTLED
         if "embedding" in kinds and not match.parts:
             return UNCHANGED
-        is_alike = all(self._is_in_layer(side, key) and len(side.shape_of(key)) == 2 for side, key in sides)
-        if is_alike and not self._crosses and match.how not in ("fuse", "split"):
-            if not self._transposed_layers or (self._source.is_paddle and kinds == ["linear", "linear"]):
-                return UNCHANGED
-            if not self._is_explained:
-                return _UNSETTLED
+        if stays_in_layout and self._source.is_paddle and kinds == ["linear", "linear"]:
+            return UNCHANGED
+        if stays_in_layout and not self._is_explained:
+            return _UNSETTLED
+        if not match.parts and not all(
+            self._is_in_layer(side, key) or "proj_weight" in key for side, key in sides
+        ):
+            return _BARE_PARAMETER
         axes = [self._outputs_axis(side, key, match.parts) for side, key in sides]
         if None in axes:
             return _UNSETTLED

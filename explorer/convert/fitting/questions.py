@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from explorer.convert.matching.results import Candidate, Pin
-from explorer.core.messages import either, joined, tr
+from explorer.core.messages import joined, tr
 from explorer.core.remedies import Remedy
 
 QuestionKind = Literal["pair", "layer", "qkv", "rotary", "heads", "missing", "misshapen", "dtype"]
@@ -33,8 +33,8 @@ class Question(NamedTuple):
 
     @property
     def with_answers(self) -> str:
-        choose = tr("Choose with {answers}.", answers=either(answer.spelled for answer in self.answers))
-        return joined("\n    ", [self.text, choose if self.answers else None])
+        lines = (tr("{label}: {options}", label=one.label, options=one.spelled) for one in self.answers)
+        return joined("\n    ", [self.text, *lines])
 
 
 def spelled_pins(pins: Iterable[Pin]) -> tuple[str, ...]:

@@ -84,10 +84,16 @@ def _on_losses(
             keys=some_folded(alike),
             pair=Remedy("pair", blank="SOURCE=TARGET"),
         )
+    if doubt := wrong_model(source, target, lost):
+        yield doubt
+
+
+def wrong_model(source: Side, target: Side, lost: list[str]) -> str | None:
     tensors = source.weights.tensors
-    if 2 * sum(tensors[key].numel for key in lost) > sum(tensor.numel for tensor in tensors.values()):
-        yield tr(
-            "That is most of {source}. Check that {template} is the model that you meant.",
-            source=source.name,
-            template=target.name,
-        )
+    if 2 * sum(tensors[key].numel for key in lost) <= sum(tensor.numel for tensor in tensors.values()):
+        return None
+    return tr(
+        "That is most of {source}. Check that {template} is the model that you meant.",
+        source=source.name,
+        template=target.name,
+    )

@@ -8,7 +8,7 @@ from typing import Any
 from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.fitting.folding import some_folded
 from explorer.convert.fitting.questions import Answer, Question, as_answer, spelled_pins
-from explorer.convert.fitting.remarks import lost_keys
+from explorer.convert.fitting.remarks import lost_keys, wrong_model
 from explorer.convert.matching.results import Row
 from explorer.convert.matching.rows import candidates_for, recipe_of
 from explorer.core.errors import ChoiceNeeded, Refused
@@ -116,7 +116,12 @@ class Fit:
         }
 
     def _refusal(self) -> str:
-        lines = [tr("The output does not fit the model in {template} yet.", template=self.template)]
+        lines = [
+            tr(
+                "The output does not fit the model in {template} yet. Choose one answer to each point.",
+                template=self.template,
+            )
+        ]
         pairs = [question for question in self.questions if question.kind == "pair"]
         unlisted = {id(question) for question in pairs[_QUESTIONS_LISTED:]}
         lines += [question.with_answers for question in self.questions if id(question) not in unlisted]
@@ -134,6 +139,7 @@ class Fit:
                     pair=Remedy("pair", blank="SOURCE=TARGET"),
                 )
             )
+            lines.append(wrong_model(self.fitted.source, self.fitted.target, lost) or "")
         return joined("\n  ", lines)
 
 

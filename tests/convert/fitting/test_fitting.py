@@ -190,6 +190,25 @@ class TestGaps:
         wanted[:, :3] = ours.weight.detach().T
         assert paddle.load("out.pdparams")["weight"].tolist() == wanted.tolist()
 
+    @pytest.mark.parametrize("suffix", [".pth", ".pdparams"])
+    def test_a_wider_layer_is_not_taken_for_a_transposed_one(self, suffix):
+        ours, theirs = torch.randn(4, 2), torch.randn(8, 4)
+        save({"fc.weight": ours}, "in.pth")
+        explorer.export(
+            "in.pth", f"out{suffix}", like=save({"fc.weight": theirs}, f"like{suffix}"), misshapen="overlap"
+        )
+        theirs[:4, :2] = ours
+        assert_holds(f"out{suffix}", {"fc.weight": theirs})
+
+    @pytest.mark.parametrize("suffix", [".pth", ".pdparams"])
+    def test_a_vocabulary_grows_in_the_embedding_and_in_its_tied_head(self, suffix):
+        table, grown = torch.randn(5, 3), torch.randn(8, 3)
+        save({"embed_tokens.weight": table}, "in.pth")
+        wanted = {"embed_tokens.weight": grown, "lm_head.weight": grown}
+        explorer.export("in.pth", f"out{suffix}", like=save(wanted, f"like{suffix}"), misshapen="overlap")
+        grown[:5] = table
+        assert_holds(f"out{suffix}", wanted)
+
     def test_the_templates_values_are_cast_too(self):
         explorer.export(
             "in.pth", "out.pth", like="like.pth", missing="template", misshapen="overlap", dtype="float16"

@@ -15,8 +15,8 @@ import explorer
 from tests.support import CORPUS
 
 PAIRS = CORPUS.with_name("pairs")
-# The default suite has the small ones. The others take a gigabyte of disk, or seconds each.
-SMALL = ("hf_", "lstm", "nn_", "timm_vit", "tv_mobilenetv3s", "tv_resnet18__ppdet")
+# The default suite has the small ones. Some of the others take a gigabyte of disk.
+SMALL = ("hf_gpt2", "hf_llama", "hf_phi3", "lstm")
 TABLE = "StructuredToParameterName@@"
 
 

@@ -33,8 +33,16 @@ def require_template_match(export: ExportState) -> ExportState:
     problem = tr("The output does not fit the model in {template}.", template=template.name)
     if export.options.missing == "skip" and match.missing:
         match = match._replace(missing=[])
-    else:
-        export = export.with_notes(*_notes(match, template, is_only_model=len(models) == 1))
+    elif export.fit is None or export.fit.is_by_name:
+        export = export.with_notes(_all_match(match, template, is_only_model=len(models) == 1))
+    if match.wanted is not template.model.entries:
+        wrappers = " ".join(wrappers_in(template.model.entries))
+        export = export.with_notes(
+            tr(
+                "The template's names have wrappers ({wrappers}). Load into the model inside them.",
+                wrappers=wrappers,
+            )
+        )
     match.require_exact(problem, _advice(models))
     export = export.with_warnings(*_on_dtypes(match))
     if pairs := template.tied_apart(match.model.tensors):
@@ -74,22 +82,11 @@ def _on_dtypes(match: TemplateMatch) -> Iterator[str]:
         yield tr("torch will cast these as it loads them: {tensors}.", tensors=text.some(differences))
 
 
-def _notes(match: TemplateMatch, template: Template, is_only_model: bool) -> list[str]:
+def _all_match(match: TemplateMatch, template: Template, is_only_model: bool) -> str:
     if is_only_model:
-        matches = tr("The names and shapes all match those in {template}.", template=template.name)
-    else:
-        matches = tr(
-            "The names and shapes of {path} all match those in {template}.",
-            path=match.model.path or "/",
-            template=template.name,
-        )
-    if match.wanted is template.model.entries:
-        return [matches]
-    wrappers = " ".join(wrappers_in(template.model.entries))
-    return [
-        matches,
-        tr(
-            "The template's names have wrappers ({wrappers}). Load into the model inside them.",
-            wrappers=wrappers,
-        ),
-    ]
+        return tr("The names and shapes all match those in {template}.", template=template.name)
+    return tr(
+        "The names and shapes of {path} all match those in {template}.",
+        path=match.model.path or "/",
+        template=template.name,
+    )
