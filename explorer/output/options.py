@@ -170,6 +170,7 @@ class ExportOptions:
             tr("For what the source lacks: take the template's tensor, or leave it out."),
             "template|skip",
             choices={None: tr("Ask"), "template": tr("From the template"), "skip": tr("Leave out")},
+            section=NAMES,
         ),
     ] = None
     misshapen: Annotated[
@@ -179,6 +180,7 @@ class ExportOptions:
             tr("Take the template's tensor, or that with the source's leading rows and columns copied in."),
             "template|overlap",
             choices={None: tr("Ask"), "template": tr("From the template"), "overlap": tr("Keep the overlap")},
+            section=NAMES,
         ),
     ] = None
     qkv: Annotated[
@@ -198,6 +200,7 @@ class ExportOptions:
             tr("Which rows of wq and wk each side's rotary embedding turns together: pairs or halves."),
             "FROM:TO",
             "pairs:halves",
+            section=TARGET_MODEL,
         ),
     ] = None
     heads: Annotated[
@@ -207,7 +210,7 @@ class ExportOptions:
             tr("How many query heads, and key-value heads, attention has."),
             "Q[,KV]",
             "32,8",
-            section=NAMES,
+            section=TARGET_MODEL,
         ),
     ] = None
     layer: Annotated[
