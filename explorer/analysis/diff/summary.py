@@ -226,7 +226,7 @@ def _other_tensors(count: int) -> str:
 
 def _values_clause(values: list[ValueChange], arrow: str) -> str:
     first = values[0]
-    path, spelled = first.a or first.b or "", old_to_new(first.old, first.new, arrow)
+    path, spelled = first.a or first.b or tr("the top level"), old_to_new(first.old, first.new, arrow)
     if len(spelled) <= _MAX_VALUE_LENGTH:
         change = f"{path} {spelled}"
     else:
