@@ -93,7 +93,7 @@ class Layer(NamedTuple):
 class Author(NamedTuple):
     """How one side is written. Block numbers always rise with depth, whatever else is lost."""
 
-    # "roles", "opaque" (words that mean nothing), "mixed" (some of each) or "numbered" (a block is a Sequential).
+    # "roles", "opaque" (meaningless words), "mixed" (some of each) or "numbered" (a block is a Sequential).
     names: str
     # "true", "shuffled" (siblings are declared in another order, the same in each block) or "sorted".
     order: str
