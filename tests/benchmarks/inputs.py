@@ -169,6 +169,18 @@ def zero(*sizes):
     zero_run(*sizes)
 
 
+def many_layers(kind, count, is_sorted=False):
+    from tests.benchmarks import fit_inputs
+
+    fit_inputs.many_layers(getattr(fit_inputs, kind), count, is_sorted)
+
+
+def fused():
+    from tests.benchmarks import fit_inputs
+
+    fit_inputs.fused()
+
+
 MAKERS = {
     "main": main,
     "distant": distant,
@@ -186,6 +198,12 @@ MAKERS = {
     "buffers": many_buffers,
     "groups": many_groups,
     "run": run,
+    "fused": fused,
+    **{
+        f"{name}{count}": partial(many_layers, kind, count, name == "sorted")
+        for name, kind in (("regular", "regular"), ("irregular", "irregular"), ("sorted", "irregular"))
+        for count in (10_000, 100_000)
+    },
     # The stage, the ranks, the width and the vocabulary. The first has 2.4 GB of weights.
     "zero3": partial(zero, 3, 8, 1152, 32_000),
     "ranks2": partial(zero, 2, 256, 128, 1000),

@@ -34,6 +34,13 @@ def _edit(title, path):
     return Job(title, f"ckpt edit {path} -o out/x.pth --lr-mult 1=0.5", f"edit {path} out/x.pth")
 
 
+def _matching(kind, count):
+    """The rival only pairs keys in order. The goal is two seconds for 10,000 layers, and linear growth."""
+    source, template = f"{kind}{count}/a.pth", f"{kind}{count}/like.pth"
+    ours = f"ckpt export {source} -o out/x.pth --like {template} --dry-run"
+    return Job(f"Match {count:,} layers, {kind}", ours, f"pair_in_order {source} {template}", 1)
+
+
 MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "out/x.safetensors"
 BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
 
@@ -124,6 +131,19 @@ GROUPS = {
                 f"Open ZeRO-{stage} of 256 ranks", f"ranks{stage}/", 2, "list_zero", "ckpt-256-files info"
             )
             for stage in (2, 3)
+        ),
+    ],
+    "fit": [
+        _export(
+            "Fit 1.5 GB, fusing q, k, v and gate, up",
+            "fused/a.pth",
+            "--like fused/like.pth --qkv separate:concatenated",
+            "fuse",
+        ),
+        *(
+            _matching(kind, count)
+            for kind in ("regular", "irregular", "sorted")
+            for count in (10_000, 100_000)
         ),
     ],
     "api": [

@@ -169,6 +169,23 @@ def to_paddle(path, out):
     synced(paddle.save, converted, out)
 
 
+def fuse(path, out):
+    fused = load(path)
+    for first, *others, whole in (
+        ("q_proj", "k_proj", "v_proj", "qkv_proj"),
+        ("gate_proj", "up_proj", "gate_up_proj"),
+    ):
+        for key in [key for key in fused if first in key]:
+            parts = [fused.pop(key.replace(first, name)) for name in (first, *others)]
+            fused[key.replace(first, whole)] = torch.cat(parts)
+    synced(torch.save, fused, out)
+
+
+def pair_in_order(path, template):
+    for source, target in zip(load(path), load(template), strict=True):
+        print(source, target)
+
+
 def zero_to_fp32(path, out):
     """DeepSpeed's own script. It writes one file, into a folder."""
     deepspeeds.convert_zero_checkpoint_to_fp32_state_dict(path, Path(out).parent, max_shard_size=None)

@@ -1,6 +1,6 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
-Arguments are groups of jobs (main, sft, wide, zero, api, frozen, stalls) or patterns for a job's title.
+Arguments are groups of jobs (main, sft, wide, zero, fit, api, frozen, stalls) or patterns for a job's title.
 """
 
 import compileall
