@@ -12,6 +12,7 @@ from explorer.core.errors import CheckpointError, Refused
 from explorer.core.messages import tr
 from explorer.core.options import FileName, Flag, NodePath, Option, Pairs, Repeated
 from explorer.core.text import printable
+from explorer.core.urls import without_credentials
 from explorer.gui.widgets import controls, file_dialogs, layouts
 from explorer.output.options import OPTIONS, ExportOptions
 
@@ -150,4 +151,4 @@ def _spelled(value: Any) -> str:
         return "; ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, tuple):
         return "; ".join(value)
-    return str(value or "")
+    return without_credentials(str(value or ""))

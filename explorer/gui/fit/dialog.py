@@ -67,9 +67,9 @@ class FitDialog(PlanningDialog):
         else:
             self.out.suggest(_TAG, options.to or format_of(source), options.model_folder)
         self.details.show_options(options)
+        self.invitation.choose_button.setFocus()
         self._replan()
         self._resize_within_window(1400, 900)
-        self.invitation.choose_button.setFocus()
 
     def _lay_out(self) -> None:
         self.running.setFixedWidth(300)
@@ -161,10 +161,7 @@ class FitDialog(PlanningDialog):
     def _start_planning(self, out: Path, options: ExportOptions) -> None:
         source, like, target = self._source, options.like, self._target
         self.sides.follow_options()
-        self._stack.setCurrentIndex(0 if like is None else 1)
-        self.verdict.setVisible(like is not None)
-        for widget in (self.copy_button, self.verify):
-            widget.setEnabled(like is not None)
+        self._show_body(has_target=like is not None)
         if like is None:
             self._forget_target()
             self.problem.hide()
@@ -176,6 +173,14 @@ class FitDialog(PlanningDialog):
         else:
             self._planning.start(partial(plan_fit, source, out, options, target), self._show_planned)
         self.running.watch()
+
+    def _show_body(self, has_target: bool) -> None:
+        if has_target != bool(self._stack.currentIndex()):
+            self._stack.setCurrentIndex(int(has_target))
+            (self.matches.tree if has_target else self.invitation.choose_button).setFocus()
+        self.verdict.setVisible(has_target)
+        self.copy_button.setEnabled(has_target)
+        self.verify.setEnabled(has_target)
 
     def _forget_target(self) -> None:
         memory.release(self._target)
