@@ -39,7 +39,7 @@ def with_loose_biases(pairing: Pairing, layers: dict[Unit, LayerMatch]) -> dict[
 
 
 def _role(unit: Unit) -> Role:
-    return Role.QKV if unit.path[-1:] == ("in_proj",) else unit.role
+    return Role.QKV if unit.path[-1:] == ("in_proj_bias",) else unit.role
 
 
 class _Finder:

@@ -11,10 +11,14 @@ from explorer.convert.matching.roles import PROJECTIONS, Role, conflict
 from explorer.convert.matching.side import Side
 from explorer.convert.matching.units import Form, Unit
 from explorer.core.messages import tr
+from explorer.core.shapes import Shape
+from explorer.convert.matching.vocabulary import OPPOSITES
+from explorer.convert.matching.templates import template_of
 
 _ONLY_ONE = tr("it is the only one left in that place")
 _SEVERAL_FIT = tr("several layers fit, and nothing in the names or the order decides")
 _OTHER_ROLE = tr("the layer that is left has another role")
+_OPPOSITE = tr("the layer that is left is named for something else")
 _BY_CHANCE = tr("only its shape fits, and the layers around it do not")
 
 
@@ -56,13 +60,18 @@ def pair_misshapen(pairing: Pairing) -> None:
         wording.by_own_name,
     )
     found, _ = narrow(shared, [Clue(divide, _ONLY_ONE) for divide in divisions])
-    vocabularies = {unit.size for unit in pairing.source.layers if unit.role is Role.WORDS}
+    sides = pairing.source, pairing.target
+    ours, theirs = ({unit.size for unit in side.layers if unit.role is Role.WORDS} for side in sides)
     for target, (source, *_) in found.items():
-        is_other_head = (
-            target.role is Role.LM_HEAD and source.role is not target.role and source.size not in vocabularies
-        )
-        if is_near(source, target) and not is_other_head and places.are_together(source, target):
+        # A language model's head, or a pooler, is no start for a classifier.
+        is_alike = not (ours and theirs) or _is_vocabulary(source, ours) == _is_vocabulary(target, theirs)
+        is_alike &= (source.role is Role.POOLER) == (target.role is Role.POOLER)
+        if is_near(source, target) and is_alike and places.are_together(source, target):
             pairing.pair(target, Pair(source, "inferred", _ONLY_ONE))
+
+
+def _is_vocabulary(unit: Unit, vocabularies: set[Shape]) -> bool:
+    return unit.role is Role.LM_HEAD or unit.size in vocabularies
 
 
 def is_near(source: Unit, target: Unit) -> bool:
@@ -77,6 +86,25 @@ def is_near(source: Unit, target: Unit) -> bool:
     # Without Paddle's internal names, a table is taken for a Linear, and so is read the wrong way round.
     is_near_as_stored = source.is_table != target.is_table and source.shape[1:] == target.shape[1:]
     return len(changed) == 1 or is_near_as_stored
+
+
+def doubt_opposites(pairing: Pairing) -> None:
+    """A model's first norm may be all that is left for another's last."""
+    for target, pair in list(pairing.pairs.items()):
+        if pair.certainty == "inferred" and not pair.is_by_name and _are_opposite(pair.source, target):
+            pairing.unpair(target)
+            pairing.open[target] = [pair.source], _OPPOSITE
+
+
+def _are_opposite(source: Unit, target: Unit) -> bool:
+    if template_of(source.name).numbers or template_of(target.name).numbers:
+        return False
+    ours, theirs = wording.words_of(source.path[-2:]), wording.words_of(target.path[-2:])
+    return any(
+        ours & one and theirs & other and not ours & other and not theirs & one
+        for halves in OPPOSITES
+        for one, other in (halves, halves[::-1])
+    )
 
 
 def doubt_coincidences(pairing: Pairing) -> None:

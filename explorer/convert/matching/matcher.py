@@ -31,6 +31,7 @@ def match(source: Model, target: Model, pins: Sequence[Pin] = ()) -> Matching:
     pair_same_names(pairing)
     group_projections(pairing)
     leftovers.leave_open(pairing, Narrowing(pairing).run())
+    leftovers.doubt_opposites(pairing)
     leftovers.pair_misshapen(pairing)
     leftovers.doubt_coincidences(pairing)
     leftovers.copy_ties(pairing)

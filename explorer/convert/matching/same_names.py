@@ -10,6 +10,7 @@ from explorer.convert.matching.results import Certainty
 from explorer.convert.matching.roles import conflict
 from explorer.convert.matching.segments import segment
 from explorer.convert.matching.side import Path
+from explorer.convert.matching.templates import template_of
 from explorer.convert.matching.units import Form, Signature, Unit
 from explorer.core.messages import tr
 
@@ -90,6 +91,8 @@ class _Namesakes:
                     continue
                 source, target = sources[0], targets[0]
                 is_free = source in free and target in free and scopes.get(source) == scopes.get(target)
+                if self._moved and self._pattern(source) in self._moved:
+                    continue
                 if is_free and self._may_be_one(source, target, certainty == "exact"):
                     self._pairing.pair(target, Pair(source, certainty, reason, is_by_name=True))
 
@@ -101,7 +104,24 @@ class _Namesakes:
         if source.is_small != target.is_small or (source.form is Form.RNN) != (target.form is Form.RNN):
             return prod(source.shape) == prod(target.shape)
         # Misshapen, unless each has a better partner under another name.
-        return not (source.signature in self._unnamed[1] and target.signature in self._unnamed[0])
+        if source.signature in self._unnamed[1] and target.signature in self._unnamed[0]:
+            return False
+        ours, theirs = self._counts
+        return any(ours[unit.signature] != theirs[unit.signature] for unit in (source, target))
+
+    @cached_property
+    def _counts(self) -> list[Counter[Signature]]:
+        return [Counter(unit.signature for unit in units) for units in self._all]
+
+    @cached_property
+    def _moved(self) -> set[tuple[str, Signature]]:
+        """What both sides have in a block where the other has none: a stage may end or start with it."""
+        lone = [pool for pool in self._by_path.values() if not pool.has_both]
+        ours = {self._pattern(unit) for pool in lone for unit in pool.sources}
+        return ours and ours & {self._pattern(unit) for pool in lone for unit in pool.targets}
+
+    def _pattern(self, unit: Unit) -> tuple[str, Signature]:
+        return template_of(".".join(self._paths[unit])).text, unit.signature
 
     @cached_property
     def _unnamed(self) -> tuple[set[Signature], set[Signature]]:

@@ -136,11 +136,12 @@ def _loose_layers(
     if any(leaf.startswith("parametrizations.") for leaf in leaves.values()):
         return {name: leaves}
     layers: dict[str, dict[str, str]] = defaultdict(dict)
+    named = set(leaves.values())
     for key, leaf in leaves.items():
         own_name, _, ending = leaf.rpartition("_")
         layer = key_in(name, own_name)
         is_free = layer not in modules and layer not in leaves
-        if own_name and ending in ("weight", "bias") and is_free:
+        if own_name and ending in ("weight", "bias") and f"{own_name}_weight" in named and is_free:
             layers[layer][key] = ending
         else:
             layers[key][key] = "bias" if ending == "bias" else "weight"

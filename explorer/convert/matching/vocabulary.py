@@ -55,11 +55,19 @@ SYNONYMS = _by_spelling(
     after="post",
     block="blk",
 )
+# Outside the blocks, layers with a word of each half of one of these are not for the same thing.
+OPPOSITES = (
+    ({"embed", "stem", "first", "before"}, {"last", "after", "head"}),
+    ({"mean"}, {"var"}),
+    ({"box"}, {"classifier", "cls", "score"}),
+    ({"text"}, {"image"}),
+    ({"actor", "policy"}, {"critic", "v"}),
+)
 # These numbers give a role, and no order.
 NAMED_BY_NUMBER = {"branch1": "shortcut", "wi_0": "gate", "wi_1": "up"}
 # What sort of layer it is, which its shape says better.
 LAYER_WORDS = frozenset({"conv", "norm", "linear", "proj", "w", "cv"})
 # These say nothing about what a layer is for.
 FILLERS = LAYER_WORDS | {
-    *("layer", "block", "model", "module", "net", "func", "feature", "to", "c", "fused", "base", "weight")
+    *("layer", "block", "model", "module", "net", "func", "feature", "to", "c", "fused", "base", "weight", "bias")
 }
