@@ -7,9 +7,9 @@ from itertools import islice
 
 from explorer.convert.matching.leftovers import is_near
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.patterns import Names, Pattern
+from explorer.convert.matching.patterns import Names, Pattern, listed_in
 from explorer.convert.matching.results import Candidate, LayerMatch, Matching, Pin
-from explorer.convert.matching.templates import fold, template_of
+from explorer.convert.matching.templates import fold, folded_pins, template_of
 from explorer.convert.matching.units import Signature, units_of
 
 # More than anyone would read. Any other source can still be named in a pin.
@@ -44,7 +44,6 @@ def fitting_sources(
 class Answers:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
-        self._counts: dict[str, int] = {}
         # By the identity of a tuple of names, which the layers of a large pool share.
         self._grouped: dict[int, tuple[tuple[str, ...], dict[str, list[str]]]] = {}
 
@@ -83,50 +82,61 @@ class Answers:
 
     def candidate(self, layers: Sequence[LayerMatch], sources: Sequence[str]) -> Candidate:
         pairs = [
-            (source, layer.together or layer.target) for source, layer in zip(sources, layers, strict=True)
+            Pin(source, layer.together or layer.target) for source, layer in zip(sources, layers, strict=True)
         ]
         # The layer that has had this source takes this row's own, or keeps it if the row had none.
         traded = [
-            ("+".join(layer.sources) or source, user)
+            Pin("+".join(layer.sources) or source, user)
             for source, layer in zip(sources, layers, strict=True)
             if (user := self._users.get(source))
         ]
-        if not any(sources):
-            return Candidate("", tuple(self._pins(pairs)))
-        patterns = [one.patterns[0] for one in fold([[template_of(name) for name in pair] for pair in pairs])]
-        label = (
-            patterns[0]
-            if len(patterns) == 1
-            else next(fold([[template_of(one)] for one in sources])).patterns[0]
+        return Candidate(_label(sources), (*self._pins(traded), *self._pins(pairs)))
+
+    def fusions(self, layers: Sequence[LayerMatch]) -> Iterator[Candidate]:
+        """A split is labelled with its targets too, as each way has the same source."""
+        if len({len(layer.fusions) for layer in layers}) == 1:
+            for pairs in zip(*(layer.fusions for layer in layers), strict=True):
+                sources, targets = zip(*pairs, strict=True)
+                label = _label(sources) if "+" in sources[0] else f"{_label(sources)}={_label(targets)}"
+                yield Candidate(label, tuple(self._pins(pairs)))
+
+    def _pins(self, pairs: Sequence[Pin]) -> Iterator[Pin]:
+        """A pattern that would change further layers is spelled out."""
+        if len(pairs) < 2:
+            yield from pairs
+            return
+        for pin, items in folded_pins(pairs):
+            own = [pairs[at] for at in items]
+            yield from [pin] if len(own) == 1 or self._changes_only(pin, own) else own
+
+    def _changes_only(self, pin: Pin, own: list[Pin]) -> bool:
+        targets = {one.target.partition("+")[0] for one in own}
+        names = self._targets[template_of(own[0].target.partition("+")[0]).text]
+        source = Pattern(pin.source)
+        return all(
+            name in targets or source.filled(values) == self._sources[name]
+            for name, values in Pattern(listed_in(pin.target)[0]).found_in(names)
         )
-        return Candidate(label, (*self._pins(traded), *self._pins(pairs)))
-
-    def _pins(self, pairs: Sequence[tuple[str, str]]) -> Iterator[Pin]:
-        """A pattern that would take in further layers is spelled out."""
-        for patterns, items in fold([[template_of(name) for name in pair if name] for pair in pairs]):
-            source, target = pairs[items[0]]
-            pin = Pin(patterns[0] if source else "", patterns[-1])
-            if len(items) == 1 or self._count(pin.target, target) == len(items):
-                yield pin
-            else:
-                yield from (Pin(*pairs[at]) for at in items)
-
-    def _count(self, pattern: str, example: str) -> int:
-        if pattern not in self._counts:
-            names = self._targets[template_of(example).text]
-            self._counts[pattern] = sum(1 for _ in Pattern(pattern).found_in(names))
-        return self._counts[pattern]
 
     @cached_property
     def _targets(self) -> dict[str, Names]:
         """By their templates."""
         names = defaultdict(list)
         for layer in self._matching.layers:
-            name = layer.together or layer.target
-            names[template_of(name).text].append(name)
+            names[template_of(layer.target).text].append(layer.target)
         return {template: Names(found) for template, found in names.items()}
 
     @cached_property
     def _users(self) -> dict[str, str]:
         """The target of each source that is copied."""
         return {layer.sources[0]: layer.target for layer in self._matching.layers if layer.how == "copy"}
+
+    @cached_property
+    def _sources(self) -> dict[str, str | None]:
+        return {
+            one.target: None if one.how == "open" else "+".join(one.sources) for one in self._matching.layers
+        }
+
+
+def _label(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else next(fold([[template_of(name)] for name in names])).patterns[0]

@@ -63,12 +63,14 @@ class Depths:
         is_in_block = all(any(segment(text).numbers for text in unit.path[:-1]) for unit in units)
         return [units] if is_in_block and len(units) == longer.sizes[0] else []
 
-    def set_aside(self) -> None:
+    def set_aside(self) -> bool:
+        """Whether there were further blocks."""
         reasons = tr("the target has fewer blocks"), tr("the source has fewer blocks")
         waiting = self._pairing.waiting()
         for side, further, units, reason in zip(self._sides, self._further, waiting, reasons, strict=True):
             for unit in _inside(side, further, units):
                 self._pairing.alone[unit] = "inferred", reason
+        return any(self._further)
 
 
 def _inside(side: Side, modules: set[int], units: list[Unit]) -> list[Unit]:

@@ -1,11 +1,14 @@
 """Takes q, k and v, or gate and up, together as one unit where the other model has them fused."""
 
 from collections import Counter, defaultdict
+from itertools import permutations
 
-from explorer.convert.matching.pairing import Pairing
+from explorer.convert.matching.nesting import Places
+from explorer.convert.matching.pairing import Pairing, Pool
 from explorer.convert.matching.roles import FUSED, Role
 from explorer.convert.matching.side import Path
 from explorer.convert.matching.units import Signature, Unit, taken_together
+from explorer.core.messages import tr
 
 _WAYS = (
     (Role.QKV, (Role.Q, Role.K, Role.V)),
@@ -13,6 +16,8 @@ _WAYS = (
     (Role.QKV, (Role.QK, Role.V)),
     *((role, FUSED[role]) for role in (Role.KV, Role.QK, Role.GATE_UP)),
 )
+_MOST_SIBLINGS = 4
+_UNNAMED_PARTS = tr("one side has it fused, and the other's names do not say which part is which")
 _PARTS = frozenset(role for _, roles in _WAYS for role in roles)
 
 
@@ -63,3 +68,37 @@ def _fused_there(
         for signature in {group.signature for group in groups}
         if signature in named or (spare[signature] > 0 and signature not in separate)
     }
+
+
+def offer_fusions(pairing: Pairing, left: Pool) -> None:
+    """Asks about a fused layer whose parts may be siblings that no name gives a role.
+
+    `left` are the units without a partner, whether they are open or not.
+    """
+    if not any(unit.role in FUSED for units in left for unit in units):
+        return
+    places = Places(pairing)
+    for side in (0, 1):
+        fused = [unit for unit in left[side] if unit.role in FUSED and not unit.members and not unit.is_small]
+        plain = [unit for unit in left[1 - side] if not unit.role and not unit.is_small]
+        pools = (Pool(plain, fused) if side else Pool(fused, plain)).by(
+            lambda unit: (unit.form, unit.size[1:])
+        )
+        for pool in pools.values():
+            for near in places.divide(pool, is_strict=False, takes_all=True):
+                if len(near[side]) == 1 and len(near[1 - side]) <= _MOST_SIBLINGS:
+                    _offer(pairing, near[side][0], near[1 - side], is_fused_in_target=bool(side))
+
+
+def _offer(pairing: Pairing, fused: Unit, siblings: list[Unit], is_fused_in_target: bool) -> None:
+    groups = [
+        taken_together(list(members), fused.role)
+        for members in permutations(siblings, len(FUSED[fused.role]))
+        if sum(member.outputs for member in members) == fused.outputs
+        # Keys are as many as values, and a gate is as wide as what it gates.
+        if members[-1].outputs == members[-2].outputs
+    ]
+    ways = tuple((group, fused) if is_fused_in_target else (fused, group) for group in groups)
+    for target in dict.fromkeys(layer for _, whole in ways for layer in whole.layers):
+        pairing.fusions[target] = ways
+        pairing.open.setdefault(target, ([], _UNNAMED_PARTS))

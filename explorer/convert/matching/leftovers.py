@@ -10,11 +10,13 @@ from explorer.convert.matching.pairing import Pair, Pairing, Pool
 from explorer.convert.matching.roles import PROJECTIONS, Role, conflict
 from explorer.convert.matching.side import Side
 from explorer.convert.matching.units import Form, Unit
+from explorer.convert.matching.vocabulary import OPPOSITES
 from explorer.core.messages import tr
 from explorer.core.shapes import Shape
-from explorer.convert.matching.vocabulary import OPPOSITES
-from explorer.convert.matching.templates import template_of
 
+# So many pairs in one module are no coincidence, even between models that have little else in common.
+_MANY = 5
+_OPPOSED = frozenset(word for halves in OPPOSITES for half in halves for word in half)
 _ONLY_ONE = tr("it is the only one left in that place")
 _SEVERAL_FIT = tr("several layers fit, and nothing in the names or the order decides")
 _OTHER_ROLE = tr("the layer that is left has another role")
@@ -37,7 +39,8 @@ def leave_open(pairing: Pairing, pools: Sequence[Pool]) -> None:
 def undecided(pairing: Pairing) -> set[Unit]:
     """The open targets, and the sources that they may be."""
     lists = {id(sources): sources for sources, _ in pairing.open.values()}
-    return {*pairing.open, *(unit for sources in lists.values() for unit in sources)}
+    offered = {one for ways in pairing.fusions.values() for source, _ in ways for one in source.layers}
+    return {*pairing.open, *offered, *(unit for sources in lists.values() for unit in sources)}
 
 
 def _unplaced(pairing: Pairing) -> Pool:
@@ -79,7 +82,7 @@ def is_near(source: Unit, target: Unit) -> bool:
     if source.form is not target.form or len(source.size) != len(target.size):
         return False
     if source.is_small:
-        return source.form is Form.BIAS or wording.own_name(source) == wording.own_name(target)
+        return source.form is Form.BIAS or source.own_name == target.own_name
     if source.size == target.size[::-1]:
         return not (source.has_bias and target.has_bias)
     changed = [axis for axis, length in enumerate(source.size) if length != target.size[axis]]
@@ -97,9 +100,9 @@ def doubt_opposites(pairing: Pairing) -> None:
 
 
 def _are_opposite(source: Unit, target: Unit) -> bool:
-    if template_of(source.name).numbers or template_of(target.name).numbers:
+    ours, theirs = source.near_words, target.near_words
+    if ours.isdisjoint(_OPPOSED) or source.template.numbers or target.template.numbers:
         return False
-    ours, theirs = wording.words_of(source.path[-2:]), wording.words_of(target.path[-2:])
     return any(
         ours & one and theirs & other and not ours & other and not theirs & one
         for halves in OPPOSITES
@@ -126,10 +129,12 @@ def doubt_coincidences(pairing: Pairing) -> None:
             continue
         is_square = source.form is Form.MATRIX and source.size[0] == source.size[1]
         by_default = are_unrelated or (is_square and all(strays))
-        verdicts = ours.is_foreign(source), theirs.is_foreign(target)
+        enough = _MANY if are_unrelated else 2
+        verdicts = ours.is_foreign(source, enough), theirs.is_foreign(target, enough)
         if True in verdicts or (by_default and False not in verdicts):
             pairing.unpair(target)
-            pairing.open[target] = [source], _BY_CHANCE
+            if not are_unrelated or len(source.shape) == len(target.shape):
+                pairing.open[target] = [source], _BY_CHANCE
 
 
 def _counts(side: Side, unit: Unit) -> bool:
@@ -140,7 +145,7 @@ def _counts(side: Side, unit: Unit) -> bool:
 def _are_named_alike(source: Unit, target: Unit) -> bool:
     if source.role and source.role is target.role:
         return True
-    return not wording.words_of(source.path[-2:]).isdisjoint(wording.words_of(target.path[-2:]))
+    return not source.near_words.isdisjoint(target.near_words)
 
 
 class _Surroundings:
@@ -150,15 +155,15 @@ class _Surroundings:
         self._strays = side.totals(dict.fromkeys(strays, 1))
         self._all = len(paired)
 
-    def is_foreign(self, unit: Unit) -> bool | None:
-        """Whether most of its module has no partner. None if it is in no module but the model itself."""
+    def is_foreign(self, unit: Unit, enough: int) -> bool | None:
+        """Whether most of its module has no partner. None if no module has `enough` pairs to tell."""
         for module in self._side.ancestors(unit):
             paired = self._paired[module]
             if paired == self._all:
                 break
             if self._strays[module] >= paired:
                 return True
-            if paired > 1:
+            if paired >= enough:
                 return False
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from explorer.convert.matching import leftovers
 from explorer.convert.matching.biases import with_loose_biases
-from explorer.convert.matching.fusing import group_projections
+from explorer.convert.matching.fusing import group_projections, offer_fusions
 from explorer.convert.matching.model import Model
 from explorer.convert.matching.narrowing import Narrowing
 from explorer.convert.matching.pairing import Pairing
@@ -31,6 +31,7 @@ def match(source: Model, target: Model, pins: Sequence[Pin] = ()) -> Matching:
     pair_same_names(pairing)
     group_projections(pairing)
     leftovers.leave_open(pairing, Narrowing(pairing).run())
+    offer_fusions(pairing, pairing.waiting())
     leftovers.doubt_opposites(pairing)
     leftovers.pair_misshapen(pairing)
     leftovers.doubt_coincidences(pairing)
@@ -54,8 +55,9 @@ def _target_layers(pairing: Pairing) -> Iterator[LayerMatch]:
         for layer in unit.layers:
             weights = tuple(without_source(key, leaf, "open") for key, leaf in layer.leaves.items())
             together = unit.name if unit.members else ""
+            fusions = tuple(Pin(old.name, new.name) for old, new in pairing.fusions.get(unit, ()))
             found[layer] = LayerMatch(
-                layer.name, (), "open", "open", reason, weights, names[id(sources)], together
+                layer.name, (), "open", "open", reason, weights, names[id(sources)], together, fusions
             )
     alone = {layer: why for unit, why in pairing.alone.items() for layer in unit.layers}
     for unit in pairing.target.layers:

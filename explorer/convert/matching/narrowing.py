@@ -1,11 +1,12 @@
 """Divides the units of each size, one clue after another, until a source and a target are left alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 from explorer.convert.matching import sequences, wording
 from explorer.convert.matching.depth import Depths
+from explorer.convert.matching.file_order import FileOrder
 from explorer.convert.matching.nesting import Contents, Places
 from explorer.convert.matching.pairing import Pair, Pairing, Pool
 from explorer.convert.matching.roles import conflict
@@ -18,7 +19,7 @@ _BY_ROLE = tr("its name gives it the same role")
 _BY_OWN_NAME = tr("it has the same shape, and its name ends alike")
 _BY_NUMBERS = tr("by its shape and the order of the numbers in the names")
 _BY_PLACE = tr("it has the same shape, and its neighbours are matched")
-_BY_STAGE = tr("the names show which norm of the block comes first")
+_BY_STAGE = tr("the names show which comes first in the block")
 _BY_WORDS = tr("it has the same shape, and the names share words")
 _BY_OTHER_BLOCKS = tr("as in the other blocks")
 _BY_CONTENTS = tr("its module holds layers of the same shapes")
@@ -34,45 +35,73 @@ class Clue(NamedTuple):
     reason: str
     # Whether a pool must have as many units on each side, which shows that the clue holds on both.
     needs_even: bool = True
+    is_firm: bool = True
 
 
 class Narrowing:
     def __init__(self, pairing: Pairing) -> None:
         self._pairing = pairing
-        self._contents = cache(lambda: Contents(pairing))
+        self._contents = cache(partial(Contents, pairing))
+        self._firm = self._firm_clues()
+        self._pools = pairing.alike(pairing.waiting())
+        # By identity: the pools that no firm clue divides, until more is paired.
+        self._stuck: dict[int, Pool] = {}
 
     def run(self) -> list[Pool]:
         """Returns the pools that stay undivided."""
         self._settle()
-        if self._left():
-            self._set_aliases_aside()
+        self._leave_out_aliases()
         for _ in range(_MOST_ROUNDS):
-            if not self._left() or not self._pair_uneven():
-                break
+            if all(pool.is_even for pool in self._pools):
+                return self._pools
+            depths = Depths(self._pairing)
+            found, pools = narrow(self._pools, self._uneven_clues(depths), self._stuck)
+            is_any_large = any(not unit.is_small for unit in found)
+            self._take({unit: pair for unit, pair in found.items() if not (is_any_large and unit.is_small)})
+            if not depths.set_aside() and not found:
+                return pools
+            self._keep_waiting()
             self._settle()
-        return narrow(self._left(), self._uneven_clues())[1]
-
-    def _left(self) -> list[Pool]:
-        return self._pairing.alike(self._pairing.waiting())
+        return self._pools
 
     def _settle(self) -> None:
         """Norms have few shapes, so they wait until the layers around them show where they are."""
         for _ in range(_MOST_ROUNDS):
             for _ in range(_MOST_ROUNDS):
-                if not self._pair(self._firm_clues(), small=False):
+                if not self._pair_firmly(small=False):
                     break
-            if not self._pair(self._firm_clues(), small=True) and not self._pair_by_order():
+            if not self._pair_firmly(small=True) and not self._pair_by_order():
                 break
 
-    def _pair(self, clues: Sequence[Clue], small: bool) -> dict[Unit, Pair]:
-        found = narrow([pool for pool in self._left() if pool.sources[0].is_small == small], clues)[0]
+    def _pair_firmly(self, small: bool) -> bool:
+        others = [pool for pool in self._pools if pool.sources[0].is_small != small]
+        pools = [pool for pool in self._pools if pool.sources[0].is_small == small]
+        found, undivided = narrow(pools, self._firm, self._stuck)
+        self._pools = others + undivided
+        self._stuck.update({id(pool): pool for pool in undivided})
+        self._take(found)
+        return bool(found)
+
+    def _take(self, found: dict[Unit, Pair]) -> None:
         for target, pair in found.items():
             self._pairing.pair(target, pair)
-        return found
+        if found:
+            self._firm = self._firm_clues()
+            self._stuck.clear()
+
+    def _keep_waiting(self) -> None:
+        waiting = {unit for units in self._pairing.waiting() for unit in units}
+        self._keep(waiting.__contains__)
+
+    def _keep(self, is_kept: Callable[[Unit], bool]) -> None:
+        pools = (Pool(*(list(filter(is_kept, units)) for units in pool)) for pool in self._pools)
+        self._pools = [pool for pool in pools if pool.has_both]
+        self._stuck.clear()
 
     def _firm_clues(self) -> list[Clue]:
+        """Those that go by what is paired work that out when they are first needed."""
         pairing, contents = self._pairing, self._contents
-        places, other_blocks = cache(lambda: Places(pairing)), cache(lambda: wording.OtherBlocks(pairing))
+        places, other_blocks = cache(partial(Places, pairing)), cache(partial(wording.OtherBlocks, pairing))
         return [
             Clue(wording.by_role, _BY_ROLE),
             Clue(wording.by_own_name, _BY_OWN_NAME),
@@ -87,65 +116,69 @@ class Narrowing:
         ]
 
     def _pair_by_order(self) -> bool:
-        pairing = self._pairing
-        if not self._left() or not sequences.files_agree(pairing):
+        if not self._pools or not (order := FileOrder(self._pairing)).is_a_clue:
             return False
         clues = [
-            *self._firm_clues(),
-            Clue(sequences.Gaps(pairing).divide, _BY_ORDER),
-            Clue(partial(sequences.by_declaration, pairing), _BY_ORDER),
+            *self._firm,
+            Clue(order.by_gaps, _BY_ORDER, is_firm=False),
+            Clue(order.by_declaration, _BY_ORDER, is_firm=False),
         ]
-        found = self._pair(clues, small=False) or self._pair(clues, small=True)
-        if sequences.files_agree(pairing, [(pair.source, target) for target, pair in found.items()]):
-            return bool(found)
-        for target in found:
-            pairing.unpair(target)
+        for small in (False, True):
+            found, _ = narrow(
+                [pool for pool in self._pools if pool.sources[0].is_small == small], clues, self._stuck
+            )
+            if found:
+                if not order.confirms([(pair.source, target) for target, pair in found.items()]):
+                    return False
+                self._take(found)
+                self._keep_waiting()
+                return True
         return False
 
-    def _set_aliases_aside(self) -> None:
+    def _leave_out_aliases(self) -> None:
         """A tied weight's further names compete with its first, and nothing is lost by leaving them out."""
-        pairing, waiting = self._pairing, self._pairing.waiting()
-        sides = pairing.source, pairing.target
-        aliases = [
-            one for side, units in zip(sides, waiting, strict=True) for one in units if side.is_alias(one)
-        ]
+        sides = self._pairing.source, self._pairing.target
+        aliases = {
+            unit
+            for pool in self._pools
+            for side, units, others in zip(sides, pool, pool[::-1], strict=True)
+            for unit in units
+            if side.is_alias(unit) and len(units) > len(others)
+        }
         if aliases:
-            pairing.alone.update(dict.fromkeys(aliases, ("exact", "")))
+            self._keep(lambda unit: unit not in aliases)
             self._settle()
-            for unit in aliases:
-                del pairing.alone[unit]
 
-    def _uneven_clues(self, depths: Depths | None = None) -> list[Clue]:
+    def _uneven_clues(self, depths: Depths) -> list[Clue]:
         """For pools in which one side has more units."""
-        places = cache(lambda: Places(self._pairing))
+        places = cache(partial(Places, self._pairing))
+        uneven = partial(Clue, needs_even=False, is_firm=False)
         return [
-            *self._firm_clues(),
-            Clue(wording.by_role, _BY_ROLE, needs_even=False),
-            Clue(lambda pool: places().divide(pool, is_strict=False), _BY_PLACE, needs_even=False),
-            Clue(partial(wording.by_words, is_strict=False), _BY_WORDS, needs_even=False),
-            *([Clue(depths.divide, _BY_NUMBERS, needs_even=False)] if depths else []),
-            Clue(wording.by_shared_own_name, _BY_OWN_NAME),
+            *self._firm,
+            uneven(wording.by_role, _BY_ROLE),
+            uneven(lambda pool: places().divide(pool, is_strict=False), _BY_PLACE),
+            uneven(partial(wording.by_words, is_strict=False), _BY_WORDS),
+            uneven(depths.divide, _BY_NUMBERS),
+            Clue(wording.by_shared_own_name, _BY_OWN_NAME, is_firm=False),
+            Clue(wording.without_lone_parameters, _BY_FORM, is_firm=False),
         ]
 
-    def _pair_uneven(self) -> bool:
-        if all(pool.is_even for pool in self._left()):
-            return False
-        depths, before = Depths(self._pairing), len(self._pairing.alone)
-        clues = self._uneven_clues(depths)
-        found = self._pair(clues, small=False) or self._pair(clues, small=True)
-        depths.set_aside()
-        return bool(found) or len(self._pairing.alone) > before
 
+def narrow(
+    pools: Iterable[Pool], clues: Sequence[Clue], stuck: Container[int] = ()
+) -> tuple[dict[Unit, Pair], list[Pool]]:
+    """The pairs that `clues` find, by target, and the pools that they cannot divide.
 
-def narrow(pools: Iterable[Pool], clues: Sequence[Clue]) -> tuple[dict[Unit, Pair], list[Pool]]:
-    """The pairs that `clues` find, by target, and the pools that they cannot divide."""
+    The firm clues have been tried on the pools whose identity is in `stuck`.
+    """
     found, undivided = {}, []
+    untried = [clue for clue in clues if not clue.is_firm]
     stack = [(pool, _BY_SHAPE) for pool in pools]
     while stack:
         pool, reason = stack.pop()
         if pool.is_pair and not conflict(pool.sources[0].role, pool.targets[0].role):
             found[pool.targets[0]] = Pair(pool.sources[0], "inferred", reason)
-        elif not pool.is_pair and (parts := _divided(pool, reason, clues)):
+        elif not pool.is_pair and (parts := _divided(pool, reason, untried if id(pool) in stuck else clues)):
             stack += parts
         else:
             undivided.append(pool)
@@ -155,7 +188,7 @@ def narrow(pools: Iterable[Pool], clues: Sequence[Clue]) -> tuple[dict[Unit, Pai
 def _divided(pool: Pool, reason: str, clues: Sequence[Clue]) -> list[tuple[Pool, str]]:
     progress.check()
     size = len(pool.sources) + len(pool.targets)
-    for divide, clue_reason, needs_even in clues:
+    for divide, clue_reason, needs_even, _ in clues:
         if not needs_even and pool.is_even:
             continue
         parts = [

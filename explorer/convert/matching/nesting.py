@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import accumulate
 from random import Random
 
 from explorer.convert.matching.pairing import Pairing, Pool
+from explorer.convert.matching.segments import segment
 from explorer.convert.matching.side import ROOT, Side
 from explorer.convert.matching.units import Unit
 
@@ -40,7 +42,7 @@ class Places:
         )
         return not self._shared or ours[0] in theirs or theirs[0] in ours
 
-    def divide(self, pool: Pool, is_strict: bool = True) -> Iterator[Pool]:
+    def divide(self, pool: Pool, is_strict: bool = True, takes_all: bool = False) -> Iterator[Pool]:
         """From the smallest place outwards. Units that find no partners in one try the place around it."""
         if not self._shared:
             return
@@ -61,7 +63,7 @@ class Places:
         while smallest:
             place = heappop(smallest)
             here = waiting.pop(place)
-            if found := _innermost(*here, is_strict):
+            if self._are_comparable(here) and (found := _innermost(*here, is_strict, takes_all)):
                 yield found
             for side, modules in enumerate(here):
                 for module, units in modules.items():
@@ -70,8 +72,34 @@ class Places:
                     if self._places[side][module] != place:
                         enter(side, module, units)
 
+    def _are_comparable(self, here: tuple[_Units, _Units]) -> bool:
+        """False where one side has only units of the block that is paired, and the other only of the next."""
+        ours, theirs = (
+            {self._is_in_other_block(side, module, units[0]) for module, units in modules.items()}
+            for side, modules in enumerate(here)
+        )
+        return not ours.isdisjoint(theirs)
 
-def _innermost(ours: _Units, theirs: _Units, is_strict: bool) -> Pool | None:
+    def _is_in_other_block(self, side: int, module: int, unit: Unit) -> bool:
+        if module not in self._wrappers[side]:
+            return False
+        depth = self._sides[side].depths[module]
+        return len(unit.path) > depth + 1 and bool(segment(unit.path[depth]).numbers)
+
+    @cached_property
+    def _wrappers(self) -> list[set[int]]:
+        """The modules whose paired units are all in one child."""
+        return [
+            {
+                parent
+                for module, parent in enumerate(side.parents)
+                if module and places[module] == places[parent]
+            }
+            for side, places in zip(self._sides, self._places, strict=True)
+        ]
+
+
+def _innermost(ours: _Units, theirs: _Units, is_strict: bool, takes_all: bool) -> Pool | None:
     """Takes as many units from each side. Modules of one place are nested, and the inner go first."""
     if not ours or not theirs:
         return None
@@ -80,7 +108,7 @@ def _innermost(ours: _Units, theirs: _Units, is_strict: bool) -> Pool | None:
         list(accumulate(len(modules[module]) for module in chain))
         for modules, chain in zip((ours, theirs), chains, strict=True)
     ]
-    count = min(set(totals[0]) & set(totals[1]), default=None)
+    count = None if takes_all else min(set(totals[0]) & set(totals[1]), default=None)
     if count is None and is_strict:
         return None
     taken = []
@@ -100,8 +128,10 @@ class Contents:
             side.totals({unit: tokens[unit.signature] for unit in side.units}) for side in self._sides
         ]
         ours, theirs = map(_counted, self._sides, self._contents)
-        single = set(tokens.values())
-        self._shared = {one for one, count in ours.items() if count == theirs[one] and one not in single}
+        # One layer with its norm is a module in one place and not in the next, as its author pleases.
+        counts = pairing.source.totals({unit: 1 for unit in pairing.source.units if not unit.is_small})
+        large = {content for content, count in zip(self._contents[0], counts, strict=True) if count > 1}
+        self._shared = {content for content in large if ours[content] == theirs[content]}
 
     def divide(self, pool: Pool) -> Iterable[Pool]:
         pools = pool.by(lambda unit: self._content(0, unit), lambda unit: self._content(1, unit))

@@ -1,13 +1,12 @@
 """The pairs of units that have been found so far."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
 from explorer.convert.matching.model import Model
 from explorer.convert.matching.results import Certainty
 from explorer.convert.matching.side import Side
-from explorer.convert.matching.units import Unit
+from explorer.convert.matching.units import Unit, find_tables
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -33,12 +32,12 @@ class Pool(NamedTuple):
     def by(
         self, of_source: Callable[[Unit], _Key], of_target: Callable[[Unit], _Key] | None = None
     ) -> dict[_Key, "Pool"]:
-        pools: dict[_Key, Pool] = defaultdict(lambda: Pool([], []))
-        for unit in self.sources:
-            pools[of_source(unit)].sources.append(unit)
-        of_target = of_target or of_source
-        for unit in self.targets:
-            pools[of_target(unit)].targets.append(unit)
+        pools: dict[_Key, Pool] = {}
+        for side, key_of in enumerate((of_source, of_target or of_source)):
+            for unit in self[side]:
+                if (pool := pools.get(key := key_of(unit))) is None:
+                    pool = pools[key] = Pool([], [])
+                pool[side].append(unit)
         return pools
 
 
@@ -53,6 +52,8 @@ class Pair(NamedTuple):
 class Pairing:
     def __init__(self, source: Model, target: Model) -> None:
         self.source, self.target = Side(source), Side(target)
+        find_tables(source, self.source.layers, self.target.layers)
+        find_tables(target, self.target.layers, self.source.layers)
         # By target.
         self.pairs: dict[Unit, Pair] = {}
         # The first target of each source.
@@ -61,6 +62,8 @@ class Pairing:
         self.alone: dict[Unit, tuple[Certainty, str]] = {}
         # Targets that the user must settle: the sources that each may be, and why it is open.
         self.open: dict[Unit, tuple[list[Unit], str]] = {}
+        # For open layers that may be fused with their siblings, or split: the ways in which they would fit.
+        self.fusions: dict[Unit, tuple[tuple[Unit, Unit], ...]] = {}
         # The user has paired modules, and units pair only with those of the same number here.
         self.scopes: dict[Unit, int] = {}
         # The user's choices for single keys that are not a layer's main weight: a source, or none, by target.

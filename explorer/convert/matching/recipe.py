@@ -7,10 +7,16 @@ from collections.abc import Iterator, Sequence
 from explorer.convert.matching.matcher import match
 from explorer.convert.matching.model import Model
 from explorer.convert.matching.results import LayerMatch, Matching, Pin
-from explorer.convert.matching.templates import Folded, Template, fold, module_template, template_of
+from explorer.convert.matching.templates import (
+    Folded,
+    Template,
+    fold,
+    folded_pins,
+    module_template,
+    template_of,
+)
 from explorer.core.speed import paused_gc
 
-_MOST_TRIES = 3
 # An index past the first blocks, or an offset that is more than another way of counting.
 _DEPENDS_ON_DEPTH = re.compile(r"(^|\.)([2-9]|\d\d+)(\.|$)|[+-]([3-9]|\d\d+)[:}]")
 
@@ -27,19 +33,26 @@ def recipe_of(matching: Matching, source: Model, target: Model) -> list[Pin]:
     ]
     modules, rest = _whole_modules(pairs, matching)
     rest = [pair for pair in rest if pair.source != pair.target or pair.target in chosen]
-    pins = [*modules, *_folded(rest, only_general=True), *_folded(_pairs(unpaired, with_unpaired=True))]
+    pins = [*modules, *(Pin(*patterns) for patterns, _ in _general(_templates(rest)))]
+    pins += _folded(_pairs(unpaired, with_unpaired=True))
+    # It must hold also for files that have lost their order.
+    source, target = source._replace(keeps_order=False), target._replace(keeps_order=False)
     wanted = _outcome(matching)
-    for attempt in range(_MOST_TRIES):
+    for corrections in (_first_blocks, _first_blocks, _folded, list):
         got = _outcome(match(source, target, pins))
         wrong = [layer for layer in matching.layers if got.get(layer.target) != wanted.get(layer.target)]
-        if not wrong:
+        if not (pairs := _pairs(wrong, with_unpaired=True)):
             break
-        # What the user chose may settle the rest, as it did before.
-        if not attempt and any(layer.certainty == "chosen" for layer in wrong):
-            wrong = [layer for layer in wrong if layer.certainty == "chosen"]
-        corrections = _pairs(wrong, with_unpaired=True)
-        pins += corrections if attempt == _MOST_TRIES - 1 else _folded(corrections)
+        pins += corrections(pairs)
     return pins
+
+
+def _first_blocks(pairs: Sequence[Pin]) -> list[Pin]:
+    """The matcher carries a choice over to the other blocks, whatever their numbers are."""
+    firsts: dict[tuple[str, ...], Pin] = {}
+    for pair in pairs:
+        firsts.setdefault(tuple(template_of(name).text for name in pair), pair)
+    return list(firsts.values())
 
 
 def _outcome(matching: Matching) -> dict[str, tuple[tuple[str, ...], bool]]:
@@ -91,11 +104,12 @@ def _differing_start(pair: Pin) -> Pin | None:
     return Pin(*("".join(f"{one}." for one in segments[:-shared]) for segments in (old, new)))
 
 
-def _folded(pairs: Sequence[Pin], only_general: bool = False) -> Iterator[Pin]:
-    templates = [[template_of(name) for name in pair if name] for pair in pairs]
-    for patterns, items in _general(templates) if only_general else fold(templates):
-        source, target = pairs[items[0]]
-        yield Pin(patterns[0] if source else "", patterns[-1] if target else "")
+def _folded(pairs: Sequence[Pin]) -> list[Pin]:
+    return [pin for pin, _ in folded_pins(pairs)]
+
+
+def _templates(pairs: Sequence[Pin]) -> list[list[Template]]:
+    return [[template_of(name) for name in pair] for pair in pairs]
 
 
 def _general(templates: list[list[Template]]) -> Iterator[Folded]:

@@ -66,6 +66,8 @@ class LayerMatch(NamedTuple):
     candidates: tuple[str, ...] = ()
     # While it is open, and is one of several projections that go together: all of them, joined by "+".
     together: str = ""
+    # While it is open: the ways to fuse or split layers that would settle it.
+    fusions: tuple[Pin, ...] = ()
 
     @property
     def fits(self) -> bool:

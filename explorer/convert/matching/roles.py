@@ -147,3 +147,12 @@ def stage_of(words: set[str]) -> int | None:
     if words & {"after", "out", "last"}:
         return 5
     return 0 if "before" in words else None
+
+
+def half_of_mlp(words: set[str], all_words: frozenset[str]) -> int | None:
+    """0 for the layer that widens, and 1 for the one that narrows again. Their shapes may not show it."""
+    if "attn" in words or all_words.isdisjoint({"mlp", "intermediate", "out"}):
+        return None
+    if words & {"wi", "up", "in", "intermediate"} or words == {"c", "linear"}:
+        return 0
+    return 1 if words & {"out", "down"} or words == {"c", "proj"} else None

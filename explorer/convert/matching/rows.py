@@ -50,9 +50,14 @@ def questions_of(matching: Matching) -> list[Question]:
         progress.check()
         row = stack.pop()
         choices = answers.choices(row.layers, [layer.candidates for layer in row.layers])
-        if choices or len(row.layers) == 1:
-            none = answers.candidate(row.layers, [""] * len(row.layers))
-            questions.append(Question(row, (*(answers.candidate(row.layers, one) for one in choices), none)))
+        fusions = list(answers.fusions(row.layers))
+        first = row.layers[0]
+        if len(choices) == 1 and len(first.candidates) > 1 and len(row.layers) > 1:
+            # What is open is which of the row's layers is which.
+            choices = []
+        if len(row.layers) == 1 or ((choices or not first.candidates) and (fusions or not first.fusions)):
+            found = [answers.candidate(row.layers, one) for one in (*choices, [""] * len(row.layers))]
+            questions.append(Question(row, (*fusions, *found)))
         else:
             stack += reversed(
                 [smaller for part in _parts(row) for smaller in rows_of(matching._replace(layers=part))]
@@ -80,10 +85,11 @@ def candidates_for(row: Row, matching: Matching, source: Model, target: Model) -
     if layers[0].how == "dropped":
         return []
     found = answers.choices(layers, [layer.candidates for layer in layers]) if layers[0].how == "open" else []
-    if not found and layers[0].how != "split":
+    fusions = list(answers.fusions(layers))
+    if not found and not fusions and layers[0].how != "split":
         found = answers.choices(layers, fitting_sources(layers, matching, source, target))
     current = ["+".join(layer.sources) for layer in layers]
-    candidates = [answers.candidate(layers, names) for names in found if names != current]
+    candidates = fusions + [answers.candidate(layers, names) for names in found if names != current]
     if layers[0].how != "missing":
         candidates.append(answers.candidate(layers, [""] * len(layers)))
     return candidates

@@ -1,14 +1,17 @@
 """Reads one segment of a name, such as `denselayer12` or `res2a`: its words and its numbers."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from explorer.convert.matching.vocabulary import LAYER_WORDS, NAMED_BY_NUMBER, PHRASES, SYNONYMS
+from explorer.convert.matching.vocabulary import FILLERS, LAYER_WORDS, NAMED_BY_NUMBER, PHRASES, SYNONYMS
 
 # What a segment's template has in place of a number, and of a letter that counts.
 DIGITS, LETTER = "\0", "\1"
 _NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})(?![0-9])([a-z](?![a-zA-Z]))?")
+_DIGIT = re.compile("[0-9]")
+_PLURAL = re.compile(r"(?<=ch)es$|(?<=\w\w[^sua])s$")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\da-zA-Z_]+")
 _DIMENSIONS = re.compile(r"(?i)(?<=conv|norm)[123]d(?![a-z])")
 
@@ -31,10 +34,12 @@ class Segment(NamedTuple):
         return not LAYER_WORDS.isdisjoint(self.words)
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 15)
 def segment(text: str) -> Segment:
     if text.isascii() and text.isdecimal() and len(text) < 10:
         return Segment((), (int(text),), DIGITS if text == str(int(text)) else text)
+    if not _DIGIT.search(text):
+        return Segment(_words(text), (), text)
     if text in NAMED_BY_NUMBER:
         return Segment((NAMED_BY_NUMBER[text],), (), text)
     plain = _DIMENSIONS.sub("", text)
@@ -44,6 +49,11 @@ def segment(text: str) -> Segment:
     return Segment(_words(_NUMBER.sub("_", plain)), tuple(numbers), _template(text, numbers))
 
 
+def telling_words(path: Iterable[str]) -> frozenset[str]:
+    """Those that say something of what a layer is for."""
+    return frozenset([word for text in path for word in segment(text).words if word not in FILLERS])
+
+
 @lru_cache(maxsize=1 << 12)
 def _words(text: str) -> tuple[str, ...]:
     spelled = PHRASES.sub(lambda found: found.lastgroup or "", "_".join(_WORD.findall(text)).lower())
@@ -51,7 +61,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _singular(word: str) -> str:
-    one = re.sub(r"(?<=ch)es$|(?<=\w\w[^su])s$", "", word)
+    one = _PLURAL.sub("", word) if word.endswith("s") else word
     return SYNONYMS.get(one, one)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby, pairwise
 
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.segments import segment
+from explorer.convert.matching.segments import LETTER, segment
 from explorer.convert.matching.units import Unit, units_of
 
 Path = tuple[str, ...]
@@ -63,6 +63,11 @@ class Side:
         return unit.key in self.model.ties
 
     @cached_property
+    def depths(self) -> list[int]:
+        """By module."""
+        return [len(path) for path in self.modules]
+
+    @cached_property
     def by_key(self) -> dict[str, Unit]:
         return {key: unit for unit in self.layers for key in unit.leaves}
 
@@ -95,19 +100,26 @@ class Side:
         return {family for family, names in families.items() if not self._counts(list(names))}
 
     def _counts(self, names: list[str]) -> bool:
+        # A gated MLP's w1, w2 and w3 are gate, down and up for some authors, but not for all.
+        if "w3" in names:
+            return False
         numbers = [segment(name).numbers for name in names]
         firsts = {one[0] for one in numbers}
         if max(firsts) - min(firsts) > _WIDEST_STEP * (len(firsts) - 1):
             return False
         # A decoder may be declared from up4 down to up1, and another author would count the other way.
         is_backwards = self.keeps_order and numbers == sorted(numbers, reverse=True)
-        return not is_backwards or len(names) < 2 or segment(names[0]).names_a_layer
+        first = segment(names[0])
+        return not is_backwards or len(names) < 2 or first.names_a_layer or LETTER in first.template
 
     def is_series(self, module: Path, names: list[str]) -> bool:
         """Whether numbers put these children of `module` in order."""
         segments = [segment(name) for name in names]
         words = segments[0].words
         if any(one.words != words or not one.numbers for one in segments):
+            return False
+        # branch1 lies beside branch2a and branch2b, and not before them.
+        if len({LETTER in one.template for one in segments}) > 1:
             return False
         is_distinct = len({one.numbers for one in segments}) == len(names)
         return is_distinct and (not words or (module, words) not in self._mere_labels)

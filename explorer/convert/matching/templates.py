@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from explorer.convert.matching.results import Pin
 from explorer.convert.matching.segments import DIGITS, LETTER, segment
 
 _VARIABLES = "ijklmnopqrstuvwxyzabcdefgh"
@@ -56,6 +57,9 @@ def fold(items: Sequence[Sequence[Template]]) -> Iterator[Folded]:
     while stack:
         numbers = stack.pop()
         texts = [one.text for one in items[numbers[0]]]
+        if not any(one.numbers for one in items[numbers[0]]):
+            yield Folded(tuple(texts), numbers)
+            continue
         # For each name, the values that each of its block numbers takes.
         columns = [
             list(zip(*(items[n][at].numbers for n in numbers), strict=True)) for at in range(len(texts))
@@ -70,6 +74,15 @@ def fold(items: Sequence[Sequence[Template]]) -> Iterator[Folded]:
         for number, value in zip(numbers, outermost, strict=True):
             parts[value].append(number)
         stack += reversed(parts.values())
+
+
+def folded_pins(pairs: Sequence[Pin]) -> Iterator[tuple[Pin, list[int]]]:
+    """Pins with patterns, and which of `pairs` each stands for."""
+    for side_lacks in ((False, False), (True, False), (False, True)):
+        places = [at for at, pair in enumerate(pairs) if (not pair.source, not pair.target) == side_lacks]
+        for patterns, items in fold([[template_of(name) for name in pairs[at] if name] for at in places]):
+            source, target = pairs[places[items[0]]]
+            yield Pin(source and patterns[0], target and patterns[-1]), [places[at] for at in items]
 
 
 def _course(column: tuple[int, ...]) -> tuple[int, ...]:

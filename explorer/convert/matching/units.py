@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cached_property
 from math import prod
 
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.roles import Role, role_of, table_role
-from explorer.convert.matching.segments import segment
+from explorer.convert.matching.roles import PROJECTIONS, Role, role_of, table_role
+from explorer.convert.matching.segments import segment, telling_words
+from explorer.convert.matching.templates import Template, template_of
 from explorer.convert.weights.internal_names import kind_of_internal_name, layer_key
-from explorer.convert.weights.layers import _dotted_leaf, key_in
+from explorer.convert.weights.layers import dotted_leaf, key_in
 from explorer.core.shapes import Shape
 from explorer.training.weights.wrappers import unwrapped
 
@@ -26,7 +28,7 @@ _CELL = re.compile(r"(\d+)\.cell(?:_fw|(_bw))?\.(\w+)")
 _MAX_DEPTH = 50
 
 
-class Form(Enum):
+class Form(IntEnum):
     MATRIX = auto()
     KERNEL = auto()
     RNN = auto()
@@ -41,7 +43,7 @@ _SMALL = (Form.VECTOR, Form.BATCH_NORM, Form.BIAS)
 Signature = tuple[Form, Shape]
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Unit:
     name: str
     # The name's segments, without wrappers.
@@ -65,17 +67,15 @@ class Unit:
     # For projections that are taken together: these, in order.
     members: tuple[Unit, ...] = ()
     signature: Signature = field(init=False)
+    is_small: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.signature = self.form, self.size
+        self.is_small = self.form in _SMALL
 
     @property
     def layers(self) -> tuple[Unit, ...]:
         return self.members or (self,)
-
-    @property
-    def is_small(self) -> bool:
-        return self.form in _SMALL
 
     @property
     def outputs(self) -> int:
@@ -84,6 +84,32 @@ class Unit:
     @property
     def has_bias(self) -> bool:
         return "bias" in self.leaves.values()
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return telling_words(self.path)
+
+    @cached_property
+    def near_words(self) -> frozenset[str]:
+        """Of its own name and its module's."""
+        return telling_words(self.path[-2:])
+
+    @cached_property
+    def template(self) -> Template:
+        return template_of(self.name)
+
+    @cached_property
+    def own_name(self) -> tuple[tuple[str, ...], tuple[int, ...]]:
+        """Its words and numbers, so that ln_1 is norm1. A layer in a list goes by the list's name."""
+        for text in reversed(self.path):
+            if (own := segment(text)).words:
+                return own.words, own.numbers
+        return (), ()
+
+    def turn(self) -> None:
+        """For a matrix that was taken for Paddle's Linear, and is a table."""
+        self.is_flipped, self.is_table, self.size = False, True, self.shape
+        self.signature = self.form, self.size
 
     def key_of(self, leaf: str) -> str | None:
         return next((key for key, its_leaf in self.leaves.items() if its_leaf == leaf), None)
@@ -114,7 +140,7 @@ def _modules(model: Model) -> dict[str, dict[str, str]]:
         is_internal = model.is_paddle and key[-4:-1] in (".w_", ".b_")
         name, _, leaf = (layer_key(key, key, len(shape)) if is_internal else key).rpartition(".")
         if "parametrizations." in key or ".cell" in key:
-            name, leaf = _dotted_leaf(key, model.shapes) or (name, leaf)  # type: ignore[arg-type]
+            name, leaf = dotted_leaf(key, model.shapes) or (name, leaf)
             if cell := _CELL.fullmatch(leaf):
                 leaf = f"{cell[3]}_l{cell[1]}{'_reverse' if cell[2] else ''}"
         modules[name][key] = _LEAVES.get(leaf, leaf)
@@ -193,6 +219,27 @@ def _name_numbered_gates(units: list[Unit]) -> None:
         down, up = (numbered.get((*path[:-1], name)) for name in ("w2", "w3"))
         if path[-1] == "w1" and down and up and gate.size == up.size == down.size[::-1] != down.size:
             gate.role, up.role, down.role = Role.GATE, Role.UP, Role.DOWN
+
+
+def find_tables(model: Model, units: list[Unit], others: list[Unit]) -> None:
+    """Without a telling name, only the other model shows that a matrix of Paddle's is an embedding."""
+    unsure = [
+        unit
+        for unit in units
+        if unit.is_flipped
+        and not unit.has_bias
+        and unit.role not in PROJECTIONS
+        and unit.role is not Role.LM_HEAD
+        if not kind_of_internal_name(model.internal_names.get(unit.key, ""))
+    ]
+    if not unsure:
+        return
+    spare = Counter(unit.size for unit in units if unit.form is Form.MATRIX)
+    spare.subtract(unit.size for unit in others if unit.form is Form.MATRIX)
+    counts = Counter(unit.size for unit in unsure)
+    for unit in unsure:
+        if counts[unit.size] <= min(spare[unit.size], -spare[unit.shape]):
+            unit.turn()
 
 
 def taken_together(members: list[Unit], role: Role) -> Unit:

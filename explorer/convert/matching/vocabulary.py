@@ -22,10 +22,13 @@ PHRASES = re.compile(
     r"|(?P<depthwise>depth_?wise|dwconv)"
     r")(?![a-z])"
 )
+# Not translated: words in the names of layers.
 SYNONYMS = _by_spelling(
     attn="attention att mha mhsa msa sa",
     mlp="ffn ff ffw",
-    norm="ln bn gn",
+    norm="ln bn gn normalization",
+    conv="convolution",
+    dist="distill distillation",
     linear="lin fc dense",
     proj="projection",
     out="output o wo",
@@ -64,10 +67,24 @@ OPPOSITES = (
     ({"actor", "policy"}, {"critic", "v"}),
 )
 # These numbers give a role, and no order.
-NAMED_BY_NUMBER = {"branch1": "shortcut", "wi_0": "gate", "wi_1": "up"}
+NAMED_BY_NUMBER = {"wi_0": "gate", "wi_1": "up"}
 # What sort of layer it is, which its shape says better.
 LAYER_WORDS = frozenset({"conv", "norm", "linear", "proj", "w", "cv"})
 # These say nothing about what a layer is for.
 FILLERS = LAYER_WORDS | {
-    *("layer", "block", "model", "module", "net", "func", "feature", "to", "c", "fused", "base", "weight", "bias")
+    *(
+        "layer",
+        "block",
+        "model",
+        "module",
+        "net",
+        "func",
+        "feature",
+        "to",
+        "c",
+        "fused",
+        "base",
+        "weight",
+        "bias",
+    )
 }

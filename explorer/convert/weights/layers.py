@@ -1,7 +1,7 @@
 """Groups a model's weights into layers. The last part of a key, such as `bias`, is its leaf."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from explorer.core.shapes import Shape
@@ -101,7 +101,7 @@ def layers_of(tensors: Mapping[str, Tensor], read_as: Mapping[str, str] = {}) ->
     for key, tensor in tensors.items():
         name, _, leaf = read_as.get(key, key).rpartition(".")
         if "parametrizations." in key or ".cell" in key:
-            name, leaf = _dotted_leaf(key, tensors) or (name, leaf)
+            name, leaf = dotted_leaf(key, tensors) or (name, leaf)
         if name not in layers:
             layers[name] = Layer(name)
         layers[name].tensors[leaf] = tensor
@@ -109,12 +109,12 @@ def layers_of(tensors: Mapping[str, Tensor], read_as: Mapping[str, str] = {}) ->
     return layers
 
 
-def _dotted_leaf(key: str, tensors: Mapping[str, Tensor]) -> tuple[str, str] | None:
+def dotted_leaf(key: str, keys: Container[str]) -> tuple[str, str] | None:
     """The layer and leaf of a parametrization, or of an RNN's cell. Neither is a layer of its own."""
     match = _DOTTED_LEAF.fullmatch(key)
     if match is None:
         return None
     name, leaf = match["layer"] or "", match["leaf"]
-    if leaf.startswith("parametrizations") or key_in(name, "weight_ih_l0") in tensors:
+    if leaf.startswith("parametrizations") or key_in(name, "weight_ih_l0") in keys:
         return name, PARAMETRIZED.get(leaf, leaf)
     return None

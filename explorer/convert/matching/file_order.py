@@ -1,0 +1,124 @@
+"""The order of the files, which is a clue only while they agree on the order of what is paired already."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
+
+from explorer.convert.matching.pairing import Pairing, Pool
+from explorer.convert.matching.roles import PROJECTIONS, TABLES, Role
+from explorer.convert.matching.segments import segment
+from explorer.convert.matching.sequences import Branches, branches_of, numbered, side_by_side
+from explorer.convert.matching.side import Side
+from explorer.convert.matching.units import Unit
+
+# Siblings that work side by side, which authors declare in any order.
+_PARALLEL = (PROJECTIONS | TABLES) - {Role.OUT, Role.DOWN}
+_Pairs = Sequence[tuple[Unit, Unit]]
+
+
+class FileOrder:
+    def __init__(self, pairing: Pairing) -> None:
+        self._sides = pairing.source, pairing.target
+        # Where a file has a projection or a lone parameter says nothing of how its author orders the rest.
+        telling = [pair for pair in pairing.taken.items() if not (_floats(pair[0]) or _floats(pair[1]))]
+        plain = [pair for pair in telling if not (_is_shortcut(pair[0]) or _is_shortcut(pair[1]))]
+        self._trusts_shortcuts = len(plain) < len(telling) and self._agree_by_size(telling)
+        self._steady = telling if self._trusts_shortcuts else plain
+        self.is_a_clue = self._trusts_shortcuts or self._agree_by_size(plain)
+
+    def _agree_by_size(self, pairs: _Pairs) -> bool:
+        """Norms may be declared before or after their layers."""
+        return all(
+            self.agree([pair for pair in pairs if pair[0].is_small == small]) for small in (False, True)
+        )
+
+    def agree(self, pairs: _Pairs) -> bool:
+        """Whether no two pairs that follow each other in one file are the other way round in the other."""
+        for lead, other in ((0, 1), (1, 0)):
+            placed = [
+                (place, pair[other]) for pair in pairs if (place := self._sides[lead].declared(pair[lead]))
+            ]
+            placed.sort(key=lambda one: one[0])
+            for (early, first), (late, second) in pairwise(placed):
+                if early[0] == late[0] and early != late and _comes_before(self._sides[other], second, first):
+                    return False
+            if self._sides[lead].keeps_order and self._sides[other].keeps_order:
+                break
+        return True
+
+    def confirms(self, pairs: _Pairs) -> bool:
+        """For pairs that were found by the order."""
+        found = [
+            pair for pair in pairs if not any(map(self._is_parallel, pair)) and not any(map(_floats, pair))
+        ]
+        return self._agree_by_size([*self._steady, *found])
+
+    @cached_property
+    def _gaps(self) -> dict[Unit, int]:
+        """How many paired units come before each unit."""
+        gaps: dict[Unit, int] = {}
+        if all(side.keeps_order for side in self._sides):
+            steady = {unit for pair in self._steady for unit in pair}
+            for side in self._sides:
+                gaps.update(zip(side.units, accumulate(unit in steady for unit in side.units), strict=True))
+        return gaps
+
+    def by_gaps(self, pool: Pool) -> Iterator[Pool]:
+        """Those that lie between the same paired units."""
+        for one in pool.by(self._gaps.get).values() if self._gaps else ():
+            if not one.is_pair or not any(self._is_parallel(units[0]) for units in one):
+                yield one
+
+    def by_declaration(self, pool: Pool) -> list[Pool]:
+        if not pool.is_even:
+            return []
+        ours, theirs = (
+            numbered(side, units) or self._declared(side, units)
+            for side, units in zip(self._sides, pool, strict=True)
+        )
+        if ours is None or theirs is None:
+            return []
+        # One side takes turns (a1, b1, a2, b2), and the other may list each kind by itself.
+        counts = {_families(ours), _families(theirs)}
+        return [] if None in counts and not counts <= {None, 1} else side_by_side(ours, theirs)
+
+    def _declared(self, side: Side, units: Sequence[Unit]) -> Branches | None:
+        places = {unit: place for unit in units if (place := side.declared(unit))}
+        if len(places) < len(units) or len({text for text, _ in places.values()}) > 1:
+            return None
+        branches = branches_of(units)
+        if not branches or any(
+            len(one) == 1 and self._is_parallel(one[0]) for one in branches.children.values()
+        ):
+            return None
+        spans = {
+            name: sorted(places[unit][1] for unit in inside) for name, inside in branches.children.items()
+        }
+        ordered = branches.sorted_by(lambda name: spans[name][0])
+        is_apart = all(spans[a][-1] < spans[b][0] for a, b in pairwise(ordered.children))
+        return ordered if is_apart else None
+
+    def _is_parallel(self, unit: Unit) -> bool:
+        return unit.role in _PARALLEL or (not self._trusts_shortcuts and _is_shortcut(unit))
+
+
+def _floats(unit: Unit) -> bool:
+    return unit.role in PROJECTIONS or unit.role in TABLES or unit.is_lone
+
+
+def _is_shortcut(unit: Unit) -> bool:
+    return "shortcut" in unit.words
+
+
+def _comes_before(side: Side, one: Unit, other: Unit) -> bool:
+    ours, theirs = side.declared(one), side.declared(other)
+    if ours and theirs and ours[0] == theirs[0]:
+        return ours < theirs
+    series = numbered(side, [one, other])
+    return series is not None and next(iter(series.children.values()))[0] is one
+
+
+def _families(branches: Branches) -> int | None:
+    """How many kinds of children there are. None if they take turns."""
+    runs = [words for words, _ in groupby(segment(name).words for name in branches.children)]
+    return len(runs) if len(set(runs)) == len(runs) else None
