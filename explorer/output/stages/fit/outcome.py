@@ -40,7 +40,10 @@ def finish_fit(export: ExportState) -> ExportState:
     fit = export.fit
     if fit is None:
         return export
-    roots = (replace(export.checkpoint, format=file.target.identity, root=file.root, parts={}) for file in export.files[:2])
+    roots = (
+        replace(export.checkpoint, format=file.target.identity, root=file.root, parts={})
+        for file in export.files[:2]
+    )
     has_optimizer = export.target.holds == "tree" and any(map(optimizers, roots))
     code = partial(comparing_code, export)
     return replace(export, fit=replace(fit, has_optimizer=has_optimizer, write_comparing_code=code))
