@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLineEdit
 
 from explorer.api.arguments import ends_in_slash
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location, as_path, stem_of
 from explorer.formats.registry import export_targets, saving_target
@@ -57,6 +58,8 @@ class OutputName(QLineEdit):
 
     def path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
+        if not self.text().strip():
+            raise Refused(tr("The output needs a name."))
         source = self._folder if self._is_folder.isChecked() else self._file
         return output_folder(source) / as_path(self.text().strip().replace(STEM, stem_of(self._file)))
 

@@ -66,6 +66,9 @@ class PlanningDialog(QDialog):
         """On `_planning`, whose result goes to `_take_plan`."""
         raise NotImplementedError
 
+    def _refused(self, error: CheckpointError) -> None:
+        raise NotImplementedError
+
     def _take_recipe(self, options: ExportOptions) -> None:
         raise NotImplementedError
 
@@ -104,7 +107,7 @@ class PlanningDialog(QDialog):
         try:
             out, options = self.out.path(), self.details.options()
         except CheckpointError as error:
-            self._refused(error)
+            self._mistyped(error)
         else:
             self._start_planning(out, options)
 
@@ -114,8 +117,8 @@ class PlanningDialog(QDialog):
         self.summary.setText("" if plan.fit and plan.is_blocked else _summary(plan))
         self.export_button.setEnabled(not plan.is_blocked)
 
-    def _refused(self, error: CheckpointError) -> None:
-        self._tell_refusal(error)
+    def _mistyped(self, error: CheckpointError) -> None:
+        self._refused(error)
 
     def _tell_refusal(self, error: CheckpointError, *more: QWidget) -> None:
         self.summary.setText("")

@@ -76,8 +76,14 @@ class AnswerList(QWidget):
         if self._target and words and not wanted:
             typed = self.filter.text().strip()
             wanted = [pairing(tr("Try “{name}”", name=typed), [Pin(typed, self._target)])]
+        # Qt would put new widgets last in the order of the Tab key.
+        previous: QWidget = self.filter
         for answer in wanted:
-            self._buttons.addWidget(answer_widget(answer, self.answered.emit))
+            self._buttons.addWidget(widget := answer_widget(answer, self.answered.emit))
+            for one in (widget, *widget.findChildren(QWidget)):
+                if one.focusPolicy() & Qt.FocusPolicy.TabFocus:
+                    QWidget.setTabOrder(previous, one)
+                    previous = one
 
 
 def answer_widget(answer: Answer, answered: Callable[[tuple[Remedy, ...]], Any]) -> QWidget:

@@ -208,12 +208,13 @@ class FitDialog(PlanningDialog):
             self.pages.setCurrentWidget(self.pages.notes)
         else:
             self._show_outline(planned.outline, was_settled)
-        if self.export_button.isEnabled() and planned.plan.fit and not planned.problem:
+        if planned.plan.fit and not (planned.plan.is_blocked or planned.problem):
             self.sides.optimizer.setChecked(planned.plan.fit.has_optimizer)
         if planned.problem:
             self.plan = None
             self.export_button.setEnabled(False)
-            self.verdict.tell(tr("The layers are matched, but this stands in the way:"), "warning")
+            if not planned.plan.is_blocked:
+                self.verdict.tell(tr("The layers are matched, but this stands in the way:"), "warning")
             self._tell_refusal(planned.problem)
         if refusal := self.history.end_trial():
             self.problem.tell(refusal, "error")
@@ -247,6 +248,10 @@ class FitDialog(PlanningDialog):
         self.question.hide()
         self.matches.clear()
         self.pages.show_plan(None)
+
+    def _mistyped(self, error: CheckpointError) -> None:
+        """The matches stay, as the user is in the middle of typing."""
+        self._tell_refusal(error)
 
     def _refused(self, error: CheckpointError) -> None:
         is_question = isinstance(error, ChoiceNeeded | ValueNeeded)

@@ -65,10 +65,10 @@ def plan_fit(
     try:
         plan = plan_export([source], out, options, template=target.template)
     except Refused as refusal:
-        if options.weights_only or not target.source_has_optimizer:
+        without_optimizer = _plan_weights_alone(source, out, options, target)
+        if without_optimizer is None:
             raise
-        problem = _without_frames(refusal)
-        plan = plan_export([source], out, replace(options, weights_only=True), template=target.template)
+        plan, problem = without_optimizer, _without_frames(refusal)
     progress.check()
     with paused_gc():
         outline = outline_of(plan.fit) if plan.fit else None
@@ -77,6 +77,18 @@ def plan_fit(
         return Planned(plan, foreseen(plan), outline, problem)
     except Refused as refusal:
         return Planned(plan, plan, outline, problem or _without_frames(refusal))
+
+
+def _plan_weights_alone(
+    source: Checkpoint, out: Path, options: ExportOptions, target: TargetModel
+) -> Plan | None:
+    """So that the matches can be shown where it is the optimizer that was refused."""
+    if options.weights_only or not target.source_has_optimizer:
+        return None
+    try:
+        return plan_export([source], out, replace(options, weights_only=True), template=target.template)
+    except Refused:
+        return None
 
 
 def _without_frames(error: CheckpointError) -> CheckpointError:
