@@ -120,8 +120,18 @@ class AttentionRows:
             )
             self._notes[note] = None
             return order
-        # The name is GPT-2's, and the models that took it over split it as GPT-2 does.
-        return CONCATENATED if own_name == "c_attn" else None
+        # Of the models that have GPT-2's name for it, only GPT-BigCode splits it in another way.
+        if own_name != "c_attn" or side.config.values.get("model_type") == "gpt_bigcode":
+            return None
+        note = tr(
+            "The c_attn of {file} is taken as concatenated, as GPT-2's is. For a GPT-BigCode without "
+            "multi-query attention, give {qkv}.",
+            file=side.name,
+            qkv=Remedy("qkv"),
+        )
+        if not side.config.is_own:
+            self._notes[note] = None
+        return CONCATENATED
 
     def _is_same_code(self, match: Match) -> bool:
         """Whether, in one framework, the block has the same layers under the same names on both sides."""

@@ -9,8 +9,9 @@ from explorer.convert.fitting.fitted import FittedWeights
 from explorer.convert.fitting.folding import some_folded
 from explorer.convert.fitting.questions import Answer, Question, as_answer, spelled_pins
 from explorer.convert.fitting.remarks import lost_keys, wrong_model
+from explorer.convert.matching.recipe import recipe_of
 from explorer.convert.matching.results import Row
-from explorer.convert.matching.rows import candidates_for, recipe_of
+from explorer.convert.matching.rows import candidates_for
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.remedies import Remedy

@@ -116,6 +116,21 @@ def test_a_config_that_only_lies_beside_a_file_gives_no_order():
     assert asked("in.pth", "out.pdparams", like="like.pdparams").setting == "qkv"
 
 
+def as_c_attn(order):
+    return {key.replace("qkv_proj", "c_attn"): one for key, one in weights_of(order).items()}
+
+
+def test_gpt_bigcodes_config_outranks_gpt2s_name():
+    save(as_c_attn("interleaved"), "a/pytorch_model.bin", CONFIG | {"model_type": "gpt_bigcode"})
+    explorer.export("a", "out.pth", like=save(weights_of("separate", seed=1), "like.pth"))
+    assert_holds("out.pth", weights_of("separate"))
+
+
+def test_gpt2s_name_is_a_question_beside_a_config_of_gpt_bigcode():
+    save(as_c_attn("interleaved"), "in.pth", CONFIG | {"model_type": "gpt_bigcode"})
+    assert asked("in.pth", "out.pth", like=save(weights_of("separate"), "like.pth")).setting == "qkv"
+
+
 def test_torchs_own_attention_splits_without_a_question():
     fused = nn.ModuleDict({"attn": nn.MultiheadAttention(8, 2)})
     apart = nn.ModuleDict({name: nn.Linear(8, 8) for name in ("q_proj", "k_proj", "v_proj", "out_proj")})
