@@ -116,19 +116,22 @@ def test_a_config_that_only_lies_beside_a_file_gives_no_order():
     assert asked("in.pth", "out.pdparams", like="like.pdparams").setting == "qkv"
 
 
-def as_c_attn(order):
-    return {key.replace("qkv_proj", "c_attn"): one for key, one in weights_of(order).items()}
+class TestGptBigcode:
+    CONFIG = (("model_type", "gpt_bigcode"), ("n_head", 2), ("multi_query", False))
 
+    @pytest.fixture
+    def fused(self):
+        save({f"attn.{name}_proj.weight": torch.randn(4, 4) for name in "qkv"}, "like.pth")
+        return {"attn.c_attn.weight": torch.randn(12, 4)}
 
-def test_gpt_bigcodes_config_outranks_gpt2s_name():
-    save(as_c_attn("interleaved"), "a/pytorch_model.bin", CONFIG | {"model_type": "gpt_bigcode"})
-    explorer.export("a", "out.pth", like=save(weights_of("separate", seed=1), "like.pth"))
-    assert_holds("out.pth", weights_of("separate"))
+    def test_its_config_outranks_gpt2s_name(self, fused):
+        explorer.export(save(fused, "a/pytorch_model.bin", dict(self.CONFIG)), "out.pth", like="like.pth")
+        assert torch.equal(
+            torch.load("out.pth")["attn.k_proj.weight"], fused["attn.c_attn.weight"][[2, 3, 8, 9]]
+        )
 
-
-def test_gpt2s_name_is_a_question_beside_a_config_of_gpt_bigcode():
-    save(as_c_attn("interleaved"), "in.pth", CONFIG | {"model_type": "gpt_bigcode"})
-    assert asked("in.pth", "out.pth", like=save(weights_of("separate"), "like.pth")).setting == "qkv"
+    def test_a_config_that_only_lies_beside_the_file_makes_it_a_question(self, fused):
+        assert asked(save(fused, "in.pth", dict(self.CONFIG)), "out.pth", like="like.pth").setting == "qkv"
 
 
 def test_torchs_own_attention_splits_without_a_question():
