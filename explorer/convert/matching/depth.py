@@ -38,6 +38,8 @@ class Depths:
         if shorter and len(shorter.children) == len(ours) and self._blocks(1 - deep, shorter):
             theirs = list(shorter.children.values())
         else:
+            if self._starts_late(deep, longer) or (shorter and self._starts_late(1 - deep, shorter)):
+                return []
             theirs = self._first_blocks(deep, longer, shorter, pool[1 - deep])
             further = blocks[len(theirs) :]
             if not theirs or any(self._counts[deep][1][block] for block in further):
@@ -49,6 +51,14 @@ class Depths:
         """Nothing if they are single layers, as then any of them may be the one that was put in."""
         modules = [self._sides[side].modules.get((*series.module, name), 0) for name in series.children]
         return modules if all(module and self._counts[side][0][module] > 1 for module in modules) else []
+
+    def _starts_late(self, side: int, series: Branches) -> bool:
+        """Whether its earlier blocks are absent, as from one stage of a pipeline."""
+        sizes, first = self._counts[side][0], segment(next(iter(series.children)))
+        is_all = sizes[self._sides[side].modules[series.module]] == sum(
+            sizes[one] for one in self._blocks(side, series)
+        )
+        return is_all and first.is_index and first.numbers[0] > 1
 
     def _first_blocks(
         self, deep: int, longer: Branches, shorter: Branches | None, units: list[Unit]

@@ -10,6 +10,7 @@ from explorer.convert.matching.segments import segment
 from explorer.convert.matching.sequences import Branches, branches_of, numbered, side_by_side
 from explorer.convert.matching.side import Side
 from explorer.convert.matching.units import Unit
+from explorer.convert.matching.vocabulary import PARALLEL_WORDS
 
 # Siblings that work side by side, which authors declare in any order.
 _PARALLEL = (PROJECTIONS | TABLES) - {Role.OUT, Role.DOWN}
@@ -24,7 +25,8 @@ class FileOrder:
         plain = [pair for pair in telling if not (_is_shortcut(pair[0]) or _is_shortcut(pair[1]))]
         self._trusts_shortcuts = len(plain) < len(telling) and self._agree_by_size(telling)
         self._steady = telling if self._trusts_shortcuts else plain
-        self.is_a_clue = self._trusts_shortcuts or self._agree_by_size(plain)
+        is_alike = len({side.has_cross_attention_first for side in self._sides}) == 1
+        self.is_a_clue = is_alike and (self._trusts_shortcuts or self._agree_by_size(plain))
 
     def _agree_by_size(self, pairs: _Pairs) -> bool:
         """Norms may be declared before or after their layers."""
@@ -99,7 +101,9 @@ class FileOrder:
         return ordered if is_apart else None
 
     def _is_parallel(self, unit: Unit) -> bool:
-        return unit.role in _PARALLEL or (not self._trusts_shortcuts and _is_shortcut(unit))
+        if unit.role in _PARALLEL or not PARALLEL_WORDS.isdisjoint(unit.words):
+            return True
+        return not self._trusts_shortcuts and _is_shortcut(unit)
 
 
 def _floats(unit: Unit) -> bool:

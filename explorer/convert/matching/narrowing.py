@@ -49,6 +49,7 @@ class Narrowing:
 
     def run(self) -> list[Pool]:
         """Returns the pools that stay undivided."""
+        sequences.find_crossed_numbers(self._pairing, self._pools)
         self._settle()
         self._leave_out_aliases()
         for _ in range(_MOST_ROUNDS):

@@ -68,8 +68,8 @@ class _Choices:
         self._ours, self._theirs = _Index(pairing.source), _Index(pairing.target)
         # For each target layer: its sources, and the targets that share them.
         self._chosen: dict[Unit, tuple[tuple[Unit, ...], tuple[Unit, ...]]] = {}
-        # For each source, the targets that it has been chosen for, and whether only as part of a module.
-        self._fed: dict[Unit, dict[Unit, bool]] = {}
+        # For each source, its targets, each with the source's module if that was chosen whole.
+        self._fed: dict[Unit, dict[Unit, str | None]] = {}
         self._scopes = 0
 
     def add(self, pin: Pin) -> None:
@@ -77,12 +77,12 @@ class _Choices:
         ours, theirs = self._ours, self._theirs
         for crosses_dots in (False, True):
             if found := expand(pin, ours.layers, theirs.layers, crosses_dots):
-                is_module = pin.source.endswith("*") and pin.target.endswith("*")
+                module = pin.source if pin.source.endswith("*") and pin.target.endswith("*") else None
                 for sources, targets in found:
                     self._choose(
                         [ours.units[one] for one in sources],
                         [theirs.units[one] for one in targets],
-                        is_module,
+                        module,
                     )
                 return None
             if found := expand(pin, ours.modules, theirs.modules, crosses_dots):
@@ -104,7 +104,7 @@ class _Choices:
                 self._pairing.scopes.update(dict.fromkeys(inside.values(), self._scopes))
             for rest in ours[0]:
                 if all(rest in inside for inside in (*ours, *theirs)):
-                    self._choose([one[rest] for one in ours], [one[rest] for one in theirs], is_module=True)
+                    self._choose([one[rest] for one in ours], [one[rest] for one in theirs], sources[0])
 
     def _add_keys(self, found: _Found) -> None:
         """A layer's main weight stands for the layer."""
@@ -121,11 +121,11 @@ class _Choices:
             else:
                 self._pairing.dropped_keys.add(old[0])
 
-    def _choose(self, sources: list[Unit], targets: list[Unit], is_module: bool = False) -> None:
-        """A source may go to several targets, but leaves one that it had only as part of a module."""
+    def _choose(self, sources: list[Unit], targets: list[Unit], module: str | None = None) -> None:
+        """A source may go to several targets, but leaves one that it had only as part of another module."""
         for source in sources:
-            for target, was_module in list(self._fed.get(source, {}).items()):
-                if was_module or not targets:
+            for target, earlier in list(self._fed.get(source, {}).items()):
+                if earlier not in (None, module) or not targets:
                     self._forget(target)
         for target in targets:
             self._forget(target)
@@ -139,7 +139,7 @@ class _Choices:
             alone.pop(unit, None)
         self._chosen.update(dict.fromkeys(targets, ((*sources,), (*targets,))))
         for source in sources:
-            self._fed.setdefault(source, {}).update(dict.fromkeys(targets, is_module))
+            self._fed.setdefault(source, {}).update(dict.fromkeys(targets, module))
 
     def _forget(self, target: Unit) -> None:
         sources, targets = self._chosen.get(target, ((), ()))

@@ -24,14 +24,15 @@ _MOST_PREFIXES = 8
 def pair_same_names(pairing: Pairing) -> None:
     _Namesakes(pairing, (), ()).pair("exact", _SAME_NAME)
     for ours, theirs in _prefixes(pairing.waiting()):
-        reason = tr(
-            "it has the same name, with {new} in place of {old}", old=_shown(ours), new=_shown(theirs)
-        )
-        _Namesakes(pairing, ours, theirs).pair("inferred", reason)
+        _Namesakes(pairing, ours, theirs).pair("inferred", _reason(".".join(ours), ".".join(theirs)))
 
 
-def _shown(prefix: Path) -> str:
-    return ".".join((*prefix, "*"))
+def _reason(old: str, new: str) -> str:
+    if not old:
+        return tr("it has the same name, inside {module}", module=new)
+    if not new:
+        return tr("the source has the same name, inside {module}", module=old)
+    return tr("it has the same name, with {new} in place of {old}", old=old, new=new)
 
 
 def _prefixes(waiting: Pool) -> Iterator[tuple[Path, Path]]:

@@ -61,6 +61,22 @@ def _staged(side: Side, units: Sequence[Unit]) -> Branches | None:
     return Branches(branches.module, {str(stage): [stages[stage]] for stage in sorted(stages)})
 
 
+def find_crossed_numbers(pairing: Pairing, pools: Sequence[Pool]) -> None:
+    """Layers with a size of their own show where one author counts up and the other down, as in a decoder."""
+    pairs = [(pool.sources[0], pool.targets[0]) for pool in pools if pool.is_pair]
+    pairs.sort(key=lambda pair: [segment(text)[:2] for text in pair[0].path])
+    sides = pairing.source, pairing.target
+    for early, late in pairwise(pair for pair in pairs if not pair[0].is_small):
+        ours, theirs = (numbered(sides[at], [early[at], late[at]]) for at in (0, 1))
+        if ours and theirs and [late[1]] == next(iter(theirs.children.values())):
+            for side, series, unit in zip(sides, (ours, theirs), early, strict=True):
+                side.crossed.add((series.module, segment(min(series.children)).words))
+                # A list of plain layers has others beside it that run the same way, as in a feature pyramid.
+                if series.module and len(unit.path) == len(series.module) + 1:
+                    beside = (path for path in side.modules if path[:-1] == series.module[:-1])
+                    side.crossed.update((path, ()) for path in beside)
+
+
 def by_numbers(pairing: Pairing, pool: Pool) -> list[Pool]:
     if not pool.is_even or not (ours := numbered(pairing.source, pool.sources)):
         return []
@@ -72,6 +88,8 @@ def by_stages(pairing: Pairing, pool: Pool) -> list[Pool]:
         return []
     ours, theirs = _staged(pairing.source, pool.sources), _staged(pairing.target, pool.targets)
     if not ours and not theirs:
+        return []
+    if not (ours and theirs) and (pairing.target if ours else pairing.source).has_cross_attention_first:
         return []
     return side_by_side(
         ours or numbered(pairing.source, pool.sources), theirs or numbered(pairing.target, pool.targets)

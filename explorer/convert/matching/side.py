@@ -28,6 +28,8 @@ class Side:
         # Modules go by number, and each comes after its parent.
         self.modules: dict[Path, int] = {(): ROOT}
         self.parents = [ROOT]
+        # Numbered children that the other model has been seen to count another way, by module and words.
+        self.crossed: set[tuple[Path, tuple[str, ...]]] = set()
         self.module_of = {unit: self._module(unit.path[:-1]) for unit in self.layers}
 
     def _module(self, path: Path) -> int:
@@ -80,6 +82,16 @@ class Side:
         scattered = sum(1 for _ in groupby(self.by_key[key] for key in keys)) - len(self.layers)
         return scattered <= _FEW * len(self.layers)
 
+    @cached_property
+    def has_cross_attention_first(self) -> bool:
+        """In its blocks, and so its author may number their norms that way too."""
+        attention = [unit for unit in self.layers if "attn" in unit.words and not unit.is_small]
+        cross = next((unit for unit in attention if "cross" in unit.words), None)
+        if cross is None or not self.keeps_order:
+            return False
+        depth = max((at + 1 for at, text in enumerate(cross.path[:-1]) if segment(text).numbers), default=0)
+        return next(unit for unit in attention if unit.path[:depth] == cross.path[:depth]) is cross
+
     def declared(self, unit: Unit) -> tuple[str, int] | None:
         """A place in the order of declaration, which compares with the places that have the same text.
 
@@ -122,4 +134,6 @@ class Side:
         if len({LETTER in one.template for one in segments}) > 1:
             return False
         is_distinct = len({one.numbers for one in segments}) == len(names)
+        if (module, words) in self.crossed:
+            return False
         return is_distinct and (not words or (module, words) not in self._mere_labels)

@@ -66,6 +66,8 @@ OPPOSITES = (
     ({"text"}, {"image"}),
     ({"actor", "policy"}, {"critic", "v"}),
 )
+# Heads that work side by side, and so are declared in any order.
+PARALLEL_WORDS = frozenset({"mean", "var", "box", "actor", "critic", "policy"})
 # These numbers give a role, and no order.
 NAMED_BY_NUMBER = {"wi_0": "gate", "wi_1": "up"}
 # What sort of layer it is, which its shape says better.

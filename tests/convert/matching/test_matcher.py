@@ -177,3 +177,25 @@ def test_any_key_is_matched_to_itself_and_to_another(key):
 
 def test_empty_models_match():
     assert match(Model({}), Model({})) == ((), {}, {})
+
+
+def test_numbers_do_not_count_where_the_shapes_show_that_they_run_the_other_way():
+    stages = [{"a": SQUARE, "b": (8, 3)}] * 2 + [{"a": (4, 8)}, {"a": (2, 4)}]
+    source = {f"up.{3 - n}.{name}": shape for n, one in enumerate(stages) for name, shape in one.items()}
+    target = {f"ups.{n}.{name}": shape for n, one in enumerate(stages) for name, shape in one.items()}
+    assert sources(matched(model(source, is_sorted=True), target))["ups.0.a"] == "open"
+
+
+def test_the_later_blocks_of_a_pipeline_are_not_taken_for_the_first():
+    matching = matched(blocks("h.{}", 6, MLP), blocks("layers.{}", (3, 4, 5), RENAMED_MLP))
+    assert set(sources(matching).values()) == {"open"}
+
+
+def test_the_order_does_not_say_which_head_is_the_mean():
+    assert sources(matched({"fc21": WIDE, "fc22": WIDE}, {"logvar": WIDE, "mu": WIDE}))["mu"] == "open"
+
+
+def test_numbered_norms_are_asked_about_where_the_cross_attention_comes_first():
+    named = {"self_attn.q": SQUARE, "self_attn_norm": NORM, "cross_attn.q": SQUARE, "cross_attn_norm": NORM}
+    numbered = {"cross_attn.q": SQUARE, "norm1": NORM, "self_attn.q": SQUARE, "norm2": NORM}
+    assert sources(matched(blocks("l.{}", 2, named), blocks("l.{}", 2, numbered)))["l.0.norm1"] == "open"

@@ -135,3 +135,8 @@ def test_a_recipe_has_no_offset_that_depends_on_the_depth():
     shallow, deep = stages(2, 2, 2), stages(3, 5, 4)
     recipe = recipe_of(matched(*shallow, "layer1.0.foo=blocks.0.one"), *shallow)
     assert sources(matched(*deep, *recipe)) == sources(matched(*deep, "layer1.0.foo=blocks.0.one"))
+
+
+def test_one_module_may_go_to_two():
+    target = {"left.fc": WIDE, "right.fc": WIDE}
+    assert sources(matched({"fc": WIDE}, target, "*=left.*", "*=right.*")) == dict.fromkeys(target, "fc")
