@@ -58,7 +58,10 @@ def scrolling(*items: Item, margin: int = 0) -> QScrollArea:
     area = QScrollArea(widgetResizable=True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setWidget(content := panel(*items, None, margin=margin))
+    content = QWidget()
+    # Otherwise new items are squeezed in until the area next looks at their size.
+    column(*items, None, on=content, margin=margin).setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
+    area.setWidget(content)
     content.setAutoFillBackground(False)
     area.viewport().setAutoFillBackground(False)
     return area
