@@ -250,6 +250,25 @@ class TestRotaryRows:
         explorer.export("meta/consolidated.00.pth", "out.pdparams", like=like, **options)
         assert_holds("out.pdparams", weights_of("interleaved", bias=False))
 
+    def test_the_names_alone_are_a_question(self, metas):
+        refusal = asked(save(metas, "in.pth"), "out.pth", like="halves.pth")
+        assert "--rotary pairs:halves --heads Q,KV" in str(refusal)
+
+    def test_a_model_with_a_table_of_positions_turns_nothing(self, metas):
+        table = {"model.position_embeddings.weight": torch.zeros(5, WIDTH)}
+        like = save(weights_of("separate", bias=False) | table, "like.pth")
+        assert explorer.export(save(metas | table, "in.pth"), "out.pth", like=like).plan.fit.loads_strictly
+
+    def test_a_fused_wqkv_is_split_and_reordered(self, metas):
+        fused = {key: one for key, one in metas.items() if not re.search(r"\.w[qkv]\.", key)}
+        for key in (key for key in metas if ".wq." in key):
+            fused[key.replace("wq", "wqkv")] = torch.cat(
+                [metas[key.replace("wq", f"w{one}")] for one in "qkv"]
+            )
+        options = {"qkv": "concatenated:separate", "rotary": "pairs:halves", "heads": HEADS}
+        explorer.export(save(fused, "in.pth"), "out.pth", like="halves.pth", **options)
+        assert_holds("out.pth", weights_of("separate", bias=False))
+
     def test_halves_become_pairs(self, metas):
         explorer.export("halves.pth", "out.pth", like="meta/consolidated.00.pth", rotary="halves:pairs")
         assert_holds("out.pth", metas)
