@@ -119,7 +119,7 @@ def _comes_before(side: Side, one: Unit, other: Unit) -> bool:
     if ours and theirs and ours[0] == theirs[0]:
         return ours < theirs
     series = numbered(side, [one, other])
-    return series is not None and next(iter(series.children.values()))[0] is one
+    return series is not None and series.first is one
 
 
 def _families(branches: Branches) -> int | None:

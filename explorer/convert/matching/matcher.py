@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from explorer.convert.matching import leftovers
 from explorer.convert.matching.biases import with_loose_biases
+from explorer.convert.matching.directions import find_reversed_blocks
 from explorer.convert.matching.fusing import group_projections, offer_fusions
 from explorer.convert.matching.model import Model
 from explorer.convert.matching.narrowing import Narrowing
@@ -28,6 +29,7 @@ def match(source: Model, target: Model, pins: Sequence[Pin] = ()) -> Matching:
     """A later pin wins over an earlier one."""
     pairing = Pairing(source, target)
     apply_pins(pairing, pins)
+    find_reversed_blocks(pairing)
     pair_same_names(pairing)
     group_projections(pairing)
     leftovers.leave_open(pairing, Narrowing(pairing).run())

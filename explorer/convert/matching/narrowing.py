@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from explorer.convert.matching import sequences, wording
 from explorer.convert.matching.depth import Depths
+from explorer.convert.matching.directions import find_crossed_numbers
 from explorer.convert.matching.file_order import FileOrder
 from explorer.convert.matching.nesting import Contents, Places
 from explorer.convert.matching.pairing import Pair, Pairing, Pool
@@ -49,7 +50,7 @@ class Narrowing:
 
     def run(self) -> list[Pool]:
         """Returns the pools that stay undivided."""
-        sequences.find_crossed_numbers(self._pairing, self._pools)
+        find_crossed_numbers(self._pairing, self._pools)
         self._settle()
         self._leave_out_aliases()
         for _ in range(_MOST_ROUNDS):

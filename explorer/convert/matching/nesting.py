@@ -1,7 +1,7 @@
 """Tells units of one size apart by the modules that hold them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from heapq import heappop, heappush
 from itertools import accumulate
@@ -16,7 +16,7 @@ from explorer.convert.matching.units import Unit
 _Units = dict[int, list[Unit]]
 
 
-def _tokens() -> dict[Hashable, int]:
+def new_tokens() -> dict[object, int]:
     """A random number for each thing, so that a sum stands for a set of things."""
     random = Random(0)
     return defaultdict(lambda: random.getrandbits(60))
@@ -27,7 +27,7 @@ class Places:
 
     def __init__(self, pairing: Pairing) -> None:
         self._sides = pairing.source, pairing.target
-        tokens = _tokens()
+        tokens = new_tokens()
         # The highest bits count the pairs, so a place sorts before those that hold it.
         ours = {source: (1 << 100) + tokens[source] for source in pairing.taken}
         theirs = {target: ours[source] for source, target in pairing.taken.items()}
@@ -122,7 +122,7 @@ class Contents:
     """Modules that hold layers of the same sizes, and of which both models have equally many."""
 
     def __init__(self, pairing: Pairing) -> None:
-        tokens = _tokens()
+        tokens = new_tokens()
         self._sides = pairing.source, pairing.target
         self._contents = [
             side.totals({unit: tokens[unit.signature] for unit in side.units}) for side in self._sides

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 
 from explorer.convert.matching.answers import MOST_CANDIDATES, Answers, fitting_sources
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.recipe import recipe_of as recipe_of
 from explorer.convert.matching.results import Candidate, LayerMatch, Matching, Question, Row
 from explorer.convert.matching.templates import fold, template_of
 from explorer.core import progress

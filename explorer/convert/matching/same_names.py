@@ -92,10 +92,15 @@ class _Namesakes:
                     continue
                 source, target = sources[0], targets[0]
                 is_free = source in free and target in free and scopes.get(source) == scopes.get(target)
-                if self._moved and self._pattern(source) in self._moved:
+                if not is_all_named and self._may_have_moved(source):
                     continue
                 if is_free and self._may_be_one(source, target, certainty == "exact"):
                     self._pairing.pair(target, Pair(source, certainty, reason, is_by_name=True))
+
+    def _may_have_moved(self, source: Unit) -> bool:
+        if self._pairing.source.is_counted_otherwise(source):
+            return True
+        return bool(self._moved) and self._pattern(source) in self._moved
 
     def _may_be_one(self, source: Unit, target: Unit, is_exact: bool) -> bool:
         if not is_exact and conflict(source.role, target.role):

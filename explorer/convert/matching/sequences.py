@@ -22,6 +22,10 @@ class Branches(NamedTuple):
     def sizes(self) -> list[int]:
         return [len(units) for units in self.children.values()]
 
+    @property
+    def first(self) -> Unit:
+        return next(iter(self.children.values()))[0]
+
     def sorted_by(self, key: Callable[[str], tuple[int, ...] | int]) -> "Branches":
         return self._replace(children={name: self.children[name] for name in sorted(self.children, key=key)})
 
@@ -43,7 +47,10 @@ def numbered(side: Side, units: Sequence[Unit]) -> Branches | None:
     branches = branches_of(units)
     if branches is None or not side.is_series(branches.module, list(branches.children)):
         return None
-    return branches.sorted_by(lambda name: segment(name).numbers)
+    series = branches.sorted_by(lambda name: segment(name).numbers)
+    if side.backwards and (series.module, segment(min(series.children)).words) in side.backwards:
+        return series._replace(children=dict(reversed(series.children.items())))
+    return series
 
 
 def _staged(side: Side, units: Sequence[Unit]) -> Branches | None:
@@ -59,22 +66,6 @@ def _staged(side: Side, units: Sequence[Unit]) -> Branches | None:
             return None
         stages[stage] = unit
     return Branches(branches.module, {str(stage): [stages[stage]] for stage in sorted(stages)})
-
-
-def find_crossed_numbers(pairing: Pairing, pools: Sequence[Pool]) -> None:
-    """Layers with a size of their own show where one author counts up and the other down, as in a decoder."""
-    pairs = [(pool.sources[0], pool.targets[0]) for pool in pools if pool.is_pair]
-    pairs.sort(key=lambda pair: [segment(text)[:2] for text in pair[0].path])
-    sides = pairing.source, pairing.target
-    for early, late in pairwise(pair for pair in pairs if not pair[0].is_small):
-        ours, theirs = (numbered(sides[at], [early[at], late[at]]) for at in (0, 1))
-        if ours and theirs and [late[1]] == next(iter(theirs.children.values())):
-            for side, series, unit in zip(sides, (ours, theirs), early, strict=True):
-                side.crossed.add((series.module, segment(min(series.children)).words))
-                # A list of plain layers has others beside it that run the same way, as in a feature pyramid.
-                if series.module and len(unit.path) == len(series.module) + 1:
-                    beside = (path for path in side.modules if path[:-1] == series.module[:-1])
-                    side.crossed.update((path, ()) for path in beside)
 
 
 def by_numbers(pairing: Pairing, pool: Pool) -> list[Pool]:

@@ -11,6 +11,8 @@ from explorer.convert.matching.segments import LETTER, segment
 from explorer.convert.matching.units import Unit, units_of
 
 Path = tuple[str, ...]
+# Numbered siblings: their module, and the words that their names share.
+Series = tuple[Path, tuple[str, ...]]
 ROOT = 0
 # A file may be sorted within each dtype or each shard, so a few keys out of line do not show a kept order.
 _FEW = 0.1
@@ -28,8 +30,9 @@ class Side:
         # Modules go by number, and each comes after its parent.
         self.modules: dict[Path, int] = {(): ROOT}
         self.parents = [ROOT]
-        # Numbered children that the other model has been seen to count another way, by module and words.
-        self.crossed: set[tuple[Path, tuple[str, ...]]] = set()
+        # What the other model counts backwards, and what it may.
+        self.backwards: set[Series] = set()
+        self.crossed: set[Series] = set()
         self.module_of = {unit: self._module(unit.path[:-1]) for unit in self.layers}
 
     def _module(self, path: Path) -> int:
@@ -61,6 +64,12 @@ class Side:
             totals[self.parents[module]] += totals[module]
         return totals
 
+    def is_counted_otherwise(self, unit: Unit) -> bool:
+        if not self.backwards and not self.crossed:
+            return False
+        around = [(unit.path[:at], segment(text).words) for at, text in enumerate(unit.path)]
+        return not (self.backwards.isdisjoint(around) and self.crossed.isdisjoint(around))
+
     def is_alias(self, unit: Unit) -> bool:
         return unit.key in self.model.ties
 
@@ -89,7 +98,7 @@ class Side:
         cross = next((unit for unit in attention if "cross" in unit.words), None)
         if cross is None or not self.keeps_order:
             return False
-        depth = max((at + 1 for at, text in enumerate(cross.path[:-1]) if segment(text).numbers), default=0)
+        depth = next((at + 1 for at, text in enumerate(cross.path) if segment(text).numbers), 0)
         return next(unit for unit in attention if unit.path[:depth] == cross.path[:depth]) is cross
 
     def declared(self, unit: Unit) -> tuple[str, int] | None:
@@ -103,9 +112,9 @@ class Side:
         return (made[1], int(made[2])) if made else None
 
     @cached_property
-    def _mere_labels(self) -> set[tuple[Path, tuple[str, ...]]]:
+    def _mere_labels(self) -> set[Series]:
         """The families whose numbers count nothing, by their module and their words."""
-        families: dict[tuple[Path, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
+        families: dict[Series, dict[str, None]] = defaultdict(dict)
         for path in (*self.modules, *(unit.path for unit in self.layers)):
             if path and (own := segment(path[-1])).numbers and own.words:
                 families[path[:-1], own.words][path[-1]] = None

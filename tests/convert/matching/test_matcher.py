@@ -74,7 +74,7 @@ def test_a_layer_put_among_its_like_is_asked_about():
 
 
 def test_a_layer_that_ends_a_stage_there_and_starts_one_here_follows_its_order():
-    stages = blocks("stages.{}", 3, MLP)
+    stages = {f"stages.{n}.fc": (n + 2, 5) for n in range(3)}
     ends, starts = (blocks("stages.{}", numbers, {"merge": SQUARE}) for numbers in ((0, 1), (1, 2)))
     assert sources(matched(stages | ends, stages | starts))["stages.1.merge"] == "stages.0.merge"
 
@@ -179,11 +179,27 @@ def test_empty_models_match():
     assert match(Model({}), Model({})) == ((), {}, {})
 
 
-def test_numbers_do_not_count_where_the_shapes_show_that_they_run_the_other_way():
-    stages = [{"a": SQUARE, "b": (8, 3)}] * 2 + [{"a": (4, 8)}, {"a": (2, 4)}]
-    source = {f"up.{3 - n}.{name}": shape for n, one in enumerate(stages) for name, shape in one.items()}
-    target = {f"ups.{n}.{name}": shape for n, one in enumerate(stages) for name, shape in one.items()}
-    assert sources(matched(model(source, is_sorted=True), target))["ups.0.a"] == "open"
+def decoders(stages):
+    """One counts its stages from the output, and the other from the input."""
+    layers = [(n, name, shape) for n, stage in enumerate(stages) for name, shape in stage.items()]
+    source = {f"up.{len(stages) - 1 - n}.{name}": shape for n, name, shape in layers}
+    return source, {f"up.{n}.{name}": shape for n, name, shape in layers}
+
+
+def test_blocks_whose_shapes_fit_only_backwards_are_paired_backwards():
+    source, target = decoders([{"a": SQUARE, "b": (8, 3)}] * 2 + [{"a": (4, 8)}, {"a": (2, 4)}])
+    assert list(sources(matched(source, target)).values()) == list(source)
+
+
+def test_blocks_that_may_run_either_way_are_asked_about():
+    source, target = decoders([{"a": SQUARE, "upsample": WIDE}] * 2 + [{"a": SQUARE}])
+    assert sources(matched(model(source, is_sorted=True), target))["up.0.a"] == "open"
+
+
+def test_numbers_do_not_count_beside_a_list_that_runs_the_other_way():
+    source = {f"lateral.{n}": (8, n + 2) for n in range(3)} | {f"out.{n}": SQUARE for n in range(3)}
+    target = {f"inner.{n}": (8, 4 - n) for n in range(3)} | {f"smooth.{n}": SQUARE for n in range(3)}
+    assert sources(matched(source, target))["smooth.0"] == "open"
 
 
 def test_the_later_blocks_of_a_pipeline_are_not_taken_for_the_first():
