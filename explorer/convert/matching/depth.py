@@ -5,7 +5,7 @@ from functools import cached_property
 from explorer.convert.matching.pairing import Pairing, Pool
 from explorer.convert.matching.segments import segment
 from explorer.convert.matching.sequences import Branches, numbered
-from explorer.convert.matching.side import Side
+from explorer.convert.matching.side import Path, Side
 from explorer.convert.matching.units import Unit
 from explorer.core.messages import tr
 
@@ -38,7 +38,8 @@ class Depths:
         if shorter and len(shorter.children) == len(ours) and self._blocks(1 - deep, shorter):
             theirs = list(shorter.children.values())
         else:
-            if self._starts_late(deep, longer) or (shorter and self._starts_late(1 - deep, shorter)):
+            starts = {self._start(deep, pool[deep]), self._start(1 - deep, pool[1 - deep])}
+            if len(starts - {None}) > 1:
                 return []
             theirs = self._first_blocks(deep, longer, shorter, pool[1 - deep])
             further = blocks[len(theirs) :]
@@ -52,13 +53,18 @@ class Depths:
         modules = [self._sides[side].modules.get((*series.module, name), 0) for name in series.children]
         return modules if all(module and self._counts[side][0][module] > 1 for module in modules) else []
 
-    def _starts_late(self, side: int, series: Branches) -> bool:
-        """Whether its earlier blocks are absent, as from one stage of a pipeline."""
-        sizes, first = self._counts[side][0], segment(next(iter(series.children)))
-        is_all = sizes[self._sides[side].modules[series.module]] == sum(
-            sizes[one] for one in self._blocks(side, series)
-        )
-        return is_all and first.is_index and first.numbers[0] > 1
+    def _start(self, side: int, units: list[Unit]) -> int | None:
+        """The first index of the list that holds them. That of a pruned model may start late."""
+        branches = numbered(self._sides[side], units)
+        path = (*branches.module, min(branches.children)) if branches else units[0].path[:-1]
+        while path and not segment(path[-1]).numbers:
+            path = path[:-1]
+        return self._first_indices[side].get(path[:-1]) if path and segment(path[-1]).is_index else None
+
+    @cached_property
+    def _first_indices(self) -> list[dict[Path, int]]:
+        """For each side, of each module that holds nothing but blocks."""
+        return [_first_indices(side) for side in self._sides]
 
     def _first_blocks(
         self, deep: int, longer: Branches, shorter: Branches | None, units: list[Unit]
@@ -85,3 +91,12 @@ class Depths:
 
 def _inside(side: Side, modules: set[int], units: list[Unit]) -> list[Unit]:
     return [unit for unit in units if not modules.isdisjoint(side.ancestors(unit))] if modules else []
+
+
+def _first_indices(side: Side) -> dict[Path, int]:
+    firsts: dict[Path, int] = {}
+    for path in side.modules:
+        if path and (own := segment(path[-1])).is_index:
+            firsts[path[:-1]] = min(own.numbers[0], firsts.get(path[:-1], own.numbers[0]))
+    holders = {unit.path[:-1] for unit in side.layers}
+    return {module: first for module, first in firsts.items() if module not in holders}

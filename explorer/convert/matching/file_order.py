@@ -6,7 +6,7 @@ from itertools import accumulate, groupby, pairwise
 
 from explorer.convert.matching.pairing import Pairing, Pool
 from explorer.convert.matching.roles import PROJECTIONS, TABLES, Role
-from explorer.convert.matching.segments import segment
+from explorer.convert.matching.segments import segment, telling_words
 from explorer.convert.matching.sequences import Branches, branches_of, numbered, side_by_side
 from explorer.convert.matching.side import Side
 from explorer.convert.matching.units import Unit
@@ -14,6 +14,7 @@ from explorer.convert.matching.vocabulary import PARALLEL_WORDS
 
 # Siblings that work side by side, which authors declare in any order.
 _PARALLEL = (PROJECTIONS | TABLES) - {Role.OUT, Role.DOWN}
+_FEW = 8
 _Pairs = Sequence[tuple[Unit, Unit]]
 
 
@@ -25,7 +26,9 @@ class FileOrder:
         plain = [pair for pair in telling if not (_is_shortcut(pair[0]) or _is_shortcut(pair[1]))]
         self._trusts_shortcuts = len(plain) < len(telling) and self._agree_by_size(telling)
         self._steady = telling if self._trusts_shortcuts else plain
-        is_alike = len({side.has_cross_attention_first for side in self._sides}) == 1
+        is_alike = (
+            len(pairing.pairs) > 1 and len({side.has_cross_attention_first for side in self._sides}) == 1
+        )
         self.is_a_clue = is_alike and (self._trusts_shortcuts or self._agree_by_size(plain))
 
     def _agree_by_size(self, pairs: _Pairs) -> bool:
@@ -72,13 +75,13 @@ class FileOrder:
                 yield one
 
     def by_declaration(self, pool: Pool) -> list[Pool]:
-        if not pool.is_even:
+        if not pool.is_even or len({self._gaps.get(unit) for units in pool for unit in units}) > 1:
             return []
         ours, theirs = (
             numbered(side, units) or self._declared(side, units)
             for side, units in zip(self._sides, pool, strict=True)
         )
-        if ours is None or theirs is None:
+        if ours is None or theirs is None or _abbreviates_another(ours, theirs):
             return []
         # One side takes turns (a1, b1, a2, b2), and the other may list each kind by itself.
         counts = {_families(ours), _families(theirs)}
@@ -126,3 +129,12 @@ def _families(branches: Branches) -> int | None:
     """How many kinds of children there are. None if they take turns."""
     runs = [words for words, _ in groupby(segment(name).words for name in branches.children)]
     return len(runs) if len(set(runs)) == len(runs) else None
+
+
+def _abbreviates_another(ours: Branches, theirs: Branches) -> bool:
+    """Whether a name starts like one at another place there, and not like that at its own: r and right."""
+    if not len(ours.children) == len(theirs.children) <= _FEW:
+        return False
+    old, new = ([min(telling_words([name]), default="") for name in one.children] for one in (ours, theirs))
+    alike = [[bool(a and b) and (a.startswith(b) or b.startswith(a)) for b in new] for a in old]
+    return any(any(row) and not row[at] for at, row in enumerate(alike))

@@ -62,7 +62,8 @@ def pair_misshapen(pairing: Pairing) -> None:
         partial(places.divide, is_strict=False),
         wording.by_own_name,
     )
-    found, _ = narrow(shared, [Clue(divide, _ONLY_ONE) for divide in divisions])
+    clues = [Clue(divide, _ONLY_ONE) for divide in divisions]
+    found, _ = narrow(shared, lambda _: clues)
     sides = pairing.source, pairing.target
     ours, theirs = ({unit.size for unit in side.layers if unit.role is Role.WORDS} for side in sides)
     for target, (source, *_) in found.items():

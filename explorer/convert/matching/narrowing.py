@@ -1,6 +1,6 @@
 """Divides the units of each size, one clue after another, until a source and a target are left alone."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Clue(NamedTuple):
     reason: str
     # Whether a pool must have as many units on each side, which shows that the clue holds on both.
     needs_even: bool = True
-    is_firm: bool = True
+    goes_by_pairs: bool = False
 
 
 class Narrowing:
@@ -45,8 +45,8 @@ class Narrowing:
         self._contents = cache(partial(Contents, pairing))
         self._firm = self._firm_clues()
         self._pools = pairing.alike(pairing.waiting())
-        # By identity: the pools that no firm clue divides, until more is paired.
-        self._stuck: dict[int, Pool] = {}
+        # By identity: the pools that no firm clue has divided, and how many pairs there were then.
+        self._stuck: dict[int, tuple[Pool, int]] = {}
 
     def run(self) -> list[Pool]:
         """Returns the pools that stay undivided."""
@@ -57,7 +57,7 @@ class Narrowing:
             if all(pool.is_even for pool in self._pools):
                 return self._pools
             depths = Depths(self._pairing)
-            found, pools = narrow(self._pools, self._uneven_clues(depths), self._stuck)
+            found, pools = self._narrow(self._pools, self._uneven_clues(depths))
             is_any_large = any(not unit.is_small for unit in found)
             self._take({unit: pair for unit, pair in found.items() if not (is_any_large and unit.is_small)})
             if not depths.set_aside() and not found:
@@ -78,27 +78,37 @@ class Narrowing:
     def _pair_firmly(self, small: bool) -> bool:
         others = [pool for pool in self._pools if pool.sources[0].is_small != small]
         pools = [pool for pool in self._pools if pool.sources[0].is_small == small]
-        found, undivided = narrow(pools, self._firm, self._stuck)
+        found, undivided = self._narrow(pools)
         self._pools = others + undivided
-        self._stuck.update({id(pool): pool for pool in undivided})
+        self._stuck.update({id(pool): (pool, len(self._pairing.pairs)) for pool in undivided})
         self._take(found)
         return bool(found)
+
+    def _narrow(self, pools: list[Pool], further: Sequence[Clue] = ()) -> tuple[dict[Unit, Pair], list[Pool]]:
+        """By the firm clues, and then `further`. None is tried again on a pool to no purpose."""
+        every = [*self._firm, *further]
+        after_more_pairs = [*(clue for clue in self._firm if clue.goes_by_pairs), *further]
+
+        def clues_for(pool: Pool) -> Sequence[Clue]:
+            if (stuck := self._stuck.get(id(pool))) is None:
+                return every
+            return further if stuck[1] == len(self._pairing.pairs) else after_more_pairs
+
+        return narrow(pools, clues_for)
 
     def _take(self, found: dict[Unit, Pair]) -> None:
         for target, pair in found.items():
             self._pairing.pair(target, pair)
         if found:
             self._firm = self._firm_clues()
-            self._stuck.clear()
 
     def _keep_waiting(self) -> None:
         waiting = {unit for units in self._pairing.waiting() for unit in units}
         self._keep(waiting.__contains__)
 
     def _keep(self, is_kept: Callable[[Unit], bool]) -> None:
-        pools = (Pool(*(list(filter(is_kept, units)) for units in pool)) for pool in self._pools)
-        self._pools = [pool for pool in pools if pool.has_both]
-        self._stuck.clear()
+        kept = ((pool, Pool(*(list(filter(is_kept, units)) for units in pool))) for pool in self._pools)
+        self._pools = [old if old == new else new for old, new in kept if new.has_both]
 
     def _firm_clues(self) -> list[Clue]:
         """Those that go by what is paired work that out when they are first needed."""
@@ -108,9 +118,9 @@ class Narrowing:
             Clue(wording.by_role, _BY_ROLE),
             Clue(wording.by_own_name, _BY_OWN_NAME),
             Clue(partial(sequences.by_numbers, pairing), _BY_NUMBERS),
-            Clue(lambda pool: places().divide(pool), _BY_PLACE),
+            Clue(lambda pool: places().divide(pool), _BY_PLACE, goes_by_pairs=True),
             Clue(partial(sequences.by_stages, pairing), _BY_STAGE),
-            Clue(lambda pool: other_blocks().divide(pool), _BY_OTHER_BLOCKS),
+            Clue(lambda pool: other_blocks().divide(pool), _BY_OTHER_BLOCKS, goes_by_pairs=True),
             Clue(wording.by_words, _BY_WORDS),
             Clue(lambda pool: contents().divide(pool), _BY_CONTENTS),
             Clue(wording.by_tables, _BY_FORM),
@@ -121,13 +131,12 @@ class Narrowing:
         if not self._pools or not (order := FileOrder(self._pairing)).is_a_clue:
             return False
         clues = [
-            *self._firm,
-            Clue(order.by_gaps, _BY_ORDER, is_firm=False),
-            Clue(order.by_declaration, _BY_ORDER, is_firm=False),
+            Clue(order.by_gaps, _BY_ORDER),
+            Clue(order.by_declaration, _BY_ORDER),
         ]
         for small in (False, True):
-            found, _ = narrow(
-                [pool for pool in self._pools if pool.sources[0].is_small == small], clues, self._stuck
+            found, _ = self._narrow(
+                [pool for pool in self._pools if pool.sources[0].is_small == small], clues
             )
             if found:
                 if not order.confirms([(pair.source, target) for target, pair in found.items()]):
@@ -154,33 +163,28 @@ class Narrowing:
     def _uneven_clues(self, depths: Depths) -> list[Clue]:
         """For pools in which one side has more units."""
         places = cache(partial(Places, self._pairing))
-        uneven = partial(Clue, needs_even=False, is_firm=False)
+        uneven = partial(Clue, needs_even=False)
         return [
-            *self._firm,
             uneven(wording.by_role, _BY_ROLE),
             uneven(lambda pool: places().divide(pool, is_strict=False), _BY_PLACE),
             uneven(partial(wording.by_words, is_strict=False), _BY_WORDS),
             uneven(depths.divide, _BY_NUMBERS),
-            Clue(wording.by_shared_own_name, _BY_OWN_NAME, is_firm=False),
-            Clue(wording.without_lone_parameters, _BY_FORM, is_firm=False),
+            Clue(wording.by_shared_own_name, _BY_OWN_NAME),
+            Clue(wording.without_lone_parameters, _BY_FORM),
         ]
 
 
 def narrow(
-    pools: Iterable[Pool], clues: Sequence[Clue], stuck: Container[int] = ()
+    pools: Iterable[Pool], clues_for: Callable[[Pool], Sequence[Clue]]
 ) -> tuple[dict[Unit, Pair], list[Pool]]:
-    """The pairs that `clues` find, by target, and the pools that they cannot divide.
-
-    The firm clues have been tried on the pools whose identity is in `stuck`.
-    """
+    """The pairs that the clues find, by target, and the pools that they cannot divide."""
     found, undivided = {}, []
-    untried = [clue for clue in clues if not clue.is_firm]
     stack = [(pool, _BY_SHAPE) for pool in pools]
     while stack:
         pool, reason = stack.pop()
         if pool.is_pair and not conflict(pool.sources[0].role, pool.targets[0].role):
             found[pool.targets[0]] = Pair(pool.sources[0], "inferred", reason)
-        elif not pool.is_pair and (parts := _divided(pool, reason, untried if id(pool) in stuck else clues)):
+        elif not pool.is_pair and (parts := _divided(pool, reason, clues_for(pool))):
             stack += parts
         else:
             undivided.append(pool)
@@ -193,9 +197,11 @@ def _divided(pool: Pool, reason: str, clues: Sequence[Clue]) -> list[tuple[Pool,
     for divide, clue_reason, needs_even, _ in clues:
         if not needs_even and pool.is_even:
             continue
+        if not (divided := divide(pool)):
+            continue
         parts = [
             part
-            for part in divide(pool)
+            for part in divided
             if part.has_both
             and (part.is_even or not needs_even)
             and len(part.sources) + len(part.targets) < size

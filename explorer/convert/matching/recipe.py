@@ -10,6 +10,7 @@ from explorer.convert.matching.results import LayerMatch, Matching, Pin
 from explorer.convert.matching.templates import (
     Folded,
     Template,
+    differing_start,
     fold,
     folded_pins,
     module_template,
@@ -72,7 +73,7 @@ def _pairs(layers: Sequence[LayerMatch], with_unpaired: bool = False) -> list[Pi
 
 def _whole_modules(pairs: list[Pin], matching: Matching) -> tuple[list[Pin], list[Pin]]:
     """One pin for each module whose layers keep their names, and the pairs that those do not cover."""
-    heads = {pair: head for pair in pairs if (head := _differing_start(pair))}
+    heads = {pair: head for pair in pairs if (head := differing_start(pair))}
     targets = {layer.target: layer.sources for layer in matching.layers if layer.how != "dropped"}
     sources = {name for layer in matching.layers for name in layer.sources}
     counts = Counter(heads.values())
@@ -91,17 +92,6 @@ def _whole_modules(pairs: list[Pin], matching: Matching) -> tuple[list[Pin], lis
     covered = {kept[at] for folded in general for at in folded.items}
     pins = [Pin(f"{old}*", f"{new}*") for (old, new), _ in general]
     return pins, [pair for pair in pairs if heads.get(pair) not in covered]
-
-
-def _differing_start(pair: Pin) -> Pin | None:
-    """Each name up to the segments that both end with, and with its last dot."""
-    old, new = pair.source.split("."), pair.target.split(".")
-    shared = 0
-    while shared < min(len(old), len(new)) and old[-1 - shared] == new[-1 - shared]:
-        shared += 1
-    if not shared or old == new or "+" in pair.source + pair.target:
-        return None
-    return Pin(*("".join(f"{one}." for one in segments[:-shared]) for segments in (old, new)))
 
 
 def _folded(pairs: Sequence[Pin]) -> list[Pin]:

@@ -8,6 +8,8 @@ from explorer.convert.matching.segments import segment
 from explorer.convert.matching.vocabulary import FILLERS
 
 _NEAR = 3
+# How many answers `stage_of` has.
+STAGES = 7
 
 
 class Role(StrEnum):

@@ -1,12 +1,12 @@
 """Folds a matching by repeated block: into rows, and a question for each row that is open."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from explorer.convert.matching.answers import MOST_CANDIDATES, Answers, fitting_sources
 from explorer.convert.matching.model import Model
-from explorer.convert.matching.results import Candidate, LayerMatch, Matching, Question, Row
-from explorer.convert.matching.templates import fold, template_of
+from explorer.convert.matching.results import Candidate, LayerMatch, Matching, Pin, Question, Row
+from explorer.convert.matching.templates import differing_start, fold, module_template, template_of
 from explorer.core import progress
 from explorer.core.speed import paused_gc
 
@@ -43,7 +43,12 @@ def questions_of(matching: Matching) -> list[Question]:
     )
     if not asked:
         return []
-    answers, questions = Answers(matching), []
+    answers = Answers(matching)
+    questions: list[Question] = []
+    while len(questions) < MOST_CANDIDATES and (whole := _about_copies(asked, answers)):
+        questions.append(whole)
+        covered = {layer.target for layer in whole.row.layers}
+        asked = tuple(layer for layer in asked if layer.target not in covered)
     stack = rows_of(matching._replace(layers=asked))[::-1]
     while stack:
         progress.check()
@@ -62,6 +67,28 @@ def questions_of(matching: Matching) -> list[Question]:
                 [smaller for part in _parts(row) for smaller in rows_of(matching._replace(layers=part))]
             )
     return questions
+
+
+def _about_copies(asked: Sequence[LayerMatch], answers: Answers) -> Question | None:
+    """Where one side has a module twice, as a student and a teacher, one answer serves for all its layers."""
+    starts = (differing_start(Pin(name, first.target)) for first in asked[:1] for name in first.candidates)
+    heads = [head for head in starts if head and not any(module_template(name).numbers for name in head)]
+    if not heads:
+        return None
+    new = heads[0].target
+    olds = [head.source for head in heads if head.target == new]
+    names = {id(layer.candidates): layer.candidates for layer in asked}
+    sets = {identity: set(candidates) for identity, candidates in names.items()}
+    layers = tuple(
+        layer
+        for layer in asked
+        if layer.target.startswith(new)
+        and all(old + layer.target.removeprefix(new) in sets[id(layer.candidates)] for old in olds)
+    )
+    if len({template_of(layer.target).text for layer in layers}) < 2:
+        return None
+    candidates = [Candidate(f"{old}*", (Pin(f"{old}*", f"{new}*"),)) for old in olds[:MOST_CANDIDATES]]
+    return Question(Row(f"{new}*", (), layers), (*candidates, answers.candidate(layers, [""] * len(layers))))
 
 
 def _parts(row: Row) -> list[tuple[LayerMatch, ...]]:

@@ -161,9 +161,9 @@ class _Namesakes:
         for name, child in children.items():
             if (family := _family(name)) in uneven:
                 families[family][segment(name).numbers] = child
-        return {family for family, series in families.items() if self._is_shifted(series)}
+        return {family for family, series in families.items() if self._is_shifted(series, is_list=not family)}
 
-    def _is_shifted(self, series: dict[tuple[int, ...], Pool]) -> bool:
+    def _is_shifted(self, series: dict[tuple[int, ...], Pool], is_list: bool) -> bool:
         """For numbered siblings, of which one side has some that the other lacks."""
         ours = {number: _content(pool.sources) for number, pool in series.items() if pool.sources}
         theirs = {number: _content(pool.targets) for number, pool in series.items() if pool.targets}
@@ -175,7 +175,9 @@ class _Namesakes:
             longer, shorter, elsewhere = theirs, ours, self._unnamed[0]
         else:
             return True
-        if {min(longer)[0], min(shorter)[0]} == {0, 1}:
+        are_listed_blocks = is_list and all(sum(count for _, count in one) > 1 for one in shorter.values())
+        # conv1 may be conv0 there. But a list of blocks starts at 0, and has only lost its first.
+        if {min(longer)[0], min(shorter)[0]} == {0, 1} and not are_listed_blocks:
             return True
         # The shorter side may have the further ones too, under a name with no number.
         if any(all(one in elsewhere for one, _ in longer[number]) for number in longer.keys() - shorter):

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from explorer.convert.matching.pairing import Pairing, Pool
-from explorer.convert.matching.roles import Role, half_of_mlp, stage_of
+from explorer.convert.matching.roles import STAGES, Role, half_of_mlp, stage_of
 from explorer.convert.matching.segments import segment
 from explorer.convert.matching.side import Path, Side
 from explorer.convert.matching.units import Unit
@@ -55,7 +55,7 @@ def numbered(side: Side, units: Sequence[Unit]) -> Branches | None:
 
 def _staged(side: Side, units: Sequence[Unit]) -> Branches | None:
     """The norms of a transformer's block, or the two layers of its MLP, in the order of their use."""
-    branches = branches_of(units)
+    branches = branches_of(units) if len(units) <= STAGES else None
     if branches is None or not any(segment(text).numbers for text in branches.module):
         return None
     depth, stages = len(branches.module), {}

@@ -126,3 +126,14 @@ def _spelled(
 def _has_indices(text: str) -> bool:
     segments = text.split(".")
     return LETTER not in text and segments[1:-1].count(DIGITS) == text.count(DIGITS)
+
+
+def differing_start(pair: Pin) -> Pin | None:
+    """Each name up to the segments that both end with, and with its last dot."""
+    old, new = pair.source.split("."), pair.target.split(".")
+    shared = 0
+    while shared < min(len(old), len(new)) and old[-1 - shared] == new[-1 - shared]:
+        shared += 1
+    if not shared or old == new or "+" in pair.source + pair.target:
+        return None
+    return Pin(*("".join(f"{one}." for one in segments[:-shared]) for segments in (old, new)))

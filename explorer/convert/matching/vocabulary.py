@@ -38,8 +38,8 @@ SYNONYMS = _by_spelling(
     qkv="wqkv",
     kv="wkv",
     shortcut="short skip downsample",
-    encoder="enc",
-    decoder="dec",
+    encoder="enc src source",
+    decoder="dec tgt trg target",
     embed="embedding emb embd embeds",
     word="token tok vocab wte",
     pos="position positional wpe",
@@ -60,7 +60,7 @@ SYNONYMS = _by_spelling(
 )
 # Outside the blocks, layers with a word of each half of one of these are not for the same thing.
 OPPOSITES = (
-    ({"embed", "stem", "first", "before"}, {"last", "after", "head"}),
+    ({"embed", "stem", "first", "before", "in"}, {"last", "after", "head", "out"}),
     ({"mean"}, {"var"}),
     ({"box"}, {"classifier", "cls", "score"}),
     ({"text"}, {"image"}),

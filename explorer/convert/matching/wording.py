@@ -1,7 +1,7 @@
 """Tells units of one size apart by what their names say."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from operator import attrgetter
 
 from explorer.convert.matching.pairing import Pairing, Pool
@@ -9,9 +9,17 @@ from explorer.convert.matching.roles import Role
 from explorer.convert.matching.units import Unit
 from explorer.convert.matching.vocabulary import FILLERS
 
+_TRAITS: tuple[Callable[[Unit], bool], ...] = (
+    lambda unit: len(unit.shape) > 2 and not unit.is_lone,
+    attrgetter("has_bias"),
+    attrgetter("is_lone"),
+)
+
 
 def by_role(pool: Pool) -> Iterable[Pool]:
     """Having no role is nothing in common, so those without one are left over."""
+    if not any(unit.role for unit in pool.sources):
+        return ()
     return [one for role, one in pool.by(lambda unit: unit.role).items() if role is not Role.NONE]
 
 
@@ -23,6 +31,8 @@ def _own_name(unit: Unit) -> tuple[tuple[str, ...], tuple[int, ...]] | None:
 
 def by_own_name(pool: Pool) -> Iterable[Pool]:
     """Only where both sides have the very same names: conv1 may be conv0 there."""
+    if not pool.is_even or _own_name(pool.sources[0]) not in map(_own_name, pool.targets):
+        return ()
     pools = pool.by(_own_name).values()
     return pools if all(one.is_even for one in pools) else ()
 
@@ -51,13 +61,9 @@ def by_words(pool: Pool, is_strict: bool = True) -> Iterable[Pool]:
 
 def by_form(pool: Pool) -> Iterable[Pool]:
     """A convolution is rather a convolution than a Linear, and a layer with a bias one that has a bias."""
-    for trait in (
-        lambda unit: len(unit.shape) > 2 and not unit.is_lone,
-        attrgetter("has_bias"),
-        attrgetter("is_lone"),
-    ):
-        if len(pools := pool.by(trait).values()) > 1 and all(one.is_even for one in pools):
-            return pools
+    for trait in _TRAITS if pool.is_even else ():
+        if 0 < sum(map(trait, pool.sources)) == sum(map(trait, pool.targets)) < len(pool.sources):
+            return pool.by(trait).values()
     return ()
 
 
@@ -67,6 +73,8 @@ def without_lone_parameters(pool: Pool) -> Iterable[Pool]:
 
 
 def by_tables(pool: Pool) -> Iterable[Pool]:
+    if not any(unit.is_table for unit in pool.sources):
+        return ()
     return [one for is_table, one in pool.by(lambda unit: unit.is_table).items() if is_table]
 
 

@@ -7,6 +7,7 @@ from explorer.convert.matching.model import Model
 from tests.convert.matching.models import NARROW, NORM, SQUARE, WIDE, blocks, layer, matched, model, sources
 
 MLP = {"fc1": WIDE, "fc2": NARROW, "norm": NORM}
+MLP_ENDS = {"up": WIDE, "down": NARROW}
 RENAMED_MLP = {"widen": WIDE, "narrow": NARROW, "ln": NORM}
 
 
@@ -51,10 +52,10 @@ def test_equal_names_do_not_count_where_one_author_counts_from_zero():
 
 
 def test_equal_names_do_not_count_where_the_first_layer_has_lost_its_number():
-    matching = matched(
-        dict.fromkeys(("fc1", "fc2", "fc3"), SQUARE), dict.fromkeys(("first", "fc1", "fc2"), SQUARE)
+    source, target = (
+        dict.fromkeys(names, SQUARE) for names in (("fc1", "fc2", "fc3"), ("first", "fc1", "fc2"))
     )
-    assert list(sources(matching).values()) == ["fc1", "fc2", "fc3"]
+    assert sources(matched(MLP_ENDS | source, MLP_ENDS | target))["fc1"] == "fc2"
 
 
 def test_a_module_put_between_blocks_moves_the_later_ones():
@@ -215,3 +216,18 @@ def test_numbered_norms_are_asked_about_where_the_cross_attention_comes_first():
     named = {"self_attn.q": SQUARE, "self_attn_norm": NORM, "cross_attn.q": SQUARE, "cross_attn_norm": NORM}
     numbered = {"cross_attn.q": SQUARE, "norm1": NORM, "self_attn.q": SQUARE, "norm2": NORM}
     assert sources(matched(blocks("l.{}", 2, named), blocks("l.{}", 2, numbered)))["l.0.norm1"] == "open"
+
+
+def test_a_list_that_has_lost_its_first_block_keeps_its_numbers():
+    source = blocks("layers.{}", (1, 2), MLP)
+    assert sources(matched(source, blocks("layers.{}", 3, MLP)))["layers.1.fc1"] == "layers.1.fc1"
+    assert set(sources(matched(source, blocks("h.{}", 3, RENAMED_MLP))).values()) == {"open"}
+
+
+def test_the_order_decides_nothing_where_nothing_else_shows_it_to_hold():
+    assert sources(matched({"zoo": SQUARE, "bar": SQUARE}, {"x": SQUARE, "m": SQUARE}))["x"] == "open"
+
+
+def test_the_order_does_not_outweigh_an_abbreviation():
+    matching = matched(MLP_ENDS | {"left": SQUARE, "right": SQUARE}, MLP_ENDS | {"r": SQUARE, "l": SQUARE})
+    assert sources(matching)["r"] == "open"

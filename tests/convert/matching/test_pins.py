@@ -48,7 +48,8 @@ def test_the_candidates_of_an_open_layer_are_not_called_dropped():
 def test_one_answer_chooses_between_two_copies_of_a_model():
     body = blocks("layers.{}", 3, {"fc1": WIDE, "fc2": NARROW, "norm": NORM}) | {"stem": (8, 3)}
     source = {f"{copy}.{name}": shape for copy in ("student", "teacher") for name, shape in body.items()}
-    pins = questions_of(matched(source, body))[0].candidates[1].pins
+    (question,) = questions_of(matched(source, body))
+    pins = question.candidates[1].pins
     assert sources(matched(source, body, *pins)) == {name: f"teacher.{name}" for name in body}
 
 
