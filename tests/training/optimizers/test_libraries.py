@@ -70,7 +70,11 @@ def uncompiled(monkeypatch):
 
 def build(name, model, groups=None, **settings):
     module, _, kind = name.rpartition(".")
-    optimizer = getattr(importlib.import_module(module), kind)(groups or model.parameters(), **settings)
+    library = importlib.import_module(module)
+    if hasattr(library, "GlobalOptimManager"):
+        # A Trainer leaves its embeddings' positions at 32 bits for every later optimizer of the process.
+        library.GlobalOptimManager.get_instance().initialize()
+    optimizer = getattr(library, kind)(groups or model.parameters(), **settings)
     if hasattr(optimizer, "train"):
         optimizer.train()
     return optimizer
