@@ -20,6 +20,8 @@ class Model(NamedTuple):
     ties: Mapping[str, str] = {}
     # False where the format has an order of its own. Keys in alphabetical order are noticed without it.
     keeps_order: bool = True
+    # The starts of names that the user gave its weights. A * stands for what a name had before.
+    given_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, weights: StateDict, is_paddle: bool, keeps_order: bool = True) -> Model:

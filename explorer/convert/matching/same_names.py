@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from math import prod
 
+from explorer.convert.matching.given_names import GivenNames
 from explorer.convert.matching.pairing import Pair, Pairing, Pool
 from explorer.convert.matching.results import Certainty
 from explorer.convert.matching.roles import conflict
@@ -71,6 +72,7 @@ class _Namesakes:
 
     def __init__(self, pairing: Pairing, ours: Path, theirs: Path) -> None:
         self._pairing = pairing
+        self._given = GivenNames(pairing.source.model.given_names)
         self._paths = {
             unit: unit.path[len(prefix) :]
             for side, prefix in ((pairing.source, ours), (pairing.target, theirs))
@@ -92,7 +94,11 @@ class _Namesakes:
                     continue
                 source, target = sources[0], targets[0]
                 is_free = source in free and target in free and scopes.get(source) == scopes.get(target)
-                if not is_all_named and self._may_have_moved(source):
+                if (
+                    not is_all_named
+                    and self._may_have_moved(source)
+                    and not self._given.has_number(source.path)
+                ):
                     continue
                 if is_free and self._may_be_one(source, target, certainty == "exact"):
                     self._pairing.pair(target, Pair(source, certainty, reason, is_by_name=True))
@@ -146,8 +152,12 @@ class _Namesakes:
             named = {name: child for name, child in children.items() if name is not None}
             shifted = self._shifted_families(named)
             for name, child in named.items():
-                if child.has_both and not (shifted and _family(name) in shifted):
+                is_shifted = shifted and _family(name) in shifted
+                if child.has_both and (not is_shifted or self._is_given(child.sources[0], depth)):
                     stack.append((child, depth + 1))
+
+    def _is_given(self, source: Unit, depth: int) -> bool:
+        return self._given.has_last(source.path[: len(source.path) - len(self._paths[source]) + depth + 1])
 
     def _segment_at(self, depth: int, unit: Unit) -> str | None:
         path = self._paths[unit]

@@ -231,3 +231,9 @@ def test_the_order_decides_nothing_where_nothing_else_shows_it_to_hold():
 def test_the_order_does_not_outweigh_an_abbreviation():
     matching = matched(MLP_ENDS | {"left": SQUARE, "right": SQUARE}, MLP_ENDS | {"r": SQUARE, "l": SQUARE})
     assert sources(matching)["r"] == "open"
+
+
+def test_a_number_that_the_user_typed_is_not_taken_for_shifted():
+    source = model({"net.1": SQUARE, "net.2": SQUARE}, given_names=("net.1", "net.2"))
+    found = sources(matched(source, {f"net.{n}": SQUARE for n in range(3)}))
+    assert found == {"net.0": "missing", "net.1": "net.1", "net.2": "net.2"}
