@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import paddle
 import transformers
+from diffusers.models.autoencoders.vae import Decoder
 
 from tests.convert.real_pairs import scripts
 from tests.convert.real_pairs.libraries import paddlenlp_models, timm_models
@@ -38,8 +39,8 @@ class Pair(NamedTuple):
     second: Callable
     # "ids", "ids twice" (for an encoder and a decoder) or "image".
     takes: str = "ids"
-    # What a user who knows both models answers, if asked: the order of q, k and v in each, and the heads.
-    qkv: tuple[str, str] | None = None
+    # What no file shows, and a user has to answer: the option, and the order of the rows in each model.
+    rows: tuple[str, str, str] | None = None
     heads: str | None = None
 
 
@@ -79,7 +80,7 @@ PAIRS = {
     "bloom": in_both(
         "BloomModel",
         {"vocab_size": 53, "hidden_size": 16, "n_layer": 3, "n_head": 2},
-        qkv=("interleaved", "interleaved"),
+        rows=("qkv", "interleaved", "interleaved"),
     ),
     "opt": Pair(
         hf("OPTModel", **BERT, ffn_dim=24, word_embed_proj_dim=16),
@@ -98,10 +99,25 @@ PAIRS = {
         nlp("DistilBertModel", **BERT),
     ),
     "phi3-llama": Pair(
-        hf("Phi3ForCausalLM", **LLAMA), hf("LlamaForCausalLM", **LLAMA), qkv=("concatenated", "separate")
+        hf("Phi3ForCausalLM", **LLAMA),
+        hf("LlamaForCausalLM", **LLAMA),
+        rows=("qkv", "concatenated", "separate"),
     ),
     "llama-fused-llama": Pair(
-        nlp("LlamaForCausalLM", **LLAMA), FUSED_LLAMA, qkv=("separate", "interleaved"), heads="4,2"
+        nlp("LlamaForCausalLM", **LLAMA), FUSED_LLAMA, rows=("qkv", "separate", "interleaved"), heads="4,2"
+    ),
+    "script-llama": Pair(
+        scripts.ReferenceLlama,
+        hf("LlamaForCausalLM", **LLAMA),
+        rows=("rotary", "pairs", "halves"),
+        heads="4,2",
+    ),
+    "script-vae": Pair(
+        lambda: scripts.LatentDecoder([8, 16, 24, 24]),
+        lambda: Decoder(
+            3, 3, ["UpDecoderBlock2D"] * 4, [8, 16, 24, 24], layers_per_block=1, norm_num_groups=4
+        ),
+        takes="image",
     ),
     "script-gpt2": Pair(
         scripts.SmallGPT, hf("GPT2LMHeadModel", vocab_size=53, n_embd=16, n_layer=3, n_head=2, n_positions=20)
@@ -115,13 +131,13 @@ PAIRS = {
         ),
         hf("ViTForImageClassification", **BERT, image_size=32, patch_size=8, layer_norm_eps=1e-6),
         takes="image",
-        qkv=("concatenated", "separate"),
+        rows=("qkv", "concatenated", "separate"),
     ),
     "swin": Pair(
         timm("SwinTransformer", **SWIN, img_size=32),
         hf("SwinForImageClassification", **SWIN, image_size=32),
         takes="image",
-        qkv=("concatenated", "separate"),
+        rows=("qkv", "concatenated", "separate"),
     ),
     "convnext": Pair(
         timm("ConvNeXt", depths=DEPTHS, dims=WIDTHS),

@@ -1,6 +1,7 @@
 """Models as people write them in scripts of their own."""
 
 import paddle
+import torch
 from torch import nn
 from torch.nn import functional
 
@@ -54,6 +55,96 @@ class SmallBert(nn.Module):
 
     def forward(self, ids):
         return self.encoder(self.norm(self.tok(ids) + self.pos.weight[: ids.shape[1]] + self.seg.weight[0]))
+
+
+class ReferenceLlama(nn.Module):
+    """With Meta's names, and a rotary embedding that turns neighbouring rows together."""
+
+    def __init__(self):
+        super().__init__()
+
+        def linears(**sizes):
+            return module(**{name: nn.Linear(*size, bias=False) for name, size in sizes.items()})
+
+        self.tok_embeddings = nn.Embedding(WORDS, 32)
+        self.layers = nn.ModuleList(
+            module(
+                attention=linears(wq=(32, 32), wk=(32, 16), wv=(32, 16), wo=(32, 32)),
+                feed_forward=linears(w1=(32, 24), w2=(24, 32), w3=(32, 24)),
+                attention_norm=nn.RMSNorm(32, 1e-6),
+                ffn_norm=nn.RMSNorm(32, 1e-6),
+            )
+            for _ in range(DEPTH)
+        )
+        self.norm, self.output = nn.RMSNorm(32, 1e-6), nn.Linear(32, WORDS, bias=False)
+
+    def forward(self, ids):
+        x = self.tok_embeddings(ids)
+        turns = torch.exp(1j * torch.outer(torch.arange(ids.shape[1]), 10_000 ** -(torch.arange(4) / 4)))
+        for block in self.layers:
+            attention, mlp, normed = block.attention, block.feed_forward, block.attention_norm(x)
+            q, k, v = (
+                attention[name](normed).unflatten(-1, (-1, 8)).transpose(1, 2) for name in ("wq", "wk", "wv")
+            )
+            q, k = (
+                torch.view_as_real(torch.complex(one[..., ::2], one[..., 1::2]) * turns).flatten(-2)
+                for one in (q, k)
+            )
+            mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+            x = x + attention.wo(mixed.transpose(1, 2).flatten(2))
+            normed = block.ffn_norm(x)
+            x = x + mlp.w2(functional.silu(mlp.w1(normed)) * mlp.w3(normed))
+        return self.output(self.norm(x))
+
+
+class LatentDecoder(nn.Module):
+    """Latent diffusion's VAE decoder, whose levels are numbered from the output back."""
+
+    def __init__(self, widths):
+        super().__init__()
+
+        def norm(width):
+            return nn.GroupNorm(4, width, 1e-6)
+
+        def conv(before, after, kernel=3):
+            return nn.Conv2d(before, after, kernel, padding=kernel // 2)
+
+        def block(before, after):
+            layers = module(
+                norm1=norm(before), conv1=conv(before, after), norm2=norm(after), conv2=conv(after, after)
+            )
+            if before != after:
+                layers["nin_shortcut"] = conv(before, after, 1)
+            return layers
+
+        width = widths[-1]
+        self.conv_in = conv(3, width)
+        projections = {name: conv(width, width, 1) for name in ("q", "k", "v", "proj_out")}
+        attention = module(norm=norm(width), **projections)
+        self.mid = module(block_1=block(width, width), attn_1=attention, block_2=block(width, width))
+        self.up = nn.ModuleList(
+            module(block=nn.ModuleList([block(before, after), block(after, after)]))
+            for before, after in zip([*widths[1:], width], widths, strict=True)
+        )
+        for level, after in zip(self.up[1:], widths[1:], strict=True):
+            level["upsample"] = module(conv=conv(after, after))
+        self.norm_out, self.conv_out = norm(widths[0]), conv(widths[0], 3)
+
+    def forward(self, x):
+        def through(block, x):
+            change = block.conv2(functional.silu(block.norm2(block.conv1(functional.silu(block.norm1(x))))))
+            return change + (block.nin_shortcut(x) if "nin_shortcut" in block else x)
+
+        x, attention = through(self.mid.block_1, self.conv_in(x)), self.mid.attn_1
+        q, k, v = (attention[name](attention.norm(x)).flatten(2).mT for name in "qkv")
+        x = x + attention.proj_out(functional.scaled_dot_product_attention(q, k, v).mT.reshape(x.shape))
+        x = through(self.mid.block_2, x)
+        for level in reversed(self.up):
+            for block in level.block:
+                x = through(block, x)
+            if "upsample" in level:
+                x = level.upsample.conv(functional.interpolate(x, scale_factor=2))
+        return self.conv_out(functional.silu(self.norm_out(x)))
 
 
 def sequential_mobilenet(classes):

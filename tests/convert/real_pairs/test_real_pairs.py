@@ -22,13 +22,8 @@ def trials(tmp_path_factory):
 
 
 def test_both_models_give_the_same_outputs(trials):
-    assert [one for one in trials if not one.get("error", 0) < 1e-4] == []
+    assert [one for one in trials if not one.get("error", 1) < 1e-4] == []
 
 
-def test_only_the_order_of_a_fused_weight_is_asked_about(trials):
-    in_order = [one for one in trials if not one["is_sorted"]]
-    assert [one for one in in_order if one["asked"] != (["qkv"] if one["is_fused"] else [])] == []
-
-
-def test_sorted_keys_add_no_question_but_about_pairs(trials):
-    assert [one for one in trials if set(one["asked"]) - {"qkv", "pair"}] == []
+def test_only_the_order_of_rows_is_asked_about(trials):
+    assert [one for one in trials if one["asked"] != one["unknown"]] == []

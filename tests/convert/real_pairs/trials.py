@@ -68,9 +68,10 @@ def trial(pair, step, is_sorted):
     out = f"fitted{Path(like).suffix}"
     fit = explorer.export(trained, out, like=like, dry_run=True).plan.fit
     asked = sorted({question.kind for question in fit.questions})
-    if set(asked) - {"qkv"}:
+    option, *orders = pair.rows or [None]
+    if set(asked) - {option}:
         return {"asked": asked}
-    answers = {"qkv": ":".join(pair.qkv[::step]), "heads": pair.heads} if asked and pair.qkv else {}
+    answers = {option: ":".join(orders[::step]), "heads": pair.heads} if asked else {}
     explorer.export(trained, out, like=like, **answers)
     load_strictly(target, out)
     Path(out).unlink()
@@ -80,7 +81,7 @@ def trial(pair, step, is_sorted):
 
 def main():
     results = [
-        {"pair": name, "step": step, "is_sorted": is_sorted, "is_fused": bool(pair.qkv)}
+        {"pair": name, "step": step, "is_sorted": is_sorted, "unknown": (pair.rows or ())[:1]}
         | trial(pair, step, is_sorted)
         for name, pair in PAIRS.items()
         for step in (1, -1)
