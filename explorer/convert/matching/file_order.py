@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, groupby, pairwise
 
-from explorer.convert.matching.pairing import Pairing, Pool
+from explorer.convert.matching.nesting import new_tokens
+from explorer.convert.matching.pairing import Pair, Pairing, Pool
 from explorer.convert.matching.roles import PROJECTIONS, TABLES, Role
 from explorer.convert.matching.segments import segment, telling_words
 from explorer.convert.matching.sequences import Branches, branches_of, numbered, side_by_side
@@ -19,8 +20,9 @@ _Pairs = Sequence[tuple[Unit, Unit]]
 
 
 class FileOrder:
-    def __init__(self, pairing: Pairing) -> None:
+    def __init__(self, pairing: Pairing, pools: Sequence[Pool]) -> None:
         self._sides = pairing.source, pairing.target
+        self._pairing, self._pools = pairing, pools
         # Where a file has a projection or a lone parameter says nothing of how its author orders the rest.
         telling = [pair for pair in pairing.taken.items() if not (_floats(pair[0]) or _floats(pair[1]))]
         plain = [pair for pair in telling if not (_is_shortcut(pair[0]) or _is_shortcut(pair[1]))]
@@ -34,10 +36,10 @@ class FileOrder:
     def _agree_by_size(self, pairs: _Pairs) -> bool:
         """Norms may be declared before or after their layers."""
         return all(
-            self.agree([pair for pair in pairs if pair[0].is_small == small]) for small in (False, True)
+            self._agree([pair for pair in pairs if pair[0].is_small == small]) for small in (False, True)
         )
 
-    def agree(self, pairs: _Pairs) -> bool:
+    def _agree(self, pairs: _Pairs) -> bool:
         """Whether no two pairs that follow each other in one file are the other way round in the other."""
         for lead, other in ((0, 1), (1, 0)):
             placed = [
@@ -51,12 +53,41 @@ class FileOrder:
                 break
         return True
 
-    def confirms(self, pairs: _Pairs) -> bool:
-        """For pairs that were found by the order."""
-        found = [
-            pair for pair in pairs if not any(map(self._is_parallel, pair)) and not any(map(_floats, pair))
+    def borne_out(self, found: dict[Unit, Pair]) -> dict[Unit, Pair]:
+        """Those of the pairs found by the order that everything around them agrees with."""
+        misplaced = {
+            unit for unit, pair in found.items() if self._earlier.get(unit) != self._earlier.get(pair.source)
+        }
+        doubted = {
+            unit for pool in self._pools if not misplaced.isdisjoint(pool.targets) for unit in pool.targets
+        }
+        kept = {unit: pair for unit, pair in found.items() if unit not in doubted}
+        pairs = [(pair.source, unit) for unit, pair in kept.items()]
+        telling = [
+            pair for pair in pairs if not any(self._is_parallel(unit) or _floats(unit) for unit in pair)
         ]
-        return self._agree_by_size([*self._steady, *found])
+        return kept if self._agree_by_size([*self._steady, *telling]) else {}
+
+    @cached_property
+    def _earlier(self) -> dict[Unit, int]:
+        """For each unit, a sum that stands for those before it that both sides have, paired or not."""
+        earlier: dict[Unit, int] = {}
+        if all(side.keeps_order for side in self._sides):
+            tokens = new_tokens()
+            even = (Pool([source], [target]) for source, target in self._pairing.taken.items())
+            values = {
+                unit: tokens[number]
+                for number, pool in enumerate((*even, *self._pools))
+                if pool.is_even
+                and not any(unit.is_lone or unit.role in TABLES for units in pool for unit in units)
+                for units in pool
+                for unit in units
+            }
+            for side in self._sides:
+                earlier.update(
+                    zip(side.units, accumulate(values.get(unit, 0) for unit in side.units), strict=True)
+                )
+        return earlier
 
     @cached_property
     def _gaps(self) -> dict[Unit, int]:
@@ -104,7 +135,7 @@ class FileOrder:
         return ordered if is_apart else None
 
     def _is_parallel(self, unit: Unit) -> bool:
-        if unit.role in _PARALLEL or not PARALLEL_WORDS.isdisjoint(unit.words):
+        if unit.role in _PARALLEL or not PARALLEL_WORDS.isdisjoint(unit.words) or unit.path[-1:] == ("w3",):
             return True
         return not self._trusts_shortcuts and _is_shortcut(unit)
 

@@ -128,7 +128,7 @@ class Narrowing:
         ]
 
     def _pair_by_order(self) -> bool:
-        if not self._pools or not (order := FileOrder(self._pairing)).is_a_clue:
+        if not self._pools or not (order := FileOrder(self._pairing, self._pools)).is_a_clue:
             return False
         clues = [
             Clue(order.by_gaps, _BY_ORDER),
@@ -138,9 +138,7 @@ class Narrowing:
             found, _ = self._narrow(
                 [pool for pool in self._pools if pool.sources[0].is_small == small], clues
             )
-            if found:
-                if not order.confirms([(pair.source, target) for target, pair in found.items()]):
-                    return False
+            if found and (found := order.borne_out(found)):
                 self._take(found)
                 self._keep_waiting()
                 return True
