@@ -3,9 +3,9 @@
 from functools import cached_property
 
 from explorer.convert.matching.pairing import Pairing, Pool
-from explorer.convert.matching.segments import segment
+from explorer.convert.matching.segments import Segment, segment
 from explorer.convert.matching.sequences import Branches, numbered
-from explorer.convert.matching.side import Path, Side
+from explorer.convert.matching.side import Series, Side
 from explorer.convert.matching.units import Unit
 from explorer.core.messages import tr
 
@@ -38,8 +38,9 @@ class Depths:
         if shorter and len(shorter.children) == len(ours) and self._blocks(1 - deep, shorter):
             theirs = list(shorter.children.values())
         else:
-            starts = {self._start(deep, pool[deep]), self._start(1 - deep, pool[1 - deep])}
-            if len(starts - {None}) > 1:
+            starts = self._start(deep, pool[deep]), self._start(1 - deep, pool[1 - deep])
+            # Under one name, another first number means that blocks are absent, as from a pruned model.
+            if starts[0] and starts[1] and starts[0].words == starts[1].words and starts[0] != starts[1]:
                 return []
             theirs = self._first_blocks(deep, longer, shorter, pool[1 - deep])
             further = blocks[len(theirs) :]
@@ -53,18 +54,17 @@ class Depths:
         modules = [self._sides[side].modules.get((*series.module, name), 0) for name in series.children]
         return modules if all(module and self._counts[side][0][module] > 1 for module in modules) else []
 
-    def _start(self, side: int, units: list[Unit]) -> int | None:
-        """The first index of the list that holds them. That of a pruned model may start late."""
+    def _start(self, side: int, units: list[Unit]) -> Segment | None:
+        """The name of the first block of the list that holds them."""
         branches = numbered(self._sides[side], units)
         path = (*branches.module, min(branches.children)) if branches else units[0].path[:-1]
         while path and not segment(path[-1]).numbers:
             path = path[:-1]
-        return self._first_indices[side].get(path[:-1]) if path and segment(path[-1]).is_index else None
+        return self._first_names[side].get((path[:-1], segment(path[-1]).words)) if path else None
 
     @cached_property
-    def _first_indices(self) -> list[dict[Path, int]]:
-        """For each side, of each module that holds nothing but blocks."""
-        return [_first_indices(side) for side in self._sides]
+    def _first_names(self) -> list[dict[Series, Segment]]:
+        return [_first_names(side) for side in self._sides]
 
     def _first_blocks(
         self, deep: int, longer: Branches, shorter: Branches | None, units: list[Unit]
@@ -93,10 +93,11 @@ def _inside(side: Side, modules: set[int], units: list[Unit]) -> list[Unit]:
     return [unit for unit in units if not modules.isdisjoint(side.ancestors(unit))] if modules else []
 
 
-def _first_indices(side: Side) -> dict[Path, int]:
-    firsts: dict[Path, int] = {}
-    for path in side.modules:
-        if path and (own := segment(path[-1])).is_index:
-            firsts[path[:-1]] = min(own.numbers[0], firsts.get(path[:-1], own.numbers[0]))
+def _first_names(side: Side) -> dict[Series, Segment]:
+    """A Sequential that has plain layers too is left out, as its blocks may start anywhere."""
+    firsts: dict[Series, Segment] = {}
     holders = {unit.path[:-1] for unit in side.layers}
-    return {module: first for module, first in firsts.items() if module not in holders}
+    for path in side.modules:
+        if path and (own := segment(path[-1])).numbers and not (own.is_index and path[:-1] in holders):
+            firsts[path[:-1], own.words] = min(own, firsts.get((path[:-1], own.words), own))
+    return firsts

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby, pairwise
 
 from explorer.convert.matching.nesting import new_tokens
 from explorer.convert.matching.pairing import Pair, Pairing, Pool
-from explorer.convert.matching.roles import PROJECTIONS, TABLES, Role
+from explorer.convert.matching.roles import PROJECTIONS, TABLES, Role, stage_of
 from explorer.convert.matching.segments import segment, telling_words
 from explorer.convert.matching.sequences import Branches, branches_of, numbered, side_by_side
 from explorer.convert.matching.side import Side
@@ -108,8 +108,11 @@ class FileOrder:
     def by_declaration(self, pool: Pool) -> list[Pool]:
         if not pool.is_even or len({self._gaps.get(unit) for units in pool for unit in units}) > 1:
             return []
+        is_one_role = (
+            pool.sources[0].role in PROJECTIONS and len({unit.role for units in pool for unit in units}) == 1
+        )
         ours, theirs = (
-            numbered(side, units) or self._declared(side, units)
+            numbered(side, units) or self._declared(side, units, is_one_role)
             for side, units in zip(self._sides, pool, strict=True)
         )
         if ours is None or theirs is None or _abbreviates_another(ours, theirs):
@@ -118,14 +121,20 @@ class FileOrder:
         counts = {_families(ours), _families(theirs)}
         return [] if None in counts and not counts <= {None, 1} else side_by_side(ours, theirs)
 
-    def _declared(self, side: Side, units: Sequence[Unit]) -> Branches | None:
+    def _declared(self, side: Side, units: Sequence[Unit], is_one_role: bool) -> Branches | None:
         places = {unit: place for unit in units if (place := side.declared(unit))}
         if len(places) < len(units) or len({text for text, _ in places.values()}) > 1:
             return None
         branches = branches_of(units)
-        if not branches or any(
-            len(one) == 1 and self._is_parallel(one[0]) for one in branches.children.values()
-        ):
+        if branches is None:
+            return None
+        singles = [inside[0] for inside in branches.children.values() if len(inside) == 1]
+        if not is_one_role and any(map(self._is_parallel, singles)):
+            return None
+        # A block's norms may be declared in another order than that of their use.
+        norms = sorted((unit for unit in singles if unit.is_small), key=places.__getitem__)
+        stages = [stage for unit in norms if (stage := stage_of(set(unit.own_name[0]))) is not None]
+        if stages != sorted(stages):
             return None
         spans = {
             name: sorted(places[unit][1] for unit in inside) for name, inside in branches.children.items()

@@ -6,7 +6,6 @@ from itertools import permutations
 from explorer.convert.matching.nesting import Places
 from explorer.convert.matching.pairing import Pairing, Pool
 from explorer.convert.matching.roles import FUSED, Role
-from explorer.convert.matching.side import Path
 from explorer.convert.matching.units import Signature, Unit, taken_together
 from explorer.core.messages import tr
 
@@ -37,10 +36,10 @@ def group_projections(pairing: Pairing) -> None:
 
 
 def _groups(units: list[Unit], fused_role: Role) -> list[Unit]:
-    siblings: dict[tuple[Path, bool], dict[Role, list[Unit]]] = defaultdict(lambda: defaultdict(list))
+    siblings: dict[object, dict[Role, list[Unit]]] = defaultdict(lambda: defaultdict(list))
     for unit in units:
         if unit.role in _PARTS and not unit.is_small and not unit.members:
-            siblings[unit.path[:-1], unit.is_lone][unit.role].append(unit)
+            siblings[unit.path[:-1], unit.is_lone, unit.qualifiers][unit.role].append(unit)
     groups = []
     for by_role in siblings.values():
         for role, roles in _WAYS:

@@ -46,6 +46,9 @@ _ATTENTION = frozenset({Role.Q, Role.K, Role.V, Role.QKV, Role.KV, Role.QK})
 PROJECTIONS = _ATTENTION | {Role.OUT, Role.GATE, Role.UP, Role.GATE_UP, Role.DOWN}
 TABLES = frozenset({Role.WORDS, Role.POSITIONS, Role.TYPES})
 _SPELLED = {role.value: role for role in PROJECTIONS - {Role.OUT}} | {"upgate": Role.GATE_UP}
+_TABLE_NAMES = frozenset(
+    {"wte", "wpe", "tok", "token", "tokens", "word", "words", "pos", "position", "positions"}
+)
 _COMPATIBLE = {
     frozenset(pair)
     for pair in (
@@ -119,7 +122,7 @@ def table_role(text: str) -> Role:
         return Role.WORDS
     words = set(segment(text).words)
     named = words - {"embed", "table"} - FILLERS
-    is_table = "embed" in words or text in ("wte", "wpe")
+    is_table = "embed" in words or text in _TABLE_NAMES
     return Role(named.pop()) if is_table and len(named) == 1 and named <= TABLES else Role.NONE
 
 

@@ -31,7 +31,7 @@ class Segment(NamedTuple):
     @property
     def names_a_layer(self) -> bool:
         """Whether its number tells the layers of a block apart, as in conv2, and not the blocks."""
-        return not LAYER_WORDS.isdisjoint(self.words)
+        return not LAYER_WORDS.isdisjoint(self.words) or self.words in (("attn",), ("mlp",))
 
 
 @lru_cache(maxsize=1 << 15)

@@ -54,15 +54,18 @@ def numbered(side: Side, units: Sequence[Unit]) -> Branches | None:
 
 
 def _staged(side: Side, units: Sequence[Unit]) -> Branches | None:
-    """The norms of a transformer's block, or the two layers of its MLP, in the order of their use."""
+    """A transformer block's norms, its two attentions, or its MLP's layers, in the order of their use."""
     branches = branches_of(units) if len(units) <= STAGES else None
     if branches is None or not any(segment(text).numbers for text in branches.module):
         return None
     depth, stages = len(branches.module), {}
     for unit in units:
         words = {word for text in unit.path[depth:] for word in segment(text).words}
-        stage = stage_of(words) if unit.is_small else half_of_mlp(words, unit.words)
-        if stage is None or stage in stages or unit.role not in (Role.NONE, Role.UP, Role.DOWN):
+        if unit.role not in (Role.NONE, Role.UP, Role.DOWN):
+            stage = int("cross" in words) if "attn" in words and unit.role is units[0].role else None
+        else:
+            stage = stage_of(words) if unit.is_small else half_of_mlp(words, unit.words)
+        if stage is None or stage in stages:
             return None
         stages[stage] = unit
     return Branches(branches.module, {str(stage): [stages[stage]] for stage in sorted(stages)})

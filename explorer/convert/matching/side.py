@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 
 from explorer.convert.matching.model import Model
 from explorer.convert.matching.segments import LETTER, segment
+from explorer.convert.matching.siblings import name_by_siblings
 from explorer.convert.matching.units import Unit, units_of
 
 Path = tuple[str, ...]
@@ -25,6 +26,7 @@ class Side:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.layers = units_of(model)
+        name_by_siblings(self.layers)
         # The same, but for projections that are taken together.
         self.units = self.layers
         # Modules go by number, and each comes after its parent.
@@ -93,11 +95,14 @@ class Side:
 
     @cached_property
     def has_cross_attention_first(self) -> bool:
-        """In its blocks, and so its author may number their norms that way too."""
+        """Whether it has, or may have. Its author may then number a block's norms that way too."""
         attention = [unit for unit in self.layers if "attn" in unit.words and not unit.is_small]
         cross = next((unit for unit in attention if "cross" in unit.words), None)
-        if cross is None or not self.keeps_order:
+        if cross is None:
             return False
+        if not self.keeps_order:
+            # Self-attention comes first in the usual decoder, whose cross-attention has keys.
+            return not any("k" in unit.role for unit in attention if "cross" in unit.words)
         depth = next((at + 1 for at, text in enumerate(cross.path) if segment(text).numbers), 0)
         return next(unit for unit in attention if unit.path[:depth] == cross.path[:depth]) is cross
 

@@ -106,6 +106,11 @@ class Unit:
                 return own.words, own.numbers
         return (), ()
 
+    @property
+    def qualifiers(self) -> frozenset[str]:
+        """What tells add_q_proj from to_q."""
+        return telling_words(self.path[-1:]).difference(Role, ("attn", "mlp"))
+
     def turn(self) -> None:
         """For a matrix that was taken for Paddle's Linear, and is a table."""
         self.is_flipped, self.is_table, self.size = False, True, self.shape
@@ -129,7 +134,6 @@ def units_of(model: Model) -> list[Unit]:
             layers = _loose_layers(name, leaves, name in holders, modules)
         for layer, its_leaves in layers.items():
             units.append(_unit(model, layer, its_leaves, len(units)))
-    _name_numbered_gates(units)
     return units
 
 
@@ -212,15 +216,6 @@ def _is_table(internal_name: str, path: tuple[str, ...]) -> bool:
     return bool(path) and ("embed" in segment(path[-1]).words or bool(table_role(path[-1])))
 
 
-def _name_numbered_gates(units: list[Unit]) -> None:
-    """Where w1 and w3 widen and w2 narrows, they are the gate, up and down of a gated MLP."""
-    numbered = {unit.path: unit for unit in units if unit.path[-1:] in (("w1",), ("w2",), ("w3",))}
-    for path, gate in numbered.items():
-        down, up = (numbered.get((*path[:-1], name)) for name in ("w2", "w3"))
-        if path[-1] == "w1" and down and up and gate.size == up.size == down.size[::-1] != down.size:
-            gate.role, up.role, down.role = Role.GATE, Role.UP, Role.DOWN
-
-
 def find_tables(model: Model, units: list[Unit], others: list[Unit]) -> None:
     """Without a telling name, only the other model shows that a matrix of Paddle's is an embedding."""
     unsure = [
@@ -248,7 +243,7 @@ def taken_together(members: list[Unit], role: Role) -> Unit:
     size = (sum(member.outputs for member in members), *first.size[1:])
     name = "+".join(member.name for member in members)
     position = min(member.position for member in members)
-    path = (*first.path[:-1], role.value)
+    path = (*first.path[:-1], "_".join([*sorted(first.qualifiers), role.value]))
     return Unit(
         name, path, first.leaves, first.key, size, first.form, size, position, role, members=(*members,)
     )

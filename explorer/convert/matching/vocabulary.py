@@ -50,6 +50,7 @@ SYNONYMS = _by_spelling(
     mean="mu",
     var="logvar sigma std variance",
     text="txt",
+    context="ctx add added",
     image="img vision visual",
     depthwise="dw",
     pointwise="pw pwconv",

@@ -237,3 +237,25 @@ def test_a_number_that_the_user_typed_is_not_taken_for_shifted():
     source = model({"net.1": SQUARE, "net.2": SQUARE}, given_names=("net.1", "net.2"))
     found = sources(matched(source, {f"net.{n}": SQUARE for n in range(3)}))
     assert found == {"net.0": "missing", "net.1": "net.1", "net.2": "net.2"}
+
+
+def test_blocks_of_one_name_that_start_at_another_number_are_asked_about():
+    assert sources(matched(blocks("s{}", (1, 2), MLP), blocks("s{}", 3, MLP)))["s1.fc1"] == "open"
+
+
+def test_a_grown_table_is_not_taken_from_another_of_its_new_size():
+    sides = {"tok": (16, 8), "pos": (12, 8)}, {"wte": (20, 8), "wpe": (16, 8)}
+    assert sources(matched(*(model(one, bias=False) for one in sides))) == {"wte": "tok", "wpe": "pos"}
+
+
+def test_the_first_attention_of_a_block_is_its_self_attention():
+    source = model(blocks("b.{}", 2, {"attn1.to_q": SQUARE, "attn2.to_q": SQUARE}), is_sorted=True)
+    target = model(blocks("b.{}", 2, {"self_attn.q": SQUARE, "cross_attn.q": SQUARE}), is_sorted=True)
+    assert sources(matched(source, target))["b.1.cross_attn.q"] == "b.1.attn2.to_q"
+
+
+def test_the_order_does_not_count_where_norms_are_declared_out_of_turn():
+    names = "input_norm", "post_attention_norm", "pre_feedforward_norm", "post_feedforward_norm"
+    others = "sa_norm", "mlp_norm", "sa_scale", "mlp_scale"
+    source, target = (blocks("l.{}", 2, MLP_ENDS | dict.fromkeys(one, NORM)) for one in (names, others))
+    assert sources(matched(source, target))["l.0.sa_scale"] == "open"

@@ -132,3 +132,9 @@ def test_a_bias_that_the_source_lacks_is_missing_from_a_matched_layer():
 )
 def test_fused_attention_is_known_by_its_name(name, roles):
     assert attention_roles(name) == tuple(roles)
+
+
+def test_a_second_set_of_projections_in_one_module_is_fused_by_itself():
+    apart = {f"attn.{name}": SQUARE for role in "qkv" for name in (f"to_{role}", f"add_{role}_proj")}
+    found = sources(matched(apart, {"context.qkv": (24, 8), "x.qkv": (24, 8)}))
+    assert found["context.qkv"] == "attn.add_q_proj+attn.add_k_proj+attn.add_v_proj"
