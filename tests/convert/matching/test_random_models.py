@@ -10,7 +10,8 @@ from collections import Counter
 import pytest
 
 from explorer.convert.matching.matcher import match
-from explorer.convert.matching.rows import questions_of, recipe_of
+from explorer.convert.matching.recipe import recipe_of
+from explorer.convert.matching.rows import questions_of
 from tests.convert.matching.random_models import random_pair
 
 SEEDS = range(int(os.environ.get("SEEDS", "8")))
