@@ -26,6 +26,7 @@ class Side:
         keeps_order: bool,
         read_layers: Callable[[], ModelLayers],
         read_config: Callable[[], Config],
+        given_names: tuple[str, ...],
     ) -> None:
         """`name` is the file's. Most fits of one model to itself need neither the layers nor the config."""
         self.name = name
@@ -34,6 +35,7 @@ class Side:
         self.keeps_order = keeps_order
         self._read_layers = read_layers
         self._read_config = read_config
+        self._given_names = given_names
 
     @cached_property
     def layers(self) -> ModelLayers:
@@ -45,7 +47,9 @@ class Side:
 
     @cached_property
     def model(self) -> Model:
-        return Model.of(self.weights, self.is_paddle, self.keeps_order)
+        return Model.of(self.weights, self.is_paddle, self.keeps_order)._replace(
+            given_names=self._given_names
+        )
 
     @cached_property
     def _places(self) -> dict[str, tuple[Layer, str]]:

@@ -60,7 +60,14 @@ def _convert_weights(
     round_trip = round_trip.renamed(edits.renamer(job.options, strip_by_default=True))
     if job.template is None:
         return convert_weights(source, job.to_paddle, None, round_trip, job.options.layer, masters), None
-    ours = source_side(job.checkpoint, job.model.path, selected, not job.to_paddle, lambda: source)
+    ours = source_side(
+        job.checkpoint,
+        job.model.path,
+        selected,
+        not job.to_paddle,
+        lambda: source,
+        job.options.rename.values(),
+    )
     theirs = target_side(job.template, selected, job.to_paddle, job.options)
     fitted = fit_across(ours, theirs, fit_choices(job.options), round_trip, masters)
     return fitted.weights, fitted

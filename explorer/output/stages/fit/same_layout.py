@@ -71,7 +71,8 @@ def _best_fit(export: ExportState, models: list[StateDict]) -> tuple[StateDict, 
 def fitted_to_template(export: ExportState, model: StateDict) -> FittedWeights:
     assert export.template is not None
     is_paddle, original = export.layouts.output == "paddle", model_as_read(export.source, model)
-    source = source_side(export.source, original.path if original else "", model, is_paddle)
+    path = original.path if original else ""
+    source = source_side(export.source, path, model, is_paddle, given_names=export.options.rename.values())
     target = target_side(export.template, model, is_paddle, export.options)
     return fit_in_layout(source, target, fit_choices(export.options))
 

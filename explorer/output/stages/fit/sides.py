@@ -1,6 +1,6 @@
 """Gathers what a fit goes by: the two models, their configs, and the user's choices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -40,13 +40,13 @@ def source_side(
     weights: StateDict,
     is_paddle: bool,
     read_layers: Callable[[], ModelLayers] | None = None,
+    given_names: Iterable[str] = (),
 ) -> Side:
     """`weights` are as the options leave them, and came from `path` in `checkpoint`."""
     read_layers = read_layers or partial(ModelLayers, weights, is_paddle, checkpoint.classes)
     keeps_order = weights.metadata is not None or weights.is_module or _keeps_order(checkpoint, path)
-    return Side(
-        checkpoint.name, weights, is_paddle, keeps_order, read_layers, partial(_config, checkpoint, path)
-    )
+    config = partial(_config, checkpoint, path)
+    return Side(checkpoint.name, weights, is_paddle, keeps_order, read_layers, config, (*given_names,))
 
 
 def target_side(template: Template, source: StateDict, is_paddle: bool, options: ExportOptions) -> Side:
