@@ -134,7 +134,7 @@ class AttentionRows:
         return CONCATENATED
 
     def _is_same_code(self, match: Match) -> bool:
-        """Whether, in one framework, the block has the same layers under the same names on both sides."""
+        """Whether, in one framework, the block has the same layers and names on both sides."""
         is_one_framework = self._source.is_paddle == self._target.is_paddle
         return is_one_framework and _block_of(match.target) not in self._changed_blocks
 
@@ -143,7 +143,8 @@ class AttentionRows:
         changed = set()
         for match in self._matches:
             block = _block_of(match.target)
-            has_same_name = f".{match.sources[0]}".endswith(f".{match.target.removeprefix(block)}")
+            shorter, longer = sorted((match.sources[0], match.target), key=len)
+            has_same_name = f".{longer}".endswith(f".{shorter}")
             if match.how in ("fuse", "split") or match.transposed or not has_same_name:
                 changed.add(block)
         return changed
@@ -156,9 +157,15 @@ class AttentionRows:
                         "{qkv} says that attention in {file} is interleaved, but no fused weight was found "
                         "there that could be.",
                         qkv=Remedy("qkv"),
-                        file=side.name,
+                        file=self._name(side),
                     )
                 )
+
+    def _name(self, side: Side) -> str:
+        """Both files may be called model.safetensors."""
+        if self._source.name != self._target.name:
+            return side.name
+        return tr("the source") if side is self._source else tr("the template")
 
     def questions(self) -> Iterator[Question]:
         for doubt, matches in self._open.items():
@@ -181,10 +188,11 @@ class AttentionRows:
         if doubt.target is None:
             unknown[self._target] = dict.fromkeys(match.target for match in matches)
         places = (
-            tr("{keys} of {file}", keys=some_folded(keys), file=side.name) for side, keys in unknown.items()
+            tr("{keys} of {file}", keys=some_folded(keys), file=self._name(side))
+            for side, keys in unknown.items()
         )
         unused = (
-            tr("They are fused in {file}, so that side is not separate.", file=side.name)
+            tr("They are fused in {file}, so that side is not separate.", file=self._name(side))
             for side in unknown
             if self._choices.qkv
         )

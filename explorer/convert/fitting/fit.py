@@ -113,7 +113,7 @@ class _Fitter:
         weights = ConvertedWeights(
             source.weights, mappings, tensors, dict(matching.dropped), RoundTripInfo({}, {}), notes
         )
-        warnings = (*self._attention.warnings, *said.warnings)
+        warnings = (*self._orientations.warnings, *self._attention.warnings, *said.warnings)
         return FittedWeights(
             source, target, weights, self._questions(mappings), self._gaps, matching, warnings
         )

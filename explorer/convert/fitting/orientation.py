@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
+from explorer.convert.fitting.folding import some_folded
 from explorer.convert.fitting.side import Side
 from explorer.convert.matching.results import Match, Matching, Parts
 from explorer.convert.weights.choices import with_choices
@@ -71,6 +72,18 @@ class Orientations:
         if shown is None or (decision.certainty != "open" and shown == is_transposing(decision)):
             return decision
         return _TRANSPOSED if shown else UNCHANGED
+
+    @property
+    def warnings(self) -> list[str]:
+        if self._crosses or self._is_explained:
+            return []
+        return [
+            tr(
+                "Transposed, as only that fits the template's shape: {keys}. That is wrong if the layer's "
+                "inputs and outputs have changed places.",
+                keys=some_folded(match.target for match in self._transposed_layers),
+            )
+        ]
 
     def _kind_of_vector(self, match: Match) -> Decision:
         """It changes nothing, but Paddle names a parameter for the kind of its layer."""

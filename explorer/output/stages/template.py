@@ -41,16 +41,21 @@ class Template(NamedTuple):
     def paddle_names(self) -> dict[str, str]:
         return {unwrapped(key): name for key, name in self.model.paddle_names.items()}
 
-    def tied_apart(self, tensors: Mapping[str, Tensor]) -> list[str]:
-        """Pairs of keys that are one weight in the template, and two in `tensors`."""
-        given = {unwrapped(key): tensor for key, tensor in tensors.items()}
+    def tied_apart(
+        self, tensors: Mapping[str, Tensor], copies: Mapping[Hashable, Hashable] = {}
+    ) -> list[str]:
+        """Pairs of keys that are one weight in the template, and two in `tensors`.
+
+        `copies` gives the identity of the original for that of each tensor which only repeats it.
+        """
+        given = {unwrapped(key): copies.get(one.identity, one.identity) for key, one in tensors.items()}
         first: dict[Hashable, str] = {}
         pairs = []
         for key, tensor in self.model.tensors.items():
             name = unwrapped(key)
             if name in given and tensor.numel:
                 other = first.setdefault(self.model.paddle_names.get(key, tensor.identity), name)
-                if given[other].identity != given[name].identity:
+                if given[other] != given[name]:
                     pairs.append(tr("{first} and {second}", first=other, second=name))
         return pairs
 

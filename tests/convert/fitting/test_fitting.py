@@ -383,3 +383,23 @@ class TestPatterns:
         assert 0 < len(json.loads(Path("fit.json").read_text())["pair"]) <= 6
         explorer.export("deep_in.pth", "deep.pdparams", recipe="fit.json", like="deep_like.pdparams")
         assert_holds("deep.pdparams", weights_of("interleaved", 12, root="llama"))
+
+
+def test_a_modules_extra_state_moves_with_its_weights():
+    torch.save({"old.weight": torch.rand(3, 4), "old._extra_state": {"scale": 2}}, "in.pth")
+    torch.save({"new.weight": torch.rand(3, 4), "new._extra_state": {"scale": 1}}, "like.pth")
+    assert not explorer.export("in.pth", "out.pth", like="like.pth").plan.warnings
+    assert torch.load("out.pth")["new._extra_state"] == {"scale": 2}
+
+
+def test_a_transpose_that_only_the_shape_shows_is_pointed_out():
+    torch.save(nn.Sequential(nn.Linear(4, 6, bias=False)).state_dict(), "in.pth")
+    template(nn.Sequential(nn.Linear(6, 4, bias=False)))
+    (warning,) = explorer.export("in.pth", "out.pth", like="like.pth").plan.warnings
+    assert warning.startswith("Transposed, as only that fits the template's shape: 0.weight.")
+
+
+def test_paddles_two_names_for_a_weight_are_not_taken_for_two_weights():
+    for path, name in (("in.pdparams", "old"), ("like.pdparams", "new")):
+        paddle.save(pn.Sequential((name, pn.GRU(3, 4))).state_dict(), path)
+    assert not explorer.export("in.pdparams", "out.pdparams", like="like.pdparams").plan.warnings

@@ -65,12 +65,20 @@ def test_one_order_on_both_sides_needs_no_heads():
     assert_holds("out.pdparams", weights_of("interleaved"))
 
 
-@pytest.mark.parametrize("root", ["model", "backbone.body"])
+@pytest.mark.parametrize("root", ["model", "backbone.model"])
 def test_the_same_blocks_in_one_framework_are_no_question(root):
     save(weights_of("interleaved"), "in.pth")
     save(weights_of("interleaved", seed=1, root=root), "like.pth")
     explorer.export("in.pth", "out.pth", like="like.pth")
     assert_holds("out.pth", weights_of("interleaved", root=root))
+
+
+def test_blocks_under_another_name_may_be_another_authors():
+    save(weights_of("concatenated"), "a/model.pth")
+    save(weights_of("interleaved", seed=1, root="llama"), "b/model.pth")
+    question = asked("a/model.pth", "out.pth", like="b/model.pth")
+    assert question.setting == "qkv"
+    assert "qkv_proj.weight of the source or " in str(question)
 
 
 def test_interleaving_asks_for_the_heads():

@@ -1,6 +1,6 @@
 """Refuses an output that would not load strictly into the template's model."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from explorer.convert.fitting.folding import describe_difference
 from explorer.core import text
@@ -45,7 +45,7 @@ def require_template_match(export: ExportState) -> ExportState:
         )
     match.require_exact(problem, _advice(models))
     export = export.with_warnings(*_on_dtypes(match))
-    if pairs := template.tied_apart(match.model.tensors):
+    if pairs := template.tied_apart(match.model.tensors, _copies(export)):
         export = export.with_warnings(
             tr(
                 "The template ties weights that the output holds apart, so only one of each pair will count: "
@@ -54,6 +54,14 @@ def require_template_match(export: ExportState) -> ExportState:
             )
         )
     return export
+
+
+def _copies(export: ExportState) -> dict[Hashable, Hashable]:
+    """Paddle stores a tied weight once for each of its names."""
+    if export.fit is None or not (source := export.fit.fitted.source).is_paddle:
+        return {}
+    tensors = source.weights.tensors
+    return {tensors[key].identity: tensors[first].identity for key, first in source.model.ties.items()}
 
 
 def _advice(models: list[StateDict]) -> str:

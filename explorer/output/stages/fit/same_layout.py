@@ -151,9 +151,8 @@ def _with_new_weights(
     # What an earlier conversion noted goes by names that are gone.
     metadata = {key: value for key, value in export.file.metadata.items() if key != ROUND_TRIP_KEY}
     export = export.with_file(replace(export.file, metadata=metadata))
-    if states := [
-        key for key in model.entries if key not in model.tensors and key not in fitted.target.weights.entries
-    ]:
+    kept = set(_state_sources(model, fitted).values())
+    if states := [key for key in model.entries if key not in model.tensors and key not in kept]:
         export = export.with_warnings(
             tr("Left out, as they are not tensors: {keys}.", keys=text.some(states))
         )
@@ -163,12 +162,28 @@ def _with_new_weights(
 def _module_states(export: ExportState, model: StateDict, fitted: FittedWeights) -> dict[str, Any]:
     """The values besides tensors that the template's modules save. A strict load wants them too."""
     wanted = fitted.target.weights
-    takes_template = export.options.missing == "template"
-    return {
-        key: model.entries.get(key, value)
-        for key, value in wanted.entries.items()
-        if key not in wanted.tensors and (key in model.entries or takes_template)
-    }
+    states = {key: value for key, value in wanted.entries.items() if key not in wanted.tensors}
+    own = {key: model.entries[old] for key, old in _state_sources(model, fitted).items()}
+    return states | own if export.options.missing == "template" else own
+
+
+def _state_sources(model: StateDict, fitted: FittedWeights) -> dict[str, str]:
+    """The source's key for each of those values. It moves with the weights of its module."""
+    wanted = fitted.target.weights
+    keys = [key for key in wanted.entries if key not in wanted.tensors]
+    copied = (one for one in fitted.weights.mappings if keys and len(one.sources) == 1)
+    modules = {_module_of(one.target): _module_of(one.sources[0]) for one in copied}
+    sources = {}
+    for key in keys:
+        module = _module_of(key)
+        if (old := modules.get(module, module) + key.removeprefix(module)) in model.entries:
+            sources[key] = old
+    return sources
+
+
+def _module_of(key: str) -> str:
+    """With its last dot."""
+    return key[: key.rfind(".") + 1]
 
 
 def _holder(export: ExportState, old: StateDict, fitted: FittedWeights, entries: dict[str, Any]) -> Any:
