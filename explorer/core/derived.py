@@ -24,7 +24,7 @@ OperationKind = Literal[
     "transpose",
     "split",
     "join",
-    "regroup",
+    "regroup heads",
     "overlap",
     "reshape",
     "multiply",

@@ -65,7 +65,7 @@ def in_order(tensor: Tensor, rows: Sequence[Run] | None, usual_axis: int) -> Ten
     if rows is None:
         return tensor
     outputs = sum(stop - start for start, stop in rows)
-    return Picked(tensor, _outputs_axis(tensor.shape, outputs, usual_axis), rows, "regroup")
+    return Picked(tensor, _outputs_axis(tensor.shape, outputs, usual_axis), rows, "regroup heads")
 
 
 def then_in_order(make: Callable[..., Tensor], rows: Sequence[Run], usual_axis: int) -> Callable[..., Tensor]:

@@ -38,7 +38,7 @@ def _label_of(action: Action) -> str:
         "transpose": tr("transpose"),
         "split": tr("split {part}", part=action.detail),
         "join": tr("join"),
-        "regroup": tr("regroup heads"),
+        "regroup heads": tr("regroup heads"),
         "overlap": tr("overlap"),
         "reshape": tr("reshape"),
         "multiply": tr("multiply by {factor}", factor=action.detail),

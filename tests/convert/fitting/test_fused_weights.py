@@ -220,9 +220,9 @@ def test_interleaving_is_undone_in_any_block_size(shares, groups, axis, block):
     sizes = tuple(share * groups for share in shares)
     values = np.moveaxis(np.arange(sum(sizes) * 3).reshape(-1, 3), 0, axis)
     grouping, apart, together = Grouping(sizes, groups), (1,) * len(sizes), (len(sizes),)
-    mixed = Picked(lazy(values), axis, runs_between(grouping, apart, together), "regroup")
+    mixed = Picked(lazy(values), axis, runs_between(grouping, apart, together), "regroup heads")
     assert np.array_equal(
-        read(Picked(mixed, axis, runs_between(grouping, together, apart), "regroup"), block), values
+        read(Picked(mixed, axis, runs_between(grouping, together, apart), "regroup heads"), block), values
     )
 
 

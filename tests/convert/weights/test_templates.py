@@ -61,6 +61,16 @@ def test_wrappers_that_the_template_lacks_are_stripped(wrapped_source):
     Small().load_state_dict(torch.load("out.pth")["model"], strict=True)
 
 
+def test_keeping_wrappers_gives_those_of_the_template():
+    model = tn.Sequential(tn.Linear(3, 4))
+    wrapped = tn.DataParallel(tn.Sequential(tn.Linear(3, 4)))
+    torch.save(model.state_dict(), "bare.pth")
+    torch.save(wrapped.state_dict(), "wrapped.pth")
+    explorer.export("bare.pth", "kept.pth", like="wrapped.pth", weights_only=True, keep_prefix=True)
+    wrapped.load_state_dict(torch.load("kept.pth"))
+    assert torch.equal(wrapped.module[0].weight, model[0].weight)
+
+
 def test_keeping_wrappers_that_the_template_lacks_is_refused(wrapped_source):
     with pytest.raises(explorer.Refused, match="does not fit"):
         explorer.export("in.pth", "out.pth", like="like.pth", keep_prefix=True)

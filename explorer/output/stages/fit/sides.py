@@ -50,7 +50,7 @@ def source_side(
 
 
 def target_side(template: Template, source: StateDict, is_paddle: bool, options: ExportOptions) -> Side:
-    """The template's wrappers count only if the source's weights keep theirs."""
+    """The template's wrappers count only if the source's weights keep theirs, or the user keeps wrappers."""
     checkpoint, model = template.checkpoint, template.model
     is_wrapped = bool(wrappers_in(model.entries))
     if options.strip_prefix is False and not is_wrapped and (kept := wrappers_in(source.entries)):
@@ -61,7 +61,8 @@ def target_side(template: Template, source: StateDict, is_paddle: bool, options:
         )
         raise ChoiceNeeded(question, "strip_prefix", [Remedy("strip_prefix", True)])
     weights = model
-    if is_wrapped and not wrappers_in(source.entries) and not unevenly_wrapped(model.entries):
+    keeps_wrappers = options.strip_prefix is False or wrappers_in(source.entries)
+    if is_wrapped and not keeps_wrappers and not unevenly_wrapped(model.entries):
         weights = edited_weights(checkpoint, model, ExportOptions(strip_prefix=True))
     read_layers = partial(ModelLayers, weights, is_paddle, checkpoint.classes, original=model)
     return source_side(checkpoint, model.path, weights, is_paddle, read_layers)
