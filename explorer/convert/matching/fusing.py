@@ -17,12 +17,12 @@ _WAYS = (
 )
 _MOST_SIBLINGS = 4
 _UNNAMED_PARTS = tr("one side has it fused, and the other's names do not say which part is which")
-_PARTS = frozenset(role for _, roles in _WAYS for role in roles)
 
 
 def group_projections(pairing: Pairing) -> None:
     """Both sides are grouped alike, as a model may fuse its self-attention and not its cross-attention."""
-    for fused_role in FUSED:
+    ours_alike, theirs_alike = (Counter(unit.signature for unit in units) for units in pairing.waiting())
+    for fused_role in FUSED if ours_alike != theirs_alike else ():
         waiting = pairing.waiting()
         ours, theirs = _groups(waiting.sources, fused_role), _groups(waiting.targets, fused_role)
         wanted = _fused_there(ours, waiting.sources, theirs, waiting.targets)
@@ -36,9 +36,10 @@ def group_projections(pairing: Pairing) -> None:
 
 
 def _groups(units: list[Unit], fused_role: Role) -> list[Unit]:
+    parts = {part for role, roles in _WAYS if role is fused_role for part in roles}
     siblings: dict[object, dict[Role, list[Unit]]] = defaultdict(lambda: defaultdict(list))
     for unit in units:
-        if unit.role in _PARTS and not unit.is_small and not unit.members:
+        if unit.role in parts and not unit.is_small and not unit.members:
             siblings[unit.path[:-1], unit.is_lone, unit.qualifiers][unit.role].append(unit)
     groups = []
     for by_role in siblings.values():

@@ -101,8 +101,9 @@ def doubt_opposites(pairing: Pairing) -> None:
 
 
 def _are_opposite(source: Unit, target: Unit) -> bool:
-    ours, theirs = source.near_words, target.near_words
-    if ours.isdisjoint(_OPPOSED) or source.template.numbers or target.template.numbers:
+    if (ours := source.near_words).isdisjoint(_OPPOSED) or (theirs := target.near_words).isdisjoint(_OPPOSED):
+        return False
+    if source.template.numbers or target.template.numbers:
         return False
     return any(
         ours & one and theirs & other and not ours & other and not theirs & one

@@ -49,6 +49,7 @@ _SPELLED = {role.value: role for role in PROJECTIONS - {Role.OUT}} | {"upgate": 
 _TABLE_NAMES = frozenset(
     {"wte", "wpe", "tok", "token", "tokens", "word", "words", "pos", "position", "positions"}
 )
+_AROUND_A_ROLE = FILLERS | {"attn", "mlp"}
 _COMPATIBLE = {
     frozenset(pair)
     for pair in (
@@ -79,7 +80,7 @@ def attention_roles(name: str) -> tuple[str, ...]:
 def _spelled(text: str) -> Role:
     """The role that a segment spells and says nothing else: to_q, but not q_a_proj or query_embed."""
     words, numbers, _ = segment(text)
-    telling = "".join(word for word in words if word not in FILLERS and word not in ("attn", "mlp"))
+    telling = "".join([word for word in words if word not in _AROUND_A_ROLE])
     return Role.NONE if numbers else _SPELLED.get(telling, Role.NONE)
 
 

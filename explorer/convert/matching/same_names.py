@@ -38,8 +38,8 @@ def _reason(old: str, new: str) -> str:
 
 def _prefixes(waiting: Pool) -> Iterator[tuple[Path, Path]]:
     """Modules that hold the same names. Where two do so, as a teacher and a student, neither counts."""
-    if not waiting.has_both:
-        return
+    ends = {unit.path[-1:] for unit in waiting.sources} & {unit.path[-1:] for unit in waiting.targets}
+    waiting = Pool(*([unit for unit in units if unit.path[-1:] in ends] for units in waiting))
     holders: dict[tuple[Path, Signature], list[Path]] = defaultdict(list)
     for unit in waiting.sources:
         for prefix, rest in _cuts(unit):

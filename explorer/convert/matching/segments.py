@@ -10,7 +10,7 @@ from explorer.convert.matching.vocabulary import FILLERS, LAYER_WORDS, NAMED_BY_
 # What a segment's template has in place of a number, and of a letter that counts.
 DIGITS, LETTER = "\0", "\1"
 _NUMBER = re.compile(r"(?<![0-9])([0-9]{1,9})(?![0-9])([a-z](?![a-zA-Z]))?")
-_DIGIT = re.compile("[0-9]")
+DIGIT = re.compile("[0-9]")
 _PLURAL = re.compile(r"(?<=ch)es$|(?<=\w\w[^sua])s$")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\da-zA-Z_]+")
 _DIMENSIONS = re.compile(r"(?i)(?<=conv|norm)[123]d(?![a-z])")
@@ -34,11 +34,11 @@ class Segment(NamedTuple):
         return not LAYER_WORDS.isdisjoint(self.words) or self.words in (("attn",), ("mlp",))
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 18)
 def segment(text: str) -> Segment:
     if text.isascii() and text.isdecimal() and len(text) < 10:
         return Segment((), (int(text),), DIGITS if text == str(int(text)) else text)
-    if not _DIGIT.search(text):
+    if not DIGIT.search(text):
         return Segment(_words(text), (), text)
     if text in NAMED_BY_NUMBER:
         return Segment((NAMED_BY_NUMBER[text],), (), text)

@@ -6,7 +6,7 @@ from explorer.convert.matching.roles import FUSED, Role
 from explorer.convert.matching.segments import segment
 from explorer.convert.matching.units import Unit
 
-_QKV = FUSED[Role.QKV]
+_LETTERS = {role.value for role in FUSED[Role.QKV]}
 
 
 def name_by_siblings(units: list[Unit]) -> None:
@@ -18,10 +18,14 @@ def _name_further_projections(units: list[Unit]) -> None:
     """A name with a q among other words is a query's if its siblings have a k and a v in that place."""
     alike: dict[object, dict[str, Unit]] = defaultdict(dict)
     for unit in units:
-        if unit.path and not unit.role and len(found := set(segment(unit.path[-1]).words) & set(_QKV)) == 1:
+        if (
+            unit.path
+            and not unit.role
+            and len(found := _LETTERS.intersection(segment(unit.path[-1]).words)) == 1
+        ):
             alike[unit.path[:-1], unit.qualifiers, unit.is_small][found.pop()] = unit
     for by_role in alike.values():
-        if len(by_role) == len(_QKV) or (by_role.keys() == {Role.Q, Role.K} and by_role[Role.Q].is_small):
+        if len(by_role) == len(_LETTERS) or (by_role.keys() == {Role.Q, Role.K} and by_role[Role.Q].is_small):
             for role, unit in by_role.items():
                 unit.role = Role(role)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from explorer.convert.matching.results import Pin
-from explorer.convert.matching.segments import DIGITS, LETTER, segment
+from explorer.convert.matching.segments import DIGIT, DIGITS, LETTER, segment
 
 _VARIABLES = "ijklmnopqrstuvwxyzabcdefgh"
 
@@ -26,6 +26,8 @@ class Folded(NamedTuple):
 
 def template_of(name: str) -> Template:
     """The number of conv2 tells it from its siblings, and stays. So does that of downsample.0."""
+    if not DIGIT.search(name):
+        return Template(name, ())
     if "+" in name:
         parts = [template_of(part) for part in name.split("+")]
         return Template("+".join(part.text for part in parts), sum((part.numbers for part in parts), ()))

@@ -25,6 +25,7 @@ _LEAVES_OF_NORMS = {"gamma": "weight", "scale": "weight", "g": "weight", "beta":
 # The first of these that a layer has shows what it is.
 _MAIN_LEAVES = ("weight", "weight_v", "weight_orig", "weight_ih_l0", "weight_ih", "qweight", "running_mean")
 _CELL = re.compile(r"(\d+)\.cell(?:_fw|(_bw))?\.(\w+)")
+_ROLE_WORDS = frozenset({*Role, "attn", "mlp"})
 _MAX_DEPTH = 50
 
 
@@ -89,7 +90,7 @@ class Unit:
     def words(self) -> frozenset[str]:
         return telling_words(self.path)
 
-    @cached_property
+    @property
     def near_words(self) -> frozenset[str]:
         """Of its own name and its module's."""
         return telling_words(self.path[-2:])
@@ -109,7 +110,7 @@ class Unit:
     @property
     def qualifiers(self) -> frozenset[str]:
         """What tells add_q_proj from to_q."""
-        return telling_words(self.path[-1:]).difference(Role, ("attn", "mlp"))
+        return telling_words(self.path[-1:]) - _ROLE_WORDS
 
     def turn(self) -> None:
         """For a matrix that was taken for Paddle's Linear, and is a table."""
