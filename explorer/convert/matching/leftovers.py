@@ -8,6 +8,7 @@ from explorer.convert.matching.narrowing import Clue, narrow
 from explorer.convert.matching.nesting import Places
 from explorer.convert.matching.pairing import Pair, Pairing, Pool
 from explorer.convert.matching.roles import PROJECTIONS, Role, conflict
+from explorer.convert.matching.segments import telling_words
 from explorer.convert.matching.side import Side
 from explorer.convert.matching.units import Form, Unit
 from explorer.convert.matching.vocabulary import OPPOSITES
@@ -101,6 +102,10 @@ def doubt_opposites(pairing: Pairing) -> None:
 
 
 def _are_opposite(source: Unit, target: Unit) -> bool:
+    if source.is_lone and target.is_lone and not (source.template.numbers or target.template.numbers):
+        # Tokens all have one shape, and only a word tells a mask token from a class token.
+        ours, theirs = (telling_words(unit.path[-1:]) - {"word", "embed"} for unit in (source, target))
+        return bool(ours and theirs) and ours.isdisjoint(theirs)
     if (ours := source.near_words).isdisjoint(_OPPOSED) or (theirs := target.near_words).isdisjoint(_OPPOSED):
         return False
     if source.template.numbers or target.template.numbers:

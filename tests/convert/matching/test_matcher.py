@@ -259,3 +259,8 @@ def test_the_order_does_not_count_where_norms_are_declared_out_of_turn():
     others = "sa_norm", "mlp_norm", "sa_scale", "mlp_scale"
     source, target = (blocks("l.{}", 2, MLP_ENDS | dict.fromkeys(one, NORM)) for one in (names, others))
     assert sources(matched(source, target))["l.0.sa_scale"] == "open"
+
+
+@pytest.mark.parametrize(("name", "found"), [("class_embedding", "cls_token"), ("mask_token", "open")])
+def test_a_lone_parameter_is_asked_about_if_it_is_named_for_something_else(name, found):
+    assert sources(matched(MLP | {"cls_token!": (1, 1, 8)}, MLP | {f"{name}!": (8,)}))[name] == found
