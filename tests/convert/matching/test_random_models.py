@@ -27,10 +27,18 @@ def matched(names, order):
         yield seed, pair, match(pair.source, pair.target, ())
 
 
+def is_true(pair, found):
+    if found.sources != pair.truth[found.target]:
+        return False
+    if found.how == "split":
+        return (pair.source_layers[found.sources[0]][found.part],) == pair.target_layers[found.target]
+    return True
+
+
 def wrong(pair, matching):
     """A weight that is called missing though the source has it is wrong too."""
     settled = (one for one in matching.weights.values() if one.how != "open")
-    return {one.target: one.sources for one in settled if one.sources != pair.truth[one.target]}
+    return {one.target: one.sources for one in settled if not is_true(pair, one)}
 
 
 def still_open(matching):
@@ -79,19 +87,20 @@ def test_a_layer_with_a_shape_of_its_own_is_not_asked_about(order):
     for seed, pair, matching in matched("opaque", order):
         counts = Counter(tuple(sorted(shape)) for shape in pair.source.shapes.values())
         for key in still_open(matching):
-            if key.endswith(".weight"):
+            # A table may have no matched neighbour, and a shape alone would also fit an unrelated model.
+            if key.endswith(".weight") and pair.target_layers[key][0].kind != "embedding":
                 assert counts[tuple(sorted(pair.target.shapes[key]))] > 1, (seed, key)
 
 
 def answered(pair):
-    """Matches as a user does who knows the truth, and takes the candidate that is true of the whole row."""
+    """Matches as a user does who knows the truth, and takes the candidate that settles the row rightly."""
     pins = []
     while questions := questions_of(matching := match(pair.source, pair.target, pins)):
         row, candidates = questions[0]
-        keys = [one.target for layer in row.layers for one in layer.weights]
+        keys = {one.target for layer in row.layers for one in layer.weights}
         for candidate in candidates:
-            tried = match(pair.source, pair.target, [*pins, *candidate.pins]).weights
-            if all(tried[key].how != "open" and tried[key].sources == pair.truth[key] for key in keys):
+            tried = match(pair.source, pair.target, [*pins, *candidate.pins])
+            if keys.isdisjoint(still_open(tried)) and not wrong(pair, tried):
                 pins += candidate.pins
                 break
         else:
