@@ -8,10 +8,10 @@ from pathlib import Path
 # A block's layers: the source's name, the template's, and the weight's shape in widths.
 BLOCK = (
     ("ln_1", "input_layernorm", (1,)),
-    ("attention.wq", "self_attn.q_proj", (1, 1)),
-    ("attention.wk", "self_attn.k_proj", (1, 1)),
-    ("attention.wv", "self_attn.v_proj", (1, 1)),
-    ("attention.wo", "self_attn.o_proj", (1, 1)),
+    ("attention.query", "self_attn.q_proj", (1, 1)),
+    ("attention.key", "self_attn.k_proj", (1, 1)),
+    ("attention.value", "self_attn.v_proj", (1, 1)),
+    ("attention.dense", "self_attn.o_proj", (1, 1)),
     ("ln_2", "post_attention_layernorm", (1,)),
     ("feed_forward.gate", "mlp.gate_proj", (3, 1)),
     ("feed_forward.up", "mlp.up_proj", (3, 1)),
