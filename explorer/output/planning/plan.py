@@ -78,8 +78,7 @@ class Plan:
     @property
     def scatters(self) -> bool:
         """Whether it saves edits into the files of ranks, which hold pieces and not whole tensors."""
-        checkpoint = self.edited.checkpoint if self.edited else None
-        return checkpoint is not None and any(one.scatter for one in (checkpoint, *checkpoint.parts.values()))
+        return self.edited is not None and self.edited.checkpoint.is_gathered
 
     @property
     def tensor_count(self) -> int:

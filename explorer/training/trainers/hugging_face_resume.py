@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.core.messages import tr
+from explorer.core.objects import section
 from explorer.formats.folders.deepspeed.names import is_save
 from explorer.formats.folders.trainer_files import TRAINER_OPTIMIZER, TRAINER_STATE
 from explorer.storage.locations import is_file
@@ -139,7 +140,7 @@ def _missing_for_deepspeed(folder: FolderContents) -> Iterator[MissingFile]:
 
 def _deepspeed_config(folder: FolderContents) -> dict[str, Any]:
     """The argument itself may be only the config's path."""
-    return _section(_section(folder.arguments, "hf_deepspeed_config"), "config") or _section(
+    return section(folder.arguments, "hf_deepspeed_config", "config") or section(
         folder.arguments, "deepspeed"
     )
 
@@ -147,13 +148,8 @@ def _deepspeed_config(folder: FolderContents) -> dict[str, Any]:
 def _missing_random_states(folder: FolderContents) -> Iterator[MissingFile]:
     if _RANDOM_STATE in folder.names:
         return
-    processes = _section(folder.arguments, "distributed_state").get("num_processes")
+    processes = section(folder.arguments, "distributed_state").get("num_processes")
     if folder.matching(_RANDOM_STATES) or processes not in (None, 1):
         yield from missing_random_states(folder, "rng_state", ".pth", processes)
     elif processes:
         yield without_random_state([_RANDOM_STATE])
-
-
-def _section(settings: dict[str, Any], key: str) -> dict[str, Any]:
-    section = settings.get(key)
-    return section if type(section) is dict else {}

@@ -11,7 +11,6 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr
 from explorer.core.paths import Location, inside
-from explorer.core.urls import Url
 from explorer.formats.failures import Damaged, Unsupported
 from explorer.formats.folders.folder import Folder, Opener
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX, PIPELINE
@@ -27,7 +26,7 @@ from explorer.formats.folders.parts import open_parts
 from explorer.formats.folders.specs import SHARD_NAME
 from explorer.formats.folders.trainer_files import MODEL_CONFIG, MODEL_INDEX_START, WEIGHTS_FILES
 from explorer.formats.json_files import fields_in_json
-from explorer.storage.locations import has_file, is_folder, listing
+from explorer.storage.locations import has_file, is_folder, is_unlisted, listing
 
 _USUAL_MODELS = r"(unet|transformer|controlnet|text_encoder)(_ema)?"
 
@@ -58,7 +57,7 @@ def open_pipeline(folder: Location, open_path: Opener, variant: str = PLAIN) -> 
     for name, kind in components.items():
         subfolder = inside(folder, name, MODEL_INDEX)
         is_model = has_weights(kind)
-        is_there = is_folder(subfolder) or (isinstance(subfolder, Url) and subfolder.is_http)
+        is_there = is_folder(subfolder) or is_unlisted(subfolder)
         if subfolder.name != name:
             raise Damaged(tr("{index} lists {name}, which is no subfolder.", index=MODEL_INDEX, name=name))
         if not is_there:

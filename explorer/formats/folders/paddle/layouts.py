@@ -4,7 +4,6 @@ import re
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.paths import Location
-from explorer.core.urls import Url
 from explorer.formats.folders.folder import Folder, FolderLayout, Opener
 from explorer.formats.folders.other_files import with_other_files
 from explorer.formats.folders.paddle import nlp_files
@@ -15,7 +14,7 @@ from explorer.formats.folders.trainer_files import TRAINER_STATE
 from explorer.formats.paddle.sets import files_of_set, in_set_order, prefix_of, set_suffix
 from explorer.formats.paddle.specs import INFERENCE_SUFFIX, OPTIMIZER_SUFFIX, WEIGHTS_SUFFIX
 from explorer.formats.pytorch.specs import TORCH
-from explorer.storage.locations import has_file, is_file
+from explorer.storage.locations import has_file, is_file, is_unlisted
 
 
 def _is_distributed(folder: Folder) -> bool:
@@ -52,7 +51,7 @@ def open_by_prefix(prefix: Location, open_path: Opener) -> Checkpoint | None:
 def _names_in(folder: Folder) -> set[str]:
     """A web server lists nothing, so there the usual names are asked for, once the folder looks the part."""
     path = folder.path
-    if isinstance(path, Url) and path.is_http and has_file(path / nlp_files.SCHEDULER):
+    if is_unlisted(path) and has_file(path / nlp_files.SCHEDULER):
         return {name for name in nlp_files.KNOWN_NAMES if has_file(path / name)}
     return {path.name for path in folder.listed}
 

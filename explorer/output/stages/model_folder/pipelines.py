@@ -7,12 +7,11 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.core.urls import Url
 from explorer.formats.folders.hugging_face.diffusers import components_of, has_weights
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.output.stages.model_folder.model import SideFiles
 from explorer.output.stages.model_folder.source_files import entries_of, files_to_carry, read_config
-from explorer.storage.locations import is_file, is_folder
+from explorer.storage.locations import is_file, is_folder, is_unlisted
 
 
 def rest_of_pipeline(source: Checkpoint, written: Collection[str], out: Path) -> tuple[SideFiles, list[str]]:
@@ -48,5 +47,5 @@ def rest_of_pipeline(source: Checkpoint, written: Collection[str], out: Path) ->
 
 
 def _files_in(folder: Location) -> list[Location]:
-    can_be_searched = is_folder(folder) or (isinstance(folder, Url) and folder.is_http)
+    can_be_searched = is_folder(folder) or is_unlisted(folder)
     return list(filter(is_file, entries_of(folder))) if can_be_searched else []

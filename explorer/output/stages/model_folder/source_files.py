@@ -14,7 +14,7 @@ from explorer.core.urls import Url
 from explorer.formats.folders.hugging_face.specs import MODEL_INDEX
 from explorer.formats.folders.paddle import nlp_files
 from explorer.formats.json_files import open_json
-from explorer.storage.locations import has_file, is_file, is_folder, listing
+from explorer.storage.locations import has_file, is_file, is_folder, is_unlisted, listing
 from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG
 
 CONFIGS = (CONFIG, ADAPTER_CONFIG, *nlp_files.ADAPTERS.values())
@@ -128,7 +128,7 @@ def files_to_carry(folder: Location, with_code: bool = False) -> dict[str, Locat
 
 def entries_of(folder: Location) -> list[Location]:
     """Without hidden files. A server may list any name, so each is checked."""
-    if isinstance(folder, Url) and folder.is_http:
+    if is_unlisted(folder):
         return [folder / name for name in _USUAL.split() if has_file(folder / name)]
     paths = [path for path in listing(folder) if not path.name.startswith(".")]
     if isinstance(folder, Url):
