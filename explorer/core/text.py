@@ -9,6 +9,11 @@ from explorer.core.messages import tr
 
 _UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _GROUPED_OR_DECIMAL = r"[-+]?[1-9]\d{0,2},\d{3}"
+_SORTED_DIGITS = 20
+# What a Chinese keyboard types for ASCII's characters.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | str.maketrans(
+    "。、\u3000−", ".,\x20-"
+)
 
 
 def printable(text: str) -> str:
@@ -20,6 +25,16 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def as_typed_in_ascii(typed: str) -> str:
+    """With full-width digits, letters and punctuation as the plain ones. Other text stays."""
+    return typed.translate(_FULL_WIDTH)
+
+
+def number_order(name: str) -> str:
+    """A sort key in which layer2 comes before layer10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name.lower())
 
 
 def size(nbytes: float) -> str:
@@ -49,7 +64,7 @@ def number(value: float, digits: int = 6) -> str:
 
 def parse_number(typed: str) -> float:
     """Read 1e-4, 0.0001 or 0,0001."""
-    cleaned = typed.strip().replace("−", "-")
+    cleaned = as_typed_in_ascii(typed).strip()
     if re.fullmatch(_GROUPED_OR_DECIMAL, cleaned):
         whole, decimal = cleaned.replace(",", ""), cleaned.replace(",", ".")
         raise Refused(

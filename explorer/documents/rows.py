@@ -10,11 +10,9 @@ from typing import Any, Self, TypeVar
 
 from explorer.core.progress import Progress
 
-_DIGITS = re.compile(r"\d+")
 # The end of a module's path from its last name that is no number: "layers.3." in "model/encoder.layers.3.".
 _LAST_NAMED = re.compile(r"[^./]*\.(?:\d+\.)*$|$")
 _MAX_FOLDED_DOTS = 40
-_SORTED_DIGITS = 20
 
 
 class TreeNode:
@@ -110,11 +108,6 @@ def _merged(node: N) -> N:
         return node
     node.children[0].name = f"{node.name}.{node.children[0].name}"
     return node.children[0]
-
-
-def natural(name: str) -> str:
-    """A sort key in which layer2 comes before layer10."""
-    return _DIGITS.sub(lambda digits: digits[0].zfill(_SORTED_DIGITS), name.lower())
 
 
 def text_filter(query: str) -> Callable[[TreeNode], bool] | None:

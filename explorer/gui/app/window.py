@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget
 
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
+from explorer.core.text import number_order
 from explorer.desktop.file_types import TITLE
-from explorer.documents.rows import natural
 from explorer.gui import settings
 from explorer.gui.app.commands import Commands
 from explorer.gui.app.tabs import OpenTabs, title_of
@@ -91,5 +91,5 @@ class MainWindow(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         paths = dropped_locations(event.mimeData())
-        pair = sorted(paths, key=lambda path: natural(str(path))) if len(paths) == 2 else []
+        pair = sorted(paths, key=lambda path: number_order(str(path))) if len(paths) == 2 else []
         self.tabs.open(*paths, compared=pair, unless_run=True)

@@ -6,9 +6,8 @@ from pathlib import Path
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QWidget
 
 from explorer.core.messages import tr
-from explorer.core.text import printable
+from explorer.core.text import number_order, printable
 from explorer.documents.comparison import ComparisonInput
-from explorer.documents.rows import natural
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import controls, dialogs, file_dialogs, layouts
@@ -50,7 +49,9 @@ class CompareDialog(QDialog):
             on_disk = self._offer(ComparisonInput(path), tr("{file} (on disk)", file=path.name))
             return [on_disk, places[tabs[0]]]
         current_and_another = sorted(tabs, key=lambda tab: tab is not current)[:2]
-        return [places[tab] for tab in sorted(current_and_another, key=lambda tab: natural(str(tab.path)))]
+        return [
+            places[tab] for tab in sorted(current_and_another, key=lambda tab: number_order(str(tab.path)))
+        ]
 
     def _offer(self, one: ComparisonInput, name: str) -> int:
         """Returns its place in the boxes."""

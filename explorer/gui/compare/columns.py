@@ -5,7 +5,7 @@ import math
 from explorer.analysis.diff.comparison import STATUSES
 from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, distance_cells
 from explorer.core.messages import tr
-from explorer.documents.rows import natural
+from explorer.core.text import number_order
 from explorer.gui.compare.outline import VALUES, DiffNode
 from explorer.gui.widgets.tables import Column
 
@@ -76,7 +76,7 @@ def _distance_column(number: int) -> Column:
 
 
 COLUMNS = [
-    Column(tr("Name"), lambda node: node.name, tooltip=_paths, order=lambda node: natural(node.name)),
+    Column(tr("Name"), lambda node: node.name, tooltip=_paths, order=lambda node: number_order(node.name)),
     Column(tr("Status"), _status, 11, mark=_status_colour, order=_status),
     *map(_distance_column, range(len(DISTANCE_COLUMNS))),
 ]

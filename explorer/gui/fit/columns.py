@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
-from explorer.documents.rows import natural
+from explorer.core.text import number_order
 from explorer.gui.fit.outline import FitNode
 from explorer.gui.widgets.tables import Column
 from explorer.gui.widgets.tree_painter import Badge
@@ -86,9 +86,9 @@ def _certainty_colour(node: FitNode) -> str | None:
 
 
 COLUMNS = [
-    Column(tr("Source"), source_name, order=lambda node: natural(node.name)),
+    Column(tr("Source"), source_name, order=lambda node: number_order(node.name)),
     Column(tr("Shape"), source_shape, 14, mark=_shape_colour),
-    Column(tr("Target"), target_name, order=lambda node: natural(node.shown.target)),
+    Column(tr("Target"), target_name, order=lambda node: number_order(node.shown.target)),
     Column(tr("Shape"), target_shape, 14, mark=_shape_colour),
     Column(tr("Action"), action, 15, mark=lambda node: _COLOURS.get(node.shown.status), order=action),
     Column(tr("Certainty"), certainty, 8, mark=_certainty_colour, order=certainty),

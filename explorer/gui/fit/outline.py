@@ -4,7 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from explorer.convert.fitting.questions import Question
-from explorer.documents.rows import TreeNode, natural
+from explorer.core.text import number_order
+from explorer.documents.rows import TreeNode
 from explorer.output.planning.fit import Fit
 from explorer.output.planning.fit_rows import FitLayer, FitRow
 
@@ -60,7 +61,7 @@ def group_of(row: FitRow) -> str:
 
 def _root(row: FitRow, asked: dict[str, Question]) -> FitNode:
     # A sorted file has block 10 before block 2.
-    layers = sorted(row.layers, key=lambda layer: natural(_path_of(layer)))
+    layers = sorted(row.layers, key=lambda layer: number_order(_path_of(layer)))
     questions = [next((asked[key] for key in one.keys if key in asked), None) for one in layers]
     # By the first layer, which a correction leaves in its place.
     root = FitNode(_path_of(layers[0]), row, None, next(filter(None, questions), None))

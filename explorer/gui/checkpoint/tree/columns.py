@@ -6,8 +6,8 @@ from functools import partial
 from explorer.core import text
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
+from explorer.core.text import number_order
 from explorer.documents.outline import Entry
-from explorer.documents.rows import natural
 from explorer.formats.values import describe, type_name
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.widgets.tables import Column
@@ -65,7 +65,9 @@ def key_columns(flat: bool) -> list[Column]:
         return entry.path if flat and entry.path else entry.name
 
     return [
-        Column(tr("Name"), name, tooltip=_name_tip, order=lambda entry: natural(name(entry)), key="name"),
+        Column(
+            tr("Name"), name, tooltip=_name_tip, order=lambda entry: number_order(name(entry)), key="name"
+        ),
         Column(
             tr("Shape"),
             _shape,
