@@ -1,42 +1,65 @@
 """A message where it happened, with the buttons that deal with it."""
 
+from collections.abc import Callable, Container
+
 from PySide6.QtWidgets import QFrame, QLabel, QPushButton, QSizePolicy, QWidget
 
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.core.text import printable_lines
 from explorer.gui.widgets import controls, labels, layouts, theme
-from explorer.gui.widgets.remedies import in_window_words
+from explorer.gui.widgets.flow import Flow
+from explorer.gui.widgets.remedies import in_window_words, remedy_buttons
+from explorer.gui.widgets.tokens import GAP, MARGIN, TIGHT
 
 _ICON_SIZE = 16
+# For each tone, the names of its icon and of that icon's colour.
+_ICONS = {
+    "note": ("note", "accent"),
+    "good": ("done", "green"),
+    "warning": ("warning", "orange"),
+    "error": ("warning", "error"),
+}
 
 
 class Banner(QFrame):
-    """Hidden while it has no message."""
+    """Hidden while it has no message. In a narrow place, `stacked` puts the buttons under the text."""
 
-    def __init__(self) -> None:
+    def __init__(self, stacked: bool = False) -> None:
         super().__init__()
         self.message = labels.Label(wrap=True)
+        self.message.setContentsMargins(0, TIGHT, 0, TIGHT)
         self._icon = QLabel()
-        self._buttons = layouts.row(spacing=6)
-        layouts.row(self._icon, (self.message, 1), self._buttons, on=self).setContentsMargins(8, 4, 6, 4)
+        self._buttons = Flow()
+        arrange = layouts.column if stacked else layouts.row
+        content = arrange((self.message, 1), self._buttons, spacing=TIGHT)
+        layouts.row(self._icon, (content, 1), on=self).setContentsMargins(MARGIN, TIGHT, GAP, TIGHT)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        theme.current.changed.connect(self._tint_icon)
         self.hide()
 
     def tell(self, message: str, tone: str = "note", *buttons: QWidget) -> None:
-        """The tone is "note", "warning" or "error"."""
-        colours = theme.colours()
-        colour = {"error": colours.error, "warning": colours.orange}.get(tone, colours.accent)
-        icon = theme.icon("note" if tone == "note" else "warning", colour)
-        self._icon.setPixmap(icon.pixmap(_ICON_SIZE))
+        """The tone is "note", "good", "warning" or "error"."""
         self.message.setText(printable_lines(in_window_words(message)))
         controls.set_look(self, "banner", tone)
-        layouts.clear(self._buttons)
-        for button in buttons:
-            self._buttons.addWidget(button)
+        self._tint_icon()
+        self._buttons.show_widgets(*buttons)
+        self._buttons.setVisible(bool(buttons))
         self.setVisible(bool(message))
 
     def error(self, error: Exception) -> None:
         self.tell(str(error), "error")
 
+    def error_with_remedies(
+        self, error: Exception, apply: Callable[[Remedy], object], offered: Container[str]
+    ) -> None:
+        """`offered` names the options that `apply` can set."""
+        self.tell(str(error), "error", *remedy_buttons(str(error), apply, offered))
+
     def dismiss_button(self) -> QPushButton:
         return controls.button(tr("Dismiss"), self.hide)
+
+    def _tint_icon(self) -> None:
+        if tone := self.property("banner"):
+            name, colour = _ICONS[tone]
+            self._icon.setPixmap(theme.icon(name, theme.named_colour(colour).name()).pixmap(_ICON_SIZE))

@@ -15,6 +15,7 @@ from explorer.desktop.file_types import TITLE
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.remedies import in_window_words
+from explorer.gui.widgets.tokens import MARGIN
 
 # A button's title, and what pressing it does.
 Answer = tuple[str, Callable[[], Any]]
@@ -92,14 +93,18 @@ def show_text(parent: QWidget | None, title: str, message: str, text: str, code:
         None,
         controls.button(tr("Close"), dialog.accept, primary=True),
     )
-    layouts.column(labels.Label(message, wrap=True), (view, 1), buttons, on=dialog, margin=14, spacing=10)
+    layouts.column(
+        labels.Label(message, wrap=True), (view, 1), buttons, on=dialog, margin=MARGIN, spacing=MARGIN
+    )
     dialog.resize(780, 400)
     dialog.open()
 
 
 def ok_and_cancel(dialog: QDialog, verb: str) -> QDialogButtonBox:
     buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-    buttons.button(QDialogButtonBox.StandardButton.Ok).setText(verb)
+    ok = buttons.button(QDialogButtonBox.StandardButton.Ok)
+    ok.setText(verb)
+    controls.set_look(ok, "primary", True)
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)
     return buttons

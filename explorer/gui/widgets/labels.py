@@ -40,10 +40,7 @@ class Label(QLabel):
             # A long unbroken key must not widen the window.
             self.setMinimumWidth(80)
         if bold or scale != 1:
-            font = self.font()
-            font.setBold(bold)
-            font.setPointSizeF(font.pointSizeF() * scale)
-            self.setFont(font)
+            self.setFont(theme.font(scale, bold))
 
     def setText(self, text: str) -> None:
         super().setText(in_window_words(text))
@@ -62,10 +59,10 @@ class ElidedLabel(Label):
         return QSize(40, super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        shown = self.fontMetrics().elidedText(self.text(), self.elide, self.width())
+        shown = self.fontMetrics().elidedText(self.text(), self.elide, self.contentsRect().width())
         with QPainter(self) as painter:
             painter.setPen(self.palette().color(QPalette.ColorRole.WindowText))
-            painter.drawText(self.rect(), self.alignment(), shown)
+            painter.drawText(self.contentsRect(), self.alignment(), shown)
 
 
 class TextView(QPlainTextEdit):

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.gui import settings
+from explorer.gui.widgets.tokens import GAP, MARGIN
 
 # None is empty room that stretches, and (item, n) stretches the item.
 Item = QWidget | QLayout | None | tuple[QWidget | QLayout, int]
@@ -21,13 +22,13 @@ Item = QWidget | QLayout | None | tuple[QWidget | QLayout, int]
 _LARGE_SIZE = 100_000
 
 
-def row(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = 8) -> QHBoxLayout:
+def row(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = GAP) -> QHBoxLayout:
     layout = QHBoxLayout(on) if on else QHBoxLayout()
     _fill(layout, items, margin, spacing)
     return layout
 
 
-def column(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = 6) -> QVBoxLayout:
+def column(*items: Item, on: QWidget | None = None, margin: int = 0, spacing: int = GAP) -> QVBoxLayout:
     layout = QVBoxLayout(on) if on else QVBoxLayout()
     _fill(layout, items, margin, spacing)
     return layout
@@ -46,21 +47,22 @@ def _fill(layout: QBoxLayout, items: tuple[Item, ...], margin: int, spacing: int
             layout.addWidget(item, stretch)
 
 
-def panel(*items: Item, margin: int = 0) -> QWidget:
+def panel(*items: Item, margin: int = 0, spacing: int = GAP) -> QWidget:
     """A column as a widget."""
     made = QWidget()
-    column(*items, on=made, margin=margin)
+    column(*items, on=made, margin=margin, spacing=spacing)
     return made
 
 
-def scrolling(*items: Item, margin: int = 0) -> QScrollArea:
+def scrolling(*items: Item, margin: int = 0, spacing: int = GAP) -> QScrollArea:
     """A column that starts at the top, and shows no frame until it has to scroll."""
     area = QScrollArea(widgetResizable=True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     content = QWidget()
+    layout = column(*items, None, on=content, margin=margin, spacing=spacing)
     # Otherwise new items are squeezed in until the area next looks at their size.
-    column(*items, None, on=content, margin=margin).setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
+    layout.setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
     area.setWidget(content)
     content.setAutoFillBackground(False)
     area.viewport().setAutoFillBackground(False)
@@ -71,6 +73,7 @@ def splitter(name: str, *panes: tuple[QWidget, int], vertical: bool = False) -> 
     """Each pane comes with its share of the room. What the user drags is stored under `name`."""
     made = QSplitter(Qt.Orientation.Vertical if vertical else Qt.Orientation.Horizontal)
     made.setChildrenCollapsible(False)
+    made.setHandleWidth(MARGIN)
     for pane, _ in panes:
         made.addWidget(pane)
     shares = settings.pane_sizes(name)

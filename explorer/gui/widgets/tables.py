@@ -27,9 +27,11 @@ from PySide6.QtWidgets import (
 
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import theme
+from explorer.gui.widgets.bars import SHARE, BarCell
 from explorer.gui.widgets.controls import copy
 from explorer.gui.widgets.fields import Field, leaves
 from explorer.gui.widgets.labels import one_line, tip
+from explorer.gui.widgets.tokens import MARGIN
 
 T = TypeVar("T")
 Index = QModelIndex | QPersistentModelIndex
@@ -57,8 +59,9 @@ class Column(NamedTuple):
     check: Callable[[Any, str], object] | None = None
     # Sentences lose their end when cut short, and names their middle.
     prose: bool = False
-    # For trees: how to sort, and the share of the cell that a bar fills.
+    # For trees: how to sort.
     order: Callable[[Any], Any] | None = None
+    # How full the bar beside the text is, from 0 to 1.
     bar: Callable[[Any], float] | None = None
     # For trees: a sort outlasts a change of columns if the column in its place has the same key.
     key: str = ""
@@ -109,6 +112,8 @@ class RowsModel(QAbstractTableModel):
             return tip((column.tooltip or column.text)(item))
         if role == Role.EditRole and column.typed:
             return column.typed(item)
+        if role == SHARE and column.bar:
+            return column.bar(item)
         if role in (Role.ForegroundRole, Role.FontRole) and column.mark:
             return _marking(column.mark(item), role)
         return None
@@ -199,18 +204,18 @@ class Table(QTableView, Generic[T]):
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.setShowGrid(False)
         self.setWordWrap(False)
-        self.setAlternatingRowColors(True)
         self.setTabKeyNavigation(False)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 9)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + MARGIN)
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setMinimumSectionSize(30)
         editor = _CellEditor(self)
         editor.entered.connect(self.entered)
         editor.refused.connect(self.refused)
         self.setItemDelegate(editor)
+        self._bars = BarCell(self)
         self.selectionModel().selectionChanged.connect(lambda: self.selected.emit())
         self._size_columns()
 
@@ -276,6 +281,7 @@ class Table(QTableView, Generic[T]):
         header = self.horizontalHeader()
         digit = self.fontMetrics().horizontalAdvance("0")
         for number, column in enumerate(self.source.columns):
+            self.setItemDelegateForColumn(number, self._bars if column.bar else None)  # type: ignore[arg-type]
             if column.width:
                 header.setSectionResizeMode(number, QHeaderView.ResizeMode.Interactive)
                 header.resizeSection(number, column.width * digit + _CELL_PADDING)
