@@ -16,6 +16,8 @@ from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 
 # A cast looks over this many values at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
+# The elements that a thread computes at a time. Reading across the rows of a file pays only in large blocks.
+_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 1 << 22
 
 
 # "" is for a tensor that a plan shows as its input, unchanged.
@@ -42,7 +44,35 @@ class Operation(NamedTuple):
     detail: str = ""
 
 
-class Derived(Tensor):
+class Computed(Tensor):
+    """Its blocks are computed on several threads while it is written, so `read` must change nothing."""
+
+    __slots__ = ()
+
+    def chunks(self) -> Iterator[Buffer]:
+        elements = _BLOCK_ACROSS_ROWS if reads_across_rows(self) else _BLOCK
+        if self.numel <= elements:
+            return super().chunks()
+        from explorer.core.ahead import blocks_computed_ahead
+
+        return (block.view("u1").data for block in blocks_computed_ahead(self, elements))
+
+
+def reads_across_rows(tensor: Tensor) -> bool:
+    """Whether values that follow each other in it lie far apart in a file."""
+    if isinstance(tensor, StoredTensor):
+        return not tensor.contiguous
+    return isinstance(tensor, Transposed) or any(map(reads_across_rows, tensor.parts))
+
+
+class Combined(Computed):
+    """Made from several checkpoints. To the stages of an export it is the source, made by `operations`."""
+
+    __slots__ = ("operations",)
+    operations: tuple[Operation, ...]
+
+
+class Derived(Computed):
     """`operation` and `detail` say what was done to `inputs`."""
 
     __slots__ = ("detail", "inputs", "operation")
@@ -173,22 +203,6 @@ class Scaled(Derived):
         return np.asarray(values.astype(np.float64) * self._factor).astype(values.dtype)
 
 
-class _Bits(NamedTuple):
-    """Of a float type, read as an integer."""
-
-    unsigned: str
-    without_sign: int
-    smallest_normal: int
-    largest_finite: int
-
-
-_BITS = {
-    "float16": _Bits("u2", 0x7FFF, 0x0400, 0x7BFF),
-    "bfloat16": _Bits("u2", 0x7FFF, 0x0080, 0x7F7F),
-    "float32": _Bits("u4", 0x7FFF_FFFF, 0x0080_0000, 0x7F7F_FFFF),
-}
-
-
 class Cast(Derived):
     """Rounds as torch does. Reading fails if a finite value would become infinite.
 
@@ -205,56 +219,28 @@ class Cast(Derived):
     def read(self, box: Box) -> Array:
         import numpy as np
 
+        from explorer.core.rounding import round_as_torch
+
         values = self.inputs[0].read(box)
         with np.errstate(all="ignore"):
             if self.dtype.size > values.itemsize or self.dtype.size == 8:
                 return values.astype(self.dtype.numpy())
             flat, cast = values.ravel(), np.empty(values.size, self.dtype.numpy())
             losses = [
-                self._narrow(flat[start : start + _PIECE], cast[start : start + _PIECE])
+                round_as_torch(flat[start : start + _PIECE], cast[start : start + _PIECE], self._name)
                 for start in range(0, flat.size, _PIECE)
             ]
         if flat.size < self.numel or any(loss.flushed for loss in losses):
             underflow.record(self, self._name, box, losses)
         return cast.reshape(values.shape)
 
-    def _narrow(self, values: Array, cast: Array) -> underflow.Loss:
-        """Fills `cast`."""
-        import numpy as np
-
-        # torch takes every type through float32 on the way to a narrower one.
-        single = values.astype(np.float32, copy=False)
-        if self.dtype.name == "float16":
-            from explorer.core import kernels
-
-            kernels.convert(single, "float16", cast)
-        else:
-            cast[:] = single
-        # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
-        bits = _BITS[self.dtype.name]
-        sizes = cast.view(bits.unsigned) & bits.without_sign
-        largest = int(sizes.max())
-        if largest >= bits.largest_finite:
-            cast[:] = single  # numpy settles NaN and what is at the edge of the range
-            lost = np.isinf(cast.astype(np.float32)) & np.isfinite(values)
-            if lost.any():
-                raise Refused(
-                    tr(
-                        "{tensor} holds {value:.6g}, which is too large for {dtype}. Choose a wider type, "
-                        "or drop that tensor.",
-                        tensor=self._name,
-                        value=float(values[lost][0]),
-                        dtype=self.dtype.name,
-                    )
-                )
-        now_zero = values[sizes == 0]
-        return underflow.Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
-
 
 def origins(tensor: Tensor) -> tuple[list[Tensor], list[Operation]]:
     """The tensors that this one is computed from, and the operations on the way from the first."""
     if isinstance(tensor, Retagged):
         return origins(tensor.original)
+    if isinstance(tensor, Combined):
+        return [tensor], list(tensor.operations)
     if not isinstance(tensor, Derived):
         return [tensor], [Operation("dequantize")] if isinstance(tensor, Dequantized) else []
     sources, operations = origins(tensor.inputs[0])

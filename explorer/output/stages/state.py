@@ -24,12 +24,23 @@ if TYPE_CHECKING:
     from explorer.output.planning.fit import Fit
 
 
+class Averaging(NamedTuple):
+    """How several sources become one."""
+
+    # One for each source. They are divided by their sum.
+    weights: tuple[float, ...]
+    # Whether an adapter's factors may be averaged as they are, though that does not average its effects.
+    average_factors: bool = False
+
+
 class ExportRequest(NamedTuple):
     sources: tuple[Checkpoint, ...]
     out: Path
     options: ExportOptions
     # The one that the options name, if the caller has read it already.
     template: Template | None = None
+    # Without it there is one source.
+    averaging: Averaging | None = None
 
 
 class Route(Flag):
@@ -143,9 +154,11 @@ class ExportState:
 
     def as_plan(self) -> Plan:
         like = self.request.options.like
-        templates: list[Input] = [as_location(like)] if like else []
+        needed: list[Input] = [as_location(like)] if like else []
         if self.template:
-            templates.append(self.template.checkpoint)
+            needed.append(self.template.checkpoint)
+        if self.request.averaging:
+            needed += self.request.sources
         return Plan(
             self.listed,
             [*self.files, *self.side_files],
@@ -153,7 +166,7 @@ class ExportState:
             notes=list(self.notes),
             warnings=list(self.warnings),
             code=self.code,
-            protected=files_of(templates),
+            protected=files_of(needed),
             fit=self.fit,
             reasons=self.reasons,
             converts=self.converts,

@@ -1,0 +1,85 @@
+"""Rounds values to a narrower float type, and refuses those that it cannot hold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.shapes import Array
+from explorer.core.underflow import Loss
+
+# A float32 can lie halfway between two values of a narrower type only if these bits are 0.
+_BELOW_HALFWAY_BITS = 0xFFF
+
+
+class _Bits(NamedTuple):
+    """Of a float type, read as an integer."""
+
+    unsigned: str
+    without_sign: int
+    smallest_normal: int
+    largest_finite: int
+
+
+_BITS = {
+    "float16": _Bits("u2", 0x7FFF, 0x0400, 0x7BFF),
+    "bfloat16": _Bits("u2", 0x7FFF, 0x0080, 0x7F7F),
+    "float32": _Bits("u4", 0x7FFF_FFFF, 0x0080_0000, 0x7F7F_FFFF),
+}
+
+
+def round_as_torch(values: Array, out: Array, name: str) -> Loss:
+    """Fills the flat array `out`. torch takes every type through float32, so it rounds float64 twice."""
+    return _narrow(values, values.astype(np.float32, copy=False), out, name)
+
+
+def round_once(values: Array, out: Array, name: str) -> Loss:
+    """Fills the flat array `out` with what is nearest to the float64 `values`. A tie goes to the even one."""
+    if out.itemsize == values.itemsize:
+        out[:] = values
+        return Loss(0, 0, False)
+    single = values.astype(np.float32)
+    if out.itemsize < single.itemsize:
+        # What has only become a tie on the way moves back to the side that it came from.
+        may_be_tie = (single.view(np.uint32) & _BELOW_HALFWAY_BITS) == 0
+        moved = np.flatnonzero(may_be_tie & (single != values))
+        side = np.where(values[moved] > single[moved], np.float32(np.inf), np.float32(-np.inf))
+        single[moved] = np.nextafter(single[moved], side)
+    return _narrow(values, single, out, name)
+
+
+def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
+    """`single` has `values` as float32."""
+    if out.dtype == np.float16:
+        from explorer.core import kernels
+
+        kernels.convert(single, "float16", out)
+    else:
+        out[:] = single
+    if out.itemsize == 1:
+        _require_in_range(values, out, name)
+        return Loss(0, 0, False)
+    # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
+    bits = _BITS[out.dtype.type.__name__]
+    sizes = out.view(bits.unsigned) & bits.without_sign
+    largest = int(sizes.max())
+    if largest >= bits.largest_finite:
+        out[:] = single  # numpy settles NaN and what is at the edge of the range
+        _require_in_range(values, out, name)
+    now_zero = values[sizes == 0]
+    return Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
+
+
+def _require_in_range(values: Array, rounded: Array, name: str) -> None:
+    lost = ~np.isfinite(rounded.astype(np.float32)) & np.isfinite(values)
+    if lost.any():
+        raise Refused(
+            tr(
+                "{tensor} holds {value:.6g}, which is too large for {dtype}. Choose a wider type, or drop "
+                "that tensor.",
+                tensor=name,
+                value=float(values[lost][0]),
+                dtype=rounded.dtype.name,
+            )
+        )
