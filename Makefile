@@ -5,14 +5,14 @@ XVFB := xvfb-run -a -s "-noreset -screen 0 1600x1000x24"
 
 INSTALLERS := deb tarball windows macos smoke try-deb try-tarball try-windows try-macos
 
-.PHONY: run test test-frameworks bench samples screenshots $(INSTALLERS)
+.PHONY: run test test-frameworks bench samples screenshots translations $(INSTALLERS)
 
 run: .venv/.app
 	-@packaging/scripts/system_packages.sh qt
 	@$(BIN)/python packaging/scripts/first_run.py
 
 test: .venv/.test
-	@packaging/scripts/system_packages.sh qt screen desktop
+	@packaging/scripts/system_packages.sh qt screen desktop gettext
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -30,8 +30,12 @@ samples: .venv/.test
 	$(BIN)/python packaging/scripts/make_samples.py
 
 screenshots: .venv/.test
-	@packaging/scripts/system_packages.sh qt screen
+	@packaging/scripts/system_packages.sh qt screen chinese
 	$(XVFB) $(BIN)/python packaging/scripts/make_screenshots.py
+
+translations:
+	@packaging/scripts/system_packages.sh gettext
+	packaging/scripts/make_translations.sh
 
 $(INSTALLERS):
 	PYTHONPATH=packaging $(PYTHON) -m installers $@

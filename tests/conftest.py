@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from explorer.cli.main import run
-
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# The program takes its language as it is imported.
+os.environ["LANGUAGE"] = "en"
 
 settings.register_profile(
     "quick",
@@ -41,6 +41,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def ckpt(capsys):
     """Runs the command line in this process, and checks its exit status."""
+    from explorer.cli.main import run
 
     def invoke(*arguments, status=0):
         capsys.readouterr()

@@ -28,7 +28,8 @@ class Module:
         self.calls = [
             node
             for node in self._nodes
-            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("tr", "tr_count")
+            if isinstance(node, ast.Call)
+            and ast.unparse(node.func) in ("tr", "tr_count", "for_every_language")
         ]
 
     def strings(self):

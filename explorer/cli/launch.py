@@ -5,7 +5,8 @@ import signal
 import sys
 from typing import NoReturn
 
-from explorer.core import speed
+from explorer.core import messages, speed
+from explorer.core.languages import translate_parsers
 
 
 def _fill_closed_streams() -> None:
@@ -24,6 +25,7 @@ def main() -> NoReturn:
     # Being told to stop unwinds like Ctrl+C, so that no temporary file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     speed.tune_for_command()
+    translate_parsers(messages.language())
     from explorer.cli.main import run
 
     status = run()

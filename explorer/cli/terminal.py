@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
+from unicodedata import east_asian_width
 
 from explorer.core import text
 from explorer.core.messages import tr
@@ -66,9 +67,22 @@ def table_of_columns(header: Sequence[str], cells: Sequence[Sequence[str]], righ
     columns = [
         column if "".join(column).isprintable() else list(map(text.printable, column)) for column in columns
     ]
-    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
-    line = "".join(f"  %{'' if at in right else '-'}{width}s" for at, width in enumerate(widths))
-    sys.stdout.write("".join([(line % row).rstrip() + "\n" for row in zip(*columns, strict=True)]))
+    padded = [_padded(column, at in right) for at, column in enumerate(columns)]
+    sys.stdout.write("".join([f"  {'  '.join(row)}".rstrip() + "\n" for row in zip(*padded, strict=True)]))
+
+
+def _padded(column: list[str], to_the_right: bool) -> list[str]:
+    widths = list(map(len if "".join(column).isascii() else cell_count, column))
+    widest = min(max(widths), _WIDEST_PADDING)
+    pad = str.rjust if to_the_right else str.ljust
+    return [pad(cell, widest - width + len(cell)) for cell, width in zip(column, widths, strict=True)]
+
+
+def cell_count(words: str) -> int:
+    """How wide they are in a terminal, where a Chinese character takes two cells."""
+    if words.isascii():
+        return len(words)
+    return len(words) + sum(east_asian_width(letter) in "WF" for letter in words)
 
 
 def print_json(document: Any) -> None:

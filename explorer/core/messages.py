@@ -5,18 +5,40 @@ The language is chosen once, when the process starts. A field may be a remedy, w
 
 from __future__ import annotations
 
-import gettext
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from explorer.core.languages import catalogue_of, first_spoken, system_locales
 from explorer.core.remedies import Command, Remedy, as_typed
-from explorer.core.resources import resource
-
-DOMAIN = "explorer"
 
 Speller = Callable[[Remedy | Command], str]
 
-_catalogue = gettext.translation(DOMAIN, resource("translations"), fallback=True)
+# These carry their own room, so no space follows them.
+_FULL_WIDTH_STOPS = tuple("\u3002\uff01\uff1a\uff1b\uff1f")
+
+_language = first_spoken(system_locales())
+_catalogue = catalogue_of(_language)
+
+
+def language() -> str:
+    return _language
+
+
+def use_language(code: str) -> None:
+    """In place of the system's. Call it before importing the modules that make text as they load."""
+    global _language, _catalogue
+    _language, _catalogue = code, catalogue_of(code)
+
+
+@contextmanager
+def spoken_in(code: str) -> Iterator[None]:
+    before = _language
+    use_language(code)
+    try:
+        yield
+    finally:
+        use_language(before)
 
 
 class Message(str):
@@ -56,7 +78,9 @@ def joined(separator: str, parts: Iterable[str | Remedy | Command | None]) -> st
 
 
 def sentences(*parts: str | None) -> str:
-    return joined(" ", parts)
+    said = [part for part in parts if part]
+    spaced = ((part, "" if part.endswith(_FULL_WIDTH_STOPS) else " ") for part in said[:-1])
+    return joined("", [*(piece for pair in spaced for piece in pair), *said[-1:]])
 
 
 def either(choices: Iterable[str | Remedy]) -> str:

@@ -6,10 +6,11 @@ suffixes of the formats' specs rather than import them, and a test holds the two
 
 from typing import NamedTuple
 
+from explorer.core.languages import for_every_language
+
 NAME = "checkpoint-explorer"
 TITLE = "Checkpoint Explorer"
-# Not translated: it is written into system files.
-SUMMARY = "See, edit, compare and export PyTorch and Paddle checkpoints"
+SUMMARY = for_every_language("See, edit, compare and export PyTorch and Paddle checkpoints")
 # AppStream and macOS want a dotted identifier.
 IDENTIFIER = "app.checkpointexplorer.explorer"
 
@@ -45,16 +46,25 @@ _TORCH_ZIP = Signature(b"PK\x03\x04", also=Signature(b"/data.pkl", first=30, las
 _TORCH_LEGACY = Signature(b"\x8a\x0a" + 0x1950A86A20F9469CFC6C.to_bytes(10, "little"), first=2, last=11)
 
 # Never .bin, .pkl or .state: on every system a lone suffix wins whatever the file holds.
-# Not translated: the descriptions are written into system files.
 FILE_TYPES = (
     FileType(
         "pytorch",
-        "PyTorch checkpoint",
+        for_every_language("PyTorch checkpoint"),
         "application/x-pytorch",
         (".pth", ".pt", ".ckpt", ".pth.tar"),
         shared=(".pth", ".pt"),
         signatures=(_TORCH_ZIP, _TORCH_LEGACY),
     ),
-    FileType("paddle", "Paddle checkpoint", "application/x-paddle", (".pdparams", ".pdopt", ".pdema")),
-    FileType("safetensors", "Safetensors weights", "application/x-safetensors", (".safetensors",)),
+    FileType(
+        "paddle",
+        for_every_language("Paddle checkpoint"),
+        "application/x-paddle",
+        (".pdparams", ".pdopt", ".pdema"),
+    ),
+    FileType(
+        "safetensors",
+        for_every_language("Safetensors weights"),
+        "application/x-safetensors",
+        (".safetensors",),
+    ),
 )

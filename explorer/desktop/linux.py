@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from explorer.core.errors import CheckpointError
+from explorer.core.languages import translations_of
 from explorer.core.messages import joined, tr
 from explorer.core.resources import resource
 from explorer.desktop.file_types import FILE_TYPES, NAME, SUMMARY, TITLE, Signature
@@ -56,6 +57,7 @@ def _desktop_entry(program: str) -> str:
         "Type": "Application",
         "Name": TITLE,
         "Comment": SUMMARY,
+        **{f"Comment[{language}]": words for language, words in translations_of(SUMMARY).items()},
         "TryExec": program,
         "Exec": f"{_as_command(program)} %F",
         "Icon": NAME,
@@ -75,6 +77,8 @@ def _mime_types() -> bytes:
     for kind in FILE_TYPES:
         element = add(root, "mime-type", type=kind.mime)
         add(element, "comment").text = kind.description
+        for language, words in translations_of(kind.description).items():
+            add(element, "comment", {"xml:lang": language}).text = words
         add(element, "icon", name=NAME)
         for suffix in kind.suffixes:
             add(element, "glob", pattern=f"*{suffix}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import sentences, tr
+from explorer.core.os_errors import cause_of
 from explorer.desktop.file_types import FILE_TYPES, NAME, TITLE
 
 if sys.platform == "win32":
@@ -66,7 +67,7 @@ def _refuse_on_macos() -> None:
 
 
 def _cause(error: OSError) -> str:
-    return f"{error.strerror} ({error.filename})" if error.filename else str(error.strerror)
+    return f"{cause_of(error)} ({error.filename})" if error.filename else cause_of(error)
 
 
 def _program() -> Path:

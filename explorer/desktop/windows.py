@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from explorer.core.languages import catalogue_of
+from explorer.core.messages import language
 from explorer.desktop.file_types import FILE_TYPES, TITLE, FileType
 
 winreg: Any = import_module("winreg") if sys.platform == "win32" else None
@@ -29,7 +31,7 @@ def register(program: Path) -> list[str]:
     kept = []
     for kind in FILE_TYPES:
         ours = _class_name(kind)
-        _write(ours, "", kind.description)
+        _write(ours, "", catalogue_of(language()).gettext(kind.description))
         _write(rf"{ours}\DefaultIcon", "", f"{program},0")
         _write(rf"{ours}\shell\open", "FriendlyAppName", TITLE)
         _write(rf"{ours}\shell\open\command", "", _command(program))

@@ -11,6 +11,7 @@ from typing import Any
 from explorer.core.errors import CheckpointError, Unreadable
 from explorer.core.files import File, FileChange
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 
 # A checkpoint of more files than this holds none of them open: macOS allows a process 256.
 MANY_FILES = 64
@@ -64,7 +65,7 @@ class FileSource(File):
             raise self._changed("deleted") from None
         except OSError as error:
             raise Unreadable(
-                tr("Cannot read {path}: {cause}.", path=self.path.name, cause=error.strerror)
+                tr("Cannot read {path}: {cause}.", path=self.path.name, cause=cause_of(error))
             ) from None
         except ValueError:
             # Another thread has closed it meanwhile.
@@ -143,7 +144,7 @@ def _why_unopened(path: Path, error: OSError) -> str:
     if isinstance(error, PermissionError):
         return tr("Cannot read {path}: permission denied. Ask its owner for read access.", path=path)
     if not isinstance(error, FileNotFoundError):
-        return tr("Cannot read {path}: {cause}.", path=path, cause=error.strerror)
+        return tr("Cannot read {path}: {cause}.", path=path, cause=cause_of(error))
     if os.path.islink(path):  # noqa: PTH114 - Path.is_symlink may raise
         return tr("{path} does not exist: it is a link to a file that is not there.", path=path)
     return tr("{path} does not exist.", path=path)

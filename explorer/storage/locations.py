@@ -14,6 +14,7 @@ from explorer.core.account import Content
 from explorer.core.errors import Unreadable
 from explorer.core.files import File
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.storage.local import FileSource
@@ -85,4 +86,4 @@ def listing(folder: Location) -> list[Location]:
     try:
         return sorted(children(folder), key=lambda path: path.name)
     except OSError as error:
-        raise Unreadable(tr("Cannot read {path}: {cause}.", path=folder, cause=error.strerror)) from None
+        raise Unreadable(tr("Cannot read {path}: {cause}.", path=folder, cause=cause_of(error))) from None

@@ -3,6 +3,8 @@
 import re
 from pathlib import PurePath
 
+from explorer.core.languages import ENGLISH, LANGUAGES
+
 # Those that gui/plots/lazy_plots.py names, and Network. The smoke test draws a plot to prove it.
 QT_MODULES = ("Core", "Gui", "Widgets", "Network", "Svg", "OpenGL", "OpenGLWidgets", "Test")
 _QT_LIBRARIES = {*QT_MODULES, "DBus", "XcbQpa", "WaylandClient"}
@@ -11,6 +13,7 @@ _QT_PLUGINS = re.compile(
     r"|platforminputcontexts/lib(compose|ibus)|platformthemes/|styles/"
     r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
 )
+_QT_TRANSLATIONS = {f"qtbase_{language}.qm" for language in LANGUAGES if language != ENGLISH}
 # Windows 10 has its own C runtime and ICU, and no plot uses OpenGL.
 _UNUSED_FILES = re.compile(r"(?i)api-ms-win-|(ucrtbase|icu\w+|opengl32sw)\.dll")
 
@@ -30,7 +33,7 @@ def is_wanted(file: PurePath) -> bool:
         if "/plugins/" in path:
             return bool(_QT_PLUGINS.search(path))
         if "/translations/" in path:
-            return False
+            return file.name in _QT_TRANSLATIONS
     if library := re.search(r"(?:^|/)(?:lib)?Qt6?([A-Z]\w+)\.(?:so|dll|abi3|pyd|framework)", path):
         return library[1] in _QT_LIBRARIES
     return not _UNUSED_FILES.match(file.name)

@@ -5,14 +5,44 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from explorer import __version__
+from explorer.core.languages import ENGLISH, LANGUAGES, catalogue_of, for_every_language, translations_of
 from explorer.desktop.file_types import FILE_TYPES, IDENTIFIER, NAME, SUMMARY, TITLE
 from installers.tools import AUTHORS, OLDEST_MACOS
 
-ABOUT = (
+ABOUT = for_every_language(
     "Checkpoint Explorer opens PyTorch, Paddle and safetensors files without running them, and needs "
     "neither framework. It shows tensors and optimizer state, edits learning rates, compares checkpoints, "
     "and exports or converts weights, in a window or with the ckpt command."
 )
+# By the names that setup.nsi uses.
+_SETUP_TEXTS = {
+    "Finished": for_every_language("Double-click a checkpoint to open it, or type ckpt in a new terminal."),
+    "CloseFirst": for_every_language("Close {program} first."),
+    "StillRunning": for_every_language("{program} is running. Nothing was changed."),
+    "FolderTaken": for_every_language("{folder} holds another program's files. Choose another folder."),
+    "NotRegistered": for_every_language(
+        "The program is installed, but its file types and PATH could not be set."
+    ),
+}
+_NSIS_LANGUAGES = {ENGLISH: "English", "zh_CN": "SimpChinese"}
+
+
+def setup_languages() -> str:
+    """For setup.nsi to include. The installer follows the system, and else takes the first."""
+    lines = []
+    for language in LANGUAGES:
+        name = _NSIS_LANGUAGES[language]
+        lines.append(f"!insertmacro MUI_LANGUAGE {name}")
+        for key, message in _SETUP_TEXTS.items():
+            words = catalogue_of(language).gettext(message).format(program="$1", folder="$INSTDIR")
+            lines.append(f'LangString {key} ${{LANG_{name.upper()}}} "{words}"')
+    return "\n".join(lines) + "\n"
+
+
+def _in_every_language(tag: str, message: str) -> str:
+    others = translations_of(message).items()
+    translated = (f'<{tag} xml:lang="{language}">{escape(words)}</{tag}>' for language, words in others)
+    return "".join([f"<{tag}>{escape(message)}</{tag}>", *translated])
 
 
 def appstream() -> str:
@@ -22,8 +52,8 @@ def appstream() -> str:
 <component type="desktop-application">
   <id>{IDENTIFIER}</id>
   <name>{TITLE}</name>
-  <summary>{escape(SUMMARY)}</summary>
-  <description><p>{escape(ABOUT)}</p></description>
+  {_in_every_language("summary", SUMMARY)}
+  <description>{_in_every_language("p", ABOUT)}</description>
   <developer_name>{AUTHORS}</developer_name>
   <metadata_license>CC0-1.0</metadata_license>
   <project_license>MIT</project_license>
@@ -45,6 +75,8 @@ def info_plist() -> dict[str, Any]:
         "CFBundleIdentifier": IDENTIFIER,
         "CFBundleExecutable": NAME,
         "CFBundleIconFile": "app.icns",
+        # Without these, macOS tells the app that the language is English, and shows its own dialogs so.
+        "CFBundleLocalizations": list(LANGUAGES),
         "CFBundlePackageType": "APPL",
         "CFBundleShortVersionString": __version__,
         "CFBundleVersion": __version__,

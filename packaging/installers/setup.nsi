@@ -15,17 +15,19 @@ InstallDirRegKey HKCU "${UNINSTALL_KEY}" "InstallLocation"
 !include LogicLib.nsh
 !define MUI_ICON "${ICON}"
 !define MUI_UNICON "${ICON}"
-!define MUI_FINISHPAGE_TEXT "Double-click a checkpoint to open it, or type ckpt in a new terminal."
+!define MUI_FINISHPAGE_TEXT "$(Finished)"
 !define MUI_FINISHPAGE_RUN "$INSTDIR\${NAME}.exe"
 !insertmacro MUI_PAGE_DIRECTORY
 !insertmacro MUI_PAGE_INSTFILES
 !insertmacro MUI_PAGE_FINISH
 !insertmacro MUI_UNPAGE_CONFIRM
 !insertmacro MUI_UNPAGE_INSTFILES
-!insertmacro MUI_LANGUAGE English
+!include /CHARSET=UTF8 "${LANGUAGES}"
 
 ; A running program cannot be opened for writing. It may hold unsaved edits, so it is never ended for the user.
 !macro RequireClosed PROGRAM
+  ; The texts name it as $1.
+  StrCpy $1 "${PROGRAM}"
   ${DoWhile} ${FileExists} "$INSTDIR\${PROGRAM}"
     ClearErrors
     FileOpen $0 "$INSTDIR\${PROGRAM}" a
@@ -33,8 +35,8 @@ InstallDirRegKey HKCU "${UNINSTALL_KEY}" "InstallLocation"
       FileClose $0
       ${Break}
     ${EndIf}
-    ${IfNot} ${Cmd} `MessageBox MB_RETRYCANCEL|MB_ICONEXCLAMATION "Close ${PROGRAM} first." /SD IDCANCEL IDRETRY`
-      Abort "${PROGRAM} is running. Nothing was changed."
+    ${IfNot} ${Cmd} `MessageBox MB_RETRYCANCEL|MB_ICONEXCLAMATION "$(CloseFirst)" /SD IDCANCEL IDRETRY`
+      Abort "$(StillRunning)"
     ${EndIf}
   ${Loop}
 !macroend
@@ -55,7 +57,7 @@ Section
   ${ElseIf} ${FileExists} "$INSTDIR\_internal"
   ${OrIf} ${FileExists} "$INSTDIR\licences"
   ${OrIf} ${FileExists} "$INSTDIR\uninstall.exe"
-    Abort "$INSTDIR holds another program's files. Choose another folder."
+    Abort "$(FolderTaken)"
   ${EndIf}
   SetOutPath "$INSTDIR"
   File /r "${APP}\*"
@@ -78,7 +80,7 @@ Section
   nsExec::ExecToLog '"$INSTDIR\ckpt.exe" --setup-step install'
   Pop $0
   ${If} $0 != 0
-    Abort "The program is installed, but its file types and PATH could not be set."
+    Abort "$(NotRegistered)"
   ${EndIf}
 SectionEnd
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from explorer import __version__
 from explorer.desktop.file_types import NAME, TITLE
-from installers import freeze, wine
-from installers.tools import AUTHORS, HERE, WINDOWS, announce, dist_path, run
+from installers import descriptions, freeze, wine
+from installers.tools import AUTHORS, HERE, WINDOWS, announce, dist_path, run, write
 
 
 def installer_path() -> Path:
@@ -23,6 +23,7 @@ def installer() -> None:
         "AUTHORS": AUTHORS,
         "APP": app,
         "ICON": app.with_name("app.ico"),
+        "LANGUAGES": write(app.with_name("languages.nsh"), descriptions.setup_languages()),
         "KILOBYTES": sum(path.stat().st_size for path in app.rglob("*")) // 1024,
         "OUT": installer_path(),
         # NSIS for Windows comes with 32-bit parts only, and wine may be 64-bit only.

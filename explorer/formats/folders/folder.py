@@ -7,6 +7,7 @@ from typing import NamedTuple
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.paths import Location
 from explorer.formats.failures import Unsupported
 from explorer.formats.folders.specs import DISTRIBUTED_INDEX, INDEX_SUFFIX
@@ -27,7 +28,7 @@ class Folder:
             self.has_distributed_index = has_file(path / DISTRIBUTED_INDEX)
         except OSError as error:
             raise Unreadable(
-                tr("Cannot read {folder}: {cause}.", folder=path, cause=error.strerror)
+                tr("Cannot read {folder}: {cause}.", folder=path, cause=cause_of(error))
             ) from None
 
     @cached_property

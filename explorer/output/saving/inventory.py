@@ -6,6 +6,7 @@ from pathlib import Path
 
 from explorer.core.errors import Refused, Unreadable
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.paths import Location
 from explorer.output.write.modes import mode_of
 from explorer.output.write.work_folder import WORK_SUFFIX
@@ -30,7 +31,7 @@ class FolderInventory:
                 pending += self._add(pending.pop())
         except OSError as error:
             raise Unreadable(
-                tr("Cannot read {path}: {cause}.", path=error.filename, cause=error.strerror)
+                tr("Cannot read {path}: {cause}.", path=error.filename, cause=cause_of(error))
             ) from None
 
     def _add(self, name: Path) -> list[Path]:
