@@ -1,0 +1,61 @@
+"""What a map consists of."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One layer, or several where the model has too many: a block's experts, or a run of blocks."""
+
+    name: str
+    row: int
+    column: int
+    # Its tensors, and those of them that stand for it: the weight, and not the bias.
+    keys: tuple[str, ...] = ()
+    main: tuple[str, ...] = ()
+    # A norm, a bias or the like, whose figures are not those of a matrix.
+    minor: bool = False
+
+
+class Stage(NamedTuple):
+    title: str
+    columns: list[str]
+
+
+class Panel(NamedTuple):
+    """Roles down, and blocks across. Stages stand side by side, and their columns count on."""
+
+    rows: list[str]
+    stages: list[Stage]
+    cells: list[Cell]
+
+    @property
+    def column_count(self) -> int:
+        return sum(len(stage.columns) for stage in self.stages)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelMap:
+    panels: list[Panel] = field(default_factory=list)
+    # What lies outside the repeated blocks, each cell with its label.
+    strip: dict[Cell, str] = field(default_factory=dict)
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [*(cell for panel in self.panels for cell in panel.cells), *self.strip]
+
+    def cell_of(self, key: str) -> Cell | None:
+        return next((cell for cell in self.cells if key in cell.keys), None)
+
+
+def grid(rows: Sequence[str], columns: Sequence[str], absent: Container[tuple[int, int]] = ()) -> ModelMap:
+    """A plain table. `absent` has the row and column of each place that has no cell."""
+    cells = [
+        Cell(f"{row_label} · {column_label}", row, column)
+        for row, row_label in enumerate(rows)
+        for column, column_label in enumerate(columns)
+        if (row, column) not in absent
+    ]
+    return ModelMap([Panel(list(rows), [Stage("", list(columns))], cells)] if cells else [])
