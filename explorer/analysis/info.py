@@ -1,6 +1,7 @@
 """A checkpoint's contents as plain data: what `explorer.info` returns."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from explorer.analysis.measures.hashing import hashes
@@ -17,7 +18,7 @@ from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
 from explorer.training.run.settings import Settings, shown_settings
 from explorer.training.trainers import trainer_of
-from explorer.training.weights.discovery import remarks_on_weights, state_dicts
+from explorer.training.weights.discovery import may_hold_adapter, remarks_on_weights, state_dicts
 from explorer.training.weights.kinds import weight_kinds
 
 _Entry = dict[str, Any]
@@ -58,6 +59,7 @@ def info(
         "metrics": trainer_of(checkpoint).metrics,
         "tensors": tensors,
         "weights": _sets_of_weights(checkpoint),
+        "adapter": _adapter(checkpoint, progress, stats or layers),
         "optimizers": described,
         "settings": {one.name: one.values for one in settings if not one.problem},
         "cut_short": checkpoint.cut_short,
@@ -87,6 +89,17 @@ def _sets_of_weights(checkpoint: Checkpoint) -> list[_Entry]:
         {"path": model.path, "kind": kinds.get(model.path), "tensors": len(model.tensors)}
         for model in state_dicts(checkpoint)
     ]
+
+
+def _adapter(checkpoint: Checkpoint, progress: Progress, may_fetch: bool) -> _Entry | None:
+    """Measuring its changes takes all its values, which a plain listing does not download."""
+    if not may_hold_adapter(checkpoint):
+        return None
+    from explorer.analysis.adapter_info import adapter_info
+    from explorer.training.adapters.discovery import adapter_in
+
+    adapter, measures = adapter_in(checkpoint), may_fetch or isinstance(checkpoint.path, Path)
+    return adapter_info(adapter, progress, measures) if adapter else None
 
 
 def _tensors(checkpoint: Checkpoint) -> list[_Entry]:

@@ -68,6 +68,11 @@ def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool
     say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
     _print_without_scales(found["tensors"], checkpoint)
     _print_kinds(found["weights"])
+    if found["adapter"]:
+        from explorer.cli.adapters import print_adapter
+
+        say()
+        print_adapter(checkpoint, found["adapter"])
     if found["lost"]:
         say()
         table((tr("Lost"),), [(path,) for path in found["lost"]])

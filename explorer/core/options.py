@@ -5,14 +5,17 @@ The command line, recipes, the export dialog and the words for a remedy are all 
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from explorer.core.messages import tr
-from explorer.core.urls import Url
+from explorer.core.urls import Url, is_url
 
 # The sections of the export dialog.
 CONTENT, TARGET_MODEL, NAMES = range(3)
+# With the full-width forms of the signs.
+_SCALED_FILE = r"(.+)[=\uff1d]\s*([-+\u2212\uff0d]?[\d.,\uff0e\uff0c]+(?:[eE][-+]?\d+)?)\s*"
 
 
 class Option:
@@ -68,9 +71,16 @@ class FileName(Option):
     """A path or a URL."""
 
     def normalized(self, given: object) -> Any:
-        if isinstance(given, Url):
-            return given.with_credentials
-        return super().normalized(os.fspath(given) if isinstance(given, os.PathLike) else given)
+        return _file_name(given)
+
+
+def _file_name(given: object) -> str:
+    if isinstance(given, Url):
+        return given.with_credentials
+    name = os.fspath(given) if isinstance(given, os.PathLike) else given
+    if type(name) is not str:
+        raise TypeError
+    return name
 
 
 class Size(Option):
@@ -80,6 +90,15 @@ class Size(Option):
 
     def normalized(self, given: object) -> Any:
         return given if type(given) is int else super().normalized(given)
+
+
+class Amount(Option):
+    """A number, or a word that stands for one. A caller may give the number itself."""
+
+    expected = tr("a number")
+
+    def normalized(self, given: object) -> Any:
+        return str(given) if type(given) in (int, float) else super().normalized(given)
 
 
 class Counts(Option):
@@ -117,6 +136,50 @@ class Equations(Repeated):
     def together(self, earlier: object, later: object) -> tuple[str, ...]:
         added = self.normalized(later)
         return (*(one for one in self.normalized(earlier) if one not in added), *added)
+
+
+class ScaledFiles(Repeated):
+    """FILE or FILE=K, several times. A caller may give paths, (path, K) pairs, or a dict of K by path."""
+
+    expected = tr("a list of files, each with an optional number")
+
+    def normalized(self, given: object) -> tuple[str, ...]:
+        if isinstance(given, dict):
+            given = list(given.items())
+        items: Any = given if isinstance(given, list | tuple) and not _is_scaled(given) else [given]
+        pairs = (item if _is_scaled(item) else (item, None) for item in items)
+        return tuple(self.spelled(_file_name(file), factor) for file, factor in pairs)
+
+    @staticmethod
+    def spelled(file: str, factor: float | str | None) -> str:
+        return file if factor is None else f"{file}={factor}"
+
+    @staticmethod
+    def split(word: str) -> tuple[str, str | None]:
+        """The file, and K as it was typed. A name such as lr=0.001 is a file's, if there is such a file."""
+        found = re.fullmatch(_SCALED_FILE, word)
+        if not found or os.path.exists(os.path.expanduser(word)):  # noqa: PTH110, PTH111 - these never raise
+            return word, None
+        is_in_query = is_url(word) and re.search(r"[?&][^=&]*$", found[1])
+        return (word, None) if is_in_query else (found[1].rstrip(), found[2])
+
+    @classmethod
+    def with_file_changed(cls, word: str, change: Callable[[str], object]) -> str:
+        file, factor = cls.split(word)
+        changed = str(change(file))
+        # So that a name such as lr=0.001 is not split where the file is not at hand.
+        return cls.spelled(changed, factor or ("1" if re.fullmatch(_SCALED_FILE, changed) else None))
+
+
+def _is_scaled(item: Any) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2 and type(item[1]) in (int, float)
+
+
+def with_files_changed(option: Option, value: Any, change: Callable[[Any], Any]) -> Any:
+    """An option's value, with `change` applied to each path or URL that it names."""
+    if isinstance(option, ScaledFiles):
+        return tuple(option.with_file_changed(word, change) for word in option.normalized(value))
+    return change(value) if isinstance(option, FileName) else value
 
 
 class Pairs(Option):

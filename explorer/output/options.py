@@ -1,6 +1,6 @@
 """The choices of an export. To add one, declare it here: every face and recipes follow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -11,6 +11,7 @@ from explorer.core.options import (
     NAMES,
     SALVAGE,
     TARGET_MODEL,
+    Amount,
     Counts,
     Equations,
     FileName,
@@ -19,10 +20,12 @@ from explorer.core.options import (
     Option,
     Pairs,
     Repeated,
+    ScaledFiles,
     Size,
     TextPairs,
     ValuePairs,
     options_of,
+    with_files_changed,
 )
 from explorer.core.paths import PathLike
 from explorer.core.remedies import Remedy
@@ -31,6 +34,9 @@ from explorer.edits.casting import CAST_TYPES
 from explorer.formats.registry import export_targets
 
 FRAMEWORKS = ("torch", "paddle")
+
+# What a caller may give. Once it is checked, it is a tuple of ADAPTER or ADAPTER=K.
+Adapters = PathLike | Sequence[PathLike | tuple[PathLike, float]] | Mapping[Any, float]
 
 _LAYOUTS = {"torch": "torch", "paddle": "Paddle"}
 
@@ -111,6 +117,40 @@ class ExportOptions:
         Flag(
             tr("&Evaluation weights"),
             tr("Write a schedule-free run's weights as optimizer.eval() gives them."),
+        ),
+    ] = False
+    lora: Annotated[
+        Adapters,
+        ScaledFiles(
+            "LoRA",
+            tr("Merge this adapter into the weights, at strength K."),
+            "ADAPTER[=K]",
+            "my-adapter=0.8",
+        ),
+    ] = ()
+    lora_alpha: Annotated[
+        str | float | None,
+        Amount(
+            tr("LoRA alpha"),
+            tr("The alpha of an adapter whose files hold none. The word rank gives a scale of 1."),
+            "ALPHA|rank",
+            "16",
+        ),
+    ] = None
+    lora_part: Annotated[
+        Sequence[str],
+        Repeated(
+            tr("LoRA parts"),
+            tr("Merge only what the adapter has for this model of a pipeline."),
+            "MODEL",
+            "unet",
+        ),
+    ] = ()
+    lora_untie: Annotated[
+        bool,
+        Flag(
+            tr("Untie what a LoRA changes"),
+            tr("Give an adapted embedding or head its own weight, so that the other stays as in training."),
         ),
     ] = False
     max_shard_size: Annotated[
@@ -241,11 +281,17 @@ class ExportOptions:
 
     def without_credentials(self) -> dict[str, Any]:
         """As `chosen`, but fit to show or to store."""
-        choices = self.chosen()
-        for name, value in choices.items():
-            if isinstance(OPTIONS[name], FileName) and is_url(value):
-                choices[name] = str(Url.parse(value))
-        return choices
+        return with_each_file(self.chosen(), lambda file: str(Url.parse(file)) if is_url(file) else file)
+
+    @property
+    def adapters(self) -> list[tuple[str, str | None]]:
+        """The path or URL of each, with its strength as it was typed."""
+        return list(map(ScaledFiles.split, OPTIONS["lora"].normalized(self.lora)))
+
+    @property
+    def files(self) -> list[PathLike]:
+        """The paths and URLs that the choices name."""
+        return [*filter(None, [self.like]), *(file for file, _ in self.adapters)]
 
     def with_remedy(self, remedy: Remedy) -> "ExportOptions":
         choices = self.chosen()
@@ -264,6 +310,11 @@ OPTIONS = options_of(ExportOptions)
 DEFAULTS = ExportOptions()
 # The option that each second flag sets to False.
 OPPOSITES = {option.opposite: name for name, option in OPTIONS.items() if option.opposite}
+
+
+def with_each_file(choices: Mapping[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """`change` gets each path or URL that the choices name, and gives what takes its place."""
+    return {name: with_files_changed(OPTIONS[name], value, change) for name, value in choices.items()}
 
 
 def with_opposites_resolved(choices: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,18 +1,17 @@
 """An export's choices saved as JSON, to apply to other files."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
-from explorer.core.options import FileName
 from explorer.core.paths import as_location, as_path
 from explorer.core.urls import is_url
 from explorer.formats.json_files import JSON, open_json
-from explorer.output.options import OPTIONS, ExportOptions, checked_choices
+from explorer.output.options import ExportOptions, checked_choices, with_each_file
 from explorer.output.planning.inputs import Input, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
@@ -37,7 +36,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
         )
     given = {key: value for key, value in saved.items() if key != "version"}
     choices = checked_choices(given, tr("The recipe {name}", name=path.name))
-    return choices | {name: str(path.parent / file) for name, file in local_files(choices).items()}
+    return with_local_files(choices, lambda file: str(path.parent / file))
 
 
 def with_mapping(options: ExportOptions, plan: Plan) -> ExportOptions:
@@ -49,24 +48,22 @@ def with_mapping(options: ExportOptions, plan: Plan) -> ExportOptions:
 
 def plan_recipe(options: ExportOptions, path: Path, inputs: Iterable[Input] = ()) -> Plan:
     """It never replaces a file that it names, or one of `inputs`."""
-    choices, folder = options.without_credentials(), path.absolute().parent
-    for name, file in local_files(choices).items():
-        # Relative to the recipe where it can be, so that the two can move together.
+    folder = path.absolute().parent
+
+    def portable(file: Path) -> str:
+        """Relative to the recipe where it can be, so that the two can move together."""
         file = file.absolute()
-        choices[name] = file.relative_to(folder).as_posix() if file.is_relative_to(folder) else str(file)
-    named = [
-        as_location(value)
-        for name, value in options.chosen().items()
-        if value and isinstance(OPTIONS[name], FileName)
-    ]
-    made_from = files_of([*inputs, *named])
+        return file.relative_to(folder).as_posix() if file.is_relative_to(folder) else str(file)
+
+    choices = with_local_files(options.without_credentials(), portable)
+    made_from = files_of([*inputs, *map(as_location, options.files)])
     return Plan(None, [OutputFile(path, JSON, {"version": VERSION, **choices}, made_from=made_from)])
 
 
+def with_local_files(choices: Mapping[str, Any], change: Callable[[Path], object]) -> dict[str, Any]:
+    """`change` gets each file on this machine that the choices name, and gives what takes its place."""
+    return with_each_file(choices, lambda file: file if is_url(file) else change(as_path(file)))
+
+
 def local_files(choices: Mapping[str, Any]) -> dict[str, Path]:
-    """The choices that name a file on this machine."""
-    return {
-        name: as_path(value)
-        for name, value in choices.items()
-        if isinstance(OPTIONS[name], FileName) and not is_url(value)
-    }
+    return {"like": as_path(choices["like"])} if choices.get("like") and not is_url(choices["like"]) else {}

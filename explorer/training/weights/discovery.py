@@ -23,6 +23,7 @@ from explorer.training.weights.state_dict import StateDict, is_weight
 
 # How strongly a dict looks like weights. Only the strongest in a file are taken for weights.
 _ONLY_SCALARS_OR_INTEGERS, _ARRAYS_AMONG_OTHER_THINGS, _SURELY_WEIGHTS = range(3)
+_OF_ADAPTERS = ("lora_", "lora.", "adapter_model", ".hada_w", ".lokr_w", ".ia3_l")
 
 
 def as_state_dict(path: str, value: Any) -> StateDict | None:
@@ -107,6 +108,12 @@ def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
             )
         )
     return remarks
+
+
+def may_hold_adapter(checkpoint: Checkpoint) -> bool:
+    """A quick look, which spares other files the loading of `training.adapters`."""
+    paths = "\n".join(path for path, _ in checkpoint.tensors)
+    return checkpoint.name.startswith("adapter_model") or any(mark in paths for mark in _OF_ADAPTERS)
 
 
 def schedule_free_modes(checkpoint: Checkpoint) -> set[bool]:
