@@ -85,6 +85,9 @@ class ExportDialog(PlanningDialog):
             spacing=8,
         )
 
+    def tick(self, flag: str) -> None:
+        self.details.checks[flag].setChecked(True)
+
     def _unfold(self, shown: bool) -> None:
         self.details.setVisible(shown)
         self.fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
