@@ -17,8 +17,8 @@ from explorer.edits.param_groups.regrouping import (
     regroup,
 )
 from explorer.edits.param_groups.state import fresh_adagrad_state
-from explorer.edits.selection import name_matcher
-from explorer.training.naming.names import Name, Naming, Weight
+from explorer.edits.selection import untrained_weights
+from explorer.training.naming.names import Name
 from explorer.training.optimizers.base import Group, Optimizer
 
 
@@ -121,7 +121,7 @@ class AddGroup(Edit):
             raise Refused(
                 tr("A group can be added only when every parameter of the optimizer has a known name.")
             )
-        weights = self._matching_weights(naming)
+        weights = untrained_weights(naming, self.glob)
         keys = [slot.key for slot in optimizer.slots]
         if not all(type(key) is int for key in keys):
             raise Refused(tr("This optimizer was pickled whole, so a group cannot be added to it."))
@@ -136,20 +136,6 @@ class AddGroup(Edit):
             for member, weight in zip(members, weights, strict=True):
                 optimizer.state[member.key] = fresh_adagrad_state(like, weight.tensor)
             draft.refresh()
-
-    def _matching_weights(self, naming: Naming) -> list[Weight]:
-        matches, outside = name_matcher(self.glob), naming.unclaimed()
-        # Backwards, so that of several models with one name, the first has the last word.
-        by_name = {weight.key: weight for weight in reversed(outside) if matches(weight.key)}
-        if not by_name:
-            raise Refused(
-                tr(
-                    '"{glob}" matches no weight outside the optimizer. Outside it: {weights}.',
-                    glob=self.glob,
-                    weights=text.some([weight.key for weight in outside]) or tr("none"),
-                )
-            )
-        return list(reversed(by_name.values()))
 
 
 def _group_at_base_rate(draft: Draft, optimizer: Optimizer) -> Group:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from explorer.core.errors import ChoiceNeeded
 from explorer.core.messages import tr
+from explorer.core.remedies import Remedy
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_at
 from explorer.edits.editors.base import Moment
 from explorer.training.groups.multipliers import MultipliedKey
+from explorer.training.selecting.selectors import KindIsOpen
 from explorer.training.values.parsing import rate
 
 
@@ -47,7 +50,12 @@ class SetMultiplier(Edit):
 
     def apply(self, draft: Draft) -> None:
         factor = rate(self.value, tr("A multiplier"))
-        editor_at(draft, self.optimizer).set_multiplier(self.setting, self.selector, factor)
+        try:
+            editor_at(draft, self.optimizer).set_multiplier(self.setting, self.selector, factor)
+        except KindIsOpen as unsettled:
+            option = f"{self.setting}_mult"
+            answers = [Remedy(option, {selector: self.value}) for selector in unsettled.selectors]
+            raise ChoiceNeeded(unsettled.question, option, answers) from None
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,19 @@
-"""What a selector covers: group indices, a group's name, or a glob over parameter names."""
+"""Which of an optimizer's parameters a selector covers. Its parts may be groups too, by number or name."""
 
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase, translate
 from itertools import takewhile
 
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.training.naming.names import Name, Naming
+from explorer.training.naming.names import Name, Naming, Weight
 from explorer.training.optimizers.base import Optimizer
-from explorer.training.weights.wrappers import unwrapped
+from explorer.training.selecting.kinds import Kinds, kinds_by_name, kinds_in
+from explorer.training.selecting.selectors import EVERYTHING, Chooser, name_matcher
 
-EVERYTHING = "*"
 _INDICES = re.compile(r"\d{1,9}(-\d{1,9})?( *, *\d{1,9}(-\d{1,9})?)*")
-
-
-def name_matcher(glob: str) -> Callable[[str], bool]:
-    """A glob matches a name with or without its wrappers, and a module's name matches all inside it."""
-    glob = glob.strip()
-    pattern = re.compile(
-        "|".join([translate(glob), re.escape(glob.removesuffix(".")) + r"(\..*)?\Z"]), re.DOTALL
-    )
-    return lambda name: bool(pattern.match(name) or pattern.match(unwrapped(name)))
-
-
-def path_matcher(glob: str) -> Callable[[str], bool]:
-    """A leading slash says that the glob is a path, and that it means just what it spells."""
-    glob = glob.strip()
-    if glob.startswith("/"):
-        return lambda path: fnmatchcase(path, glob[1:])
-    return name_matcher(glob.rstrip("/"))
+_BY_NUMBER = tr("Select groups by number instead.")
 
 
 def whole_groups(optimizer: Optimizer, selector: str) -> list[int] | None:
@@ -38,10 +21,10 @@ def whole_groups(optimizer: Optimizer, selector: str) -> list[int] | None:
     selector, count = selector.strip(), len(optimizer.groups)
     if selector == EVERYTHING:
         return list(range(count))
-    if not _INDICES.fullmatch(selector):
+    if not _INDICES.fullmatch(spelled := text.as_typed_in_ascii(selector)):
         return [group.number for group in optimizer.groups if group.name == selector] or None
     numbers: dict[int, None] = {}
-    for part in selector.split(","):
+    for part in spelled.split(","):
         ends = [int(end) for end in part.split("-")]
         if max(ends) >= count:
             raise Refused(
@@ -60,73 +43,205 @@ def matching_slots(optimizer: Optimizer, naming: Naming, selector: str) -> list[
     """Positions in `optimizer.slots`. Refused if they depend on which names the open slots have."""
     if (numbers := whole_groups(optimizer, selector)) is not None:
         return [position for number in numbers for position in optimizer.members[number]]
-    if naming.names.count(None) > len(naming.candidates):
-        _check_unnamed_cannot_match(optimizer, naming, selector)
-    found, doubtful = _Matcher(naming, selector).divide()
-    if doubtful:
-        raise Refused(_why_open(naming, selector, doubtful))
-    if not found:
-        problem = tr('"{selector}" matches no group or parameter.', selector=selector)
-        known = [name.text for name in naming.names if name]
-        examples = text.some(known or [names[0] for names in naming.open_choices()], 3)
-        hint = tr("Parameters are named like {examples}.", examples=examples) if examples else None
-        raise Refused(sentences(problem, hint))
-    return found
+    return sorted(SlotChooser(optimizer, naming).choose(selector))
 
 
-class _Matcher:
-    def __init__(self, naming: Naming, selector: str) -> None:
-        self._naming = naming
-        self._selector = selector
-        self._matches = name_matcher(selector)
+def untrained_weights(naming: Naming, selector: str) -> list[Weight]:
+    """Those that `selector` covers, of the weights that the optimizer does not have."""
+    chooser = _UntrainedChooser(naming)
+    chosen = chooser.choose(selector)
+    return [weight for key, weight in chooser.weights.items() if key in chosen]
+
+
+def kinds_of_parameters(optimizer: Optimizer, naming: Naming) -> dict[str, Kinds]:
+    """By each name that a slot has or may have."""
+    by_model = {model: kinds_in(model) for model in naming.models}
+    kinds = {key: one for found in reversed(by_model.values()) for key, one in found.items()}
+    weights = ((name.text, name.weight) for name in naming.names if name and name.weight)
+    kinds |= {name: by_model[weight.model][weight.key] for name, weight in weights}
+    pairs = zip(optimizer.slots, naming.names, strict=True)
+    return kinds | kinds_by_name({name.text: slot.shape for slot, name in pairs if name and not name.weight})
+
+
+def possible_names(naming: Naming, position: int) -> tuple[str, ...]:
+    name = naming.names[position]
+    return (name.text,) if name else naming.candidates.get(position, ())
+
+
+class SlotChooser(Chooser[int]):
+    def __init__(self, optimizer: Optimizer, naming: Naming) -> None:
+        self._optimizer, self._naming = optimizer, naming
         self._stacked = naming.stacked()
+        self._has_unnamed = naming.names.count(None) > len(naming.candidates)
 
-    def divide(self) -> tuple[list[int], list[tuple[str, ...]]]:
-        """The slots that match, and the candidates of those that match under some of their names only."""
+    def everything(self) -> set[int]:
+        return set(range(len(self._optimizer.slots)))
+
+    def matching(self, glob: str) -> set[int]:
+        optimizer = self._optimizer
+        if (numbers := whole_groups(optimizer, glob)) is not None:
+            return {position for number in numbers for position in optimizer.members[number]}
+        matches = name_matcher(glob)
+        if self._has_unnamed:
+            self._check_unnamed(glob, lambda weight: matches(weight.key) or matches(weight.path))
+        found, doubtful = self._divide(glob)
+        if doubtful:
+            raise Refused(self._why_open(glob, doubtful[0]))
+        return found or self._tied_to(matches)
+
+    def as_spelled(self, selector: str) -> set[int]:
+        """Its parts may all be groups, which need no names."""
+        if self._has_unnamed and whole_groups(self._optimizer, selector) is None:
+            return self._divide(selector)[0]
+        return super().as_spelled(selector)
+
+    def kinds(self, wanted: frozenset[str]) -> Iterator[tuple[int, str, Kinds]]:
+        naming, by_name = self._naming, kinds_of_parameters(self._optimizer, self._naming)
+        word = ",".join(f"@{kind}" for kind in sorted(wanted))
+
+        def may_be_meant(name: str) -> bool:
+            kinds = by_name.get(name, Kinds())
+            return not wanted.isdisjoint(kinds.sure | kinds.open)
+
+        if self._has_unnamed:
+            self._check_unnamed(word, lambda weight: may_be_meant(weight.key))
+        # For each set of candidates, the least sure of them stands for all.
+        standing_for = {}
+        for names in naming.open_choices():
+            ordered = sorted(
+                names,
+                key=lambda name: (may_be_meant(name), wanted.isdisjoint(by_name.get(name, Kinds()).sure)),
+            )
+            if may_be_meant(ordered[-1]) and not may_be_meant(ordered[0]):
+                raise Refused(sentences(_either_of(word, ordered[-1], ordered[0]), _BY_NUMBER))
+            standing_for[id(names)] = ordered[-1]
+        for position, name in enumerate(naming.names):
+            if known := name.text if name else standing_for.get(id(naming.candidates.get(position))):
+                yield position, known, by_name.get(known, Kinds())
+
+    def no_match(self, word: str) -> str:
         naming = self._naming
-        outcomes = {id(names): set(map(self._covers, names)) for names in naming.open_choices()}
-        found = [position for position, names in naming.candidates.items() if outcomes[id(names)] == {True}]
-        found += [position for position, name in enumerate(naming.names) if name and self._covers_name(name)]
-        return sorted(found), [names for names in naming.open_choices() if len(outcomes[id(names)]) > 1]
+        problem = tr('"{selector}" matches no group or parameter.', selector=word)
+        known = [name.text for name in naming.names if name] or [names[0] for names in naming.open_choices()]
+        if inner := next(
+            (glob for glob in (f"*.{word}", f"*.{word}.*") if any(map(name_matcher(glob), known))), None
+        ):
+            return sentences(problem, tr('Did you mean "{selector}"?', selector=inner))
+        hint = tr("Parameters are named like {examples}.", examples=text.some(known, 3)) if known else None
+        return sentences(problem, hint)
 
-    def _covers_name(self, name: Name) -> bool:
-        if name.weight:
-            return self._matches(name.text) or self._matches(name.weight.path)
-        return self._covers(name.text)
+    def _divide(self, glob: str) -> tuple[set[int], list[tuple[str, ...]]]:
+        """The slots that match, and the candidates of those that match under some of their names only."""
+        naming, matches = self._naming, name_matcher(glob)
 
-    def _covers(self, name: str) -> bool:
-        if self._matches(name):
+        def covers(name: Name) -> bool:
+            if name.weight:
+                return matches(name.text) or matches(name.weight.path)
+            return self._covers(glob, matches, name.text)
+
+        outcomes = {
+            id(names): {self._covers(glob, matches, name) for name in names}
+            for names in naming.open_choices()
+        }
+        found = {position for position, names in naming.candidates.items() if outcomes[id(names)] == {True}}
+        found.update(position for position, name in enumerate(naming.names) if name and covers(name))
+        return found, [names for names in naming.open_choices() if len(outcomes[id(names)]) > 1]
+
+    def _covers(self, glob: str, matches: Callable[[str], bool], name: str) -> bool:
+        if matches(name):
             return True
         if name not in self._stacked:
-            return any(self._matches(model.path_of(name)) for model in self._naming.models)
-        inside = [self._matches(one.key) or self._matches(one.path) for one in self._stacked[name]]
+            return any(matches(model.path_of(name)) for model in self._naming.models)
+        inside = [matches(one.key) or matches(one.path) for one in self._stacked[name]]
         if any(inside) and not all(inside):
             raise Refused(
                 tr(
                     '"{selector}" matches only a part of {name}. The file has that as {count:,} weights, but '
                     "the optimizer trains it as one parameter. Select it whole.",
-                    selector=self._selector,
+                    selector=glob,
                     name=name,
                     count=len(inside),
                 )
             )
         return any(inside)
 
+    def _tied_to(self, matches: Callable[[str], bool]) -> set[int]:
+        """A slot has the first name of a tied weight, and people know GPT-2's as lm_head too."""
+        tensors = ((key, tensor) for model in self._naming.models for key, tensor in model.tensors.items())
+        tied = {tensor.identity for key, tensor in tensors if matches(key)}
+        weights = (name and name.weight for name in self._naming.names)
+        return {position for position, one in enumerate(weights) if one and one.tensor.identity in tied}
 
-def _why_open(naming: Naming, selector: str, doubtful: list[tuple[str, ...]]) -> str:
-    matches = name_matcher(selector)
-    names = sorted(doubtful[0], key=matches, reverse=True)
-    problem = tr(
+    def _why_open(self, glob: str, candidates: tuple[str, ...]) -> str:
+        names = sorted(candidates, key=name_matcher(glob), reverse=True)
+        problem = _either_of(glob, names[0], names[-1])
+        for wider in _wider_selectors(names, in_every_block=glob.startswith("*")):
+            if not self._divide(wider)[1]:
+                return sentences(problem, tr('Select them together, as with "{wider}".', wider=wider))
+        return sentences(problem, _BY_NUMBER)
+
+    def _check_unnamed(self, word: str, is_meant: Callable[[Weight], bool]) -> None:
+        """Refuses if a slot without a name may be a weight that is meant."""
+        naming = self._naming
+        pairs = zip(self._optimizer.slots, naming.names, strict=True)
+        shapes = {slot.shape for slot, name in pairs if name is None}
+        doubtful = [
+            weight.key
+            for weight in naming.unclaimed()
+            if is_meant(weight) and (None in shapes or weight.tensor.shape in shapes)
+        ]
+        if doubtful:
+            cause = tr("the file does not settle which of them is {weights}", weights=text.some(doubtful))
+        elif not naming.models:
+            cause = naming.evidence
+        else:
+            return
+        raise Refused(
+            tr_count(
+                '"{selector}" cannot be matched safely: {count:,} parameter could not be named ({cause}). '
+                "Select groups by number instead.",
+                '"{selector}" cannot be matched safely: {count:,} parameters could not be named ({cause}). '
+                "Select groups by number instead.",
+                naming.names.count(None),
+                selector=word,
+                cause=cause,
+            )
+        )
+
+
+class _UntrainedChooser(Chooser[str]):
+    def __init__(self, naming: Naming) -> None:
+        # Of several models with one name, the first has the last word.
+        self.weights: dict[str, Weight] = {}
+        for weight in naming.unclaimed():
+            self.weights.setdefault(weight.key, weight)
+
+    def matching(self, glob: str) -> set[str]:
+        return set(filter(name_matcher(glob), self.weights))
+
+    def everything(self) -> set[str]:
+        return set(self.weights)
+
+    def kinds(self, wanted: frozenset[str]) -> Iterator[tuple[str, str, Kinds]]:
+        by_model = {model: kinds_in(model) for model in {weight.model for weight in self.weights.values()}}
+        return ((key, key, by_model[weight.model][key]) for key, weight in self.weights.items())
+
+    def no_match(self, word: str) -> str:
+        return tr(
+            '"{glob}" matches no weight outside the optimizer. Outside it: {weights}.',
+            glob=word,
+            weights=text.some(list(self.weights)) or tr("none"),
+        )
+
+
+def _either_of(selector: str, matched: str, other: str) -> str:
+    return tr(
         '"{selector}" cannot be matched safely: the files do not settle which parameter is {matched}, and '
         "which is {other}.",
         selector=selector,
-        matched=names[0],
-        other=names[-1],
+        matched=matched,
+        other=other,
     )
-    for wider in _wider_selectors(names, in_every_block=selector.strip().startswith("*")):
-        if not _Matcher(naming, wider).divide()[1]:
-            return sentences(problem, tr('Select them together, as with "{wider}".', wider=wider))
-    return sentences(problem, tr("Select groups by number instead."))
 
 
 def _wider_selectors(names: list[str], in_every_block: bool) -> Iterator[str]:
@@ -142,30 +257,3 @@ def _wider_selectors(names: list[str], in_every_block: bool) -> Iterator[str]:
                 break
             whole = depth == len(choice[0])
             yield ".".join(modules[:depth] if whole else [*modules[:depth], "*"])
-
-
-def _check_unnamed_cannot_match(optimizer: Optimizer, naming: Naming, selector: str) -> None:
-    matches = name_matcher(selector)
-    shapes = {slot.shape for slot, name in zip(optimizer.slots, naming.names, strict=True) if name is None}
-    doubtful = [
-        weight.key
-        for weight in naming.unclaimed()
-        if (matches(weight.key) or matches(weight.path)) and (None in shapes or weight.tensor.shape in shapes)
-    ]
-    if doubtful:
-        cause = tr("the file does not settle which of them is {weights}", weights=text.some(doubtful))
-    elif not naming.models:
-        cause = naming.evidence
-    else:
-        return
-    raise Refused(
-        tr_count(
-            '"{selector}" cannot be matched safely: {count:,} parameter could not be named ({cause}). '
-            "Select groups by number instead.",
-            '"{selector}" cannot be matched safely: {count:,} parameters could not be named ({cause}). '
-            "Select groups by number instead.",
-            naming.names.count(None),
-            selector=selector,
-            cause=cause,
-        )
-    )

@@ -13,13 +13,13 @@ from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
 from explorer.edits.editors.paddle import verdict_on_schedule
 from explorer.edits.param_groups.regrouping import isolate
-from explorer.edits.selection import EVERYTHING
 from explorer.formats.values import number
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.settings import all_settings, why_read_only
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.discovery import schedulers
+from explorer.training.selecting.selectors import EVERYTHING
 from explorer.training.trainers import trainer_of
 from explorer.training.values.parsing import parsed_like
 from explorer.training.values.plain import is_editable, plain, store

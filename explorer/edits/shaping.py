@@ -3,23 +3,21 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import either, sentences, tr
 from explorer.core.objects import Record, fields_of
-from explorer.core.tensor import Tensor
-from explorer.core.tree import CONTAINERS, children, is_within, join, key_text
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
+from explorer.edits.nodes import NodeChooser, SelectedNode, WeightChooser
 from explorer.edits.quantized import dropped_together
-from explorer.edits.selection import name_matcher, path_matcher
 from explorer.training.naming.names import INFERRED_NOTE, Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts
-from explorer.training.weights.name_table import is_name_table, name_table_of
+from explorer.training.weights.name_table import name_table_of
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 
@@ -35,52 +33,6 @@ def _require_droppable(model: StateDict) -> None:
                 model=model.path or tr("The checkpoint"),
             )
         )
-
-
-class SelectedNode(NamedTuple):
-    path: str
-    container: Any
-    key: Any
-
-
-def selected_nodes(root: Any, models: list[StateDict], glob: str) -> list[SelectedNode]:
-    """The outermost nodes that `glob` means.
-
-    One that fits the name of a weight means weights alone, and spares the settings that it fits too. Only a
-    glob with a slash reaches a setting below the top level.
-    """
-    by_name, by_path = name_matcher(glob), path_matcher(glob)
-    weight_dicts = {id(model.holder): model for model in models}
-    is_path = "/" in glob
-    names_weights = not is_path and any(by_name(key) for model in models for key in model.entries)
-
-    def is_meant(path: str, value: Any, is_weight: bool) -> bool:
-        if not by_path(path):
-            return False
-        if is_path or is_weight or id(value) in weight_dicts:
-            return True
-        if names_weights:
-            return False
-        return "/" not in path or isinstance(value, Tensor)
-
-    found: list[SelectedNode] = []
-    pending, seen = [("", root)], set()
-    while pending:
-        path, container = pending.pop()
-        model = weight_dicts.get(id(container))
-        if model and model.is_module and any(map(by_name, model.entries)):
-            _require_droppable(model)
-        for position, (key, child) in enumerate(children(container)):
-            here = join(path, key_text(key, position))
-            if is_name_table(key):
-                continue
-            is_weight = model is not None and key in model.entries
-            if (is_weight and by_name(key)) or is_meant(here, child, is_weight):
-                found.append(SelectedNode(here, container, key))
-            elif type(child) in CONTAINERS and id(child) not in seen:
-                seen.add(id(child))
-                pending.append((here, child))
-    return found
 
 
 def _with_scales(nodes: list[SelectedNode], spares_scales: bool) -> list[SelectedNode]:
@@ -188,7 +140,7 @@ def _is_gone_from_all_twins(optimizer: Optimizer, naming: Naming) -> bool:
 
 @dataclass(frozen=True)
 class Drop(Edit):
-    """Each glob is over weight names or paths in the tree."""
+    """Each selector is over weight names or paths in the tree."""
 
     globs: tuple[str, ...]
 
@@ -197,15 +149,12 @@ class Drop(Edit):
         return tr("Drop {globs}", globs=text.some(self.globs, 2))
 
     def apply(self, draft: Draft) -> None:
-        root, models = draft.checkpoint.root, state_dicts(draft.checkpoint)
-        nodes = {}
-        for glob in self.globs:
-            found = selected_nodes(root, models, glob)
-            if not found:
-                raise Refused(
-                    tr('"{glob}" matches no weight or path, so there is nothing to drop.', glob=glob)
-                )
-            nodes.update({(id(node.container), node.key): node for node in found})
+        chooser = NodeChooser(draft.checkpoint.root, state_dicts(draft.checkpoint))
+        paths = sorted(set[str]().union(*map(chooser.choose, self.globs)))
+        for path in paths:
+            if path in chooser.weights:
+                _require_droppable(chooser.weights[path][0])
+        nodes = {(id(node.container), node.key): node for path in paths for node in chooser.nodes(path)}
         _remove(draft, _with_scales(list(nodes.values()), spares_scales=False))
 
 
@@ -220,19 +169,10 @@ class Keep(Edit):
         return tr("Keep only {globs}", globs=text.some(self.globs, 2))
 
     def apply(self, draft: Draft) -> None:
-        models = state_dicts(draft.checkpoint)
-        weights = [(model.path_of(key), model, key) for model in models for key in model.entries]
-        kept: set[str] = set()
-        for glob in self.globs:
-            by_name, by_path = name_matcher(glob), path_matcher(glob)
-            found = {
-                path for path, _, key in weights if by_name(key) or by_path(path) or is_within(path, glob)
-            }
-            if not found:
-                raise Refused(tr('"{glob}" matches no weight, so there is nothing to keep.', glob=glob))
-            kept |= found
+        chooser = WeightChooser(state_dicts(draft.checkpoint))
+        kept = set[str]().union(*map(chooser.choose, self.globs))
         nodes = []
-        for path, model, key in weights:
+        for path, (model, key) in chooser.weights.items():
             if path not in kept:
                 _require_droppable(model)
                 nodes.append(SelectedNode(path, model.fields, key))

@@ -1,6 +1,6 @@
 """The kinds that the user has chosen for layers, in place of what the clues gave."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from explorer.convert.weights.decision import Decision
 from explorer.convert.weights.kinds import LAYER_KINDS, kind_typed_as
@@ -8,7 +8,8 @@ from explorer.convert.weights.layers import Layer
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
-from explorer.edits.selection import name_matcher
+from explorer.training.selecting.kinds import Kinds, kinds_by_name
+from explorer.training.selecting.selectors import Chooser, name_matcher
 
 # These answer the open questions and overrule nothing.
 _CATCH_ALL = ("*", "*.weight", "*weight")
@@ -48,10 +49,8 @@ def _matching(glob: str, kind: str, layers: Mapping[str, Layer]) -> list[str]:
     named = layers.get(glob) or layers.get(glob.rpartition(".")[0])
     if named and glob in (named.name, *named.keys.values()) and fits(named):
         return [named.name]
-    matches = name_matcher(glob)
-    found = [layer for layer in layers.values() if any(map(matches, (*layer.names, *layer.keys.values())))]
-    if not found:
-        raise Refused(tr('"{glob}" matches no layer.', glob=glob))
+    chosen = _LayerChooser(layers).choose(glob)
+    found = [layer for layer in layers.values() if layer in chosen]
     fitting = [layer.name for layer in found if fits(layer)]
     if not fitting:
         raise Refused(
@@ -63,3 +62,25 @@ def _matching(glob: str, kind: str, layers: Mapping[str, Layer]) -> list[str]:
             )
         )
     return fitting
+
+
+class _LayerChooser(Chooser[Layer]):
+    def __init__(self, layers: Mapping[str, Layer]) -> None:
+        self._layers = list(layers.values())
+
+    def matching(self, glob: str) -> set[Layer]:
+        matches = name_matcher(glob)
+        return {layer for layer in self._layers if any(map(matches, (*layer.names, *layer.keys.values())))}
+
+    def everything(self) -> set[Layer]:
+        return set(self._layers)
+
+    def kinds(self, wanted: frozenset[str]) -> Iterator[tuple[Layer, str, Kinds]]:
+        weights = {
+            layer.key(leaf): (layer, one) for layer in self._layers for leaf, one in layer.tensors.items()
+        }
+        kinds = kinds_by_name({key: tensor.shape for key, (_, tensor) in weights.items()})
+        return ((layer, key, kinds[key]) for key, (layer, _) in weights.items())
+
+    def no_match(self, word: str) -> str:
+        return tr('"{glob}" matches no layer.', glob=word)

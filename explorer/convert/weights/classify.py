@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from explorer.convert.weights import clues, known_names
+from explorer.convert.weights import clues
 from explorer.convert.weights.decision import UNCHANGED, Decision, undecided
 from explorer.convert.weights.inputs import ConversionInputs
 from explorer.convert.weights.layers import Layer, last_part
 from explorer.core.messages import tr
+from explorer.training.weights import known_names
 
 # The first of these that shows anything settles a layer of any shape.
 _FIRM_CLUES = (clues.by_unsupported_leaf, clues.by_leaves, clues.by_template_shape, clues.by_round_trip)
@@ -77,7 +78,7 @@ class _MatrixClassifier:
         return _matrix_by_name(layer)
 
     def _may_be_conv1d(self, layer: Layer) -> bool:
-        return self._is_like_gpt2 and known_names.has_conv1d_name(layer) and layer.bias_shape is not None
+        return self._is_like_gpt2 and layer.has_conv1d_name and layer.bias_shape is not None
 
     def _goes_to_unknown_torch_layer(self, layer: Layer) -> bool:
         return not self._inputs.to_paddle and self._inputs.counterpart(layer) is None
@@ -94,7 +95,7 @@ class _MatrixClassifier:
 
     def _like_its_namesakes(self, layer: Layer) -> Decision:
         kinds = self._shown.get(layer.own_names[0])
-        if not kinds and known_names.has_conv1d_name(layer):
+        if not kinds and layer.has_conv1d_name:
             kinds = self._shown.get("c_attn")
         if not kinds or len(kinds) > 1:
             reason = tr("this model stores some of its layers (in, out) and nothing shows how this one is")

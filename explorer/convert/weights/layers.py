@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
+from explorer.training.weights.known_names import CONV1D
 
 # weight_norm's newer spelling of its two leaves, and the older one that both frameworks know.
 PARAMETRIZED = {
@@ -60,6 +61,10 @@ class Layer:
 
     def is_named(self, pattern: str) -> bool:
         return any(re.search(pattern, name) for name in self.names)
+
+    @property
+    def has_conv1d_name(self) -> bool:
+        return not CONV1D.isdisjoint(self.own_names)
 
     def has(self, leaf: str) -> bool:
         return leaf in self.tensors

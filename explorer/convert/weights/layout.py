@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from explorer.convert.weights import known_names
 from explorer.convert.weights.internal_names import kind_of_internal_name
 from explorer.convert.weights.layers import Layer, layers_of
+from explorer.training.weights import known_names
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped
 

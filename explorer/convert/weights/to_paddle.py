@@ -6,7 +6,6 @@ from functools import cache
 from explorer.convert.weights.decision import Decision
 from explorer.convert.weights.inputs import ConversionInputs
 from explorer.convert.weights.kinds import LAYER_KINDS
-from explorer.convert.weights.known_names import has_conv1d_name
 from explorer.convert.weights.layers import PROJECTIONS, Layer, key_in
 from explorer.convert.weights.mappings import MappedModel, WeightMapping, cell_leaves, reshaping_to, unchanged
 from explorer.core.derived import Transposed
@@ -42,7 +41,7 @@ def _kind_would_be_lost(layer: Layer, decision: Decision) -> bool:
     return layer.rank == 2 and (
         decision.kind == "as-is"
         or decision.certainty == "chosen"
-        or has_conv1d_name(layer)
+        or layer.has_conv1d_name
         or layer.has("weight_g")
         or layer.former_name is not None
     )

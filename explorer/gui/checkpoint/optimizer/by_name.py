@@ -9,7 +9,7 @@ from explorer.core.messages import sentences, tr, tr_count
 from explorer.edits.draft import Edit
 from explorer.edits.groups import AddGroup, Split
 from explorer.edits.rates import SetMultiplier
-from explorer.edits.selection import matching_slots, name_matcher
+from explorer.edits.selection import matching_slots
 from explorer.edits.state import ResetMomentum
 from explorer.gui.checkpoint.optimizer.parameters import shared_by
 from explorer.gui.widgets import controls, dialogs, labels, layouts
@@ -17,6 +17,7 @@ from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.tables import Column, Table
 from explorer.training.naming.names import Naming
 from explorer.training.optimizers.base import Optimizer
+from explorer.training.selecting.selectors import name_matcher
 from explorer.training.values.parsing import rate
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from glob import escape
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,8 +13,11 @@ from explorer.core.objects import Ordered
 from explorer.core.tree import is_within, join
 from explorer.edits import casting, renaming, shaping
 from explorer.edits.draft import Draft, Edit
+from explorer.edits.nodes import selected_paths
 from explorer.output.options import ExportOptions
 from explorer.training.optimizers.discovery import optimizers
+from explorer.training.selecting.kinds import kinds_in
+from explorer.training.selecting.selectors import parts_of, spelled
 from explorer.training.weights.discovery import as_state_dict, state_dicts
 from explorer.training.weights.name_table import set_name_table
 from explorer.training.weights.state_dict import StateDict, is_step_count
@@ -67,8 +71,7 @@ def dropped_paths(checkpoint: Checkpoint, options: ExportOptions) -> DroppedPath
     paths: set[str] = set()
     models = state_dicts(checkpoint) if options.drop else []
     weights = {model.path_of(key) for model in models for key in model.entries}
-    for glob in options.drop:
-        selected = set(_matching_paths(checkpoint, glob))
+    for selected in (found for selector in options.drop for found in _paths_by_part(checkpoint, selector)):
         if not weights.isdisjoint(selected):
             # A glob for weights may match the keys of their state too, which goes when they go.
             held = [optimizer.path for optimizer in optimizers(checkpoint) if optimizer.path]
@@ -79,6 +82,18 @@ def dropped_paths(checkpoint: Checkpoint, options: ExportOptions) -> DroppedPath
             }
         paths |= selected
     return DroppedPaths(frozenset(paths))
+
+
+def _paths_by_part(checkpoint: Checkpoint, selector: str) -> list[set[str]]:
+    """Each part may mean something in another of the checkpoint's files. Kinds mean only weights."""
+    parts = parts_of(selector)
+    excluded = [part for part in parts if part.is_excluded and not part.kind]
+    found = [
+        set(_matching_paths(checkpoint, spelled([part, *excluded])) or _matching_paths(checkpoint, part.word))
+        for part in parts
+        if not part.is_excluded and not part.kind
+    ]
+    return found if all(found) else [set(_matching_paths(checkpoint, selector))]
 
 
 def renamer(options: ExportOptions, strip_by_default: bool) -> Callable[[str], str]:
@@ -133,16 +148,47 @@ def _rename(options: ExportOptions, strip: bool) -> renaming.Rename:
 
 def _selected_weights(checkpoint: Checkpoint, model: StateDict, options: ExportOptions) -> Ordered:
     """Meanwhile the weights keep their path, so that a glob finds them with or without their file's name."""
-    weights, remaining = _bare_state_dict(model), list(options.drop)
-    path_in_file = model.path.partition("/")[2] if checkpoint.parts else model.path
-    for path in dict.fromkeys((model.path, path_in_file)):
-        alone = _holding_only(checkpoint, path, weights)
-        matching = [glob for glob in remaining if _matching_paths(alone, glob)]
-        remaining = [glob for glob in remaining if glob not in matching]
-        weights = _applied_to_weights(checkpoint, path, weights, _selecting(matching, ()))
-    # Dropping refuses these, in its own words.
-    unmatched = [glob for glob in remaining if not _matching_paths(checkpoint, glob)]
-    return _applied_to_weights(checkpoint, model.path, weights, _selecting(unmatched, options.keep))
+    weights = _bare_state_dict(model)
+    drop, keep = (
+        [_with_known_classes(model, one) for one in given] for given in (options.drop, options.keep)
+    )
+    drop = [
+        own for selector in drop if (own := _for_weights(checkpoint, model, weights, selector)) is not None
+    ]
+    return _applied_to_weights(checkpoint, model.path, weights, _selecting(drop, keep))
+
+
+def _with_known_classes(model: StateDict, selector: str) -> str:
+    """A pickled model's classes show its weights' kinds, and its bare state_dict no longer does."""
+    if not model.is_module or not any(part.kind for part in parts_of(selector)):
+        return selector
+    kinds, parts = kinds_in(model), []
+    for part in parts_of(selector):
+        parts += [part._replace(word=escape(key)) for key in kinds if part.kind in kinds[key].sure] or [part]
+    return spelled(parts)
+
+
+def _for_weights(checkpoint: Checkpoint, model: StateDict, weights: Ordered, selector: str) -> str | None:
+    """`selector` without the parts that mean other things in the checkpoint. None if they all do."""
+    alone = _holding_only(checkpoint, model.path, weights)
+    if _matching_paths(alone, selector):
+        return selector
+    file, _, path_in_file = model.path.partition("/")
+    in_file = _holding_only(checkpoint, path_in_file, weights) if checkpoint.parts else alone
+    parts, own = parts_of(selector), []
+    for part in parts:
+        if part.kind or _matching_paths(alone, part.word):
+            own.append(part)
+        elif _matching_paths(in_file, part.word):
+            own.append(
+                part._replace(word=f"/{file}{part.word}" if part.word[0] == "/" else join(file, part.word))
+            )
+        elif not _matching_paths(checkpoint, part.word):
+            # Dropping refuses it, in its own words.
+            return None if _matching_paths(checkpoint, selector) else part.word
+    if all(part.is_excluded for part in own) and not all(part.is_excluded for part in parts):
+        return None
+    return spelled(own) or selector
 
 
 def _bare_state_dict(model: StateDict) -> Ordered:
@@ -159,7 +205,7 @@ def _matching_paths(checkpoint: Checkpoint, glob: str) -> list[str]:
     paths = []
     for name, part in {"": checkpoint, **checkpoint.parts}.items():
         models = [model for model in state_dicts(part) if not model.is_module]
-        paths += [join(name, path) for path, *_ in shaping.selected_nodes(part.root, models, glob)]
+        paths += [join(name, path) for path in selected_paths(part.root, models, glob)]
     return paths
 
 

@@ -1,7 +1,5 @@
 """Layer names that well-known architectures and common habit give one meaning only."""
 
-from explorer.convert.weights.layers import Layer
-
 # GPT-2 stores these as (in, out), though nanoGPT and others use the same names for ordinary Linears.
 CONV1D = frozenset({"c_attn", "q_attn", "c_proj", "c_fc"})
 
@@ -39,7 +37,3 @@ BATCH_NORM = _ending(r"\w*(bn|batch_?norm)\w*")
 PRELU = _ending(r"\w*p?relu\w*", r"act(ivation)?(_?\d+|_fn)?")
 CONVOLUTION = "(?i)conv"
 BILINEAR = _ending(r"\w*bilin(ear)?\w*")
-
-
-def has_conv1d_name(layer: Layer) -> bool:
-    return not CONV1D.isdisjoint(layer.own_names)

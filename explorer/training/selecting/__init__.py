@@ -1,0 +1,1 @@
+"""Choosing parameters as people think of them: by name, by kind and by depth."""
