@@ -29,9 +29,22 @@ _MAX_DTYPES = 3
 _NOTABLE_DTYPE = 50
 
 
+class Facts(NamedTuple):
+    """Short phrases, in the order of a listing's first line. Any may be empty."""
+
+    missing: str
+    writer: str
+    size: str
+    contents: str
+    kinds_of_weights: str
+    number_types: str
+    devices: str
+    optimizers: str
+    progress: str
+
+
 class Summary(NamedTuple):
-    # Short phrases, for one line.
-    facts: list[str]
+    facts: Facts
     parameters: int
     # Bytes, by the keys of `SHARE_LABELS`.
     shares: dict[str, int]
@@ -45,19 +58,19 @@ def summarize(checkpoint: Checkpoint) -> Summary:
     models = state_dicts(checkpoint)
     weights = [tensor for model in models for tensor in model.tensors.values()]
     parameters, accelerators = _parameter_count(models), _accelerators(checkpoint)
-    facts = [
-        *_what_is_missing(checkpoint),
-        *_what_wrote_it(checkpoint),
+    facts = (
+        " · ".join(_what_is_missing(checkpoint)),
+        " · ".join(_what_wrote_it(checkpoint)),
         text.size(checkpoint.size),
         _what_it_holds(checkpoint, parameters),
         _kinds_of_weights(checkpoint),
         text.listed(_number_types(checkpoint, weights)),
         _devices(checkpoint, accelerators),
         text.listed(dict.fromkeys(optimizer.title for optimizer in optimizers(checkpoint))),
-        *_how_far_it_came(checkpoint),
-    ]
+        " · ".join(_how_far_it_came(checkpoint)),
+    )
     return Summary(
-        [text.printable(fact) for fact in facts if fact],
+        Facts(*map(text.printable, facts)),
         parameters,
         _shares(checkpoint, weights),
         wrappers_in(key for model in models for key in model.entries),

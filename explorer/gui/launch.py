@@ -1,4 +1,4 @@
-"""Starts the window. Files begin to load before Qt is imported, so that the two overlap."""
+"""Starts the window. Files begin to load before Qt's widgets are imported, so that the two overlap."""
 
 import argparse
 import os
@@ -6,8 +6,9 @@ import sys
 from typing import NoReturn
 
 from explorer import __version__
-from explorer.core import speed
+from explorer.core import messages, speed
 from explorer.core.errors import CheckpointError
+from explorer.core.languages import translate_parsers
 from explorer.core.messages import tr
 from explorer.core.paths import Location, as_location
 
@@ -45,6 +46,7 @@ def _arguments() -> argparse.Namespace:
 
 
 def main() -> NoReturn:
+    translate_parsers(messages.language())
     arguments = _arguments()
     if not has_display():
         message = tr(
@@ -53,6 +55,10 @@ def main() -> NoReturn:
         print(message, file=sys.stderr)
         sys.exit(_NO_DISPLAY_STATUS)
     speed.tune_for_window()
+    from explorer.gui import language, settings
+
+    settings.name_the_application()
+    messages.use_language(language.wanted())
     from explorer.documents.loading import load_early
 
     early = load_early(arguments.paths)

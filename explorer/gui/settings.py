@@ -3,12 +3,19 @@
 from contextlib import suppress
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSettings
+from PySide6.QtCore import QByteArray, QCoreApplication, QSettings
 
 from explorer.core.errors import CheckpointError
 from explorer.core.paths import Location, as_location
+from explorer.desktop.file_types import NAME
 
 _MAX_RECENT = 12
+
+
+def name_the_application() -> None:
+    """Its names say where the settings are."""
+    QCoreApplication.setOrganizationName(NAME)
+    QCoreApplication.setApplicationName(NAME)
 
 
 def text(key: str, default: str = "") -> str:

@@ -19,6 +19,7 @@ from explorer.core.paths import Location
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME, TITLE
 from explorer.documents.loading import EarlyLoad
+from explorer.gui import language, settings
 from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, OpenRequest
 from explorer.gui.app.window import MainWindow
 from explorer.gui.plots.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
@@ -29,8 +30,8 @@ from explorer.gui.widgets import dialogs, theme
 def make_application() -> QApplication:
     # As an argument, the style spares PySide making QStyle's hundreds of constants.
     application = QApplication([TITLE, "-style", "fusion"])
-    application.setOrganizationName(NAME)
-    application.setApplicationName(NAME)
+    settings.name_the_application()
+    language.translate_qt(application)
     application.setApplicationVersion(__version__)
     application.setDesktopFileName(NAME)
     application.setWindowIcon(QIcon(str(resource("icons/app.svg"))))
