@@ -29,8 +29,8 @@ _MAX_DTYPES = 3
 _NOTABLE_DTYPE = 50
 
 
-class Facts(NamedTuple):
-    """Short phrases, in the order of a listing's first line. Any may be empty."""
+class Phrases(NamedTuple):
+    """In the order of a listing's first line. Any may be empty."""
 
     missing: str
     writer: str
@@ -44,13 +44,17 @@ class Facts(NamedTuple):
 
 
 class Summary(NamedTuple):
-    facts: Facts
+    phrases: Phrases
     parameters: int
     # Bytes, by the keys of `SHARE_LABELS`.
     shares: dict[str, int]
     wrappers: list[str]
     # Devices other than the CPU.
     accelerators: list[str]
+
+    @property
+    def facts(self) -> list[str]:
+        return [phrase for phrase in self.phrases if phrase]
 
 
 @per_checkpoint
@@ -70,7 +74,7 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         " · ".join(_how_far_it_came(checkpoint)),
     )
     return Summary(
-        Facts(*map(text.printable, facts)),
+        Phrases(*map(text.printable, facts)),
         parameters,
         _shares(checkpoint, weights),
         wrappers_in(key for model in models for key in model.entries),

@@ -65,7 +65,7 @@ def info(
 
 def _print_contents(checkpoint: Checkpoint, found: dict[str, Any], explain: bool, in_full: bool) -> None:
     summary = summarize(checkpoint)
-    say(text.printable(f"{checkpoint.name}: {' · '.join(filter(None, summary.facts))}"))
+    say(text.printable(f"{checkpoint.name}: {' · '.join(summary.facts)}"))
     _print_without_scales(found["tensors"], checkpoint)
     _print_kinds(found["weights"])
     if found["adapter"]:

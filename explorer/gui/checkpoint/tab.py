@@ -266,7 +266,7 @@ class CheckpointTab(DocumentTab):
         def open_dialog() -> None:
             dialog = ExportDialog(self, self.document.state, self.jobs, preset)
             if ticked:
-                dialog.details.checks[ticked].setChecked(True)
+                dialog.tick(ticked)
             dialog.fit_wanted.connect(self.fit)
             dialog.open()
 
