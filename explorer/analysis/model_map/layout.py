@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from explorer.analysis.model_map.cells import Cell, ModelMap, Panel, Stage
-from explorer.analysis.model_map.layers import Layer, layers_of, name_of
-from explorer.analysis.model_map.stacks import NUMBER, Stack, stacks_in
+from explorer.training.structure.layers import Layer, layers_of, name_of
+from explorer.training.structure.stacks import NUMBER, Stack, stacks_in
 
 # Past these, cells take in several layers each. So a map costs the same to draw for any model.
 _MAX_PANELS = 8

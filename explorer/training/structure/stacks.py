@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from explorer.analysis.model_map.layers import Layer, children_of, name_of
+from explorer.training.structure.layers import Layer, children_of, name_of
 
 # The number of layer1, blocks_2 or Mixed_5b, but not of branch3x3.
 NUMBER = re.compile(r"(?<!\dx)\d+[a-z]?(?![a-z\d])")

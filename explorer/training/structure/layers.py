@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from explorer.analysis.model_map.order import in_usual_order
 from explorer.training.naming.modules import ROOT, role_of
+from explorer.training.structure.order import in_usual_order
 
 # Not translated: the names that a layer gives its own tensors, also when it is adapted or quantized.
 _OWN_TENSOR = re.compile(
