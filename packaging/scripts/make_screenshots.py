@@ -17,7 +17,7 @@ from explorer.gui.checkpoint.optimizer.groups import LR_MULT
 from explorer.gui.export.dialog import ExportDialog
 from explorer.gui.fit.dialog import FitDialog
 from explorer.gui.widgets import theme
-from explorer.output.presets import CLEAN_WEIGHTS, TO_PADDLE
+from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 WEIGHT = "model/module.backbone.stage.conv.weight"
@@ -100,15 +100,16 @@ def picture_jobs(window, run):
     pictures = tab.tensors.inspector.pictures
     shoot(window, "tensors", lambda: pictures.histogram.made)
 
-    tab.export(TO_PADDLE)
+    tab.export(SAME_ON_CPU)
     dialog = tab.findChild(ExportDialog)
     dialog.out.setText("epoch_2.pdparams")
-    settle(lambda: dialog.plan)
-    dialog.notes.setPlainText(dialog.notes.toPlainText().replace(str(run), run.name))
-    shoot(dialog, "convert")
-    dialog.presets[CLEAN_WEIGHTS].click()
-    dialog.out.setText("weights.pth")
-    dialog.fold.click()
+    shoot(dialog, "convert", lambda: dialog.plan)
+    dialog.reject()
+
+    tab.export(CLEAN_WEIGHTS)
+    dialog = tab.findChild(ExportDialog)
+    dialog.choices.change(dtype="float16", rename={"classifier.": "head."})
+    dialog.out.setText("weights.safetensors")
     shoot(dialog, "export", lambda: dialog.plan)
     dialog.reject()
 

@@ -18,7 +18,7 @@ from explorer.core.tensor import Tensor
 from explorer.documents.states import DocumentState
 from explorer.formats.registry import export_targets
 from explorer.gui.export.output_name import folder_beside
-from explorer.gui.saving.jobs import JobsPanel
+from explorer.gui.saving.jobs import JobsPanel, Retry
 from explorer.gui.saving.names import beside
 from explorer.gui.saving.open_files import open_inputs, require_not_open
 from explorer.gui.tasks.background import Latest, when_done
@@ -29,6 +29,7 @@ from explorer.output.planning.inputs import Input
 from explorer.output.planning.plan import Plan
 from explorer.output.saving.edits import plan_save
 from explorer.output.saving.parts import needs_folder, part_to_save
+from explorer.output.write.destination import Force
 from explorer.output.write.engine import Report, check_destination, execute, existing_outputs
 from explorer.output.write.queue import Job
 from explorer.training.files.companions import named_part
@@ -45,11 +46,15 @@ def submit(
     planning: Latest,
     make_plan: Callable[[], Plan],
     jobs: JobsPanel,
-    queued: Callable[[Job], Any] = lambda job: None,
+    queued: Callable[[], Any] = lambda: None,
     verify: bool = False,
     python: str | None = None,
+    watch: Callable[[Job], Any] = lambda job: None,
 ) -> None:
-    """Plans in the background, asks before anything is replaced, and queues the job."""
+    """Plans in the background, asks before anything is replaced, and queues the job.
+
+    `watch` is told of the job, and of any that runs it again.
+    """
 
     def prepare(progress: Progress) -> tuple[Plan, list[Path]]:
         plan = make_plan()
@@ -61,10 +66,19 @@ def submit(
         dialogs.ask_to_replace(parent, existing, partial(queue, plan, existing))
 
     def queue(plan: Plan, replaced: list[Path]) -> None:
-        name = plan.folder.name if plan.folder else " + ".join(file.path.name for file in plan.files[:2])
-        queued(jobs.submit(name, lambda progress: execute(plan, progress, replaced, verify, python)))
+        _queue(jobs, plan, replaced, verify, python, watch)
+        queued()
 
     planning.start(prepare, confirm)
+
+
+def _queue(
+    jobs: JobsPanel, plan: Plan, force: Force, verify: bool, python: str | None, watch: Callable[[Job], Any]
+) -> None:
+    """A file may get in the way while the job waits, and so it can be run again with leave to replace."""
+    name = plan.folder.name if plan.folder else " + ".join(file.path.name for file in plan.files[:2])
+    retry = Retry({"force"}, lambda remedy: _queue(jobs, plan, True, verify, python, watch))
+    watch(jobs.submit(name, lambda progress: execute(plan, progress, force, verify, python), retry))
 
 
 def save_edits(parent: QWidget, state: DocumentState, jobs: JobsPanel, saved: Saved, failed: Failed) -> None:
@@ -76,7 +90,7 @@ def save_edits(parent: QWidget, state: DocumentState, jobs: JobsPanel, saved: Sa
         def watch(job: Job) -> None:
             when_done(job.future, parent, partial(finished, out))
 
-        submit(parent, Latest(parent, failed), lambda: plan_save(edited, out), jobs, watch)
+        submit(parent, Latest(parent, failed), lambda: plan_save(edited, out), jobs, watch=watch)
 
     def finished(out: Path, future: Future[Report]) -> None:
         if future.exception() is not None:

@@ -1,154 +1,126 @@
-"""The export's folded-away details: one editor for each declared option."""
+"""The options that few exports need. Each appears once it applies, has a value, or is asked for."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from functools import partial
-from typing import Any
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLabel, QLineEdit, QWidget
+from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
-from explorer.core.errors import CheckpointError, Refused
 from explorer.core.messages import tr
-from explorer.core.options import FileName, Flag, NodePath, Option, Pairs, Repeated
-from explorer.core.text import printable
-from explorer.core.urls import without_credentials
-from explorer.gui.widgets import controls, file_dialogs, layouts
-from explorer.output.options import OPTIONS, ExportOptions
+from explorer.formats.registry import export_targets
+from explorer.gui.export.choices import Choices, without
+from explorer.gui.export.editors import FlagEditor, editor_for, title_of
+from explorer.gui.export.focus import scroll_to
+from explorer.gui.export.row_editor import remove_button
+from explorer.gui.export.source_facts import SourceFacts
+from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets.tokens import MARGIN, TIGHT
+from explorer.output.options import DEFAULTS, OPTIONS, ExportOptions
 
-# Qt's own limit is 32,767 characters, which the answers for a deep model pass.
-_MAX_TYPED = 1 << 24
+# In place of an option's own help, where that speaks of the command line.
+_HINTS = {
+    "to": "",
+    "dtype": "",
+    "weights_only": tr("The bare state_dict, with no optimizer and no wrappers."),
+    "model_folder": tr("With the config and the tokenizer, so that from_pretrained loads it."),
+    "pick": tr("The path of the one branch to export, as the tree shows it."),
+    "drop": tr("Weights by name, or branches by path. A * stands for anything."),
+    "keep": tr("All other weights are left out. A * stands for anything."),
+    "rename": tr("How names start now, and how they will. A * carries over what it stands for."),
+    "max_shard_size": tr("Splits the weights into files of at most this size."),
+    "set": tr("A hyperparameter or a saved value, and what it becomes."),
+}
+
+
+def _applying(options: ExportOptions, facts: SourceFacts) -> set[str]:
+    target = export_targets().get(options.to or "")
+    applies = {
+        "strip_prefix": facts.has_wrappers,
+        "eval_weights": facts.is_in_train_mode,
+        "salvage": facts.is_cut_short,
+        "max_shard_size": options.model_folder,
+        "layout": facts.framework == "paddle" and target is not None and target.framework is None,
+    }
+    return {name for name, does in applies.items() if does}
 
 
 class Details(QWidget):
-    changed = Signal()
-
-    def __init__(self, models: list[str], cut_short: bool) -> None:
+    def __init__(self, choices: Choices, elsewhere: Collection[str], always: Collection[str] = ()) -> None:
+        """It has no part in the options that are `elsewhere` in the dialog."""
         super().__init__()
-        self.choices: dict[str, QComboBox] = {}
-        self.checks: dict[str, QCheckBox] = {}
-        self.fields: dict[str, QLineEdit] = {}
-        self._shown = ExportOptions()
-        for name, option in OPTIONS.items():
-            self._add_editor(name, option, models)
-        self._lay_out()
-        self.checks["salvage"].setVisible(cut_short)
+        self._choices, self._always = choices, set(always)
+        self._facts = SourceFacts()
+        self._names = [name for name in OPTIONS if name not in elsewhere]
+        # They stay when their value goes, as it does while it is retyped.
+        self._wanted: set[str] = set()
+        self._sections: dict[str, QWidget] = {}
+        self._removers: dict[str, QWidget] = {}
+        self.editors: dict[str, QWidget] = {}
+        self.add_button = QPushButton(tr("More options"), autoDefault=False)
+        self.add_button.setMenu(self._menu())
+        self._column = layouts.column(layouts.row(self.add_button, None), on=self, spacing=MARGIN)
+        choices.changed.connect(self._follow)
+        self._follow()
 
-    def _add_editor(self, name: str, option: Option, models: list[str]) -> None:
-        if option.choices:
-            offered = dict(option.choices)
-            if isinstance(option, NodePath):
-                offered |= {path or "/": path or "/" for path in models}
-            self.choices[name] = _combo_box(offered)
-            self.choices[name].currentIndexChanged.connect(self.changed)
-        elif isinstance(option, Flag):
-            self.checks[name] = QCheckBox(option.label)
-            self.checks[name].toggled.connect(self.changed)
+    def _menu(self) -> QMenu:
+        menu = QMenu(self, toolTipsVisible=True)
+        for section in sorted({OPTIONS[name].section for name in self._names}):
+            menu.addSeparator()
+            for name in self._names:
+                if OPTIONS[name].section == section and name not in self._always:
+                    entry = controls.action(menu, title_of(name), partial(self.ask_for, name))
+                    entry.setToolTip(labels.tip(_hint(name)))
+        return menu
+
+    def show_facts(self, facts: SourceFacts) -> None:
+        self._facts = facts
+        self._wanted -= {name for name in self._wanted if self._is_shown_above(name)}
+        self._follow()
+
+    def ask_for(self, name: str) -> None:
+        self._wanted.add(name)
+        self._follow()
+        self.editors[name].setFocus()
+        scroll_to(self._sections[name])
+
+    def _remove(self, name: str) -> None:
+        self._wanted.discard(name)
+        self.add_button.setFocus()
+        self._choices.take(without(self._choices.options, name))
+
+    def _follow(self) -> None:
+        options = self._choices.options
+        fixed = self._always | _applying(options, self._facts)
+        for name in self._names:
+            has_value = getattr(options, name) != getattr(DEFAULTS, name)
+            if has_value and not self._is_shown_above(name):
+                self._wanted.add(name)
+            is_shown = name in fixed or name in self._wanted
+            if is_shown and name not in self._sections:
+                self._add_section(name)
+            if name in self._sections:
+                self._sections[name].setVisible(is_shown)
+                self._removers[name].setVisible(name not in fixed)
+
+    def _is_shown_above(self, name: str) -> bool:
+        """Whether the choice of weights shows this option's value already."""
+        options = self._choices.options
+        if name == "pick":
+            return options.weights_only and self._facts.set_at(options.pick) is not None
+        return name == "keep" and self._facts.module_of(options) is not None
+
+    def _add_section(self, name: str) -> None:
+        editor = self.editors[name] = editor_for(name, self._choices)
+        remover = remove_button(tr("Remove “{option}”", option=title_of(name)), partial(self._remove, name))
+        hint = [labels.Label(_hint(name), tone="muted", wrap=True)] if _hint(name) else []
+        if isinstance(editor, FlagEditor):
+            section = layouts.panel(layouts.row(editor, None, remover), *hint, spacing=TIGHT)
         else:
-            self.fields[name] = QLineEdit(placeholderText=_placeholder(option), maxLength=_MAX_TYPED)
-            self.fields[name].textChanged.connect(self.changed)
-
-    def _lay_out(self) -> None:
-        """A column for each section: its lists first, then its fields, then its check boxes."""
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        editors: dict[str, QWidget] = {**self.choices, **self.fields, **self.checks}
-        for section in {option.section for option in OPTIONS.values()}:
-            column = 2 * section
-            grid.setColumnStretch(column + 1, 1)
-            names = [name for name in editors if OPTIONS[name].section == section]
-            for row, name in enumerate(names):
-                line = layouts.row(editors[name], spacing=2)
-                if isinstance(OPTIONS[name], FileName):
-                    line.addWidget(self._browse_button(name))
-                grid.addLayout(line, row, column + 1)
-                if name not in self.checks:
-                    label = QLabel(OPTIONS[name].label, indent=12 if section else 0)
-                    label.setBuddy(editors[name])
-                    grid.addWidget(label, row, column)
-
-    def _browse_button(self, name: str) -> QWidget:
-        button = controls.button("…", partial(self.choose_file, name))
-        button.setAccessibleName(tr("Choose a file"))
-        button.setFixedWidth(28)
-        return button
-
-    def choose_file(self, name: str) -> None:
-        field = self.fields[name]
-        file_dialogs.choose_file(self.window(), OPTIONS[name].example, lambda path: field.setText(str(path)))
-
-    def options(self) -> ExportOptions:
-        found: dict[str, Any] = {name: box.currentData() for name, box in self.choices.items()}
-        found |= {name: check.isChecked() for name, check in self.checks.items()}
-        found |= {name: self._value_in(name) for name in self.fields}
-        return ExportOptions(**found)
-
-    def last_valid(self) -> ExportOptions:
-        """The options, or those that were last shown if a field holds what cannot be read."""
-        try:
-            return self.options()
-        except CheckpointError:
-            return self._shown
-
-    def _value_in(self, name: str) -> Any:
-        """What was not retyped is not parsed: a name from a file may hold the signs that part a list."""
-        typed, shown = self.fields[name].text(), getattr(self._shown, name)
-        return shown if typed == _spelled(shown) else _parsed(OPTIONS[name], typed)
-
-    def show_options(self, options: ExportOptions) -> None:
-        self._shown = options
-        self.blockSignals(True)
-        for name, check in self.checks.items():
-            check.setChecked(getattr(options, name))
-        for name, box in self.choices.items():
-            _select(box, getattr(options, name))
-        for name, field in self.fields.items():
-            field.setText(_spelled(getattr(options, name)))
-        self.blockSignals(False)
-        self.changed.emit()
+            title = labels.Label(title_of(name), bold=True)
+            section = layouts.panel(layouts.row(title, None, remover), *hint, editor, spacing=TIGHT)
+        earlier = self._names[: self._names.index(name)]
+        self._column.insertWidget(sum(one in self._sections for one in earlier), section)
+        self._sections[name], self._removers[name] = section, remover
 
 
-def _combo_box(choices: Mapping[Any, str]) -> QComboBox:
-    box = QComboBox(
-        sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon,
-        minimumContentsLength=10,
-    )
-    for value, label in choices.items():
-        box.addItem(printable(label), value)
-    return box
-
-
-def _select(box: QComboBox, value: object) -> None:
-    """A recipe may hold a value that is not offered."""
-    values = [box.itemData(number) for number in range(box.count())]
-    if value not in values:
-        box.addItem(printable(str(value)), value)
-        values.append(value)
-    box.setCurrentIndex(values.index(value))
-
-
-def _placeholder(option: Option) -> str:
-    if isinstance(option, FileName) or not option.example:
-        return option.example
-    return tr("e.g. {example}", example=option.example)
-
-
-def _parsed(option: Option, typed: str) -> Any:
-    if isinstance(option, Repeated):
-        return tuple(word.strip() for word in re.split(r";|,\s", typed) if word.strip())
-    if not isinstance(option, Pairs):
-        return typed.strip() or None
-    try:
-        return option.parsed(word.strip() for word in typed.split(";") if word.strip())
-    except ValueError as malformed:
-        raise Refused(
-            tr('"{word}" needs an equals sign, as in {example}', word=malformed, example=option.example)
-        ) from None
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return "; ".join(f"{key}={item}" for key, item in value.items())
-    if isinstance(value, tuple):
-        return "; ".join(value)
-    return without_credentials(str(value or ""))
+def _hint(name: str) -> str:
+    return _HINTS.get(name, OPTIONS[name].help)

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QLineEdit
 
 from explorer.api.arguments import ends_in_slash
@@ -11,12 +10,14 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.paths import Location, as_path, stem_of
-from explorer.formats.registry import export_targets, saving_target
+from explorer.formats.registry import export_targets
 from explorer.formats.safetensors.specs import SAFETENSORS
-from explorer.gui.export.details import Details
+from explorer.formats.spec import Target
+from explorer.gui.export.choices import Choices
 from explorer.gui.saving.names import beside, output_folder
 from explorer.gui.widgets import file_dialogs
 from explorer.output.batch import STEM
+from explorer.output.options import OPTIONS
 from explorer.output.targets import target_named_by
 from explorer.training.files.names import run_folder_of
 
@@ -28,27 +29,23 @@ def folder_beside(source: Location, tag: str) -> Path:
     return beside(source, tag, "")
 
 
-def format_of(checkpoint: Checkpoint) -> str:
-    """Or the nearest one that can be written."""
-    own = saving_target(checkpoint.format)
-    if own and own.name in export_targets():
-        return own.name
-    return checkpoint.format.framework or SAFETENSORS.name
-
-
 def _without_ending(typed: str) -> Path:
     path = Path(typed)
     return path.with_suffix("") if target_named_by(path) else path
 
 
 class OutputName(QLineEdit):
-    def __init__(self, source: Checkpoint, details: Details) -> None:
+    def __init__(self, choices: Choices) -> None:
         super().__init__()
         self.setAccessibleName(tr("Output file"))
-        self._file, self._folder, self._details = source.path, source.folder or source.path, details
-        self._format, self._is_folder = details.choices["to"], details.checks["model_folder"]
+        self._choices = choices
+        self._file: Location = Path.home() / "model"
+        self._folder: Location = self._file
         self._suggested = ""
-        details.changed.connect(self._follow_choices)
+        # The format and `model_folder` as they were chosen, which a name that says neither goes back to.
+        self._chosen = self._form
+        self._is_in_step = False
+        choices.changed.connect(self._follow_choices)
         self.textChanged.connect(self._lead_choices)
 
     @property
@@ -56,53 +53,71 @@ class OutputName(QLineEdit):
         """False once the user has named the output. Choosing its format is not naming it."""
         return _without_ending(self.text()) == _without_ending(self._suggested)
 
+    @property
+    def _form(self) -> tuple[str | None, bool]:
+        return self._choices.options.to, self._choices.options.model_folder
+
+    @property
+    def _target(self) -> Target:
+        return export_targets().get(self._choices.options.to or "", SAFETENSORS)
+
     def path(self) -> Path:
         """A bare name means beside the source, not wherever the program was started."""
         if not self.text().strip():
             raise Refused(tr("The output needs a name."))
-        source = self._folder if self._is_folder.isChecked() else self._file
+        source = self._folder if self._choices.options.model_folder else self._file
         return output_folder(source) / as_path(self.text().strip().replace(STEM, stem_of(self._file)))
 
-    def suggest(self, tag: str, to: str, is_folder: bool = False) -> None:
-        if is_folder:
-            self._show_folder(folder_beside(self._folder, tag))
+    def name_after(self, source: Checkpoint) -> None:
+        self._file, self._folder = source.path, source.folder or source.path
+
+    def suggest(self, tag: str) -> None:
+        """A name that the user gave stays, and so does one that is being typed."""
+        if self._is_in_step or not self.is_suggested:
+            return
+        if self._choices.options.model_folder:
+            self._suggested = f"{folder_beside(self._folder, tag)}{os.sep}"
         else:
-            self.setText(str(beside(self._file, tag, export_targets()[to].suffixes[0])))
-        self._suggested = self.text()
+            self._suggested = str(beside(self._file, tag, self._target.suffixes[0]))
+        self._show(self._suggested)
 
     def browse(self) -> None:
-        if self._is_folder.isChecked():
-            file_dialogs.choose_folder(
-                self.window(), tr("Choose or create the model's folder"), self._show_folder
-            )
+        if self._choices.options.model_folder:
+            title = tr("Choose or create the model's folder")
+            file_dialogs.choose_folder(self.window(), title, lambda path: self.setText(f"{path}{os.sep}"))
         else:
             file_dialogs.choose_output(
                 self.window(), tr("Export to"), Path(self.text()), lambda path: self.setText(str(path))
             )
 
-    def _show_folder(self, folder: Path) -> None:
-        self.setText(f"{folder}{os.sep}")
+    def _show(self, name: str) -> None:
+        self._is_in_step = True
+        self.setText(name)
+        self._is_in_step = False
 
     def _follow_choices(self) -> None:
-        target, path = export_targets().get(self._format.currentData()), Path(self.text())
+        if self._is_in_step:
+            return
+        self._chosen = self._form
+        target, path = export_targets().get(self._choices.options.to or ""), Path(self.text())
         named, has_slash = target_named_by(path), ends_in_slash(self.text())
-        if self._is_folder.isChecked():
+        if self._choices.options.model_folder:
             if path.name and not has_slash:
-                self._show_folder(path.with_suffix("") if named else path)
+                self._show(f"{_without_ending(self.text())}{os.sep}")
         elif has_slash and path.name:
-            self.setText(f"{path}{(target or SAFETENSORS).suffixes[0]}")
+            self._show(f"{path}{self._target.suffixes[0]}")
         elif target and named not in (None, target):
-            self.setText(str(path.with_suffix(target.suffixes[0])))
+            self._show(str(path.with_suffix(target.suffixes[0])))
 
     def _lead_choices(self) -> None:
-        """Without a signal, as the name must not change while it is being typed."""
-        typed = self.text().strip()
+        if self._is_in_step:
+            return
+        typed, (to, is_folder) = self.text().strip(), self._chosen
         named = target_named_by(Path(typed))
-        with QSignalBlocker(self._details):
-            if ends_in_slash(typed):
-                if not self._is_folder.isChecked():
-                    self._format.setCurrentIndex(self._format.findData(SAFETENSORS.name))
-                self._is_folder.setChecked(True)
-            elif named and self._format.findData(named.name) >= 0:
-                self._is_folder.setChecked(False)
-                self._format.setCurrentIndex(self._format.findData(named.name))
+        if ends_in_slash(typed):
+            to, is_folder = to if is_folder else SAFETENSORS.name, True
+        elif named and named.name in OPTIONS["to"].choices:
+            to, is_folder = named.name, False
+        self._is_in_step = True
+        self._choices.change(to=to, model_folder=is_folder)
+        self._is_in_step = False

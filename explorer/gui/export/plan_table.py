@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 
 from PySide6.QtCore import QPoint, Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
@@ -13,14 +14,13 @@ from explorer.core.messages import sentences, tr, tr_count
 from explorer.gui.widgets import controls, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.tables import Column, Table
-from explorer.output.planning.plan import Plan
 from explorer.output.planning.rows import PlanRow
+
+_ROWS_READ = 5000
 
 
 def _mark(row: PlanRow) -> str | None:
-    if row.choices:
-        return "orange"
-    return "muted" if row.is_left_out else None
+    return "orange" if row.choices else None
 
 
 def _family(layer: str) -> str:
@@ -31,6 +31,21 @@ def _layers_of(rows: Iterable[PlanRow]) -> list[str]:
     return list(dict.fromkeys(row.layer or "" for row in rows))
 
 
+_COLUMNS = [
+    Column(tr("Source"), lambda row: row.source, mark=_mark),
+    Column(tr("Target"), lambda row: row.target, mark=_mark, tooltip=lambda row: f"{row.target}\n{row.file}"),
+    Column(
+        tr("Shape"),
+        lambda row: text.shape(row.shape),
+        11,
+        mark=_mark,
+        tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
+    ),
+    Column(tr("Action"), lambda row: row.action_label, 18, mark=_mark, prose=True),
+    Column(tr("Reason"), lambda row: row.reason, mark=_mark, prose=True),
+]
+
+
 class PlanTable(QWidget):
     # Layers' names, and the kind chosen for them.
     decided = Signal(list, str)
@@ -38,40 +53,19 @@ class PlanTable(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table: Table[PlanRow] = Table(
-            tr("Plan"),
-            [
-                Column(tr("Source"), lambda row: row.source, mark=_mark),
-                Column(
-                    tr("Target"),
-                    lambda row: row.target,
-                    mark=_mark,
-                    tooltip=lambda row: f"{row.target}\n{row.file}",
-                ),
-                Column(
-                    tr("Shape"),
-                    lambda row: text.shape(row.shape),
-                    12,
-                    mark=_mark,
-                    tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
-                ),
-                Column(tr("Action"), lambda row: row.action_label, 16, mark=_mark),
-                Column(tr("Reason"), lambda row: row.reason, 26, mark=_mark, prose=True),
-            ],
-        )
-        self.question = Banner()
+        self.table: Table[PlanRow] = Table(tr("Plan"), _COLUMNS)
+        self.question = Banner(stacked=True)
         self._open: list[PlanRow] = []
         layouts.column(self.question, (self.table, 1), on=self)
         self.table.selected.connect(self._ask)
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._open_menu)
 
-    def show_plan(self, plan: Plan | None) -> None:
-        self._open = []
-        if plan:
-            # Open rows come first, and a layer has no more than four tensors.
-            self._open = [row for row in plan.rows[: 4 * len(plan.questions)] if row.choices]
-        self.table.show_rows(plan.rows if plan else [])
+    def show_rows(self, rows: list[PlanRow]) -> None:
+        self._open = list(takewhile(lambda row: row.choices, rows))
+        self.table.show_rows(rows)
+        # Only a conversion gives reasons.
+        self.table.setColumnHidden(len(_COLUMNS) - 1, not any(row.reason for row in rows[:_ROWS_READ]))
         self._ask()
 
     def _ask(self) -> None:

@@ -8,23 +8,22 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QMenu, QPushButton
 
-from explorer.api.exporting import export
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.core.progress import Progress
-from explorer.formats.paddle.specs import OPTIMIZER_SUFFIX, PADDLE
+from explorer.gui.export.batch import BatchItem, plan_batch, queue_item
+from explorer.gui.export.choices import Choices
 from explorer.gui.export.verify_choice import VerifyChoice
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.saving.names import beside
 from explorer.gui.saving.small_files import save_now
-from explorer.gui.tasks.background import ask_quickly
+from explorer.gui.tasks.background import Latest, ask_quickly
 from explorer.gui.widgets import controls, dialogs, fields, file_dialogs
+from explorer.gui.widgets.running import RunningBar
 from explorer.output import recipes
-from explorer.output.batch import others_of_each, output_names
 from explorer.output.options import ExportOptions
 from explorer.output.planning.plan import Plan
-from explorer.output.write.engine import Report
 
 _RECIPES = file_dialogs.file_kind(tr("Recipes"), ".json")
 
@@ -37,20 +36,21 @@ class RecipeButton(QPushButton):
     failed = Signal(object)
 
     def __init__(
-        self,
-        source: Location,
-        options: Callable[[], ExportOptions],
-        plan: Callable[[], Plan | None],
-        verify: VerifyChoice,
-        jobs: JobsPanel,
+        self, choices: Choices, plan: Callable[[], Plan | None], verify: VerifyChoice, jobs: JobsPanel
     ) -> None:
         super().__init__(tr("Recipe"), autoDefault=False)
-        self._source, self._verify, self._jobs = source, verify, jobs
-        self._options, self._plan = options, plan
+        self._choices, self._plan, self._verify, self._jobs = choices, plan, verify, jobs
+        self._source: Location = Path.home() / "export"
+        self._looking = Latest(self, self.failed.emit)
+        # Shown while a batch's files are read.
+        self.running = RunningBar(self._looking, tr("Planning"))
         self.setMenu(menu := QMenu(self))
         controls.action(menu, tr("Save these choices…"), self._ask_where_to_save)
         controls.action(menu, tr("Load choices…"), self._ask_what_to_load)
-        controls.action(menu, tr("Apply these choices to other files…"), self._ask_for_sources)
+        self.batch = controls.action(menu, tr("Apply these choices to other files…"), self._ask_for_sources)
+
+    def name_after(self, source: Checkpoint) -> None:
+        self._source = source.path
 
     def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -70,10 +70,10 @@ class RecipeButton(QPushButton):
             save_now(self.window(), recipes.plan_recipe(options, path))
 
         if plan := self._plan():
-            mapped = partial(recipes.with_mapping, self._options(), plan)
+            mapped = partial(recipes.with_mapping, self._choices.options, plan)
             ask_quickly(self, mapped, partial(self._guarded, write))
         else:
-            write(self._options())
+            write(self._choices.options)
 
     def _ask_what_to_load(self) -> None:
         file_dialogs.choose_file(
@@ -81,7 +81,7 @@ class RecipeButton(QPushButton):
         )
 
     def _load(self, path: Path) -> None:
-        choices = {"to": self._options().to, **recipes.read_recipe(path)}
+        choices = {"to": self._choices.options.to, **recipes.read_recipe(path)}
         self.loaded.emit(ExportOptions(**choices))
 
     def _ask_for_sources(self) -> None:
@@ -92,28 +92,15 @@ class RecipeButton(QPushButton):
         file_dialogs.choose_folder(self.window(), tr("Choose the folder to export to"), chosen)
 
     def _prepare_batch(self, sources: list[Path], folder: Path) -> None:
-        options = self._options()
-        outs = output_names(sources, folder, options.to, options.model_folder)
-        written = list(outs)
-        if options.to == PADDLE.name:
-            written += [out.with_suffix(OPTIMIZER_SUFFIX) for out in outs]
-        if options.model_folder:
-            written = [path for out in outs for path in sorted(out.rglob("*")) if not path.is_dir()]
-        existing = [path for path in written if path.exists()]
-        keywords = options.chosen() | {
-            "force": existing,
-            "verify": self._verify.wanted,
-            "python": self._verify.python,
-        }
-        dialogs.ask_to_replace(
-            self.window(), existing, partial(self._guarded, self._queue_batch, sources, outs, keywords)
-        )
+        how = (self._choices.options, self._verify.wanted, self._verify.python)
+        self._looking.start(partial(plan_batch, sources, folder, *how), self._confirm_batch)
+        self.running.watch()
 
-    def _queue_batch(self, sources: list[Path], outs: list[Path], keywords: dict[str, Any]) -> None:
-        for source, out, others in zip(sources, outs, others_of_each(sources, outs), strict=True):
-            self._jobs.submit(out.name, partial(_export, source, out, keywords | {"protected": others}))
+    def _confirm_batch(self, items: list[BatchItem]) -> None:
+        existing = [path for item in items for path in item.in_the_way]
+        dialogs.ask_to_replace(self.window(), existing, partial(self._queue_batch, items))
+
+    def _queue_batch(self, items: list[BatchItem]) -> None:
+        for item in items:
+            queue_item(self._jobs, item)
         self.batch_queued.emit()
-
-
-def _export(source: Path, out: Path, keywords: dict[str, Any], progress: Progress) -> Report:
-    return export(source, out, progress=progress, **keywords)

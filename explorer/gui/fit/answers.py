@@ -14,10 +14,13 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.gui.widgets import controls, fields, labels, layouts
+from explorer.gui.widgets.tokens import TIGHT
 
 # A longer list gets a filter.
 _UNFILTERED = 6
 _BUTTON_PADDING = 24
+# In widths of a digit.
+_COUNT_WIDTH = 22
 
 
 class AnswerButton(QPushButton):
@@ -53,13 +56,13 @@ class AnswerList(QWidget):
         self.title = labels.ElidedLabel(tone="" if is_question else "muted", bold=is_question)
         self.filter = QLineEdit(placeholderText=tr("Find a layer"), clearButtonEnabled=True)
         self.filter.setAccessibleName(tr("Filter the answers"))
-        self.filter.setMaximumWidth(130)
+        self.filter.setMaximumWidth(self.fontMetrics().horizontalAdvance(self.filter.placeholderText()) * 2)
         self.filter.textEdited.connect(self._fill)
-        self._buttons = layouts.column(spacing=4)
+        self._buttons = layouts.column(spacing=TIGHT)
         # Keeps them off the scroll bar.
-        self._buttons.setContentsMargins(0, 0, 4, 0)
+        self._buttons.setContentsMargins(0, 0, TIGHT, 0)
         self.heading = layouts.row((self.title, 1), self.filter)
-        layouts.column(self.heading, (layouts.scrolling(self._buttons), 1), on=self, spacing=4)
+        layouts.column(self.heading, (layouts.scrolling(self._buttons), 1), on=self, spacing=TIGHT)
 
     def offer(self, title: str, answers: Sequence[Answer], target: str | None = None) -> None:
         """If they are sources for a `target`, a name that is not among them can be typed."""
@@ -76,14 +79,8 @@ class AnswerList(QWidget):
         if self._target and words and not wanted:
             typed = self.filter.text().strip()
             wanted = [pairing(tr("Try “{name}”", name=typed), [Pin(typed, self._target)])]
-        # Qt would put new widgets last in the order of the Tab key.
-        previous: QWidget = self.filter
         for answer in wanted:
-            self._buttons.addWidget(widget := answer_widget(answer, self.answered.emit))
-            for one in (widget, *widget.findChildren(QWidget)):
-                if one.focusPolicy() & Qt.FocusPolicy.TabFocus:
-                    QWidget.setTabOrder(previous, one)
-                    previous = one
+            self._buttons.addWidget(answer_widget(answer, self.answered.emit))
 
 
 def answer_widget(answer: Answer, answered: Callable[[tuple[Remedy, ...]], Any]) -> QWidget:
@@ -110,7 +107,7 @@ class HeadCounts(QWidget):
             rows.append(layouts.row(field, labels.Label(field.accessibleName()), None))
             field.textChanged.connect(self._enable)
             field.returnPressed.connect(self._apply.click)
-        layouts.column(*rows, layouts.row(self._apply, None), on=self, spacing=4)
+        layouts.column(*rows, layouts.row(self._apply, None), on=self, spacing=TIGHT)
 
     def _enable(self) -> None:
         is_complete = bool(self.query.text().strip())
@@ -124,7 +121,7 @@ class HeadCounts(QWidget):
 def _count_field(name: str, example: str) -> fields.Field:
     field = controls.configured(fields.Field(_require_count), accessibleName=name, placeholderText=example)
     field.setMaxLength(6)
-    field.setFixedWidth(150)
+    field.setFixedWidth(field.fontMetrics().horizontalAdvance("0") * _COUNT_WIDTH)
     return field
 
 

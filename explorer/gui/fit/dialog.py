@@ -12,10 +12,12 @@ from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.documents.states import DocumentState
-from explorer.gui.export.output_name import format_of
+from explorer.gui.export.choices import FIT_ANSWERS, without
 from explorer.gui.export.planning_dialog import PlanningDialog
+from explorer.gui.export.source_facts import SourceFacts, format_of
+from explorer.gui.export.wording import about_edits, size_of
 from explorer.gui.fit.answers import answer_widget
-from explorer.gui.fit.header import Sides, Verdict
+from explorer.gui.fit.header import Sides
 from explorer.gui.fit.history import History
 from explorer.gui.fit.matches import Matches
 from explorer.gui.fit.outline import Outline
@@ -28,11 +30,10 @@ from explorer.gui.widgets import controls, dialogs, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.drops import dropped_locations
 from explorer.gui.widgets.running import RunningBar
-from explorer.output.options import DEFAULTS, ExportOptions
-
-_TAG = "_fitted"
-# Said of one target, they may be wrong for the next, and nothing would show that.
-_ANSWERS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
+from explorer.gui.widgets.tokens import MARGIN
+from explorer.output.options import ExportOptions
+from explorer.output.planning.fit import Fit
+from explorer.output.planning.plan import Plan
 
 
 class FitDialog(PlanningDialog):
@@ -40,53 +41,48 @@ class FitDialog(PlanningDialog):
         self, parent: QWidget, state: DocumentState, jobs: JobsPanel, options: ExportOptions | None, out: str
     ) -> None:
         """`options` and `out` are what it starts from, if the user has chosen any already."""
-        super().__init__(parent, state, jobs)
-        source = self._source
+        source = self._fitted = state.source
+        options = options or ExportOptions(to=format_of(source))
+        super().__init__(parent, jobs, options, "fitted")
+        self.edits_note.setText(about_edits(state))
         self.setWindowTitle(tr("Fit {name} to another model", name=text.printable(source.name)))
         self.setAcceptDrops(True)
         self._target: TargetModel | None = None
         self._outline: Outline | None = None
         # Whether the format was chosen for the target that is being opened.
-        self._keeps_format = bool(options and options.like)
-        self.sides = Sides(source, self.details, self._about_edits)
-        self.history = History(self.details)
-        self.verdict = Verdict()
+        self._keeps_format = bool(options.like) or options.to != format_of(source)
+        self.sides = Sides(source, self.choices)
+        self.history = History(self.choices)
         # One that no row stands for.
-        self.question = Banner()
-        self.running = RunningBar(self._planning, tr("Matching"), self._invalidate)
+        self.question = Banner(stacked=True)
+        self.running = RunningBar(self._planning, tr("Matching"), self.invalidate)
         self.matches = Matches()
-        self.pages = Pages(self.details)
+        self.pages = Pages(self.choices)
         self.invitation = Invitation(source.name, self.sides.target)
         self._stack = QStackedWidget()
         self._lay_out()
         self._connect()
 
-        options = options or ExportOptions(to=format_of(source))
+        self.show_source(source)
         if out:
             self.out.setText(out)
-        else:
-            self.out.suggest(_TAG, options.to or format_of(source), options.model_folder)
-        self.details.show_options(options)
         self.invitation.choose_button.setFocus()
         self._replan()
         self._resize_within_window(1400, 900)
 
     def _lay_out(self) -> None:
-        self.running.setFixedWidth(300)
-        body = layouts.splitter("fit", (self.matches, 61), (self.pages, 39), vertical=True)
+        body = layouts.splitter("fit", (self.matches, 56), (self.pages, 44), vertical=True)
         self._stack.addWidget(self.invitation)
         self._stack.addWidget(body)
         layouts.column(
-            layouts.row((self.sides, 1), self.running, self.history),
-            self.verdict,
+            self.headline,
+            layouts.row((self.sides, 2), (self.running, 1), self.history),
             self.problem,
             self.question,
             (self._stack, 1),
-            self._output_row(),
-            self._button_row(),
+            self._foot(),
             on=self,
-            margin=12,
-            spacing=8,
+            margin=MARGIN,
         )
 
     def _connect(self) -> None:
@@ -97,7 +93,8 @@ class FitDialog(PlanningDialog):
         self.matches.tree.key_moved.connect(self._turn_to_match)
         self.pages.match.answered.connect(self._answer)
         self.pages.match.reopened.connect(self._reopen)
-        self.pages.match.failed.connect(self._show_error)
+        self.pages.match.failed.connect(self.problem.error)
+        self.pages.notes.remedy_chosen.connect(self._apply_remedies)
 
     @property
     def _is_planning(self) -> bool:
@@ -119,20 +116,20 @@ class FitDialog(PlanningDialog):
         self._apply_remedies(*remedies)
 
     def _choose_target(self, like: str) -> None:
-        options = self.details.last_valid()
+        options = self.choices.options
         if options.like not in (None, like):
-            options = _without(options, _ANSWERS)
+            options = without(options, *FIT_ANSWERS)
         # The same name is read again too, as its file may have been saved anew.
         self._forget_target()
         self._change(replace(options, like=like))
 
     def _reopen(self, names: tuple[str, ...]) -> None:
-        self._change(_without(self.details.last_valid(), names))
+        self._change(without(self.choices.options, *names))
 
     def _take_recipe(self, options: ExportOptions) -> None:
         """A target that was chosen here stays, so that a recipe serves a deeper model of the family."""
         self._keeps_format = True
-        self._change(replace(options, like=self.details.last_valid().like or options.like))
+        self._change(replace(options, like=self.choices.options.like or options.like))
 
     def reject(self) -> None:
         """Escape is soon pressed, and matches that were picked one by one are long to make again."""
@@ -153,22 +150,26 @@ class FitDialog(PlanningDialog):
 
     # Planning
 
-    def _invalidate(self) -> None:
-        super()._invalidate()
-        self.verdict.setEnabled(False)
+    def _show_facts(self, facts: SourceFacts) -> None:
+        self.sides.show_facts(facts)
+        self.pages.details.show_facts(facts)
+
+    def invalidate(self) -> None:
+        super().invalidate()
         self.pages.match.setEnabled(False)
 
     def _start_planning(self, out: Path, options: ExportOptions) -> None:
-        source, like, target = self._source, options.like, self._target
+        source, like, target = self._fitted, options.like, self._target
         self.sides.follow_options()
         self._show_body(has_target=like is not None)
         if like is None:
             self._forget_target()
             self.problem.hide()
-            self.summary.setText("")
+            self.destination.notice.hide()
+            self.headline.tell(tr("Fit to another model"))
         elif target is None or target.like != like:
             self._forget_target()
-            self.verdict.tell(tr("Matching the layers…"), "note")
+            self.headline.tell(tr("Matching the layers…"))
             self._planning.start(lambda progress: open_target(like, source), self._take_target)
         else:
             self._planning.start(partial(plan_fit, source, out, options, target), self._show_planned)
@@ -178,7 +179,6 @@ class FitDialog(PlanningDialog):
         if has_target != bool(self._stack.currentIndex()):
             self._stack.setCurrentIndex(int(has_target))
             (self.matches.tree if has_target else self.invitation.choose_button).setFocus()
-        self.verdict.setVisible(has_target)
         self.copy_button.setEnabled(has_target)
         self.verify.setEnabled(has_target)
 
@@ -191,22 +191,20 @@ class FitDialog(PlanningDialog):
         self._target = target
         self.sides.show_target(target)
         keeps_format = self._keeps_format or not self.out.is_suggested
-        options = suited(self.details.last_valid(), target, self._source, keeps_format)
+        options = suited(self.choices.options, target, self._fitted, keeps_format)
         self._keeps_format = False
-        self.details.show_options(options)
-        if options.to and self.out.is_suggested:
-            self.out.suggest(_TAG, options.to, options.model_folder)
-        self.verify.suggest_for(options.to)
+        self.choices.take(options)
 
     def _show_planned(self, planned: Planned) -> None:
         was_settled = self._outline is not None and not self._outline.fit.questions
-        self._take_plan(planned.plan)
-        self.pages.show_plan(planned.with_remarks)
+        self._take_plan(planned.plan, planned.outlook)
+        self.pages.show_plan(planned.outlook.with_remarks)
         if planned.outline is None:
             self.matches.clear()
-            self.verdict.tell(tr("This export has no layers to match. The notes say what it does."), "note")
-            self.pages.setCurrentWidget(self.pages.notes)
+            self.headline.tell(tr("This export has no layers to match"), size_of(planned.plan))
+            self.pages.turn_to(self.pages.notes)
         else:
+            self._show_verdict(planned.outline.fit, planned.plan)
             self._show_outline(planned.outline, was_settled)
         if planned.plan.fit and not (planned.plan.is_blocked or planned.problem):
             self.sides.optimizer.setChecked(planned.plan.fit.has_optimizer)
@@ -214,21 +212,24 @@ class FitDialog(PlanningDialog):
             self.plan = None
             self.export_button.setEnabled(False)
             if not planned.plan.is_blocked:
-                self.verdict.tell(tr("The layers are matched, but this stands in the way:"), "warning")
-            self._tell_refusal(planned.problem)
+                self.headline.tell(tr("The layers are matched, but this cannot be written"), tone="warning")
+            self.problem.show_refusal(planned.problem)
         if refusal := self.history.end_trial():
             self.problem.tell(refusal, "error")
+
+    def _show_verdict(self, fit: Fit, plan: Plan) -> None:
+        size = "" if plan.is_blocked else size_of(plan)
+        self.headline.tell(fit.verdict, size, "good" if fit.loads_strictly else "warning")
 
     def _show_outline(self, outline: Outline, stays_on_page: bool) -> None:
         memory.release(self._outline)
         self._outline, fit = outline, outline.fit
-        self.verdict.tell(fit.verdict, "good" if fit.loads_strictly else "warning")
         self.matches.show_outline(outline)
-        if self.pages.currentWidget() in (self.pages.match, self.pages.notes):
+        if self.pages.current in (self.pages.match, self.pages.notes):
             if fit.questions:
                 self._turn_to_match()
             elif not stays_on_page:
-                self.pages.setCurrentWidget(self.pages.notes)
+                self.pages.turn_to(self.pages.notes)
         self.question.hide()
         for question in outline.other_questions[:1]:
             answers = (answer_widget(answer, self._answer) for answer in question.answers)
@@ -236,11 +237,11 @@ class FitDialog(PlanningDialog):
 
     def _show_current(self) -> None:
         fit = self._outline.fit if self._outline else None
-        self.pages.match.show_node(fit, self.matches.tree.current(), self.details.last_valid())
+        self.pages.match.show_node(fit, self.matches.tree.current(), self.choices.options)
         self.pages.match.setEnabled(not self._is_planning)
 
     def _turn_to_match(self) -> None:
-        self.pages.setCurrentWidget(self.pages.match)
+        self.pages.turn_to(self.pages.match)
 
     def _clear(self) -> None:
         memory.release(self._outline)
@@ -249,10 +250,6 @@ class FitDialog(PlanningDialog):
         self.matches.clear()
         self.pages.show_plan(None)
 
-    def _mistyped(self, error: CheckpointError) -> None:
-        """The matches stay, as the user is in the middle of typing."""
-        self._tell_refusal(error)
-
     def _refused(self, error: CheckpointError) -> None:
         is_question = isinstance(error, ChoiceNeeded | ValueNeeded)
         if not is_question and self.history.take_back(str(error)):
@@ -260,16 +257,12 @@ class FitDialog(PlanningDialog):
         self.history.end_trial()
         self._clear()
         if is_question:
-            self.verdict.tell(tr("A question comes before the layers can be matched:"), "warning")
+            self.headline.tell(tr("One question first"))
         else:
-            self.verdict.tell(tr("This stands in the way:"), "warning")
+            self.headline.tell(tr("This cannot be written"))
         if self._target is None:
             way_out = controls.button(tr("Choose another target…"), self.sides.target.choose_file)
         else:
             way_out = controls.button(tr("Undo the last change"), self.history.undo.click)
             way_out.setEnabled(self.history.undo.isEnabled())
-        self._tell_refusal(error, way_out)
-
-
-def _without(options: ExportOptions, names: tuple[str, ...]) -> ExportOptions:
-    return replace(options, **{name: getattr(DEFAULTS, name) for name in names})
+        self.problem.show_refusal(error, way_out)

@@ -6,15 +6,16 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.messages import sentences, tr
-from explorer.gui.export.details import Details
+from explorer.gui.export.choices import Choices
 from explorer.gui.widgets import controls, layouts
+from explorer.gui.widgets.tokens import TIGHT
 from explorer.output.options import ExportOptions
 
 
 class History(QWidget):
-    def __init__(self, details: Details) -> None:
+    def __init__(self, choices: Choices) -> None:
         super().__init__()
-        self._details = details
+        self._choices = choices
         self._earlier: list[ExportOptions] = []
         self._undone: list[ExportOptions] = []
         self._on_trial: ExportOptions | None = None
@@ -23,16 +24,16 @@ class History(QWidget):
         self.redo = controls.button(tr("Redo"), lambda: self._step(self._undone, self._earlier))
         self.undo.setShortcut(QKeySequence("Ctrl+Z"))
         self.redo.setShortcut(QKeySequence("Ctrl+Shift+Z"))
-        layouts.row(self.undo, self.redo, on=self, spacing=4)
+        layouts.row(self.undo, self.redo, on=self, spacing=TIGHT)
         self._enable()
 
     @property
     def has_corrections(self) -> bool:
-        pairs = self._details.last_valid().pair
+        pairs = self._choices.options.pair
         return bool(pairs) and any(options.pair != pairs for options in self._earlier)
 
     def change(self, options: ExportOptions) -> None:
-        current = self._details.last_valid()
+        current = self._choices.options
         if options != current:
             self._earlier.append(current)
             self._undone.clear()
@@ -42,7 +43,7 @@ class History(QWidget):
 
     def take_back(self, refusal: str) -> bool:
         """Undoes an answer that may have been mistyped, so that the matches stay in view. False if none."""
-        is_at_fault = self._on_trial == self._details.last_valid()
+        is_at_fault = self._on_trial == self._choices.options
         self.end_trial()
         if is_at_fault:
             self._refusal = sentences(tr("That answer was not taken."), refusal)
@@ -55,12 +56,12 @@ class History(QWidget):
         return refusal
 
     def _step(self, taken_from: list[ExportOptions], left_in: list[ExportOptions]) -> None:
-        left_in.append(self._details.last_valid())
+        left_in.append(self._choices.options)
         self._show(taken_from.pop())
 
     def _show(self, options: ExportOptions) -> None:
         self._enable()
-        self._details.show_options(options)
+        self._choices.take(options)
 
     def _enable(self) -> None:
         self.undo.setEnabled(bool(self._earlier))

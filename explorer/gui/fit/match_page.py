@@ -11,6 +11,7 @@ from explorer.gui.fit.answers import AnswerList
 from explorer.gui.fit.outline import FitNode
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets.tokens import WIDE
 from explorer.output.options import ExportOptions
 from explorer.output.planning.fit import Fit
 
@@ -57,7 +58,7 @@ class MatchPage(QWidget):
     def _lay_out(self) -> None:
         lines = (self.title, self.shapes, self.evidence, self.explanation, self.question)
         words = layouts.scrolling(*lines, layouts.row(self._reopen, None))
-        layouts.row((words, 6), (self.answers, 5), (self.candidates, 5), on=self, margin=10, spacing=18)
+        layouts.row((words, 6), (self.answers, 5), (self.candidates, 5), on=self, spacing=WIDE)
 
     @property
     def busy(self) -> bool:

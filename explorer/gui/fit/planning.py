@@ -10,13 +10,13 @@ from explorer.core.paths import PathLike
 from explorer.core.progress import Progress
 from explorer.core.speed import paused_gc
 from explorer.formats.registry import export_targets
-from explorer.gui.export.output_name import format_of
+from explorer.gui.export.destination import Outlook, outlook_of, without_frames
+from explorer.gui.export.source_facts import format_of
 from explorer.gui.fit.outline import Outline, outline_of
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
 from explorer.output.planning.plan import Plan
 from explorer.output.stages.template import Template, read_template
-from explorer.output.write.engine import foreseen
 from explorer.training.files.companions import with_companions
 from explorer.training.optimizers.discovery import optimizers
 
@@ -32,9 +32,9 @@ class TargetModel(NamedTuple):
 class Planned(NamedTuple):
     # With a problem, it is only for showing.
     plan: Plan
-    with_remarks: Plan
+    outlook: Outlook
     outline: Outline | None
-    # What keeps weights that do fit from being written: their optimizer, or the output's name.
+    # What keeps weights that do fit from being written: their optimizer.
     problem: CheckpointError | None
 
 
@@ -68,15 +68,11 @@ def plan_fit(
         without_optimizer = _plan_weights_alone(source, out, options, target)
         if without_optimizer is None:
             raise
-        plan, problem = without_optimizer, _without_frames(refusal)
+        plan, problem = without_optimizer, without_frames(refusal)
     progress.check()
     with paused_gc():
         outline = outline_of(plan.fit) if plan.fit else None
-    plan.size  # noqa: B018 - computed here, not on the window's thread
-    try:
-        return Planned(plan, foreseen(plan), outline, problem)
-    except Refused as refusal:
-        return Planned(plan, plan, outline, problem or _without_frames(refusal))
+    return Planned(plan, outlook_of(plan), outline, problem)
 
 
 def _plan_weights_alone(
@@ -89,9 +85,3 @@ def _plan_weights_alone(
         return plan_export([source], out, replace(options, weights_only=True), template=target.template)
     except Refused:
         return None
-
-
-def _without_frames(error: CheckpointError) -> CheckpointError:
-    """They would make a cycle that holds the checkpoint."""
-    error.__context__ = error.__cause__ = None
-    return error.with_traceback(None)

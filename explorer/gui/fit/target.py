@@ -6,12 +6,12 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QMenu, QPushButton
 
 from explorer.core import text
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.paths import Location
-from explorer.core.urls import Url
-from explorer.gui.saving.open_files import open_inputs
+from explorer.gui.saving.open_files import open_beside
 from explorer.gui.widgets import controls, file_dialogs, labels, layouts, theme
+from explorer.gui.widgets.tokens import FIGURE, MARGIN
+from explorer.output.options import OPTIONS
 
 _MAX_OFFERED_TABS = 4
 # Not translated: code.
@@ -29,8 +29,7 @@ class TargetButton(QPushButton):
     def __init__(self, source: Location) -> None:
         super().__init__(autoDefault=False)
         self.setAccessibleName(tr("Target model"))
-        paths = (one.path if isinstance(one, Checkpoint) else one for one in open_inputs())
-        self.in_other_tabs = [path for path in dict.fromkeys(paths) if path != source]
+        self.in_other_tabs = open_beside(source)
         self.setMenu(menu := QMenu(self))
         controls.action(menu, tr("Choose a file…"), self.choose_file)
         controls.action(menu, tr("Choose a folder…"), self.choose_folder)
@@ -49,7 +48,7 @@ class TargetButton(QPushButton):
         file_dialogs.choose_folder(self.window(), tr("Choose the target model's folder"), self.choose)
 
     def choose(self, path: Location) -> None:
-        self.chosen.emit(path.with_credentials if isinstance(path, Url) else str(path))
+        self.chosen.emit(OPTIONS["like"].normalized(path))
 
 
 class Invitation(QFrame):
@@ -58,7 +57,7 @@ class Invitation(QFrame):
     def __init__(self, source_name: str, target: TargetButton) -> None:
         super().__init__()
         self.setObjectName("dropZone")
-        title = labels.Label(tr("Which model must the weights load into?"), bold=True, scale=1.5)
+        title = labels.Label(tr("Which model must the weights load into?"), bold=True, scale=FIGURE)
         advice = labels.Label(
             tr(
                 "Choose a checkpoint of that model as the template, or drop it here. The layers of {file} "
@@ -74,7 +73,7 @@ class Invitation(QFrame):
         self.choose_button = controls.button(tr("Choose a file…"), target.choose_file, primary=True)
         folder = controls.button(tr("Choose a folder…"), target.choose_folder)
         middle = layouts.column(
-            title, advice, code, layouts.row(self.choose_button, folder, None), spacing=14
+            title, advice, code, layouts.row(self.choose_button, folder, None), spacing=MARGIN
         )
         if paths := target.in_other_tabs[:_MAX_OFFERED_TABS]:
             offered = [_tab_button(path, target) for path in paths]

@@ -67,7 +67,7 @@ def test_schedule_free_weights_in_train_mode_offer_those_to_evaluate(user):
     ticked = []
 
     def look(dialog):
-        ticked.append(dialog.details.checks["eval_weights"].isChecked())
+        ticked.append(dialog.choices.options.eval_weights)
         dialog.close()
 
     tab = user.open("in.pth")

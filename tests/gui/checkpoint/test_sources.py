@@ -126,7 +126,7 @@ def test_the_refusal_to_save_a_file_cut_short_offers_to_export_what_is_whole(use
     user.pick("File", "Save As")
     user.press(tab.problem, "Export what is whole…")
     assert "--" not in tab.problem.message.text()
-    assert tab.findChild(ExportDialog).details.options().salvage
+    assert tab.findChild(ExportDialog).choices.options.salvage
 
 
 def test_a_message_that_names_the_other_half_offers_to_attach_it(user):

@@ -55,7 +55,7 @@ def test_a_bad_value_on_another_page_comes_into_view(user, tab, no_file_dialog):
 
 def test_a_value_typed_without_enter_is_exported(user, tab):
     in_multiplier(user, tab)
-    export(user, export_dialog(user, "Same checkpoint on CPU"))
+    export(user, export_dialog(user, "Everything"))
     assert rates(torch.load("in_cpu.pth")) == [0.1, 0.1, 0.5]
 
 

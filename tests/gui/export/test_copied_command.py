@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 from explorer.core.resources import resource
 from explorer.edits.settings import SetValue
 from explorer.gui import settings
-from tests.gui.exporting import export, export_dialog
+from tests.gui.exporting import export, export_dialog, fill
 from tests.gui.inputs import copy_samples, trainer_folder
 
 
@@ -19,32 +19,37 @@ def written(folder):
 
 
 @pytest.mark.parametrize(
-    ("source", "preset", "name", "typed"),
+    ("source", "chips", "name", "typed"),
     [
         (
             "epoch_2.pth",
-            "Clean weights",
+            [],
             "it's a name.pth",
-            {"drop": "classifier.*; *.bias", "rename": "neck.=-n "},
+            {"drop": ["classifier.*", "*.bias"], "rename": [("neck.", "-n ")]},
         ),
-        ("epoch_2.pth", "Half precision", "{stem}.safetensors", {"max_shard_size": "40kB"}),
-        ("epoch_2.pth", "Same checkpoint on CPU", "a.ckpt", {"set": "epoch=9"}),
-        ("epoch_2.pth", "To Paddle", "a.pdparams", {"like": "epoch_2.pdparams"}),
-        ("epoch_2.pdparams", "To PyTorch", "a.pth", {"set": "lr=0.1; momentum=0.9"}),
-        ("run", "To safetensors", "a.safetensors", {"keep": "head.*"}),
+        ("epoch_2.pth", ["float16"], "{stem}.safetensors", {"max_shard_size": ["\uff14\uff10kB"]}),
+        ("epoch_2.pth", ["Everything"], "a.ckpt", {"set": [("epoch", "9")]}),
+        ("epoch_2.pth", ["Everything"], "a.pdparams", {"like": ["epoch_2.pdparams"]}),
+        (
+            "epoch_2.pdparams",
+            ["Everything"],
+            "a.pth",
+            {"set": [("lr", "0.1"), ("momentum", "\uff10\uff0e9")]},
+        ),
+        ("run", [], "a.safetensors", {"keep": ["head.*"]}),
     ],
 )
 def test_the_copied_command_writes_what_the_dialog_writes(
-    user, ckpt, monkeypatch, source, preset, name, typed
+    user, ckpt, monkeypatch, source, chips, name, typed
 ):
     copy_samples()
     trainer_folder()
     user.open(source)
-    dialog, folder = export_dialog(user, preset), Path("out").absolute()
+    dialog, folder = export_dialog(user, *chips), Path("out").absolute()
     folder.mkdir()
     dialog.out.setText(str(folder / name))
-    for option, text in typed.items():
-        dialog.details.fields[option].setText(text)
+    for option, rows in typed.items():
+        fill(user, dialog, option, *rows)
     user.press(dialog, "Copy as command")
     export(user, dialog)
     by_dialog = written(folder.rename("by dialog"))
@@ -60,7 +65,7 @@ def test_the_copied_command_writes_what_the_dialog_writes(
 def test_the_copied_command_verifies_as_the_dialog_would(user, verify, ending):
     settings.remember("python", sys.executable)
     user.open(resource("samples/epoch_2.pth"))
-    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog = export_dialog(user, "Everything")
     dialog.verify.check.setChecked(verify)
     user.press(dialog, "Copy as command")
     assert shlex.split(QApplication.clipboard().text())[5:] == ending
@@ -69,7 +74,7 @@ def test_the_copied_command_verifies_as_the_dialog_would(user, verify, ending):
 def test_no_command_is_copied_that_would_leave_the_edits_out(user):
     user.open(resource("samples/epoch_2.pth")).apply(SetValue("epoch", 7))
     QApplication.clipboard().setText("before")
-    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog = export_dialog(user, "Everything")
     user.press(dialog, "Copy as command")
     assert QApplication.clipboard().text() == "before"
-    assert "Save them first" in dialog.problem.message.text()
+    assert "Save them first" in dialog.destination.notice.message.text()

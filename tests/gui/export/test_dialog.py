@@ -8,8 +8,9 @@ import torch
 from PySide6.QtWidgets import QApplication, QLineEdit, QPushButton
 from safetensors.torch import load_file
 
+from explorer.gui.export.main_choices import MAIN_OPTIONS
 from explorer.output.options import OPTIONS
-from tests.gui.exporting import export, export_dialog
+from tests.gui.exporting import choose, export, export_dialog, fill
 from tests.support import Small, assert_same, files_here, save_run, tagged
 
 
@@ -25,7 +26,7 @@ def test_the_plan_says_what_becomes_of_each_tensor(user, gpu_tab):
     user.press(gpu_tab.header, "Export clean weights")
     dialog = export_dialog(user)
     user.wait(lambda: dialog.plan)
-    assert [user.cells(dialog.table.table, column)[0] for column in (0, 1, 3)] == [
+    assert [user.cells(dialog.pages.written.table, column)[0] for column in (0, 1, 3)] == [
         "model/module.backbone.0.weight",
         "backbone.0.weight",
         "rename, to CPU",
@@ -48,21 +49,21 @@ def dialog_with_open_rows(user):
     weights = {"fc.weight": torch.randn(3, 4), "a.weight": torch.randn(4, 4)}
     torch.save(weights | {f"b.{n}.weight": torch.randn(4, 4) for n in range(3)}, "in.pth")
     user.open("in.pth")
-    dialog = export_dialog(user, "To Paddle")
+    dialog = export_dialog(user, "Everything", "Paddle")
     user.wait(lambda: dialog.plan)
     return dialog
 
 
 def decide(user, dialog):
-    user.press(dialog.table, "Embedding")
+    user.press(dialog.pages.written, "Embedding")
     user.wait(lambda: dialog.plan and len(dialog.plan.questions) == 3)
-    user.press(dialog.table, "Linear")
+    user.press(dialog.pages.written, "Linear")
     user.wait(lambda: dialog.plan and not dialog.plan.questions)
 
 
 def test_open_rows_come_first(user):
     dialog = dialog_with_open_rows(user)
-    assert user.cells(dialog.table.table, 3) == ["decide"] * 4 + ["transpose"]
+    assert user.cells(dialog.pages.written.table, 3) == ["decide"] * 4 + ["transpose"]
 
 
 def test_open_rows_block_the_export(user):
@@ -91,24 +92,25 @@ def test_the_copied_command_has_the_answers(user, ckpt):
 
 def test_every_declared_option_has_an_editor(user):
     dialog = dialog_with_open_rows(user)
-    details = dialog.details
-    assert {*details.choices, *details.fields, *details.checks} == OPTIONS.keys()
+    for entry in dialog.details.add_button.menu().actions():
+        entry.trigger()
+    assert {*dialog.details.editors, *MAIN_OPTIONS} == OPTIONS.keys()
 
 
 def test_a_refusal_names_no_flag_and_offers_its_remedy_as_a_button(user, gpu_tab):
-    dialog = export_dialog(user, "Same checkpoint on CPU")
-    dialog.details.fields["max_shard_size"].setText("1GB")
+    dialog = export_dialog(user, "Everything")
+    fill(user, dialog, "max_shard_size", "1GB")
     user.wait(lambda: "can be sharded. Add “Weights only”." in dialog.problem.message.text())
     user.press(dialog.problem, "Weights only")
     export(user, dialog)
-    Small().load_state_dict(torch.load("run_cpu.pth"), strict=True)
+    Small().load_state_dict(torch.load("run_weights.pth"), strict=True)
 
 
 @pytest.mark.parametrize(("answer", "key"), [("Strip", "a.weight"), ("Keep", "module.a.weight")])
 def test_a_doubtful_wrapper_is_stripped_or_kept_as_answered(user, answer, key):
     torch.save({"module.a.weight": torch.ones(2, 2), "b.weight": torch.ones(2, 2)}, "in.pth")
     user.open("in.pth")
-    dialog = export_dialog(user, "Clean weights")
+    dialog = export_dialog(user)
     user.wait(lambda: "Only some names" in dialog.problem.message.text())
     user.press(dialog.problem, f"Wrappers: {answer}")
     export(user, dialog)
@@ -123,7 +125,7 @@ def test_a_value_that_the_file_lacks_is_typed_in_the_dialog(user):
     paddle.save(layer.state_dict(), "x.pdparams")
     paddle.save(optimizer.state_dict(), "x.pdopt")
     user.open("x.pdparams")
-    dialog = export_dialog(user, "To PyTorch")
+    dialog = export_dialog(user, "Everything", "PyTorch")
     user.wait(lambda: "learning rate" in dialog.problem.message.text())
     user.type_into(dialog.problem.findChild(QLineEdit), "3e-4")
     export(user, dialog)
@@ -134,11 +136,11 @@ def test_a_choice_between_models_is_a_button_for_each(user):
     ema = Small().state_dict()
     torch.save({"model": Small().state_dict(), "ema": ema}, "two.pth")
     user.open("two.pth")
-    dialog = export_dialog(user, "Half precision")
+    dialog = export_dialog(user, "float16")
     user.wait(lambda: "2 sets of weights" in dialog.problem.message.text())
-    user.press(dialog.problem, "ema")
+    user.press(dialog.problem, "EMA weights")
     export(user, dialog)
-    assert torch.equal(torch.load("two_fp16.pth")["head.weight"], ema["head.weight"].half())
+    assert torch.equal(torch.load("two_ema_fp16.pth")["head.weight"], ema["head.weight"].half())
 
 
 def test_a_recipe_is_saved_loaded_and_applied_to_many_files(user):
@@ -146,12 +148,12 @@ def test_a_recipe_is_saved_loaded_and_applied_to_many_files(user):
         torch.save({"model": Small().state_dict()}, name)
     Path("b.pth").write_text("broken")
     user.open("a.pth")
-    dialog = export_dialog(user, "To safetensors")
+    dialog = export_dialog(user, "safetensors")
     menu = next(button.menu() for button in dialog.findChildren(QPushButton) if button.text() == "Recipe")
-    dialog.details.fields["drop"].setText("backbone.*")
+    fill(user, dialog, "drop", "backbone.*")
     user.choose_file("recipe.json")
     user.pick("Save", menu=menu)
-    user.press(dialog, "To Paddle")
+    choose(user, dialog, "Paddle")
     user.pick("Load", menu=menu)
     dialog.verify.check.setChecked(False)
     user.choose_file("a.pth", "b.pth", "c.pth")
@@ -165,7 +167,7 @@ def test_a_queued_job_is_cancelled_while_the_window_stays_usable(user):
     user.open("in.pth")
     go = threading.Event()
     user.window.jobs.queue.submit("earlier", lambda progress: go.wait())
-    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog = export_dialog(user, "Everything")
     user.wait(lambda: dialog.plan)
     user.press(dialog, "Export")
     user.pick("View", "Flat List")

@@ -32,7 +32,7 @@ def test_a_dropped_other_half_is_not_left_on_disk_by_a_save_that_says_done(user)
 def test_a_file_dropped_from_a_folder_is_not_exported(user):
     tab = user.open(trainer_folder())
     from_menu(user, tab, "optimizer.pt", "Drop")
-    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog = export_dialog(user, "Everything")
     dialog.out.setText("out.pth")
     export(user, dialog)
     assert list(torch.load("out.pth")) == ["model.safetensors"]
@@ -42,7 +42,7 @@ def test_a_file_dropped_from_a_folder_is_not_exported(user):
 def test_a_dropped_other_half_is_not_found_again_by_a_conversion(user, path, title):
     copy_samples()
     from_menu(user, user.open("epoch_2.pdparams"), path, title)
-    dialog = export_dialog(user, "To PyTorch")
+    dialog = export_dialog(user, "Everything", "PyTorch")
     dialog.out.setText("out.pth")
     export(user, dialog)
     assert "optimizer" not in torch.load("out.pth")

@@ -23,22 +23,22 @@ def test_a_model_with_a_config_is_offered_as_a_folder_beside_its_own(user, ckpt)
 
 def test_the_names_ending_and_the_choice_follow_each_other(user):
     user.open(language_model("m"))
-    dialog = export_dialog(user, "Clean weights")
-    check = dialog.details.checks["model_folder"]
+    dialog = export_dialog(user)
+    check = dialog.main.folder
     dialog.out.setText("out/")
     assert check.isChecked()
     dialog.out.setText("out/a.pth")
     assert not check.isChecked()
-    check.setChecked(True)
+    check.click()
     assert Path(dialog.out.text()) == Path("out/a")
     assert dialog.out.text().endswith(os.sep)
-    check.setChecked(False)
+    check.click()
     assert Path(dialog.out.text()) == Path("out/a.pth")
     dialog.reject()
 
 
 def test_the_suggested_folder_is_not_one_that_the_trainer_would_rotate_away(user):
     user.open(language_model("run/checkpoint-4"))
-    dialog = export_dialog(user, "Model folder")
+    dialog = export_dialog(user)
     assert dialog.out.path() == Path("run_checkpoint-4_model").absolute()
     dialog.reject()

@@ -30,7 +30,7 @@ def settled(user, dialog):
 
 
 def verdict(dialog):
-    return dialog.verdict.message.text()
+    return dialog.headline.title.text()
 
 
 def rows(user, dialog, *columns):

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from explorer.gui.fit.answers import HeadCounts
 from tests.gui.actions import from_menu
-from tests.gui.exporting import export_dialog
+from tests.gui.exporting import export_dialog, fill
 from tests.gui.fit.steps import (
     ACTION,
     SOURCE,
@@ -127,7 +127,7 @@ def test_a_strict_load_is_promised_only_while_nothing_is_left_out(user, source):
     user.press(dialog, "Choose again")
     answer(user, settled(user, dialog), "Start afresh")
     assert verdict(dialog).startswith(STRICT)
-    dialog.pages.setCurrentWidget(dialog.pages.comparing)
+    user.press(dialog.pages, "Compare the models")
     user.wait(lambda: "in_fitted.pth" in dialog.pages.comparing.view.toPlainText())
 
 
@@ -154,9 +154,9 @@ def test_the_order_of_q_k_v_and_the_heads_are_asked_in_place(user):
 def test_the_export_dialog_leads_here_with_its_choices_and_the_unsaved_edits(user, source):
     torch.save({"model": source, "note": "private"}, "run.pth")
     from_menu(user, user.open("run.pth"), "note", "Drop")
-    exporting = export_dialog(user, "Same checkpoint on CPU")
+    exporting = export_dialog(user, "Everything")
     exporting.out.setText("named.pth")
-    exporting.details.fields["like"].setText("vague.safetensors")
+    fill(user, exporting, "like", "vague.safetensors")
     user.press(exporting.problem, "Fit to this model…")
     user.wait(lambda: QApplication.activeModalWidget() not in (None, exporting))
     dialog = settled(user, shown_dialog(user))
@@ -171,9 +171,11 @@ def test_one_set_of_weights_goes_without_the_optimizer(user, source):
     torch.save({"model": source, "ema": ema, "optimizer": optimizer}, "run.pth")
     dialog = fit_dialog(user, "run.pth", "target.pth")
     user.press(dialog, "Take the optimizer along")
-    user.press(settled(user, dialog).problem, "ema")
+    user.press(settled(user, dialog).problem, "EMA weights")
     write(user, settled(user, dialog))
-    assert torch.equal(torch.load("run_fitted.pth")["net.layers.0.wide.weight"], ema["blocks.0.wide.weight"])
+    assert torch.equal(
+        torch.load("run_fitted_ema.pth")["net.layers.0.wide.weight"], ema["blocks.0.wide.weight"]
+    )
 
 
 def test_a_wrong_target_is_changed_without_its_answers_and_is_never_replaced(user, source):

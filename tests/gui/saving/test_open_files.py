@@ -35,7 +35,7 @@ def test_a_recipe_replaces_no_file_of_another_tab(user, target):
     os.link("run/config.json", "link.json")
     user.open(resource("samples/epoch_2.pth"))
     user.choose_file(target)
-    user.pick("Save", menu=recipe_menu(export_dialog(user, "Clean weights")))
+    user.pick("Save", menu=recipe_menu(export_dialog(user)))
     assert "is open in this window" in refusal(user)
     assert Path(target).read_text() == "{}"
 

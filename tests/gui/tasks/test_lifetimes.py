@@ -16,7 +16,7 @@ from explorer.documents.comparison import ComparisonInput
 from explorer.edits.settings import SetValue
 from explorer.gui.tasks import memory
 from tests.gui.actions import compared, select
-from tests.gui.exporting import export, export_dialog
+from tests.gui.exporting import export, export_dialog, fill
 from tests.gui.inputs import copy_samples
 from tests.gui.leaks import descriptors, needs_proc, tidy
 from tests.screen import needs_screen, virtual_screen, wait_until
@@ -82,7 +82,7 @@ def test_edited_files_close_with_no_search_for_cycles(user, monkeypatch, name, k
         tab.apply(SetValue(key, 7))
         user.settle()
         look_at_everything(user, tab)
-        export(user, export_dialog(user, "Same checkpoint on CPU"))
+        export(user, export_dialog(user, "Everything"))
         user.window.tabs.compare(ComparisonInput(Path("epoch_1.pth")), tab.comparison_input)
         compared(user)
         while user.window.tab:
@@ -110,8 +110,8 @@ def test_a_finished_export_holds_no_template(user):
     for name in ("in.pth", "template.pth"):
         torch.save(Small().state_dict(), name)
     user.open("in.pth")
-    dialog = export_dialog(user, "To safetensors")
-    dialog.details.fields["like"].setText("template.pth")
+    dialog = export_dialog(user, "safetensors")
+    fill(user, dialog, "like", "template.pth")
     export(user, dialog)
     assert open_here() == ["in.pth"]
 
@@ -121,7 +121,7 @@ def test_an_export_keeps_its_file_until_it_ends(user):
     go = threading.Event()
     user.window.jobs.queue.submit("earlier", lambda progress: go.wait(20))
     user.open("epoch_2.pth")
-    dialog = export_dialog(user, "Same checkpoint on CPU")
+    dialog = export_dialog(user, "Everything")
     user.wait(lambda: dialog.plan)
     user.press(dialog, "Export")
     user.wait(user.window.jobs.rows)
