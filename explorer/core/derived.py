@@ -35,6 +35,8 @@ OperationKind = Literal[
     "dequantize",
     "make dense",
     "average",
+    "replace",
+    "merge LoRA",
 ]
 
 

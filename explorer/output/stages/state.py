@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import Change
-from explorer.core.paths import as_location
+from explorer.core.paths import Location, as_location
 from explorer.core.tensor import Tensor
 from explorer.formats.spec import Target
 from explorer.output.options import ExportOptions
@@ -83,6 +83,11 @@ class ExportState:
     fit: Fit | None = None
     # What the option `set` has changed in `checkpoint`.
     changes: tuple[Change, ...] = ()
+    # From merged adapters: new values for the config of the model at each path, and their tokenizer's files.
+    config_changes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    tokenizer: Mapping[str, Location] = field(default_factory=dict)
+    # What they were read from.
+    adapter_files: tuple[Input, ...] = ()
 
     # Empty until `choose_output`. The first is the file that was asked for.
     files: tuple[OutputFile, ...] = ()
@@ -166,7 +171,7 @@ class ExportState:
             notes=list(self.notes),
             warnings=list(self.warnings),
             code=self.code,
-            protected=files_of(needed),
+            protected=files_of([*needed, *self.adapter_files]),
             fit=self.fit,
             reasons=self.reasons,
             converts=self.converts,
