@@ -18,6 +18,7 @@ from explorer.core.errors import (
 from explorer.core.speed import imported, paused_gc
 
 if TYPE_CHECKING:
+    from explorer.api.averaging import average
     from explorer.api.editing import edit
     from explorer.api.exporting import export, export_many
     from explorer.api.opening import open
@@ -42,6 +43,7 @@ __all__ = [
     "ValueNeeded",
     "WouldNotHold",
     "WriteFailed",
+    "average",
     "check",
     "diff",
     "edit",
@@ -58,6 +60,7 @@ _IMPORTED_ON_USE = {
     "api.reading": ("info", "check", "diff", "history"),
     "api.editing": ("edit",),
     "api.exporting": ("export", "export_many"),
+    "api.averaging": ("average",),
     "core.checkpoint": ("Checkpoint",),
     "core.progress": ("Progress",),
     "core.tensor": ("Tensor",),

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, ParamSpec, Protocol, cast
+from typing import Annotated, Any, ParamSpec, Protocol, TypeVar, cast
 
 from explorer.api.arguments import Address, Source, With, ends_in_slash, file_to_write, locations_among
 from explorer.api.opening import opened
@@ -20,14 +20,17 @@ from explorer.output.batch import STEM, others_of_each, output_names
 from explorer.output.export import plan_export
 from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
 from explorer.output.planning.inputs import FileSet, files_of
+from explorer.output.planning.plan import Plan
 from explorer.output.write.engine import Report
 
 Keywords = ParamSpec("Keywords")
+Sources = TypeVar("Sources", contravariant=True)
+Job = TypeVar("Job", bound="JobArguments")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportArguments(ExportOptions):
-    """The keywords of `export`: the choices, which a recipe can hold, and how this one job runs."""
+class JobArguments(ExportOptions):
+    """The choices, which a recipe can hold, and how this one job runs."""
 
     keep_prefix: bool = False
     recipe: Annotated[
@@ -47,71 +50,81 @@ class ExportArguments(ExportOptions):
             "EXE",
         ),
     ] = None
-    with_: With = None
     force: Force = False
     dry_run: DryRun = False
-    # The other files of a batch, which are never replaced.
-    protected: FileSet | None = None
     on_plan: OnPlan = None
     progress: Progress | None = None
 
 
-class _Export(Protocol[Keywords]):
+@dataclass(frozen=True, kw_only=True)
+class ExportArguments(JobArguments):
+    """The keywords of `export`."""
+
+    with_: With = None
+    # The other files of a batch, which are never replaced.
+    protected: FileSet | None = None
+
+
+class _Export(Protocol[Sources, Keywords]):
     def __call__(
-        self, source: Source, out: PathLike, *args: Keywords.args, **kwargs: Keywords.kwargs
+        self, source: Sources, out: PathLike, *args: Keywords.args, **kwargs: Keywords.kwargs
     ) -> Report: ...
 
 
-def _with_keywords_of(arguments: Callable[Keywords, object]) -> Callable[[Any], _Export[Keywords]]:
+def with_keywords_of(
+    arguments: Callable[Keywords, object],
+) -> Callable[[Callable[[Sources, PathLike], Report]], _Export[Sources, Keywords]]:
     """Puts a dataclass's fields in the place of `**keywords`: for type checkers, editors and `help`."""
 
-    def declare(function: Any) -> _Export[Keywords]:
+    def declare(function: Any) -> _Export[Sources, Keywords]:
         own = inspect.signature(function)
         *leading, _keywords = own.parameters.values()
         function.__signature__ = own.replace(
             parameters=[*leading, *inspect.signature(arguments).parameters.values()]
         )
-        return cast(_Export[Keywords], function)
+        return cast(_Export[Sources, Keywords], function)
 
     return declare
 
 
-@_with_keywords_of(ExportArguments)
+@with_keywords_of(ExportArguments)
 def export(source: Source, out: PathLike, **keywords: Any) -> Report:
     """Write CPU tensors in the format that `out` names. A choice that is given outranks the recipe's.
 
     If `out` ends in a slash, it becomes a folder that from_pretrained loads.
     """
-    job, options = _job_and_choices(keywords)
-    path = as_path(out)
-    if ends_in_slash(out):
-        options = replace(options, model_folder=True)
+    job, options = job_and_choices(ExportArguments, out, keywords, "export()")
     with opened(source, job.with_, job.progress, options.salvage) as checkpoint:
-        plan = plan_export([checkpoint], path, options)
-        plan = plan.protecting(files_of([*checkpoint.attached, *locations_among(job.recipe)]))
+        plan = plan_export([checkpoint], as_path(out), options).protecting(files_of(checkpoint.attached))
         if job.protected:
             plan = plan.protecting(job.protected)
-        if job.save_recipe and not job.dry_run:
-            with_format = replace(recipes.with_mapping(options, plan), to=plan.files[0].target.name)
-            recipe = recipes.plan_recipe(with_format, file_to_write(job.save_recipe), locations_among(source))
-            plan = plan.with_by_product(recipe)
-        python = os.fspath(job.python) if job.python else None
-        return carry_out(
-            plan, job.force, job.dry_run, job.on_plan, job.progress, job.verify or bool(python), python
-        )
+        return run_export(plan, job, options, locations_among(source))
 
 
-def _job_and_choices(keywords: dict[str, Any]) -> tuple[ExportArguments, ExportOptions]:
+def job_and_choices(
+    arguments: type[Job], out: PathLike, keywords: dict[str, Any], function: str
+) -> tuple[Job, ExportOptions]:
     given = with_opposites_resolved(keywords)
-    of_job = {one.name for one in fields(ExportArguments)} - OPTIONS.keys()
-    job = ExportArguments(**{name: value for name, value in given.items() if name in of_job})
+    of_job = {one.name for one in fields(arguments)} - OPTIONS.keys()
+    job = arguments(**{name: value for name, value in given.items() if name in of_job})
     saved = recipes.read_recipe(as_path(job.recipe)) if job.recipe else {}
-    chosen = checked_choices({name: value for name, value in given.items() if name not in of_job}, "export()")
+    chosen = checked_choices({name: value for name, value in given.items() if name not in of_job}, function)
     options = ExportOptions(**(saved | chosen))
     if saved.get("pair") and chosen.get("pair"):
         # They correct the recipe's mapping, and do not replace it.
         options = replace(options, pair=saved["pair"]).with_remedy(Remedy("pair", chosen["pair"]))
-    return job, options
+    return job, replace(options, model_folder=True) if ends_in_slash(out) else options
+
+
+def run_export(plan: Plan, job: JobArguments, options: ExportOptions, sources: list[Location]) -> Report:
+    plan = plan.protecting(files_of(locations_among(job.recipe)))
+    if job.save_recipe and not job.dry_run:
+        with_format = replace(recipes.with_mapping(options, plan), to=plan.files[0].target.name)
+        plan = plan.with_by_product(recipes.plan_recipe(with_format, file_to_write(job.save_recipe), sources))
+    python = os.fspath(job.python) if job.python else None
+    return carry_out(
+        plan, job.force, job.dry_run, job.on_plan, job.progress, job.verify or bool(python), python
+    )
 
 
 def export_many(

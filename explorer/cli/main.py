@@ -13,11 +13,12 @@ from explorer.cli import terminal
 from explorer.cli.results import ERROR
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.speed import imported
 from explorer.core.urls import without_credentials
 
 # Each is a function in the module of its name.
-_COMMANDS = ("info", "check", "diff", "history", "edit", "export", "register")
+_COMMANDS = ("info", "check", "diff", "history", "edit", "export", "average", "register")
 
 
 class _ImportedOnUse(UserDict[str, Any]):
@@ -57,7 +58,7 @@ def run(arguments: list[str] | None = None) -> int:
             tr(
                 "The result could not be printed: {cause}. The command itself ran to its end, with status "
                 "{status}, and any files that it wrote are whole.",
-                cause=out.failure.strerror,
+                cause=cause_of(out.failure),
                 status=status,
             )
         )

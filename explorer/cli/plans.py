@@ -1,4 +1,4 @@
-"""Plans and reports of `ckpt edit` and `ckpt export`, as text or JSON."""
+"""Plans and reports of `ckpt edit`, `ckpt export` and `ckpt average`, as text or JSON."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,9 @@ class Printer:
         if self._as_json:
             return
         self._warned = len(plan.warnings)
+        if plan.averaged:
+            shares = [(str(path), text.number(share, 4)) for path, share in plan.averaged]
+            table((tr("Checkpoint"), tr("Share")), shares)
         if plan.edited:
             self._print_edits(plan)
         elif self._dry_run and plan.fit and (plan.fit.questions or not plan.fit.is_by_name):
@@ -166,6 +169,8 @@ def _document(report: Report, dry_run: bool) -> dict[str, Any]:
         "code": plan.code,
         "checks": report.checks,
     }
+    if plan.averaged:
+        document["sources"] = [{"path": str(path), "weight": share} for path, share in plan.averaged]
     if edited is None:
         return document | {
             "plan": [row.as_document() for row in plan.rows],

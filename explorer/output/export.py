@@ -35,7 +35,7 @@ from explorer.output.stages.select.set_values import set_values
 from explorer.output.stages.select.tensor import select_tensor
 from explorer.output.stages.select.tree import keep_arrays, select_tree
 from explorer.output.stages.select.weights import select_weights
-from explorer.output.stages.state import ExportRequest, Route, Stage, in_turn, only, with_template
+from explorer.output.stages.state import Averaging, ExportRequest, Route, Stage, in_turn, only, with_template
 from explorer.output.stages.template import Template
 
 # Most exports convert nothing, and have no template.
@@ -80,8 +80,16 @@ STAGES: tuple[Stage, ...] = (
 
 
 def plan_export(
-    sources: Sequence[Checkpoint], out: Path, options: ExportOptions, template: Template | None = None
+    sources: Sequence[Checkpoint],
+    out: Path,
+    options: ExportOptions,
+    template: Template | None = None,
+    averaging: Averaging | None = None,
 ) -> Plan:
-    """`template` saves reading the one that the options name, for a caller that plans again and again."""
+    """`template` saves reading the one that the options name, for a caller that plans again and again.
+
+    Several sources need `averaging`.
+    """
     with paused_gc():
-        return in_turn(combine(ExportRequest(tuple(sources), out, options, template)), STAGES).as_plan()
+        request = ExportRequest(tuple(sources), out, options, template, averaging)
+        return in_turn(combine(request), STAGES).as_plan()

@@ -18,7 +18,7 @@ from tests.support import PROJECT
 ONLY_IN_A_TERMINAL = {"as_json", "explain", "settings", "out"}
 
 
-@pytest.mark.parametrize("name", ["info", "check", "diff", "history", "edit", "export"])
+@pytest.mark.parametrize("name", ["info", "check", "diff", "history", "edit", "export", "average"])
 def test_each_flag_is_a_keyword_of_its_function(name):
     flags = {one.name for one in commands.commands[name].params if one.param_type_name == "option"}
     assert flags - ONLY_IN_A_TERMINAL == options_of(getattr(explorer, name)).keys()

@@ -22,7 +22,7 @@ from tests.support import CORPUS
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 # These wait for more work for as long as the program runs, and hold nothing meanwhile.
-_POOLS = ("window_", "scan_", "fsspecIO", "asyncio_")
+_POOLS = ("window_", "scan_", "compute_", "fsspecIO", "asyncio_")
 
 
 def _is_expected(thread):

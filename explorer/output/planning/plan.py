@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from explorer.convert.weights.decision import Decision
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import either, joined, tr, tr_count
+from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
 from explorer.core.source import MemorySource
 from explorer.edits.edited import Edited
@@ -26,6 +27,12 @@ if TYPE_CHECKING:
 # How many lost tensors a warning names. The source checkpoint lists them all.
 LOST_NAMED = 12
 _QUESTIONS_LISTED = 20
+
+
+class AveragedSource(NamedTuple):
+    path: Location
+    # Its weight, divided by the sum of all.
+    share: float
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Plan:
     reasons: Reasons = field(default_factory=Reasons)
     converts: bool = False
     fit: Fit | None = None
+    averaged: tuple[AveragedSource, ...] = ()
     # The name that shards have as a whole.
     sharded_as: Path | None = None
 

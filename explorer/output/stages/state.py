@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Flag, auto
@@ -16,7 +17,7 @@ from explorer.formats.spec import Target
 from explorer.output.options import ExportOptions
 from explorer.output.planning.inputs import Input, files_of
 from explorer.output.planning.output_file import OutputFile
-from explorer.output.planning.plan import Plan
+from explorer.output.planning.plan import AveragedSource, Plan
 from explorer.output.planning.rows import LayerDecision, Reasons
 from explorer.output.stages.template import Template
 
@@ -31,6 +32,11 @@ class Averaging(NamedTuple):
     weights: tuple[float, ...]
     # Whether an adapter's factors may be averaged as they are, though that does not average its effects.
     average_factors: bool = False
+
+    @property
+    def shares(self) -> list[float]:
+        total = math.fsum(self.weights)
+        return [weight / total for weight in self.weights]
 
 
 class ExportRequest(NamedTuple):
@@ -81,6 +87,7 @@ class ExportState:
     # Whether wrappers go because the template has none, though the request does not say so.
     strips_for_template: bool = False
     fit: Fit | None = None
+    averaged: tuple[AveragedSource, ...] = ()
     # What the option `set` has changed in `checkpoint`.
     changes: tuple[Change, ...] = ()
     # From merged adapters: new values for the config of the model at each path, and their tokenizer's files.
@@ -173,6 +180,7 @@ class ExportState:
             code=self.code,
             protected=files_of([*needed, *self.adapter_files]),
             fit=self.fit,
+            averaged=self.averaged,
             reasons=self.reasons,
             converts=self.converts,
             sharded_as=self.sharded_as,

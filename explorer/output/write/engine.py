@@ -10,6 +10,7 @@ from pathlib import Path
 from explorer.core import text
 from explorer.core.errors import WriteFailed
 from explorer.core.messages import sentences, tr
+from explorer.core.os_errors import cause_of
 from explorer.core.progress import Progress, watched_by
 from explorer.core.underflow import counting_underflow
 from explorer.formats.zip.archive import summing
@@ -56,7 +57,7 @@ def check_destination(plan: Plan, force: Force) -> None:
         refusals.require_space(plan)
     except OSError as error:
         raise WriteFailed(
-            tr("Cannot write {path}: {cause}.", path=error.filename, cause=error.strerror)
+            tr("Cannot write {path}: {cause}.", path=error.filename, cause=cause_of(error))
         ) from None
 
 
@@ -100,7 +101,7 @@ def execute(
 
 def _failure(error: OSError, output: Path, written: list[Path]) -> WriteFailed:
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    cause = tr("the disk is full (no space left)") if is_full else error.strerror
+    cause = tr("the disk is full (no space left)") if is_full else cause_of(error)
     if written:
         outcome = tr("Only {files} got written.", files=text.some([path.name for path in written]))
     else:

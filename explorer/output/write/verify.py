@@ -6,7 +6,7 @@ from pathlib import Path
 from explorer.analysis.measures.hashing import hashes
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.derived import Derived, origins
+from explorer.core.derived import Combined, Derived, origins
 from explorer.core.errors import Unreadable
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.progress import Progress
@@ -92,7 +92,9 @@ def _compared(files: list[OutputFile]) -> str:
             len(tensors),
         )
     ]
-    if changed := sum(map(_is_changed, tensors)):
+    if any(isinstance(one, Combined) for tensor in tensors for one in origins(tensor)[0]):
+        said.append(tr("The source is the average, which was computed anew for that."))
+    elif changed := sum(map(_is_changed, tensors)):
         said.append(
             tr("For {count:,} of them, that is the source as the plan casts or rearranges it.", count=changed)
         )

@@ -10,6 +10,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import WriteFailed
 from explorer.core.messages import sentences, tr, tr_count
+from explorer.core.os_errors import cause_of
 from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy
 from explorer.core.resources import resource
@@ -167,7 +168,7 @@ def _run(command: list[str], request: str, progress: Progress) -> tuple[int, str
             tr(
                 "Cannot run {program}: {cause}. Nothing was written.",
                 program=command[0],
-                cause=error.strerror,
+                cause=cause_of(error),
             )
         ) from None
     with child:

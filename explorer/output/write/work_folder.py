@@ -11,6 +11,7 @@ from typing import BinaryIO, Self
 
 from explorer.core.errors import WriteFailed
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.progress import Progress
 from explorer.core.source import Buffer
 from explorer.output.planning.output_file import OutputFile
@@ -105,7 +106,7 @@ class WorkFolder:
                     "Nothing is lost: {work_folder} holds them. Open {placeholder} as text for the next "
                     "step.",
                     folder=self._root,
-                    cause=error.strerror,
+                    cause=cause_of(error),
                     work_folder=self._work,
                     placeholder=paths[0],
                 )

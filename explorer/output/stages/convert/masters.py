@@ -1,6 +1,7 @@
 """Finds the float32 copies that a Paddle optimizer keeps of half-precision weights."""
 
 from explorer.convert.optimizers.matching import OptimizerMatch
+from explorer.core.derived import Computed
 from explorer.core.tensor import Tensor, boxes
 from explorer.core.tree import join
 from explorer.formats.metadata_keys import COPIED_MASTERS
@@ -28,7 +29,10 @@ def master_weights(job: ConversionJob, match: OptimizerMatch | None) -> dict[str
     masters = {
         key: master
         for key, name in state_keys(model, saved).items()
-        if isinstance(master := saved.get(name), Tensor) and master.shape == model.tensors[key].shape
+        if isinstance(master := saved.get(name), Tensor)
+        and master.shape == model.tensors[key].shape
+        # An average or a merged weight may be close to the master, and is not it.
+        and not isinstance(model.tensors[key], Computed)
     }
     if match or all(_rounds_to(master, model.tensors[key]) for key, master in masters.items()):
         return masters

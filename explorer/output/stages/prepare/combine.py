@@ -13,10 +13,16 @@ from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG, settings_file
 
 
 def combine(request: ExportRequest) -> ExportState:
-    """Not translated: no face passes another number of sources."""
-    if len(request.sources) != 1:
-        raise ValueError(f"An export takes one source, not {len(request.sources)}.")
+    if request.averaging:
+        from explorer.output.stages.prepare.average.stage import average
+
+        request = request._replace(options=replace(request.options, weights_only=True))
+        return average([_alone(request, source) for source in request.sources])
     (source,) = request.sources
+    return _alone(request, source)
+
+
+def _alone(request: ExportRequest, source: Checkpoint) -> ExportState:
     if source.format.framework is None and request.options.from_layout == "paddle":
         source = with_bfloat16(source)
     request = request._replace(options=_with_implied(request, source))

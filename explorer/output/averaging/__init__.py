@@ -1,0 +1,1 @@
+"""What an average is made of: its sources, and the weight of each."""

@@ -1,0 +1,1 @@
+"""Makes one checkpoint of several, by averaging their weights."""

@@ -1,0 +1,133 @@
+"""The weighted mean of tensors: summed in float64, and rounded once."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.scan.blocks import arithmetic
+from explorer.core import underflow
+from explorer.core.derived import Combined, Operation, common_dtype, reads_across_rows
+from explorer.core.dtypes import DType
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.progress import check
+from explorer.core.remedies import Remedy
+from explorer.core.rounding import round_once
+from explorer.core.shapes import Array, Box
+from explorer.core.strided import in_c_order
+from explorer.core.tensor import PLAIN, Tensor, boxes
+
+# The elements summed at a time. The sum stays in the processor's cache while the sources pass through.
+_PIECE, _PIECE_ACROSS_ROWS = 1 << 18, 1 << 20
+
+
+class Term(NamedTuple):
+    """A source's name, and its weight."""
+
+    source: str
+    weight: float
+
+
+def terms_of(sources: Sequence[str], weights: Sequence[float]) -> tuple[Term, ...]:
+    """Equal weights become 1, so that the sum is exact and a tie stays one."""
+    if len(set(weights)) == 1:
+        weights = [1.0] * len(weights)
+    return tuple(map(Term, sources, weights))
+
+
+class Mean(Combined):
+    """Reading fails at a NaN, and at an infinity that is not part of a mask."""
+
+    __slots__ = ("_inputs", "_is_cast", "_key", "_terms")
+
+    def __init__(self, key: str, inputs: Sequence[Tensor], terms: Sequence[Term], cast: DType | None) -> None:
+        self._key, self._inputs, self._terms = key, tuple(inputs), terms
+        self.shape, self.traits = inputs[0].shape, PLAIN
+        if inputs[0].dtype.kind == "complex":
+            own = self.dtype = max((one.dtype for one in inputs), key=lambda dtype: dtype.size)
+        else:
+            own = common_dtype(inputs)
+            self.dtype = cast or own
+        self._is_cast = self.dtype != own
+        self.operations = (Operation("average"),)
+        if self._is_cast:
+            self.operations += (Operation("cast", self.dtype.name),)
+
+    @property
+    def parts(self) -> tuple[Tensor, ...]:
+        return self._inputs
+
+    def read(self, box: Box) -> Array:
+        values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
+        elements = _PIECE_ACROSS_ROWS if reads_across_rows(self) else _PIECE
+        unfilled, losses = _real_numbers(values), []
+        with np.errstate(all="ignore"):
+            for piece in boxes(values.shape, elements):
+                mean = self._mean(tuple(map(_within, box, piece)))
+                losses.append(round_once(mean, unfilled[: mean.size], self._key))
+                unfilled = unfilled[mean.size :]
+        if self._is_cast:
+            underflow.record(self, self._key, box, losses)
+        return values
+
+    def _mean(self, box: Box) -> Array:
+        """Flat, and in float64."""
+        total = None
+        for tensor, term in zip(self._inputs, self._terms, strict=True):
+            check()
+            values = _real_numbers(tensor.read(box))
+            if values.dtype == np.float16 or values.itemsize == 1:
+                values = arithmetic(values)
+            if total is None or term.weight != 1:
+                values = values.astype(np.float64)
+            if term.weight != 1:
+                values *= term.weight
+            total = values if total is None else np.add(total, values, out=total)
+        assert total is not None
+        total /= math.fsum(term.weight for term in self._terms)
+        if not np.isfinite(total).all():
+            places = np.flatnonzero(~np.isfinite(total))
+            total[places] = self._shared_values(box, places)
+        return total
+
+    def _shared_values(self, box: Box, places: Array) -> Array:
+        """Where the sum is not finite, all sources must agree, as they do on a mask's -inf."""
+        first, differs = None, np.zeros(len(places), bool)
+        for tensor in self._inputs:
+            values = _real_numbers(tensor.read(box))[places].astype(np.float64)
+            first = values if first is None else first
+            differs |= values != first
+        assert first is not None
+        if self._key.endswith("weight"):
+            differs |= np.isinf(first)
+        if differs.any():
+            raise self._not_finite(box, int(places[differs][0]))
+        return first
+
+    def _not_finite(self, box: Box, place: int) -> Refused:
+        for tensor, term in zip(self._inputs, self._terms, strict=True):
+            if not math.isfinite(value := float(_real_numbers(tensor.read(box))[place])):
+                return Refused(
+                    tr(
+                        "{file} holds {value} in {key}, which would spoil the average. Leave out that "
+                        "checkpoint, or that tensor with {drop}.",
+                        file=term.source,
+                        value="NaN" if math.isnan(value) else value,
+                        key=self._key,
+                        drop=Remedy("drop"),
+                    )
+                )
+        return Refused(tr("The weighted sum of {key} is too large even for float64.", key=self._key))
+
+
+def _within(outer: slice, inner: slice) -> slice:
+    return slice(outer.start + inner.start, outer.start + inner.stop)
+
+
+def _real_numbers(values: Array) -> Array:
+    """Flat. A complex number is two, each of which is averaged on its own."""
+    flat = in_c_order(values).reshape(-1)
+    is_complex = flat.dtype.kind == "c" or flat.dtype.names
+    return flat.view(f"f{flat.itemsize // 2}") if is_complex else flat

@@ -1,0 +1,51 @@
+"""Finds the keys that are one weight in every source, though not every format can show that."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from explorer.core.progress import check
+from explorer.core.tensor import Tensor
+from explorer.formats.registry import spec_of
+from explorer.formats.spec import Target
+from explorer.output.stages.prepare.average.lining_up import LinedUp
+
+_ELEMENTS_COMPARED = 1 << 18
+
+
+def tied_somewhere(sources: Sequence[LinedUp]) -> list[list[str]]:
+    """The groups of keys that are one tensor in at least one source."""
+    groups: dict[frozenset[str], list[str]] = {}
+    for source in sources:
+        keys: dict[Hashable, list[str]] = defaultdict(list)
+        for key, tensor in source.tensors.items():
+            keys[tensor.identity].append(key)
+        groups |= {frozenset(group): group for group in keys.values() if len(group) > 1}
+    return list(groups.values())
+
+
+def with_second_names(source: LinedUp, groups: list[list[str]]) -> LinedUp:
+    """A format that cannot share storage usually has a tied weight under only one of its names."""
+    checkpoint = source.model.checkpoint
+    spec = spec_of(checkpoint.format.inner or checkpoint.format)
+    if isinstance(spec, Target) and spec.holds == "tree":
+        return source
+    tensors = dict(source.tensors)
+    for group in groups:
+        if len(present := [key for key in group if key in tensors]) == 1:
+            tensors |= dict.fromkeys(group, tensors[present[0]])
+    return source._replace(tensors=tensors)
+
+
+def is_one_weight(source: LinedUp, keys: list[str]) -> bool:
+    first, *others = (source.tensors[key] for key in keys)
+    return all(other.identity == first.identity or _are_equal(first, other) for other in others)
+
+
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return False
+    for ours, theirs in zip(a.blocks(_ELEMENTS_COMPARED), b.blocks(_ELEMENTS_COMPARED), strict=True):
+        check()
+        if ours.tobytes() != theirs.tobytes():
+            return False
+    return True

@@ -1,0 +1,98 @@
+"""An average is a float64 computation, rounded once. The oracle rounds exact fractions."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+
+import explorer
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def rounded_once(value, dtype):
+    """The nearest value of `dtype` to a float or a fraction. Python rounds a tie to the even one."""
+    info = torch.finfo(dtype)
+    exponent = math.frexp(max(abs(value), info.smallest_normal))[1] - 1
+    spacing = Fraction(info.eps) * Fraction(2) ** exponent
+    return float(round(Fraction(value) / spacing) * spacing)
+
+
+def averaged(tensors, **options):
+    names = [f"{number}.pth" for number in range(len(tensors))]
+    for name, tensor in zip(names, tensors, strict=True):
+        torch.save({"weight": tensor}, name)
+    explorer.average(names, "out.pth", force=True, **options)
+    return torch.load("out.pth")["weight"]
+
+
+def nearby_saves(random, count, dtype):
+    """From subnormal to large, and a few steps of the type apart, so that many means are ties."""
+    start = random.standard_normal(150) * 2.0 ** random.integers(-22, 8, 150)
+    steps = random.integers(-3, 4, (count, 150)) * torch.finfo(dtype).eps
+    return list(torch.from_numpy(start * (1 + steps)).to(dtype))
+
+
+@pytest.mark.parametrize("cast", [None, *FLOATS])
+@pytest.mark.parametrize("stored", FLOATS)
+def test_an_average_is_a_float64_computation_rounded_once(stored, cast):
+    random = np.random.default_rng(0)
+    for count in (2, 3, 6):
+        saves = nearby_saves(random, count, stored)
+        columns = list(zip(*(save.tolist() for save in saves), strict=True))
+        dtype, weights = cast or stored, [3.0, *random.uniform(-0.4, 1, count - 1).tolist()]
+        exact = [sum(map(Fraction, column)) / count for column in columns]
+        weighted = sum(save.double() * weight for save, weight in zip(saves, weights, strict=True))
+        for given, means in ((None, exact), (weights, (weighted / math.fsum(weights)).tolist())):
+            found = averaged(saves, weights=given, dtype=cast and str(cast))
+            assert found.dtype == dtype
+            assert found.tolist() == [rounded_once(mean, dtype) for mean in means]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_mean_just_beside_a_tie_is_not_rounded_twice(dtype):
+    eps = torch.finfo(dtype).eps
+    ties = torch.tensor([1 + eps / 2, 1 + 3 * eps / 2, -1 - eps / 2])
+    beside = torch.nextafter(ties, torch.tensor([2.0, 0.0, -2.0]))
+    assert averaged([ties, ties, beside], dtype=str(dtype)).tolist() == [1 + eps, 1 + eps, -1 - eps]
+
+
+def test_equal_weights_of_any_size_leave_a_tie_a_tie():
+    saves = nearby_saves(np.random.default_rng(1), 6, torch.bfloat16)
+    assert torch.equal(averaged(saves, weights=[0.1] * 6), averaged(saves))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_tensor_of_many_blocks_is_averaged_in_order(turned):
+    a, b = torch.randn(2, 2100, 2100 if turned else 700).unbind()
+    assert torch.equal(averaged([a.clone(), b.t().contiguous().t() if turned else b.clone()]), (a + b) / 2)
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.tensor(1.5),
+        torch.zeros(0, 3),
+        torch.tensor([0.1, 1e300], dtype=torch.float64),
+        torch.tensor([1 + 2j, -3j]),
+        torch.tensor([0.5, -3.0]).to(torch.float8_e4m3fn),
+    ],
+    ids=["0-d", "empty", "float64", "complex", "float8"],
+)
+def test_every_kind_of_tensor_keeps_its_dtype_and_shape(tensor):
+    wide = tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+    found = averaged([torch.zeros_like(tensor), tensor])
+    assert found.dtype == tensor.dtype
+    assert torch.equal(found.to(wide.dtype), wide / 2)
+
+
+def test_mixed_dtypes_give_one_that_holds_both():
+    found = averaged([torch.tensor([1.0]).half(), torch.tensor([2.0**20]).bfloat16()])
+    assert found.tolist() == [2.0**19 + 0.5]
+
+
+def test_a_result_that_its_dtype_cannot_hold_is_refused():
+    with pytest.raises(explorer.Refused, match="weight holds 120000, which is too large for float16"):
+        averaged([torch.tensor([6e4]).half(), torch.zeros(1).half()], weights="2,-1")
