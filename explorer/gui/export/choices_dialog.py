@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
 from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy
 from explorer.gui.export import wording
@@ -23,23 +23,28 @@ from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card
+from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
+from explorer.output.planning.fit import Fit
 from explorer.output.planning.plan import Plan
 
 Planner = Callable[[Path, ExportOptions], Plan]
+_MAX_ANSWERS = 4
 
 
 class ChoicesDialog(PlanningDialog):
     # False where the output can only be weights.
     offers_everything = True
+    # Those that a card of the subclass has the controls for.
+    own_options: tuple[str, ...] = ()
 
     def __init__(self, parent: QWidget, jobs: JobsPanel, options: ExportOptions, tag: str = "") -> None:
         super().__init__(parent, jobs, options, tag)
         self.main = MainChoices(self.choices, self.offers_everything)
-        self.details = Details(self.choices, elsewhere=MAIN_OPTIONS)
+        self.details = Details(self.choices, elsewhere=(*MAIN_OPTIONS, *self.own_options))
         self.pages = PlanPages()
         # The first one, so that none is overlooked behind its chip.
         self.warning = Banner(stacked=True)
@@ -54,6 +59,8 @@ class ChoicesDialog(PlanningDialog):
         self.pages.remarks.remedy_chosen.connect(self._apply_remedies)
         self.pages.turned.connect(self._show_warning)
         self._resize_within_window(1200, 780)
+        # Not on a control that a stray key would change.
+        self.setFocus()
 
     def _lay_out(self) -> None:
         left = layouts.scrolling(self._cards, self.main, Card("", self.details), spacing=MARGIN)
@@ -87,8 +94,8 @@ class ChoicesDialog(PlanningDialog):
     def _choose_target(self) -> None:
         choose_file_for("like", self.choices, self)
 
-    def _ways_to_fit(self) -> list[QWidget]:
-        """Buttons for when the weights do not load into the target model."""
+    def _ways_out(self) -> list[QWidget]:
+        """More buttons for when there is no plan, or the weights do not load into the target model."""
         return []
 
     # Planning
@@ -119,7 +126,17 @@ class ChoicesDialog(PlanningDialog):
         self.warning.tell(next(iter(outlook.with_remarks.warnings), ""), "warning")
         self.pages.show_plan(outlook.with_remarks, rows)
         if plan.fit and not plan.fit.loads_strictly:
-            self.problem.tell(plan.fit.verdict, "warning", *self._ways_to_fit())
+            self._tell_misfit(plan.fit)
+
+    def _tell_misfit(self, fit: Fit) -> None:
+        """With its first question, whose answer brings the next."""
+        words, answers = fit.verdict, []
+        for question in fit.questions[:1]:
+            words = sentences(words, question.text)
+            for answer in question.answers[:_MAX_ANSWERS]:
+                if given := [remedy for remedy in answer.remedies if remedy.value is not None]:
+                    answers.append(Chip(answer.label, partial(self._apply_remedies, *given)))
+        self.problem.tell(words, "warning", *answers, *self._ways_out())
 
     def _show_warning(self) -> None:
         is_on_table = self.pages.current in (self.pages.written, self.pages.left_out)
@@ -133,7 +150,7 @@ class ChoicesDialog(PlanningDialog):
         else:
             headline = tr("This cannot be written")
         self.wait_for(headline, tr("No plan yet"), tr("What becomes of each tensor will be listed here."))
-        self.problem.show_refusal(error, *(self._ways_to_fit() if self.choices.options.like else []))
+        self.problem.show_refusal(error, *self._ways_out())
 
     def _decide(self, layers: list[str], kind: str) -> None:
         self._apply_remedies(Remedy("layer", {layer or "weight": kind for layer in layers}))

@@ -26,6 +26,7 @@ _HINTS = {
     "drop": tr("Weights by name, or branches by path. A * stands for anything."),
     "keep": tr("All other weights are left out. A * stands for anything."),
     "rename": tr("How names start now, and how they will. A * carries over what it stands for."),
+    "lora": tr("Adapters to merge into the weights."),
     "max_shard_size": tr("Splits the weights into files of at most this size."),
     "set": tr("A hyperparameter or a saved value, and what it becomes."),
 }

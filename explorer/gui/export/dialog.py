@@ -32,7 +32,9 @@ class ExportDialog(ChoicesDialog):
     def tick(self, flag: str) -> None:
         self.choices.change(**{flag: True})
 
-    def _ways_to_fit(self) -> list[QWidget]:
+    def _ways_out(self) -> list[QWidget]:
+        if self.choices.options.like is None:
+            return []
         return [controls.button(tr("Fit to this model…"), self._choose_target)]
 
     def _choose_target(self) -> None:

@@ -4,8 +4,9 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.core.options import FileName, Flag, NodePath, Pairs, Repeated
+from explorer.core.options import FileName, Flag, NodePath, Pairs, Repeated, ScaledFiles
 from explorer.core.urls import without_credentials
+from explorer.gui.export.adapter_list import AdapterList
 from explorer.gui.export.choices import Choices
 from explorer.gui.export.row_editor import RowEditor
 from explorer.gui.widgets import controls, file_dialogs, layouts
@@ -20,6 +21,8 @@ def title_of(name: str) -> str:
 
 def editor_for(name: str, choices: Choices) -> QWidget:
     option = OPTIONS[name]
+    if isinstance(option, ScaledFiles):
+        return AdapterList(choices)
     if isinstance(option, Repeated | Pairs):
         return RowEditor(name, choices)
     if option.choices and not isinstance(option, NodePath):

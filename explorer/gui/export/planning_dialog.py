@@ -12,6 +12,7 @@ from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Remedy, as_typed
 from explorer.formats.safetensors.specs import SAFETENSORS
 from explorer.gui.export.actions import submit
+from explorer.gui.export.adapter_list import AdapterList
 from explorer.gui.export.choices import Choices
 from explorer.gui.export.command import export_command
 from explorer.gui.export.destination import DestinationRow, Outlook
@@ -121,8 +122,8 @@ class PlanningDialog(QDialog):
         if source is not self._source:
             return
         self._facts = facts
-        self.out.name_after(source)
-        self.recipe.name_after(source)
+        self.out.name_after(self._named_after(source))
+        self.recipe.name_after(self._named_after(source))
         self.problem.name_sets(facts)
         self._show_facts(facts)
         options = self.choices.options
@@ -132,6 +133,9 @@ class PlanningDialog(QDialog):
             self.choices.change(to=to, model_folder=is_folder)
         else:
             self._follow_choices()
+
+    def _named_after(self, source: Checkpoint) -> Checkpoint:
+        return source
 
     def _show_facts(self, facts: SourceFacts) -> None:
         raise NotImplementedError
@@ -153,7 +157,7 @@ class PlanningDialog(QDialog):
         self._settled.start()
 
     def _replan(self) -> None:
-        if self._facts is None:
+        if self._facts is None or any(one.is_mistyped for one in self.findChildren(AdapterList)):
             return
         try:
             out = self.out.path()
@@ -189,8 +193,9 @@ class PlanningDialog(QDialog):
         self.destination.notice.error(error)
 
     def _copy_command(self) -> None:
+        if not fields.enter_typed(self):
+            return
         try:
-            fields.enter_typed(self)
             controls.copy(self._command())
             message = tr("The command is on the clipboard.")
             if self.plan and existing_outputs(self.plan):

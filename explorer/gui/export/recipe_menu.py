@@ -54,8 +54,8 @@ class RecipeButton(QPushButton):
 
     def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
         try:
-            fields.enter_typed(self.window())
-            action(*arguments)
+            if fields.enter_typed(self.window()):
+                action(*arguments)
         except CheckpointError as error:
             self.failed.emit(error)
 
