@@ -13,6 +13,9 @@ from explorer.cli.terminal import number_cell, print_json, progress_bar, say
 from explorer.core import text
 from explorer.core.messages import tr
 
+# After more rows than this, the summary has scrolled away, and is said again.
+_ROWS_ON_A_SCREEN = 30
+
 
 @click.command(help=tr("Compare two checkpoints, element by element. Exits 1 if they differ."))
 @click.argument("a")
@@ -36,7 +39,7 @@ def _print_differences(found: dict[str, Any]) -> None:
         say(text.printable(line))
     tensors = [entry for entry in found["tensors"] if entry["status"] != "same"]
     header = (tr("Tensor"), tr("Status"), *(column.title for column in DISTANCE_COLUMNS), "")
-    print_first_rows(header, [_tensor_row(entry) for entry in tensors[:MAX_ROWS]], len(tensors), (2, 3, 4, 5))
+    print_first_rows(header, [_tensor_row(entry) for entry in tensors], len(tensors), (2, 3, 4, 5))
     values = [[_path_of(entry), entry["change"]] for entry in found["values"][:MAX_ROWS]]
     print_first_rows((tr("Value"), tr("Old -> new")), values, len(found["values"]))
     if found["would_not_load"]:
@@ -44,6 +47,8 @@ def _print_differences(found: dict[str, Any]) -> None:
         for line in found["would_not_load"]:
             say(f"  {text.printable(line)}")
     print_unread(found, tr("Not compared:"))
+    if len(tensors) > _ROWS_ON_A_SCREEN:
+        say("\n" + found["summary"])
 
 
 def _tensor_row(entry: dict[str, Any]) -> list[str]:

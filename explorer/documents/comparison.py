@@ -4,9 +4,18 @@ from typing import NamedTuple, Self
 
 from explorer.api import opening
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.paths import Location, stem_of
+from explorer.core.messages import tr
+from explorer.core.paths import Location
 from explorer.core.progress import Progress
+from explorer.core.run_names import short_names
 from explorer.documents.document import Document
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.kinds import KIND_LABELS, weight_kinds
+
+# What to call each set of weights in a checkpoint, by its path.
+WeightSets = dict[str, str]
+
+_MAX_SETS = 50
 
 
 class ComparisonInput(NamedTuple):
@@ -27,10 +36,6 @@ class ComparisonInput(NamedTuple):
         return cls(document.path, checkpoint, pick, document, document.revision)
 
     @property
-    def title(self) -> str:
-        return self.pick or stem_of(self.path)
-
-    @property
     def outdated(self) -> bool:
         return self.document is not None and self.document.revision != self.revision
 
@@ -42,3 +47,32 @@ class ComparisonInput(NamedTuple):
 
     def open(self, progress: Progress) -> Checkpoint:
         return self.checkpoint or opening.open(self.path, progress=progress)
+
+
+def titles_of(a: ComparisonInput, b: ComparisonInput) -> list[str]:
+    """What tells the two apart: their files, their sets of weights, or both."""
+    names = short_names([a.path, b.path])
+    if a.pick == b.pick:
+        return names
+    if a.path == b.path:
+        return [one.pick or name for one, name in zip((a, b), names, strict=True)]
+    return [f"{name}:{one.pick}" if one.pick else name for one, name in zip((a, b), names, strict=True)]
+
+
+def weight_sets(checkpoint: Checkpoint) -> WeightSets:
+    """The raw ones first. Weights at the top level have no path to be picked by."""
+    kinds = weight_kinds(checkpoint)
+    models = sorted(state_dicts(checkpoint), key=lambda model: model.is_average)[:_MAX_SETS]
+    return {
+        # TRANSLATORS: as in "ema (averaged)".
+        path: tr("{path} ({kind})", path=path, kind=KIND_LABELS[kinds[path]]) if path in kinds else path
+        for path in (model.path for model in models)
+        if path
+    }
+
+
+def counterpart(pick: str | None, own_pick: str | None, own_sets: WeightSets) -> str | None:
+    """What one side is narrowed to when `pick` is chosen on the other: weights go against weights."""
+    if pick is None:
+        return None
+    return own_pick or (pick if pick in own_sets else next(iter(own_sets), None))

@@ -39,5 +39,5 @@ def settled(user, tree):
 
 def compared(user):
     tab = user.window.tab
-    user.wait(lambda: tab.measured and not tab.tree.busy)
+    user.wait(lambda: tab.measured and not tab.lists.busy)
     return tab

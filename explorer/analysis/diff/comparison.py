@@ -47,6 +47,8 @@ class TensorPair:
     equal_transposed: bool = False
     # For quantized codes, which have no distance: whether their bytes are equal.
     equal_codes: bool | None = None
+    # Whether the optimizer shows that this weight was not trained on the way from A to B.
+    frozen: bool = False
 
     @property
     def first(self) -> PlacedTensor:
@@ -88,6 +90,11 @@ class TensorPair:
         return self.a is not None and self.b is not None and self.a.tensor.shape == self.b.tensor.shape
 
     @property
+    def is_spoiled(self) -> bool:
+        """Whether a finite element became NaN or Inf."""
+        return self.distance is not None and self.distance.spoiled > 0
+
+    @property
     def rolls_up(self) -> bool:
         """Whether it counts towards its module. Counters such as `step` would swamp their neighbours."""
         if self.role == "parameter":
@@ -119,6 +126,8 @@ class TensorPair:
             remarks.append(f"{list(a.shape)} → {list(b.shape)}")
         if self.stored_as:
             remarks.append(self.stored_as)
+        if self.frozen and self.status == "changed":
+            remarks.append(tr("frozen, but it moved"))
         if self.has_codes:
             remarks.append(tr("quantized: only the codes were compared"))
         if self.equal_transposed:
@@ -155,6 +164,8 @@ class Comparison:
     obstacles: list[str] = field(default_factory=list)
     # What the result does not cover.
     unread: list[Unread] = field(default_factory=list)
+    # The sections that hold a moving average of the weights.
+    averages: set[str] = field(default_factory=set)
     # Whether the configs, metadata and other files have yet to be compared.
     other_files_pending: bool = False
 

@@ -52,6 +52,8 @@ class Distance(NamedTuple):
     overlap: float = 0.0
     # The elements in which a NaN or an infinity came, went or changed.
     broken: int = 0
+    # Those of them that were finite in A.
+    spoiled: int = 0
 
     def merged(self, other: "Distance") -> "Distance":
         if not self.elements or not other.elements:
@@ -72,6 +74,7 @@ class Distance(NamedTuple):
             math.hypot(self.rms_change * ours, other.rms_change * theirs),
             overlap,
             self.broken + other.broken,
+            self.spoiled + other.spoiled,
         )
 
     @property
@@ -206,10 +209,11 @@ def _of_many_float32(a: Array, b: Array, starts: list[int], tolerance: Tolerance
 
 def _of_any_type(a: Array, b: Array, tolerance: Tolerance) -> Distance:
     """The slow way, which also takes NaN, Inf and values whose squares overflow."""
-    size, broken = a.size, 0
+    size, broken, spoiled = a.size, 0, 0
     finite = np.isfinite(a) & np.isfinite(b)
     if not finite.all():
         broken = int(np.count_nonzero(~finite & (a != b) & ~(np.isnan(a) & np.isnan(b))))
+        spoiled = int(np.count_nonzero(~finite & np.isfinite(a)))
         a, b = a[finite], b[finite]
     wide = np.complex128 if "c" in (a.dtype.kind, b.dtype.kind) else np.float64
     x, y = a.astype(wide), b.astype(wide)
@@ -227,6 +231,7 @@ def _of_any_type(a: Array, b: Array, tolerance: Tolerance) -> Distance:
         rms_b=found.rms_b * y_scale,
         rms_change=found.rms_change * gap_scale * halving,
         broken=broken,
+        spoiled=spoiled,
     )
 
 

@@ -1,12 +1,13 @@
 """A comparison's statuses, distances and changed values as a user reads them, the same in every face."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from explorer.analysis.diff.comparison import Status
+from explorer.analysis.diff.comparison import Comparison, Status
 from explorer.analysis.diff.distance import Distance
 from explorer.core import text
-from explorer.core.messages import tr
+from explorer.core.messages import tr, tr_count
 from explorer.formats.values import describe
 
 STATUS_LABELS: dict[Status, str] = {
@@ -18,6 +19,9 @@ STATUS_LABELS: dict[Status, str] = {
     "added": tr("added"),
     "removed": tr("removed"),
 }
+
+# Counted beside the statuses: the changed values that are no tensors.
+SETTINGS = "settings"
 
 # Texts longer than this are shown from a little before the place where they part.
 _LONG_TEXT = 40
@@ -49,6 +53,40 @@ def distance_cells(distance: Distance | None) -> list[str]:
         text.number(distance.max_abs, 3),
         "" if distance.cosine is None else f"{distance.cosine:.4f}",
         f"{text.number(100 * distance.share_changed, 3)}%",
+    ]
+
+
+def change_text(distance: Distance) -> str:
+    """The relative change, or why it has no figure."""
+    if distance.broken:
+        return tr("NaN or Inf")
+    if distance.max_abs and not distance.rms_a:
+        # TRANSLATORS: in place of a relative change, for a tensor that was all zeros.
+        return tr("from zero")
+    return text.number(distance.rel_l2, 3)
+
+
+class StatusCount(NamedTuple):
+    # A status, or `SETTINGS`.
+    key: str
+    text: str
+    number: int
+
+
+def counts_of(comparison: Comparison) -> list[StatusCount]:
+    counts = Counter[str](pair.status for pair in comparison.pairs)
+    settings = len(comparison.values)
+    texts = {
+        # TRANSLATORS: this and the next four count tensors.
+        "changed": tr("{count:,} changed", count=counts["changed"]),
+        "same": tr("{count:,} same", count=counts["same"]),
+        "reshaped": tr("{count:,} reshaped", count=counts["reshaped"]),
+        "added": tr("{count:,} added", count=counts["added"]),
+        "removed": tr("{count:,} removed", count=counts["removed"]),
+    }
+    return [
+        *(StatusCount(status, words, counts[status]) for status, words in texts.items()),
+        StatusCount(SETTINGS, tr_count("{count:,} setting", "{count:,} settings", settings), settings),
     ]
 
 

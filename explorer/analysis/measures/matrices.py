@@ -15,6 +15,7 @@ from explorer.core.tensor import Tensor
 
 # A four-dimensional tensor whose last two lengths are at most this is taken for a convolution's weight.
 _MAX_KERNEL_SIZE = 32
+_COLOUR_CHANNELS = 3
 
 
 class Slicing(NamedTuple):
@@ -25,6 +26,8 @@ class Slicing(NamedTuple):
     fixed: tuple[int, ...]
     # Convolution kernels side by side: outputs down, inputs across.
     tiles: bool = False
+    # With tiles: one for each output, whose three input channels are shown as red, green and blue.
+    rgb: bool = False
 
     @classmethod
     def first_of(cls, shape: Shape) -> Slicing:
@@ -34,7 +37,8 @@ class Slicing(NamedTuple):
         rows = axes[0] if len(axes) == 2 else None
         columns = axes[-1] if axes else None
         is_convolution = len(shape) == 4 and max(shape[2:]) <= _MAX_KERNEL_SIZE
-        return cls(rows, columns, (0,) * len(shape), tiles=is_convolution)
+        takes_pictures = is_convolution and shape[1] == _COLOUR_CHANNELS and min(shape[2:]) > 1
+        return cls(rows, columns, (0,) * len(shape), tiles=is_convolution, rgb=takes_pictures)
 
     def of(self, tensor: Tensor) -> MatrixView:
         return KernelGrid(tensor, self) if self.tiles else MatrixView(tensor, self)
@@ -48,13 +52,22 @@ class MatrixView(Derived):
         super().__init__("", [tensor], shape)
         self.slicing = slicing
 
+    @property
+    def channels(self) -> list[MatrixView]:
+        """The matrices that make its picture: itself, or one each for red, green and blue."""
+        return [self]
+
+    @property
+    def tile_shape(self) -> Shape:
+        return 1, 1
+
     def index_of(self, row: int, column: int) -> tuple[int, ...]:
         """In the tensor that this is a view of."""
         free = {self.slicing.rows: row, self.slicing.columns: column}
         return tuple(free.get(axis, at) for axis, at in enumerate(self.slicing.fixed))
 
     def read(self, box: Box) -> Array:
-        rows, columns, fixed, _ = self.slicing
+        rows, columns, fixed = self.slicing.rows, self.slicing.columns, self.slicing.fixed
         free = {rows: box[0], columns: box[1]}
         values = self.inputs[0].read(
             tuple(free.get(axis, slice(at, at + 1)) for axis, at in enumerate(fixed))
@@ -67,26 +80,43 @@ class MatrixView(Derived):
 class KernelGrid(MatrixView):
     """A row of tiles holds the kernels of one output, or of several where that makes the grid squarer."""
 
-    __slots__ = ("_outputs_per_row",)
+    __slots__ = ("_outputs_per_row", "_shown_inputs")
 
-    def __init__(self, kernels: Tensor, slicing: Slicing) -> None:
+    def __init__(self, kernels: Tensor, slicing: Slicing, channel: int = 0) -> None:
+        """In RGB, it holds one `channel` of the three."""
         super().__init__(kernels, slicing)
-        outputs, inputs, height, width = kernels.shape
+        outputs, all_inputs, height, width = kernels.shape
+        self._shown_inputs = range(channel, channel + 1) if slicing.rgb else range(all_inputs)
+        inputs = len(self._shown_inputs)
         squarest = max(math.isqrt(outputs * height // (inputs * width)), 1)
         self._outputs_per_row = max(count for count in range(1, squarest + 1) if outputs % count == 0)
         self.shape = (outputs // self._outputs_per_row * height, self._outputs_per_row * inputs * width)
 
+    @property
+    def channels(self) -> list[MatrixView]:
+        if not self.slicing.rgb:
+            return [self]
+        return [KernelGrid(self.inputs[0], self.slicing, channel) for channel in range(_COLOUR_CHANNELS)]
+
+    @property
+    def tile_shape(self) -> Shape:
+        return self.inputs[0].shape[2:]
+
     def index_of(self, row: int, column: int) -> tuple[int, ...]:
-        _, inputs, height, width = self.inputs[0].shape
-        output_in_row, kernel = divmod(column // width, inputs)
-        return row // height * self._outputs_per_row + output_in_row, kernel, row % height, column % width
+        height, width = self.tile_shape
+        output_in_row, kernel = divmod(column // width, len(self._shown_inputs))
+        output = row // height * self._outputs_per_row + output_in_row
+        return output, self._shown_inputs[kernel], row % height, column % width
 
     def read(self, box: Box) -> Array:
-        _, inputs, height, width = self.inputs[0].shape
+        height, width = self.tile_shape
         down = _tiles_under(box[0], height)
-        across = _tiles_under(box[1], width) if self._outputs_per_row == 1 else slice(0, inputs)
+        across = _tiles_under(box[1], width) if self._outputs_per_row == 1 else slice(0, None)
         outputs = slice(down.start * self._outputs_per_row, down.stop * self._outputs_per_row)
-        kernels = self.inputs[0].read((outputs, across, slice(0, height), slice(0, width)))
+        inputs = self._shown_inputs[across]
+        kernels = self.inputs[0].read(
+            (outputs, slice(inputs.start, inputs.stop), slice(0, height), slice(0, width))
+        )
         rows = down.stop - down.start
         grid = kernels.reshape(rows, -1, height, width).transpose(0, 2, 1, 3).reshape(rows * height, -1)
         top, left = down.start * height, across.start * width

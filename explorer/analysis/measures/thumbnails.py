@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from explorer.analysis.measures.matrices import MatrixView
 from explorer.analysis.scan import executor
 from explorer.analysis.scan.blocks import real
 from explorer.core.dtypes import DTYPES
@@ -22,7 +23,7 @@ _ELEMENT_BYTES = 4
 
 
 class Thumbnail(NamedTuple):
-    """Its cells share `box` out evenly."""
+    """Its cells share `box` out evenly. A third axis of its values holds red, green and blue."""
 
     values: Array
     box: Box
@@ -49,10 +50,21 @@ def thumbnail(matrix: Tensor, box: Box, cells: tuple[int, int], progress: Progre
     return Thumbnail(np.where(-lowest > highest, lowest, highest), box)
 
 
+def picture_of(matrix: MatrixView, box: Box, cells: tuple[int, int], progress: Progress) -> Thumbnail:
+    return _in_colour([thumbnail(channel, box, cells, progress).values for channel in matrix.channels], box)
+
+
 def coarser(found: Thumbnail, cells: tuple[int, int]) -> Thumbnail:
     """The same picture in fewer cells, without reading the tensor again."""
-    values = StoredTensor.over(MemorySource(found.values.tobytes()), DTYPES["float64"], found.values.shape)
-    return Thumbnail(thumbnail(values, whole_box(values), cells, Progress()).values, found.box)
+    channels = []
+    for channel in np.moveaxis(np.atleast_3d(found.values), 2, 0):
+        values = StoredTensor.over(MemorySource(channel.tobytes()), DTYPES["float64"], channel.shape)
+        channels.append(thumbnail(values, whole_box(values), cells, Progress()).values)
+    return _in_colour(channels, found.box)
+
+
+def _in_colour(channels: list[Array], box: Box) -> Thumbnail:
+    return Thumbnail(np.dstack(channels) if len(channels) > 1 else channels[0], box)
 
 
 def _ceil_divide(length: int, step: int) -> int:

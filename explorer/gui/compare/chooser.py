@@ -1,4 +1,4 @@
-"""Asks which two checkpoints to compare: open tabs, or any files."""
+"""Asks which two checkpoints to compare: open tabs, their neighbours in a run, or any files."""
 
 from functools import partial
 from pathlib import Path
@@ -8,9 +8,11 @@ from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout,
 from explorer.core.messages import tr
 from explorer.core.text import number_order, printable
 from explorer.documents.comparison import ComparisonInput
+from explorer.documents.neighbours import Neighbours, neighbours_of
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.tab import Tab
-from explorer.gui.widgets import controls, dialogs, file_dialogs, layouts
+from explorer.gui.tasks.background import Latest
+from explorer.gui.widgets import controls, dialogs, file_dialogs, layouts, tokens
 
 
 class CompareDialog(QDialog):
@@ -30,12 +32,31 @@ class CompareDialog(QDialog):
             browse = controls.button(tr("Browse…"), partial(self._choose_file, box))
             folder = controls.button(tr("Folder…"), partial(self.choose_folder, box))
             form.addRow(title, layouts.row((box, 1), browse, folder))
-        layouts.column(form, self._buttons, on=self, margin=14, spacing=12)
+        layouts.column(form, self._buttons, on=self, margin=tokens.MARGIN, spacing=tokens.MARGIN)
         likely = self._offer_tabs(tabs, current)
         for number, box in enumerate(self.boxes):
             box.setCurrentIndex(likely[number] if number < len(likely) else -1)
         self._allow_if_complete()
         self.resize(720, 0)
+        # A folder that cannot be listed only leaves nothing more to offer.
+        self._listing = Latest(self, lambda error: None)
+        if isinstance(current, CheckpointTab) and isinstance(current.path, Path):
+            offer = partial(self._offer_neighbours, tabs.index(current))
+            self._listing.start(partial(neighbours_of, current.path), offer)
+
+    def _offer_neighbours(self, current: int, neighbours: Neighbours) -> None:
+        """`current` is the place of the checkpoint between them. It gets a partner if it lacks one."""
+        previous, following = neighbours
+        pairs = []
+        if previous:
+            name = tr("{file} (previous in this run)", file=previous.name)
+            pairs.append((self._offer(ComparisonInput(previous), name), current))
+        if following:
+            name = tr("{file} (next in this run)", file=following.name)
+            pairs.append((current, self._offer(ComparisonInput(following), name)))
+        if pairs and [box.currentIndex() for box in self.boxes] == [current, -1]:
+            for box, place in zip(self.boxes, pairs[0], strict=True):
+                box.setCurrentIndex(place)
 
     def _offer_tabs(self, tabs: list[CheckpointTab], current: Tab | None) -> list[int]:
         """Returns the places of the likeliest A and B, as far as there are any."""

@@ -1,9 +1,11 @@
-"""The columns of a comparison's tree."""
+"""The columns of a comparison's tree, and of its list by size."""
 
 import math
+from functools import partial
 
 from explorer.analysis.diff.comparison import STATUSES
-from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, distance_cells
+from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, change_text, distance_cells
+from explorer.analysis.model_map.colouring import Scale
 from explorer.core.messages import tr
 from explorer.core.text import number_order
 from explorer.gui.compare.outline import VALUES, DiffNode
@@ -16,6 +18,7 @@ _WIDTHS = {"rel_l2": 12, "max_abs": 8, "cosine": 7, "share_changed": 8}
 # Bars are logarithmic: a full one is a change as large as A, and an empty one so many powers of ten less.
 _BAR_DECADES = 5
 _SHORTEST_BAR = 0.02
+_RANKED_WIDTH = 27
 
 
 def _paths(node: DiffNode) -> str:
@@ -80,3 +83,28 @@ COLUMNS = [
     Column(tr("Status"), _status, 11, mark=_status_colour, order=_status),
     *map(_distance_column, range(len(DISTANCE_COLUMNS))),
 ]
+
+
+def _change_or_status(node: DiffNode) -> str:
+    return change_text(node.distance) if node.distance and node.differs else _status(node)
+
+
+def _ranked_bar(scale: Scale | None, node: DiffNode) -> float:
+    """The largest change fills it."""
+    if node.distance is None or not node.differs or node.distance.broken or not node.distance.rel_l2:
+        return 0
+    change = node.distance.rel_l2
+    if scale is None or change >= scale.high:
+        return 1
+    return max(_SHORTEST_BAR, scale.level(change) if scale.is_logarithmic else change / scale.high)
+
+
+def ranked_columns(scale: Scale | None) -> list[Column]:
+    change = _distance_column(0)._replace(
+        text=_change_or_status,
+        width=_RANKED_WIDTH,
+        mark=_status_colour,
+        order=None,
+        bar=partial(_ranked_bar, scale),
+    )
+    return [COLUMNS[0]._replace(order=None), change]

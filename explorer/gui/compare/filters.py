@@ -2,41 +2,29 @@
 
 from collections.abc import Callable
 
-from PySide6.QtWidgets import QComboBox
-
-from explorer.analysis.diff.comparison import STATUSES
-from explorer.analysis.diff.labels import STATUS_LABELS
+from explorer.analysis.diff.labels import SETTINGS
 from explorer.core.messages import tr
+from explorer.documents.rows import text_filter
 from explorer.gui.compare.outline import DiffNode
 from explorer.gui.widgets.fields import Field
 from explorer.training.values.parsing import rate
 
 RowTest = Callable[[DiffNode], bool]
 
-_ANY, _DIFFERENT = "any", "different"
 _WIDTH_IN_DIGITS = 8
 
 
-class StatusFilter(QComboBox):
-    def __init__(self) -> None:
-        super().__init__()
-        self.setAccessibleName(tr("Status to show"))
-        self.addItem(tr("Show all"), _ANY)
-        self.addItem(tr("Different"), _DIFFERENT)
-        for status in STATUSES:
-            self.addItem(STATUS_LABELS[status].capitalize(), status)
+def row_test(query: str, counted: str | None) -> RowTest | None:
+    """For the rows that match `query` and belong to the chosen count. None stands for all rows."""
+    matches = text_filter(query)
+    if counted is None:
+        return matches
 
-    def narrowed(self, wanted: RowTest | None) -> RowTest | None:
-        """The rows that are `wanted` and have the chosen status. None stands for all rows."""
-        chosen = self.currentData()
-        if chosen == _ANY:
-            return wanted
+    def fits(node: DiffNode) -> bool:
+        belongs = node.pair.status == counted if node.pair else node.is_setting and counted == SETTINGS
+        return belongs and (matches is None or matches(node))
 
-        def fits(node: DiffNode) -> bool:
-            has_status = node.differs if chosen == _DIFFERENT else not node.children and node.status == chosen
-            return has_status and (wanted is None or wanted(node))
-
-        return fits
+    return fits
 
 
 class ToleranceField(Field):

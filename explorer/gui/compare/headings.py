@@ -1,27 +1,24 @@
-"""The lines above a comparison's tree, cut to a length that leaves room for the tree."""
+"""The lines above a comparison's cards, cut to a length that leaves room for the cards."""
 
 from explorer.analysis.diff.comparison import Comparison
-from explorer.analysis.diff.summary import summary
-from explorer.core.messages import joined, sentences, tr, tr_count
-from explorer.gui.compare.outline import ARROW
+from explorer.analysis.diff.headline.summary import Headline
+from explorer.core.messages import sentences, tr, tr_count
 from explorer.gui.widgets.labels import one_line
 
-_GAP = " " * 6
 _MAX_ITEMS = 3
 # In letters.
-_MAX_TITLES = 600
+_MAX_DETAILS = 600
 _MAX_PARAGRAPH = 420
 _MAX_LINE = 300
 
 
-def titles(comparison: Comparison) -> str:
-    """What A and B are, and what was done to line them up."""
-    a, b = comparison.titles
-    return one_line(joined(_GAP, [f"A  {a}", f"B  {b}", sentences(*comparison.aligned)]))[:_MAX_TITLES]
+def shortened(message: str) -> str:
+    return one_line(message)[:_MAX_LINE]
 
 
-def headline(comparison: Comparison) -> str:
-    return one_line(summary(comparison, ARROW))[:_MAX_PARAGRAPH]
+def details(comparison: Comparison, headline: Headline) -> str:
+    """With what was done to line A and B up."""
+    return one_line(sentences(headline.details, *comparison.aligned))[:_MAX_DETAILS]
 
 
 def obstacles(comparison: Comparison) -> str:
@@ -39,4 +36,4 @@ def not_compared(comparison: Comparison) -> str:
     more = len(comparison.unread) - _MAX_ITEMS
     if more > 0:
         lines.append(tr_count("The report lists {count:,} more.", "The report lists {count:,} more.", more))
-    return "\n".join(one_line(line)[:_MAX_LINE] for line in lines)
+    return "\n".join(map(shortened, lines))

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.diff.change_map import ChangeMap, change_map
 from explorer.analysis.diff.comparison import Comparison
 from explorer.analysis.diff.distance import Tolerance
+from explorer.analysis.diff.headline.summary import Headline, headline_of
+from explorer.analysis.diff.labels import StatusCount, counts_of
 from explorer.analysis.diff.measure import measure
 from explorer.core.progress import Progress
-from explorer.documents.comparison import ComparisonInput
-from explorer.documents.rows import descendants
-from explorer.gui.compare import headings
-from explorer.gui.compare.chart import ChangeByModule, change_by_module
-from explorer.gui.compare.outline import DiffNode, outline, roll_up, with_values
+from explorer.core.speed import paused_gc
+from explorer.documents.comparison import ComparisonInput, WeightSets, weight_sets
+from explorer.gui.compare.outline import ARROW, DiffNode, outline, roll_up, with_values
+from explorer.gui.compare.ranking import Ranking, ranking_of
 
 _REFRESH_SECONDS = 0.25
 
@@ -21,44 +23,36 @@ _REFRESH_SECONDS = 0.25
 class AlignedTree(NamedTuple):
     comparison: Comparison
     roots: list[DiffNode]
+    unranked: Ranking
+    weight_sets: tuple[WeightSets, WeightSets]
 
 
 class MeasuredTree(NamedTuple):
-    headline: str
+    headline: Headline
+    counts: list[StatusCount]
     # None unless measuring found further changed values, in the files beside the two.
     new_roots: list[DiffNode] | None
-    changes: ChangeByModule
-    # The path to select.
-    first_difference: str | None
+    ranking: Ranking
+    changes: ChangeMap
 
 
 def align_inputs(a: ComparisonInput, b: ComparisonInput, progress: Progress) -> AlignedTree:
-    comparison = align(a.open(progress), b.open(progress), a.pick, b.pick)
-    return AlignedTree(comparison, outline(comparison))
+    first, second = a.open(progress), b.open(progress)
+    comparison = align(first, second, a.pick, b.pick)
+    sets = weight_sets(first), weight_sets(second)
+    return AlignedTree(comparison, outline(comparison), ranking_of(comparison), sets)
 
 
 def measure_tree(aligned: AlignedTree, tolerance: Tolerance, progress: Progress) -> MeasuredTree:
     """The tree's nodes are filled in as it goes, so the window need only repaint them."""
-    comparison, roots = aligned
+    comparison, roots = aligned.comparison, aligned.roots
     values_before = len(comparison.values)
     measure(comparison, tolerance, progress, _now_and_then(lambda: roll_up(roots)))
     new_roots = with_values(roots, comparison) if len(comparison.values) > values_before else None
     roll_up(new_roots or roots)
-    first = _first_difference(new_roots or roots)
-    return MeasuredTree(headings.headline(comparison), new_roots, change_by_module(comparison), first)
-
-
-def _first_difference(roots: list[DiffNode]) -> str | None:
-    """A changed parameter has pictures, so it goes before any other difference."""
-    first = None
-    for node in descendants(roots):
-        if node.pair is None or not node.differs:
-            continue
-        if node.pair.comparable and node.pair.role == "parameter":
-            return node.path
-        if first is None:
-            first = node.path
-    return first
+    with paused_gc():
+        headline, changes = headline_of(comparison, ARROW), change_map(comparison)
+        return MeasuredTree(headline, counts_of(comparison), new_roots, ranking_of(comparison), changes)
 
 
 def _now_and_then(action: Callable[[], object]) -> Callable[[], None]:

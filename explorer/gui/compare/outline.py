@@ -8,11 +8,12 @@ from typing import NamedTuple
 from explorer.analysis.diff.comparison import Comparison, Status, TensorPair
 from explorer.analysis.diff.distance import Distance
 from explorer.analysis.diff.labels import old_to_new
+from explorer.analysis.diff.order import in_block_order
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
 from explorer.core.tree import join
-from explorer.documents.rows import TreeNode, descendants, fold
+from explorer.documents.rows import TreeNode, fold
 
 # The path of the branch for plain values, which no key can take.
 VALUES = "\0"
@@ -36,6 +37,10 @@ class DiffNode(TreeNode):
     def status(self) -> Status:
         """Of a leaf. A changed value has no pair."""
         return self.pair.status if self.pair else "changed"
+
+    @property
+    def is_setting(self) -> bool:
+        return self.path.startswith(VALUES) and not self.children
 
     @property
     def differs(self) -> bool:
@@ -75,7 +80,7 @@ class DiffNode(TreeNode):
 def outline(comparison: Comparison) -> list[DiffNode]:
     sections: dict[str, list[DiffNode]] = defaultdict(list)
     with paused_gc():
-        for pair in comparison.pairs:
+        for pair in in_block_order(comparison.pairs):
             sections[pair.section].append(DiffNode(pair.name, join(pair.section, pair.name), pair))
         roots = fold(sections.pop("", []), DiffNode)
         for section, members in sections.items():
@@ -91,11 +96,16 @@ def with_values(roots: list[DiffNode], comparison: Comparison) -> list[DiffNode]
     if not comparison.values:
         return roots
     values = DiffNode(tr("Changed values"), VALUES)
+    values.children = value_nodes(comparison)
+    return [*roots, values]
+
+
+def value_nodes(comparison: Comparison) -> list[DiffNode]:
+    nodes = []
     for change in comparison.values:
         path = change.a or change.b or tr("(root)")
-        detail = old_to_new(change.old, change.new, ARROW)
-        values.children.append(DiffNode(path, VALUES + path, detail=detail))
-    return [*roots, values]
+        nodes.append(DiffNode(path, VALUES + path, detail=old_to_new(change.old, change.new, ARROW)))
+    return nodes
 
 
 class _Totals(NamedTuple):
@@ -132,10 +142,3 @@ def _set_totals(branch: DiffNode, below: _Totals) -> None:
     if below.others.changed:
         # TRANSLATORS: beside a module, the relative change of its buffers.
         branch.detail = tr("buffers {change}", change=text.number(below.others.rel_l2, 3))
-
-
-def first_tensor_in(roots: list[DiffNode], module_path: str) -> DiffNode | None:
-    for node in descendants(roots):
-        if node.pair and (node.path == module_path or node.path.startswith(module_path + ".")):
-            return node
-    return None

@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QHBoxLayout, QPushButton
+from PySide6.QtCore import QTimer
 
 from explorer.analysis.diff.comparison import Comparison
 from explorer.analysis.diff.distance import Tolerance
@@ -12,94 +11,65 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
-from explorer.documents.comparison import ComparisonInput
-from explorer.documents.rows import opened_far_enough, text_filter
+from explorer.documents.comparison import ComparisonInput, WeightSets, counterpart, titles_of
 from explorer.gui.checkpoint.inspector.pictures import Pictures
 from explorer.gui.compare import headings, report
-from explorer.gui.compare.chart import ChangeChart
-from explorer.gui.compare.columns import COLUMNS
-from explorer.gui.compare.filters import StatusFilter, ToleranceField
+from explorer.gui.compare.filters import ToleranceField, row_test
+from explorer.gui.compare.header import CompareHeader
+from explorer.gui.compare.lists import DifferenceLists
+from explorer.gui.compare.map_card import ChangeMapCard
 from explorer.gui.compare.measuring import AlignedTree, MeasuredTree, align_inputs, measure_tree
-from explorer.gui.compare.outline import VALUES, DiffNode, first_tensor_in
+from explorer.gui.compare.outline import DiffNode
+from explorer.gui.compare.pair_card import PairCard
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.tasks.watcher import FileWatcher
-from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets import controls, labels, layouts, tokens
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.fields import enter_typed
 from explorer.gui.widgets.running import RunningBar
-from explorer.gui.widgets.tree_view import TreeView
 
 _REPAINT_MILLISECONDS = 150
-_ROWS_AT_FIRST = 24
 
 
 class CompareTab(Tab):
     def __init__(self, a: ComparisonInput, b: ComparisonInput) -> None:
         super().__init__()
         self._a, self._b = a, b
+        self._weight_sets: tuple[WeightSets, WeightSets] = ({}, {})
         self.comparison: Comparison | None = None
         self.measured = self._report_wanted = False
+        self.header = CompareHeader(self.swap)
         self.banner, self.outdated = Banner(), Banner()
-        self.titles = labels.Label(tone="muted", wrap=True)
-        self.summary = labels.Label(wrap=True, bold=True)
-        self.obstacles, self.unread = Banner(), Banner()
-        self.status = StatusFilter()
         self.atol, self.rtol = ToleranceField("atol"), ToleranceField("rtol")
         self.save_button = controls.button(tr("Save report…"), self.save_report)
-        self.tree: TreeView[DiffNode] = TreeView(tr("Differences"), COLUMNS)
-        self.tree.detail = lambda node: node.remark
-        self.selected = labels.ElidedLabel(bold=True)
-        self.selected.elide = Qt.TextElideMode.ElideMiddle
+        atol, rtol = (labels.Label(name, tone="muted") for name in ("atol", "rtol"))
+        self.map = ChangeMapCard(layouts.row(atol, self.atol, rtol, self.rtol, self.save_button))
         self.pictures = Pictures(comparing=True)
-        self.chart = ChangeChart()
+        self.lists, self.pair = DifferenceLists(), PairCard(self.pictures)
         self._watcher = FileWatcher(self)
         self._work, self._reporting = Latest(self, self._failed), Latest(self, self.banner.error)
         self.running = RunningBar(self._work, tr("Comparing"), self.reload)
         self._repaint = QTimer(self, interval=_REPAINT_MILLISECONDS)
-        self._lay_out()
+        below = layouts.splitter("compare", (self.lists, 48), (self.pair, 52))
+        cards = layouts.splitter("compare-map", (self.map, 48), (below, 52), vertical=True)
+        above = (self.header, self.banner, self.outdated, self.running)
+        layouts.column(*above, (cards, 1), on=self, spacing=tokens.MARGIN)
 
         for field in (self.atol, self.rtol):
             field.entered.connect(lambda: self.reload())
             field.refused.connect(lambda problem: self.banner.tell(problem, "error"))
+        self.header.sides[0].picked.connect(self._pick_a)
+        self.header.sides[1].picked.connect(self._pick_b)
+        self.header.counts.chosen.connect(lambda: self.set_filter(self.query))
         self.running.cancelled.connect(self._show_cancelled)
-        self._repaint.timeout.connect(self.tree.viewport().update)
-        self.status.currentIndexChanged.connect(lambda: self.set_filter(self.query))
-        self.tree.current_changed.connect(self._inspect)
-        self.chart.clicked.connect(self._show_module)
+        self._repaint.timeout.connect(lambda: self.lists.view.viewport().update())
+        self.lists.current_changed.connect(self._inspect)
+        self.map.chosen.connect(self.lists.reveal)
         self.pictures.failed.connect(self.banner.error)
         self._watcher.changed.connect(self._show_outdated)
         self.reload()
-
-    def _lay_out(self) -> None:
-        pictures = layouts.panel(self.selected, (self.pictures, 1))
-        right = layouts.splitter("compare-pictures", (pictures, 62), (self.chart, 38), vertical=True)
-        splitter = layouts.splitter("compare", (self.tree, 52), (right, 48))
-        above = (self.banner, self.outdated, self.titles, self.summary, self.obstacles, self.unread)
-        layouts.column(*above, self._tools(), (splitter, 1), on=self, margin=8)
-
-    def _tools(self) -> QHBoxLayout:
-        return layouts.row(
-            self.status,
-            self._step_button(tr("Previous"), tr("Previous difference"), "Shift+F3", -1),
-            self._step_button(tr("Next"), tr("Next difference"), "F3", 1),
-            labels.Label("atol"),
-            self.atol,
-            labels.Label("rtol"),
-            self.rtol,
-            (self.running, 1),
-            None,
-            controls.button(tr("Swap A and B"), self.swap),
-            self.save_button,
-        )
-
-    def _step_button(self, title: str, hint: str, keys: str, by: int) -> QPushButton:
-        """It reaches differences inside closed branches too."""
-        button = controls.button(title, lambda: self.tree.step_to(lambda node: node.differs, by))
-        button.setShortcut(keys)
-        button.setToolTip(f"{hint} ({keys})")
-        return button
 
     @property
     def inputs(self) -> list[Checkpoint | Location]:
@@ -108,7 +78,7 @@ class CompareTab(Tab):
 
     def set_filter(self, query: str) -> None:
         super().set_filter(query)
-        self.tree.set_filter(self.status.narrowed(text_filter(query)))
+        self.lists.set_filter(row_test(query, self.header.counts.current))
 
     def other_tab_changed(self) -> None:
         for one in (self._a, self._b):
@@ -121,21 +91,29 @@ class CompareTab(Tab):
         super().dispose()
 
     def swap(self) -> None:
-        if enter_typed(self):
-            self._forget()
-            self._a, self._b = self._b, self._a
-            self.reload()
+        self._compare(self._b, self._a)
 
     def reload(self) -> None:
+        self._compare(self._a, self._b)
+
+    def _pick_a(self, pick: str | None) -> None:
+        other = counterpart(pick, self._b.pick, self._weight_sets[1])
+        self._compare(self._a._replace(pick=pick), self._b._replace(pick=other))
+
+    def _pick_b(self, pick: str | None) -> None:
+        other = counterpart(pick, self._a.pick, self._weight_sets[0])
+        self._compare(self._a._replace(pick=other), self._b._replace(pick=pick))
+
+    def _compare(self, a: ComparisonInput, b: ComparisonInput) -> None:
         if not enter_typed(self):
             return
         self._forget()
-        a, b = self._a, self._b = self._a.renewed(), self._b.renewed()
-        self.name, self.description = f"{a.title} ↔ {b.title}", f"A: {a.path}\nB: {b.path}"
+        a, b = self._a, self._b = a.renewed(), b.renewed()
+        self.name, self.description = " ↔ ".join(titles_of(a, b)), f"A: {a.path}\nB: {b.path}"
         self.measured = False
         self.save_button.setEnabled(False)
-        self.summary.setText(tr("Opening…"))
-        self.chart.show_waiting()
+        self.header.show_state(tr("Opening…"))
+        self.header.show_inputs(a, b)
         tolerance = Tolerance(self.atol.tolerance, self.rtol.tolerance)
         self._work.start(partial(align_inputs, a, b), partial(self._show_aligned, tolerance))
         self.running.watch()
@@ -160,71 +138,62 @@ class CompareTab(Tab):
         self.comparison, self._report_wanted = None, False
         self._work.cancel()
         self._watcher.watch()
-        self.tree.clear()
+        self.lists.clear()
+        self.map.show_statement(tr("The map appears when every tensor has been compared."))
         self._inspect(None)
-        for banner in (self.banner, self.outdated, self.obstacles, self.unread):
+        for banner in (self.banner, self.outdated, self.header.obstacles):
             banner.hide()
 
     def _show_aligned(self, tolerance: Tolerance, aligned: AlignedTree) -> None:
         comparison = self.comparison = aligned.comparison
-        self.ready = True
-        self.titles.setText(headings.titles(comparison))
-        self.summary.setText(
+        self.ready, self._weight_sets = True, aligned.weight_sets
+        for side, one, sets in zip(self.header.sides, (self._a, self._b), aligned.weight_sets, strict=True):
+            side.offer(sets, one.pick)
+        self.header.show_state(
             tr_count("Comparing {count:,} tensor…", "Comparing {count:,} tensors…", len(comparison.pairs))
         )
-        self.obstacles.tell(headings.obstacles(comparison), "warning")
+        self.header.obstacles.tell(headings.obstacles(comparison), "warning")
         self._watcher.watch(comparison.a, comparison.b)
-        self._show_tree(aligned.roots)
+        self.lists.show_tree(aligned.roots)
+        self.lists.show_ranking(aligned.unranked)
         self._work.start(partial(measure_tree, aligned, tolerance), self._show_measured)
         self.running.watch()
         self._repaint.start()
         self.changed.emit()
 
-    def _show_tree(self, roots: list[DiffNode]) -> None:
-        opened = opened_far_enough(roots[:1], lambda node: bool(node.children), _ROWS_AT_FIRST)
-        self.tree.show_tree(roots, opened | {VALUES} | {node.path for node in roots[:1]})
-
     def _show_measured(self, measured: MeasuredTree) -> None:
         assert self.comparison is not None
-        if measured.new_roots:
-            self._show_tree(measured.new_roots)
-        self.unread.tell(headings.not_compared(self.comparison), "note")
         self.measured = True
         self._repaint.stop()
         self.save_button.setEnabled(True)
-        self.summary.setText(measured.headline)
-        self.chart.show_changes(measured.changes)
-        user_has_chosen = self.tree.current() is not None or self.query
-        self.tree.arrange(None if user_has_chosen else measured.first_difference)
+        self.header.show_result(self.comparison, measured.headline, measured.counts)
+        self.map.show_changes(measured.changes)
+        if measured.new_roots:
+            self.lists.show_tree(measured.new_roots)
+        self.lists.show_ranking(measured.ranking)
+        self.set_filter(self.query)
+        if self.lists.current:
+            self.map.select(self.lists.current.pair)
+        elif measured.ranking.rows and not self.query and not self.header.counts.current:
+            self.lists.reveal(measured.ranking.rows[0].path)
         if self._report_wanted:
             self.save_report()
 
     def _failed(self, error: CheckpointError) -> None:
         self._repaint.stop()
-        self.summary.setText("")
+        self.header.show_state(tr("The comparison did not finish"))
         self.banner.tell(str(error), "error", controls.button(tr("Try again"), self.reload))
 
     def _show_cancelled(self) -> None:
         self._repaint.stop()
-        self.summary.setText(
-            tr("The comparison did not finish. A module's figures may cover only a part of it.")
+        self.header.show_state(
+            tr("The comparison did not finish"), tr("A module's figures may cover only a part of it.")
         )
 
     def _show_outdated(self, change: str) -> None:
         message = text.printable(tr("This comparison is out of date: {change}", change=change))
         self.outdated.tell(message, "warning", controls.button(tr("Compare again"), self.reload))
 
-    def _show_module(self, path: str) -> None:
-        if node := first_tensor_in(self.tree.roots, path):
-            self.tree.reveal(node.path)
-
     def _inspect(self, node: DiffNode | None) -> None:
-        self.selected.setText(text.printable(f"{node.shown_path}   {node.remark}") if node else "")
-        if node is None or node.pair is None:
-            self.pictures.show_nothing(tr("Select a tensor to see A, B and B − A."))
-        elif node.pair.b is None:
-            self.pictures.show_nothing(tr("Only A has this tensor."))
-        elif node.pair.a is None:
-            self.pictures.show_nothing(tr("Only B has this tensor."))
-        else:
-            self.pictures.show_tensors(*node.pair.both)
+        self.pair.show_node(node)
+        self.map.select(node.pair if node else None)

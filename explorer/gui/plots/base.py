@@ -8,13 +8,13 @@ from typing import Any
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui import settings
 from explorer.gui.saving.small_files import save_picture
-from explorer.gui.widgets import controls, labels, layouts, theme
+from explorer.gui.widgets import controls, labels, layouts, theme, tokens
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
 
@@ -66,7 +66,7 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         self.powers = False
         self.whole = whole
         self.enableAutoSIPrefix(False)
-        self.setStyle(maxTextLevel=1, maxTickLevel=1)
+        self.setStyle(maxTextLevel=1, maxTickLevel=1, tickFont=theme.font(tokens.SMALL))
 
     def follow_theme(self) -> None:
         self.setPen(colour("line"))
@@ -89,16 +89,16 @@ class Plot(QWidget):
         self._file_stem = file_stem
         self.setAccessibleName(name)
         self.canvas = pg.GraphicsLayoutWidget()
-        self.canvas.ci.setContentsMargins(2, 8, 12, 2)
+        self.canvas.ci.setContentsMargins(0, 0, tokens.TIGHT, 0)
+        self.canvas.setFrameShape(QFrame.Shape.NoFrame)
         self.canvas.setMinimumHeight(110)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.canvas.customContextMenuRequested.connect(self._open_menu)
-        self.readout = labels.ElidedLabel(tone="muted")
+        self.readout = labels.ElidedLabel(tone="muted", scale=tokens.SMALL)
         save = controls.button(tr("Save PNG…"), self.save)
         save.setFlat(True)
-        self.tools = layouts.row((self.readout, 1), save, spacing=4)
-        self.tools.setContentsMargins(6, 0, 2, 2)
-        layouts.column((self.canvas, 1), self.tools, on=self, spacing=2)
+        self.tools = layouts.row((self.readout, 1), save)
+        layouts.column((self.canvas, 1), self.tools, on=self, spacing=0)
         self.items: list[Any] = []
         theme.current.changed.connect(self.redraw)
 

@@ -3,21 +3,21 @@
 import math
 from typing import Any
 
-import numpy as np
-from PySide6.QtCore import QPointF, QTimer
+from PySide6.QtCore import QEvent, QPointF, QTimer
 
-from explorer.analysis.measures import colouring
+from explorer.analysis.measures.colouring import Coloured, coloured
 from explorer.analysis.measures.matrices import KernelGrid, MatrixView, exact_text
-from explorer.analysis.measures.thumbnails import Thumbnail, coarser, thumbnail
+from explorer.analysis.measures.thumbnails import Thumbnail, coarser, picture_of
+from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.shapes import Box
 from explorer.gui.plots.base import Plot
-from explorer.gui.plots.heatmap_panel import HeatmapPanel, Point
+from explorer.gui.plots.heatmap_panel import ColourBar, HeatmapPanel, Point
 from explorer.gui.tasks.background import Latest
 
-_MAX_GRID_LINES = 100
+_MIN_TILE_PIXELS = 7
 _MIN_CELLS = 8
 _SETTLE_MILLISECONDS = 120
 
@@ -32,19 +32,23 @@ def _span_within(low: float, high: float, length: int) -> slice:
     return slice(start, min(max(start + 1, math.ceil(high)), length))
 
 
-def _lines_between_kernels(matrix: MatrixView, box: Box) -> list[tuple[Point, Point]]:
+def _lines_between_kernels(
+    matrix: MatrixView, box: Box, pixels: tuple[int, int]
+) -> list[tuple[Point, Point]]:
     """None until they are far enough apart."""
-    if not isinstance(matrix, KernelGrid):
-        return []
-    height, width = matrix.inputs[0].shape[2:]
+    height, width = matrix.tile_shape
     rows, columns = box
     down = range(rows.start // height * height, rows.stop, height)
     across = range(columns.start // width * width, columns.stop, width)
-    if height * width <= 1 or max(len(down), len(across)) > _MAX_GRID_LINES:
+    if height * width <= 1 or min(pixels[0] / len(down), pixels[1] / len(across)) < _MIN_TILE_PIXELS:
         return []
     level = [((columns.start, y), (columns.stop, y)) for y in down]
     upright = [((x, rows.start), (x, rows.stop)) for x in across]
     return level + upright
+
+
+def _exact_cell(matrix: MatrixView, cell: Box) -> str:
+    return text.listed(exact_text(channel.read(cell)[0, 0]) for channel in matrix.channels)
 
 
 class HeatmapPlot(Plot):
@@ -52,37 +56,41 @@ class HeatmapPlot(Plot):
 
     def __init__(self, titles: tuple[str, ...] = ("",)) -> None:
         super().__init__(tr("Heatmap"), "heatmap")
-        self._panels = [
-            HeatmapPanel(self, title, has_bar=len(titles) == 1 or number > 0)
-            for number, title in enumerate(titles)
-        ]
+        self._panels = [HeatmapPanel(self, title) for title in titles]
+        shared = range(min(len(titles), 2))
+        # By the first panel that each serves.
+        self._bars = {
+            columns.start: ColourBar(self, columns)
+            for columns in (shared, range(shared.stop, len(titles)))
+            if columns
+        }
+        self._legend = ""
         self._matrices: list[MatrixView] = []
-        self.thumbnails: list[Thumbnail] = []
+        self._wholes = Coloured([], [], "")
         self._reading, self._probing = Latest(self, self._failed), Latest(self, self._failed)
         self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MILLISECONDS)
         self._settled.timeout.connect(self._read_detail)
         first = self._panels[0].item
-        for panel in self._panels[1:]:
-            panel.item.hideAxis("left")
         for panel in self._panels:
             panel.item.vb.sigRangeChanged.connect(self._follow)
         self._following = False
         first.vb.sigResized.connect(lambda: self._settled.start())
         self.canvas.scene().sigMouseMoved.connect(self._hover)
 
-    def show_matrices(self, matrices: list[MatrixView], thumbnails: list[Thumbnail]) -> None:
+    def show_matrices(self, matrices: list[MatrixView], wholes: Coloured) -> None:
         self._reading.cancel()
-        self._matrices, self.thumbnails = matrices, thumbnails
+        self._matrices, self._wholes = matrices, wholes
         rows, columns = matrices[0].shape
+        # Positions on a sheet of tiles mean nothing, and three pictures leave no room for them.
+        numbered = len(self._panels) == 1 and not isinstance(matrices[0], KernelGrid)
         for panel in self._panels:
-            # Positions on a sheet of tiles mean nothing; the readout gives the index.
-            panel.set_size(rows, columns, numbered=not isinstance(matrices[0], KernelGrid))
-        if all(np.isfinite(one.values).all() for one in thumbnails):
-            self.readout.setText(tr("Scroll to zoom, drag to pan."))
-        else:
-            self.readout.setText(tr("Magenta marks NaN and Inf."))
+            panel.set_size(rows, columns, numbered, square=matrices[0].tile_shape != (1, 1))
         self.redraw()
         self.reset_zoom()
+
+    @property
+    def thumbnails(self) -> list[Thumbnail]:
+        return self._wholes.pictures
 
     def forget_matrices(self) -> None:
         """They hold their files open."""
@@ -95,10 +103,9 @@ class HeatmapPlot(Plot):
         self._follow(self._panels[0].item.vb)
 
     def draw(self) -> None:
-        pictures = [one.values for one in self.thumbnails]
-        for number, (panel, whole) in enumerate(zip(self._panels, self.thumbnails, strict=False)):
-            on_one_scale = pictures[:2] if number < 2 else pictures[2:]
-            panel.show_whole(whole, colouring.colour_range(on_one_scale))
+        for panel, whole, span in zip(self._panels, self._wholes.pictures, self._wholes.spans, strict=False):
+            panel.show_whole(whole, span)
+        self._explain(self._wholes)
         self._settled.start()
 
     def _follow(self, moved: Any) -> None:
@@ -121,28 +128,48 @@ class HeatmapPlot(Plot):
         if not self._matrices:
             return
         matrices, box, size = self._matrices, self._visible(), self._panels[0].item.vb.size()
-        # Two pixels for each cell, or drawing could drop the one that holds the outlier.
-        cells = (max(_MIN_CELLS, int(size.height()) // 2), max(_MIN_CELLS, int(size.width()) // 2))
-        lines = _lines_between_kernels(matrices[0], box)
+        # No more cells than pixels, or drawing could drop the one that holds the outlier.
+        cells = (max(_MIN_CELLS, int(size.height())), max(_MIN_CELLS, int(size.width())))
+        lines, wholes = _lines_between_kernels(matrices[0], box, cells), self._wholes.pictures
         for panel in self._panels:
             panel.show_grid(lines)
 
-        def work(progress: Progress) -> list[Thumbnail]:
-            return [
-                coarser(whole, cells) if whole.box == box else thumbnail(matrix, box, cells, progress)
-                for matrix, whole in zip(matrices, self.thumbnails, strict=True)
-            ]
+        def work(progress: Progress) -> Coloured:
+            return coloured(
+                [
+                    coarser(whole, cells) if whole.box == box else picture_of(matrix, box, cells, progress)
+                    for matrix, whole in zip(matrices, wholes, strict=True)
+                ]
+            )
 
         self._reading.start(work, self._show_detail)
 
-    def _show_detail(self, details: list[Thumbnail]) -> None:
-        for panel, detail in zip(self._panels, details, strict=True):
-            panel.show_detail(detail)
+    def _show_detail(self, details: Coloured) -> None:
+        """The scale follows what is in view."""
+        for panel, detail, span in zip(self._panels, details.pictures, details.spans, strict=True):
+            panel.show_detail(detail, span)
+        self._explain(details)
+
+    def _explain(self, shown: Coloured) -> None:
+        for number, (picture, span) in enumerate(zip(shown.pictures, shown.spans, strict=True)):
+            if number in self._bars:
+                self._bars[number].paint(span, rgb=picture.values.ndim == 3)
+        self._legend = shown.legend or tr("Scroll to zoom, drag to pan.")
+        self.readout.setText(self._legend)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._show_legend()
+
+    def _show_legend(self) -> None:
+        """It gives way to the values under the pointer."""
+        self._probing.cancel()
+        self.readout.setText(self._legend)
 
     def _hover(self, point: QPointF) -> None:
         views = (panel.item.vb for panel in self._panels)
         under = next((view for view in views if view.sceneBoundingRect().contains(point)), None)
         if under is None or not self._matrices:
+            self._show_legend()
             return
         matrices, titles = self._matrices, [panel.title for panel in self._panels]
         at, (rows, columns) = under.mapSceneToView(point), matrices[0].shape
@@ -151,7 +178,7 @@ class HeatmapPlot(Plot):
 
         def work(progress: Progress) -> str:
             values = [
-                f"{title} = {exact_text(matrix.read(cell)[0, 0])}".strip()
+                f"{title} = {_exact_cell(matrix, cell)}".strip()
                 for title, matrix in zip(titles, matrices, strict=True)
             ]
             return f"{list(matrices[0].index_of(row, column))}  " + "   ".join(values)

@@ -15,7 +15,7 @@ _MIN_DRAWABLE, _MAX_DRAWABLE = 1e-30, 1e30
 _MIN_UNIT = 1e-307
 # On the log scale, an empty bin is drawn at this height, a little below that of one element.
 _LOG_FLOOR = -0.3
-_TINTS = ("blue", "orange")
+_TINTS = ("accent", "orange")
 
 
 def _unit_for(reach: float) -> float:

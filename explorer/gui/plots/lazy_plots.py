@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from explorer.core.errors import Cancelled
 from explorer.gui.widgets.labels import Label
+from explorer.gui.widgets.tokens import MARGIN
 
 W = TypeVar("W", bound=QWidget)
 
@@ -64,7 +65,7 @@ class PlotPlace(QStackedWidget, Generic[W]):
         self.made: W | None = None
         self.message = Label(tone="muted", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.message.setMargin(16)
+        self.message.setMargin(MARGIN)
         self.addWidget(self.message)
 
     def say(self, message: str) -> None:

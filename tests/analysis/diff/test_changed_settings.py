@@ -21,4 +21,4 @@ def test_a_changed_secret_is_reported_without_its_values():
 
 def test_a_long_value_is_named_in_the_summary_and_not_cut():
     found = explorer.diff(save_arguments("a", seed=1), save_arguments("b", seed=1, tags=["a long word"] * 9))
-    assert found.summary.endswith("training_args.bin/tags added.")
+    assert found.summary.endswith("Only in B: training_args.bin/tags.")

@@ -1,5 +1,6 @@
 """The HTML report holds all that it shows, and takes no markup from a file."""
 
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 import torch
 
 from explorer.analysis.diff.report.template import fill
+from explorer.core.resources import resource
+from explorer.gui.widgets import tokens
 from tests.analysis.diff.comparing import compare
 
 KEY = '<script>alert(1)</script>.<img src="x">.weight'
@@ -39,7 +42,17 @@ def test_keys_and_values_stay_text(page):
 
 def test_the_pictures_are_inside_the_page(page):
     sources = [attributes["src"][:15] for tag, attributes in page.tags if tag == "img"]
-    assert sources == ["data:image/png;"] * 3
+    assert sources == ["data:image/png;"] * 6
+
+
+def test_the_map_reads_out_each_layer(page):
+    assert any(text.startswith(KEY.removesuffix(".weight") + " · ") for text in page.texts)
+
+
+def test_the_report_has_the_windows_colours():
+    light, dark = re.findall(r":root \{(.*?)\}", resource("report.css").read_text())
+    for rule, colours in ((light, tokens.LIGHT), (dark, tokens.DARK)):
+        assert dict(re.findall(r"--(\w+): (#\w+)", rule)).items() <= colours._asdict().items()
 
 
 def test_a_report_is_not_overwritten_unasked(page, ckpt):

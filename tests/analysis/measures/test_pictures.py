@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import explorer
+from explorer.analysis.measures import colouring
 from explorer.analysis.measures.matrices import Difference, Slicing
-from explorer.analysis.measures.thumbnails import thumbnail, whole_box
+from explorer.analysis.measures.thumbnails import Thumbnail, picture_of, thumbnail, whole_box
 from tests.analysis.arrays import stored
 
 
@@ -65,3 +66,39 @@ def test_a_thumbnail_shows_nan_in_the_one_cell_that_covers_it(picture):
 
 def test_a_tensor_with_nan_has_no_difference_from_itself(with_outliers):
     assert not Difference(with_outliers, with_outliers).numpy().any()
+
+
+def test_a_first_convolution_is_a_sheet_of_colour_tiles():
+    kernels = np.random.default_rng(0).normal(size=(4, 3, 5, 5))
+    matrix = Slicing.first_of(kernels.shape).of(stored(kernels))
+    sheet = picture_of(matrix, whole_box(matrix), (99, 99), explorer.Progress()).values
+    assert sheet.shape == (10, 10, 3)
+    assert (sheet[5:, :5] == kernels[2].transpose(1, 2, 0)).all()
+
+
+def test_outliers_do_not_stretch_the_colours(picture):
+    assert colouring.colour_range([picture]).high < 6
+
+
+def test_outliers_are_ringed_with_the_largest_first(picture):
+    span = colouring.colour_range([picture])
+    assert colouring.ringed_outliers(picture, span).tolist() == [[0, 19], [29, 0]]
+
+
+def test_the_legend_says_what_the_colours_leave_out(picture):
+    assert colouring.coloured([Thumbnail(picture, ())]).legend == (
+        "Clipped at the 99th percentile. Rings: outliers, up to -500. Magenta: NaN or Inf."
+    )
+
+
+def test_a_few_changed_elements_among_zeros_get_full_colour():
+    difference = np.zeros((100, 100))
+    difference[3, 4] = 1e-6
+    assert colouring.colour_range([difference]).high == 1e-6
+
+
+@pytest.mark.parametrize("value", [0, 1, -3, np.nan, 1.7e308, 5e-324])
+def test_any_constant_can_be_painted(value):
+    values = np.full((8, 8), value, float)
+    painted = colouring.paint(values, colouring.colour_range([values]), dark=False)
+    assert (painted == painted[0, 0]).all()

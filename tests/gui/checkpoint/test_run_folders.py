@@ -145,7 +145,7 @@ def test_two_folders_can_be_chosen_for_a_comparison(user):
     user.in_next_dialog(choose, QDialog)
     user.window.tabs.choose_comparison()
     user.wait(lambda: user.window.tab)
-    assert "model" in user.cells(compared(user).tree, 0)[0]
+    assert "model" in user.cells(compared(user).lists.tree, 0)[0]
 
 
 def test_the_rows_of_a_long_log_are_made_when_it_is_opened():

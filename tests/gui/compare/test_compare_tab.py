@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PySide6.QtCore import Qt
 
 from explorer.core.resources import resource
 from explorer.documents.comparison import ComparisonInput
@@ -15,6 +16,10 @@ from tests.layouts import saved
 from tests.support import (
     Small,
 )
+
+
+def title(user):
+    return compared(user).header.headline.title.text()
 
 
 @pytest.fixture
@@ -29,34 +34,39 @@ def tab(user):
     return compared(user)
 
 
-def test_two_dropped_files_are_compared_in_order_from_their_first_difference(user, tab):
+def test_two_dropped_files_are_compared_in_order_from_their_largest_change(user, tab):
     assert user.window.tabs.count() == 3
     assert tab.name == "epoch_9 ↔ epoch_10"
-    assert "epoch 9 → 10" in tab.summary.text()
-    assert tab.tree.current().path == "model/backbone.2.bias"
+    assert tab.header.headline.title.text() == "Only backbone.2.bias and head.weight changed"
+    assert "epoch 9 → 10" in tab.header.details.text()
+    assert tab.lists.current.path == "model/head.weight"
 
 
 def test_the_next_difference_is_pictured_as_a_b_and_b_minus_a(user, tab):
     pictures = tab.pictures
     user.press(tab, "Next")
-    user.wait(lambda: tab.tree.current().path == "model/head.weight" and not pictures.busy)
+    user.wait(lambda: tab.lists.current.path == "model/backbone.2.bias" and not pictures.busy)
     a, b, difference = (one.values for one in pictures.heatmap.made.thumbnails)
     assert (difference == b - a).all()
-    assert difference.shape == (3, 5)
+    assert difference.shape == (1, 5)
     pictures.tabs.setCurrentWidget(pictures.histogram)
     user.wait(lambda: pictures.histogram.made and list(pictures.histogram.made.histograms) == ["A", "B"])
 
 
-def test_a_click_on_the_chart_selects_the_layers_first_tensor(user, tab):
-    tab.chart.made.clicked.emit(0)
-    user.wait(lambda: tab.tree.current().path == "model/backbone.0.weight")
+def test_a_click_on_the_map_selects_the_layers_most_changed_tensor(user, tab):
+    canvas = tab.map.view.canvas
+    middle = canvas.box_of(canvas.map.cell_of("backbone.2.weight")).center().toPoint()
+    user.qtbot.mouseClick(canvas.viewport(), Qt.MouseButton.LeftButton, pos=middle)
+    user.wait(lambda: tab.lists.current.path == "model/backbone.2.bias")
 
 
-def test_the_changed_tensors_alone_are_sorted_by_their_change(user, tab):
-    tab.status.setCurrentText("Changed")
-    tab.tree.horizontalHeader().sectionClicked.emit(2)
-    assert [name for name in settled(user, tab.tree) if name in ("head", "backbone")] == ["head", "backbone"]
-    assert sum(node.pair is not None for node in tab.tree.rows) == 2
+def test_a_count_narrows_both_lists(user, tab):
+    user.press(tab, "2 changed")
+    assert settled(user, tab.lists.ranked) == ["head.weight", "backbone.2.bias"]
+    user.press(tab, "1 setting")
+    user.press(tab, "Tree")
+    user.wait(lambda: not tab.lists.busy)
+    assert "epoch" in user.cells(tab.lists.tree, 0)
 
 
 def test_a_report_is_saved_as_json_or_html(user, tab):
@@ -69,7 +79,7 @@ def test_a_report_is_saved_as_json_or_html(user, tab):
 
 def test_a_change_within_the_tolerance_does_not_count(user, tab):
     user.type_into(tab.atol, "0.01")
-    assert compared(user).summary.text().startswith("backbone identical")
+    assert title(user) == "Only head.weight changed"
 
 
 def test_two_open_tabs_are_offered_in_the_order_of_their_names(user):
@@ -80,13 +90,35 @@ def test_two_open_tabs_are_offered_in_the_order_of_their_names(user):
     assert compared(user).name == "epoch_1 ↔ epoch_2"
 
 
+def test_one_open_checkpoint_is_offered_with_the_previous_one_of_its_run(user):
+    def when_offered(dialog):
+        user.wait(lambda: "previous in this run" in dialog.boxes[0].currentText())
+        user.press(dialog, "Compare")
+
+    user.open(resource("samples/epoch_2.pth"))
+    user.in_next_dialog(when_offered)
+    user.pick("Tools", "Compare")
+    assert compared(user).name == "epoch_1 ↔ epoch_2"
+
+
+def test_choosing_the_average_on_one_side_compares_weights_with_weights(user):
+    average = Small().state_dict()
+    torch.save({"model": Small().state_dict(), "ema": average, "epoch": 3}, "run.pth")
+    torch.save({"model": average, "epoch": 4}, "released.pth")
+    user.window.tabs.compare(ComparisonInput(Path("run.pth")), ComparisonInput(Path("released.pth")))
+    weights = compared(user).header.sides[0].weights
+    weights.setCurrentText("ema (averaged)")
+    weights.activated.emit(weights.currentIndex())
+    assert title(user).startswith("No differences")
+
+
 def test_two_models_in_one_file_are_compared(user):
     torch.save({"model": Small().state_dict(), "ema": Small().state_dict()}, "in.pth")
     tab = user.open("in.pth")
     select(user, tab, "model")
     user.pick("Compare with ema", menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
     assert compared(user).name == "model ↔ ema"
-    assert "head changed" in user.window.tab.summary.text()
+    assert "changed" in title(user)
 
 
 def test_a_comparison_can_be_cancelled_and_started_again(user, monkeypatch):
@@ -103,10 +135,10 @@ def test_a_comparison_can_be_cancelled_and_started_again(user, monkeypatch):
         tab = user.window.tab
         user.wait(lambda: tab.ready and tab.running.cancel.isVisible())
         user.press(tab, "Cancel")
-    assert "did not finish" in tab.summary.text()
+    assert "did not finish" in tab.header.headline.title.text()
     assert not tab.save_button.isEnabled()
     user.press(tab, "Start again")
-    assert "changed" in compared(user).summary.text()
+    assert "changed" in title(user)
 
 
 def test_a_comparison_shows_a_changed_config_and_what_it_left_out(user):
@@ -114,5 +146,5 @@ def test_a_comparison_shows_a_changed_config_and_what_it_left_out(user):
     (saved("trainer", "b/checkpoint-1").parent / "adapter_config.json").write_text('{"lora_alpha": 60}')
     user.window.tabs.compare(ComparisonInput(Path("a")), ComparisonInput(Path("b")))
     tab = compared(user)
-    assert "adapter_config.json/lora_alpha" in [name.strip() for name in user.cells(tab.tree, 0)]
-    assert "checkpoint-1/" in tab.unread.message.text()
+    assert "adapter_config.json/lora_alpha" in [name.strip() for name in user.cells(tab.lists.tree, 0)]
+    assert "checkpoint-1/" in tab.header.unread.message.text()

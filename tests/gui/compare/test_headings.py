@@ -1,6 +1,7 @@
-"""The lines above a comparison's tree."""
+"""The lines above a comparison's cards."""
 
 from explorer.analysis.diff.comparison import Comparison
+from explorer.analysis.diff.headline.summary import Headline
 from explorer.core.account import Unread
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
@@ -21,5 +22,6 @@ def test_only_the_first_few_unread_files_are_named():
 def test_no_heading_shows_a_flag():
     advice = tr("Try {remedy}.", remedy=Remedy("weights_only", True))
     comparison = comparison_with(aligned=[advice], obstacles=[advice], unread=[Unread("file", advice)])
-    for heading in (headings.titles, headings.obstacles, headings.not_compared):
+    assert "Try “" in headings.details(comparison, Headline("", "", "", False))
+    for heading in (headings.obstacles, headings.not_compared):
         assert "Try “" in heading(comparison)

@@ -32,7 +32,7 @@ def test_a_comparison_that_fails_shows_none_of_the_earlier_statuses(user):
     Path("b.pth").write_text("broken")
     user.pick("File", "Reload")
     user.wait(tab.banner.isVisible)
-    assert tab.tree.rows == []
+    assert tab.lists.view.rows == []
 
 
 def test_a_comparison_with_edits_says_when_there_are_newer_ones(user):
@@ -46,7 +46,7 @@ def test_a_comparison_with_edits_says_when_there_are_newer_ones(user):
     tab.apply(SetValue("epoch", 8))
     user.window.tabs.setCurrentWidget(comparison)
     user.press(comparison, "Compare again")
-    assert "epoch 1 → 8" in compared(user).summary.text()
+    assert "epoch 1 → 8" in compared(user).header.details.text()
 
 
 def test_no_report_is_saved_with_a_tolerance_other_than_the_typed_one(user):

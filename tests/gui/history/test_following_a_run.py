@@ -31,7 +31,7 @@ def test_two_clicks_choose_what_to_compare(user, tab):
     for number in (0, 1):
         user.click_row(tab.table, number)
     user.press(tab, "Compare")
-    assert compared(user).summary.text().startswith("backbone identical; head changed")
+    assert compared(user).header.headline.title.text() == "Only head changed"
 
 
 def test_a_history_gives_no_tick_to_what_it_read_in_part(user):

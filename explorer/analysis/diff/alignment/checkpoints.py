@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from explorer.analysis.diff.alignment.frameworks import crossing_of_models, with_state_to_match
+from explorer.analysis.diff.alignment.frozen import mark_frozen
 from explorer.analysis.diff.alignment.optimizers import pair_optimizers, pair_state
 from explorer.analysis.diff.alignment.weights import as_saved, key_obstacles, pair_models, pair_weights
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, Role, TensorPair, ValueChange
@@ -79,6 +80,8 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
         _pair_everything(comparison)
         _note_quantized(comparison)
     _restore_whole_paths(comparison, (pick_a or "").strip("/"), (pick_b or "").strip("/"))
+    # A picked set of weights has lost its optimizer, and a lone file may have gained one.
+    mark_frozen(comparison.pairs, *((a, b) if pick_a or pick_b else (comparison.a, comparison.b)))
     return comparison
 
 
@@ -171,6 +174,8 @@ def _pair_all_weights(
     for a, b in pair_models(state_dicts(comparison.a), state_dicts(comparison.b)):
         if _is_flattened_in(a, b) or _is_flattened_in(b, a):
             continue
+        if a.is_average:
+            comparison.averages.add(a.path)
         conversion = None
         if crossing := crossing_of_models(comparison, a, b):
             from explorer.analysis.diff.alignment.converted_weights import convert_b

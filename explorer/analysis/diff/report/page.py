@@ -1,15 +1,21 @@
 """The report's sections, with their lists and tables."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from explorer.analysis.diff.comparison import Comparison, TensorPair, ValueChange
-from explorer.analysis.diff.labels import DISTANCE_COLUMNS, STATUS_LABELS, distance_cells, old_to_new
-from explorer.analysis.diff.report.bar_chart import bar_chart
+from explorer.analysis.diff.headline.summary import headline_of
+from explorer.analysis.diff.headline.weights import Weights
+from explorer.analysis.diff.labels import (
+    DISTANCE_COLUMNS,
+    STATUS_LABELS,
+    counts_of,
+    distance_cells,
+    old_to_new,
+)
+from explorer.analysis.diff.report.model_map import model_map
 from explorer.analysis.diff.report.pictures import pictures_of_largest
 from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, fill
-from explorer.analysis.diff.summary import summary
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
@@ -21,20 +27,21 @@ _MAX_ROWS = 5000
 
 
 def html_report(comparison: Comparison, progress: Progress) -> bytes:
-    same = [pair for pair in comparison.pairs if pair.status == "same"]
-    differing = [pair for pair in comparison.pairs if pair.status != "same"]
-    differing.sort(key=_size_of_change, reverse=True)
+    pairs = Weights(comparison).largest_first()
+    same = [pair for pair in pairs if pair.status == "same"]
+    differing = [pair for pair in pairs if pair.status != "same"]
     sections = [
         (tr("Why B would not load where A does"), _list(comparison.obstacles)),
         (tr("Not compared"), _list(f"{one.name}: {one.reason}" for one in comparison.unread)),
+        (tr("Relative change"), model_map(comparison)),
         (tr("How they were lined up"), _list(comparison.aligned)),
-        (tr("Change by layer"), bar_chart(comparison)),
         (tr("Changed values"), _value_table(comparison.values)),
         (tr("Largest changes"), pictures_of_largest(differing, progress)),
         (tr("Tensors that differ"), _tensor_table(differing)),
         (tr("Tensors that are the same"), _folded_tensor_table(same)),
     ]
     a, b = comparison.titles
+    headline = headline_of(comparison, "→")
     page = fill(
         "page",
         # TRANSLATORS: the code of the language that you translate into, such as zh-Hans.
@@ -43,15 +50,14 @@ def html_report(comparison: Comparison, progress: Progress) -> bytes:
         style=Html(resource("report.css").read_text(encoding="utf-8")),
         a=a,
         b=b,
-        summary=summary(comparison),
+        tone="warning" if headline.warns else "plain",
+        headline=headline.title,
+        largest=headline.largest,
+        details=headline.details,
+        counts=concatenated(fill("chip", text=one.text) for one in counts_of(comparison) if one.number),
         sections=concatenated(fill("section", title=title, body=body) for title, body in sections if body),
     )
     return f"{page}\n".encode()
-
-
-def _size_of_change(pair: TensorPair) -> float:
-    """A tensor that was added, removed or reshaped outranks any finite change."""
-    return pair.distance.rel_l2 if pair.distance else math.inf
 
 
 def _list(lines: Iterable[str]) -> Html:
@@ -70,11 +76,11 @@ def _table(header: Html, entries: list[T], row: Callable[[T], Html]) -> Html:
 
 
 def _value_table(changes: list[ValueChange]) -> Html:
-    return _table(fill("value_header", value=tr("Value"), change=tr("Old -> new")), changes, _value_row)
+    return _table(fill("value_header", value=tr("Value"), change=tr("Change")), changes, _value_row)
 
 
 def _value_row(change: ValueChange) -> Html:
-    return fill("value_row", value=change.a or change.b or "", change=old_to_new(change.old, change.new))
+    return fill("value_row", value=change.a or change.b or "", change=old_to_new(change.old, change.new, "→"))
 
 
 def _tensor_table(pairs: list[TensorPair]) -> Html:

@@ -5,11 +5,11 @@ import base64
 from explorer.analysis.diff.comparison import TensorPair
 from explorer.analysis.diff.report.png import as_png
 from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, fill
-from explorer.analysis.measures.colouring import ColourRange, colour_range, paint
+from explorer.analysis.measures import colouring
 from explorer.analysis.measures.counts import Histogram, histograms
-from explorer.analysis.measures.matrices import Difference, Slicing
+from explorer.analysis.measures.matrices import Difference, MatrixView, Slicing
 from explorer.analysis.measures.statistics import statistics_of_all
-from explorer.analysis.measures.thumbnails import thumbnail, whole_box
+from explorer.analysis.measures.thumbnails import picture_of, whole_box
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
@@ -18,6 +18,9 @@ from explorer.core.tree import join
 
 _MAX_PICTURED = 4
 _HEATMAP_CELLS = (128, 128)
+_TITLES = ("A", "B", "B − A")
+# Width over height: of an ordinary heatmap, and the least for one whose kernels are kept square.
+_ASPECT, _NARROWEST = 1.2, 0.4
 # In the units of the template's viewBox: a histogram's width and height, and the height of its tallest bin.
 _HISTOGRAM_SIZE = 100
 _TALLEST_BIN = 98
@@ -38,27 +41,47 @@ def _pictures(pair: TensorPair, progress: Progress) -> Html:
         return NOTHING
     slicing = Slicing.first_of(a.shape)
     matrices = [slicing.of(tensor) for tensor in (a, b, Difference(a, b))]
-    of_a, of_b, of_change = (
-        thumbnail(matrix, whole_box(matrix), _HEATMAP_CELLS, progress).values for matrix in matrices
+    shown = colouring.coloured(
+        [picture_of(one, whole_box(one), _HEATMAP_CELLS, progress) for one in matrices]
     )
-    shared_range = colour_range([of_a, of_b])
-    pictures = [
-        _heatmap("A", of_a, shared_range),
-        _heatmap("B", of_b, shared_range),
-        _heatmap("B − A", of_change, colour_range([of_change])),
-    ]
+    pictures = list(map(_heatmap, _TITLES, matrices, (one.values for one in shown.pictures), shown.spans))
     if any(found.finite for found in statistics):
         pictures.append(_histograms(*histograms([a, b], statistics, progress)))
     facts = [text.shape(a.shape), tr("relative L2 {change}", change=text.number(pair.distance.rel_l2, 3))]
-    if matrices[0].numel < a.numel:
+    if slicing.rgb:
+        facts.append("RGB")
+    elif matrices[0].numel < a.numel:
         facts.append(tr("first slice"))
     name = join(pair.section, pair.name)
-    return fill("pictures", name=name, facts=" · ".join(facts), pictures=concatenated(pictures))
+    return fill(
+        "pictures", name=name, facts=" · ".join(facts), pictures=concatenated(pictures), legend=shown.legend
+    )
 
 
-def _heatmap(title: str, values: Array, span: ColourRange) -> Html:
-    png = base64.b64encode(as_png(paint(values, span, dark=False))).decode()
-    return fill("heatmap", title=title, png=png, range=_range(*span))
+def _heatmap(title: str, matrix: MatrixView, values: Array, span: colouring.ColourRange) -> Html:
+    light, dark = (
+        base64.b64encode(as_png(colouring.paint(values, span, is_dark))).decode() for is_dark in (False, True)
+    )
+    rows, columns = matrix.shape
+    aspect = _ASPECT if matrix.tile_shape == (1, 1) else max(columns / rows, _NARROWEST)
+    rings = [
+        *_rings("outlier", colouring.ringed_outliers(values, span), values),
+        *_rings("fault", colouring.ringed_faults(values), values),
+    ]
+    return fill(
+        "heatmap",
+        title=title,
+        light=light,
+        dark=dark,
+        aspect=f"{aspect:.3f}",
+        rings=concatenated(rings),
+        range=_range(span.low, span.high),
+    )
+
+
+def _rings(kind: str, cells: Array, values: Array) -> list[Html]:
+    percentages = 100 * (cells + 0.5) / values.shape[:2]
+    return [fill("ring", kind=kind, x=f"{x:.1f}", y=f"{y:.1f}") for y, x in percentages]
 
 
 def _histograms(a: Histogram, b: Histogram) -> Html:

@@ -27,11 +27,6 @@ def concatenated(parts: Iterable[Html]) -> Html:
     return Html("".join(parts))
 
 
-def as_element_text(sentence: str) -> Html:
-    """For text between tags, where quotation marks need no escape."""
-    return Html(html.escape(sentence, quote=False))
-
-
 def _escaped(value: str) -> str:
     return value if isinstance(value, Html) else html.escape(text.printable(value))
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QTabWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
@@ -13,12 +13,13 @@ from explorer.core.tensor import Tensor
 from explorer.gui.checkpoint.inspector.slicing import SlicingBar
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import layouts
+from explorer.gui.widgets import layouts, tokens
+from explorer.gui.widgets.chips import ChipRow
 
 if TYPE_CHECKING:
+    from explorer.analysis.measures.colouring import Coloured
     from explorer.analysis.measures.matrices import MatrixView
     from explorer.analysis.measures.statistics import Statistics
-    from explorer.analysis.measures.thumbnails import Thumbnail
     from explorer.gui.checkpoint.inspector.values import ValuesTable
     from explorer.gui.plots.heatmap import HeatmapPlot
     from explorer.gui.plots.histogram import HistogramPlot
@@ -54,16 +55,22 @@ class Pictures(QWidget):
         self.heatmap: PlotPlace[HeatmapPlot] = PlotPlace(lambda: preload("heatmap").HeatmapPlot(self._titles))
         self.values = PlotPlace(_values_table)
         self.slicing = SlicingBar()
-        self.tabs = QTabWidget(documentMode=True)
+        titles: dict[QWidget, str]
         if comparing:
-            self.tabs.addTab(self.heatmap, tr("Heatmaps"))
-            self.tabs.addTab(self.histogram, tr("Histograms"))
+            titles = {self.heatmap: tr("Heatmaps"), self.histogram: tr("Histograms")}
         else:
-            self.tabs.addTab(self.histogram, tr("Histogram"))
-            self.tabs.addTab(self.heatmap, tr("Heatmap"))
-            self.tabs.addTab(self.values, tr("Values"))
+            titles = {self.histogram: tr("Histogram"), self.heatmap: tr("Heatmap"), self.values: tr("Values")}
+        # When comparing, the owner places it.
+        self.choice = ChipRow(tr("Picture to show"), titles)
+        self.tabs = QStackedWidget()
+        for place in titles:
+            self.tabs.addWidget(place)
         self._slicing_holder = layouts.panel(self.slicing)
-        layouts.column((self.tabs, 1), self._slicing_holder, on=self, spacing=0)
+        column = layouts.column((self.tabs, 1), self._slicing_holder, on=self, spacing=tokens.TIGHT)
+        if not comparing:
+            column.insertWidget(0, self.choice)
+        self.choice.chosen.connect(self.tabs.setCurrentWidget)
+        self.tabs.currentChanged.connect(lambda: self.choice.choose(self.tabs.currentWidget()))
         self.tabs.currentChanged.connect(self._draw)
         self.slicing.changed.connect(self._draw)
 
@@ -141,7 +148,7 @@ class Pictures(QWidget):
             matrices = self._matrices()
             self._work.start(
                 partial(_thumbnails, matrices),
-                lambda thumbnails: self.heatmap.plot().show_matrices(matrices, thumbnails),
+                lambda found: self.heatmap.plot().show_matrices(matrices, found),
             )
 
     def _prepare_heatmap(self, _: object) -> None:
@@ -185,7 +192,8 @@ def _zeros(tensor: Tensor, progress: Progress) -> int | None:
     return next(zeros_of_all([tensor], progress))
 
 
-def _thumbnails(matrices: "list[MatrixView]", progress: Progress) -> "list[Thumbnail]":
-    from explorer.analysis.measures.thumbnails import thumbnail, whole_box
+def _thumbnails(matrices: "list[MatrixView]", progress: Progress) -> "Coloured":
+    from explorer.analysis.measures.colouring import coloured
+    from explorer.analysis.measures.thumbnails import picture_of, whole_box
 
-    return [thumbnail(matrix, whole_box(matrix), _THUMBNAIL_CELLS, progress) for matrix in matrices]
+    return coloured([picture_of(one, whole_box(one), _THUMBNAIL_CELLS, progress) for one in matrices])

@@ -38,15 +38,15 @@ class SlicingBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.tiles = QCheckBox(tr("Kernels as tiles"))
+        self.rgb = QCheckBox("RGB")
         self.rows = controls.configured(QComboBox(), accessibleName=tr("Axis down"))
         self.columns = controls.configured(QComboBox(), accessibleName=tr("Axis across"))
         self.indices: list[QSpinBox] = []
         self._shape: Shape | None = None
-        self._index_row = layouts.row(spacing=4)
-        layouts.row(
-            self.tiles, self.rows, self.columns, self._index_row, None, on=self, spacing=4
-        ).setContentsMargins(6, 4, 6, 0)
+        self._index_row = layouts.row()
+        layouts.row(self.tiles, self.rgb, self.rows, self.columns, self._index_row, None, on=self)
         self.tiles.clicked.connect(self._chosen)
+        self.rgb.clicked.connect(self._chosen)
         self.rows.activated.connect(lambda: self._keep_apart(self.rows, self.columns))
         self.columns.activated.connect(lambda: self._keep_apart(self.columns, self.rows))
         self.hide()
@@ -68,6 +68,7 @@ class SlicingBar(QWidget):
                 box.addItem(arrow + " " + tr("axis {number}", number=number))
             box.setCurrentIndex(-1 if axis is None else axis)
         self.tiles.setChecked(first.tiles)
+        self.rgb.setChecked(first.rgb)
         self._show_what_applies()
 
     def allow_tiles(self, allowed: bool) -> None:
@@ -87,6 +88,7 @@ class SlicingBar(QWidget):
             columns=self.columns.currentIndex(),
             fixed=fixed,
             tiles=self._tiled,
+            rgb=self._tiled and self.rgb.isChecked(),
         )
 
     def _keep_apart(self, chosen: QComboBox, other: QComboBox) -> None:
@@ -101,6 +103,7 @@ class SlicingBar(QWidget):
     def _show_what_applies(self) -> None:
         cutting, free = not self._tiled, (self.rows.currentIndex(), self.columns.currentIndex())
         self.tiles.setVisible(len(self.indices) == _KERNEL_AXES and self.tiles.isEnabled())
+        self.rgb.setVisible(self._tiled and self._first.rgb)
         self.rows.setVisible(cutting)
         self.columns.setVisible(cutting)
         for axis, spin in enumerate(self.indices):

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
-from explorer.gui.widgets import controls, labels
+from explorer.gui.widgets import controls, labels, tokens
 
 if TYPE_CHECKING:
     from explorer.analysis.measures.statistics import Statistics
@@ -29,12 +29,12 @@ _NO_VALUE = "–"
 class StatisticsGrid(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.labels = {field: labels.Label() for field in _TITLES}
+        self.labels = {field: labels.Label(bold=True) for field in _TITLES}
         grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setContentsMargins(0, tokens.TIGHT, 0, tokens.TIGHT)
         grid.setVerticalSpacing(0)
         for column, (field, title) in enumerate(_TITLES.items()):
-            grid.addWidget(labels.Label(title, tone="muted"), 0, column)
+            grid.addWidget(labels.Label(title, tone="muted", scale=tokens.SMALL), 0, column)
             grid.addWidget(self.labels[field], 1, column)
 
     def show_waiting(self) -> None:

@@ -13,7 +13,7 @@ from explorer.core.progress import Progress
 from explorer.core.shapes import Array
 from explorer.gui.checkpoint.inspector.slicing import last_index
 from explorer.gui.tasks.background import Latest
-from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets import controls, labels, layouts, tokens
 from explorer.gui.widgets.tables import RIGHT, ROOT, Index, Role
 
 # A page's row and column among the pages.
@@ -115,8 +115,8 @@ def _table_view(model: _ValuesModel) -> QTableView:
     view.setCornerButtonEnabled(False)
     view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
     font = view.fontMetrics()
-    view.verticalHeader().setDefaultSectionSize(font.height() + 6)
-    view.horizontalHeader().setDefaultSectionSize(font.horizontalAdvance("-0.00012345678e") + 12)
+    view.verticalHeader().setDefaultSectionSize(font.height() + tokens.GAP)
+    view.horizontalHeader().setDefaultSectionSize(font.horizontalAdvance("-0.00012345678e") + tokens.MARGIN)
     for header in (view.verticalHeader(), view.horizontalHeader()):
         header.setHighlightSections(False)
         header.setSectionsClickable(False)
@@ -144,9 +144,9 @@ class ValuesTable(QWidget):
         copying = controls.action(self.view, tr("Copy"), self.copy, QKeySequence.StandardKey.Copy)
         copying.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         tools = layouts.row(
-            self._row, self._column, (self._status, 1), controls.button(tr("Copy"), self.copy), margin=3
+            self._row, self._column, (self._status, 1), controls.button(tr("Copy"), self.copy)
         )
-        layouts.column((self.view, 1), tools, on=self, spacing=0)
+        layouts.column((self.view, 1), tools, on=self)
 
     def show_matrix(self, matrix: MatrixView) -> None:
         if matrix.slicing.rows is None:
