@@ -1,7 +1,6 @@
 """File names and URLs as users give them."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from explorer.core.errors import Refused, Unreadable
@@ -56,12 +55,3 @@ def inside(folder: Location, name: str, listed_by: str) -> Location:
     if not steps or any(step.strip(". ") == "" or ":" in step or not step.isprintable() for step in steps):
         raise Unreadable(tr("{index} points outside its own folder, to {name}.", index=listed_by, name=name))
     return folder / "/".join(steps)
-
-
-def short_names(paths: Sequence[Location]) -> list[str]:
-    """Each by its name, and by as many of its folders as it takes to tell them all apart."""
-    parts = [str(path).replace(os.sep, "/").split("/") for path in paths]
-    distinct, depth = len(set(map(tuple, parts))), 1
-    while len({tuple(one[-depth:]) for one in parts}) < distinct:
-        depth += 1
-    return ["/".join(one[-depth:]) for one in parts]

@@ -11,6 +11,15 @@ from explorer.core.messages import tr, tr_count
 
 # A list such as "1,1,-1", or its items.
 Weights = str | Iterable[float | str]
+# Times any float32, it stays within float64.
+_LARGEST = 1e200
+
+
+def parse_weight(typed: str) -> float:
+    weight = text.parse_number(typed)
+    if not abs(weight) <= _LARGEST:
+        raise Refused(tr("{typed} cannot be a weight. Give a finite number, such as 1 or 0.25.", typed=typed))
+    return weight
 
 
 def checked_weights(given: Weights | None, count: int) -> tuple[float, ...]:
@@ -19,7 +28,7 @@ def checked_weights(given: Weights | None, count: int) -> tuple[float, ...]:
         return (1.0,) * count
     if isinstance(given, str):
         given = re.split(r"\s*[,;、]\s*|\s+", text.as_typed_in_ascii(given).strip("[]() \t\r\n,;"))
-    weights = tuple(text.parse_number(str(one)) for one in given)
+    weights = tuple(parse_weight(str(one)) for one in given)
     if len(weights) != count:
         raise Refused(
             tr_count(
@@ -30,8 +39,6 @@ def checked_weights(given: Weights | None, count: int) -> tuple[float, ...]:
             )
         )
     size = sum(map(abs, weights))
-    if not math.isfinite(size):
-        raise Refused(tr("Every weight must be a finite number."))
     # 0.1 + 0.2 - 0.3 misses 0 only by rounding.
     if abs(math.fsum(weights)) <= size * sys.float_info.epsilon:
         raise Refused(

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
+from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
+from explorer.core.tree import is_within
 from explorer.output.options import ExportOptions
 from explorer.output.stages.select.edits import dropped_paths
 from explorer.output.stages.select.model import choose_model
@@ -32,6 +34,13 @@ class Model(NamedTuple):
     name: str
     checkpoint: Checkpoint
     weights: StateDict
+
+    @property
+    def path(self) -> Location:
+        """The checkpoint's folder if it has one, and else the file that has these weights."""
+        parts = self.checkpoint.parts.items()
+        holders = (part for name, part in parts if is_within(self.weights.path, name))
+        return self.checkpoint.folder or next(holders, self.checkpoint).path
 
     @property
     def is_ema(self) -> bool:

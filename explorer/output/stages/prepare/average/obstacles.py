@@ -1,11 +1,12 @@
 """Says why some keys cannot be averaged, by source and key."""
 
+import glob
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from explorer.core import text, tree
 from explorer.core.errors import Refused
-from explorer.core.messages import sentences, tr, tr_count
+from explorer.core.messages import joined, tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Encoded, Tensor
 from explorer.formats.pytorch.rebuild import is_special_tensor
@@ -75,12 +76,14 @@ def _weights_in_objects(model: Model) -> Iterator[str]:
             yield key
 
 
-def require_none(found: Sequence[Misfits]) -> None:
+def require_none(found: Sequence[Misfits], dropped: Sequence[str]) -> None:
     """Names the first source that has any."""
     if misfits := next((one for one in found if one.keys), None):
         keys = list(dict.fromkeys(key for one in found for key in one.keys))
-        advice = tr("To average the rest, use {drop}.", drop=Remedy("drop", keys))
-        raise Refused(sentences(*_in_words(misfits), advice if len(keys) <= _MOST_TO_DROP else None))
+        advice = tr(
+            "To average the rest, use {drop}.", drop=Remedy("drop", [*dropped, *map(glob.escape, keys)])
+        )
+        raise Refused(joined("\n", [*_in_words(misfits), advice if len(keys) <= _MOST_TO_DROP else None]))
 
 
 def _in_words(misfits: Misfits) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from explorer.core import text
 from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
-from explorer.core.paths import short_names
+from explorer.core.run_names import distinct_names
 from explorer.formats.quantized import dequantized
 from explorer.formats.quantized.trees import as_unquantized
 from explorer.output.options import ExportOptions
@@ -25,7 +25,7 @@ from explorer.training.weights.discovery import remarks_on_weights, state_dicts
 def average(exports: Sequence[ExportState]) -> ExportState:
     """Takes each source as if it were exported alone."""
     request = exports[0].request
-    names = short_names([export.source.path for export in exports])
+    names = distinct_names([export.source.path for export in exports])
     prepared = [_prepared(export, name) for export, name in zip(exports, names, strict=True)]
     sources = [Source(name, one.checkpoint) for name, one in zip(names, prepared, strict=True)]
     at = _base_among(exports)
@@ -38,10 +38,8 @@ def average(exports: Sequence[ExportState]) -> ExportState:
         export = _with_average(export, models, at)
     # The later stages speak of the base themselves.
     others = [one for one in prepared if one is not prepared[at]]
-    assert request.averaging is not None
     return replace(
         export,
-        averaged=tuple(map(AveragedSource, [one.path for one in request.sources], request.averaging.shares)),
         request=export.request._replace(sources=(exports[at].source, *request.sources)),
         notes=tuple(dict.fromkeys((*export.notes, *(note for one in prepared for note in one.notes)))),
         warnings=tuple(dict.fromkeys((*export.warnings, *(line for one in others for line in one.warnings)))),
@@ -98,6 +96,7 @@ def _with_average(export: ExportState, models: list[Model], at: int) -> ExportSt
     return replace(
         export.with_notes(*averaged.notes).with_warnings(*doubts, *averaged.warnings),
         request=request._replace(options=options),
+        averaged=tuple(map(AveragedSource, [model.path for model in models], request.averaging.shares)),
         source=checkpoint,
         checkpoint=checkpoint,
         listed=checkpoint,

@@ -48,7 +48,9 @@ def averaged_weights(
     for source in (own, *sources):
         holder.update({key: tensor for key, tensor in source.tensors.items() if key not in holder})
     kept = _kept_keys(base, holder, options)
-    obstacles.require_none([obstacles.misfits_of(source, own).among(kept) for source in sources])
+    obstacles.require_none(
+        [obstacles.misfits_of(source, own).among(kept) for source in sources], options.drop
+    )
 
     terms = terms_of([source.model.name for source in sources], averaging.weights)
     cast = DTYPES[cast_type(options.dtype)] if options.dtype else None
