@@ -7,8 +7,9 @@ from pathlib import Path
 from explorer.core.paths import Location
 
 _SUFFIX = r"(\.(safetensors|bin|pt|pth|ckpt|pdparams|pdopt|npz|tar|index|json|yaml|fp16|bf16))*"
+_MODEL = r"(pytorch_|diffusion_pytorch_|adapter_|lora_)?model(_state|_index)?"
 # Files that stand for their folder.
-_NAMELESS_FILE = rf"(?i)((pytorch_|diffusion_pytorch_|adapter_|lora_)?model(_state|_index)?|latest|ckpt){_SUFFIX}|\.metadata"
+_NAMELESS_FILE = rf"(?i)({_MODEL}|latest|ckpt){_SUFFIX}|\.metadata"
 # Folders that lie between a run and its files, with those of the Hugging Face cache and of its URLs.
 _NAMELESS_FOLDER = r"(?i)checkpoints?|ckpts?|weights|saves?|snapshots|resolve|main|[0-9a-f]{40}"
 # Names that tell a save, or a part of one, from the others of its run, but not one run from another.

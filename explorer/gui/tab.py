@@ -34,6 +34,14 @@ class Tab(QWidget):
         """What it reads, which no report or picture may replace."""
         raise NotImplementedError
 
+    @property
+    def can_export(self) -> bool:
+        return False
+
+    def export(self) -> None:
+        """What the window's Export button does while this tab is in front."""
+        raise NotImplementedError
+
     def set_filter(self, query: str) -> None:
         self.query = query
 

@@ -7,14 +7,15 @@ from typing import Any
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QLineEdit, QMainWindow, QMenu
+from PySide6.QtWidgets import QMainWindow, QMenu
 
 from explorer.core.messages import tr
 from explorer.core.resources import resource
-from explorer.core.text import printable
+from explorer.core.text import as_typed_in_ascii, printable
 from explorer.documents.states import UndoStep
 from explorer.gui import settings
 from explorer.gui.app import prompts
+from explorer.gui.app.language_menu import Reopened, add_language_menu
 from explorer.gui.app.tabs import OpenTabs
 from explorer.gui.app.toolbar import Toolbar
 from explorer.gui.app.welcome import SAMPLES
@@ -28,20 +29,24 @@ _MAX_EDIT_LABEL = 60
 
 
 class Commands(QObject):
-    def __init__(self, window: QMainWindow, tabs: OpenTabs) -> None:
+    def __init__(self, window: QMainWindow, tabs: OpenTabs, reopened: Reopened) -> None:
         super().__init__(window)
+        self._reopened = reopened
         self._window = window
         self._tabs = tabs
         self._need_tab: list[QAction] = []
         self._need_checkpoint: list[QAction] = []
-        self.filter = self._filter_field()
         bar = window.menuBar()
         self._file_menu(bar.addMenu(tr("&File")))
         self._edit_menu(bar.addMenu(tr("&Edit")))
         self._view_menu(bar.addMenu(tr("&View")))
         self._tools_menu(bar.addMenu(tr("&Tools")))
         self._help_menu(bar.addMenu(tr("&Help")))
-        self._add_toolbar()
+        toolbar = Toolbar(self.compare, self.export)
+        tabs.setCornerWidget(toolbar)
+        tabs.another_wanted.connect(self.open.trigger)
+        self.filter = toolbar.filter
+        self.filter.textEdited.connect(self._filter_tab)
 
     def follow(self, tab: Tab | None) -> None:
         """Call it whenever the current tab is another one, or has changed."""
@@ -50,9 +55,10 @@ class Commands(QObject):
             action.setEnabled(tab is not None)
         for action in self._need_checkpoint:
             action.setEnabled(checkpoint_tab is not None)
+        self.export.setEnabled(tab is not None and tab.can_export)
         self.filter.setEnabled(tab is not None)
         query = tab.query if tab else ""
-        if self.filter.text() != query:
+        if as_typed_in_ascii(self.filter.text()) != query:
             self.filter.setText(query)
         self._follow_edits(checkpoint_tab)
 
@@ -65,8 +71,10 @@ class Commands(QObject):
         self.undo.setText(tr("&Undo {edit}", edit=_last_label(steps)) if steps else tr("&Undo"))
         self.redo.setText(tr("&Redo {edit}", edit=_last_label(undone)) if undone else tr("&Redo"))
 
-    def _for_any_tab(self, menu: QMenu, title: str, run: Callable[[Any], Any], keys: Keys | str) -> None:
-        self._need_tab.append(controls.action(menu, title, lambda: run(self._tabs.current), keys))
+    def _for_any_tab(self, menu: QMenu, title: str, run: Callable[[Any], Any], keys: Keys | str) -> QAction:
+        action = controls.action(menu, title, lambda: run(self._tabs.current), keys)
+        self._need_tab.append(action)
+        return action
 
     def _for_checkpoint(
         self, menu: QMenu, title: str, run: Callable[[Any], Any], keys: Keys | str = ""
@@ -78,8 +86,8 @@ class Commands(QObject):
     def _file_menu(self, menu: QMenu) -> None:
         window = self._window
         self.open = controls.action(menu, tr("&Open…"), self._choose_files, Keys.Open)
-        controls.action(menu, tr("Open &Folder…"), self._choose_folder, "Ctrl+Shift+O")
-        controls.action(
+        self.open_folder = controls.action(menu, tr("Open &Folder…"), self._choose_folder, "Ctrl+Shift+O")
+        self.open_url = controls.action(
             menu, tr("Open &URL…"), partial(prompts.ask_for_url, window, self._tabs.open), "Ctrl+U"
         )
         recent = menu.addMenu(tr("Open &Recent"))
@@ -89,8 +97,11 @@ class Commands(QObject):
         menu.addSeparator()
         self.save = self._for_checkpoint(menu, tr("Save &As…"), CheckpointTab.save_as)
         self.save.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
-        self.export = self._for_checkpoint(menu, tr("&Export…"), CheckpointTab.export, "Ctrl+E")
+        self.export = self._for_any_tab(menu, tr("&Export…"), lambda tab: tab.export(), "Ctrl+E")
         self.fit = self._for_checkpoint(menu, tr("Fit to Another &Model…"), CheckpointTab.fit, "Ctrl+Shift+E")
+        self._for_checkpoint(menu, tr("A&pply a LoRA…"), CheckpointTab.apply_lora)
+        merge = self._for_checkpoint(menu, tr("Merge into Its &Base…"), CheckpointTab.merge_into_base)
+        menu.aboutToShow.connect(lambda: merge.setEnabled(_is_adapter(self._tabs.current)))
         menu.addSeparator()
         self._for_any_tab(menu, tr("&Close Tab"), self._tabs.close_tab, "Ctrl+W")
         controls.action(menu, tr("&Quit"), window.close, "Ctrl+Q")
@@ -116,9 +127,17 @@ class Commands(QObject):
         self._for_any_tab(menu, tr("&Filter Keys"), lambda tab: self._focus_filter(), Keys.Find)
 
     def _view_menu(self, menu: QMenu) -> None:
-        titles = {Page.TENSORS: tr("&Tensors"), Page.OPTIMIZER: tr("&Optimizer"), Page.HEALTH: tr("&Health")}
+        titles = {
+            Page.TENSORS: tr("&Tensors"),
+            Page.OPTIMIZER: tr("&Optimizer"),
+            Page.HEALTH: tr("&Health"),
+            Page.FILES: tr("&Files"),
+        }
         for page, title in titles.items():
             self._for_checkpoint(menu, title, partial(CheckpointTab.turn_to, page=page), f"Ctrl+{page + 1}")
+        menu.addSeparator()
+        self._for_any_tab(menu, tr("&Next Tab"), lambda tab: self._tabs.turn(1), "Ctrl+Tab")
+        self._for_any_tab(menu, tr("&Previous Tab"), lambda tab: self._tabs.turn(-1), "Ctrl+Shift+Tab")
         menu.addSeparator()
         self._for_checkpoint(menu, tr("Flat &List"), lambda tab: tab.tensors.flat.toggle(), "Ctrl+L")
         self._for_checkpoint(
@@ -131,9 +150,11 @@ class Commands(QObject):
             choice = group.addAction(controls.action(schemes, title, partial(theme.choose, scheme)))
             choice.setCheckable(True)
             choice.setChecked(scheme == theme.chosen_scheme())
+        add_language_menu(menu, self._window, self._reopened)
 
     def _tools_menu(self, menu: QMenu) -> None:
         self.compare = controls.action(menu, tr("&Compare…"), self._tabs.choose_comparison, "Ctrl+D")
+        controls.action(menu, tr("&Average Checkpoints…"), self._tabs.choose_average)
         self._for_checkpoint(menu, tr("&History of This Run"), CheckpointTab.show_history, "Ctrl+H")
         self._for_checkpoint(menu, tr("Strip &Wrapper Prefixes"), CheckpointTab.strip_wrappers)
         # For a frozen program, the installer has registered the file types.
@@ -143,39 +164,34 @@ class Commands(QObject):
             controls.action(menu, tr("Open Checkpoints on &Double-click…"), register)
 
     def _help_menu(self, menu: QMenu) -> None:
+        self.manual = controls.action(menu, tr("&Manual"), self._show_manual, "F1")
         samples = menu.addMenu(tr("Open a &Sample"))
         for name, description in SAMPLES.items():
             open_sample = partial(self._tabs.open, resource("samples") / name)
             controls.action(samples, f"{name} – {description}", open_sample)
         controls.action(menu, tr("&About"), partial(prompts.show_about, self._window))
 
-    def _filter_field(self) -> QLineEdit:
-        field = QLineEdit(placeholderText=tr("Filter keys   Ctrl+F"), clearButtonEnabled=True)
-        field.setAccessibleName(tr("Filter keys"))
-        field.setFixedWidth(280)
-        field.textEdited.connect(self._filter_tab)
-        return field
+    def _show_manual(self) -> None:
+        from explorer.gui.app.manual import Manual
+
+        manual = self._window.findChild(Manual) or Manual(self._window)
+        manual.show()
+        manual.raise_()
+        manual.activateWindow()
 
     def _filter_tab(self, query: str) -> None:
         if tab := self._tabs.current:
-            tab.set_filter(query)
+            tab.set_filter(as_typed_in_ascii(query))
 
     def _focus_filter(self) -> None:
         self.filter.setFocus()
         self.filter.selectAll()
 
-    def _add_toolbar(self) -> None:
-        bar = Toolbar()
-        self._window.addToolBar(bar)
-        bar.add(self.open, tr("Open…"), icon="open")
-        bar.add(self.save, tr("Save As…"), icon="save")
-        bar.add(self.compare, tr("Compare…"), icon="compare")
-        bar.add(self.export, tr("Export…"), icon="export")
-        bar.add(self.fit, tr("Fit to Model…"), icon="fit")
-        bar.addSeparator()
-        bar.add(self.undo, tr("Undo"), icon="undo")
-        bar.add(self.redo, tr("Redo"), icon="redo")
-        bar.add_at_far_end(self.filter)
+
+def _is_adapter(tab: Tab | None) -> bool:
+    from explorer.training.adapters.discovery import adapter_in
+
+    return isinstance(tab, CheckpointTab) and tab.ready and adapter_in(tab.document.state.source) is not None
 
 
 def _last_label(steps: Sequence[UndoStep]) -> str:

@@ -5,13 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QTabWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.paths import Location
+from explorer.core.run_names import distinct_names
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.loading import EarlyLoad
+from explorer.gui.app.tab_row import TabRow
 from explorer.gui.checkpoint.document_tab import NOT_COMPARED
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.saving.jobs import JobsPanel
@@ -21,17 +22,17 @@ from explorer.gui.widgets import controls, dialogs, fields, labels
 from explorer.storage.locations import is_folder
 
 
-def title_of(tab: Tab) -> str:
-    name = text.printable(tab.name)
-    return f"{name} •" if tab.modified else name
+def title_of(tab: Tab, name: str) -> str:
+    shown = text.printable(name)
+    return f"{shown} •" if tab.modified else shown
 
 
-class OpenTabs(QTabWidget):
+class OpenTabs(TabRow):
     # A tab has come, gone, changed or come to the front.
     changed = Signal()
 
     def __init__(self, jobs: JobsPanel) -> None:
-        super().__init__(documentMode=True, tabsClosable=True, movable=True)
+        super().__init__()
         self._jobs = jobs
         self.currentChanged.connect(self._follow_tabs)
         self.tabCloseRequested.connect(lambda number: self.close_tab(self.all()[number]))
@@ -90,6 +91,7 @@ class OpenTabs(QTabWidget):
                 return tab
         tab = CheckpointTab(path, self._jobs)
         tab.compare_wanted.connect(self.compare)
+        tab.choice_of_comparison_wanted.connect(self.choose_comparison)
         tab.history_wanted.connect(self.open_run)
         tab.open(early)
         self._add(tab)
@@ -128,6 +130,15 @@ class OpenTabs(QTabWidget):
             dialog = CompareDialog(self, tabs, self.current)
             dialogs.show(dialog, lambda: self.compare(*dialog.inputs()))
 
+    def choose_average(self) -> None:
+        """It starts with the checkpoints that are open."""
+        self.average([tab.path for tab in self.checkpoint_tabs() if tab.ready])
+
+    def average(self, locations: Sequence[Location]) -> None:
+        from explorer.gui.average.dialog import AverageDialog
+
+        AverageDialog(self.window(), self._jobs, locations).open()
+
     def close_tab(self, tab: Tab) -> None:
         """Asks first if that would lose edits."""
         if isinstance(tab, CheckpointTab) and tab.unsaved:
@@ -153,8 +164,12 @@ class OpenTabs(QTabWidget):
         tab.setFocus()
 
     def _follow_tabs(self) -> None:
+        checkpoints = self.checkpoint_tabs()
+        names: dict[Tab, str] = dict(
+            zip(checkpoints, distinct_names([tab.path for tab in checkpoints]), strict=True)
+        )
         for number, tab in enumerate(self.all()):
-            self.setTabText(number, controls.literal(title_of(tab)))
+            self.setTabText(number, controls.literal(title_of(tab, names.get(tab, tab.name))))
             self.setTabToolTip(number, labels.tip(tab.description))
             tab.other_tab_changed()
         self.changed.emit()

@@ -1,37 +1,28 @@
-"""The toolbar, whose icons follow the colour scheme."""
+"""What stands at the far end of the row of tabs: the filter, Compare and Export."""
 
-from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
+from PySide6.QtWidgets import QLineEdit, QPushButton, QWidget
 
 from explorer.core.messages import tr
-from explorer.gui.widgets import theme
+from explorer.gui.widgets import controls, layouts
+from explorer.gui.widgets.tokens import WIDE
+
+_FILTER_DIGITS = 30
 
 
-class Toolbar(QToolBar):
-    def __init__(self) -> None:
-        super().__init__(tr("Toolbar"))
-        self._icons: dict[QAction, str] = {}
-        self.setMovable(False)
-        self.setIconSize(QSize(18, 18))
-        self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.toggleViewAction().setVisible(False)
-        theme.current.changed.connect(self._tint_icons)
+class Toolbar(QWidget):
+    def __init__(self, compare: QAction, export: QAction) -> None:
+        super().__init__()
+        self.filter = QLineEdit(placeholderText=tr("Filter   Ctrl+F"), clearButtonEnabled=True)
+        self.filter.setAccessibleName(tr("Filter keys"))
+        self.filter.setFixedWidth(_FILTER_DIGITS * self.fontMetrics().horizontalAdvance("0"))
+        buttons = (_button(tr("Compare"), compare), _button(tr("Export"), export, primary=True))
+        # The margin leaves room for the button that follows the last tab.
+        layouts.row(self.filter, *buttons, on=self).setContentsMargins(2 * WIDE, 0, 0, 0)
 
-    def add(self, action: QAction, title: str, icon: str) -> None:
-        """The button keeps `title` whatever the action's menu entry says."""
-        self._icons[action] = icon
-        action.setIconText(title)
-        action.setIcon(theme.icon(icon))
-        action.setIconVisibleInMenu(False)
-        self.addAction(action)
 
-    def add_at_far_end(self, widget: QWidget) -> None:
-        gap = QWidget()
-        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        self.addWidget(gap)
-        self.addWidget(widget)
-
-    def _tint_icons(self) -> None:
-        for action, icon in self._icons.items():
-            action.setIcon(theme.icon(icon))
+def _button(title: str, action: QAction, primary: bool = False) -> QPushButton:
+    button = controls.button(title, action.trigger, primary)
+    button.setToolTip(action.shortcut().toString())
+    action.enabledChanged.connect(button.setEnabled)
+    return button

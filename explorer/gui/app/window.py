@@ -1,21 +1,24 @@
 """The main window: it puts the tabs, the commands and the jobs together, takes drops and asks at quitting."""
 
+from pathlib import Path
+
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from PySide6.QtWidgets import QMainWindow, QStackedWidget
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr, tr_count
-from explorer.core.text import number_order
 from explorer.desktop.file_types import TITLE
 from explorer.gui import settings
 from explorer.gui.app.commands import Commands
+from explorer.gui.app.drop_offer import DropOffer
 from explorer.gui.app.tabs import OpenTabs, title_of
 from explorer.gui.app.welcome import Welcome
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import dialogs, layouts
 from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.tokens import MARGIN, TIGHT
 
 _FIRST_SIZE = QSize(1280, 800)
 # Room for the title bar and borders on a small screen.
@@ -29,13 +32,17 @@ class MainWindow(QMainWindow):
         self._losses_accepted = False
         self.jobs = JobsPanel()
         self.tabs = OpenTabs(self.jobs)
-        self.welcome = Welcome()
+        self.commands = commands = Commands(self, self.tabs, self._reopened)
+        self.welcome = Welcome(commands.open, commands.open_folder, commands.open_url, commands.manual)
+        self.drop_offer = DropOffer(self.tabs)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.welcome)
         self._stack.addWidget(self.tabs)
-        self.setCentralWidget(layouts.panel((self._stack, 1), self.jobs))
-        self.commands = Commands(self, self.tabs)
-        self.welcome.browse_wanted.connect(self.commands.open.trigger)
+        content = QWidget()
+        layouts.column((self._stack, 1), self.drop_offer, self.jobs, on=content).setContentsMargins(
+            MARGIN, TIGHT, MARGIN, MARGIN
+        )
+        self.setCentralWidget(content)
         self.welcome.open_wanted.connect(self.tabs.open)
         self.tabs.changed.connect(self._follow_tabs)
         if not self.restoreGeometry(settings.geometry()):
@@ -51,7 +58,7 @@ class MainWindow(QMainWindow):
         self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
         if tab and tab.ready:
             # Qt would take [*] in a name for its own modified mark.
-            name = title_of(tab).replace("[*]", "[*][*]")
+            name = title_of(tab, tab.name).replace("[*]", "[*][*]")
             self.setWindowTitle(f"{name} – {TITLE}")
         else:
             self.setWindowTitle(TITLE)
@@ -81,6 +88,11 @@ class MainWindow(QMainWindow):
             )
         return losses
 
+    def _reopened(self) -> list[Path] | None:
+        if self._losses():
+            return None
+        return [tab.path for tab in self.tabs.checkpoint_tabs() if isinstance(tab.path, Path)]
+
     def _quit_anyway(self) -> None:
         self._losses_accepted = True
         self.close()
@@ -90,6 +102,4 @@ class MainWindow(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        paths = dropped_locations(event.mimeData())
-        pair = sorted(paths, key=lambda path: number_order(str(path))) if len(paths) == 2 else []
-        self.tabs.open(*paths, compared=pair, unless_run=True)
+        self.drop_offer.take(dropped_locations(event.mimeData()))

@@ -1,5 +1,6 @@
 """Buttons, actions and menus, and the properties that any widget takes."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,6 +14,11 @@ W = TypeVar("W", bound=QWidget)
 def literal(text: str) -> str:
     """For buttons, tabs and menus, where & marks a shortcut."""
     return text.replace("&", "&&")
+
+
+def without_mnemonic(label: str) -> str:
+    """A Chinese label has it at its end, as (&F)."""
+    return re.sub(r"\(&.\)|&", "", label)
 
 
 def copy(text: str) -> None:

@@ -7,7 +7,9 @@ from PySide6.QtGui import QFocusEvent, QGuiApplication, QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QTabWidget, QWidget
 
 from explorer.core.errors import CheckpointError
+from explorer.core.text import as_typed_in_ascii
 from explorer.gui.widgets.controls import set_look
+from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.gui.widgets.remedies import in_window_words
 
 # The user is not done with the field: they opened a menu, or are looking a number up in another window.
@@ -25,7 +27,10 @@ def leaves(event: QFocusEvent) -> bool:
 
 
 class Field(QLineEdit):
-    """Its text is entered by Enter, by leaving it, or by a command that needs it. Escape takes it back."""
+    """Its text is entered by Enter, by leaving it, or by a command that needs it. Escape takes it back.
+
+    Full-width characters count as the plain ones wherever the text would be refused as it stands.
+    """
 
     entered = Signal(str)
     refused = Signal(str)
@@ -46,9 +51,13 @@ class Field(QLineEdit):
 
     @property
     def problem(self) -> str:
+        if not self.pending or not self._problem_with(self.text()):
+            return ""
+        return self._problem_with(as_typed_in_ascii(self.text()))
+
+    def _problem_with(self, typed: str) -> str:
         try:
-            if self.pending:
-                self._check(self.text())
+            self._check(typed)
         except CheckpointError as error:
             # A signal would keep only the plain text.
             return in_window_words(str(error))
@@ -67,6 +76,8 @@ class Field(QLineEdit):
         if problem := self.problem:
             self.refused.emit(problem)
         elif self.pending:
+            if self._problem_with(self.text()):
+                self.setText(as_typed_in_ascii(self.text()))
             self._entered = self.text()
             self.entered.emit(self._entered)
         return not problem
@@ -131,7 +142,7 @@ def revert_entered(owner: QWidget) -> None:
 def _bring_into_view(field: Field) -> None:
     ancestor = field.parentWidget()
     while ancestor is not None:
-        if isinstance(ancestor, QTabWidget):
+        if isinstance(ancestor, QTabWidget | LazyPages):
             for number in range(ancestor.count()):
                 page = ancestor.widget(number)
                 if page and page.isAncestorOf(field):

@@ -47,7 +47,7 @@ def remedy_button(remedy: Remedy, apply: Callable[[Remedy], object], by_value: b
 def label_of(remedy: Remedy | Command) -> str:
     if isinstance(remedy, Command):
         return _COMMANDS[remedy.name]
-    label = _option_of(remedy).label.replace("&", "")
+    label = controls.without_mnemonic(_option_of(remedy).label)
     value = _value_of(remedy)
     return tr("{option}: {value}", option=label, value=value) if value else label
 

@@ -88,6 +88,6 @@ def test_real_files_can_be_walked_through(entry, user):
     for page in ("Optimizer", "Health"):
         user.pick("View", page)
         user.window.grab()
-    user.wait(lambda: "Reading" not in tab.health.verdict.text())
+    user.wait(lambda: not tab.health_monitor.running)
     assert not tab.banner.isVisible()
     assert user.window.minimumSizeHint().width() <= 1272

@@ -1,0 +1,1 @@
+"""A checkpoint's health: the check that runs for a tab, and the page of its findings."""
