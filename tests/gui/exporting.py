@@ -10,9 +10,15 @@ def export_dialog(user, *chips):
     """Opens it, unless it is open, and presses the chips whose titles start so."""
     if not _shown(user):
         user.pick("File", "Export")
-    (dialog,) = _shown(user)
-    user.wait(lambda: dialog.out.text())
+    dialog = shown_dialog(user)
+    user.wait(dialog.out.text)
     choose(user, dialog, *chips)
+    return dialog
+
+
+def shown_dialog(user):
+    user.wait(lambda: _shown(user))
+    (dialog,) = _shown(user)
     dialog.verify.check.setChecked(False)
     return dialog
 

@@ -45,6 +45,7 @@ class ChoicesDialog(PlanningDialog):
         super().__init__(parent, jobs, options, tag)
         self.main = MainChoices(self.choices, self.offers_everything)
         self.details = Details(self.choices, elsewhere=(*MAIN_OPTIONS, *self.own_options))
+        self.problem.details = self.details
         self.pages = PlanPages()
         # The first one, so that none is overlooked behind its chip.
         self.warning = Banner(stacked=True)

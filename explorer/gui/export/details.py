@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from functools import partial
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from explorer.core.messages import tr
 from explorer.formats.registry import export_targets
-from explorer.gui.export.choices import Choices, without
+from explorer.gui.export.choices import FIT_ANSWERS, Choices, without
 from explorer.gui.export.editors import FlagEditor, editor_for, title_of
 from explorer.gui.export.focus import scroll_to
 from explorer.gui.export.row_editor import remove_button
@@ -26,10 +27,14 @@ _HINTS = {
     "drop": tr("Weights by name, or branches by path. A * stands for anything."),
     "keep": tr("All other weights are left out. A * stands for anything."),
     "rename": tr("How names start now, and how they will. A * carries over what it stands for."),
+    "lora_alpha": tr("For an adapter whose files do not hold it. Its training settings do."),
+    "like": tr("A checkpoint of the target model. The weights are matched to its layers."),
     "lora": tr("Adapters to merge into the weights."),
     "max_shard_size": tr("Splits the weights into files of at most this size."),
     "set": tr("A hyperparameter or a saved value, and what it becomes."),
 }
+# For those that mean nothing without another option, that option.
+_NEEDS = dict.fromkeys(FIT_ANSWERS, "like") | dict.fromkeys(("lora_alpha", "lora_part", "lora_untie"), "lora")
 
 
 def _applying(options: ExportOptions, facts: SourceFacts) -> set[str]:
@@ -50,12 +55,13 @@ class Details(QWidget):
         super().__init__()
         self._choices, self._always = choices, set(always)
         self._facts = SourceFacts()
-        self._names = [name for name in OPTIONS if name not in elsewhere]
+        self.names = [name for name in OPTIONS if name not in elsewhere]
         # They stay when their value goes, as it does while it is retyped.
         self._wanted: set[str] = set()
         self._sections: dict[str, QWidget] = {}
         self._removers: dict[str, QWidget] = {}
         self.editors: dict[str, QWidget] = {}
+        self._entries: dict[str, QAction] = {}
         self.add_button = QPushButton(tr("More options"), autoDefault=False)
         self.add_button.setMenu(self._menu())
         self._column = layouts.column(layouts.row(self.add_button, None), on=self, spacing=MARGIN)
@@ -64,12 +70,13 @@ class Details(QWidget):
 
     def _menu(self) -> QMenu:
         menu = QMenu(self, toolTipsVisible=True)
-        for section in sorted({OPTIONS[name].section for name in self._names}):
+        for section in sorted({OPTIONS[name].section for name in self.names}):
             menu.addSeparator()
-            for name in self._names:
+            for name in self.names:
                 if OPTIONS[name].section == section and name not in self._always:
                     entry = controls.action(menu, title_of(name), partial(self.ask_for, name))
                     entry.setToolTip(labels.tip(_hint(name)))
+                    self._entries[name] = entry
         return menu
 
     def show_facts(self, facts: SourceFacts) -> None:
@@ -90,8 +97,10 @@ class Details(QWidget):
 
     def _follow(self) -> None:
         options = self._choices.options
+        for name, entry in self._entries.items():
+            entry.setVisible(name not in _NEEDS or bool(getattr(options, _NEEDS[name])))
         fixed = self._always | _applying(options, self._facts)
-        for name in self._names:
+        for name in self.names:
             has_value = getattr(options, name) != getattr(DEFAULTS, name)
             if has_value and not self._is_shown_above(name):
                 self._wanted.add(name)
@@ -118,7 +127,7 @@ class Details(QWidget):
         else:
             title = labels.Label(title_of(name), bold=True)
             section = layouts.panel(layouts.row(title, None, remover), *hint, editor, spacing=TIGHT)
-        earlier = self._names[: self._names.index(name)]
+        earlier = self.names[: self.names.index(name)]
         self._column.insertWidget(sum(one in self._sections for one in earlier), section)
         self._sections[name], self._removers[name] = section, remover
 

@@ -75,6 +75,11 @@ class PlanningDialog(QDialog):
         self.recipe.batch_queued.connect(self.accept)
         self.recipe.failed.connect(self._show_error)
 
+    @property
+    def busy(self) -> bool:
+        """Whether what it shows is about to change."""
+        return self._settled.isActive() or self._planning.progress is not None
+
     def _start_planning(self, out: Path, options: ExportOptions) -> None:
         """On `_planning`, whose result goes to `_take_plan`."""
         raise NotImplementedError

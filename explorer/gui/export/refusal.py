@@ -6,9 +6,11 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
-from explorer.core.messages import sentences, tr
+from explorer.core.messages import remedies_in, sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.text import as_typed_in_ascii
+from explorer.gui.export.details import Details
+from explorer.gui.export.editors import title_of
 from explorer.gui.export.pages import SETTABLE
 from explorer.gui.export.source_facts import MAX_SETS, SourceFacts
 from explorer.gui.widgets import controls, fields
@@ -21,6 +23,8 @@ class Refusal(Banner):
         super().__init__(stacked=True)
         self._apply = apply
         self._facts = SourceFacts()
+        # Where the dialog has its details in view. A remedy that needs typing leads to its field there.
+        self.details: Details | None = None
 
     def name_sets(self, facts: SourceFacts) -> None:
         self._facts = facts
@@ -33,9 +37,20 @@ class Refusal(Banner):
             message = sentences(error.question, tr("Type it here."))
             self.tell(message, "warning", self._field_for(error.setting), without)
         elif isinstance(error, ChoiceNeeded):
-            self.tell(error.question, "warning", *self._answers(error))
+            self.tell(error.question, "warning", *self._answers(error), *self._to_fields(error))
         else:
-            self.tell(str(error), "error", *remedy_buttons(str(error), self._apply, SETTABLE), *ways_out)
+            remedies = remedy_buttons(str(error), self._apply, SETTABLE)
+            self.tell(str(error), "error", *remedies, *self._to_fields(error), *ways_out)
+
+    def _to_fields(self, error: CheckpointError) -> list[QWidget]:
+        if self.details is None:
+            return []
+        blanks = [one for one in remedies_in(str(error)) if isinstance(one, Remedy) and one.value is None]
+        names = dict.fromkeys(one.option for one in blanks if one.option in self.details.names)
+        return [
+            controls.button(tr("{option}…", option=title_of(name)), partial(self.details.ask_for, name))
+            for name in names
+        ]
 
     def _answers(self, question: ChoiceNeeded) -> list[QWidget]:
         """A set of weights goes by the name that its chip has."""

@@ -97,13 +97,8 @@ class FitDialog(PlanningDialog):
         self.pages.notes.remedy_chosen.connect(self._apply_remedies)
 
     @property
-    def _is_planning(self) -> bool:
-        return self._settled.isActive() or self._planning.progress is not None
-
-    @property
     def busy(self) -> bool:
-        """Whether what it shows is about to change."""
-        return self._is_planning or self.matches.tree.busy or self.pages.match.busy
+        return super().busy or self.matches.tree.busy or self.pages.match.busy
 
     # Changes
 
@@ -238,7 +233,7 @@ class FitDialog(PlanningDialog):
     def _show_current(self) -> None:
         fit = self._outline.fit if self._outline else None
         self.pages.match.show_node(fit, self.matches.tree.current(), self.choices.options)
-        self.pages.match.setEnabled(not self._is_planning)
+        self.pages.match.setEnabled(not super().busy)
 
     def _turn_to_match(self) -> None:
         self.pages.turn_to(self.pages.match)

@@ -92,6 +92,7 @@ def test_the_copied_command_has_the_answers(user, ckpt):
 
 def test_every_declared_option_has_an_editor(user):
     dialog = dialog_with_open_rows(user)
+    dialog.choices.change(like="in.pth", lora=("in.pth",))
     for entry in dialog.details.add_button.menu().actions():
         entry.trigger()
     assert {*dialog.details.editors, *MAIN_OPTIONS} == OPTIONS.keys()

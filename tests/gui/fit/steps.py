@@ -10,7 +10,8 @@ SOURCE, TARGET, ACTION = 0, 2, 4
 
 
 def shown_dialog(user):
-    (dialog,) = [one for one in user.window.findChildren(FitDialog) if one.isVisible()]
+    user.wait(lambda: user.window.findChildren(FitDialog))
+    (dialog,) = user.window.findChildren(FitDialog)
     return dialog
 
 
