@@ -77,7 +77,7 @@ def test_a_value_typed_without_enter_is_compared(user, tab):
     in_inspector(user, tab)
     user.in_next_dialog(lambda dialog: user.press(dialog, "Compare"))
     user.pick("Tools", "Compare")
-    assert "epoch 1 → 7" in compared(user).summary.text()
+    assert "epoch 1 → 7" in compared(user).header.details.text()
 
 
 def test_a_value_typed_without_enter_outlives_a_reload(user, tab):
