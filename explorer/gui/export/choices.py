@@ -7,9 +7,6 @@ from PySide6.QtCore import QObject, Signal
 
 from explorer.output.options import DEFAULTS, ExportOptions
 
-# Said of one target model, they may be wrong for the next, and nothing would show that.
-FIT_ANSWERS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
-
 
 class Choices(QObject):
     changed = Signal()

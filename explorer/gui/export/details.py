@@ -8,14 +8,15 @@ from PySide6.QtWidgets import QMenu, QPushButton, QWidget
 
 from explorer.core.messages import tr
 from explorer.formats.registry import export_targets
-from explorer.gui.export.choices import FIT_ANSWERS, Choices, without
+from explorer.gui.export.choices import Choices, without
 from explorer.gui.export.editors import FlagEditor, editor_for, title_of
 from explorer.gui.export.focus import scroll_to
 from explorer.gui.export.row_editor import remove_button
-from explorer.gui.export.source_facts import SourceFacts
+from explorer.gui.export.source_facts import MAX_SETS, SourceFacts
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.tokens import MARGIN, TIGHT
 from explorer.output.options import DEFAULTS, OPTIONS, ExportOptions
+from explorer.output.stages.prepare.template import FIT_OPTIONS
 
 # In place of an option's own help, where that speaks of the command line.
 _HINTS = {
@@ -34,7 +35,7 @@ _HINTS = {
     "set": tr("A hyperparameter or a saved value, and what it becomes."),
 }
 # For those that mean nothing without another option, that option.
-_NEEDS = dict.fromkeys(FIT_ANSWERS, "like") | dict.fromkeys(("lora_alpha", "lora_part", "lora_untie"), "lora")
+_NEEDS = dict.fromkeys(FIT_OPTIONS, "like") | dict.fromkeys(("lora_alpha", "lora_part", "lora_untie"), "lora")
 
 
 def _applying(options: ExportOptions, facts: SourceFacts) -> set[str]:
@@ -113,10 +114,13 @@ class Details(QWidget):
 
     def _is_shown_above(self, name: str) -> bool:
         """Whether the choice of weights shows this option's value already."""
-        options = self._choices.options
+        options, facts = self._choices.options, self._facts
+        if "weights_only" in self.names:
+            # The dialog has no such choice.
+            return False
         if name == "pick":
-            return options.weights_only and self._facts.set_at(options.pick) is not None
-        return name == "keep" and self._facts.module_of(options) is not None
+            return options.weights_only and facts.set_at(options.pick) in facts.sets[:MAX_SETS]
+        return name == "keep" and facts.module_of(options) is not None
 
     def _add_section(self, name: str) -> None:
         editor = self.editors[name] = editor_for(name, self._choices)

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.gui.export.choices import FIT_ANSWERS, Choices, without
+from explorer.gui.export.choices import Choices, without
 from explorer.gui.export.editors import ChipEditor, FlagEditor, title_of
 from explorer.gui.export.source_facts import MAX_SETS, SourceFacts, keeping
 from explorer.gui.export.wording import takes_everything
@@ -13,6 +13,7 @@ from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import ChipRow
 from explorer.gui.widgets.tokens import MARGIN, TIGHT
+from explorer.output.stages.prepare.template import FIT_OPTIONS
 
 # The options that have their controls here.
 MAIN_OPTIONS = ("weights_only", "dtype", "to", "model_folder")
@@ -110,7 +111,7 @@ class MainChoices(Card):
             self._follow()
             self.target_wanted.emit()
         else:
-            self._choices.take(without(self._choices.options, "like", *FIT_ANSWERS))
+            self._choices.take(without(self._choices.options, "like", *FIT_OPTIONS))
 
     def _follow(self) -> None:
         self.target.choose(self._choices.options.like is not None)

@@ -12,7 +12,7 @@ from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.documents.states import DocumentState
-from explorer.gui.export.choices import FIT_ANSWERS, without
+from explorer.gui.export.choices import without
 from explorer.gui.export.planning_dialog import PlanningDialog
 from explorer.gui.export.source_facts import SourceFacts, format_of
 from explorer.gui.export.wording import about_edits, size_of
@@ -34,6 +34,7 @@ from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.options import ExportOptions
 from explorer.output.planning.fit import Fit
 from explorer.output.planning.plan import Plan
+from explorer.output.stages.prepare.template import FIT_OPTIONS
 
 
 class FitDialog(PlanningDialog):
@@ -113,7 +114,8 @@ class FitDialog(PlanningDialog):
     def _choose_target(self, like: str) -> None:
         options = self.choices.options
         if options.like not in (None, like):
-            options = without(options, *FIT_ANSWERS)
+            # Said of one target, they may be wrong for the next, and nothing would show that.
+            options = without(options, *FIT_OPTIONS)
         # The same name is read again too, as its file may have been saved anew.
         self._forget_target()
         self._change(replace(options, like=like))

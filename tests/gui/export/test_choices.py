@@ -44,8 +44,7 @@ def test_no_choice_erases_another_or_what_was_typed(user, ema):
 
 def test_one_module_of_one_set_is_exported_alone(user, ema):
     dialog = export_dialog(user, "EMA weights")
-    part = dialog.main.weights.part
-    user.qtbot.keyClicks(part, "Only head")
+    user.qtbot.keyClick(dialog.main.weights.part, Qt.Key.Key_End)
     export(user, dialog)
     assert list(torch.load("run_ema_head.pth")) == ["head.weight", "head.bias"]
 

@@ -14,12 +14,12 @@ from explorer.training.files.companions import with_companions
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.wrappers import wrappers_in
 
-_FIT_OPTIONS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
+FIT_OPTIONS = ("pair", "missing", "misshapen", "qkv", "rotary", "heads")
 
 
 def refuse_idle_fit_options(export: ExportState) -> ExportState:
     options = export.options
-    given = [Remedy(name) for name in _FIT_OPTIONS if name in options.chosen()]
+    given = [Remedy(name) for name in FIT_OPTIONS if name in options.chosen()]
     if given and (options.like is None or export.route is Route.TENSOR):
         raise Refused(
             tr(
