@@ -208,6 +208,6 @@ def test_a_verdict_of_health_goes_with_the_edit_that_outdates_it(user):
     model = Small()
     tab = user.open(save_run("in.pth", model, torch.optim.SGD(model.parameters(), 0.1), epoch=1))
     user.pick("View", "Health")
-    user.wait(lambda: tab.health.verdict.text().startswith("No errors"))
+    user.wait(lambda: tab.health.headline.title.text() == "No faults")
     user.type_into(select(user, tab, "epoch").value.field, "7")
-    assert tab.health.verdict.text() == ""
+    assert tab.health.headline.title.text() == "Checking…"

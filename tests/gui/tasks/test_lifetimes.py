@@ -46,7 +46,7 @@ def look_at_everything(user, tab):
         user.wait(lambda: pictures.tabs.currentWidget().made and not pictures.busy)
     for command in ("Statistics Columns", "Optimizer", "Health"):
         user.pick("View", command)
-    user.wait(lambda: "Reading" not in tab.health.verdict.text())
+    user.wait(lambda: not tab.health_monitor.running)
 
 
 @needs_proc
@@ -140,7 +140,7 @@ def test_closing_a_tab_ends_its_scan(user, monkeypatch):
             time.sleep(0.01)
 
     started = threading.Event()
-    monkeypatch.setattr("explorer.gui.checkpoint.health.check", until_cancelled)
+    monkeypatch.setattr("explorer.analysis.health.check.check", until_cancelled)
     user.open("epoch_2.pth")
     user.pick("View", "Health")
     user.wait(started.is_set)
