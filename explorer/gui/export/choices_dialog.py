@@ -80,6 +80,7 @@ class ChoicesDialog(PlanningDialog):
         """Says what is still needed, in place of a plan."""
         self.headline.tell(headline)
         self.problem.hide()
+        self.warning.tell("")
         self.destination.notice.hide()
         self.pages.tell(title, detail, *buttons)
 
