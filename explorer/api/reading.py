@@ -127,7 +127,11 @@ def history(
     folder: PathLike,
     *,
     drift: Annotated[
-        bool, Flag(tr("Drift"), tr("Add how far each layer has moved since the first checkpoint."))
+        bool,
+        Flag(
+            tr("Drift"),
+            tr("Read every checkpoint: say where the run diverged, and how far each layer moved."),
+        ),
     ] = False,
     cluster: Cluster = None,
     progress: Progress | None = None,

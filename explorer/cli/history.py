@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from explorer.analysis.history.metrics import scores_first
+from explorer.analysis.history.metrics import metric_in_words, rates_in_words, scores_first
 from explorer.api import reading
 from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import print_unread
@@ -14,9 +14,6 @@ from explorer.core.messages import joined, tr
 
 _MAX_METRICS = 5
 _MAX_DRIFT_STEPS = 8
-# What the Hugging Face Trainer logs that the columns for the step and the rate say too.
-_WORK_DONE = "total_flos"
-_LOGGED_RATE = "learning_rate"
 
 
 @click.command(help=tr("List a run's checkpoints by step, and say which to resume from."))
@@ -36,12 +33,15 @@ def history(folder: str, as_json: bool, **arguments: Any) -> None:
         say(text.printable(line))
     print_unread(found, tr("Not covered:"))
     _print_drift(found["checkpoints"])
+    if "headline" in found:
+        say()
+        for line in filter(None, (found["headline"], found["explanation"])):
+            say(text.printable(line))
 
 
 def _print_checkpoints(found: dict[str, Any]) -> None:
     entries = found["checkpoints"]
-    hidden = {_WORK_DONE, _LOGGED_RATE} if any(entry["lr"] is not None for entry in entries) else {_WORK_DONE}
-    names = (name for entry in entries for name in entry["metrics"] if name not in hidden)
+    names = (name for entry in entries for name in entry["metrics"])
     metrics = scores_first(names)[:_MAX_METRICS]
     rows = []
     for entry in entries:
@@ -51,8 +51,11 @@ def _print_checkpoints(found: dict[str, Any]) -> None:
                 "-" if entry["step"] is None else f"{entry['step']:,}",
                 joined(" + ", files),
                 text.size(entry["size"]),
-                number_cell(entry["lr"]),
-                *(number_cell(entry["metrics"].get(name)) for name in metrics),
+                rates_in_words(entry["lrs"]) or "-",
+                *(
+                    metric_in_words(entry["metrics"][name]) if name in entry["metrics"] else "-"
+                    for name in metrics
+                ),
                 joined("; ", [_mark(entry["file"], found), entry["problem"]]),
             ]
         )

@@ -1,46 +1,76 @@
 """A run's history as plain data: what `explorer.history` returns."""
 
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-from explorer.analysis.history.drift import drift
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 from explorer.analysis.history.listing import list_run
+from explorer.analysis.history.run_history import RunHistory
 from explorer.analysis.history.saved import SavedCheckpoint
-from explorer.analysis.history.soundness import Soundness, choice_warnings, sound_or_next, soundness_of
+from explorer.analysis.history.soundness import Soundness
+from explorer.core.account import Unread
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
+from explorer.core.remedies import Remedy
+
+if TYPE_CHECKING:
+    from explorer.analysis.history.diagnosis import Diagnosis, Incident
 
 
 def history_as_json(folder: Path, with_drift: bool, progress: Progress) -> dict[str, Any]:
-    """Checkpoints are checked from the latest back, until one is sound."""
-    run = list_run(folder, progress)
-    if not run.checkpoints:
-        raise Unreadable(
-            tr("{folder} holds no checkpoints, in itself or up to two folders down.", folder=folder)
-        )
-    first, choice = run.first_readable, run.choice
-    checked: dict[Any, Soundness] = {}
-    sound, unchecked = sound_or_next(run, checked)
-    while unchecked:
-        checked[unchecked.key] = soundness_of(unchecked, first, progress)
-        sound, unchecked = sound_or_next(run, checked)
+    run = _read(folder, with_drift, progress)
+    choice, sound, checked = run.listed.choice, run.latest_sound, run.checked
     entries = []
     for saved in run.checkpoints:
         entry = _checkpoint(saved, checked.get(saved.key), folder)
-        if with_drift and first:
-            entry["drift"] = drift(first, saved, progress)
+        if with_drift:
+            movement = run.movement(saved)
+            entry["drift"] = movement.drift_by_module() if movement else {}
         entries.append(entry)
-    return {
+    document: dict[str, Any] = {
         "latest": _name(choice.path, folder) if choice.path else None,
         "rule": choice.rule,
         "latest_sound": _name(sound.path, folder) if sound else None,
         "checkpoints": entries,
         "unread": _unread(checked[sound.key], _name(sound.path, folder)) if sound else [],
-        "warnings": [
-            *choice_warnings(run, checked),
-            *(line for saved in run.checkpoints for line in saved.warnings),
-        ],
+        "warnings": [*run.warnings, *(line for saved in run.checkpoints for line in saved.warnings)],
+    }
+    if diagnosis := run.diagnosis:
+        document |= _diagnosis(run, diagnosis, folder)
+        left_out = (Unread(_name(saved.path, folder), reason) for saved, reason in run.left_out)
+        document["unread"] += [one.as_document() for one in left_out]
+    elif run.shows_trouble:
+        warning = tr("The run may have diverged earlier. Find out with {drift}.", drift=Remedy("drift", True))
+        document["warnings"].append(warning)
+    return document
+
+
+def _read(folder: Path, with_drift: bool, progress: Progress) -> RunHistory:
+    """A run that shows trouble is diagnosed unasked where that is cheap, so as not to resume a doomed one."""
+    run = RunHistory()
+    run.update(list_run(folder, progress))
+    if not run.checkpoints:
+        raise Unreadable(
+            tr("{folder} holds no checkpoints, in itself or up to two folders down.", folder=folder)
+        )
+    while True:
+        run.wants_diagnosis = run.wants_diagnosis or with_drift or (run.is_cheap and run.shows_trouble)
+        if (reading := run.next_reading()) is None:
+            return run
+        reading(progress)
+
+
+def _diagnosis(run: RunHistory, diagnosis: Diagnosis, folder: Path) -> dict[str, Any]:
+    def incident(found: Incident) -> dict[str, Any]:
+        return {"file": _name(found.saved.path, folder), **found.as_document()}
+
+    return {
+        "divergence": incident(diagnosis.divergence) if diagnosis.divergence else None,
+        "setbacks": [incident(one) for one in diagnosis.setbacks],
+        "headline": diagnosis.headline,
+        "explanation": run.explanation,
     }
 
 

@@ -11,10 +11,10 @@ from explorer.core.tensor import Tensor
 from explorer.training.weights.discovery import state_dicts
 
 # A sound run grows a matrix a few times over. A vector may be the mean of its targets, and grow far more.
-_MATRIX_GROWTH = 100
+MATRIX_GROWTH = 100
 _VECTOR_GROWTH = 100_000
 # What starts smaller, as a zeroed layer does, counts as having started here.
-_USUAL_START = 0.01
+USUAL_START = 0.01
 
 
 def large_weights(checkpoint: Checkpoint, statistics: Mapping[str, Statistics]) -> dict[str, float]:
@@ -25,7 +25,7 @@ def large_weights(checkpoint: Checkpoint, statistics: Mapping[str, Statistics]) 
             path = model.path_of(key)
             if key.endswith(("weight", "bias")) and path in statistics:
                 size = statistics[path].root_mean_square
-                if size > _largest_sound_size(tensor, _USUAL_START):
+                if size > _largest_sound_size(tensor, USUAL_START):
                     sizes[path] = size
     return sizes
 
@@ -48,4 +48,4 @@ def explosion_since(first: Checkpoint, sizes: Mapping[str, float], progress: Pro
 
 
 def _largest_sound_size(tensor: Tensor, start: float) -> float:
-    return max(start, _USUAL_START) * (_MATRIX_GROWTH if len(tensor.shape) > 1 else _VECTOR_GROWTH)
+    return max(start, USUAL_START) * (MATRIX_GROWTH if len(tensor.shape) > 1 else _VECTOR_GROWTH)

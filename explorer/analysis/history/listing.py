@@ -11,6 +11,7 @@ from explorer.analysis.history.saved import SavedCheckpoint, read_saved
 from explorer.analysis.history.steps import StepEvidence, settled_steps, steps_in_names
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
+from explorer.core.os_errors import cause_of
 from explorer.core.paths import Location, stem_of
 from explorer.core.progress import Progress, watched_by
 from explorer.formats.paddle.sets import prefix_of
@@ -24,10 +25,6 @@ class Run(NamedTuple):
     # Oldest first.
     checkpoints: list[SavedCheckpoint]
     choice: Choice
-
-    @property
-    def first_readable(self) -> SavedCheckpoint | None:
-        return next((saved for saved in self.checkpoints if saved.weights and not saved.problem), None)
 
 
 NO_RUN = Run([], Choice(""))
@@ -46,7 +43,7 @@ def _candidates(folder: Path) -> dict[Path, tuple[FileStamp, ...]]:
     try:
         return candidates(folder)
     except OSError as error:
-        message = tr("Cannot list {folder} as a run's folder: {cause}.", folder=folder, cause=error.strerror)
+        message = tr("Cannot list {folder} as a run's folder: {cause}.", folder=folder, cause=cause_of(error))
         raise Unreadable(message) from None
 
 
@@ -104,6 +101,7 @@ def _as_one(files: list[SavedCheckpoint], state: SavedCheckpoint) -> SavedCheckp
         trainer=state.trainer,
         lr=state.lr,
         lrs=state.lrs,
+        peak_lrs=state.peak_lrs,
         warnings=tuple(line for saved in files for line in saved.warnings),
         metrics={key: value for saved in files for key, value in saved.metrics.items()},
         problem=next((saved.problem for saved in files if saved.problem), None),

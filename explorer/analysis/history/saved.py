@@ -10,8 +10,11 @@ from explorer.analysis.health.mixed_saves import mixed_saves, steps_taken
 from explorer.analysis.history.files import FileStamp, files_inside
 from explorer.analysis.history.glance import FEW_RANKS, first_rank
 from explorer.analysis.history.metrics import metrics_of
+from explorer.analysis.history.steps import StepEvidence, counts_epochs
+from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
+from explorer.core.messages import tr
 from explorer.formats.failures import Unsupported
 from explorer.formats.opening import open_checkpoint, open_part
 from explorer.formats.pickles import danger
@@ -21,6 +24,7 @@ from explorer.training.files.missing import missing_files
 from explorer.training.files.names import is_resumed_by_name
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.groups.multipliers import bases_of
+from explorer.training.optimizers.base import Group
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.counters import counters
 from explorer.training.trainers import trainer_of
@@ -49,6 +53,8 @@ class SavedCheckpoint:
     lr: float | None = None
     # Of each group of its first optimizer.
     lrs: tuple[float | None, ...] = ()
+    # The highest that each group's schedule goes, where the group says so.
+    peak_lrs: tuple[float | None, ...] = ()
     metrics: dict[str, float] = field(default_factory=dict)
     # Why it is unreadable or incomplete.
     problem: str | None = None
@@ -60,6 +66,15 @@ class SavedCheckpoint:
     def key(self) -> tuple[Hashable, ...]:
         """It changes whenever one of the files does."""
         return self.path, self.stamps
+
+    @property
+    def place(self) -> str:
+        """How people speak of it."""
+        if self.step is None:
+            return text.printable(self.path.name)
+        if counts_epochs(StepEvidence(self.path, self.step, self.counters)):
+            return tr("epoch {number:,}", number=self.step)
+        return tr("step {number:,}", number=self.step)
 
     @property
     def files(self) -> list[Path]:
@@ -117,9 +132,14 @@ def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint
         optimizer_steps=steps_taken(found[0]) if found and checkpoint.file_keys and not counted else None,
         lr=bases_of(checkpoint, found[0]).lr if found else None,
         lrs=tuple(group.lr for group in found[0].groups) if found else (),
+        peak_lrs=tuple(map(_peak_lr, found[0].groups)) if found else (),
         metrics=metrics_of(checkpoint),
         warnings=tuple(danger.warnings(checkpoint.names, path.name)),
     )
+
+
+def _peak_lr(group: Group) -> float | None:
+    return number(group.fields.get("max_lr", group.fields.get("initial_lr")))
 
 
 def _is_named_as_state(path: Path) -> bool:

@@ -12,11 +12,15 @@ from explorer.analysis.history.resuming import highest_with_state
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.measures.statistics import Statistics
 from explorer.core.account import Unread
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.formats.opening import open_checkpoint
+from explorer.training.naming.relations import relations
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.wrappers import unwrapped
 
 
 class Soundness(NamedTuple):
@@ -25,6 +29,8 @@ class Soundness(NamedTuple):
     # For one that is sound: what that does not cover.
     unread: tuple[Unread, ...] = ()
     doubt: str | None = None
+    # Set if the fault lies in its values: the weights that are bad or whose moments are, as far as known.
+    bad_parameters: tuple[str, ...] | None = None
 
 
 def soundness_of(saved: SavedCheckpoint, first: SavedCheckpoint | None, progress: Progress) -> Soundness:
@@ -48,7 +54,7 @@ def soundness_of(saved: SavedCheckpoint, first: SavedCheckpoint | None, progress
 
 
 def _same_weights_at_start(path: Path, saved: SavedCheckpoint, first: SavedCheckpoint | None) -> Path | None:
-    if first is None or first is saved or path not in saved.weights:
+    if first is None or first == saved or path not in saved.weights:
         return None
     return first.weights[min(saved.weights.index(path), len(first.weights) - 1)]
 
@@ -63,13 +69,25 @@ def _soundness_of_file(path: Path, at_start: Path | None, progress: Progress) ->
         health = check(checkpoint, progress, keep, with_companions=False)
         large = large_weights(checkpoint, statistics)
         doubt = doubt_about_files(checkpoint)
+        not_finite = {path for path, found in statistics.items() if found.nan or found.inf}
+        faulty = [one.path for one in health.errors if one.path in large or one.path in not_finite]
+        bad = _parameters_behind(checkpoint, faulty) if faulty else None
     if health.errors:
-        return Soundness(health.errors[0].message)
+        return Soundness(health.errors[0].message, bad_parameters=bad)
     if large and at_start:
         with open_checkpoint(at_start) as start:
             if fault := explosion_since(start, large, progress):
-                return Soundness(fault)
+                return Soundness(fault, bad_parameters=())
     return Soundness(None, tuple(health.unread), doubt)
+
+
+def _parameters_behind(checkpoint: Checkpoint, paths: list[str]) -> tuple[str, ...]:
+    """The names of the weights at these paths, and of those whose optimizer state is there."""
+    names = {model.path_of(key): key for model in state_dicts(checkpoint) for key in model.tensors}
+    for relation in relations(checkpoint).values():
+        if relation.name:
+            names |= dict.fromkeys(relation.paths().values(), relation.name.text)
+    return tuple(unwrapped(names[path]) for path in paths if path in names)
 
 
 def sound_or_next(

@@ -59,6 +59,14 @@ def steps_in_names(paths: list[Path]) -> list[int | None]:
     return steps
 
 
+def counts_epochs(evidence: StepEvidence) -> bool:
+    """Whether the number by which a checkpoint is placed, given as `in_name`, is its epoch."""
+    name = f"{evidence.path.parent.name}/{evidence.path.name}".lower()
+    if evidence.in_name in (_last_match(_STEP, name), evidence.counter("step")):
+        return False
+    return evidence.in_name in (_last_match(_EPOCH, name), evidence.counter("epoch"))
+
+
 def _first_known(*numbers: int | None) -> int | None:
     return next((number for number in numbers if number is not None), None)
 

@@ -15,10 +15,11 @@ from explorer.core.shapes import Box
 from explorer.core.tensor import StoredTensor, Tensor, boxes
 
 T = TypeVar("T")
-# Tensors of one shape that are read together: one for statistics, and two for a diff.
+# Tensors of one shape that are read together: one for statistics, two for a diff, more for a run.
 # Where there are none, nothing is read and the list of results is empty.
 Operands = tuple[Tensor, ...]
-_MAX_OPERANDS = 2
+# With more operands than this, a task reads fewer elements of each.
+_FULL_OPERANDS = 2
 
 # One task reads up to this many elements: a few tasks at once still fit in the processor's cache.
 TASK_ELEMENTS = 5 << 18
@@ -105,7 +106,7 @@ def _tasks(batch: _Batch, measure: Measure[T]) -> Iterator[tuple[list[int], exec
 
 def _cut(operands: Operands, elements: int, measure: Measure[T]) -> list[executor.Task[list[T]]]:
     """Into even parts of whole rows, which take the fewest calls."""
-    parts = ceil(elements / TASK_ELEMENTS)
+    parts = ceil(elements * max(1, len(operands) / _FULL_OPERANDS) / TASK_ELEMENTS)
     length = ROW_ELEMENTS * ceil(elements / parts / ROW_ELEMENTS)
     contiguous = list(filter(_is_contiguous, operands))
     if len(contiguous) == len(operands):
@@ -163,13 +164,13 @@ class _Scratch(threading.local):
     """A buffer for each operand, which a thread reuses."""
 
     def __init__(self) -> None:
-        self._buffers = [memoryview(b"")] * _MAX_OPERANDS
+        self._buffers: dict[int, memoryview] = {}
 
     def room_for(self, operands: Sequence[Tensor], elements: int) -> list[Flat]:
         flats = []
         for at, tensor in enumerate(operands):
             size = tensor.dtype.size
-            if len(self._buffers[at]) < elements * size:
+            if len(self._buffers.get(at, b"")) < elements * size:
                 # Unlike the heap's, this memory starts on a cache line, where arithmetic is a sixth quicker.
                 self._buffers[at] = memoryview(mmap(-1, TASK_ELEMENTS * size, access=ACCESS_COPY))
             flats.append(Flat(self._buffers[at][: elements * size], tensor.dtype))

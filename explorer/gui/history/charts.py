@@ -1,25 +1,23 @@
-"""How a run's learning rate, metrics and layers moved, by step."""
+"""Every group's learning rate and a run's metrics, by step."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from explorer.analysis.history.saved import SavedCheckpoint
+from explorer.analysis.history.run_history import RunHistory
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.documents.run_history import RunHistory, metric_names
+from explorer.documents.run_curves import Curves, Log, metric_curves, rate_curves
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
-from explorer.gui.widgets import labels, layouts
+from explorer.gui.widgets import layouts
+from explorer.gui.widgets.cards import Card
+from explorer.gui.widgets.tokens import MARGIN
 
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot  # noqa: F401 - the base class names it in a string
-
-# By name, with a value or None for each step.
-Curves = dict[str, list[float | None]]
 
 _STYLES = [
     (tint, style, symbol)
@@ -29,24 +27,19 @@ _STYLES = [
 
 
 class _RunChart(PlotPlace["LinesPlot"]):
-    def __init__(self, name: str, hint: str, file_stem: str, when_empty: str) -> None:
-        super().__init__(lambda: preload("lines").LinesPlot(name, hint, file_stem))
-        self._when_empty = when_empty
-        self._drawn: tuple[Curves, list[int]] | None = None
+    def __init__(self, name: str, file_stem: str) -> None:
+        super().__init__(lambda: preload("lines").LinesPlot(name, "", file_stem))
+        self._drawn: tuple[Curves, int | None] | None = None
 
-    def show_curves(self, curves: Curves, steps: list[int]) -> bool:
-        """True if it had to plot them, which is slow."""
-        if self._drawn == (curves, steps):
+    def show_curves(self, curves: Curves, marked: int | None) -> bool:
+        """True if it had to plot them, which is slow. Those for which no style is left are grey."""
+        if not curves.values or self._drawn == (curves, marked):
             return False
-        self._drawn = curves, steps
-        if all(value is None for values in curves.values() for value in values):
-            self.say(self._when_empty)
-            return False
-        series = [
-            preload("lines").Series(name, values, *style)
-            for (name, values), style in zip(curves.items(), _STYLES, strict=False)
-        ]
-        self.plot().show_series(series, steps)
+        self._drawn = curves, marked
+        made, named = preload("lines").Series, list(curves.values.items())
+        series = [made("", values, "muted") for _, values in named[len(_STYLES) :]]
+        series += [made(name, values, *style) for (name, values), style in zip(named, _STYLES, strict=False)]
+        self.plot().show_series(series, curves.steps, log=True, marked=marked)
         return True
 
 
@@ -54,20 +47,19 @@ class RunCharts(QWidget):
     def __init__(self, run: RunHistory) -> None:
         super().__init__()
         self._run = run
-        self.which_metric = self._choice(tr("Metric"))
-        self.which_layer = self._choice(tr("Layer"))
-        self.rates = _RunChart(tr("Rates"), tr("lr by step"), "rates", tr("No learning rate was found."))
-        self.metrics = _RunChart(tr("Metrics"), tr("By step"), "metrics", tr("No metrics were found."))
-        self.drift = _RunChart(
-            tr("Drift"), tr("‖now − first‖ / ‖first‖"), "drift", tr("No weights to compare yet.")
+        self._log: Log = {}
+        self.which_metric = QComboBox()
+        self.which_metric.setAccessibleName(tr("Metric"))
+        self.which_metric.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        rates_pane = self._pane(tr("Learning rate"), None, self.rates)
-        self._metrics_pane = self._pane(tr("Metric"), self.which_metric, self.metrics)
-        drift_pane = self._pane(tr("Drift"), self.which_layer, self.drift)
-        panes = layouts.splitter(
-            "history-plots", (rates_pane, 28), (self._metrics_pane, 28), (drift_pane, 44)
-        )
-        layouts.column(panes, on=self)
+        self.which_metric.setMinimumContentsLength(14)
+        self.which_metric.activated.connect(self._draw)
+        self.rates = _RunChart(tr("Rates"), "rates")
+        self.metrics = _RunChart(tr("Metrics"), "metrics")
+        self._rates_card = Card(tr("Learning rate"), (self.rates, 1))
+        self._metrics_card = Card(tr("Metric"), (self.metrics, 1), beside=self.which_metric)
+        layouts.column((self._rates_card, 1), (self._metrics_card, 1), on=self, spacing=MARGIN)
         self._drawing = QTimer(self, singleShot=True)
         self._drawing.timeout.connect(self._draw)
 
@@ -75,67 +67,36 @@ class RunCharts(QWidget):
     def busy(self) -> bool:
         return self._drawing.isActive()
 
-    def draw_within(self, milliseconds: int) -> None:
-        """Unless a drawing is due already. The plots must have been preloaded."""
-        if not self._drawing.isActive():
-            self._drawing.start(milliseconds)
+    def show_log(self, log: Log) -> None:
+        """The plots must have been preloaded."""
+        self._log = log
+        self._drawing.start(0)
 
-    def _choice(self, name: str) -> QComboBox:
-        box = QComboBox()
-        box.setAccessibleName(name)
-        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        box.activated.connect(self._draw)
-        return box
-
-    def _pane(self, title: str, box: QComboBox | None, chart: _RunChart) -> QWidget:
-        heading = labels.Label(title, bold=True)
-        # So that the plots line up, with a box above them or without.
-        heading.setMinimumHeight(self.which_metric.sizeHint().height())
-        return layouts.panel(layouts.row(heading, (box, 1) if box else None), (chart, 1), margin=2)
+    def redraw(self) -> None:
+        if self.rates.made or self.metrics.made:
+            self._drawing.start(0)
 
     def _draw(self) -> None:
-        shown = [saved for saved in self._run.checkpoints if saved.step is not None] or self._run.checkpoints
-        steps = [at if saved.step is None else saved.step for at, saved in enumerate(shown)]
-        charts: list[tuple[_RunChart, Curves]] = [
-            (self.rates, {"lr": [saved.lr for saved in shown]}),
-            (self.metrics, self._metric_curves(shown)),
-            (self.drift, self._drift_curves(shown)),
-        ]
-        for chart, curves in charts:
-            if chart.show_curves(curves, steps):
+        run = self._run
+        self._offer_metrics(run.metric_names)
+        rates, metrics = rate_curves(run), metric_curves(run, self.which_metric.currentData(), self._log)
+        # A card with nothing to plot gives its room to the others.
+        self._rates_card.setVisible(bool(rates.values))
+        self._metrics_card.setVisible(bool(metrics.values))
+        self.setVisible(bool(rates.values or metrics.values))
+        divergence = run.diagnosis.divergence if run.diagnosis else None
+        for chart, curves in (self.rates, rates), (self.metrics, metrics):
+            if chart.show_curves(curves, divergence.saved.step if divergence else None):
                 # One plot at a time, so that the window answers in between.
                 self._drawing.start(1)
                 return
 
-    def _metric_curves(self, shown: list[SavedCheckpoint]) -> Curves:
-        names = metric_names(shown)
-        _offer(self.which_metric, [(text.printable(name), name) for name in names])
-        self._metrics_pane.setVisible(bool(names))
-        if not names:
-            return {}
-        chosen = self.which_metric.currentData()
-        return {text.printable(chosen): [saved.metrics.get(chosen) for saved in shown]}
-
-    def _drift_curves(self, shown: list[SavedCheckpoint]) -> Curves:
-        drifts = [self._run.drift(saved) for saved in shown]
-        last = next((drift for drift in reversed(drifts) if drift), {})
-        choices: list[tuple[str, str | None]] = [(text.printable(name), name) for name in last]
-        if choices:
-            choices.insert(0, (tr("The layers that moved most"), None))
-        _offer(self.which_layer, choices)
-        chosen = self.which_layer.currentData()
-        moved_most = sorted(last, key=lambda name: -last[name])[: len(_STYLES)]
-        layers = moved_most if chosen is None else [chosen]
-        return {name: [drift.get(name) for drift in drifts] for name in layers}
-
-
-def _offer(box: QComboBox, choices: Sequence[tuple[str, str | None]]) -> None:
-    """Each choice is a title and a value. The chosen value stays chosen."""
-    values = [value for _, value in choices]
-    if values != [box.itemData(number) for number in range(box.count())]:
-        chosen = box.currentData()
-        box.clear()
-        for title, value in choices:
-            box.addItem(title, value)
-        box.setCurrentIndex(values.index(chosen) if chosen in values else 0)
-    box.setVisible(bool(choices))
+    def _offer_metrics(self, names: list[str]) -> None:
+        """The chosen one stays chosen."""
+        box = self.which_metric
+        if names != [box.itemData(number) for number in range(box.count())]:
+            chosen = box.currentData()
+            box.clear()
+            for name in names:
+                box.addItem(text.printable(name), name)
+            box.setCurrentIndex(names.index(chosen) if chosen in names else 0)

@@ -1,16 +1,18 @@
-"""The table of a run's checkpoints, in which one or two can be chosen."""
+"""The table of a run's checkpoints, in which several can be chosen."""
 
 from pathlib import Path
 
+from explorer.analysis.history.metrics import metric_in_words, rates_in_words
+from explorer.analysis.history.run_history import RunHistory
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.documents.run_history import RunHistory, metric_names
 from explorer.gui.history import verdict
 from explorer.gui.widgets.tables import Column, Table
 
-_MAX_METRIC_COLUMNS = 3
-_DIGITS = 4
+_MAX_METRIC_COLUMNS = 2
+# In widths of a digit.
+_MAX_WIDTH = 30
 
 
 class RunTable(Table[SavedCheckpoint]):
@@ -18,7 +20,6 @@ class RunTable(Table[SavedCheckpoint]):
         super().__init__(tr("Checkpoints"), [])
         self._folder = folder
         self.setSelectionMode(Table.SelectionMode.MultiSelection)
-        self.selected.connect(self._keep_to_a_pair)
 
     def show_run(self, run: RunHistory, query: str) -> None:
         """Shows the checkpoints whose file names hold `query`. Those that were chosen stay chosen."""
@@ -27,36 +28,46 @@ class RunTable(Table[SavedCheckpoint]):
         self.show_rows(rows, self._columns(run), keep=True)
         self.select_ranges([(at, at) for at, saved in enumerate(rows) if saved.path in chosen])
 
+    def scroll_to(self, saved: SavedCheckpoint) -> int | None:
+        """Returns its row, unless the filter hides it."""
+        row = next((at for at, one in enumerate(self.rows) if one.path == saved.path), None)
+        if row is not None:
+            self.scrollTo(self.source.index(row, 0), Table.ScrollHint.PositionAtCenter)
+        return row
+
+    def choose(self, saved: SavedCheckpoint) -> None:
+        if (row := self.scroll_to(saved)) is not None:
+            self.select_ranges([(row, row)])
+
     def _columns(self, run: RunHistory) -> list[Column]:
         remarks = verdict.remarks(run)
-
-        def colour(saved: SavedCheckpoint) -> str:
-            if run.fault(saved):
-                return "error"
-            return "orange" if run.unread(saved) else "green"
-
-        return [
-            Column(tr("Step"), lambda saved: "–" if saved.step is None else f"{saved.step:,}", 9, right=True),
+        columns = [
+            Column(tr("Step"), lambda saved: "–" if saved.step is None else f"{saved.step:,}"),
             Column(tr("Files"), self._files),
-            Column(tr("Size"), lambda saved: text.size(saved.size), 8, right=True),
-            Column("lr", lambda saved: _number(saved.lr), 9, right=True),
-            *map(_metric_column, metric_names(run.checkpoints)[:_MAX_METRIC_COLUMNS]),
-            Column("", lambda saved: remarks[saved.key], prose=True, mark=colour),
+            Column(tr("Size"), lambda saved: text.size(saved.size), right=True),
+            Column("lr", lambda saved: rates_in_words(saved.lrs), right=True),
+            *map(_metric_column, run.metric_names[:_MAX_METRIC_COLUMNS]),
+        ]
+        widths = [
+            max((len(column.text(saved)) for saved in run.checkpoints), default=0) for column in columns
+        ]
+        return [
+            *(
+                column._replace(width=min(max(width, len(column.title)) + 2, _MAX_WIDTH))
+                for column, width in zip(columns, widths, strict=True)
+                if width
+            ),
+            Column(
+                "", lambda saved: remarks[saved.key][0], prose=True, mark=lambda saved: remarks[saved.key][1]
+            ),
         ]
 
     def _files(self, saved: SavedCheckpoint) -> str:
         return " + ".join(path.relative_to(self._folder).as_posix() for path in saved.files)
 
-    def _keep_to_a_pair(self) -> None:
-        """A third click starts a new pair."""
-        if len(self.chosen()) > 2:
-            row = self.currentIndex().row()
-            self.select_ranges([(row, row)] if row >= 0 else [])
-
 
 def _metric_column(name: str) -> Column:
-    return Column(text.printable(name), lambda saved: _number(saved.metrics.get(name)), 11, right=True)
+    def spelled(saved: SavedCheckpoint) -> str:
+        return metric_in_words(saved.metrics[name]) if name in saved.metrics else ""
 
-
-def _number(value: float | None) -> str:
-    return "" if value is None else text.number(value, _DIGITS)
+    return Column(text.printable(name), spelled, right=True)

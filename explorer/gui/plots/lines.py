@@ -10,6 +10,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 
 from explorer.core import text
+from explorer.core.messages import tr
 from explorer.gui.plots.base import Plot, colour, legend_columns
 
 _MAX_MARKERS = 40
@@ -25,6 +26,7 @@ _MIN_LOG_RATIO = 50
 
 
 class Series(NamedTuple):
+    # One without a name is left out of the legend.
     name: str
     values: Sequence[float | None]
     tint: str = "blue"
@@ -88,6 +90,7 @@ class LinesPlot(Plot):
         self._names: Sequence[str] = ()
         self._x = np.zeros(0)
         self._log = False
+        self._marked: float | None = None
         self._hint = hint
         self._item = self.add_item(whole_x=True)
         self._item.setMouseEnabled(y=False)
@@ -102,8 +105,13 @@ class LinesPlot(Plot):
         x: Sequence[float] | None = None,
         names: Sequence[str] = (),
         log: bool = False,
+        marked: float | None = None,
     ) -> None:
-        """With `log`, the scale is logarithmic if the values are far enough apart to need it."""
+        """With `log`, the scale is logarithmic if the values are far enough apart to need it.
+
+        A line is drawn upright at the x that is `marked`.
+        """
+        self._marked = marked
         values = _all_of([np.array(one.values, float) for one in series])
         sizes = values[(values > 0) & (values < math.inf)]
         self.series, self._names = series, names
@@ -148,13 +156,39 @@ class LinesPlot(Plot):
             for series, y in zip(self.series, heights, strict=True)
             if np.isfinite(y).any()
         ]
+        drawn = [entry for entry in drawn if entry[1]]
+        has_legend = len(self.series) > 1
+        if crosses := self._add_crosses(finite.max() if finite.size else 0):
+            drawn.append((crosses, tr("NaN or Inf")))
+            has_legend = True
+        if self._marked is not None:
+            item.addItem(
+                pg.InfiniteLine(self._marked, pen=pg.mkPen(colour("error"), style=Qt.PenStyle.DotLine))
+            )
         self._cursor.setPen(colour("muted", 120))
         self._cursor.hide()
         item.addItem(self._cursor, ignoreBounds=True)
-        self.legend(item, drawn if len(self.series) > 1 else [], left=bool(heights) and _rises(heights[0]))
+        self.legend(item, drawn if has_legend else [], left=bool(heights) and _rises(heights[0]))
         self.reset_zoom()
         if finite.size:
-            self._fit_height(finite.min(), finite.max(), floor, [name for _, name in drawn])
+            self._fit_height(finite.min(), finite.max(), floor, [name for _, name in drawn if has_legend])
+
+    def _add_crosses(self, height: float) -> Any:
+        """Along the top, where a value is NaN or Inf. A gap in the curve would pass for a missing value."""
+        places = {
+            at
+            for series in self.series
+            for at, value in enumerate(series.values)
+            if value is not None and not math.isfinite(value)
+        }
+        if not places:
+            return None
+        x = self._x[sorted(places)[:: math.ceil(len(places) / _MAX_MARKERS)]]
+        crosses = pg.ScatterPlotItem(
+            x, np.full(x.size, height), symbol="x", size=11, pen=None, brush=colour("error")
+        )
+        self._item.addItem(crosses)
+        return crosses
 
     def _add_series(self, series: Series, y: Any, floor: float) -> Any:
         x = self._x[: len(y)]
@@ -172,7 +206,7 @@ class LinesPlot(Plot):
         """A constant goes in the middle, and a legend gets room above the data."""
         if not self._log and low == high != 0:
             self._item.setYRange(*sorted((0, 2 * high)))
-        elif len(self.series) > 1:
+        elif legend:
             if any(one.style == "bars" for one in self.series):
                 low = floor
             lines = math.ceil(len(legend) / legend_columns(legend))
@@ -188,7 +222,7 @@ class LinesPlot(Plot):
         if at is None:
             return
         place = text.printable(self._names[at]) if self._names else f"{self._x[at]:,.0f}"
-        known = [(one.name, one.values[at]) for one in self.series if at < len(one.values)]
+        known = [(one.name, one.values[at]) for one in self.series if one.name and at < len(one.values)]
         values = text.listed(f"{name} {text.number(value, 4)}" for name, value in known if value is not None)
         self.readout.setText(f"{place}: {values}")
         self._cursor.setValue(self._x[at])

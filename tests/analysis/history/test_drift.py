@@ -25,3 +25,16 @@ def test_a_deep_model_drifts_by_block():
         torch.save({name: torch.full([2, 2], float(step)) for name in names}, f"step_{step}.pth")
     drift = explorer.history(".", drift=True).checkpoints[1]["drift"]
     assert drift == pytest.approx({f"blocks.{block}": 1 for block in range(40)})
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_long_run_of_large_tensors_drifts_as_in_float64(dtype):
+    torch.manual_seed(0)
+    start, push = torch.randn(2, 400, 400)
+    weights = [(start + push * step / 100).to(dtype) for step in range(18)]
+    for step, weight in enumerate(weights):
+        torch.save({"fc.weight": weight}, f"step_{step}.pth")
+    first = weights[0].double()
+    expected = [float((weight - first).norm() / first.norm()) for weight in weights]
+    found = explorer.history(".", drift=True).checkpoints
+    assert [one["drift"]["fc"] for one in found] == pytest.approx(expected, rel=1e-5)

@@ -53,7 +53,7 @@ def sound_epoch(growths, key="backbone.2.weight", start=None):
     [
         ((1, 1.01, 1.01, 1e11, float("nan")), 3),
         ((1, 1.01, 1e3), 2),
-        ((1, 8, 8, 8, 8), 3),
+        ((1, 1.01, 8, 8, 8), 2),
         ((1, 2, 2, 2), 4),
     ],
 )

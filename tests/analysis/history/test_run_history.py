@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from explorer.analysis.history.listing import list_run
+from explorer.analysis.history.run_history import RunHistory
 from explorer.core.progress import Progress
-from explorer.documents.run_history import RunHistory
 from tests.analysis.runs import basicsr_run
 
 
@@ -14,14 +14,19 @@ def list_again(run):
     run.update(list_run(Path.cwd(), Progress()))
 
 
+def read_on(run):
+    list_again(run)
+    while reading := run.next_reading():
+        reading(Progress())
+
+
 @pytest.fixture
 def run():
     """It has been read to its end."""
     basicsr_run(100, 200, 300)
     run = RunHistory()
-    list_again(run)
-    while reading := run.next_reading():
-        reading(Progress())
+    run.wants_diagnosis = True
+    read_on(run)
     return run
 
 
@@ -37,4 +42,13 @@ def test_another_listing_reads_nothing_again(run):
 def test_a_new_first_checkpoint_voids_the_drifts(run):
     basicsr_run(50)
     list_again(run)
-    assert not run.has_drifts
+    assert not run.movements
+
+
+def test_a_checkpoint_that_goes_before_it_is_read_is_left_out(run):
+    basicsr_run(400, 500)
+    list_again(run)
+    Path("models/net_g_400.pth").unlink()
+    while reading := run.next_reading():
+        reading(Progress())
+    assert [saved.step for saved in run.diagnosis.line] == [100, 200, 300, 500]

@@ -1,0 +1,182 @@
+"""How large each parameter is in each checkpoint of a run, and how far it has moved."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.history.saved import SavedCheckpoint
+from explorer.analysis.scan.blocks import dot, numbers, real
+from explorer.analysis.scan.tasks import Flat, has_numbers, scan
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.progress import Progress
+from explorer.core.shapes import Array
+from explorer.core.tensor import Tensor
+from explorer.formats.opening import open_checkpoint
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.wrappers import unwrapped
+
+# Checkpoints are open together until their indexes hold this many tensors.
+_MAX_OPEN_TENSORS = 200_000
+# Layers are gathered into the deepest modules of which there are at most this many.
+MAX_MODULES = 64
+_MAX_DEPTH = 11
+# Below this, a float32 sum of squares may have lost digits to underflow.
+_LEAST_SAFE_SUM = 1e-25
+
+
+class Parameters(NamedTuple):
+    """Those of the run's first checkpoint. Each field has an entry for each parameter."""
+
+    names: list[str]
+    elements: Array
+    # Whether it is a layer's matrix or kernel. Other tensors may be buffers, which follow no rules.
+    is_matrix: Array
+    # The root mean square.
+    first_size: Array
+
+
+class Movement(NamedTuple):
+    """Of one checkpoint. The arrays go by parameter, and have NaN for one that the checkpoint lacks."""
+
+    parameters: Parameters
+    # Root mean squares: of the values, and of their change since the previous checkpoint and the first.
+    size: Array
+    change: Array
+    drift: Array
+    # The share of the elements that are NaN, or have become infinite.
+    broken: Array
+
+    def drift_by_module(self) -> dict[str, float]:
+        """‖now − first‖ / ‖first‖ for each layer, or for each block in a deep model."""
+        return self.relative(self.drift, self.parameters.first_size, modules_of(self.parameters.names))
+
+    def relative(self, moved: Array, size: Array, modules: dict[str, list[int]]) -> dict[str, float]:
+        """The norm of `moved` over that of `size`, by module. Infinite where a value is not finite."""
+        found, roots = {}, np.sqrt(self.parameters.elements)
+        for name, members in modules.items():
+            known = np.array(members)[~np.isnan(moved[members])]
+            if not known.size:
+                continue
+            distance, length = (math.hypot(*(one[known] * roots[known])) for one in (moved, size))
+            if self.broken[known].any() or (distance and not length):
+                found[name] = math.inf
+            else:
+                found[name] = distance / length if distance else 0.0
+        return found
+
+
+def layer_of(parameter: str) -> str:
+    return parameter.rpartition(".")[0] or parameter
+
+
+def modules_of(parameters: list[str], limit: int = MAX_MODULES) -> dict[str, list[int]]:
+    """The positions of the parameters of each layer, or of each block in a deep model."""
+    layers = [tuple(layer_of(name).split(".")) for name in parameters]
+    depth, distinct = _MAX_DEPTH, set(layers)
+    while depth > 1 and len({layer[:depth] for layer in distinct}) > limit:
+        depth -= 1
+    modules = defaultdict(list)
+    for at, layer in enumerate(layers):
+        modules[".".join(layer[:depth])].append(at)
+    return modules
+
+
+def movements(chain: Sequence[SavedCheckpoint], progress: Progress) -> list[Movement]:
+    """Of each checkpoint since the one before it in `chain`, which starts with the run's first.
+
+    They are read side by side, so each is read once. If they have very many tensors, the list ends early.
+    """
+    with ExitStack() as held:
+        first = held.enter_context(open_checkpoint(chain[0].weights[0]))
+        trained = _trained(first)
+        columns: list[Sequence[Tensor | None]] = [[tensor for _, tensor in trained.values()]]
+        for saved in chain[1:]:
+            if len(columns) > 2 and len(columns) * len(first.tensors) > _MAX_OPEN_TENSORS:
+                break
+            partners = _partners(first, held.enter_context(open_checkpoint(saved.weights[0])))
+            columns.append([partners.get(path) for path in trained])
+        figures = _figures(columns, progress)
+    names = [name for name, _ in trained.values()]
+    tensors = [tensor for _, tensor in trained.values()]
+    elements = np.array([tensor.numel for tensor in tensors], float)
+    parameters = Parameters(names, elements, _matrices(names, tensors), figures[0, 0])
+    return [Movement(parameters, *own) for own in figures]
+
+
+def _trained(checkpoint: Checkpoint) -> dict[str, tuple[str, Tensor]]:
+    """Each parameter's name and tensor, by its path. An average trails its model, and would hide a leap."""
+    models = state_dicts(checkpoint)
+    models = [model for model in models if not model.is_average] or models
+    return {
+        # Not translated: a path.
+        model.path_of(key): (unwrapped(key) if model is models[0] else f"{model.path}/{key}", tensor)
+        for model in models
+        for key, tensor in model.parameters.items()
+        if has_numbers(tensor) and tensor.numel and tensor.device != "meta"
+    }
+
+
+def _matrices(names: list[str], tensors: list[Tensor]) -> Array:
+    has_axes = np.array([len(tensor.shape) > 1 for tensor in tensors], bool)
+    is_weight = np.array(["weight" in name.rpartition(".")[2] for name in names], bool)
+    return has_axes & is_weight if (has_axes & is_weight).any() else has_axes
+
+
+def _partners(first: Checkpoint, later: Checkpoint) -> dict[str, Tensor]:
+    """The later checkpoint's parameters, by their paths in the first."""
+    return {
+        pair.first.path: pair.both[1]
+        for pair in align(first, later).pairs
+        if pair.role == "parameter" and pair.comparable and not pair.has_codes
+    }
+
+
+def _figures(columns: list[Sequence[Tensor | None]], progress: Progress) -> Array:
+    """By checkpoint, by field of `Movement`, and by parameter."""
+    rows = list(zip(*columns, strict=True))
+    # The first checkpoint's tensor stands in for one that is missing.
+    operands = [tuple(row[0] if tensor is None else tensor for tensor in row) for row in rows]
+    progress.begin(sum(tensor.nbytes for row in operands for tensor in row))
+    figures = np.zeros((len(columns), 4, len(rows)))
+    for at, parts in enumerate(scan(operands, _sums, progress)):
+        figures[:, :, at] = sum(parts) / operands[at][0].numel
+    figures[:, :3] = np.sqrt(figures[:, :3])
+    for number, column in enumerate(columns):
+        missing = [at for at, tensor in enumerate(column) if tensor is None]
+        figures[number, :3, missing] = figures[number + 1 : number + 2, 1, missing] = math.nan
+    return figures
+
+
+@np.errstate(all="ignore")
+def _sums(flats: list[Flat], starts: list[int]) -> list[Array]:
+    """For each part and each checkpoint: the three sums of squares, and the count of broken elements."""
+    sums = np.zeros((len(starts), len(flats), 4))
+    first = previous = real(numbers(flats[0]))
+    for at, flat in enumerate(flats):
+        now = real(numbers(flat)) if at else first
+        sums[:, at, 0], is_finite = _squares(now, starts)
+        if at:
+            sums[:, at, 1] = _squares(now - previous, starts)[0]
+            sums[:, at, 2] = _squares(now - first, starts)[0]
+        if not is_finite:
+            # A mask is infinite from the start.
+            sums[:, at, 3] = np.add.reduceat(np.isnan(now) | (np.isinf(now) & (now != first)), starts)
+        previous = now
+    return list(sums)
+
+
+def _squares(values: Array, starts: list[int]) -> tuple[Array | float, bool]:
+    """The sum over each part's finite values, and whether all are finite."""
+    if len(starts) == 1:
+        quick = dot(values, values)
+        if _LEAST_SAFE_SUM < quick < math.inf or not values.any():
+            return quick, True
+    finite = np.isfinite(values)
+    return np.add.reduceat(np.square(np.where(finite, values, 0), dtype=float), starts), bool(finite.all())
