@@ -69,8 +69,9 @@ def diagnose(
     line: list[SavedCheckpoint], moves: Sequence[Movement], spoiled: Mapping[int, Soundness]
 ) -> Diagnosis:
     """`spoiled` goes by position in the line. It has those in which the health check found bad values."""
-    if not line:
-        return Diagnosis([], None, [], {})
+    # A lone file without a step is no run.
+    if len(line) < 2 and all(saved.step is None for saved in line):
+        return Diagnosis(line, None, [], {})
     signs = Signs(line)
     course = course_of(moves, [saved.step for saved in line], signs, spoiled)
     teller = _Teller(line, moves, signs, spoiled)

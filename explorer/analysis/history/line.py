@@ -16,7 +16,12 @@ def line_of_training(run: list[SavedCheckpoint], taken: SavedCheckpoint | None) 
     readable = [saved for saved in run if saved.weights and not saved.problem]
     numbered = [saved for saved in readable if saved.step is not None]
     if not numbered:
-        return readable[-1:] if taken not in readable else [taken]
+        ends = [
+            saved
+            for saved in readable[1:]
+            if _is_last(saved) and saved.path.parent == readable[0].path.parent
+        ]
+        return readable[:1] + ends[-1:]
     places = _places(run)
     at_home = [saved for saved in numbered if taken and places[saved.path] == places[taken.path]]
     home = places[(at_home or numbered)[-1].path]
@@ -30,7 +35,7 @@ def line_of_training(run: list[SavedCheckpoint], taken: SavedCheckpoint | None) 
             line.append(saved)
         elif saved.path.suffix != Path(main).suffix or kinds[_kind(saved)] > 1 or saved.step in by_step:
             continue
-        elif saved.step is not None or _AT_THE_END.search(saved.path.name.lower()):
+        elif saved.step is not None or _is_last(saved):
             line.append(by_step.setdefault(saved.step, saved))
     return line
 
@@ -45,6 +50,10 @@ def _places(run: list[SavedCheckpoint]) -> dict[Path, str]:
             folder if steps[folder] > 1 else folder.parent / _VARYING.sub("#", folder.name)
         )
     return places
+
+
+def _is_last(saved: SavedCheckpoint) -> bool:
+    return _AT_THE_END.search(saved.path.name.lower()) is not None
 
 
 def _kind(saved: SavedCheckpoint) -> str:
