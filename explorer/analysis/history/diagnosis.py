@@ -129,7 +129,10 @@ class _Teller(NamedTuple):
         blamed = frozenset().union(*(change.parameters for change in changes))
         if onset.jump_at is not None and (jumps := self.signs.jumps(onset.jump_at)):
             blamed = frozenset().union(*(one.parameters for one in changes if one.group in jumps)) or blamed
-        is_hit = np.array([name in blamed for name in names], bool) & (scores > 0)
+        is_hit = np.array([name in blamed for name in names], bool)
+        is_hit &= (
+            self.moves[onset.at].change > 0 if onset.jump_at and onset.symptom != "values" else scores > 0
+        )
         if not is_hit.any():
             is_hit = (scores > 0) & (scores >= scores.max(initial=0) * _LEAST_SHARE_OF_WORST)
         # A bias says less of its layer than the matrix does.

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from explorer.core import text
@@ -23,11 +24,9 @@ _NO_METRIC = re.compile(
     r"flos|flops|runtime|per_sec|(^|[_/])(time|elapsed|seconds|lr|learning_rate|(num|total)_\w+|\w+_seen)($|[_/])",
     re.IGNORECASE,
 )
-# The loss of training first. A best loss is infinite until there is one, and never rises.
-_LOSSES = tuple(
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (r"((train(ing)?|avg|mean|epoch)[_/])?loss", r"(?!.*(best|min|scale|weight)).*loss.*")
-)
+_TRAINING_LOSS = re.compile(r"((train(ing)?|avg|mean|epoch)[_/])?loss", re.IGNORECASE)
+# A best loss is infinite until there is one, and never rises.
+_ANY_LOSS = re.compile(r"(?!.*(best|min|scale|weight)).*loss.*", re.IGNORECASE)
 # A log's last entries are the latest of training and the latest of evaluation.
 _LAST_ENTRIES = 2
 _MAX_RATES_LISTED = 3
@@ -67,7 +66,11 @@ def scores_first(names: Iterable[str]) -> list[str]:
 def loss_name(names: Iterable[str]) -> str | None:
     """The metric that best shows how training goes."""
     distinct = dict.fromkeys(names)
-    return next((name for pattern in _LOSSES for name in distinct if pattern.fullmatch(name)), None)
+    return next(chain(filter(is_training_loss, distinct), filter(_ANY_LOSS.fullmatch, distinct)), None)
+
+
+def is_training_loss(name: str) -> bool:
+    return _TRAINING_LOSS.fullmatch(name) is not None
 
 
 def metric_in_words(value: float) -> str:

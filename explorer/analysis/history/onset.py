@@ -27,7 +27,8 @@ _HARMFUL_SHARE = 1
 _HARMFUL_GAIN = 1.5
 # People raise a rate by less than this on purpose.
 _WILD_JUMP = 10
-_WORSE_LOSS = 1.5
+# A run has recovered once its loss is down to this share of what it was. A dead model's stays level.
+_RECOVERED_LOSS = 0.9
 # A matrix runs away while it grows by this much from one checkpoint to the next, and ever faster.
 _RUNAWAY_GROWTH = 1.2
 _RUNAWAY_SPEEDUP = 1.1
@@ -129,11 +130,16 @@ class _Trail:
 
     def _leap_at(self, at: int, pace: "_Pace") -> Onset | None:
         change, jump_at = self._change[at], self._jump_before(at)
+        if at == 1:
+            growth = np.where(self._growth[at] >= _HARMFUL_GROWTH, self._growth[at], 0)
+            return Onset(at, "growth", growth, jump_at) if jump_at and growth.any() else None
         surge = change / pace.limit(self._gaps[at]) / self._signs.planned_rise(at)
         leapt = self._is_matrix & (surge >= _LEAP)
         if jump_at is not None:
             surge = np.fmax(surge, np.nan_to_num(self._speedup(at), posinf=0))
             leapt = surge >= np.where(self._is_matrix, _LEAP_AFTER_JUMP, _WILD_JUMP)
+            if jump_at == at and self._is_yet_to_act(at, surge):
+                return None
         else:
             leapt &= change >= _LEAST_SHARE * self._size[at - 1]
         if leapt.any():
@@ -141,6 +147,16 @@ class _Trail:
         if self._signs.loss_leaps(at):
             return Onset(at, "loss", np.where(self._is_matrix & (surge > 1), surge, 0), jump_at)
         return None
+
+    def _is_yet_to_act(self, at: int, surge: Array) -> bool:
+        """Whether the rate that jumped here was saved before its use: the leap is slight, and a larger follows."""
+        if at + 1 == len(self._change):
+            return False
+        now, then = (
+            np.nan_to_num(one[self._is_matrix], posinf=0).max(initial=0)
+            for one in (surge, self._speedup(at + 1))
+        )
+        return bool(now < min(then, math.sqrt(max(self._signs.jumps(at).values()))))
 
     def _speedup(self, at: int) -> Array:
         longer = self._gaps[at] / self._gaps[at - 1]
@@ -166,7 +182,8 @@ class _Trail:
     def _lasts(self, onset: Onset, pace: "_Pace") -> bool:
         last = self._last
         loss = self._signs.loss_since(onset.at, last)
-        has_recovered, is_worse = loss is not None and loss <= 1, loss is not None and loss >= _WORSE_LOSS
+        has_recovered = loss is not None and loss <= _RECOVERED_LOSS
+        is_worse = self._signs.loss_stays_high(onset.at, last)
         if not self._ends_in_ruin:
             # A loss that is high just once may be that of one hard batch.
             stays_worse = is_worse and (onset.symptom == "leap" or onset.at < last)

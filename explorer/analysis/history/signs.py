@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean
 
-from explorer.analysis.history.metrics import loss_name
+from explorer.analysis.history.metrics import is_training_loss, loss_name
 from explorer.analysis.history.saved import SavedCheckpoint
 
 # A rate has jumped if it is this many times the highest that its group has had.
@@ -13,7 +12,9 @@ _RATE_JUMP = 3
 # A loss has leapt if it is this many times the highest of the last few. A noisy one must leap further.
 _LOSS_LEAP = 2
 _NOISY_LOSS_LEAP = 20
+_HIGH_LOSS = 1.5
 _RECENT_LOSSES = 4
+_LEAST_LOSSES = 3
 
 
 class Signs:
@@ -21,8 +22,8 @@ class Signs:
 
     def __init__(self, line: Sequence[SavedCheckpoint]) -> None:
         self._line = line
-        self.loss_name = loss_name(name for saved in line for name in saved.metrics)
-        self.losses = [saved.metrics.get(self.loss_name or "") for saved in line]
+        self._loss_name = loss_name(name for saved in line for name in saved.metrics) or ""
+        self.losses = [saved.metrics.get(self._loss_name) for saved in line]
         # By checkpoint, and by group: how many times its highest earlier rate each group has.
         self._rises: list[dict[int, float]] = []
         highest: dict[int, float] = {}
@@ -41,9 +42,12 @@ class Signs:
 
     def jumps(self, at: int) -> dict[int, float]:
         """By group, how many times its rate rose, where no warm-up or schedule accounts for that."""
-        if at < 2:
+        if at < 1:
             return {}
         peaks = dict(enumerate(self._line[at - 1].peak_lrs))
+        # With one checkpoint to go by, a rise of all groups may be a warm-up.
+        if at == 1 and not any(peaks.values()) and all(rise > 1 for rise in self._rises[at].values()):
+            return {}
         return {
             group: rise
             for group, rise in self._rises[at].items()
@@ -78,19 +82,31 @@ class Signs:
 
     def loss_leaps(self, at: int) -> bool:
         recent, loss = self._recent(at), self.losses[at]
-        if loss is None or len(recent) < 2 or min(recent) <= 0:
+        if loss is None or len(recent) < _LEAST_LOSSES or min(recent) <= 0:
             return False
         noise = max(later / earlier for earlier, later in pairwise(recent))
-        needed = _LOSS_LEAP * max(1, noise) ** 2
+        # Other losses rise in a sound run too, as it overfits or as its adversary learns.
+        needed = _LOSS_LEAP * max(1, noise) ** 2 if is_training_loss(self._loss_name) else math.inf
         return loss > max(recent) * min(needed, _NOISY_LOSS_LEAP)
 
     def loss_since(self, at: int, until: int) -> float | None:
         """The loss around `until` as a multiple of that before `at`. None where that is not known."""
         before = self._recent(at)[-2:]
-        after = [loss for loss in self.losses[max(at, until - 1) : until + 1] if loss is not None]
+        start = max(min(at + 1, until), until - 1)
+        after = [loss for loss in self.losses[start : until + 1] if loss is not None]
         if not before or not after or min(before) <= 0:
             return None
-        return after[-1] / fmean(before) if math.isfinite(after[-1]) else math.inf
+        return (
+            sum(after) / len(after) / (sum(before) / len(before)) if math.isfinite(sum(after)) else math.inf
+        )
+
+    def loss_stays_high(self, at: int, until: int) -> bool:
+        """Whether it is well above the losses before `at`, from there or the next checkpoint to `until`."""
+        recent = self._recent(at)[-2:]
+        after = [loss for loss in self.losses[min(at + 1, until) : until + 1] if loss is not None]
+        if not recent or not after or min(recent) <= 0:
+            return False
+        return not any(loss < _HIGH_LOSS * max(recent) for loss in after)
 
     def _recent(self, at: int) -> list[float]:
         earlier = (loss for loss in self.losses[:at] if loss is not None and math.isfinite(loss))

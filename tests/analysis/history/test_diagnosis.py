@@ -196,3 +196,15 @@ def test_no_real_run_raises_an_alarm():
     found = {folder: explorer.history(folder, drift=True) for folder in runs}
     assert len(found) > 20
     assert [folder for folder, one in found.items() if one.divergence or one.setbacks] == []
+
+
+def test_a_jump_is_found_though_only_one_earlier_checkpoint_was_kept():
+    assert diagnosed(jump=JUMP, nan_at=8, kept=range(3, 9)).divergence["step"] == 4
+
+
+def test_noisy_losses_raise_no_alarm():
+    trained_run(epochs=12)
+    for noise in torch.randn(4, 12, generator=torch.Generator().manual_seed(0)):
+        for epoch, loss in enumerate(noise.mul(0.5).exp().tolist(), 1):
+            rewrite([epoch], lambda saved, loss=loss: saved.update(loss=loss))
+        assert explorer.history("run", drift=True).divergence is None
