@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from explorer.analysis.history.growth import MATRIX_GROWTH, USUAL_START
 from explorer.analysis.history.movement import Movement
+from explorer.analysis.history.pace import Pace, gaps_between
 from explorer.analysis.history.signs import Signs
 from explorer.core.shapes import Array
 
@@ -80,7 +80,7 @@ class _Trail:
         self._size = np.maximum([move.size for move in moves], USUAL_START)
         self._change = np.array([move.change for move in moves])
         self._broken = np.array([move.broken for move in moves])
-        self._gaps = _gaps(steps)
+        self._gaps = gaps_between(steps)
         self._growth = np.where(self._is_matrix, self._size / self._size[0], 0)
         has_ruined_weights = ((self._broken > 0) | (self._growth > MATRIX_GROWTH)).any(axis=1)
         is_known_ruined = [at in spoiled or signs.loss_is_lost(at) for at in range(len(moves))]
@@ -114,7 +114,7 @@ class _Trail:
     def leaps(self) -> tuple[Onset | None, list[Onset]]:
         """The first that the run did not get over, and the harmful ones before it."""
         setbacks: list[Onset] = []
-        pace = _Pace(self._is_matrix)
+        pace = Pace(self._is_matrix)
         for at in range(1, self._last + 1):
             # The way back from a setback is no leap of its own.
             if (setbacks and setbacks[-1].at == at - 1) or self._is_ruined[at - 1] or self._broken[at].any():
@@ -128,7 +128,7 @@ class _Trail:
             pace.add(self._change[at], self._gaps[at])
         return None, setbacks
 
-    def _leap_at(self, at: int, pace: "_Pace") -> Onset | None:
+    def _leap_at(self, at: int, pace: Pace) -> Onset | None:
         change, jump_at = self._change[at], self._jump_before(at)
         if at == 1:
             growth = np.where(self._growth[at] >= _HARMFUL_GROWTH, self._growth[at], 0)
@@ -149,7 +149,7 @@ class _Trail:
         return None
 
     def _is_yet_to_act(self, at: int, surge: Array) -> bool:
-        """Whether the rate that jumped here was saved before its use: the leap is slight, and a larger follows."""
+        """Whether a rate was saved before its use: the leap with it is slight, and a larger one follows."""
         if at + 1 == len(self._change):
             return False
         now, then = (
@@ -179,7 +179,7 @@ class _Trail:
             return False
         return max(self._signs.jumps(jump_at).values()) >= _WILD_JUMP * 0.99
 
-    def _lasts(self, onset: Onset, pace: "_Pace") -> bool:
+    def _lasts(self, onset: Onset, pace: Pace) -> bool:
         last = self._last
         loss = self._signs.loss_since(onset.at, last)
         has_recovered = loss is not None and loss <= _RECOVERED_LOSS
@@ -214,30 +214,3 @@ class _Trail:
             return None
         at = int(start[ran_away].min())
         return Onset(at, "growth", np.where(ran_away, growth, 0), self._jump_before(at))
-
-
-class _Pace:
-    """The fastest that each parameter has moved so far."""
-
-    def __init__(self, is_matrix: Array) -> None:
-        self._is_matrix = is_matrix
-        # Over n steps, a steady push goes n times as far, and noise goes √n times as far.
-        self._steady = self._noisy = np.zeros(is_matrix.shape)
-
-    def add(self, change: Array, gap: float) -> None:
-        self._steady = np.fmax(self._steady, change / gap)
-        self._noisy = np.fmax(self._noisy, change / math.sqrt(gap))
-
-    def limit(self, gap: float) -> Array:
-        """How far each would go in `gap` steps. What was frozen may go as far as the fastest matrix."""
-        own = np.maximum(self._steady * gap, self._noisy * math.sqrt(gap))
-        return np.where(own > 0, own, own[self._is_matrix].max(initial=0) or math.inf)
-
-
-def _gaps(steps: Sequence[int | None]) -> list[float]:
-    """The steps since the checkpoint before. Where the names do not tell, it is as many as the last time."""
-    gaps = [1.0]
-    for before, after in pairwise(steps):
-        gap = 0 if before is None or after is None else after - before
-        gaps.append(gap if gap > 0 else gaps[-1])
-    return gaps

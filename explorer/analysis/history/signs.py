@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from explorer.analysis.history.metrics import is_training_loss, loss_name
 from explorer.analysis.history.saved import SavedCheckpoint
@@ -109,5 +109,5 @@ class Signs:
         return not any(loss < _HIGH_LOSS * max(recent) for loss in after)
 
     def _recent(self, at: int) -> list[float]:
-        earlier = (loss for loss in self.losses[:at] if loss is not None and math.isfinite(loss))
-        return list(earlier)[-_RECENT_LOSSES:]
+        earlier = (loss for loss in reversed(self.losses[:at]) if loss is not None and math.isfinite(loss))
+        return list(islice(earlier, _RECENT_LOSSES))[::-1]
