@@ -90,6 +90,10 @@ class TensorPair:
         return self.a is not None and self.b is not None and self.a.tensor.shape == self.b.tensor.shape
 
     @property
+    def moved_while_frozen(self) -> bool:
+        return self.frozen and self.status == "changed"
+
+    @property
     def is_spoiled(self) -> bool:
         """Whether a finite element became NaN or Inf."""
         return self.distance is not None and self.distance.spoiled > 0
@@ -126,7 +130,7 @@ class TensorPair:
             remarks.append(f"{list(a.shape)} → {list(b.shape)}")
         if self.stored_as:
             remarks.append(self.stored_as)
-        if self.frozen and self.status == "changed":
+        if self.moved_while_frozen:
             remarks.append(tr("frozen, but it moved"))
         if self.has_codes:
             remarks.append(tr("quantized: only the codes were compared"))

@@ -27,9 +27,21 @@ def module_distances(comparison: Comparison) -> list[ModuleDistance]:
     members: dict[tuple[str, str, Role], list[TensorPair]] = defaultdict(list)
     for pair in comparison.pairs:
         if pair.distance and pair.role in ("parameter", "buffer") and pair.rolls_up:
-            module = pair.name.rpartition(".")[0] or pair.name
-            members[pair.section, module, pair.role].append(pair)
+            members[pair.section, layer_of(pair.name), pair.role].append(pair)
     return [ModuleDistance(*key, total_distance(pairs)) for key, pairs in members.items()]
+
+
+def layer_of(name: str) -> str:
+    return name.rpartition(".")[0] or name
+
+
+def modules_around(names: Iterable[str]) -> set[str]:
+    """Every module that holds one of them, at any depth."""
+    found: set[str] = set()
+    for name in names:
+        while (name := name.rpartition(".")[0]) and name not in found:
+            found.add(name)
+    return found
 
 
 def top_modules(names: list[str]) -> list[str]:

@@ -22,6 +22,8 @@ _PERCENTILE = 99
 # Among fewer values, the largest is no outlier.
 _FEWEST_CLIPPED = 32
 _MAX_RINGS = 12
+# Outliers that are closer than this share of the picture have one ring between them.
+_RING_SHARE = 0.08
 
 
 class ColourRange(NamedTuple):
@@ -86,8 +88,12 @@ def ringed_outliers(values: Array, span: ColourRange) -> Array:
     """The row and column of the largest. One cell among thousands is a dot, which the eye would miss."""
     strongest = _strongest(values)
     cells = np.argwhere(span.is_outlier(strongest))
-    largest: Array = cells[np.argsort(-np.abs(strongest[tuple(cells.T)]))[:_MAX_RINGS]]
-    return largest
+    left = cells[np.argsort(-np.abs(strongest[tuple(cells.T)]))]
+    ringed: list[Array] = []
+    while len(left) and len(ringed) < _MAX_RINGS:
+        ringed.append(left[0])
+        left = left[(np.abs(left - left[0]) > _RING_SHARE * np.array(strongest.shape)).any(axis=1)]
+    return np.array(ringed, int).reshape(-1, 2)
 
 
 def ringed_faults(values: Array) -> Array:

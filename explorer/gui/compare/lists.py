@@ -1,7 +1,7 @@
 """The card that lists a comparison's tensors and settings: the largest change first, or as a tree."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QStackedWidget
+from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget
 
 from explorer.core.messages import tr
 from explorer.documents.rows import opened_far_enough
@@ -15,6 +15,7 @@ from explorer.gui.widgets.chips import ChipRow
 from explorer.gui.widgets.tree_view import TreeView
 
 _ROWS_AT_FIRST = 24
+_SHARE_FOR_THE_TREE = 0.62
 
 
 def _any_row(node: DiffNode) -> bool:
@@ -84,8 +85,17 @@ class DifferenceLists(Card):
         self.ranked.clear()
 
     def _switch(self) -> None:
+        if self.view is self.tree:
+            self._make_room_for_columns()
         self._stack.setCurrentWidget(self.view)
         self.reveal(self.current.path if self.current else None)
+
+    def _make_room_for_columns(self) -> None:
+        splitter = self.parent()
+        assert isinstance(splitter, QSplitter)
+        own, other = splitter.sizes()
+        wanted = max(own, int(_SHARE_FOR_THE_TREE * (own + other)))
+        splitter.setSizes([wanted, own + other - wanted])
 
     def _follow(self, node: DiffNode) -> None:
         if node is self.view.current():

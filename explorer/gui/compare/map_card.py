@@ -8,9 +8,12 @@ from explorer.analysis.model_map.cells import Cell
 from explorer.core.messages import tr
 from explorer.core.tree import join
 from explorer.gui.tasks import memory
-from explorer.gui.widgets import layouts
+from explorer.gui.widgets import layouts, tokens
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.model_map import ModelMapView
+
+# Qt's own default.
+_ANY_HEIGHT = (1 << 24) - 1
 
 
 class ChangeMapCard(Card):
@@ -34,6 +37,14 @@ class ChangeMapCard(Card):
         self._changes = changes
         self.view.describe = changes.readings.__getitem__
         self.view.show_map(changes.model_map, changes.colouring)
+        self._fit_height(is_strip=not changes.model_map.panels)
+
+    def _fit_height(self, is_strip: bool) -> None:
+        """A strip does not grow with its card, so the room goes to the cards below."""
+        canvas = self.view.canvas
+        around = self.height() - canvas.viewport().height()
+        needed = around + int(canvas.drawing.height) + tokens.GAP
+        self.setMaximumHeight(max(needed, self.minimumSizeHint().height()) if is_strip else _ANY_HEIGHT)
 
     def select(self, pair: TensorPair | None) -> None:
         cell = self._changes.cells.get(pair) if self._changes and pair else None

@@ -52,7 +52,8 @@ def measure_tree(aligned: AlignedTree, tolerance: Tolerance, progress: Progress)
     roll_up(new_roots or roots)
     with paused_gc():
         headline, changes = headline_of(comparison, ARROW), change_map(comparison)
-        return MeasuredTree(headline, counts_of(comparison), new_roots, ranking_of(comparison), changes)
+        ranking = ranking_of(comparison, headline.strays)
+    return MeasuredTree(headline, counts_of(comparison), new_roots, ranking, changes)
 
 
 def _now_and_then(action: Callable[[], object]) -> Callable[[], None]:

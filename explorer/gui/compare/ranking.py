@@ -1,9 +1,10 @@
 """A comparison as a flat list, with the largest change first. It is built on a worker."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
-from explorer.analysis.diff.comparison import Comparison
+from explorer.analysis.diff.comparison import Comparison, TensorPair
 from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.model_map.colouring import Scale
 from explorer.core.speed import paused_gc
@@ -17,12 +18,12 @@ class Ranking(NamedTuple):
     scale: Scale | None
 
 
-def ranking_of(comparison: Comparison) -> Ranking:
+def ranking_of(comparison: Comparison, leading: Collection[TensorPair] = ()) -> Ranking:
     """The changed settings come between the tensors that differ and those that do not."""
     weights = Weights(comparison)
     # The only model needs no naming.
     plain = weights.sections[0] if len(weights.sections) == 1 else ""
-    pairs = weights.largest_first()
+    pairs = weights.largest_first(leading)
     differing: list[DiffNode] = []
     same: list[DiffNode] = []
     with paused_gc():
@@ -30,10 +31,8 @@ def ranking_of(comparison: Comparison) -> Ranking:
             path = join(pair.section, pair.name)
             node = DiffNode(pair.name if pair.section == plain else path, path, pair)
             (same if pair.status == "same" else differing).append(node)
-    # The bars are scaled for the rows at the top.
-    alike = (pair for pair in pairs if (pair.role, pair.section) == (pairs[0].role, pairs[0].section))
-    changes = [
-        pair.distance.rel_l2 for pair in alike if pair.distance and 0 < pair.distance.rel_l2 < math.inf
-    ]
+    # The bars are scaled for the rows at the top: the weights, if there are any.
+    top = [*weights.parameters.values(), *leading] or pairs
+    changes = [one.distance.rel_l2 for one in top if one.distance and 0 < one.distance.rel_l2 < math.inf]
     scale = Scale(min(changes), max(changes)) if changes else None
     return Ranking([*differing, *value_nodes(comparison), *same], scale)

@@ -76,6 +76,13 @@ class CompareTab(Tab):
         opened = (self.comparison.a, self.comparison.b) if self.comparison else ()
         return [self._a.path, self._b.path, *opened]
 
+    @property
+    def can_export(self) -> bool:
+        return self.measured
+
+    def export(self) -> None:
+        self.save_report()
+
     def set_filter(self, query: str) -> None:
         super().set_filter(query)
         self.lists.set_filter(row_test(query, self.header.counts.current))
@@ -176,6 +183,7 @@ class CompareTab(Tab):
             self.map.select(self.lists.current.pair)
         elif measured.ranking.rows and not self.query and not self.header.counts.current:
             self.lists.reveal(measured.ranking.rows[0].path)
+        self.changed.emit()
         if self._report_wanted:
             self.save_report()
 

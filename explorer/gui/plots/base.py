@@ -7,12 +7,13 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QFrame, QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui import settings
+from explorer.gui.plots.legend import Legend
 from explorer.gui.saving.small_files import save_picture
 from explorer.gui.widgets import controls, labels, layouts, theme, tokens
 
@@ -89,7 +90,7 @@ class Plot(QWidget):
         self._file_stem = file_stem
         self.setAccessibleName(name)
         self.canvas = pg.GraphicsLayoutWidget()
-        self.canvas.ci.setContentsMargins(0, 0, tokens.TIGHT, 0)
+        self.canvas.ci.setContentsMargins(0, tokens.GAP, tokens.GAP, 0)
         self.canvas.setFrameShape(QFrame.Shape.NoFrame)
         self.canvas.setMinimumHeight(110)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -98,7 +99,11 @@ class Plot(QWidget):
         save = controls.button(tr("Save PNG…"), self.save)
         save.setFlat(True)
         self.tools = layouts.row((self.readout, 1), save)
-        layouts.column((self.canvas, 1), self.tools, on=self, spacing=0)
+        self.key = Legend()
+        self._picture = layouts.panel(self.key, (self.canvas, 1), spacing=0)
+        # A saved picture has no card behind it.
+        self._picture.setBackgroundRole(QPalette.ColorRole.Base)
+        layouts.column((self._picture, 1), self.tools, on=self, spacing=0)
         self.items: list[Any] = []
         theme.current.changed.connect(self.redraw)
 
@@ -136,7 +141,7 @@ class Plot(QWidget):
 
     def save(self) -> None:
         folder = Path(settings.text("folder") or Path.home())
-        save_picture(self, self.canvas.grab(), folder / f"{self._file_stem}.png")
+        save_picture(self, self._picture.grab(), folder / f"{self._file_stem}.png")
 
     def _open_menu(self, point: QPoint) -> None:
         menu = controls.popup_menu(self)

@@ -57,6 +57,8 @@ class HeatmapPlot(Plot):
     def __init__(self, titles: tuple[str, ...] = ("",)) -> None:
         super().__init__(tr("Heatmap"), "heatmap")
         self._panels = [HeatmapPanel(self, title) for title in titles]
+        if len(titles) > 1:
+            self.canvas.ci.setContentsMargins(0, 0, 0, 0)
         shared = range(min(len(titles), 2))
         # By the first panel that each serves.
         self._bars = {

@@ -49,7 +49,7 @@ class ColourBar:
         self._image.setImage(colours, autoLevels=False)
         self._image.setRect(QRectF(0, 0, 1, 1))
         for label, value in ((self._low, span.low), (self._high, span.high)):
-            label.setText(text.number(value, 2), **_small_print())
+            label.setText(text.number(value, 3), **_small_print())
 
 
 class HeatmapPanel:

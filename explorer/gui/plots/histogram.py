@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QCheckBox
 
 from explorer.analysis.measures.counts import Histogram
@@ -15,7 +15,8 @@ _MIN_DRAWABLE, _MAX_DRAWABLE = 1e-30, 1e30
 _MIN_UNIT = 1e-307
 # On the log scale, an empty bin is drawn at this height, a little below that of one element.
 _LOG_FLOOR = -0.3
-_TINTS = ("accent", "orange")
+# So that A and B differ by more than colour.
+_LOOKS = (("accent", Qt.PenStyle.SolidLine), ("orange", Qt.PenStyle.DashLine))
 
 
 def _unit_for(reach: float) -> float:
@@ -51,7 +52,7 @@ class HistogramPlot(Plot):
         item.setLabel("bottom", f"× {text.number(self._unit)}")
         item.showLabel("bottom", self._unit != 1)
         curves = []
-        for (name, (edges, counts)), tint in zip(self.histograms.items(), _TINTS, strict=False):
+        for (name, (edges, counts)), (tint, dashes) in zip(self.histograms.items(), _LOOKS, strict=False):
             heights = np.log10(np.maximum(counts, 10**_LOG_FLOOR)) if log else counts
             curve = pg.PlotCurveItem(
                 edges / self._unit,
@@ -59,11 +60,11 @@ class HistogramPlot(Plot):
                 stepMode="center",
                 fillLevel=_LOG_FLOOR if log else 0,
                 brush=colour(tint, 90),
-                pen=colour(tint),
+                pen=pg.mkPen(colour(tint), style=dashes),
             )
             item.addItem(curve)
             curves.append((curve, name))
-        self.legend(item, curves if len(curves) > 1 else [])
+        self.key.show_curves(curves if len(curves) > 1 else [])
         self.reset_zoom()
 
     def _hover(self, point: QPointF) -> None:

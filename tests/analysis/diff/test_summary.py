@@ -110,7 +110,17 @@ def test_a_frozen_module_whose_statistics_moved_leads(frozen_run):
 
 def test_a_frozen_weight_that_moved_leads(frozen_run):
     frozen_run[1]["model"]["backbone.0.weight"] *= 0.999
-    assert compare(*frozen_run).headline == "backbone.0.weight is frozen, but it moved"
+    assert compare(*frozen_run).summary.startswith(
+        "backbone.0.weight is frozen, but it moved. Most in backbone.0, by 0.1%."
+    )
+
+
+def test_a_buffer_that_the_forward_pass_moves_is_not_called_frozen():
+    model = torch.nn.Sequential(torch.nn.utils.spectral_norm(torch.nn.Linear(4, 3)))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    assert (
+        compare(*(saved_after_a_step(model, optimizer) for _ in range(2))).headline == "Every weight changed"
+    )
 
 
 def test_a_weight_that_was_frozen_only_after_a_raises_no_alarm():

@@ -18,6 +18,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr, tr_count
 from explorer.core.objects import fields_of
+from explorer.core.run_names import short_names
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import is_within, join
@@ -111,11 +112,8 @@ def _note_quantized(comparison: Comparison) -> None:
 
 
 def _titles(a: Checkpoint, b: Checkpoint, pick_a: str | None, pick_b: str | None) -> tuple[str, str]:
-    title_a = f"{a.name}:{pick_a}" if pick_a else a.name
-    title_b = f"{b.name}:{pick_b}" if pick_b else b.name
-    if title_a == title_b and a.path != b.path:
-        return f"{a.path.parent.name}/{title_a}", f"{b.path.parent.name}/{title_b}"
-    return title_a, title_b
+    name_a, name_b = short_names([a.path, b.path])
+    return f"{name_a}:{pick_a}" if pick_a else name_a, f"{name_b}:{pick_b}" if pick_b else name_b
 
 
 def _to_match(checkpoint: Checkpoint, other: Checkpoint) -> Checkpoint:

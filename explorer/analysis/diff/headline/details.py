@@ -1,20 +1,36 @@
 """What a comparison's title leaves out, in a short sentence each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from explorer.analysis.diff.comparison import Comparison, Status, TensorPair, ValueChange
 from explorer.analysis.diff.headline.naming import FEW, in_runs, names_for, spelled
 from explorer.analysis.diff.headline.weights import Weights
-from explorer.analysis.diff.labels import old_to_new
+from explorer.analysis.diff.labels import change_text, old_to_new
 from explorer.analysis.diff.modules import top_modules
 from explorer.core import text
 from explorer.core.compare import ABSENT
 from explorer.core.messages import tr, tr_count
+from explorer.core.tree import join
 
 _MAX_VALUE_LENGTH = 60
 # A module is "unchanged except for" what makes up no more than this share of its weights.
 _SMALL_PART = 1 / 3
+
+
+def of_largest_weight(weights: Weights, strays: Collection[str]) -> Iterator[str]:
+    """Where the headline's figure is that of `strays`, and not of the model."""
+    if not strays:
+        return
+    others = ((name, weights.parameters[name].distance) for name in weights.differing if name not in strays)
+    if distances := {name: distance for name, distance in others if distance}:
+        name = max(distances, key=lambda name: (distances[name].broken, distances[name].rel_l2))
+        # TRANSLATORS: the second field is a relative change, such as 0.15.
+        yield tr(
+            "Among the other weights, most in {name} ({change})",
+            name=name,
+            change=change_text(distances[name]),
+        )
 
 
 def of_structure(weights: Weights, arrow: str) -> Iterator[str]:
@@ -86,15 +102,31 @@ def of_other_tensors(comparison: Comparison, weights: Weights) -> Iterator[str]:
                 model=section,
             )
     yield from _of_optimizers(Counter(pair.status for pair in comparison.pairs if pair.role == "optimizer"))
-    others = sum(pair.role == "other" and pair.status != "same" for pair in comparison.pairs)
-    if weights.parameters and others:
-        yield tr_count("{count:,} other tensor differs", "{count:,} other tensors differ", others)
+    if weights.parameters:
+        yield from _of_loose_tensors(comparison.pairs)
     if count := sum(map(_is_tolerated, comparison.pairs)):
         yield tr_count(
             "{count:,} tensor differs within the tolerance",
             "{count:,} tensors differ within the tolerance",
             count,
         )
+
+
+def _of_loose_tensors(pairs: list[TensorPair]) -> Iterator[str]:
+    """Neither weights nor an optimizer's. A section that one side lacks, such as an EMA, is named whole."""
+    loose = [pair for pair in pairs if pair.role == "other"]
+    if count := sum(pair.status in ("changed", "reshaped") for pair in loose):
+        yield tr_count("{count:,} other tensor differs", "{count:,} other tensors differ", count)
+    shared = {"", *(pair.section for pair in pairs if pair.a and pair.b)}
+
+    def names(status: Status) -> list[str]:
+        lone = (pair for pair in loose if pair.status == status)
+        return in_runs(join(one.section, one.name) if one.section in shared else one.section for one in lone)
+
+    if removed := names("removed"):
+        yield tr("Only in A: {names}", names=spelled(removed))
+    if added := names("added"):
+        yield tr("Only in B: {names}", names=spelled(added))
 
 
 def _is_tolerated(pair: TensorPair) -> bool:

@@ -15,13 +15,13 @@ _ROLES = ("parameter", "buffer", "other", "optimizer")
 
 
 def size_of_change(pair: TensorPair) -> tuple[float, ...]:
-    """A sort key. Weights go before other tensors, and what is likely a fault goes before any figure."""
+    """A sort key. Weights go before other tensors, and NaN and new shapes before any figure."""
     if pair.status == "same":
         return (-math.inf,)
     rank, distance = -_ROLES.index(pair.role) - (not pair.rolls_up) / 2, pair.distance
     if distance is None:
-        return rank, False, False, math.inf, math.inf
-    return rank, pair.frozen, bool(distance.broken), distance.rel_l2, distance.rms_change
+        return rank, False, math.inf, math.inf
+    return rank, bool(distance.broken), distance.rel_l2, distance.rms_change
 
 
 def _percent(share: float) -> str:

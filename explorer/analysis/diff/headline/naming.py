@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
+from explorer.analysis.diff.modules import layer_of, modules_around
 from explorer.core import text
 from explorer.core.messages import tr
 
@@ -12,19 +13,6 @@ from explorer.core.messages import tr
 FEW = 3
 _LAST_NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})$")
 _SHORTEST_RUN = 3
-
-
-def layer_of(name: str) -> str:
-    return name.rpartition(".")[0] or name
-
-
-def modules_around(names: Iterable[str]) -> set[str]:
-    """Every module that holds one of them, at any depth."""
-    found: set[str] = set()
-    for name in names:
-        while (name := name.rpartition(".")[0]) and name not in found:
-            found.add(name)
-    return found
 
 
 def widest_modules(names: Iterable[str], others: Iterable[str]) -> list[str]:

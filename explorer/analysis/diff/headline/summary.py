@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from explorer.analysis.diff.comparison import Comparison
+from explorer.analysis.diff.comparison import Comparison, TensorPair
 from explorer.analysis.diff.headline import details
 from explorer.analysis.diff.headline.largest import largest_changes
 from explorer.analysis.diff.headline.naming import FEW
@@ -19,6 +19,8 @@ class Headline(NamedTuple):
     details: str
     # Whether the title tells of something that is likely a fault.
     warns: bool
+    # The tensors that the title warns of, which lists show first.
+    strays: frozenset[TensorPair] = frozenset()
 
     @property
     def summary(self) -> str:
@@ -29,7 +31,8 @@ def headline_of(comparison: Comparison, arrow: str = "->") -> Headline:
     """`arrow` stands between what was and what is."""
     weights = Weights(comparison)
     title = title_of(comparison, weights)
-    clauses = list(details.of_structure(weights, arrow))
+    strays = {name: weights.pairs[name] for name in title.strays}
+    clauses = [*details.of_largest_weight(weights, strays), *details.of_structure(weights, arrow)]
     if not title.is_complete:
         clauses += details.of_modules(weights)
     clauses += [*details.of_other_tensors(comparison, weights), *details.of_values(comparison.values, arrow)]
@@ -39,9 +42,10 @@ def headline_of(comparison: Comparison, arrow: str = "->") -> Headline:
         )
     return Headline(
         text.printable(title.text),
-        _as_sentences(largest_changes(weights.shown.items())),
+        _as_sentences(largest_changes((strays or weights.shown).items())),
         _as_sentences(clauses),
         title.warns,
+        frozenset(pair for pair in strays.values() if pair.rolls_up),
     )
 
 

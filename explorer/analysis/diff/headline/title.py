@@ -1,20 +1,19 @@
 """The one thing to say first about a comparison."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from explorer.analysis.diff.comparison import Comparison
 from explorer.analysis.diff.headline.naming import (
     FEW,
     in_runs,
-    layer_of,
-    modules_around,
     names_for,
     role_of,
     spelled,
     widest_modules,
 )
 from explorer.analysis.diff.headline.weights import Weights
-from explorer.analysis.diff.modules import top_modules
+from explorer.analysis.diff.modules import layer_of, modules_around, top_modules
 from explorer.core.messages import tr, tr_count
 
 
@@ -24,6 +23,8 @@ class Title(NamedTuple):
     warns: bool = False
     # Whether it names what changed, or what did not, for the whole model.
     is_complete: bool = False
+    # The tensors that moved though they should not have, if it tells of such.
+    strays: Sequence[str] = ()
 
 
 def title_of(comparison: Comparison, weights: Weights) -> Title:
@@ -74,16 +75,17 @@ def _of_loose_tensors(comparison: Comparison) -> Title:
 
 
 def _frozen_but_moved(weights: Weights) -> Title | None:
-    names = weights.names_of(lambda pair: pair.frozen and pair.status == "changed")
-    if not names:
+    moved = [name for name in weights.differing if weights.parameters[name].moved_while_frozen]
+    if not moved:
         return None
+    names = weights.names_of(lambda pair: pair.moved_while_frozen)
     text = tr_count(
         "{names} is frozen, but it moved",
         "{names} are frozen, but they moved",
         len(names),
         names=spelled(names),
     )
-    return Title(text, warns=True)
+    return Title(text, warns=True, strays=moved)
 
 
 def _spoiled(weights: Weights) -> Title | None:
@@ -107,7 +109,9 @@ def _of_statistics(weights: Weights) -> Title | None:
     if not stray or not weights.kept:
         return None
     if not weights.differing:
-        return Title(tr("The weights are the same, but BatchNorm statistics moved"), True, True)
+        return Title(
+            tr("The weights are the same, but BatchNorm statistics moved"), warns=True, is_complete=True
+        )
     around, holding = modules_around(stray), widest_modules(weights.kept, weights.differing)
     kept = {name: module for name, module in zip(weights.kept, holding, strict=True) if module in around}
     if not kept:
@@ -127,7 +131,7 @@ def _of_statistics(weights: Weights) -> Title | None:
             len(names),
             names=spelled(names),
         )
-    return Title(text, warns=True)
+    return Title(text, warns=True, strays=stray)
 
 
 def _of_changes(weights: Weights) -> Title:

@@ -1,7 +1,7 @@
 """A comparison's weights by name, as a headline speaks of them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property
 
 from explorer.analysis.diff.comparison import Comparison, TensorPair
@@ -58,12 +58,12 @@ class Weights:
             name for name, pair in self.buffers.items() if pair.status == "changed" and is_statistic(name)
         ]
 
-    def largest_first(self) -> list[TensorPair]:
-        """Every tensor. A moving average and the optimizer's state come after the weights."""
+    def largest_first(self, leading: Container[TensorPair]) -> list[TensorPair]:
+        """Every tensor. After `leading` come the weights, and then their average and the optimizer's state."""
 
         def size(pair: TensorPair) -> tuple[object, ...]:
-            leads = pair.section not in self.averages and pair.role != "optimizer"
-            return pair.status != "same", leads, size_of_change(pair)
+            is_of_model = pair.section not in self.averages and pair.role != "optimizer"
+            return pair in leading, pair.status != "same", is_of_model, size_of_change(pair)
 
         return sorted(in_block_order(self._all), key=size, reverse=True)
 

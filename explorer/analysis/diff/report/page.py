@@ -27,7 +27,8 @@ _MAX_ROWS = 5000
 
 
 def html_report(comparison: Comparison, progress: Progress) -> bytes:
-    pairs = Weights(comparison).largest_first()
+    headline = headline_of(comparison, "→")
+    pairs = Weights(comparison).largest_first(headline.strays)
     same = [pair for pair in pairs if pair.status == "same"]
     differing = [pair for pair in pairs if pair.status != "same"]
     sections = [
@@ -41,7 +42,6 @@ def html_report(comparison: Comparison, progress: Progress) -> bytes:
         (tr("Tensors that are the same"), _folded_tensor_table(same)),
     ]
     a, b = comparison.titles
-    headline = headline_of(comparison, "→")
     page = fill(
         "page",
         # TRANSLATORS: the code of the language that you translate into, such as zh-Hans.

@@ -3,6 +3,7 @@
 import base64
 
 from explorer.analysis.diff.comparison import TensorPair
+from explorer.analysis.diff.labels import change_text
 from explorer.analysis.diff.report.png import as_png
 from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, fill
 from explorer.analysis.measures import colouring
@@ -17,7 +18,7 @@ from explorer.core.shapes import Array
 from explorer.core.tree import join
 
 _MAX_PICTURED = 4
-_HEATMAP_CELLS = (128, 128)
+_HEATMAP_CELLS = (192, 192)
 _TITLES = ("A", "B", "B − A")
 # Width over height: of an ordinary heatmap, and the least for one whose kernels are kept square.
 _ASPECT, _NARROWEST = 1.2, 0.4
@@ -47,7 +48,7 @@ def _pictures(pair: TensorPair, progress: Progress) -> Html:
     pictures = list(map(_heatmap, _TITLES, matrices, (one.values for one in shown.pictures), shown.spans))
     if any(found.finite for found in statistics):
         pictures.append(_histograms(*histograms([a, b], statistics, progress)))
-    facts = [text.shape(a.shape), tr("relative L2 {change}", change=text.number(pair.distance.rel_l2, 3))]
+    facts = [text.shape(a.shape), tr("relative change: {change}", change=change_text(pair.distance))]
     if slicing.rgb:
         facts.append("RGB")
     elif matrices[0].numel < a.numel:
@@ -104,4 +105,4 @@ def _outline(counts: Array, tallest: int) -> str:
 
 
 def _range(low: float, high: float) -> str:
-    return tr("{low} to {high}", low=text.number(low, 2), high=text.number(high, 2))
+    return tr("{low} to {high}", low=text.number(low, 3), high=text.number(high, 3))

@@ -33,6 +33,7 @@ class StatisticsGrid(QWidget):
         grid = QGridLayout(self)
         grid.setContentsMargins(0, tokens.TIGHT, 0, tokens.TIGHT)
         grid.setVerticalSpacing(0)
+        grid.setHorizontalSpacing(tokens.MARGIN)
         for column, (field, title) in enumerate(_TITLES.items()):
             grid.addWidget(labels.Label(title, tone="muted", scale=tokens.SMALL), 0, column)
             grid.addWidget(self.labels[field], 1, column)
