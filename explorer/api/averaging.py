@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from explorer.api.arguments import Source, as_list, locations_among
+from explorer.api.arguments import Source, as_list
 from explorer.api.exporting import JobArguments, job_and_choices, run_export, with_keywords_of
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.options import Flag, Option
-from explorer.core.paths import PathLike, as_path
+from explorer.core.paths import PathLike, as_location, as_path
 from explorer.core.progress import Progress, watched_by
 from explorer.core.remedies import Remedy
 from explorer.output.averaging.weights import Weights, checked_weights
@@ -61,7 +61,7 @@ def average(source: Source | Iterable[Source], out: PathLike, **keywords: Any) -
     given = [source] if isinstance(source, Checkpoint) else as_list(source)
     already_open = {one.path: one for one in given if isinstance(one, Checkpoint)}
     with watched_by(job.progress), ExitStack() as closing:
-        paths = [one.path if isinstance(one, Checkpoint) else locations_among(one)[0] for one in given]
+        paths = [one.path if isinstance(one, Checkpoint) else as_location(one) for one in given]
         saves, notes, warnings = find_saves(paths, job.progress or Progress())
         if job.last is not None:
             saves = latest(saves, _count(job.last), are_in_order=len(paths) == 1)

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import numkong
 
 
-def convert(values: Any, dtype: Literal["float16", "float32"], out: Any) -> None:
-    """Between float16 and float32. numpy seldom uses the instruction for it, and is 30 times slower."""
+def convert(values: Any, dtype: Literal["float16", "bfloat16", "float32"], out: Any) -> None:
+    """Between float32 and a 16-bit float. numpy is 5 to 30 times slower, but keeps every NaN one."""
     numkong.astype(values, dtype, out=out)
 
 

@@ -1,9 +1,10 @@
 """Rounds values to a narrower float type, and refuses those that it cannot hold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.core import kernels
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.shapes import Array
@@ -51,23 +52,28 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
 
 def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
     """`single` has `values` as float32."""
-    if out.dtype == np.float16:
-        from explorer.core import kernels
-
-        kernels.convert(single, "float16", out)
+    dtype: Any = out.dtype.type.__name__
+    if out.itemsize == 2:
+        kernels.convert(single, dtype, out)
     else:
         out[:] = single
-    if out.itemsize == 1:
+    if dtype not in _BITS:
         _require_in_range(values, out, name)
         return Loss(0, 0, False)
     # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
-    bits = _BITS[out.dtype.type.__name__]
+    bits = _BITS[dtype]
     sizes = out.view(bits.unsigned) & bits.without_sign
     largest = int(sizes.max())
     if largest >= bits.largest_finite:
         out[:] = single  # numpy settles NaN and what is at the edge of the range
         _require_in_range(values, out, name)
-    now_zero = values[sizes == 0]
+    if sizes.min() > 0:
+        return Loss(0, 0, largest < bits.smallest_normal)
+    is_zero = sizes == 0
+    if np.any(is_zero & (single != 0)):
+        out[is_zero] = single[is_zero]  # the kernel also gives 0 for some NaNs
+        is_zero &= out == 0
+    now_zero = values[is_zero]
     return Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
 
 

@@ -13,6 +13,7 @@ from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy
+from explorer.formats.folders.folder_layouts import is_one_checkpoint
 from explorer.formats.opening import open_checkpoint, require_whole
 from explorer.output.averaging.run import saves_to_average
 from explorer.storage.local import MANY_FILES
@@ -39,19 +40,27 @@ def find_saves(paths: Sequence[Location], progress: Progress) -> Found:
     """In the order given. A run's folder stands for its checkpoints, oldest first."""
     found = Found([], [], [])
     for path, step in zip(paths, steps_in_names([Path(str(path)) for path in paths]), strict=True):
-        if isinstance(path, Path) and path.is_dir() and is_run(path):
-            run = saves_to_average(path, progress)
-            if not run.saves:
-                problem = tr("{folder} holds no checkpoints with weights.", folder=path)
-                raise Refused(sentences(problem, *run.warnings[:1]))
-            for saved in run.saves:
-                first, *others = saved.weights
-                found.saves.append(Save(first, saved.step, tuple(others)))
-            found.notes.extend(run.notes)
-            found.warnings.extend(run.warnings)
-        else:
+        if not (isinstance(path, Path) and path.is_dir() and is_run(path)):
             found.saves.append(Save(path, step))
+        elif len(paths) > 1 and is_one_checkpoint(path):
+            # As in a soup of fine-tuned models, each of which still has its checkpoints.
+            found.saves.append(Save(path))
+            found.notes.append(
+                tr("{folder} counts as one model. Named alone, it gives all its checkpoints.", folder=path)
+            )
+        else:
+            _add_run(found, path, progress)
     return found
+
+
+def _add_run(found: Found, folder: Path, progress: Progress) -> None:
+    run = saves_to_average(folder, progress)
+    if not run.saves:
+        problem = tr("{folder} holds no checkpoints with weights.", folder=folder)
+        raise Refused(sentences(problem, *run.warnings[:1]))
+    found.saves.extend(Save(saved.weights[0], saved.step, saved.weights[1:]) for saved in run.saves)
+    found.notes.extend(run.notes)
+    found.warnings.extend(run.warnings)
 
 
 def latest(saves: list[Save], count: int, *, are_in_order: bool) -> list[Save]:

@@ -28,7 +28,7 @@ def checked_weights(given: Weights | None, count: int) -> tuple[float, ...]:
         return (1.0,) * count
     if isinstance(given, str):
         given = re.split(r"\s*[,;、]\s*|\s+", text.as_typed_in_ascii(given).strip("[]() \t\r\n,;"))
-    weights = tuple(parse_weight(str(one)) for one in given)
+    weights = tuple(parse_weight(str(one)) for one in (given if isinstance(given, Iterable) else [given]))
     if len(weights) != count:
         raise Refused(
             tr_count(

@@ -8,6 +8,7 @@ import torch
 
 import explorer
 from tests import paddle_runs
+from tests.hugging_face import language_model
 from tests.output.runs import trainer_folder
 
 
@@ -116,3 +117,12 @@ def test_a_paddle_set_with_an_ema_file_asks_which_weights_are_meant():
     explorer.average("run", "run.pdparams", pick="1.pdema")
     explorer.average(["run/1.pdema", "run/2.pdema"], "named.pdparams")
     assert explorer.diff("run.pdparams", "named.pdparams")["same"]
+
+
+def test_finished_runs_in_a_soup_give_their_final_models():
+    for name in ("a", "b"):
+        language_model(name)
+        for step in (1, 2):
+            language_model(f"{name}/checkpoint-{step}")
+    assert taken(["a", "b"]) == ["a", "b"]
+    assert taken("a") == ["checkpoint-1", "checkpoint-2"]

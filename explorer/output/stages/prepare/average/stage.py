@@ -36,13 +36,14 @@ def average(exports: Sequence[ExportState]) -> ExportState:
     for pick in picks:
         models = choose_models(sources, replace(request.options, pick=pick))
         export = _with_average(export, models, at)
-    # The later stages speak of the base themselves.
-    others = [one for one in prepared if one is not prepared[at]]
+    notes = dict.fromkeys(note for one in (export, *prepared) for note in one.notes)
+    warnings = dict.fromkeys(line for one in (export, *prepared) for line in one.warnings)
     return replace(
         export,
+        # The later stages take the first for the source, and give its warnings themselves.
         request=export.request._replace(sources=(exports[at].source, *request.sources)),
-        notes=tuple(dict.fromkeys((*export.notes, *(note for one in prepared for note in one.notes)))),
-        warnings=tuple(dict.fromkeys((*export.warnings, *(line for one in others for line in one.warnings)))),
+        notes=tuple(notes),
+        warnings=tuple(line for line in warnings if line not in prepared[at].warnings),
     )
 
 

@@ -1,8 +1,10 @@
 """Finds the keys that are one weight in every source, though not every format can show that."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
+from explorer.core import text
+from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.tensor import Tensor
 from explorer.formats.registry import spec_of
@@ -34,6 +36,16 @@ def with_second_names(source: LinedUp, groups: list[list[str]]) -> LinedUp:
         if len(present := [key for key in group if key in tensors]) == 1:
             tensors |= dict.fromkeys(group, tensors[present[0]])
     return source._replace(tensors=tensors)
+
+
+def notes_on_second_names(as_saved: Sequence[LinedUp], completed: Sequence[LinedUp]) -> Iterator[str]:
+    for before, after in zip(as_saved, completed, strict=True):
+        if added := [key for key in after.tensors if key not in before.tensors]:
+            yield tr(
+                "{file} has no {keys}. Another source shows that to be tied, so it is taken as tied here too.",
+                file=before.model.name,
+                keys=text.some(added),
+            )
 
 
 def is_one_weight(source: LinedUp, keys: list[str]) -> bool:

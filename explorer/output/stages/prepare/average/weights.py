@@ -41,7 +41,7 @@ def averaged_weights(
     sources: Sequence[LinedUp], base: Model, averaging: Averaging, options: ExportOptions
 ) -> Averaged:
     groups = ties.tied_somewhere(sources)
-    sources = [ties.with_second_names(source, groups) for source in sources]
+    as_saved, sources = sources, [ties.with_second_names(source, groups) for source in sources]
     own = next(source for source in sources if source.model is base)
     # It starts with every key that any source has, so that the options can drop those that do not fit.
     holder: Ordered = edited_weights(base.checkpoint, base.weights, _AS_SAVED).holder
@@ -63,7 +63,8 @@ def averaged_weights(
             holder[key] = inputs[-1]
             counters.append(key)
     warnings = [*_about_factors(means, averaging), *_tie(holder, groups, sources, kept)]
-    return Averaged(holder, list(_notes(means, counters)), warnings)
+    notes = [*_notes(means, counters), *ties.notes_on_second_names(as_saved, sources)]
+    return Averaged(holder, notes, warnings)
 
 
 def with_weights(checkpoint: Checkpoint, old: StateDict, new: Ordered) -> Checkpoint:
