@@ -181,6 +181,24 @@ def fused():
     fit_inputs.fused()
 
 
+def llama():
+    """Three saves of 3.1 GB."""
+    from tests.benchmarks.llama_inputs import llama_saves
+
+    llama_saves(3, 26, 2048)
+
+
+def llama_float32():
+    """The same size, as torch files of fewer blocks."""
+    import torch
+    from safetensors.torch import load_file
+
+    for number in range(3):
+        saved = load_file(f"../llama/{number}/model.safetensors")
+        kept = (key for key in saved if "layers" not in key or int(key.split(".")[2]) < 12)
+        torch.save({key: saved[key].float().mul_(1.001) for key in kept}, f"{number}.pth")
+
+
 MAKERS = {
     "main": main,
     "distant": distant,
@@ -199,6 +217,8 @@ MAKERS = {
     "groups": many_groups,
     "run": run,
     "fused": fused,
+    "llama": llama,
+    "llama32": llama_float32,
     **{
         f"{name}{count}": partial(many_layers, kind, count, name == "sorted")
         for name, kind in (("regular", "regular"), ("irregular", "irregular"), ("sorted", "irregular"))

@@ -41,6 +41,13 @@ def _matching(kind, count):
     return Job(f"Match {count:,} layers, {kind}", ours, f"pair_in_order {source} {template}", 1)
 
 
+def _average(title, paths, weights=None, out="out/x.safetensors", goal=3):
+    sources, weights = " ".join(paths), weights or ",".join("1" * len(paths))
+    ours = f"ckpt-256-files average {sources} -o {out} --weights {weights}"
+    return Job(title, ours, f"average {out} {weights} {sources}", goal)
+
+
+SAVES = [f"llama/{number}" for number in range(3)]
 MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "out/x.safetensors"
 BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
 
@@ -145,6 +152,13 @@ GROUPS = {
             for kind in ("regular", "irregular", "sorted")
             for count in (10_000, 100_000)
         ),
+    ],
+    "average": [
+        _average("Average 3 × 3.1 GB, bfloat16", SAVES),
+        _average("Average 3 × 3.1 GB, bfloat16, with weights", SAVES, "0.2,0.3,0.5"),
+        _average("Average 3 × 3.1 GB, float32", [f"llama32/{n}.pth" for n in range(3)], out="out/x.pth"),
+        # For its memory. The three saves repeat, so that they fit on the disk and in the cache.
+        _average("Average 50 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(50)], goal=1),
     ],
     "api": [
         Job("API: list", f"api \"explorer.info('{MAIN}')\"", f"listing {MAIN}"),

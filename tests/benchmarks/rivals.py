@@ -191,6 +191,22 @@ def zero_to_fp32(path, out):
     deepspeeds.convert_zero_checkpoint_to_fp32_state_dict(path, Path(out).parent, max_shard_size=None)
 
 
+def average(out, shares, *paths):
+    """In float32, and so not exact. The files are mapped, and each block stays in the processor's cache."""
+    from safetensors.torch import save_file
+
+    sources, shares = [load(path) for path in paths], [float(share) for share in shares.split(",")]
+    mean = {key: torch.empty_like(tensor) for key, tensor in sources[0].items()}
+    for key, whole in mean.items():
+        tensors = (whole, *(source[key] for source in sources))
+        for block, *blocks in zip(*(one.view(-1).split(2 * BLOCK) for one in tensors), strict=True):
+            total = torch.zeros(len(block))
+            for values, share in zip(blocks, shares, strict=True):
+                total.add_(values, alpha=share / sum(shares))
+            block.copy_(total)
+    synced(torch.save if out.endswith(".pth") else save_file, mean, out)
+
+
 def copy(path, out):
     shutil.copyfile(path, out)
 

@@ -1,6 +1,6 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
-Arguments are groups of jobs (main, sft, wide, zero, fit, api, frozen, stalls) or patterns for a job's title.
+Arguments are groups of jobs (the keys of GROUPS in jobs.py, and stalls) or patterns for a job's title.
 """
 
 import compileall
@@ -53,6 +53,8 @@ def make(name):
         subprocess.run([sys.executable, "-m", "venv", name], check=True)
         subprocess.run(["sft/bin/pip", "install", "--quiet", "sft-cli==0.2.2"], check=True)
         return
+    if name == "llama32":
+        make("llama")
     empty(partial := Path("partial"))
     environment = os.environ | {"PYTHONPATH": str(PROJECT)}
     subprocess.run([sys.executable, HERE / "inputs.py", name], cwd=partial, env=environment, check=True)
@@ -66,7 +68,8 @@ def empty(folder):
 
 
 def inputs_of(job):
-    named = [Path(word) for word in re.findall(r"\w+/[\w.]*", job.ours) if Path(word).parts[0] in MAKERS]
+    words = dict.fromkeys(re.findall(r"\w+/[\w.]*", job.ours))
+    named = [Path(word) for word in words if Path(word).parts[0] in MAKERS]
     for name in ("main", *(path.parts[0] for path in named), *["sft"] * job.rival.startswith("sft")):
         make(name)
     return [file for path in named for file in (path.rglob("*.*") if path.is_dir() else [path])]
