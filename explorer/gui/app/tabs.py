@@ -15,6 +15,7 @@ from explorer.documents.loading import EarlyLoad
 from explorer.gui.app.tab_row import TabRow
 from explorer.gui.checkpoint.document_tab import NOT_COMPARED
 from explorer.gui.checkpoint.tab import CheckpointTab
+from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background
@@ -135,9 +136,12 @@ class OpenTabs(TabRow):
         self.average([tab.path for tab in self.checkpoint_tabs() if tab.ready])
 
     def average(self, locations: Sequence[Location]) -> None:
-        from explorer.gui.average.dialog import AverageDialog
+        def open_dialog() -> None:
+            from explorer.gui.average.dialog import AverageDialog
 
-        AverageDialog(self.window(), self._jobs, locations).open()
+            AverageDialog(self.window(), self._jobs, locations).open()
+
+        when_exports_are_imported(self, open_dialog)
 
     def close_tab(self, tab: Tab) -> None:
         """Asks first if that would lose edits."""

@@ -1,9 +1,10 @@
 """The main window: it puts the tabs, the commands and the jobs together, takes drops and asks at quitting."""
 
+from functools import cached_property
 from pathlib import Path
 
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from explorer.core import text
@@ -32,18 +33,15 @@ class MainWindow(QMainWindow):
         self._losses_accepted = False
         self.jobs = JobsPanel()
         self.tabs = OpenTabs(self.jobs)
-        self.commands = commands = Commands(self, self.tabs, self._reopened)
-        self.welcome = Welcome(commands.open, commands.open_folder, commands.open_url, commands.manual)
+        self.commands = Commands(self, self.tabs, self._reopened)
         self.drop_offer = DropOffer(self.tabs)
         self._stack = QStackedWidget()
-        self._stack.addWidget(self.welcome)
         self._stack.addWidget(self.tabs)
         content = QWidget()
         layouts.column((self._stack, 1), self.drop_offer, self.jobs, on=content).setContentsMargins(
             MARGIN, TIGHT, MARGIN, MARGIN
         )
         self.setCentralWidget(content)
-        self.welcome.open_wanted.connect(self.tabs.open)
         self.tabs.changed.connect(self._follow_tabs)
         if not self.restoreGeometry(settings.geometry()):
             self.resize((self.screen().availableSize() - _FRAME).boundedTo(_FIRST_SIZE))
@@ -53,9 +51,25 @@ class MainWindow(QMainWindow):
     def tab(self) -> Tab | None:
         return self.tabs.current
 
+    @cached_property
+    def welcome(self) -> Welcome:
+        """A window that starts with a file does not wait for it."""
+        commands = self.commands
+        welcome = Welcome(commands.open, commands.open_folder, commands.open_url, commands.manual)
+        welcome.open_wanted.connect(self.tabs.open)
+        self._stack.addWidget(welcome)
+        return welcome
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show_tabs_or_welcome()
+
+    def _show_tabs_or_welcome(self) -> None:
+        self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
+
     def _follow_tabs(self) -> None:
         tab = self.tab
-        self._stack.setCurrentWidget(self.tabs if self.tabs.count() else self.welcome)
+        if self.isVisible():
+            self._show_tabs_or_welcome()
         if tab and tab.ready:
             # Qt would take [*] in a name for its own modified mark.
             name = title_of(tab, tab.name).replace("[*]", "[*][*]")

@@ -15,7 +15,8 @@ from explorer.core.messages import remedies_in, sentences, tr
 from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.states import DocumentState
-from explorer.gui.checkpoint.document_tab import NOT_COMPARED, NOT_EXPORTED, NOT_SAVED, DocumentTab
+from explorer.gui.checkpoint.document_tab import NOT_COMPARED, NOT_EXPORTED, NOT_SAVED, DocumentTab, NotDone
+from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.tasks import background
 from explorer.gui.widgets import controls, file_dialogs, labels
 from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU, Preset
@@ -96,45 +97,54 @@ class CommandTab(DocumentTab):
 
     def export(self, preset: Preset | None = None, ticked: str | None = None) -> None:
         """`ticked` is an option that the dialog starts with."""
-        from explorer.gui.export.dialog import ExportDialog
 
         def open_dialog() -> None:
+            from explorer.gui.export.dialog import ExportDialog
+
             dialog = ExportDialog(self, self.document.state, self.jobs, preset)
             if ticked:
                 dialog.tick(ticked)
             dialog.fit_wanted.connect(self.fit)
             dialog.open()
 
-        self.after_edits(open_dialog, NOT_EXPORTED)
+        self._begin_export(open_dialog)
 
     def fit(self, options: ExportOptions | None = None, out: str = "") -> None:
         """`options` and `out` are what was chosen in the export dialog."""
-        from explorer.gui.fit.dialog import FitDialog
 
         def open_dialog() -> None:
+            from explorer.gui.fit.dialog import FitDialog
+
             FitDialog(self, self.document.state, self.jobs, options, out).open()
 
-        self.after_edits(open_dialog, NOT_EXPORTED)
+        self._begin_export(open_dialog)
 
     def apply_lora(self) -> None:
-        from explorer.gui.export.lora_dialogs import ApplyLoraDialog
+        def open_dialog() -> None:
+            from explorer.gui.export.lora_dialogs import ApplyLoraDialog
 
-        self.after_edits(lambda: ApplyLoraDialog(self, self.document.state, self.jobs).open(), NOT_EXPORTED)
+            ApplyLoraDialog(self, self.document.state, self.jobs).open()
+
+        self._begin_export(open_dialog)
 
     def merge_into_base(self) -> None:
-        from explorer.gui.export.lora_dialogs import MergeIntoBaseDialog
+        def open_dialog() -> None:
+            from explorer.gui.export.lora_dialogs import MergeIntoBaseDialog
 
-        self.after_edits(
-            lambda: MergeIntoBaseDialog(self, self.document.state, self.jobs).open(), NOT_EXPORTED
-        )
+            MergeIntoBaseDialog(self, self.document.state, self.jobs).open()
+
+        self._begin_export(open_dialog)
 
     def _save_tensor(self, path: str) -> None:
-        from explorer.gui.export.actions import save_tensor
-
         def save() -> None:
+            from explorer.gui.export.actions import save_tensor
+
             save_tensor(self, self.document.checkpoint, path, self.jobs, self.show_error)
 
-        self.after_edits(save, NOT_SAVED)
+        self._begin_export(save, NOT_SAVED)
+
+    def _begin_export(self, begin: Callable[[], None], not_done: NotDone = NOT_EXPORTED) -> None:
+        when_exports_are_imported(self, partial(self.after_edits, begin, not_done))
 
     def _compare_subtrees(self, a: str, b: str) -> None:
         def compare() -> None:

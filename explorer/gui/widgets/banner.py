@@ -41,11 +41,14 @@ class Banner(QFrame):
     def tell(self, message: str, tone: str = "note", *buttons: QWidget) -> None:
         """The tone is "note", "good", "warning" or "error"."""
         self.message.setText(printable_lines(in_window_words(message)))
+        if not message:
+            self.hide()
+            return
         controls.set_look(self, "banner", tone)
         self._tint_icon()
         self._buttons.show_widgets(*buttons)
         self._buttons.setVisible(bool(buttons))
-        self.setVisible(bool(message))
+        self.show()
 
     def error(self, error: Exception) -> None:
         self.tell(str(error), "error")

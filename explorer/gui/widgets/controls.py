@@ -34,10 +34,11 @@ def configured(widget: W, **properties: object) -> W:
 
 def set_look(widget: QWidget, name: str, value: object) -> None:
     """Changes a property that the style sheet goes by."""
+    is_new = (widget.property(name) or None) != (value or None)
     widget.setProperty(name, value)
-    if widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
-        widget.style().unpolish(widget)
-        widget.style().polish(widget)
+    if is_new and widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
+        # Any sheet makes Qt look again. Asking its style to would have PySide make QStyle's 600 constants.
+        widget.setStyleSheet(" ")
 
 
 def button(text: str, pressed: Callable[[], Any], primary: bool = False) -> QPushButton:

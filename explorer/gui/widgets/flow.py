@@ -55,8 +55,9 @@ class Flow(QWidget):
         return [widget for widget in self._widgets if widget.isVisibleTo(self)]
 
     def _place(self) -> None:
-        for widget, place in self._places(self.width()):
-            widget.setGeometry(place)
+        if self.isVisible():
+            for widget, place in self._places(self.width()):
+                widget.setGeometry(place)
         self.updateGeometry()
 
     def _places(self, width: int) -> list[tuple[QWidget, QRect]]:
