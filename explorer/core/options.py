@@ -135,7 +135,8 @@ class Equations(Repeated):
 
     def together(self, earlier: object, later: object) -> tuple[str, ...]:
         added = self.normalized(later)
-        return (*(one for one in self.normalized(earlier) if one not in added), *added)
+        repeated = set(added)
+        return (*(one for one in self.normalized(earlier) if one not in repeated), *added)
 
 
 class ScaledFiles(Repeated):

@@ -20,6 +20,7 @@ from explorer.output.stages.encode.dtypes import decode_sparse_and_quantized, re
 from explorer.output.stages.encode.flatten import flatten
 from explorer.output.stages.encode.internal_names import take_internal_names
 from explorer.output.stages.encode.shard import shard
+from explorer.output.stages.lora.wanted import refuse_idle_lora_options, with_adapters
 from explorer.output.stages.model_folder.for_loader import fit_to_loader
 from explorer.output.stages.prepare.choose_output import choose_output
 from explorer.output.stages.prepare.combine import combine
@@ -38,7 +39,9 @@ from explorer.output.stages.select.weights import select_weights
 from explorer.output.stages.state import Averaging, ExportRequest, Route, Stage, in_turn, only, with_template
 from explorer.output.stages.template import Template
 
-# Most exports convert nothing, and have no template.
+# Most exports merge and convert nothing, and have no template.
+ask_for_plain_weights = Lazy("explorer.output.stages.lora.stage:ask_for_plain_weights")
+merge_adapters = Lazy("explorer.output.stages.lora.stage:merge_adapters")
 convert_checkpoint = Lazy("explorer.output.stages.convert.checkpoint:convert_checkpoint")
 convert_optimizer_alone = Lazy("explorer.output.stages.convert.optimizer_alone:convert_optimizer_alone")
 fit_to_template = Lazy("explorer.output.stages.fit.same_layout:fit_to_template")
@@ -51,8 +54,11 @@ STAGES: tuple[Stage, ...] = (
     require_whole_source,
     choose_output,
     refuse_idle_fit_options,
+    refuse_idle_lora_options,
+    with_adapters(ask_for_plain_weights),
     choose_codes_or_values,
     take_eval_weights,
+    with_adapters(merge_adapters),
     only(~Route.TENSOR, open_template, settle_layouts, take_model_names, carry_metadata, follow_template),
     only(Route.MODEL, name_unexported_files),
     # Select, or convert

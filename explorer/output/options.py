@@ -65,7 +65,12 @@ class ExportOptions:
     ] = False
     pick: Annotated[
         str | None,
-        NodePath(tr("&Pick"), tr("Export this part of the tree."), "NODE", choices={None: tr("Automatic")}),
+        NodePath(
+            tr("Only this branch"),
+            tr("Export this part of the tree."),
+            "NODE",
+            choices={None: tr("Automatic")},
+        ),
     ] = None
     # None strips wrappers for clean weights and conversions, and keeps them otherwise.
     strip_prefix: Annotated[
@@ -166,7 +171,7 @@ class ExportOptions:
     layout: Annotated[
         str | None,
         Option(
-            tr("&Layout"),
+            tr("Output layout"),
             tr("The weight layout for safetensors and npz."),
             "torch|paddle",
             choices={None: tr("The source's"), **_LAYOUTS},
@@ -196,7 +201,7 @@ class ExportOptions:
     pair: Annotated[
         Sequence[str],
         Equations(
-            tr("Pair"),
+            tr("Matched layers"),
             tr("Say which layers of the source go to which of the template."),
             "SOURCE=TARGET",
             "h.*.ln_1=layers.*.norm1",
@@ -206,7 +211,7 @@ class ExportOptions:
     missing: Annotated[
         str | None,
         Option(
-            tr("Missing"),
+            tr("Missing weights"),
             tr("For what the source lacks: take the template's tensor, or leave it out."),
             "template|skip",
             choices={None: tr("Ask"), "template": tr("From the template"), "skip": tr("Leave out")},
@@ -216,7 +221,7 @@ class ExportOptions:
     misshapen: Annotated[
         str | None,
         Option(
-            tr("Misshapen"),
+            tr("Weights of another shape"),
             tr("Take the template's tensor, or that with the source's leading rows and columns copied in."),
             "template|overlap",
             choices={None: tr("Ask"), "template": tr("From the template"), "overlap": tr("Keep the overlap")},
@@ -246,7 +251,7 @@ class ExportOptions:
     heads: Annotated[
         str | int | Sequence[int] | None,
         Counts(
-            tr("Heads"),
+            tr("Attention heads"),
             tr("How many query heads, and key-value heads, attention has."),
             "Q[,KV]",
             "32,8",
@@ -256,7 +261,7 @@ class ExportOptions:
     layer: Annotated[
         Mapping[str, str],
         Pairs(
-            tr("La&yers"),
+            tr("Kinds of layer"),
             tr("Say what a layer is: linear, embedding, prelu, as-is, ..."),
             "GLOB=KIND",
             "*.proj=linear",
@@ -266,7 +271,7 @@ class ExportOptions:
     set: Annotated[
         Mapping[str, Any],
         ValuePairs(
-            tr("&Set"),
+            tr("Set a value"),
             tr("Supply a hyperparameter that Paddle does not store, or set one as edit does."),
             "KEY=VALUE",
             "lr=1e-3; betas=0.9,0.95",

@@ -63,7 +63,3 @@ def plan_recipe(options: ExportOptions, path: Path, inputs: Iterable[Input] = ()
 def with_local_files(choices: Mapping[str, Any], change: Callable[[Path], object]) -> dict[str, Any]:
     """`change` gets each file on this machine that the choices name, and gives what takes its place."""
     return with_each_file(choices, lambda file: file if is_url(file) else change(as_path(file)))
-
-
-def local_files(choices: Mapping[str, Any]) -> dict[str, Path]:
-    return {"like": as_path(choices["like"])} if choices.get("like") and not is_url(choices["like"]) else {}

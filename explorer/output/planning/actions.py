@@ -38,6 +38,8 @@ def _label_of(action: Action) -> str:
         "transpose": tr("transpose"),
         "split": tr("split {part}", part=action.detail),
         "join": tr("join"),
+        "replace": tr("replace"),
+        "merge LoRA": tr("merge LoRA"),
         "regroup heads": tr("regroup heads"),
         "overlap": tr("overlap"),
         "reshape": tr("reshape"),

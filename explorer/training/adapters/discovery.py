@@ -7,6 +7,7 @@ from typing import Any
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
+from explorer.core.run_names import run_name
 from explorer.core.tree import join
 from explorer.training.adapters import keys, peft_config
 from explorer.training.adapters.adapter import AdaptedLayer, Adapter, SavedWeight, Style
@@ -61,7 +62,7 @@ def _read(checkpoint: Checkpoint, model: StateDict) -> Adapter | None:
         problems.append(tr("{name} is not valid JSON.", name=join(METADATA, _DIFFUSERS_CONFIG)))
     problems = problems or [*_problems_of_keys(parsed, model), *faults]
     return Adapter(
-        (checkpoint.folder or checkpoint.path).name,
+        run_name(checkpoint.folder or checkpoint.path),
         model.path,
         _style(model, is_pefts),
         _method(model, layers, configs or {}),

@@ -79,7 +79,7 @@ def plan_model(
     elif export.layouts.output is None and (planned.side_files or kind.config is None):
         planned.tag(FORMAT_TAGS["torch"])
     if kind is kinds.TRANSFORMERS and export.template is None:
-        _leave_out_ties(planned, files)
+        _leave_out_ties(planned, _merged_config(export, model_path, files))
     return planned
 
 
@@ -111,9 +111,18 @@ def take_adapter(planned: PlannedModel, files: ModelFiles) -> None:
     planned.hold(adapter)
 
 
-def _leave_out_ties(planned: PlannedModel, files: ModelFiles) -> None:
+def _merged_config(export: ExportState, model_path: str, files: ModelFiles) -> dict[str, Any]:
+    """With what adapters have changed. A template's config describes its own model."""
+    return (
+        files.config
+        if files.is_of_template
+        else {**files.config, **export.config_changes.get(model_path, {})}
+    )
+
+
+def _leave_out_ties(planned: PlannedModel, config: dict[str, Any]) -> None:
     weights = planned.weights.root
-    again = ties.second_names(weights, files.config)
+    again = ties.second_names(weights, config)
     if again:
         planned.notes.append(
             tr("Left out, as transformers ties them again: {names}.", names=text.some(again))
@@ -146,7 +155,7 @@ def _update_config(
     is_theirs = not files.is_of_template and files.weights.name in (*WEIGHTS_FILES, kind.own)
     keeps_dtype = not is_cast and (is_quantized or is_theirs)
     dtype = None if keeps_dtype else configs.usual_dtype(weights)
-    config = configs.updated(files.config, dtype, is_cast, is_decoded)
+    config = configs.updated(_merged_config(export, model_path, files), dtype, is_cast, is_decoded)
     if kind is kinds.PADDLENLP and planned.weights.target is SAFETENSORS and VERSION_KEYS.isdisjoint(config):
         # Nothing else would show that the weights have Paddle's layout.
         config["paddlenlp_version"] = None

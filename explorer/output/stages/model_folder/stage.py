@@ -19,7 +19,7 @@ from explorer.output.stages.model_folder.kinds import TRANSFORMERS, kind_of
 from explorer.output.stages.model_folder.model import PlannedModel, SideFiles, plan_model, take_adapter
 from explorer.output.stages.model_folder.pipelines import rest_of_pipeline
 from explorer.output.stages.model_folder.source_files import model_files
-from explorer.output.stages.model_folder.template_files import files_for_fit
+from explorer.output.stages.model_folder.template_files import files_for_fit, with_adapters_tokenizer
 from explorer.output.stages.select.edits import dropped_paths
 from explorer.output.stages.select.model import choose_model
 from explorer.output.stages.state import ExportState
@@ -97,7 +97,8 @@ def _models_of_pipeline(export: ExportState) -> Iterator[tuple[str, StateDict, O
 
 
 def _planned(export: ExportState, original: StateDict, file: OutputFile) -> PlannedModel:
-    files, folder = files_for_fit(export, model_files(export.source, original.path)), file.path.parent
+    files = with_adapters_tokenizer(export, model_files(export.source, original.path))
+    files, folder = files_for_fit(export, files), file.path.parent
     kind = kind_of(files, list(file.root), export.layouts.output)
     if kind is TRANSFORMERS and is_file(folder / ADAPTER_CONFIG):
         raise Refused(

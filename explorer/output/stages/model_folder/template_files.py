@@ -1,4 +1,4 @@
-"""Chooses whose config goes with weights that were fitted to a template: the template's, if it has one."""
+"""Chooses whose config and tokenizer go with the weights: the source's, a template's or an adapter's."""
 
 import re
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from explorer.output.stages.model_folder.source_files import ModelFiles, model_files
 from explorer.output.stages.state import ExportState
 
-_OF_A_TOKENIZER = r"(?i)(?!.*\.py$).*(token|vocab|merges|piece|spm|bpe|chat_template|tekken)"
+OF_A_TOKENIZER = r"(?i)(?!.*\.py$).*(token|vocab|merges|piece|spm|bpe|chat_template|tekken)"
 
 
 def files_for_fit(export: ExportState, own: ModelFiles) -> ModelFiles:
@@ -20,6 +20,14 @@ def files_for_fit(export: ExportState, own: ModelFiles) -> ModelFiles:
     if not theirs.configs or (theirs.folder == own.folder and not theirs.is_named_by_library):
         return own
     others = theirs.others
-    if not any(re.match(_OF_A_TOKENIZER, name) for name in others):
-        others = {name: path for name, path in own.others.items() if re.match(_OF_A_TOKENIZER, name)} | others
+    if not any(re.match(OF_A_TOKENIZER, name) for name in others):
+        others = {name: path for name, path in own.others.items() if re.match(OF_A_TOKENIZER, name)} | others
     return replace(theirs, others=others, is_of_template=True)
+
+
+def with_adapters_tokenizer(export: ExportState, files: ModelFiles) -> ModelFiles:
+    """None of the source's is left, as a loader would mix the two."""
+    if not export.tokenizer:
+        return files
+    rest = {name: path for name, path in files.others.items() if not re.match(OF_A_TOKENIZER, name)}
+    return replace(files, others={**rest, **export.tokenizer})

@@ -1,0 +1,1 @@
+"""Merges adapters into the weights of their base."""

@@ -1,0 +1,164 @@
+"""The lazy tensors of a merge. Each block is computed in float32 and rounded once, as peft does it."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from explorer.core.derived import Derived, Reshaped
+from explorer.core.dtypes import DTYPES, DType
+from explorer.core.errors import Refused
+from explorer.core.messages import tr
+from explorer.core.rounding import round_as_torch
+from explorer.core.shapes import Array, Box
+from explorer.core.tensor import Tensor, boxes
+from explorer.training.adapters.adapter import AdaptedLayer
+
+# So many values stay in the processor's cache from one step to the next.
+_PIECE = 1 << 17
+_NORM_BLOCK = 1 << 20
+
+
+def working_dtype(dtype: DType) -> DType:
+    return dtype if dtype.size == 8 else DTYPES["float32"]
+
+
+def _widened(values: Array, dtype: DType) -> Array:
+    if values.dtype == np.float16 and dtype.size == 4 and values.size:
+        from explorer.core import kernels
+
+        single = np.empty(values.shape, np.float32)
+        kernels.convert(np.ascontiguousarray(values).ravel(), "float32", single.ravel())
+        return single
+    return values.astype(dtype.numpy(), order="C", copy=False)
+
+
+class _OfItsOwn(Derived):
+    """Two with the same inputs may differ in their factors, so each is tied only to itself."""
+
+    __slots__ = ()
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self)
+
+
+class Effect(_OfItsOwn):
+    """What a layer adds to its weight: scale × up @ down, transposed if the base keeps the inputs first."""
+
+    __slots__ = ("_scale", "outputs_axis")
+
+    def __init__(self, layer: AdaptedLayer, is_transposed: bool, like: Tensor | None = None) -> None:
+        """`like` is the weight. It may have a 1×1 kernel where the layer has none, or the reverse."""
+        assert layer.scale is not None
+        shape = like.shape if like else layer.shape[::-1] if is_transposed else layer.shape
+        inputs = shape[:1] if is_transposed else shape[1:]
+        factors = Reshaped(layer.up, layer.up.shape[:2]), Reshaped(layer.down, (layer.rank, *inputs))
+        super().__init__("merge LoRA", factors, shape, working_dtype((like or layer.down).dtype))
+        self._scale = layer.scale
+        self.outputs_axis = int(is_transposed)
+
+    def read(self, box: Box) -> Array:
+        outputs, *inputs = box[::-1] if self.outputs_axis else box
+        lengths = [part.stop - part.start for part in box]
+        if 0 in lengths:
+            return np.empty(lengths, self.dtype.numpy())
+        ranks = slice(0, self.inputs[0].shape[1])
+        up = _widened(self.inputs[0].read((outputs, ranks)), self.dtype)
+        down = _widened(self.inputs[1].read((ranks, *inputs)), self.dtype).reshape(ranks.stop, -1)
+        with np.errstate(all="ignore"):
+            product: Array = down.T @ up.T if self.outputs_axis else up @ down
+            if self._scale != 1:
+                product *= self._scale
+        return product.reshape(lengths)
+
+
+class Blended(_OfItsOwn):
+    """A weight, and tensors of its shape, each times its factor. One whose factor is 0 is not read."""
+
+    __slots__ = ("_factors",)
+
+    def __init__(self, terms: Sequence[tuple[Tensor, float]]) -> None:
+        tensors, self._factors = zip(*terms, strict=True)
+        super().__init__("replace", tensors, dtype=working_dtype(tensors[0].dtype))
+
+    def read(self, box: Box) -> Array:
+        total = np.zeros([part.stop - part.start for part in box], self.dtype.numpy())
+        with np.errstate(all="ignore"):
+            for tensor, factor in zip(self.inputs, self._factors, strict=True):
+                if factor:
+                    total += _widened(tensor.read(box), self.dtype) * factor
+        return total
+
+
+class Update(NamedTuple):
+    effect: Effect
+    strength: float
+    # DoRA's length for each output.
+    magnitude: Tensor | None
+
+
+class Merged(_OfItsOwn):
+    """A weight after each of its updates, in turn."""
+
+    __slots__ = ("_name", "_rescalings", "_updates")
+
+    def __init__(self, weight: Tensor, updates: Sequence[Update], dtype: DType, name: str) -> None:
+        magnitudes = [one.magnitude for one in updates if one.magnitude]
+        inputs = [weight, *(one.effect for one in updates), *magnitudes]
+        super().__init__("merge LoRA" if updates else "", inputs, dtype=dtype)
+        self._updates, self._name = tuple(updates), name
+        self._rescalings: dict[int, Array] = {}
+
+    def read(self, box: Box) -> Array:
+        weight = self.inputs[0]
+        values = _widened(weight.read(box), working_dtype(weight.dtype))
+        try:
+            with np.errstate(all="ignore", over="raise"):
+                for number in range(len(self._updates)):
+                    self._add_update(number, values, box)
+        except FloatingPointError:
+            raise Refused(tr("The merged values of {tensor} are too large.", tensor=self._name)) from None
+        if self.dtype.size >= values.itemsize:
+            return values.astype(self.dtype.numpy(), copy=False)
+        flat, rounded = values.ravel(), np.empty(values.size, self.dtype.numpy())
+        with np.errstate(all="ignore"):
+            for start in range(0, flat.size, _PIECE):
+                round_as_torch(flat[start : start + _PIECE], rounded[start : start + _PIECE], self._name)
+        return rounded.reshape(values.shape)
+
+    def _add_update(self, number: int, values: Array, box: Box) -> None:
+        effect, strength, magnitude = self._updates[number]
+        change = effect.read(box)
+        if magnitude:
+            along = [-1 if axis == effect.outputs_axis else 1 for axis in range(values.ndim)]
+            rescaled = (values + change) * self._rescaling(number)[box[effect.outputs_axis]].reshape(along)
+            change = rescaled - values
+        if strength != 1:
+            change *= strength
+        values += change
+
+    def _rescaling(self, number: int) -> Array:
+        """It takes a pass of its own, as a block may hold only a part of an output.
+
+        Threads that ask at once each compute the same values. A lock could not be sent to a cluster.
+        """
+        if number not in self._rescalings:
+            effect, _, magnitude = self._updates[number]
+            assert magnitude is not None
+            lengths = _lengths_of_outputs(self.inputs[0], effect)
+            wanted = _widened(magnitude.numpy(), effect.dtype).ravel()
+            self._rescalings[number] = np.divide(
+                wanted, lengths, out=np.zeros_like(wanted), where=lengths != 0
+            )
+        return self._rescalings[number]
+
+
+def _lengths_of_outputs(weight: Tensor, effect: Effect) -> Array:
+    axis = effect.outputs_axis
+    others = tuple(one for one in range(len(weight.shape)) if one != axis)
+    squares = np.zeros(weight.shape[axis])
+    for box in boxes(weight.shape, _NORM_BLOCK):
+        values = _widened(weight.read(box), effect.dtype) + effect.read(box)
+        squares[box[axis]] += np.square(values, out=values).sum(others)
+    return np.sqrt(squares).astype(effect.dtype.numpy())

@@ -1,0 +1,1 @@
+"""Stages that merge adapters into the source."""
