@@ -13,7 +13,7 @@ from explorer.core.messages import remedies_in, sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.speed import paused_gc
-from explorer.documents.outline import Outline, outline
+from explorer.documents.listing import Outline, outline
 from explorer.documents.settings_rows import settings_rows
 from explorer.formats.pickles import danger
 from explorer.training.files.companions import with_companions
@@ -69,11 +69,16 @@ class EarlyLoad(NamedTuple):
         return self.future.done() and self.future.exception() is None
 
 
-def contents_of(checkpoint: Checkpoint, settings: list[Settings]) -> CheckpointContents:
+def contents_of(
+    checkpoint: Checkpoint, settings: list[Settings], original: Checkpoint | None = None
+) -> CheckpointContents:
+    """`original` is the checkpoint before its unsaved edits."""
     _prepare_for_pages(checkpoint)
     with paused_gc():
         rows = settings_rows(settings)
-    return CheckpointContents(checkpoint, summarize(checkpoint), outline(checkpoint, rows), settings)
+    return CheckpointContents(
+        checkpoint, summarize(checkpoint), outline(checkpoint, rows, original), settings
+    )
 
 
 def _prepare_for_pages(checkpoint: Checkpoint) -> None:

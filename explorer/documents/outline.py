@@ -1,39 +1,47 @@
-"""A checkpoint as the tree that the window shows, with totals for every branch."""
+"""The rows of a checkpoint's tree, with totals for every branch."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.summary import own_bytes
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.dequantized import Dequantized
-from explorer.core.messages import joined, tr, tr_count
+from explorer.core.messages import tr, tr_count
 from explorer.core.objects import Record, fields_of
-from explorer.core.speed import paused_gc
 from explorer.core.tensor import Storage, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, named_children
-from explorer.documents.rows import TreeNode, descendants, fold, opened_far_enough
+from explorer.documents.rows import TreeNode, descendants, fold
 from explorer.formats.values import describe, record_is_numpy
-from explorer.training.naming.names import buffer_owners, namings
-from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import is_editable
 from explorer.training.values.secrets import without_secrets
-from explorer.training.weights.discovery import state_dicts
-from explorer.training.weights.kinds import Kind, weight_kinds
+
+if TYPE_CHECKING:
+    from explorer.documents.dropped import Dropped
 
 # Deeper than this, and in long logs and lists of numbers, children are made when their parent is opened.
 _EAGER_DEPTH = 60
 _EAGER_SCALARS = 200
 # A tuple of up to this many numbers, such as betas, is shown on one row.
 _SHORT_TUPLE = 4
-_MAX_OPENED_ROOTS = 8
 
 
 class Entry(TreeNode):
     """A row of a checkpoint's tree: a value, a container or a folded module."""
 
-    __slots__ = ("nbytes", "note", "parameters", "put_off", "tied_to", "ties", "value")
+    __slots__ = (
+        "dropped",
+        "lost",
+        "nbytes",
+        "note",
+        "parameters",
+        "put_off",
+        "tied_to",
+        "ties",
+        "training",
+        "value",
+    )
 
     children: list[Entry]
 
@@ -47,7 +55,12 @@ class Entry(TreeNode):
         self.note = ""
         # The path of the first tensor with the same data.
         self.tied_to = ""
+        # Whether an unsaved edit has taken it out, and how many tensors under it were.
+        self.dropped = False
+        self.lost = 0
         self.nbytes = self.parameters = self.ties = 0
+        # Whether its parameters are trained, as `training_of` says, if that is known and the same for all.
+        self.training = ""
         # Whether it has children that are not made yet.
         self.put_off = False
 
@@ -65,7 +78,7 @@ class Entry(TreeNode):
 
     def below(self) -> list[Entry]:
         if self.put_off:
-            self.children = _OutlineBuilder().children(self.value, self.path + "/", _EAGER_DEPTH)
+            self.children = EntryBuilder().children(self.value, self.path + "/", _EAGER_DEPTH)
             self.put_off = False
         return self.children
 
@@ -73,12 +86,25 @@ class Entry(TreeNode):
     def searched(self) -> str:
         return f"{self.path} {self.note}" if self.note else self.path
 
+    @property
+    def tensors(self) -> list[Entry]:
+        """Itself or those under it, without the dropped ones."""
+        return [entry for entry in descendants([self]) if entry.tensor and not entry.dropped]
+
     def total_up(self) -> None:
-        for child in self.children:
-            self.ties += child.ties
-            if not child.tied_to:
-                self.nbytes += child.nbytes
-                self.parameters += child.parameters
+        self.take_totals(self.children)
+
+    def take_totals(self, parts: list[Entry]) -> None:
+        """A dropped part counts only where all are dropped."""
+        self.dropped = self.value is None and all(part.dropped for part in parts)
+        for part in parts:
+            self.ties += part.ties
+            self.lost += part.lost
+            if not part.tied_to and part.dropped == self.dropped:
+                self.nbytes += part.nbytes
+                self.parameters += part.parameters
+        training = {part.training for part in parts if part.parameters and not part.dropped}
+        self.training = training.pop() if len(training) == 1 else ""
 
     @property
     def shown_value(self) -> Any:
@@ -103,35 +129,41 @@ class Entry(TreeNode):
         return tr("empty")
 
 
-class Outline(NamedTuple):
-    roots: list[Entry]
-    # Every tensor under its whole path.
-    flat: list[Entry]
-    # The paths of the branches that are open at first.
-    opened: set[str]
-    nbytes: int
-    # By the paths of the sets of weights.
-    kinds: dict[str, Kind]
-    # By the paths of the values that the ranks disagree on.
-    disagreements: dict[str, str]
-
-
-class _OutlineBuilder:
+class EntryBuilder:
     def __init__(self) -> None:
         self.notes: dict[str, str] = {}
         # The prefixes of containers whose dotted keys are no modules.
         self.unfolded: set[str] = set()
         # By the id of each tensor.
         self.parameters: dict[int, int] = {}
+        # By the path of each weight.
+        self.training: Mapping[str, str] = {}
         self.tensors: list[Entry] = []
         self.quantized: list[Entry] = []
+        # By the prefix of each container, with the builder that knows the tree which they were in.
+        self.dropped: dict[str, list[Dropped]] = {}
+        self.of_dropped: EntryBuilder | None = None
         self._first_path: dict[Hashable, str] = {}
 
     def children(self, container: Any, prefix: str, depth: int) -> list[Entry]:
         entries = [self.entry(name, prefix + name, value, depth) for name, value in named_children(container)]
+        if prefix in self.dropped:
+            entries = self._with_dropped(entries, prefix, depth)
         if fields_of(container) is None or prefix in self.unfolded:
             return entries
         return fold(entries, Entry) if any(entry.tensor for entry in entries) else entries
+
+    def _with_dropped(self, entries: list[Entry], prefix: str, depth: int) -> list[Entry]:
+        assert self.of_dropped is not None
+        following: dict[str | None, list[Entry]] = defaultdict(list)
+        for name, value, after in self.dropped[prefix]:
+            known = len(self.of_dropped.tensors)
+            gone = self.of_dropped.entry(name, prefix + name, value, depth)
+            gone.lost = len(self.of_dropped.tensors) - known
+            for entry in descendants([gone]):
+                entry.dropped = True
+            following[after].append(gone)
+        return [*following[None], *(one for entry in entries for one in (entry, *following[entry.name]))]
 
     def entry(self, name: str, path: str, value: Any, depth: int) -> Entry:
         entry = Entry(name, path, value)
@@ -145,6 +177,7 @@ class _OutlineBuilder:
                 entry.nbytes = own_bytes(value)
                 self.quantized.append(entry)
             entry.parameters = self.parameters.get(id(value), 0)
+            entry.training = self.training.get(path, "")
             first = self._first_path.setdefault(value.identity, path)
             if first != path:
                 entry.tied_to = first
@@ -188,75 +221,3 @@ def _same_object_note(first_path: str) -> str:
     if first_path:
         return tr("the same object as {path}", path=first_path)
     return tr("the same object as the root")
-
-
-def outline(checkpoint: Checkpoint, settings: list[Entry]) -> Outline:
-    """The branches of the `settings` come last."""
-    with paused_gc():
-        builder = _OutlineBuilder()
-        builder.notes = _notes(checkpoint)
-        builder.unfolded = _unfolded(checkpoint, builder.notes)
-        builder.parameters = {
-            id(tensor): count
-            for model in state_dicts(checkpoint)
-            for tensor, count in model.parameter_counts()
-        }
-        root = checkpoint.root
-        roots = builder.children(root, "", 0) if type(root) in CONTAINERS else []
-        if not roots:
-            roots = [builder.entry(tr("(root)"), "", root, 0)]
-        _note_scales(roots, builder.quantized)
-        nbytes = sum(entry.nbytes for entry in roots if not entry.tied_to)
-        return Outline(
-            [*roots, *settings],
-            builder.tensors,
-            _opened_at_first(checkpoint, roots),
-            nbytes,
-            weight_kinds(checkpoint),
-            {one.name: one.reason for one in checkpoint.disagreements},
-        )
-
-
-def _note_scales(roots: list[Entry], quantized: list[Entry]) -> None:
-    """bitsandbytes' keys put the scales of `weight` into a module of that name too."""
-    if modules := {entry.path + "." for entry in quantized}:
-        for entry in descendants(roots):
-            if entry.path in modules:
-                entry.note = tr("its scales")
-
-
-def _opened_at_first(checkpoint: Checkpoint, roots: list[Entry]) -> set[str]:
-    """The first roots that hold tensors or an optimizer, and a way down to the first weight."""
-    notable = [entry for entry in roots if entry.nbytes or entry.note]
-    opened = {entry.path for entry in notable[:_MAX_OPENED_ROOTS] if not entry.is_module}
-    opened -= {scheduler.path for scheduler in schedulers(checkpoint)}
-    weights = [entry for entry in roots if entry.parameters] or notable
-    return opened | opened_far_enough(
-        weights, lambda entry: bool(entry.nbytes) and not (entry.is_module and entry.note)
-    )
-
-
-def _notes(checkpoint: Checkpoint) -> dict[str, str]:
-    """Names for optimizers, schedulers, groups and buffers, by path."""
-    notes = dict(buffer_owners(checkpoint))
-    for scheduler in schedulers(checkpoint):
-        notes[scheduler.path] = scheduler.title
-    for optimizer, naming in namings(checkpoint).items():
-        notes[optimizer.path] = optimizer.title
-        if not optimizer.saves_groups:
-            continue
-        for group in optimizer.groups:
-            size = tr_count("{count:,} parameter", "{count:,} parameters", group.size)
-            notes[group.path] = joined(" · ", [group.name, size])
-        for slot, name in zip(optimizer.slots, naming.names, strict=True):
-            if slot.path and name:
-                notes[slot.path] = name.text
-    return notes
-
-
-def _unfolded(checkpoint: Checkpoint, notes: dict[str, str]) -> set[str]:
-    """Optimizers that keep their buffers in one flat dict, and a file that is one optimizer or scheduler."""
-    prefixes = {optimizer.path + "/" for optimizer in namings(checkpoint) if not optimizer.saves_groups}
-    if "" in notes:
-        prefixes.add("")
-    return prefixes

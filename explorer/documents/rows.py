@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from fnmatch import translate
+from functools import cache
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
+from explorer.core.text import as_typed_in_ascii, number_order
+from explorer.training.selecting.filtering import typed_filter
 
+_DIGITS = re.compile(r"\d+")
+_TWO_DIGITS = re.compile(r"\d\d")
 # The end of a module's path from its last name that is no number: "layers.3." in "model/encoder.layers.3.".
 _LAST_NAMED = re.compile(r"[^./]*\.(?:\d+\.)*$|$")
 _MAX_FOLDED_DOTS = 40
@@ -39,6 +45,9 @@ class TreeNode:
     def searched(self) -> str:
         return self.path
 
+    def leads_to(self, path: str) -> bool:
+        return path.startswith(self.path)
+
     def total_up(self) -> None:
         """Takes its totals from the children."""
 
@@ -47,7 +56,10 @@ N = TypeVar("N", bound=TreeNode)
 
 
 def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
-    """Groups `a.b.c` under `a` and `a.b`, in file order. A module with one child merges with it."""
+    """Groups `a.b.c` under `a` and `a.b`. A module with one child merges with it.
+
+    The order is the file's, except that names which differ only in their numbers go in number order.
+    """
     top: list[N] = []
     modules: dict[str, N] = {}
     for node in nodes:
@@ -61,6 +73,9 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
             _siblings(prefix, node.path[: -len(leaf)], top, modules, make).append(node)
         else:
             top.append(node)
+    _put_in_number_order(top)
+    for module in modules.values():
+        _put_in_number_order(module.children)
     if not modules:
         return top
     top = [_merged(node) for node in top]
@@ -68,6 +83,19 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
         if len(module.children) > 1:
             _name_numbered_children(module)
     return top
+
+
+def _put_in_number_order(siblings: list[N]) -> None:
+    """Sorted keys have 10 before 2. Each family of names keeps the places that it has among the others."""
+    if len(siblings) < 2 or not _TWO_DIGITS.search(" ".join([node.name for node in siblings])):
+        return
+    places: dict[str, list[int]] = defaultdict(list)
+    for place, node in enumerate(siblings):
+        places[_DIGITS.sub("0", node.name)].append(place)
+    for family in places.values():
+        in_order = sorted((siblings[place] for place in family), key=lambda node: number_order(node.name))
+        for place, node in zip(family, in_order, strict=True):
+            siblings[place] = node
 
 
 def _can_fold(prefix: str) -> bool:
@@ -110,22 +138,22 @@ def _merged(node: N) -> N:
     return node.children[0]
 
 
-def text_filter(query: str) -> Callable[[TreeNode], bool] | None:
-    """Every word must occur, in any case; a word may hold * and ?."""
-    finders = [_finder(word) for word in query.lower().split()]
-    if not finders:
+def text_filter(query: str, *checkpoints: Checkpoint) -> Callable[[TreeNode], bool] | None:
+    """`checkpoints` say what kind of parameter each path is."""
+    if not query.strip():
         return None
-    if len(finders) == 1:
-        # The usual case, and much faster without `all`.
-        find = finders[0]
-        return lambda node: find(node.searched.lower()) is not None
-    return lambda node: all(find(node.searched.lower()) for find in finders)
+    # It may have to read every name, so it is made where it is first used: on a worker.
+    made = cache(lambda: typed_filter(query, *checkpoints))
+    # A branch would pass "all but" even if nothing in it does.
+    only_leaves = "!" in as_typed_in_ascii(query)
 
+    def is_wanted(node: TreeNode) -> bool:
+        passes = made()
+        return not (only_leaves and node.children) and (
+            not passes or passes(node.searched.lower(), node.path)
+        )
 
-def _finder(word: str) -> Callable[[str], re.Match[str] | None]:
-    if "*" in word or "?" in word:
-        return re.compile(translate(f"*{word}*")).match
-    return re.compile(re.escape(word)).search
+    return is_wanted
 
 
 def flatten(
@@ -178,7 +206,7 @@ def trail(nodes: list[N], path: str) -> list[N]:
         if found := [node for node in nodes if node.path == wanted]:
             return found[:1]
     for node in nodes:
-        if node.expandable and path.startswith(node.path):
+        if node.expandable and node.leads_to(path):
             inner = trail(node.below(), path)
             if inner:
                 return [node, *inner]

@@ -159,7 +159,8 @@ def _replayed(loaded: LoadedFile, unsaved: Sequence[Edits], in_file: tuple[Edits
             cause=error,
         )
         raise EditsDoNotFit(message) from None
-    return replace(state, first_contents=contents_of(state.edited.checkpoint, loaded.contents.settings))
+    contents = contents_of(state.edited.checkpoint, loaded.contents.settings, state.edited.original)
+    return replace(state, first_contents=contents)
 
 
 def _with_steps(

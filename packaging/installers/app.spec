@@ -17,7 +17,7 @@ own = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in ROOT.g
 analysis = Analysis(
     [str(HERE / "programs" / f"{name}.py") for name in PROGRAMS],
     pathex=[str(ROOT)],
-    datas=[(str(ROOT / "resources"), "explorer/resources")],
+    datas=[(str(ROOT / name), f"explorer/{name}") for name in contents.DATA_FOLDERS],
     hiddenimports=[*own, *(f"PySide6.Qt{name}" for name in contents.QT_MODULES)],
     excludes=[*contents.FRAMEWORKS, *contents.UNUSED_MODULES],
     # Loose modules are held once, not once per program; but a virus scanner would open each at every start.

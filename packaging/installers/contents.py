@@ -1,10 +1,12 @@
-"""What a build leaves out."""
+"""What a build holds beside the code, and what it leaves out."""
 
 import re
 from pathlib import PurePath
 
 from explorer.core.languages import ENGLISH, LANGUAGES
 
+# They go into the package. The window shows the docs under Help.
+DATA_FOLDERS = ("resources", "docs")
 # Those that gui/plots/lazy_plots.py names, and Network. The smoke test draws a plot to prove it.
 QT_MODULES = ("Core", "Gui", "Widgets", "Network", "Svg", "OpenGL", "OpenGLWidgets", "Test")
 _QT_LIBRARIES = {*QT_MODULES, "DBus", "XcbQpa", "WaylandClient"}

@@ -36,7 +36,7 @@ def freeze(
     app = folder / (f"{TITLE}.app" if system == "macos" else NAME)
     sources = sorted(
         path
-        for top in ("explorer", "resources", "packaging/installers/programs")
+        for top in ("explorer", *contents.DATA_FOLDERS, "packaging/installers/programs")
         for path in (ROOT / top).rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     )

@@ -78,7 +78,8 @@ def _assemble() -> Path:
             foreign_wheels(wheels, f"macosx_{OLDEST_MACOS.replace('.', '_')}_arm64")
     packages = shutil.copytree(wheels, library / "site-packages", dirs_exist_ok=True)
     shutil.copytree(ROOT / "explorer", packages / "explorer")
-    shutil.copytree(ROOT / "resources", packages / "explorer/resources")
+    for name in contents.DATA_FOLDERS:
+        shutil.copytree(ROOT / name, packages / "explorer" / name)
     _prune(library)
     _keep_arm64(app)
     _compile(library)

@@ -67,8 +67,8 @@ def browse(name, path, query, key):
     )
     watch(f"{name}: sort", lambda: tree.sort_by(0), idle)
     watch(f"{name}: filter", lambda: tab.set_filter(query), idle)
-    watch(f"{name}: flat list", page.flat.toggle, idle)
-    watch(f"{name}: statistics columns", page.statistics.toggle, lambda: not page.statistics_cache.busy)
+    watch(f"{name}: flat list", page.keys.toggle_flat, idle)
+    watch(f"{name}: statistics columns", page.keys.statistics.click, lambda: not page.statistics_cache.busy)
     watch(
         f"{name}: health",
         lambda: tab.pages.setCurrentIndex(2),

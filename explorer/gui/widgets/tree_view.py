@@ -17,6 +17,7 @@ from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import theme
 from explorer.gui.widgets.tables import LEFT, RIGHT, Column, Table
+from explorer.gui.widgets.tokens import TIGHT
 from explorer.gui.widgets.tree_painter import INDENT, Badge, TreePainter
 
 N = TypeVar("N", bound=TreeNode)
@@ -40,6 +41,7 @@ class TreeView(Table[N]):
         # Beside the name: a grey remark, and badges.
         self.detail: Callable[[N], str] = lambda node: ""
         self.badges: Callable[[N], list[Badge]] = lambda node: []
+        self.is_struck: Callable[[N], bool] = lambda node: False
         self._opened: set[str] = set()
         # While filtering, branches are open unless the user closes them.
         self._closed: set[str] = set()
@@ -79,6 +81,11 @@ class TreeView(Table[N]):
         self._wanted = wanted
         self._closed = set()
         self.arrange(reveal=self._announced.path if wanted is None and self._announced else None)
+
+    def deselect(self) -> None:
+        """A click on the same row then announces it again."""
+        self._announced = None
+        self.selectionModel().clear()
 
     def reveal(self, path: str) -> None:
         self._closed.clear()
@@ -275,13 +282,15 @@ class TreeView(Table[N]):
         self, painter: QPainter, number: int, top: int, height: int, is_selected: bool
     ) -> None:
         colours = theme.colours()
-        if is_selected or number % 2:
-            fill = colours.selection if is_selected else colours.stripe
-            painter.fillRect(0, top, self.viewport().width(), height, QColor(fill))
+        if is_selected:
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(colours.selection))
+            painter.drawRoundedRect(0, top, self.viewport().width(), height, TIGHT, TIGHT)
         if self.hasFocus() and number == self.currentIndex().row():
             painter.fillRect(0, top, _FOCUS_MARK_WIDTH, height, QColor(colours.accent))
 
     def _paint_row(self, painter: TreePainter, node: N, cells: list[QRect]) -> None:
+        painter.strike(self.is_struck(node))
         columns = self.source.columns
         texts = [column.text(node) for column in columns]
         # The name and its remark may run on over the empty cells that follow.

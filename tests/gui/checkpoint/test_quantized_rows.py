@@ -10,7 +10,7 @@ WEIGHT = "model.layers.0.mlp.down_proj.weight"
 def test_a_quantized_weight_has_its_true_shape_and_its_stored_size(user):
     tab = user.open(RUNS / "quantized/nf4_double")
     inspector, tree = select(user, tab, WEIGHT), tab.tensors.tree
-    row = [user.cells(tree, column)[tree.currentIndex().row()] for column in (1, 2, 5)]
+    row = [user.cells(tree, column)[tree.currentIndex().row()] for column in (1, 2, 4)]
     assert row == ["64×96", "nf4", "3.07 kB"]
     assert "Stored as bitsandbytes nf4" in inspector.facts.text()
 

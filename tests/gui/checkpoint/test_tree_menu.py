@@ -25,7 +25,7 @@ def tab(user, model):
 def choose(user, tab, path, title):
     user.wait(lambda: tab.contents.checkpoint is tab.document.checkpoint)
     select(user, tab, path)
-    user.pick(title, menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
+    user.pick(title, menu=tab.tensors.keys.row_actions().menu())
 
 
 def test_the_copied_python_line_gives_the_tensor(user, tab, model):

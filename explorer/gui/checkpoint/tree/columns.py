@@ -7,6 +7,7 @@ from explorer.core import text
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.text import number_order
+from explorer.documents.blocks import Repeated
 from explorer.documents.outline import Entry
 from explorer.formats.values import describe, type_name
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
@@ -17,26 +18,37 @@ _STATISTICS = {"min": tr("Min"), "max": tr("Max"), "mean": tr("Mean"), "std": tr
 
 
 def _shape(entry: Entry) -> str:
-    return text.shape(entry.tensor.shape) if entry.tensor else ""
+    if isinstance(entry, Repeated) and not entry.like:
+        # TRANSLATORS: in place of a shape, which differs from block to block.
+        return tr("varies") if entry.members[0].tensor else ""
+    tensor = _sample(entry).tensor
+    return text.shape(tensor.shape) if tensor else ""
+
+
+def _sample(entry: Entry) -> Entry:
+    return entry.like or entry if isinstance(entry, Repeated) else entry
 
 
 def _type(entry: Entry) -> str:
+    entry = _sample(entry)
     if isinstance(entry.value, Dequantized):
         codes, kind = entry.value.codes.dtype, entry.value.form.rpartition(" ")[2]
         return codes.short if kind == codes.name else kind
     if entry.tensor:
         return entry.tensor.dtype.short
-    return "" if entry.is_module else type_name(entry.value)
+    return "" if entry.is_module or isinstance(entry, Repeated) else type_name(entry.value)
 
 
 def _type_tip(entry: Entry) -> str:
+    entry = _sample(entry)
     if isinstance(entry.value, Dequantized):
         return tr("{form}, read as {dtype}", form=entry.value.form, dtype=entry.value.dtype.name)
     return entry.tensor.dtype.name if entry.tensor else _type(entry)
 
 
 def _device(entry: Entry) -> str:
-    return entry.tensor.device if entry.tensor else ""
+    tensor = _sample(entry).tensor
+    return tensor.device if tensor else ""
 
 
 def _name_tip(entry: Entry) -> str:
@@ -71,29 +83,29 @@ def key_columns(flat: bool) -> list[Column]:
         Column(
             tr("Shape"),
             _shape,
-            14,
+            12,
             order=lambda entry: entry.tensor.numel if entry.tensor else -1,
             key="shape",
         ),
         Column(
             tr("Type"),
             _type,
-            7,
+            5,
             tooltip=_type_tip,
-            mark=lambda entry: None if entry.tensor else "muted",
+            mark=lambda entry: "muted",
             order=_type,
             key="type",
         ),
     ]
 
 
-def size_columns(total_bytes: int) -> list[Column]:
+def size_columns(with_device: bool) -> list[Column]:
     return [
-        Column(tr("Device"), _device, 7, order=_device, key="device"),
+        *([Column(tr("Device"), _device, 6, order=_device, key="device")] if with_device else []),
         Column(
             tr("Params"),
             lambda entry: text.count(entry.parameters) if entry.parameters else "",
-            8,
+            7,
             right=True,
             tooltip=_parameters_tip,
             order=lambda entry: entry.parameters,
@@ -102,11 +114,10 @@ def size_columns(total_bytes: int) -> list[Column]:
         Column(
             tr("Size"),
             lambda entry: text.size(entry.nbytes) if entry.nbytes else "",
-            11,
+            7,
             right=True,
             tooltip=_size_tip,
             order=lambda entry: entry.nbytes,
-            bar=lambda entry: entry.nbytes / (total_bytes or 1),
             key="size",
         ),
     ]
@@ -123,7 +134,7 @@ def _statistics_column(cache: StatisticsCache, field: str) -> Column:
         return getattr(statistics, field) if statistics and statistics.finite else None
 
     def spelled(entry: Entry, digits: int) -> str:
-        if entry.tensor and entry.tensor not in cache.known:
+        if entry.tensor and not entry.dropped and entry.tensor not in cache.known:
             return "…"
         value = value_of(entry)
         return "" if value is None else text.number(value, digits)

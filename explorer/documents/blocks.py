@@ -1,0 +1,152 @@
+"""A tree in which a model's repeated blocks are one branch, such as `layers ×30`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from copy import copy
+
+from explorer.core.messages import tr
+from explorer.documents.outline import Entry
+from explorer.documents.rows import descendants
+from explorer.training.naming.modules import role_of
+from explorer.training.structure.order import in_usual_order
+
+_NUMBER = re.compile(r"\d+")
+_FEWEST_BLOCKS = 3
+# Stands for a block's number in a name or a path.
+ANY_NUMBER = "*"
+
+
+class Repeated(Entry):
+    """One module or tensor in each of several blocks. A tensor opens to show them all."""
+
+    __slots__ = ("like", "members")
+
+    def __init__(self, name: str, path: str, members: list[Entry]) -> None:
+        super().__init__(name, path)
+        self.members = members
+        first = members[0]
+        # Stands for them all, if they are tensors of one shape and type.
+        self.like = first if first.tensor and len(set(map(_form, members))) == 1 else None
+        self.put_off = first.tensor is not None
+        self.take_totals(members)
+
+    def below(self) -> list[Entry]:  # type: ignore[override]
+        if self.put_off:
+            # From the name of the outermost blocks to the last number, such as layers.3.mlp.experts.7.
+            before, _, _ = self.path.partition(ANY_NUMBER)
+            start = max(before.rfind(".", 0, -1), before.rfind("/")) + 1
+            end = -len(self.path.rpartition(ANY_NUMBER)[2]) or None
+            self.children = [_renamed(member, member.path[start:end]) for member in self.members]
+            self.put_off = False
+        return self.children
+
+    def leads_to(self, path: str) -> bool:
+        return any(member.leads_to(path) for member in self.members)
+
+    @property
+    def detail(self) -> str:
+        return self.note
+
+    @property
+    def tensors(self) -> list[Entry]:
+        return [entry for entry in descendants(self.members) if entry.tensor and not entry.dropped]
+
+
+def with_blocks_folded(entries: list[Entry], prefix: str = "") -> list[Entry]:
+    """`prefix` starts the path of each entry. The same list comes back if nothing in it repeats."""
+    folded = [_folded_within(entry) for entry in _with_repeats_joined(entries, prefix)]
+    is_same = len(folded) == len(entries) and all(a is b for a, b in zip(folded, entries, strict=True))
+    return entries if is_same else folded
+
+
+def _folded_within(entry: Entry) -> Entry:
+    if not entry.children or not entry.nbytes or (entry.note and not isinstance(entry, Repeated)):
+        return entry
+    children = with_blocks_folded(
+        entry.children, entry.path if entry.path.endswith(".") else f"{entry.path}/"
+    )
+    if children is entry.children:
+        return entry
+    if len(children) == 1 and entry.path.endswith("."):
+        # The module holds only its blocks, and so they take its place.
+        (blocks,) = children
+        own = blocks.path[len(entry.path) :].removesuffix(".")
+        blocks.name = entry.name if own == ANY_NUMBER else f"{entry.name}.{own}"
+        return blocks
+    folded = copy(entry)
+    folded.children = children
+    return folded
+
+
+def _with_repeats_joined(entries: list[Entry], prefix: str) -> list[Entry]:
+    if len(entries) < _FEWEST_BLOCKS:
+        return entries
+    by_pattern: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.path.endswith(".") or (entry.like if isinstance(entry, Repeated) else entry.tensor):
+            by_pattern[_NUMBER.sub(ANY_NUMBER, entry.path[len(prefix) :], 1)].append(entry)
+    # In the place of the first block of each, and of the others nothing.
+    joined: dict[int, Entry | None] = {}
+    for pattern, blocks in by_pattern.items():
+        if _are_repeats(blocks):
+            members = [member for block in blocks for member in _members(block)]
+            repeated = _repeated(pattern.removesuffix("."), prefix + pattern, members)
+            repeated.note = f"×{len(blocks):,}"
+            joined |= dict.fromkeys(map(id, blocks)) | {id(blocks[0]): repeated}
+    return [shown for entry in entries if (shown := joined.get(id(entry), entry))]
+
+
+def _are_repeats(blocks: list[Entry]) -> bool:
+    """Most of them are alike. Numbered layers are often a Sequential's, so those must all be."""
+    if len(blocks) < _FEWEST_BLOCKS or any(
+        block.note and not isinstance(block, Repeated) for block in blocks
+    ):
+        return False
+    ((_, alike),) = Counter(map(_form, blocks)).most_common(1)
+    holds_layers = any("." in child.path[len(blocks[0].path) :] for child in blocks[0].children)
+    return alike * 2 > len(blocks) if holds_layers else alike == len(blocks)
+
+
+def _repeated(name: str, path: str, members: list[Entry]) -> Repeated:
+    repeated = Repeated(name, path, members)
+    roles: dict[str, list[Entry]] = defaultdict(list)
+    for member in members:
+        for child in member.children:
+            roles[child.path[len(member.path) :]].append(child)
+    for role in _in_model_order(list(roles), path):
+        holders = roles[role]
+        child = _repeated(role.removesuffix("."), path + role, holders)
+        if len(holders) < len(members):
+            # TRANSLATORS: beside a layer that only some of the blocks have.
+            child.note = tr("in {count:,} of {total:,}", count=len(holders), total=len(members))
+        repeated.children.append(child)
+    return repeated
+
+
+def _in_model_order(roles: list[str], path: str) -> list[str]:
+    """Sorted keys would put a block's MLP before its attention."""
+    *_, parent, own = ["", *path.removesuffix(".").rpartition("/")[2].split(".")]
+    names = list(dict.fromkeys(role.partition(".")[0] for role in roles))
+    usual = in_usual_order(names, role_of("0" if own == ANY_NUMBER else own, parent))
+    places = {name: place for place, name in enumerate(usual)}
+    return sorted(roles, key=lambda role: places[role.partition(".")[0]])
+
+
+def _members(entry: Entry) -> list[Entry]:
+    return entry.members if isinstance(entry, Repeated) else [entry]
+
+
+def _form(entry: Entry) -> Hashable:
+    entry = _members(entry)[0]
+    if entry.tensor:
+        return entry.tensor.shape, entry.tensor.dtype
+    return entry.nbytes, len(entry.children)
+
+
+def _renamed(entry: Entry, name: str) -> Entry:
+    renamed = copy(entry)
+    renamed.name = name
+    return renamed
