@@ -1,5 +1,7 @@
 """A row that goes on in the next line when it runs out of room."""
 
+from itertools import pairwise
+
 from PySide6.QtCore import QEvent, QRect, QSize, Qt
 from PySide6.QtWidgets import QWidget
 
@@ -30,7 +32,16 @@ class Flow(QWidget):
                 widget.setParent(self)
                 widget.setHidden(hidden)
         self._widgets = list(widgets)
+        self._join_tab_order()
         self._place()
+
+    def _join_tab_order(self) -> None:
+        """The Tab key would otherwise come to new widgets last of all in the window."""
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        stops = [one for one in self._widgets if one.focusPolicy() != Qt.FocusPolicy.NoFocus]
+        for first, second in pairwise([self, *stops]):
+            QWidget.setTabOrder(first, second)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
     def hasHeightForWidth(self) -> bool:
         return True

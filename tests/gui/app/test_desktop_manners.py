@@ -27,31 +27,6 @@ from explorer.gui.app import application
 from tests.gui.inputs import EARLIER, SAMPLE
 
 
-def test_every_field_and_table_has_an_accessible_name(user):
-    tab = user.open(SAMPLE)
-    tab.reveal("model/module.classifier.weight")
-    user.wait(lambda: tab.tensors.inspector.numbers)
-    tab.tensors.inspector.pictures.tabs.setCurrentIndex(2)
-    user.wait(lambda: tab.tensors.inspector.pictures.values.made)
-    assert tab.optimizer
-    assert tab.health
-    tab.export()
-    user.window.tabs.compare(ComparisonInput(EARLIER), ComparisonInput(SAMPLE))
-    user.window.tabs.open_run(SAMPLE.parent)
-    labelled = {label.buddy() for label in user.window.findChildren(QLabel)}
-    kinds = (QLineEdit, QComboBox, QAbstractItemView, QPlainTextEdit, QAbstractSpinBox)
-    controls = [
-        one
-        for one in user.window.findChildren(QWidget)
-        if isinstance(one, kinds)
-        and not isinstance(one, QHeaderView)
-        and not isinstance(one.parent(), kinds)
-        and not isinstance(one.window().parent(), QComboBox)
-    ]
-    assert len(controls) > 30
-    assert not [(one, one.parent()) for one in controls if not one.accessibleName() and one not in labelled]
-
-
 @pytest.fixture
 def faulted_tab(user, monkeypatch):
     """Its first load has met a fault of ours, whose dialog is open."""

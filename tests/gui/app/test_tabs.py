@@ -1,5 +1,6 @@
 """Opening, closing and quitting."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.documents import loading, run_folders
 from explorer.edits.settings import SetValue
-from tests.gui.actions import drop
+from tests.gui.actions import drop, from_menu
 from tests.gui.inputs import EARLIER, SAMPLE, trainer_folder
 
 
@@ -88,3 +89,23 @@ def test_the_window_closes_once_the_loss_of_edits_is_accepted(user):
     user.answer("Quit")
     user.pick("File", "Quit")
     assert not user.window.isVisible()
+
+
+def test_tabs_are_named_for_their_runs_and_several_dropped_files_can_be_averaged(user):
+    paths = [Path(run, "model.pth") for run in ("base", "tuned", "wide")]
+    for path in paths:
+        path.parent.mkdir()
+        shutil.copy(SAMPLE, path)
+    drop(user, *paths)
+    assert [user.window.tabs.tabText(number) for number in range(3)] == ["base", "tuned", "wide"]
+    user.press(user.window.drop_offer, "Average them…")
+    user.wait(QApplication.activeModalWidget)
+    assert QApplication.activeModalWidget().windowTitle() == "Average checkpoints"
+    QApplication.activeModalWidget().close()
+
+
+def test_the_headline_follows_a_drop(user):
+    tab = user.open(SAMPLE)
+    assert "253 kB" in tab.header.facts.text()
+    from_menu(user, tab, "optimizer", "Drop")
+    assert "about 132 kB once saved" in tab.header.facts.text()
