@@ -29,7 +29,7 @@ def select(user, tab, path):
 def from_menu(user, tab, path, title):
     """Picks an entry of the tree's context menu."""
     select(user, tab, path)
-    user.pick(title, menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
+    user.pick(title, menu=tab.tensors.keys.row_actions().menu())
 
 
 def settled(user, tree):

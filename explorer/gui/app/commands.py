@@ -14,7 +14,7 @@ from explorer.core.resources import resource
 from explorer.core.text import as_typed_in_ascii, printable
 from explorer.documents.states import UndoStep
 from explorer.gui import settings
-from explorer.gui.app import prompts
+from explorer.gui.app import key_commands, prompts
 from explorer.gui.app.language_menu import Reopened, add_language_menu
 from explorer.gui.app.tabs import OpenTabs
 from explorer.gui.app.toolbar import Toolbar
@@ -55,6 +55,10 @@ class Commands(QObject):
             action.setEnabled(tab is not None)
         for action in self._need_checkpoint:
             action.setEnabled(checkpoint_tab is not None)
+        for action in self._need_tree:
+            action.setEnabled(
+                checkpoint_tab is not None and checkpoint_tab.pages.currentIndex() == Page.TENSORS
+            )
         self.export.setEnabled(tab is not None and tab.can_export)
         self.filter.setEnabled(tab is not None)
         query = tab.query if tab else ""
@@ -124,6 +128,12 @@ class Commands(QObject):
         self.redo = self._for_checkpoint(menu, tr("&Redo"), CheckpointTab.redo)
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
+        self._need_tree = (
+            # TRANSLATORS: removes the selected keys from the checkpoint.
+            self._for_checkpoint(menu, tr("&Drop"), key_commands.drop, "Del"),
+            self._for_checkpoint(menu, tr("Re&name…"), key_commands.rename, "F2"),
+        )
+        menu.addSeparator()
         self._for_any_tab(menu, tr("&Filter Keys"), lambda tab: self._focus_filter(), Keys.Find)
 
     def _view_menu(self, menu: QMenu) -> None:
@@ -139,9 +149,9 @@ class Commands(QObject):
         self._for_any_tab(menu, tr("&Next Tab"), lambda tab: self._tabs.turn(1), "Ctrl+Tab")
         self._for_any_tab(menu, tr("&Previous Tab"), lambda tab: self._tabs.turn(-1), "Ctrl+Shift+Tab")
         menu.addSeparator()
-        self._for_checkpoint(menu, tr("Flat &List"), lambda tab: tab.tensors.flat.toggle(), "Ctrl+L")
+        self._for_checkpoint(menu, tr("Flat &List"), lambda tab: tab.tensors.keys.toggle_flat(), "Ctrl+L")
         self._for_checkpoint(
-            menu, tr("&Statistics Columns"), lambda tab: tab.tensors.statistics.toggle(), "Ctrl+T"
+            menu, tr("&Statistics Columns"), lambda tab: tab.tensors.keys.statistics.click(), "Ctrl+T"
         )
         menu.addSeparator()
         schemes = menu.addMenu(tr("&Colours"))

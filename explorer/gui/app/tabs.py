@@ -108,6 +108,7 @@ class OpenTabs(TabRow):
                 return tab
         tab = HistoryTab(folder)
         tab.open_wanted.connect(self.open)
+        tab.average_wanted.connect(self.average)
         tab.compare_wanted.connect(self.compare)
         self._add(tab)
         return tab

@@ -236,7 +236,7 @@ class CheckpointTab(CommandTab):
         unchanged = self.contents.settings
 
         def work(progress: Progress) -> _Shown:
-            contents = contents_of(edited.checkpoint, unchanged)
+            contents = contents_of(edited.checkpoint, unchanged, edited.original)
             return _Shown(contents, headline_facts(contents, edited.original))
 
         def show(refreshed: _Shown) -> None:

@@ -7,24 +7,15 @@ import pytest
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtWidgets import (
-    QAbstractItemView,
-    QAbstractSpinBox,
     QApplication,
-    QComboBox,
     QDialog,
-    QHeaderView,
-    QLabel,
-    QLineEdit,
-    QPlainTextEdit,
-    QWidget,
 )
 
 from explorer import __version__
 from explorer.desktop import registration
 from explorer.documents import loading
-from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app import application
-from tests.gui.inputs import EARLIER, SAMPLE
+from tests.gui.inputs import SAMPLE
 
 
 @pytest.fixture

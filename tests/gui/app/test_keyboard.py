@@ -22,7 +22,15 @@ from explorer.gui.tasks.background import Latest
 from tests.gui.actions import select
 from tests.gui.inputs import EARLIER, SAMPLE
 
-KINDS = (QAbstractButton, QLineEdit, QComboBox, QAbstractItemView, QPlainTextEdit, QTextEdit, QAbstractSpinBox)
+KINDS = (
+    QAbstractButton,
+    QLineEdit,
+    QComboBox,
+    QAbstractItemView,
+    QPlainTextEdit,
+    QTextEdit,
+    QAbstractSpinBox,
+)
 DIALOGS = [
     ("File", "Open URL"),
     ("File", "Export"),
@@ -58,7 +66,9 @@ def screens(user):
 def is_control(widget):
     """One of Qt's, or a widget of ours that takes clicks. The parts of a control do not count."""
     takes_clicks = any(
-        "mousePressEvent" in vars(kind) for kind in type(widget).__mro__ if kind.__module__.startswith("explorer")
+        "mousePressEvent" in vars(kind)
+        for kind in type(widget).__mro__
+        if kind.__module__.startswith("explorer")
     )
     is_part = isinstance(widget, QHeaderView) or isinstance(widget.parent(), (*KINDS, QTabBar))
     return (isinstance(widget, KINDS) or takes_clicks) and not is_part

@@ -23,7 +23,9 @@ def test_a_link_leads_to_its_heading_on_another_page(manual):
 
 
 def test_a_picture_fits_the_page(manual):
-    picture = manual.page.loadResource(QTextDocument.ResourceType.ImageResource.value, QUrl("images/health.png"))
+    picture = manual.page.loadResource(
+        QTextDocument.ResourceType.ImageResource.value, QUrl("images/health.png")
+    )
     assert 0 < picture.deviceIndependentSize().width() < manual.page.viewport().width()
 
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from explorer.documents import loading, run_folders
 from explorer.edits.settings import SetValue
-from tests.gui.actions import drop, from_menu
+from tests.gui.actions import drop, select
 from tests.gui.inputs import EARLIER, SAMPLE, trainer_folder
 
 
@@ -104,8 +104,9 @@ def test_tabs_are_named_for_their_runs_and_several_dropped_files_can_be_averaged
     QApplication.activeModalWidget().close()
 
 
-def test_the_headline_follows_a_drop(user):
+def test_the_headline_follows_a_drop_from_the_edit_menu(user):
     tab = user.open(SAMPLE)
     assert "253 kB" in tab.header.facts.text()
-    from_menu(user, tab, "optimizer", "Drop")
+    select(user, tab, "optimizer")
+    user.pick("Edit", "Drop")
     assert "about 132 kB once saved" in tab.header.facts.text()

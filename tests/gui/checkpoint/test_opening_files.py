@@ -84,7 +84,7 @@ def test_real_files_can_be_walked_through(entry, user):
     user.wait(lambda: not tree.busy)
     for number in range(0, len(tree.rows), len(tree.rows) // 25 + 1):
         user.click_row(tree, number)
-        tab.tensors.menu_for(tree.chosen()).close()
+        tab.tensors.keys.row_actions().menu().close()
     for page in ("Optimizer", "Health"):
         user.pick("View", page)
         user.window.grab()
