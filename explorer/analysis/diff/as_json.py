@@ -7,7 +7,6 @@ from explorer.analysis.diff.distance import Distance
 from explorer.analysis.diff.headline.summary import headline_of
 from explorer.analysis.diff.labels import DISTANCE_COLUMNS, old_to_new
 from explorer.analysis.diff.modules import module_distances
-from explorer.analysis.diff.order import in_block_order
 from explorer.core.tree import join
 from explorer.formats.pickles import danger
 from explorer.training.values.plain import as_data
@@ -25,7 +24,7 @@ def comparison_as_json(comparison: Comparison) -> dict[str, Any]:
         "warnings": [*danger.warnings(comparison.a.names, "A"), *danger.warnings(comparison.b.names, "B")],
         "would_not_load": comparison.obstacles,
         "unread": [one.as_document() for one in comparison.unread],
-        "tensors": list(map(_pair, in_block_order(comparison.pairs))),
+        "tensors": list(map(_pair, comparison.pairs)),
         "modules": [
             {"path": join(module.section, module.name), "role": module.role, **_distance(module.distance)}
             for module in module_distances(comparison)

@@ -65,7 +65,8 @@ def _change_of(pairs: list[TensorPair]) -> _Change:
     reading = change_text(distance)
     if in_buffers:
         reading = tr("only its buffers changed: {change}", change=reading)
-    return _Change(distance.rel_l2, reading, distance.rel_l2 == math.inf)
+    # Rounded, or the colours would stretch over rounding errors where all layers changed alike.
+    return _Change(float(f"{distance.rel_l2:.3g}"), reading, distance.rel_l2 == math.inf)
 
 
 def _spell(change: float) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from explorer.analysis.diff.comparison import Comparison, Status, TensorPair
 from explorer.analysis.diff.distance import Distance
 from explorer.analysis.diff.labels import old_to_new
-from explorer.analysis.diff.order import in_block_order
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
@@ -80,7 +79,7 @@ class DiffNode(TreeNode):
 def outline(comparison: Comparison) -> list[DiffNode]:
     sections: dict[str, list[DiffNode]] = defaultdict(list)
     with paused_gc():
-        for pair in in_block_order(comparison.pairs):
+        for pair in comparison.pairs:
             sections[pair.section].append(DiffNode(pair.name, join(pair.section, pair.name), pair))
         roots = fold(sections.pop("", []), DiffNode)
         for section, members in sections.items():

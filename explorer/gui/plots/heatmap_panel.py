@@ -32,6 +32,9 @@ class ColourBar:
     def __init__(self, plot: Plot, columns: range) -> None:
         row = plot.canvas.addLayout(row=1, col=columns.start, colspan=len(columns))
         row.setContentsMargins(0, 0, 0, 0)
+        # Or its labels would make the pictures unequally wide.
+        row.setPreferredWidth(0)
+        row.setMinimumWidth(0)
         row.setFixedHeight(plot.fontMetrics().height() + _BAR_SIZE[1])
         self._low = row.addLabel(justify="right")
         view = row.addViewBox(enableMouse=False, enableMenu=False, defaultPadding=0)

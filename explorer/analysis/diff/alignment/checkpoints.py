@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from explorer.analysis.diff.alignment.frameworks import crossing_of_models, with_state_to_match
 from explorer.analysis.diff.alignment.frozen import mark_frozen
 from explorer.analysis.diff.alignment.optimizers import pair_optimizers, pair_state
+from explorer.analysis.diff.alignment.order import in_block_order
 from explorer.analysis.diff.alignment.weights import as_saved, key_obstacles, pair_models, pair_weights
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, Role, TensorPair, ValueChange
 from explorer.analysis.diff.values import value_changes
@@ -79,6 +80,7 @@ def align(a: Checkpoint, b: Checkpoint, pick_a: str | None = None, pick_b: str |
                 comparison.aligned.append(tr("{files} were read as one checkpoint.", files=files))
         comparison.a, comparison.b = _by_values(comparison.a), _by_values(comparison.b)
         _pair_everything(comparison)
+        comparison.pairs = in_block_order(comparison.pairs)
         _note_quantized(comparison)
     _restore_whole_paths(comparison, (pick_a or "").strip("/"), (pick_b or "").strip("/"))
     # A picked set of weights has lost its optimizer, and a lone file may have gained one.

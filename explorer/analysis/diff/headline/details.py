@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from explorer.analysis.diff.comparison import Comparison, Status, TensorPair, ValueChange
+from explorer.analysis.diff.headline.largest import size_of_change
 from explorer.analysis.diff.headline.naming import FEW, in_runs, names_for, spelled
 from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.diff.labels import change_text, old_to_new
@@ -24,7 +25,7 @@ def of_largest_weight(weights: Weights, strays: Collection[str]) -> Iterator[str
         return
     others = ((name, weights.parameters[name].distance) for name in weights.differing if name not in strays)
     if distances := {name: distance for name, distance in others if distance}:
-        name = max(distances, key=lambda name: (distances[name].broken, distances[name].rel_l2))
+        name = max(distances, key=lambda name: size_of_change(weights.parameters[name]))
         # TRANSLATORS: the second field is a relative change, such as 0.15.
         yield tr(
             "Among the other weights, most in {name} ({change})",

@@ -1,7 +1,8 @@
 """The largest change, with its figure."""
 
-import math
 from collections.abc import Iterable, Iterator
+
+from enum import IntEnum, auto
 
 from explorer.analysis.diff.comparison import TensorPair
 from explorer.analysis.diff.distance import Distance
@@ -14,14 +15,29 @@ _TOO_LONG_TO_WRITE_OUT = 1e9
 _ROLES = ("parameter", "buffer", "other", "optimizer")
 
 
-def size_of_change(pair: TensorPair) -> tuple[float, ...]:
-    """A sort key. Weights go before other tensors, and NaN and new shapes before any figure."""
-    if pair.status == "same":
-        return (-math.inf,)
-    rank, distance = -_ROLES.index(pair.role) - (not pair.rolls_up) / 2, pair.distance
+class _Kind(IntEnum):
+    """Of a change, from the least alarming."""
+
+    RELATIVE = auto()
+    FROM_ZERO = auto()
+    NO_FIGURE = auto()
+    NOT_FINITE = auto()
+
+
+def size_of_change(pair: TensorPair) -> tuple[tuple[int, ...], float]:
+    """A sort key: a rank, and a figure within that rank. Weights go before other tensors."""
+    if pair.status in ("", "same"):
+        return (), 0
+    distance = pair.distance
     if distance is None:
-        return rank, False, math.inf, math.inf
-    return rank, bool(distance.broken), distance.rel_l2, distance.rms_change
+        kind, figure = _Kind.NO_FIGURE, 0.0
+    elif distance.broken:
+        kind, figure = _Kind.NOT_FINITE, float(distance.spoiled)
+    elif distance.rms_a:
+        kind, figure = _Kind.RELATIVE, distance.rel_l2
+    else:
+        kind, figure = _Kind.FROM_ZERO, distance.max_abs
+    return (-_ROLES.index(pair.role), pair.rolls_up, kind), figure
 
 
 def _percent(share: float) -> str:
@@ -30,23 +46,20 @@ def _percent(share: float) -> str:
 
 def largest_changes(pairs: Iterable[tuple[str, TensorPair]]) -> Iterator[str]:
     """NaN, growth from zero and a relative change have no common measure, so each kind names its own."""
-    changed = [(name, pair) for name, pair in pairs if pair.status == "changed" and pair.rolls_up]
-    role = min((pair.role for _, pair in changed), key=_ROLES.index, default=None)
-    distances = {
-        name.removesuffix(".weight"): pair.distance
-        for name, pair in changed
-        if pair.role == role and pair.distance
-    }
-    if broken := [name for name, one in distances.items() if one.broken]:
-        name = max(broken, key=lambda name: (distances[name].spoiled, distances[name].broken))
-        yield _not_finite(name, distances[name])
-    sound = {name: one for name, one in distances.items() if not one.broken}
-    if measurable := [name for name, one in sound.items() if one.rms_a]:
-        name = max(measurable, key=lambda name: sound[name].rel_l2)
-        yield _most(name, sound[name])
-    if from_zero := [name for name, one in sound.items() if not one.rms_a]:
-        name = max(from_zero, key=lambda name: sound[name].max_abs)
-        yield tr("{name} grew from zero, up to {value}", name=name, value=text.number(sound[name].max_abs, 3))
+    largest: dict[tuple[int, ...], tuple[float, str, Distance]] = {}
+    for name, pair in pairs:
+        if pair.distance and pair.distance.changed and pair.rolls_up:
+            rank, figure = size_of_change(pair)
+            if rank not in largest or figure > largest[rank][0]:
+                largest[rank] = figure, name.removesuffix(".weight"), pair.distance
+    role = max(largest, default=())[:-1]
+    for kind, sentence in _SENTENCES.items():
+        if found := largest.get((*role, kind)):
+            yield sentence(*found[1:])
+
+
+def _from_zero(name: str, distance: Distance) -> str:
+    return tr("{name} grew from zero, up to {value}", name=name, value=text.number(distance.max_abs, 3))
 
 
 def _not_finite(name: str, distance: Distance) -> str:
@@ -71,3 +84,6 @@ def _most(name: str, distance: Distance) -> str:
         return tr("Most in {name}, by {percent}%", name=name, percent=_percent(distance.rel_l2))
     factor = f"{float(f'{growth:.2g}'):,.0f}" if growth < _TOO_LONG_TO_WRITE_OUT else text.number(growth, 2)
     return tr("Most in {name}, which grew {factor}-fold", name=name, factor=factor)
+
+
+_SENTENCES = {_Kind.NOT_FINITE: _not_finite, _Kind.RELATIVE: _most, _Kind.FROM_ZERO: _from_zero}

@@ -7,7 +7,6 @@ from functools import cached_property
 from explorer.analysis.diff.comparison import Comparison, TensorPair
 from explorer.analysis.diff.headline.largest import size_of_change
 from explorer.analysis.diff.headline.naming import names_for
-from explorer.analysis.diff.order import in_block_order
 from explorer.core.tree import join
 from explorer.training.weights.state_dict import BUFFER_NAMES
 
@@ -60,12 +59,14 @@ class Weights:
 
     def largest_first(self, leading: Container[TensorPair]) -> list[TensorPair]:
         """Every tensor. After `leading` come the weights, and then their average and the optimizer's state."""
-
-        def size(pair: TensorPair) -> tuple[object, ...]:
+        # Each rank is sorted apart: one sort by tuples would hold the interpreter, and so stall the window.
+        ranks: dict[tuple[int, ...], dict[TensorPair, float]] = defaultdict(dict)
+        for pair in self._all:
+            rank, figure = size_of_change(pair)
             is_of_model = pair.section not in self.averages and pair.role != "optimizer"
-            return pair in leading, pair.status != "same", is_of_model, size_of_change(pair)
-
-        return sorted(in_block_order(self._all), key=size, reverse=True)
+            ranks[pair in leading, bool(rank), is_of_model, *rank][pair] = figure
+        by_rank = (ranks[rank] for rank in sorted(ranks, reverse=True))
+        return [pair for figures in by_rank for pair in sorted(figures, key=figures.__getitem__, reverse=True)]
 
     def names_of(self, wanted: Callable[[TensorPair], object]) -> list[str]:
         """For the parameters that are wanted."""
