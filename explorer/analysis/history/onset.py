@@ -25,7 +25,7 @@ _HARMFUL_GROWTH = 3
 _HARMFUL_SHARE = 1
 # And only if it then amplifies its input this much. Small first weights may grow fast in a sound run.
 _HARMFUL_GAIN = 1.5
-# People raise a rate by less than this on purpose.
+# People raise a rate by less than this on purpose, and a schedule speeds the weights up by less.
 _WILD_JUMP = 10
 # A run has recovered once its loss is down to this share of what it was. A dead model's stays level.
 _RECOVERED_LOSS = 0.9
@@ -168,7 +168,8 @@ class _Trail:
         hit = (onset.scores > 0) & self._is_matrix & (self._size[until] * self._width >= _HARMFUL_GAIN)
         soon = min(at + 1, until)
         growth = np.minimum(self._size[soon], self._size[until]) / self._size[at - 1]
-        if (growth[hit] >= _HARMFUL_GROWTH).any():
+        is_sudden = onset.symptom != "leap" or onset.jump_at is not None or onset.scores.max() >= _WILD_JUMP
+        if is_sudden and (growth[hit] >= _HARMFUL_GROWTH).any():
             return True
         share = self._change[at] / self._size[at - 1]
         return self._has_wild_rate(onset, until) and bool((share[hit] >= _HARMFUL_SHARE).any())

@@ -1,6 +1,9 @@
 """A run in one picture: layers down, checkpoints across, and how far each layer moved."""
 
 import math
+import re
+from collections import defaultdict
+from os.path import commonprefix
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
@@ -16,6 +19,7 @@ Since = Literal["previous", "first"]
 # Each row's label, and the positions of its parameters.
 _Members = dict[str, list[int]]
 
+_BLOCK = re.compile(r"((?:[^.]+\.)*?\d+)\.")
 _MAX_BLOCK_ROWS = 16
 _MAX_COLUMNS = 100
 
@@ -43,7 +47,7 @@ def run_map(diagnosis: Diagnosis, moves: Sequence[Movement], rows: Rows, since: 
     later, width = diagnosis.line[1:], math.ceil(len(figures) / _MAX_COLUMNS)
     spans = [slice(start, start + width) for start in range(0, len(later), width)]
     columns, labels = [later[span] for span in spans], list(members)
-    drawn = grid(labels, [_column_label(column[-1]) for column in columns])
+    drawn = grid(_without_shared_start(labels), [_column_label(column[-1]) for column in columns])
     largest = {
         cell: max(
             (own[labels[cell.row]] for own in figures[spans[cell.column]] if labels[cell.row] in own),
@@ -51,7 +55,7 @@ def run_map(diagnosis: Diagnosis, moves: Sequence[Movement], rows: Rows, since: 
         )
         for cell in drawn.cells
     }
-    struck = set(hit)
+    struck = set() if rows == "hit" else set(hit)
     is_hit = [any(layer_of(names[at]) in struck for at in own) for own in members.values()]
     is_onset = [divergence is not None and divergence.saved in column for column in columns]
     onset = [cell for cell in drawn.cells if is_hit[cell.row] and is_onset[cell.column]]
@@ -72,13 +76,21 @@ def _layers(names: list[str], worst_first: list[str]) -> _Members:
 
 
 def _blocks(names: list[str]) -> _Members:
-    """Where the blocks are too many, neighbours share a row."""
-    limit, members = _MAX_BLOCK_ROWS, modules_of(names, _MAX_BLOCK_ROWS)
-    # Too few rows are only the containers of the blocks.
-    while len(members) <= _MAX_BLOCK_ROWS // 2 and limit < len(names):
-        limit *= 2
-        members = modules_of(names, limit)
-    return _joined(_in_order(members))
+    """A row for each numbered block, and for each layer outside them. A small model shows its layers."""
+    blocks: _Members = defaultdict(list)
+    for at, name in enumerate(names):
+        block = _BLOCK.match(name)
+        blocks[block[1] if block else layer_of(name)].append(at)
+    finer = modules_of(names, _MAX_BLOCK_ROWS)
+    is_too_varied = len({block.rpartition(".")[0] for block in blocks}) > _MAX_BLOCK_ROWS
+    return _joined(_in_order(finer if is_too_varied or len(finer) > len(blocks) else blocks))
+
+
+def _without_shared_start(labels: list[str]) -> list[str]:
+    """Such as base_model.model.model, which would take the room of what tells the rows apart."""
+    parts = [label.split(".") for label in labels]
+    shared = min(len(commonprefix(parts)), min(map(len, parts), default=0) - 2)
+    return [".".join(own[max(shared, 0) :]) for own in parts]
 
 
 def _in_order(members: _Members) -> _Members:
@@ -97,6 +109,7 @@ def _in_order(members: _Members) -> _Members:
 
 
 def _joined(members: _Members) -> _Members:
+    """Where the rows are too many, neighbours share one."""
     siblings = [list(group) for _, group in groupby(members, lambda name: name.rpartition(".")[0])]
     spare = max(_MAX_BLOCK_ROWS - sum(len(group) == 1 for group in siblings), _MAX_BLOCK_ROWS // 2)
     width = math.ceil(sum(len(group) for group in siblings if len(group) > 1) / spare) or 1

@@ -77,8 +77,8 @@ class HistoryTab(Tab):
     def _lay_out(self) -> None:
         hint = labels.Label(tr("Select two to compare, or several to average"), tone="muted", scale=SMALL)
         tools = layouts.row(hint, self._open_button, self._compare_button, self._average_button)
-        listed = Card(tr("Checkpoints"), (self.table, 1), self.rule, beside=tools)
-        left = layouts.splitter("history-map", (self.map, 55), (listed, 45), vertical=True)
+        self._listed = Card(tr("Checkpoints"), (self.table, 1), self.rule, beside=tools)
+        left = layouts.splitter("history-map", (self.map, 55), (self._listed, 45), vertical=True)
         panes = layouts.splitter("history-charts", (left, 68), (self.charts, 32))
         top = layouts.row((self.headline, 1), self.resume, spacing=MARGIN)
         top.setAlignment(self.resume, Qt.AlignmentFlag.AlignTop)
@@ -130,6 +130,7 @@ class HistoryTab(Tab):
     def _show_run(self) -> None:
         run = self.run
         self.table.show_run(run, self.query)
+        self._listed.setVisible(bool(run.checkpoints))
         self.rule.setText(run.listed.choice.rule if run.checkpoints else "")
         self.map.refresh()
         # While a new checkpoint is read, what was said of the others stands.

@@ -48,19 +48,18 @@ class RunTable(Table[SavedCheckpoint]):
             Column("lr", lambda saved: rates_in_words(saved.lrs), right=True),
             *map(_metric_column, run.metric_names[:_MAX_METRIC_COLUMNS]),
         ]
-        widths = [
-            max((len(column.text(saved)) for saved in run.checkpoints), default=0) for column in columns
-        ]
-        return [
-            *(
-                column._replace(width=min(max(width, len(column.title)) + 2, _MAX_WIDTH))
-                for column, width in zip(columns, widths, strict=True)
-                if width
-            ),
-            Column(
-                "", lambda saved: remarks[saved.key][0], prose=True, mark=lambda saved: remarks[saved.key][1]
-            ),
-        ]
+        sized = (column._replace(width=self._width_of(column, run)) for column in columns)
+        remark = Column(
+            "", lambda saved: remarks[saved.key][0], prose=True, mark=lambda saved: remarks[saved.key][1]
+        )
+        return [*(column for column in sized if column.width), remark]
+
+    def _width_of(self, column: Column, run: RunHistory) -> int:
+        """In widths of a digit. A column that is empty throughout has none."""
+        longest = max(map(column.text, run.checkpoints), key=len, default="")
+        advance = self.fontMetrics().horizontalAdvance
+        width = max(advance(longest), advance(column.title)) // advance("0") + 2
+        return min(width, _MAX_WIDTH) if longest else 0
 
     def _files(self, saved: SavedCheckpoint) -> str:
         return " + ".join(path.relative_to(self._folder).as_posix() for path in saved.files)

@@ -11,10 +11,9 @@ from PySide6.QtCore import QPointF, Qt, Signal
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.gui.plots.base import Plot, colour, legend_columns
+from explorer.gui.plots.base import Plot, colour
 
 _MAX_MARKERS = 40
-_MAX_BARS = 2000
 _MAX_NAMED_TICKS = 7
 _TICK_LETTERS = 14
 # Longer curves are drawn thin and without antialiasing, and still longer ones with fewer points.
@@ -31,7 +30,7 @@ class Series(NamedTuple):
     values: Sequence[float | None]
     tint: str = "blue"
     # So that series differ by more than colour.
-    style: Literal["line", "dashed", "points", "bars"] = "line"
+    style: Literal["line", "dashed", "points"] = "line"
     symbol: str | None = None
 
 
@@ -45,13 +44,6 @@ def _ending(name: str) -> str:
 
 def _all_of(arrays: list[Any]) -> Any:
     return np.concatenate(arrays) if arrays else np.zeros(0)
-
-
-def _bars(series: Series, x: Any, y: Any, floor: float) -> Any:
-    known = np.isfinite(y)
-    return pg.BarGraphItem(
-        x=x[known], y0=floor, y1=y[known], width=0.8, brush=colour(series.tint), pen=pg.mkPen(None)
-    )
 
 
 def _curve(series: Series, x: Any, y: Any) -> Any:
@@ -73,11 +65,6 @@ def _curve(series: Series, x: Any, y: Any) -> Any:
         symbolPen=None,
         symbolBrush=colour(series.tint),
     )
-
-
-def _rises(heights: Any) -> bool:
-    known = heights[np.isfinite(heights)]
-    return bool(known.size and known[-1] > known[0])
 
 
 class LinesPlot(Plot):
@@ -149,18 +136,14 @@ class LinesPlot(Plot):
         heights = [self._heights(series) for series in self.series]
         item.getAxis("bottom").setTicks(self._named_ticks(heights))
         finite = _all_of([values[np.isfinite(values)] for values in heights])
-        # Where bars start. On a log scale, that is a power of ten far enough down for the lowest to show.
-        floor = np.floor(finite.min() - 0.3) if self._log and finite.size else 0
-        drawn = [
-            (self._add_series(series, y, floor), series.name)
+        curves = [
+            (self._add_series(series, y), series.name)
             for series, y in zip(self.series, heights, strict=True)
             if np.isfinite(y).any()
         ]
-        drawn = [entry for entry in drawn if entry[1]]
-        has_legend = len(self.series) > 1
+        named = [(curve, name) for curve, name in curves if name and len(self.series) > 1]
         if crosses := self._add_crosses(finite.max() if finite.size else 0):
-            drawn.append((crosses, tr("NaN or Inf")))
-            has_legend = True
+            named.append((crosses, tr("NaN or Inf")))
         if self._marked is not None:
             item.addItem(
                 pg.InfiniteLine(self._marked, pen=pg.mkPen(colour("error"), style=Qt.PenStyle.DotLine))
@@ -168,10 +151,11 @@ class LinesPlot(Plot):
         self._cursor.setPen(colour("muted", 120))
         self._cursor.hide()
         item.addItem(self._cursor, ignoreBounds=True)
-        self.legend(item, drawn if has_legend else [], left=bool(heights) and _rises(heights[0]))
+        self.key.show_curves(named)
         self.reset_zoom()
-        if finite.size:
-            self._fit_height(finite.min(), finite.max(), floor, [name for _, name in drawn if has_legend])
+        # A constant goes in the middle.
+        if finite.size and not self._log and finite.min() == finite.max() != 0:
+            item.setYRange(*sorted((0, 2 * finite.max())))
 
     def _add_crosses(self, height: float) -> Any:
         """Along the top, where a value is NaN or Inf. A gap in the curve would pass for a missing value."""
@@ -190,27 +174,12 @@ class LinesPlot(Plot):
         self._item.addItem(crosses)
         return crosses
 
-    def _add_series(self, series: Series, y: Any, floor: float) -> Any:
-        x = self._x[: len(y)]
-        if series.style == "bars" and np.isfinite(y).sum() <= _MAX_BARS:
-            bars = _bars(series, x, y, floor)
-            self._item.addItem(bars)
-            return bars
-        curve = _curve(series, x, y)
+    def _add_series(self, series: Series, y: Any) -> Any:
+        curve = _curve(series, self._x[: len(y)], y)
         self._item.addItem(curve)
         if len(y) > _MAX_EXACT_POINTS:
             curve.setDownsampling(auto=True, method="peak")
         return curve
-
-    def _fit_height(self, low: float, high: float, floor: float, legend: list[str]) -> None:
-        """A constant goes in the middle, and a legend gets room above the data."""
-        if not self._log and low == high != 0:
-            self._item.setYRange(*sorted((0, 2 * high)))
-        elif legend:
-            if any(one.style == "bars" for one in self.series):
-                low = floor
-            lines = math.ceil(len(legend) / legend_columns(legend))
-            self._item.setYRange(low, high + (high - low) * (0.35 + 0.1 * lines))
 
     def _nearest(self, point: QPointF) -> int | None:
         if not self._x.size:

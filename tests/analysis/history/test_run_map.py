@@ -28,7 +28,7 @@ def test_a_deep_model_fits_in_a_few_rows_in_the_order_of_its_blocks():
         save_file({name: torch.full([2, 2], float(step)) for name in names}, f"step_{step}.safetensors")
     run = read(".")
     drawn = run_map(run.diagnosis, run.movements, "blocks", "previous")
-    assert drawn.map.panels[0].rows == [f"model.layers.{block}–{block + 1}" for block in range(0, 24, 2)]
+    assert drawn.map.panels[0].rows == [f"layers.{block}–{block + 1}" for block in range(0, 24, 2)]
     assert set(drawn.figures.values()) == {1}
 
 
