@@ -94,12 +94,18 @@ class RunHistory:
         return found
 
     def _diagnosed_faults(self) -> dict[Hashable, str]:
-        """A copy such as last.pth shares the fault of its step."""
+        """A copy such as best.pth shares the fault of the checkpoint at its step, or else just before it."""
         if (diagnosis := self.diagnosis) is None:
             return {}
-        by_step = {(one.path.parent, one.step): diagnosis.faults.get(one.key) for one in self.line}
-        faults = ((one, by_step.get((one.path.parent, one.step))) for one in self.checkpoints if one.step)
-        return {one.key: fault for one, fault in faults if fault} | diagnosis.faults
+        faults: dict[Hashable, str] = {}
+        latest = None
+        for saved in sorted(self.checkpoints, key=lambda one: (one.step or 0, one.key not in self._before)):
+            if saved.key in self._before:
+                latest = saved
+            is_alike = latest and saved.step is not None and latest.path.parent == saved.path.parent
+            if latest and is_alike and latest.key in diagnosis.faults:
+                faults[saved.key] = diagnosis.faults[latest.key]
+        return faults | diagnosis.faults
 
     @property
     def warnings(self) -> list[str]:

@@ -3,7 +3,6 @@
 import math
 import re
 from collections import defaultdict
-from os.path import commonprefix
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
@@ -89,8 +88,9 @@ def _blocks(names: list[str]) -> _Members:
 def _without_shared_start(labels: list[str]) -> list[str]:
     """Such as base_model.model.model, which would take the room of what tells the rows apart."""
     parts = [label.split(".") for label in labels]
-    shared = min(len(commonprefix(parts)), min(map(len, parts), default=0) - 2)
-    return [".".join(own[max(shared, 0) :]) for own in parts]
+    while parts and all(len(own) > 2 and own[0] == parts[0][0] for own in parts):
+        parts = [own[1:] for own in parts]
+    return list(map(".".join, parts))
 
 
 def _in_order(members: _Members) -> _Members:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QComboBox, QWidget
+from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
 
 from explorer.analysis.history.run_history import RunHistory
 from explorer.core import text
@@ -60,6 +60,9 @@ class RunCharts(QWidget):
         self._rates_card = Card(tr("Learning rate"), (self.rates, 1))
         self._metrics_card = Card(tr("Metric"), (self.metrics, 1), beside=self.which_metric)
         layouts.column((self._rates_card, 1), (self._metrics_card, 1), on=self, spacing=MARGIN)
+        for card in (self._rates_card, self._metrics_card):
+            # A legend of several lines would make its card the taller.
+            card.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self._drawing = QTimer(self, singleShot=True)
         self._drawing.timeout.connect(self._draw)
 

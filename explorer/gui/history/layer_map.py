@@ -122,5 +122,5 @@ class LayerMap(Card):
 
 
 def _spelled(change: float) -> str:
-    # TRANSLATORS: in the legend of a map, for a layer that did not change.
-    return text.number(change, 3) if change else tr("same")
+    # TRANSLATORS: in the legend of a map, for a layer whose buffers may still have changed.
+    return text.number(change, 3) if change else tr("same parameters")

@@ -70,7 +70,8 @@ def test_a_rate_that_was_saved_before_its_use_is_warned_of():
 
 def test_a_copy_of_a_diverged_checkpoint_is_not_sound():
     trained_run(jump=JUMP, nan_at=8)
-    shutil.copy("run/epoch_5.pth", "run/best.pth")
+    shutil.copy("run/epoch_5.pth", "run/best_5.pth")
+    Path("run/epoch_6.pth").rename("run/best_6.pth")
     assert explorer.history("run", drift=True).latest_sound == "epoch_3.pth"
 
 
@@ -162,7 +163,7 @@ def test_a_healthy_run_raises_no_alarm(name, kind, bare):
 
 
 def test_another_run_in_the_folder_is_left_out():
-    trained_run(epochs=3, jump=None, nan_at=2)
+    trained_run(epochs=3, nan_at=2)
     Path("run").rename("failed")
     trained_run(epochs=4)
     found = explorer.history(".", drift=True)
