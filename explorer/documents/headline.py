@@ -1,10 +1,13 @@
 """What a checkpoint is, in the few phrases that stand beside its name. It follows the edits."""
 
+from pathlib import PurePath
+
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, stored_bytes
 from explorer.core.messages import tr
 from explorer.documents.loading import CheckpointContents
 from explorer.training.run.architecture import architecture_of
+from explorer.training.run.settings import ADAPTER_CONFIG, Settings
 
 
 def headline_facts(contents: CheckpointContents, original: Checkpoint) -> list[str]:
@@ -12,7 +15,7 @@ def headline_facts(contents: CheckpointContents, original: Checkpoint) -> list[s
     checkpoint, facts = contents.checkpoint, contents.summary.phrases
     ordered = (
         facts.missing,
-        architecture_of(checkpoint, contents.settings),
+        architecture_of(checkpoint, contents.settings) or _adapter(contents.settings),
         facts.contents,
         facts.number_types,
         _size_once_saved(checkpoint, original),
@@ -23,6 +26,15 @@ def headline_facts(contents: CheckpointContents, original: Checkpoint) -> list[s
         facts.devices,
     )
     return [fact for fact in ordered if fact]
+
+
+def _adapter(settings: list[Settings]) -> str:
+    for one in settings:
+        if one.name == ADAPTER_CONFIG:
+            base = one.values.get("base_model_name_or_path")
+            name = PurePath(base).name if type(base) is str else ""
+            return tr("Adapter for {model}", model=name) if name else tr("Adapter")
+    return ""
 
 
 def _size_once_saved(checkpoint: Checkpoint, original: Checkpoint) -> str:

@@ -1,12 +1,13 @@
 """The manual, read from the pages that ship with the program. It needs no network."""
 
-from PySide6.QtCore import Qt, QUrl
+from PySide6.QtCore import QUrl
 from PySide6.QtGui import QKeySequence, QTextCursor
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QWidget
 
 from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui.app.manual_page import ManualPage
+from explorer.gui.tasks import memory
 from explorer.gui.widgets import controls, layouts
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.tokens import MARGIN
@@ -31,7 +32,7 @@ class Manual(QDialog):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle(tr("Manual"))
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.finished.connect(lambda: memory.discard(self))
         files = sorted(resource("../docs").resolve().glob("*.md"))
         files.sort(key=lambda file: _FIRST.index(file.stem) if file.stem in _FIRST else len(_FIRST))
         self._texts = {file: file.read_text(encoding="utf-8") for file in files}

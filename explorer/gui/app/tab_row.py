@@ -7,6 +7,8 @@ from explorer.core.messages import tr
 from explorer.gui.widgets import controls, theme
 from explorer.gui.widgets.tokens import TITLE
 
+_TITLE_DIGITS = 40
+
 
 class TabRow(QTabWidget):
     another_wanted = Signal()
@@ -14,7 +16,6 @@ class TabRow(QTabWidget):
     def __init__(self) -> None:
         super().__init__(tabsClosable=True, movable=True)
         self.setObjectName("documents")
-        self.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.setUsesScrollButtons(True)
         self.tabBar().setAccessibleName(tr("Open documents"))
         self.tabBar().installEventFilter(self)
@@ -22,6 +23,14 @@ class TabRow(QTabWidget):
         self._plus = controls.configured(QToolButton(self), text="+", toolTip=title, accessibleName=title)
         self._plus.setFont(theme.font(TITLE))
         self._plus.clicked.connect(self.another_wanted)
+
+    def show_title(self, number: int, title: str) -> None:
+        """Too many tabs scroll. Qt would shorten each of them to three dots."""
+        metrics = self.fontMetrics()
+        widest = _TITLE_DIGITS * metrics.horizontalAdvance("0")
+        self.setTabText(
+            number, controls.literal(metrics.elidedText(title, Qt.TextElideMode.ElideMiddle, widest))
+        )
 
     def turn(self, by: int) -> None:
         """To the next tab or the previous one, wrapping round at the ends."""

@@ -19,7 +19,7 @@ from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background
-from explorer.gui.widgets import controls, dialogs, fields, labels
+from explorer.gui.widgets import dialogs, fields, labels
 from explorer.storage.locations import is_folder
 
 
@@ -174,7 +174,7 @@ class OpenTabs(TabRow):
             zip(checkpoints, distinct_names([tab.path for tab in checkpoints]), strict=True)
         )
         for number, tab in enumerate(self.all()):
-            self.setTabText(number, controls.literal(title_of(tab, names.get(tab, tab.name))))
+            self.show_title(number, title_of(tab, names.get(tab, tab.name)))
             self.setTabToolTip(number, labels.tip(tab.description))
             tab.other_tab_changed()
         self.changed.emit()

@@ -21,11 +21,11 @@ def test_a_field_takes_full_width_digits_and_signs():
         if not typed.isascii():
             raise Refused("no")
 
-    assert entered_in(Field(check), "１，２；０．５") == ["1,2;0.5"]
+    assert entered_in(Field(check), "１，２；０．５") == ["1,2;0.5"]  # noqa: RUF001
 
 
 def test_a_field_for_any_text_keeps_chinese_punctuation():
-    assert entered_in(Field(str), "微调，第２轮") == ["微调，第２轮"]
+    assert entered_in(Field(str), "微调，第２轮") == ["微调，第２轮"]  # noqa: RUF001
 
 
 def test_a_second_click_on_a_count_takes_the_choice_back():
