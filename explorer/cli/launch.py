@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from explorer.core import messages, speed
-from explorer.core.languages import translate_parsers
+from explorer.core.languages import ENGLISH, translate_parsers
 
 
 def _fill_closed_streams() -> None:
@@ -14,6 +14,15 @@ def _fill_closed_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+
+
+def _translate_click() -> None:
+    import click
+
+    from explorer.cli.help_text import WideHelpFormatter
+
+    translate_parsers(messages.language())
+    click.Context.formatter_class = WideHelpFormatter
 
 
 def main() -> NoReturn:
@@ -25,7 +34,8 @@ def main() -> NoReturn:
     # Being told to stop unwinds like Ctrl+C, so that no temporary file stays behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     speed.tune_for_command()
-    translate_parsers(messages.language())
+    if messages.language() != ENGLISH:
+        _translate_click()
     from explorer.cli.main import run
 
     status = run()
