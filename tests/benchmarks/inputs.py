@@ -199,6 +199,12 @@ def llama_float32():
         torch.save({key: saved[key].float().mul_(1.001) for key in kept}, f"{number}.pth")
 
 
+def lora():
+    from tests.benchmarks.lora_inputs import adapters_for
+
+    adapters_for("../llama/0")
+
+
 MAKERS = {
     "main": main,
     "distant": distant,
@@ -219,6 +225,7 @@ MAKERS = {
     "fused": fused,
     "llama": llama,
     "llama32": llama_float32,
+    "lora": lora,
     **{
         f"{name}{count}": partial(many_layers, kind, count, name == "sorted")
         for name, kind in (("regular", "regular"), ("irregular", "irregular"), ("sorted", "irregular"))

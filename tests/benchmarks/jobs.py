@@ -47,6 +47,11 @@ def _average(title, paths, weights=None, out="out/x.safetensors", goal=3):
     return Job(title, ours, f"average {out} {weights} {sources}", goal)
 
 
+def _merge(title, adapter):
+    ours = f"ckpt export llama/0 --lora lora/{adapter} -o out/"
+    return Job(f"Merge a LoRA into 3.1 GB, {title}", ours, f"merge_lora llama/0 lora/{adapter} out", 3)
+
+
 SAVES = [f"llama/{number}" for number in range(3)]
 MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "out/x.safetensors"
 BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
@@ -159,6 +164,12 @@ GROUPS = {
         _average("Average 3 × 3.1 GB, float32", [f"llama32/{n}.pth" for n in range(3)], out="out/x.pth"),
         # For its memory. The three saves repeat, so that they fit on the disk and in the cache.
         _average("Average 50 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(50)], goal=1),
+    ],
+    "lora": [
+        _merge("rank 8 on q and v", "attention"),
+        _merge("rank 16 on all layers", "all"),
+        _merge("rank 128 on all layers", "wide"),
+        _merge("DoRA on all layers", "dora"),
     ],
     "api": [
         Job("API: list", f"api \"explorer.info('{MAIN}')\"", f"listing {MAIN}"),

@@ -18,6 +18,9 @@ if job not in ("list_paddle", "copy"):
     import torch
 if "paddle" in job:
     import paddle
+if "lora" in job:
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
 if "zero" in job:
     os.environ["DS_ACCELERATOR"] = "cpu"
     from deepspeed.utils import zero_to_fp32 as deepspeeds
@@ -205,6 +208,11 @@ def average(out, shares, *paths):
                 total.add_(values, alpha=share / sum(shares))
             block.copy_(total)
     synced(torch.save if out.endswith(".pth") else save_file, mean, out)
+
+
+def merge_lora(base, adapter, out):
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)
+    synced(lambda merged, _: merged.save_pretrained(out), model.merge_and_unload(), f"{out}/model.safetensors")
 
 
 def copy(path, out):

@@ -53,7 +53,7 @@ def make(name):
         subprocess.run([sys.executable, "-m", "venv", name], check=True)
         subprocess.run(["sft/bin/pip", "install", "--quiet", "sft-cli==0.2.2"], check=True)
         return
-    if name == "llama32":
+    if name in ("llama32", "lora"):
         make("llama")
     empty(partial := Path("partial"))
     environment = os.environ | {"PYTHONPATH": str(PROJECT)}
