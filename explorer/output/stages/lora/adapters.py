@@ -36,7 +36,7 @@ class GivenAdapter(NamedTuple):
 
 
 def given_adapters(options: ExportOptions) -> list[GivenAdapter]:
-    given = [_opened(as_location(file), _number(strength or "1")) for file, strength in options.adapters]
+    given = [open_adapter(as_location(file), _number(strength or "1")) for file, strength in options.adapters]
     given = _with_parts(given, options.lora_part)
     if options.lora_alpha is None:
         for one in given:
@@ -62,7 +62,7 @@ def _number(typed: str) -> float:
     return number
 
 
-def _opened(path: Location, strength: float) -> GivenAdapter:
+def open_adapter(path: Location, strength: float) -> GivenAdapter:
     if path.name == ADAPTER_CONFIG:
         path = path.absolute().parent
     if is_folder(path):
