@@ -95,8 +95,8 @@ def diff(
     progress: Progress | None = None,
 ) -> Result:
     """What differs between two checkpoints, element by element."""
-    from explorer.analysis.diff.alignment.checkpoints import align
     from explorer.analysis.diff.as_json import comparison_as_json
+    from explorer.analysis.diff.by_effect import align_by_effect
     from explorer.analysis.diff.distance import Tolerance
     from explorer.analysis.diff.measure import measure
     from explorer.training.values.parsing import rate
@@ -116,7 +116,7 @@ def diff(
             inputs = [first, second, *locations_among(a, b)]
             page = partial(plan_bytes, path=file_to_write(html), inputs=inputs)
             engine.check_destination(page(b""), force)
-        comparison = align(first, second, pick_a, pick_b)
+        comparison = align_by_effect(first, second, pick_a, pick_b)
         measure(comparison, tolerance, progress)
         if html:
             engine.execute(page(html_report(comparison, progress)), progress, force)
