@@ -1,7 +1,7 @@
 """Which weights training changes, as far as the checkpoint shows."""
 
-from collections.abc import Hashable, Iterator
-from typing import Literal
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal, TypeVar
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
@@ -9,6 +9,7 @@ from explorer.training.naming.names import Naming, Weight, namings
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.weights.discovery import state_dicts
 
+T = TypeVar("T")
 Training = Literal["trained", "idle", "frozen", "buffer"]
 
 TRAINING_LABELS: dict[Training, str] = {
@@ -49,7 +50,7 @@ def training_of(checkpoint: Checkpoint) -> dict[str, Training]:
 def _by_optimizers(found: dict[Optimizer, Naming]) -> dict[Hashable, Training | None]:
     answers: dict[Hashable, list[Training | None]] = {}
     for optimizer, naming in found.items():
-        for weight, answer in _held(optimizer, naming):
+        for weight, answer in by_weight(naming, _of_slots(optimizer)):
             answers.setdefault(weight.tensor.identity, []).append(None if naming.twins else answer)
     if all(map(_is_accounted_for, found.values())):
         for model in {model for naming in found.values() if any(naming.names) for model in naming.models}:
@@ -67,9 +68,9 @@ def _is_accounted_for(naming: Naming) -> bool:
     )
 
 
-def _held(optimizer: Optimizer, naming: Naming) -> Iterator[tuple[Weight, Training | None]]:
-    """Each weight that the optimizer may hold, with what it does to it."""
-    answers, stacked = _of_slots(optimizer), naming.stacked()
+def by_weight(naming: Naming, answers: Sequence[T | None]) -> Iterator[tuple[Weight, T | None]]:
+    """Each weight that an optimizer may hold, with the answer for its slot if that is settled."""
+    stacked = naming.stacked()
     for name, answer in zip(naming.names, answers, strict=True):
         if name and name.weight:
             yield name.weight, answer

@@ -1,7 +1,8 @@
 """What a map consists of."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 
@@ -17,11 +18,15 @@ class Cell:
     main: tuple[str, ...] = ()
     # A norm, a bias or the like, whose figures are not those of a matrix.
     minor: bool = False
+    # What its bytes count towards: its stage, or the part of a block such as mlp.
+    part: str = ""
 
 
 class Stage(NamedTuple):
     title: str
     columns: list[str]
+    # More than its columns, if those take in several each.
+    blocks: int = 0
 
 
 class Panel(NamedTuple):
@@ -48,6 +53,12 @@ class ModelMap:
 
     def cell_of(self, key: str) -> Cell | None:
         return next((cell for cell in self.cells if key in cell.keys), None)
+
+
+def round_number_above(least: float) -> int:
+    """1, 2, 5, 10, 20 and so on: how many blocks make a column, or how many columns a label."""
+    numbers: Iterator[int] = (step * 10**power for power in count() for step in (1, 2, 5))
+    return next(number for number in numbers if number >= least)
 
 
 def grid(rows: Sequence[str], columns: Sequence[str], absent: Container[tuple[int, int]] = ()) -> ModelMap:

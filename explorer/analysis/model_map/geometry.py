@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from explorer.analysis.model_map.cells import Cell, ModelMap, Panel, Stage
+from explorer.analysis.model_map.cells import Cell, ModelMap, Panel, Stage, round_number_above
 
 _GAP = 2
 _STAGE_GAP = 8
 _PANEL_GAP = 16
 _PADDING = 8
+_BELOW = 4
 # Panels go under one another before their columns get narrower than this.
 _NARROW_COLUMN = 9
-_WIDE_COLUMN = 96
-_TALL_ROW = 32
+_WIDE_COLUMN = 160
+_TALL_ROW = 56
 _LABELS_SHARE = 0.3
-_LABEL_STEPS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 class Box(NamedTuple):
@@ -78,12 +78,14 @@ class _Placer:
     def fitted(self, height: float) -> Drawing:
         bands = self._bands()
         strip = self._strip_lines()
-        around = len(bands) * (self._line * (2 if self._titled else 1) + _PADDING)
+        around = len(bands) * ((2 * self._line + _GAP if self._titled else self._line) + _BELOW)
         rows = sum(max(len(panel.rows) for panel in band) for band in bands)
-        tile = self._line + _PADDING if bands else _TALL_ROW + _PADDING
+        tile = self._line + _PADDING
+        if not bands:
+            tile = min(max(height // max(len(strip), 1) - _GAP, tile), _TALL_ROW)
         row = (height - around - len(strip) * (tile + _GAP)) / max(rows, 1)
         for band in bands:
-            self._place_band(band, int(min(max(row, self._line - _GAP), _TALL_ROW)))
+            self._place_band(band, int(min(max(row, self._line - 1), _TALL_ROW)))
         for cells in strip:
             self._place_strip_line(cells, tile)
         return self._drawing
@@ -110,11 +112,11 @@ class _Placer:
 
     def _place_band(self, band: list[Panel], row: float) -> None:
         column = min(max(self._column_width(band), 0.1), _WIDE_COLUMN)
-        top = self._drawing.height + (self._line if self._titled else 0)
+        top = self._drawing.height + (self._line + _GAP if self._titled else 0)
         left = 0.0
         for panel in band:
             left = self._place_panel(panel, Box(left, top, column, row)) + _PANEL_GAP
-        self._drawing.height = top + row * max(len(panel.rows) for panel in band) + self._line + _PADDING
+        self._drawing.height = top + row * max(len(panel.rows) for panel in band) + self._line + _BELOW
 
     def _place_panel(self, panel: Panel, first: Box) -> float:
         """`first` has the panel's corner and the size of one place. Returns the panel's right edge."""
@@ -127,7 +129,13 @@ class _Placer:
         for stage in panel.stages:
             width = column * len(stage.columns)
             if self._titled:
-                labels.append(Label(stage.title, Box(left, top - self._line, width, self._line), "left"))
+                labels.append(
+                    Label(
+                        stage.title,
+                        Box(left, top - self._line - _GAP, width + _STAGE_GAP / 2, self._line),
+                        "left",
+                    )
+                )
             self._label_columns(stage, Box(left, top + row * len(panel.rows), column, self._line))
             lefts += [left + number * column for number in range(len(stage.columns))]
             left += width + _STAGE_GAP
@@ -144,13 +152,13 @@ class _Placer:
     def _label_columns(self, stage: Stage, first: Box) -> None:
         """As many as have room, at round steps, and the last."""
         last = len(stage.columns) - 1
-        room = self._text_width(max(stage.columns, key=len)) + _PADDING
-        step = next((step for step in _LABEL_STEPS if step * first.width >= room), last + 1)
+        room = self._text_width(max(stage.columns, key=len)) + 2 * _PADDING
+        step = round_number_above(room / first.width)
         numbers = [at for at in range(0, last + 1, step) if not at or (last - at) * first.width >= room]
         if last * first.width >= room:
             numbers.append(last)
         for at in numbers:
-            x = min(first.x + (at + 0.5) * first.width - room / 2, self._width - room + _PADDING / 2)
+            x = min(first.x + (at + 0.5) * first.width - room / 2, self._width - room + _PADDING)
             self._drawing.labels.append(Label(stage.columns[at], first._replace(x=x, width=room), "centre"))
 
     def _strip_lines(self) -> list[dict[Cell, float]]:
@@ -164,7 +172,7 @@ class _Placer:
         return lines
 
     def _place_strip_line(self, widths: dict[Cell, float], height: float) -> None:
-        stretch = min(self._width / sum(widths.values()), 1.5)
+        stretch = min(self._width / sum(widths.values()), 1.5 if self._map.panels else 4)
         left = 0.0
         for cell, width in widths.items():
             self._drawing.cells[cell] = Box(left, self._drawing.height, width * stretch - _GAP, height)

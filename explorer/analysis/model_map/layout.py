@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
+from itertools import count, takewhile
 
-from explorer.analysis.model_map.cells import Cell, ModelMap, Panel, Stage
+from explorer.analysis.model_map.cells import Cell, ModelMap, Panel, Stage, round_number_above
 from explorer.training.structure.layers import Layer, layers_of, name_of
 from explorer.training.structure.stacks import NUMBER, Stack, stacks_in
 
@@ -30,7 +30,7 @@ def lay_out(shapes: Mapping[str, Sequence[int]]) -> ModelMap:
         for block in one.blocks.values()
         for layer in block.values()
     }
-    panels = [_panel(group) for group in groups]
+    panels = [_panel(group, len(groups) > 1) for group in groups]
     return ModelMap(panels, _strip([layer for layer in layers if layer.main not in inside]))
 
 
@@ -87,29 +87,29 @@ def _in_common(paths: Iterable[list[str]]) -> int:
     return len(list(takewhile(lambda segments: len(set(segments)) == 1, zip(*paths, strict=False))))
 
 
-def _panel(stacks: list[Stack]) -> Panel:
-    rows_of_roles = _coarsened(
-        _in_order(block for stack in stacks for block in stack.blocks.values()), _MAX_ROWS
-    )
-    rows = {name: number for number, name in enumerate(dict.fromkeys(rows_of_roles.values()))}
-    per_column = math.ceil(sum(len(stack.blocks) for stack in stacks) / _MAX_COLUMNS)
-    stages, cells, column = [], [], 0
+def _panel(stacks: list[Stack], is_one_of_several: bool) -> Panel:
+    blocks = [block for stack in stacks for block in stack.blocks.values()]
+    row_of = _coarsened(_in_order(blocks), _MAX_ROWS)
+    rows = {name: number for number, name in enumerate(dict.fromkeys(row_of.values()))}
+    per_column = round_number_above(len(blocks) / _MAX_COLUMNS)
+    stages, cells, columns = [], [], count()
     for stack, title in zip(stacks, _titles(stacks), strict=True):
-        names, stem, labels = list(stack.blocks), _stem(stack), []
-        for at in range(0, len(names), per_column):
-            run = names[at : at + per_column]
-            labels.append(run[0].removeprefix(stem).lstrip("_") or run[0])
+        runs = _runs(list(stack.blocks), per_column)
+        labels = [run[0].removeprefix(_stem(stack)).lstrip("_") or run[0] for run in runs]
+        stages.append(Stage(title, labels, len(stack.blocks)))
+        for run, column in zip(runs, columns, strict=False):
             by_row = defaultdict(list)
-            for name in run:
-                for role, layer in stack.blocks[name].items():
-                    by_row[rows_of_roles[role]].append(layer)
-            block = "".join(stack.path) + _span(run)
-            cells += [
-                _cell(f"{block}.{row}".rstrip("."), rows[row], column, own) for row, own in by_row.items()
-            ]
-            column += 1
-        stages.append(Stage(title, labels))
+            for role, layer in (pair for name in run for pair in stack.blocks[name].items()):
+                by_row[row_of[role]].append(layer)
+            for row, layers in by_row.items():
+                name = f"{''.join(stack.path)}{_span(run)}.{row}".rstrip(".")
+                part = title if is_one_of_several or len(stacks) > 1 else row.partition(".")[0] or title
+                cells.append(_cell(name, rows[row], column, layers, part))
     return Panel(_shortened([row or _stem(stacks[0]) for row in rows]), stages, cells)
+
+
+def _runs(names: list[str], length: int) -> list[list[str]]:
+    return [names[at : at + length] for at in range(0, len(names), length)]
 
 
 def _span(names: Sequence[str]) -> str:
@@ -142,8 +142,7 @@ def _coarsened(names: list[str], limit: int) -> dict[str, str]:
         if deepest:
             parents = {name: name.rpartition(".")[0] for name in distinct if name.count(".") == deepest}
         else:
-            listed, step = list(distinct), math.ceil(len(distinct) / limit)
-            runs = (listed[at : at + step] for at in range(0, len(listed), step))
+            runs = _runs(list(distinct), math.ceil(len(distinct) / limit))
             parents = {name: _span(run) for run in runs for name in run}
         coarse = {name: parents.get(one, one) for name, one in coarse.items()}
     return coarse
@@ -168,11 +167,11 @@ def _strip(layers: list[Layer]) -> dict[Cell, str]:
     by_name = defaultdict(list)
     for name, layer in zip(names, layers, strict=True):
         by_name[coarse[name]].append(layer)
-    cells = [_cell(name, 0, column, own) for column, (name, own) in enumerate(by_name.items())]
-    return dict(zip(cells, _shortened(list(by_name)), strict=True))
+    labelled = zip(by_name.items(), _shortened(list(by_name)), strict=True)
+    return {_cell(name, 0, column, own, label): label for column, ((name, own), label) in enumerate(labelled)}
 
 
-def _cell(name: str, row: int, column: int, layers: list[Layer]) -> Cell:
+def _cell(name: str, row: int, column: int, layers: list[Layer], part: str) -> Cell:
     major = [layer for layer in layers if not layer.minor]
     return Cell(
         name_of(layers[0].segments) if len(layers) == 1 else name,
@@ -181,4 +180,5 @@ def _cell(name: str, row: int, column: int, layers: list[Layer]) -> Cell:
         tuple(key for layer in layers for key in layer.keys),
         tuple(layer.main for layer in major or layers),
         not major,
+        part,
     )

@@ -1,7 +1,7 @@
-"""Statistics for the tree's optional columns, computed in the background with the visible rows first."""
+"""The statistics that a tab's tree, map and health check share. The tree's scan takes visible rows first."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -71,11 +71,17 @@ class StatisticsCache(QObject):
     def find_faults(self, entries: list[Entry]) -> None:
         """Marks the tensors that are known to have faults, under the paths that they have now."""
         self.forget_faults()
-        if not self._faulty_tensors:
-            return
-        for entry in entries:
-            if entry.value in self._faulty_tensors:
-                self.record(entry.path, entry.value, self.known[entry.value])
+        if self._faulty_tensors:
+            self.mark_faults((entry.path, entry.value) for entry in entries if self.is_faulty(entry.value))
+
+    def mark_faults(self, tensors: Iterable[tuple[str, Tensor]]) -> None:
+        """Under these paths, as far as their statistics are known."""
+        for path, tensor in tensors:
+            if found := self.known.get(tensor):
+                self.record(path, tensor, found)
+
+    def is_faulty(self, tensor: Tensor) -> bool:
+        return tensor in self._faulty_tensors
 
     def prefer(self, entries: list[Entry]) -> None:
         """They go first in the running scan."""

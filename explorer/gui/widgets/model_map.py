@@ -158,7 +158,8 @@ class MapCanvas(QAbstractScrollArea):
         painter.drawPoints([QRectF(*box).center() for box in self.drawing.absent])
         for cell, place_of_cell in self.drawing.cells.items():
             if (box := QRectF(*place_of_cell)).intersects(exposed):
-                paint_cell(painter, box, self.colouring.shade(cell), self.map.strip.get(cell, ""))
+                lines = (self.map.strip[cell], self.colouring.reading(cell)) if cell in self.map.strip else ()
+                paint_cell(painter, box, self.colouring.shade(cell), *lines)
         painter.setBrush(Qt.BrushStyle.NoBrush)
         rings = [(cell, 2.0) for cell in self.selected] + ([(self.current, 1.2)] if self.current else [])
         for cell, width in rings:

@@ -6,13 +6,13 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.model_map.colouring import LegendEntry, Look, Shade
 from explorer.core.text import listed, printable
-from explorer.gui.widgets.theme import named_colour
+from explorer.gui.widgets.theme import is_dark, named_colour
 
 _CORNER = 3
 _RAMP_WIDTH = 88
 _SPACE = 5
-# Above this, a cell is dark enough to need the opposite colour for its text.
-_STRONG = 0.6
+# Above this level, a cell needs the opposite colour for its text. By whether the scheme is dark.
+_STRONG = {False: 0.75, True: 0.55}
 
 
 def fill_of(shade: Shade) -> QColor:
@@ -25,8 +25,8 @@ def fill_of(shade: Shade) -> QColor:
     return colour
 
 
-def paint_cell(painter: QPainter, box: QRectF, shade: Shade, label: str = "") -> None:
-    """Zero is hollow, what is unknown has a dashed edge, and NaN has a cross."""
+def paint_cell(painter: QPainter, box: QRectF, shade: Shade, *lines: str) -> None:
+    """Zero is hollow with a dash, what is unknown has a dashed edge, and NaN has a cross."""
     corner = min(_CORNER, box.width() / 4)
     painter.setBrush(fill_of(shade))
     if shade.look in (Look.ZERO, Look.UNKNOWN):
@@ -39,20 +39,27 @@ def paint_cell(painter: QPainter, box: QRectF, shade: Shade, label: str = "") ->
     else:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.drawRoundedRect(box, corner, corner)
-    if shade.look is Look.NOT_FINITE:
-        mark = QRectF(box.x(), box.y(), box.height(), box.height()) if label else box
-        _paint_cross(painter, mark)
-        box = box.adjusted(box.height() / 2, 0, 0, 0)
-    if label:
-        is_strong = shade.look is Look.NOT_FINITE or (shade.look is Look.VALUE and shade.level > _STRONG)
-        painter.setPen(named_colour("on_accent" if is_strong else "text"))
-        paint_text(painter, box, label, Qt.AlignmentFlag.AlignHCenter)
+    line = painter.fontMetrics().height()
+    if shade.look in (Look.ZERO, Look.NOT_FINITE):
+        _paint_mark(painter, QRectF(box.x() + 2, box.y(), line, box.height()) if lines else box, shade.look)
+        box = box.adjusted(line / 2, 0, 0, 0)
+    is_strong = shade.look is Look.VALUE and shade.level > _STRONG[is_dark()]
+    shown = lines[: max(int(box.height() // line), 1)]
+    for number, text in enumerate(shown):
+        painter.setPen(named_colour("on_accent" if is_strong or shade.look is Look.NOT_FINITE else "text"))
+        top = box.center().y() + (number - len(shown) / 2) * line
+        paint_text(painter, QRectF(box.x(), top, box.width(), line), text, Qt.AlignmentFlag.AlignHCenter)
 
 
-def _paint_cross(painter: QPainter, box: QRectF) -> None:
-    reach = min(box.width() / 3, box.height() / 4, 3.5)
-    painter.setPen(QPen(named_colour("on_accent"), 1.4))
-    for arm in (QPointF(reach, reach), QPointF(reach, -reach)):
+def _paint_mark(painter: QPainter, box: QRectF, look: Look) -> None:
+    reach = min(box.width() / 4, box.height() / 4, 3.5)
+    if look is Look.ZERO:
+        painter.setPen(QPen(named_colour("muted"), 0.6))
+        arms = [QPointF(min(reach, 2), 0)]
+    else:
+        painter.setPen(QPen(named_colour("on_accent"), 1.4))
+        arms = [QPointF(reach, reach), QPointF(reach, -reach)]
+    for arm in arms:
         painter.drawLine(box.center() - arm, box.center() + arm)
 
 

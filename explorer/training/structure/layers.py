@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 from explorer.training.naming.modules import ROOT, role_of
@@ -12,13 +13,14 @@ from explorer.training.structure.order import in_usual_order
 
 # Not translated: the names that a layer gives its own tensors, also when it is adapted or quantized.
 _OWN_TENSOR = re.compile(
-    r"[./](?:(?:lora_\w+|lora|base_layer|original_module|modules_to_save|parametrizations|weight)\..*"
+    r"[./](?:(?:lora_\w+|lora|base_layer|original_module|modules_to_save|parametrizations|weight|bias)\..*"
     r"|(?:weight|bias|running_|kernel|scale|dora_)\w*|q(?:weight|zeros)|g_idx|[wb]_\d+|[wb]"
     r"|alpha|beta|gamma|embedding|_mean|_variance|_weight|num_batches_tracked)$"
     r"|(?<=proj)_(?:weight|bias)$"
 )
 # A segment keeps its separator. kohya's adapters join theirs with underscores: blocks_0_attn.
 _SEGMENT = re.compile(r".*?(?:[./]|\d_(?=[A-Za-z])|$)", re.DOTALL)
+_BLOCK = re.compile(r".*?\.\d+\.")
 _MAX_DEPTH = 30
 
 
@@ -42,7 +44,7 @@ def layer_name(key: str) -> str:
 
 def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
     keys_by_name = defaultdict(list)
-    for key in shapes:
+    for key in sorted(shapes) if _are_shuffled(shapes) else shapes:
         keys_by_name[layer_name(key)].append(key)
     layers = []
     for name, keys in keys_by_name.items():
@@ -51,6 +53,13 @@ def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
         layers.append(Layer(_segments(name), keys, main, is_vector or main.endswith("bias")))
     order = cache(in_usual_order)
     return list(_ordered(layers, 0, ROOT, order))
+
+
+def _are_shuffled(keys: Iterable[str]) -> bool:
+    """Early safetensors files list their keys in any order. In the model's, each block's lie together."""
+    matches = filter(None, map(_BLOCK.match, keys))
+    blocks = [block for block, _ in groupby(match[0] for match in matches)]
+    return len(blocks) != len(set(blocks))
 
 
 def _segments(name: str) -> tuple[str, ...]:

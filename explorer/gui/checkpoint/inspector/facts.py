@@ -10,6 +10,7 @@ from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.documents.outline import Entry
 from explorer.documents.settings_rows import SettingEntry
 from explorer.training.run.settings import why_read_only
+from explorer.training.trained import TRAINING_MEANINGS, training_of
 from explorer.training.weights.kinds import weight_kinds
 
 _KINDS = {
@@ -19,9 +20,14 @@ _KINDS = {
 
 
 def remarks_on(checkpoint: Checkpoint, path: str) -> list[str]:
-    kind = weight_kinds(checkpoint).get(path)
+    kind, training = weight_kinds(checkpoint).get(path), training_of(checkpoint).get(path)
     disagreements = [one.reason for one in checkpoint.disagreements if one.name == path]
-    return [_KINDS[kind], *disagreements] if kind else disagreements
+    if kind:
+        return [_KINDS[kind], *disagreements]
+    # That a weight is trained shows in the link to its group.
+    return (
+        [TRAINING_MEANINGS[training], *disagreements] if training and training != "trained" else disagreements
+    )
 
 
 def tensor_facts(tensor: Tensor) -> str:
@@ -54,16 +60,10 @@ def how_quantized(tensor: Tensor) -> str:
 
 
 def value_facts(entry: Entry) -> str:
-    """Of a branch or a plain value."""
+    """Of a plain value, or of a branch apart from its tensors."""
     if isinstance(entry, SettingEntry):
         return entry.settings.problem or why_read_only(entry.settings.name)
-    facts = [entry.note]
-    if entry.parameters:
-        facts.append(tr_count("{count:,} parameter", "{count:,} parameters", entry.parameters))
-    if entry.nbytes:
-        facts.append(text.size(entry.nbytes))
-    if type(entry.value) is Record:
-        facts.append(
-            tr("{class_name}, shown as data: none of its code was run", class_name=entry.value.class_name)
-        )
-    return joined(" · ", facts)
+    if type(entry.value) is not Record:
+        return entry.note
+    as_data = tr("{class_name}, shown as data: none of its code was run", class_name=entry.value.class_name)
+    return joined(" · ", [entry.note, as_data])

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QStackedWidget, QToolButton, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
@@ -18,8 +18,13 @@ from explorer.gui.checkpoint.inspector.facts import how_quantized, remarks_on, t
 from explorer.gui.checkpoint.inspector.pictures import Pictures
 from explorer.gui.checkpoint.inspector.plain_value import PlainValuePane
 from explorer.gui.checkpoint.inspector.statistics_grid import StatisticsGrid
+from explorer.gui.checkpoint.selection_title import SelectionTitle
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
-from explorer.gui.widgets import controls, labels, layouts
+from explorer.gui.widgets import labels, layouts
+from explorer.gui.widgets.cards import Card
+from explorer.gui.widgets.chips import Chip
+from explorer.gui.widgets.flow import Flow
+from explorer.gui.widgets.tokens import TIGHT
 from explorer.training.naming.relations import Relation, meaning_at, relations
 
 if TYPE_CHECKING:
@@ -36,6 +41,12 @@ def _tensor_of(entry: Entry) -> Tensor | None:
     return None if is_scalar(entry.value) else as_array(entry.value)
 
 
+def _link(title: str, hint: str, follow: Callable[[], object]) -> Chip:
+    link = Chip(title, follow)
+    link.setToolTip(labels.tip(hint))
+    return link
+
+
 class Inspector(QWidget):
     path_wanted = Signal(str)
     group_wanted = Signal(str, int)
@@ -46,10 +57,9 @@ class Inspector(QWidget):
         super().__init__()
         self._statistics_cache = statistics_cache
         self._path = ""
-        self.title = labels.ElidedLabel(bold=True, scale=1.1)
-        self.title.elide = Qt.TextElideMode.ElideMiddle
-        self.facts = labels.Label(tone="muted", wrap=True)
-        self._links = layouts.row(spacing=4)
+        self.heading = SelectionTitle()
+        self.title, self.facts = self.heading.title, self.heading.facts
+        self._links = Flow(spacing=TIGHT)
         self.value = PlainValuePane()
         self.value.edit_wanted.connect(self.edit_wanted)
         # These are built for the first tensor, so that the window's first paint does not wait for them.
@@ -59,12 +69,7 @@ class Inspector(QWidget):
         self._stack = QStackedWidget()
         self._stack.addWidget(self._blank)
         self._stack.addWidget(self.value)
-        column = layouts.column(
-            self.title, self.facts, layouts.row(self._links, None), (self._stack, 1), on=self
-        )
-        column.setContentsMargins(8, 2, 2, 0)
-        self.setMinimumWidth(380)
-        self.clear()
+        layouts.column(Card("", self.heading, self._links, (self._stack, 1)), on=self)
 
     @property
     def pictures(self) -> Pictures:
@@ -78,8 +83,7 @@ class Inspector(QWidget):
         return self._pictures
 
     def clear(self) -> None:
-        hint = tr("Select a tensor to see its statistics, histogram, heatmap and values.")
-        self._begin(tr("Nothing selected"), hint)
+        self._begin("")
         self._stack.setCurrentWidget(self._blank)
 
     def inspect(self, checkpoint: Checkpoint, entry: Entry) -> None:
@@ -102,9 +106,8 @@ class Inspector(QWidget):
     def _begin(self, title: str, *facts: str) -> None:
         """Takes away what belongs to the earlier selection."""
         self.value.leave()
-        self.title.setText(text.printable(title))
-        self.facts.setText("\n".join(labels.one_line(fact) for fact in facts if fact))
-        layouts.clear(self._links)
+        self.heading.tell(title, *facts)
+        self._links.hide()
         if self._pictures:
             self._pictures.show_tensors()
 
@@ -115,20 +118,14 @@ class Inspector(QWidget):
         else:
             title = tr("group {number} · lr {lr}", number=group.number, lr=text.number(group.lr, 4))
         show_group = partial(self.group_wanted.emit, relation.optimizer.path, group.number)
-        self._add_link(title, tr("Show this group"), show_group)
+        links = [_link(title, tr("Show this group"), show_group)]
         for name, target in list(relation.paths().items())[:_MAX_LINKS]:
-            link = self._add_link(name, target, partial(self.path_wanted.emit, target))
+            link = _link(name[:_MAX_LINK_LETTERS], target, partial(self.path_wanted.emit, target))
             link.setCheckable(True)
             link.setChecked(target == path)
-
-    def _add_link(self, title: str, hint: str, follow: Callable[[], object]) -> QToolButton:
-        link = QToolButton()
-        link.setText(controls.literal(text.printable(title)[:_MAX_LINK_LETTERS]))
-        link.setToolTip(labels.tip(hint))
-        link.setProperty("link", True)
-        link.clicked.connect(lambda: follow())
-        self._links.addWidget(link)
-        return link
+            links.append(link)
+        self._links.show_widgets(*links)
+        self._links.show()
 
     def _show_statistics(self, tensors: list[Tensor], statistics: "list[Statistics | None]") -> None:
         self._statistics_cache.record(self._path, tensors[0], statistics[0])

@@ -1,0 +1,1 @@
+"""What the overview shows of a checkpoint or of a part of it. All but `figures` runs on a worker."""

@@ -1,0 +1,1 @@
+"""The overview, which stands beside the tree while no tensor or value is selected."""
