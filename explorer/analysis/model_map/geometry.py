@@ -1,5 +1,6 @@
 """Where each cell and label of a map goes, in pixels. The window and the HTML report draw the same."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -14,7 +15,9 @@ _BELOW = 4
 # Panels go under one another before their columns get narrower than this.
 _NARROW_COLUMN = 9
 _WIDE_COLUMN = 160
-_TALL_ROW = 56
+_TALL_ROW = 64
+_TALL_TILE = 120
+_MAX_STRETCH = 1.5
 _LABELS_SHARE = 0.3
 
 
@@ -82,7 +85,7 @@ class _Placer:
         rows = sum(max(len(panel.rows) for panel in band) for band in bands)
         tile = self._line + _PADDING
         if not bands:
-            tile = min(max(height // max(len(strip), 1) - _GAP, tile), _TALL_ROW)
+            tile = min(max(height // max(len(strip), 1) - _GAP, tile), _TALL_TILE)
         row = (height - around - len(strip) * (tile + _GAP)) / max(rows, 1)
         for band in bands:
             self._place_band(band, int(min(max(row, self._line - 1), _TALL_ROW)))
@@ -129,12 +132,8 @@ class _Placer:
         for stage in panel.stages:
             width = column * len(stage.columns)
             if self._titled:
-                labels.append(
-                    Label(
-                        stage.title,
-                        Box(left, top - self._line - _GAP, width + _STAGE_GAP / 2, self._line),
-                        "left",
-                    )
+                self._label_stage(
+                    stage, Box(left, top - self._line - _GAP, width + _STAGE_GAP / 2, self._line)
                 )
             self._label_columns(stage, Box(left, top + row * len(panel.rows), column, self._line))
             lefts += [left + number * column for number in range(len(stage.columns))]
@@ -148,6 +147,13 @@ class _Placer:
         self._drawing.cells.update((cell, boxes.pop((cell.row, cell.column))) for cell in panel.cells)
         self._drawing.absent += boxes.values()
         return left - _STAGE_GAP
+
+    def _label_stage(self, stage: Stage, box: Box) -> None:
+        """With little room, down.0 becomes d0."""
+        title = stage.title
+        if self._text_width(title) > box.width and title[-1:].isdigit():
+            title = re.sub(r"([^\W\d_])[^\W\d]*\.?", r"\1", title)
+        self._drawing.labels.append(Label(title, box, "left"))
 
     def _label_columns(self, stage: Stage, first: Box) -> None:
         """As many as have room, at round steps, and the last."""
@@ -172,7 +178,9 @@ class _Placer:
         return lines
 
     def _place_strip_line(self, widths: dict[Cell, float], height: float) -> None:
-        stretch = min(self._width / sum(widths.values()), 1.5 if self._map.panels else 4)
+        stretch = self._width / sum(widths.values())
+        if self._map.panels:
+            stretch = min(stretch, _MAX_STRETCH)
         left = 0.0
         for cell, width in widths.items():
             self._drawing.cells[cell] = Box(left, self._drawing.height, width * stretch - _GAP, height)

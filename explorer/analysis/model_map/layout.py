@@ -155,10 +155,11 @@ def _shortened(names: list[str]) -> list[str]:
         parts = name.split(".")
         return [".".join(parts[at:]) for at in reversed(range(len(parts)))]
 
+    def tells(end: str, name: str) -> bool:
+        return counts[end] == 1 and end[:1].isalpha() and ("expert" in end or "expert" not in name)
+
     counts = Counter(end for name in names for end in ends(name))
-    return [
-        next((end for end in ends(name) if counts[end] == 1 and end[:1].isalpha()), name) for name in names
-    ]
+    return [next((end for end in ends(name) if tells(end, name)), name) for name in names]
 
 
 def _strip(layers: list[Layer]) -> dict[Cell, str]:

@@ -58,12 +58,20 @@ def describe_checkpoint(contents: CheckpointContents, mapped: Mapped) -> Descrip
 
 def describe_part(mapped: Mapped, path: str) -> Description:
     """`path` is that of the branch in the tree."""
-    dtypes = text.listed(dict.fromkeys(tensor.dtype.name for tensor in mapped.tensors.values()))
     details = {
-        tr("Details"): _filled([Detail(tr("Type"), dtypes), *_by_training(mapped)]),
+        tr("Details"): _filled([*_what_it_holds(mapped), *_by_training(mapped)]),
         "_metadata": list(islice(_metadata(mapped, path), _MAX_DETAILS)),
     }
     return Description(figures.of_part(mapped), {title: own for title, own in details.items() if own})
+
+
+def _what_it_holds(mapped: Mapped) -> Iterator[Detail]:
+    tensors = mapped.tensors
+    yield Detail(tr("Type"), text.listed(dict.fromkeys(tensor.dtype.name for tensor in tensors.values())))
+    if size := mapped.checkpoint.size:
+        yield Detail(tr("Share of the file"), f"{min(mapped.nbytes.total() / size, 1):.1%}")
+    if largest := max(tensors, key=lambda name: tensors[name].numel, default=""):
+        yield Detail(tr("Largest tensor"), largest, mapped.paths[largest])
 
 
 def _filled(details: list[Detail]) -> list[Detail]:

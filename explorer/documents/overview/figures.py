@@ -22,6 +22,8 @@ PARAMETERS, TENSORS, SIZE = tr("Parameters"), tr("Tensors"), tr("Size")
 # Not translated: keys of configs.
 _IN_CONFIGS = {
     WIDTH: ("hidden_size", "n_embd", "d_model", "dim"),
+    # TRANSLATORS: of a mixture of experts.
+    tr("Experts"): ("num_experts", "num_local_experts", "n_routed_experts"),
     VOCABULARY: ("vocab_size",),
     tr("Classes"): ("num_classes",),
 }

@@ -12,7 +12,7 @@ from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
-from explorer.training.naming.names import buffer_owners
+from explorer.training.naming.names import buffer_owners, keeps_order
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.kinds import KIND_LABELS, weight_kinds
 from explorer.training.weights.state_dict import StateDict
@@ -67,6 +67,8 @@ def of_paths(checkpoint: Checkpoint, paths: Iterable[str]) -> Mapped:
 
 
 def _of_model(checkpoint: Checkpoint, model: StateDict, tensors: dict[str, Tensor]) -> Mapped:
+    if not keeps_order(model):
+        tensors = {key: tensors[key] for key in sorted(tensors)}
     return _mapped(checkpoint, tensors, {key: model.path_of(key) for key in tensors})
 
 

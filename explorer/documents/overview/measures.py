@@ -105,10 +105,11 @@ def _trained(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
 
 def _lr_multiplier(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
     values = _of_parameters(mapped, _lr_multipliers(mapped.checkpoint))
-    return Colouring(
-        by_cell(mapped.map, values),
-        lambda factor: f"×{text.number(factor, 3)}" if factor else tr("not updated"),
-    )
+    return Colouring(by_cell(mapped.map, values), partial(_unless_zero, sign="×"))
+
+
+def _unless_zero(value: float, sign: str = "") -> str:
+    return sign + text.number(value, 3) if value else tr("not updated")
 
 
 def _update(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
@@ -121,7 +122,7 @@ def _update(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
     if not updates:
         updates.update(_by_identity(mapped.checkpoint, of_slots))
     figures = by_cell(mapped.map, _of_parameters(mapped, updates), main_only=True)
-    return Colouring(figures, minor_apart=True)
+    return Colouring(figures, _unless_zero, minor_apart=True)
 
 
 def _change(mapped: Mapped, known: Known, progress: Progress) -> Colouring:

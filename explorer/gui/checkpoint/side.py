@@ -1,6 +1,5 @@
 """What stands beside the tree: the inspector for a tensor or a value, and otherwise the overview."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from PySide6.QtCore import Signal
@@ -9,15 +8,14 @@ from PySide6.QtWidgets import QStackedWidget
 from explorer.documents.loading import CheckpointContents
 from explorer.documents.outline import Entry
 from explorer.documents.overview.part import Part
-from explorer.documents.rows import descendants
 from explorer.gui.checkpoint.inspector.facts import remarks_on, value_facts
 from explorer.gui.checkpoint.inspector.panel import Inspector
 from explorer.gui.checkpoint.overview.pane import Overview
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 
 
-def _tensor_paths(entry: Entry) -> Iterator[str]:
-    return (one.path for one in descendants([entry]) if one.tensor)
+def _tensor_paths(entry: Entry) -> list[str]:
+    return [one.path for one in entry.tensors]
 
 
 class SidePane(QStackedWidget):
@@ -42,7 +40,7 @@ class SidePane(QStackedWidget):
 
     def show_entry(self, entry: Entry | None) -> None:
         """With None, the overview of the whole checkpoint."""
-        if entry and not (entry.nbytes and entry.expandable):
+        if entry and (entry.dropped or not (entry.nbytes and entry.expandable)):
             self.inspector.inspect(self._checkpoint, entry)
             self.setCurrentWidget(self.inspector)
             return

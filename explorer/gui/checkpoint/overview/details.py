@@ -23,8 +23,8 @@ _WIDEST_NAME = 22
 def _columns(details: list[Detail]) -> list[Column]:
     letters = max((len(detail.name.encode()) for detail in details), default=0)
     return [
-        Column(tr("Name"), lambda row: row.name, min(letters, _WIDEST_NAME), mark=lambda row: "muted"),
-        Column(tr("Value"), lambda row: row.value, prose=True),
+        Column(tr("Name"), lambda row: row.name, min(letters + 1, _WIDEST_NAME), mark=lambda row: "muted"),
+        Column(tr("Value"), lambda row: row.value),
     ]
 
 
@@ -37,6 +37,7 @@ class DetailsCard(Card):
         self.table: Table[Detail] = Table(tr("Details"), _columns([]))
         super().__init__("", self.titles, (self.table, 1), margin=GAP)
         self.body.setSpacing(TIGHT)
+        self.title.setContentsMargins(TIGHT, TIGHT, 0, 0)
         row = self.fontMetrics().height() + TIGHT
         self.table.horizontalHeader().hide()
         self.table.verticalHeader().setMinimumSectionSize(row)
@@ -49,6 +50,8 @@ class DetailsCard(Card):
     def show_lists(self, lists: dict[str, list[Detail]]) -> None:
         self._lists = lists
         self.titles.show_choices({title: title for title in lists})
+        self.titles.setVisible(len(lists) > 1)
+        self.show_title(next(iter(lists)) if len(lists) == 1 else "")
         self._show_list()
 
     def _show_list(self) -> None:

@@ -82,6 +82,7 @@ class MapCard(Card):
         self.measures.show_choices({one: one.label for one in survey.measures})
         for one, chip in self.measures.chips.items():
             chip.setToolTip(labels.tip(one.meaning))
+        self.measures.setVisible(bool(survey.mapped.tensors))
         self._waits_for_scan = False
         self._draw(survey.measure, survey.colouring)
         # A scan may have ended since the survey was made.
