@@ -9,7 +9,7 @@ from typing import NamedTuple
 from explorer.core import text
 from explorer.core.account import Content, SideData, Unread
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.messages import joined, tr, tr_count
+from explorer.core.messages import joined, sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.source import ByteSource
 from explorer.training.files.unread import beyond_the_tree
@@ -64,7 +64,9 @@ def _settings(checkpoint: Checkpoint, settings: list[Settings]) -> Iterator[File
 
 def _unread(checkpoint: Checkpoint) -> Iterator[FileRow]:
     for one in (*checkpoint.unread, *beyond_the_tree(checkpoint)):
-        yield FileRow(one.name, Use.BROKEN if one.needed else Use.UNREAD, _size_of(one.content), one.reason)
+        is_checked = not one.needed and isinstance(one.content, Location)
+        detail = sentences(one.reason, tr("The Health check opens it by itself.") if is_checked else None)
+        yield FileRow(one.name, Use.BROKEN if one.needed else Use.UNREAD, _size_of(one.content), detail)
 
 
 def _read(checkpoint: Checkpoint) -> Iterator[FileRow]:
@@ -80,7 +82,9 @@ def _read(checkpoint: Checkpoint) -> Iterator[FileRow]:
 
 
 def _side_data(checkpoint: Checkpoint) -> Iterator[FileRow]:
-    for one in checkpoint.duplicates:
+    read = {file.path.name for file in checkpoint.files}
+    # Some are only parts of a file that is listed as read.
+    for one in (one for one in checkpoint.duplicates if one.name not in read):
         yield FileRow(one.name, Use.SIDE_DATA, _size_of(one.content), tr("It repeats values of the tree."))
     for one in checkpoint.side_data:
         yield FileRow(one.name, Use.SIDE_DATA, _size_of(one.content), tr("It holds no tensors."))

@@ -67,7 +67,7 @@ def findings_of(checkpoint: Checkpoint, health: Health) -> Findings:
     in_modules.sort(key=lambda row: text.number_order(row.name))
     others = [_row(checkpoint, one.path or whole, one) for one in remarks if one.path not in names]
     roots = sorted([*others, *fold(in_modules, FindingRow)], key=_gravity)
-    opened = opened_far_enough(roots, lambda row: True, _OPEN_ROWS)
+    opened = opened_far_enough(roots, lambda row: len(row.children) <= _OPEN_ROWS, _OPEN_ROWS)
     return Findings(health, roots, opened, Counter(remark.level for remark in remarks))
 
 

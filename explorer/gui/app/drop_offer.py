@@ -3,7 +3,7 @@
 from functools import partial
 
 from explorer.core import text
-from explorer.core.messages import tr, tr_count
+from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.run_names import short_names
 from explorer.documents.comparison import ComparisonInput
@@ -30,9 +30,7 @@ class DropOffer(Banner):
             first, last = short_names([paths[0], paths[-1]])
             title = controls.literal(labels.one_line(tr("Compare {a} with {b}", a=first, b=last)))
             buttons.insert(0, controls.button(title, partial(self._compare, paths[0], paths[-1])))
-        news = tr_count(
-            "{count:,} checkpoint was dropped.", "{count:,} checkpoints were dropped.", len(paths)
-        )
+        news = tr("You opened {count:,} checkpoints at once.", count=len(paths))
         self.tell(news, "note", *buttons, self.dismiss_button())
 
     def _average(self, paths: list[Location]) -> None:

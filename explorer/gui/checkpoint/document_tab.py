@@ -26,8 +26,9 @@ from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background, memory
 from explorer.gui.tasks.background import as_checkpoint_error
-from explorer.gui.widgets import controls, dialogs, fields, labels
+from explorer.gui.widgets import controls, dialogs, fields, labels, layouts
 from explorer.gui.widgets.banner import Banner
+from explorer.gui.widgets.cards import Card, Statement
 from explorer.gui.widgets.running import RunningBar
 
 if TYPE_CHECKING:
@@ -72,6 +73,9 @@ class DocumentTab(Tab):
         self.not_done = Banner()
         opening = tr("Opening {name}", name=text.printable(path.name))
         self.opening = RunningBar(self.document, opening, self.reload)
+        self._unopened = Statement()
+        # In place of the pages, until there is something to show.
+        self.waiting = Card("", None, layouts.row(None, (self.opening, 3), None), self._unopened, None)
         self.working = RunningBar(self.document, tr("Working"))
         self._retry = QTimer(self, singleShot=True)
         self._retry.timeout.connect(self._catch_up)
@@ -122,6 +126,7 @@ class DocumentTab(Tab):
     # Loading and closing
 
     def open(self, early: EarlyLoad | None = None) -> None:
+        self._unopened.hide()
         self.document.open(self._not_loaded, early)
 
     def reload(self) -> None:
@@ -147,6 +152,8 @@ class DocumentTab(Tab):
         else:
             retry = controls.button(tr("Try again"), self.reload)
         self.banner.tell(str(as_checkpoint_error(error)), "error", retry)
+        self._unopened.tell(tr("{name} did not open", name=text.printable(self.name)))
+        self._unopened.show()
 
     def _offer_reload(self, change: str) -> None:
         message = sentences(change, tr("Reloading keeps your edits.")) if self.unsaved else change

@@ -26,7 +26,6 @@ from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import layouts
-from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.gui.widgets.tokens import MARGIN
 
@@ -80,9 +79,8 @@ class CheckpointTab(CommandTab):
         self.header = Header(self.pages.chips, self.edits, self.working)
         self.header.hide()
         self.pages.hide()
-        self._waiting = Card("", None, layouts.row(None, (self.opening, 3), None), None)
         banners = (self.banner, self.not_done, self.problem)
-        layouts.column(self.header, *banners, (self._waiting, 1), (self.pages, 1), on=self, spacing=MARGIN)
+        layouts.column(self.header, *banners, (self.waiting, 1), (self.pages, 1), on=self, spacing=MARGIN)
         self.header.export_wanted.connect(self.export)
         self.pages.currentChanged.connect(self._turned)
         self.health_monitor.changed.connect(self._show_verdict)
@@ -203,7 +201,7 @@ class CheckpointTab(CommandTab):
         self.health_monitor.follow(state.edited.checkpoint, self.tensors.statistics_cache)
         self._show_problems(state)
         self._watcher.watch(state.edited.original)
-        self._waiting.hide()
+        self.waiting.hide()
         self.header.show()
         self.pages.show()
         path = state.loaded.path

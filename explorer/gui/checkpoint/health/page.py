@@ -62,7 +62,7 @@ class HealthPage(QWidget):
         self.headline = Headline()
         self.levels: CountChips[str] = CountChips(tr("Findings to show"))
         self.resume = labels.Label(wrap=True)
-        self.running = RunningBar(monitor, tr("Checking"))
+        self.running = RunningBar(monitor, tr("Reading every value"))
         self.table: TreeView[FindingRow] = TreeView(tr("Findings"), _COLUMNS)
         self.detail = Banner()
         self._statement = Statement()
@@ -96,12 +96,12 @@ class HealthPage(QWidget):
         if findings:
             self._show_findings(findings)
         elif self._monitor.running:
-            self._state(tr("Reading every value…"))
+            self._state(tr("Nothing is known yet"))
             self.running.watch()
         elif verdict is NOT_CHECKED and self.isVisible():
             self._monitor.start()
         else:
-            self._state(tr("No findings yet"), controls.button(tr("Start again"), self._monitor.start))
+            self._state(tr("Nothing is known yet"), controls.button(tr("Start again"), self._monitor.start))
 
     def _state(self, title: str, *buttons: QWidget) -> None:
         self._statement.tell(title, _LOOKED_FOR, *buttons)
