@@ -16,7 +16,7 @@ from explorer.analysis.scan.blocks import dot, numbers, real
 from explorer.analysis.scan.tasks import Flat, has_numbers, scan
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
-from explorer.core.shapes import Array
+from explorer.core.shapes import Array, Shape
 from explorer.core.tensor import Tensor
 from explorer.formats.opening import open_checkpoint
 from explorer.training.weights.discovery import state_dicts
@@ -97,10 +97,11 @@ def movements(chain: Sequence[SavedCheckpoint], progress: Progress) -> list[Move
         first = held.enter_context(open_checkpoint(chain[0].weights[0]))
         trained = _trained(first)
         columns: list[Sequence[Tensor | None]] = [[tensor for _, tensor in trained.values()]]
+        shapes = {path: tensor.shape for path, (_, tensor) in trained.items()}
         for saved in chain[1:]:
             if len(columns) > 2 and len(columns) * len(first.tensors) > _MAX_OPEN_TENSORS:
                 break
-            partners = _partners(first, held.enter_context(open_checkpoint(saved.weights[0])))
+            partners = _partners(first, shapes, held.enter_context(open_checkpoint(saved.weights[0])))
             columns.append([partners.get(path) for path in trained])
         figures = _figures(columns, progress)
     names = [name for name, _ in trained.values()]
@@ -129,8 +130,12 @@ def _matrices(names: list[str], tensors: list[Tensor]) -> Array:
     return has_axes & is_weight if (has_axes & is_weight).any() else has_axes
 
 
-def _partners(first: Checkpoint, later: Checkpoint) -> dict[str, Tensor]:
-    """The later checkpoint's parameters, by their paths in the first."""
+def _partners(first: Checkpoint, shapes: dict[str, Shape], later: Checkpoint) -> dict[str, Tensor]:
+    """The later checkpoint's parameters, by their paths in the first. `shapes` has the first's."""
+    own = {path: tensor for path, (_, tensor) in _trained(later).items()}
+    # Lining them up as a diff does takes longer than reading a small model.
+    if later.format == first.format and {path: tensor.shape for path, tensor in own.items()} == shapes:
+        return own
     return {
         pair.first.path: pair.both[1]
         for pair in align(first, later).pairs

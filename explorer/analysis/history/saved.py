@@ -68,11 +68,16 @@ class SavedCheckpoint:
         return self.path, self.stamps
 
     @property
+    def counts_epochs(self) -> bool:
+        """Whether its `step` is an epoch."""
+        return self.step is not None and counts_epochs(StepEvidence(self.path, self.step, self.counters))
+
+    @property
     def place(self) -> str:
         """How people speak of it."""
         if self.step is None:
             return text.printable(self.path.name)
-        if counts_epochs(StepEvidence(self.path, self.step, self.counters)):
+        if self.counts_epochs:
             return tr("epoch {number:,}", number=self.step)
         return tr("step {number:,}", number=self.step)
 

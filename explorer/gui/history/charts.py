@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _STYLES = [
     (tint, style, symbol)
     for style in ("line", "dashed")
-    for tint, symbol in (("blue", "o"), ("orange", "s"), ("green", "t"))
+    for tint, symbol in (("accent", "o"), ("orange", "s"), ("green", "t"))
 ]
 
 

@@ -35,7 +35,7 @@ class LayerMap(Card):
         self.since: ChipRow[Since] = ChipRow(
             tr("What the change is measured from"),
             # TRANSLATORS: a layer's change since the previous checkpoint, and since the first one.
-            {"previous": tr("since previous"), "first": tr("since first")},
+            {"previous": tr("Since previous"), "first": tr("Since first")},
         )
         self.view = ModelMapView(
             tr("Change by layer and checkpoint"), tr("Click a cell to select its checkpoint")
@@ -91,7 +91,7 @@ class LayerMap(Card):
 
     def _offer_rows(self, diagnosis: Diagnosis) -> None:
         # TRANSLATORS: the rows of a map: a model's repeated blocks, or its single layers.
-        titles: dict[Rows, str] = {"blocks": tr("blocks"), "layers": tr("layers")}
+        titles: dict[Rows, str] = {"blocks": tr("Blocks"), "layers": tr("Layers")}
         if diagnosis.divergence and (count := len(diagnosis.divergence.layers)):
             titles["hit"] = tr_count("{count:,} diverged layer", "{count:,} diverged layers", count)
         self.rows.show_choices(titles)

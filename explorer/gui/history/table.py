@@ -41,8 +41,12 @@ class RunTable(Table[SavedCheckpoint]):
 
     def _columns(self, run: RunHistory) -> list[Column]:
         remarks = verdict.remarks(run)
+        are_epochs = bool(run.line) and all(saved.counts_epochs for saved in run.line)
         columns = [
-            Column(tr("Step"), lambda saved: "–" if saved.step is None else f"{saved.step:,}"),
+            Column(
+                tr("Epoch") if are_epochs else tr("Step"),
+                lambda saved: "–" if saved.step is None else f"{saved.step:,}",
+            ),
             Column(tr("Files"), self._files),
             Column(tr("Size"), lambda saved: text.size(saved.size), right=True),
             Column("lr", lambda saved: rates_in_words(saved.lrs), right=True),

@@ -38,3 +38,9 @@ def test_a_long_run_of_large_tensors_drifts_as_in_float64(dtype):
     expected = [float((weight - first).norm() / first.norm()) for weight in weights]
     found = explorer.history(".", drift=True).checkpoints
     assert [one["drift"]["fc"] for one in found] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_run_that_was_resumed_under_a_wrapper_still_lines_up():
+    torch.save({"fc.weight": torch.ones(2, 2)}, "step_1.pth")
+    torch.save({"module.fc.weight": torch.full([2, 2], 1.5)}, "step_2.pth")
+    assert explorer.history(".", drift=True).checkpoints[1]["drift"] == {"fc": 0.5}

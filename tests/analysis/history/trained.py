@@ -1,6 +1,7 @@
 """Small runs that are really trained, and that can be made to go wrong."""
 
 import math
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -15,6 +16,18 @@ OPTIMIZERS = {
 }
 
 
+@contextmanager
+def _on_one_thread():
+    """On tensors this small, torch's threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_on_one_thread()
 def trained_run(
     kind="adam",
     *,
