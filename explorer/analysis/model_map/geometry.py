@@ -14,7 +14,7 @@ _PADDING = 8
 _BELOW = 4
 # Panels go under one another before their columns get narrower than this.
 _NARROW_COLUMN = 9
-_WIDE_COLUMN = 160
+_WIDE_COLUMN = 320
 _TALL_ROW = 64
 _TALL_TILE = 120
 _MAX_STRETCH = 1.5

@@ -62,7 +62,7 @@ def _totals(parameters: int, tensors: int, nbytes: int) -> list[Figure]:
 
 def _blocks(mapped: Mapped) -> Iterator[Figure]:
     stages = [stage for panel in mapped.map.panels if len(panel.rows) > 1 for stage in panel.stages]
-    if stages:
+    if stages and mapped.parameters:
         counts = [stage.blocks for stage in stages]
         spelled = "+".join(map(str, counts)) if 1 < len(counts) <= _MAX_STAGES_SPELLED else f"{sum(counts):,}"
         yield Figure(BLOCKS, spelled, text.listed(f"{stage.title} ×{stage.blocks:,}" for stage in stages))

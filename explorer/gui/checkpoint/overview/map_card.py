@@ -133,8 +133,9 @@ class MapCard(Card):
         self._statistics.changed.emit()
 
     def _keep_what_is_shown(self) -> None:
-        self.chosen, self._is_reading = self._shown, False
+        self.chosen = self._shown
         self.measures.choose(self._shown)
+        self._colour(may_read=False)
 
     def _fail(self, error: CheckpointError) -> None:
         self._keep_what_is_shown()
