@@ -14,7 +14,8 @@ from explorer.training.naming.modules import role_of
 from explorer.training.structure.order import in_usual_order
 
 _NUMBER = re.compile(r"\d+")
-_FEWEST_BLOCKS = 3
+# A few names such as w1, w2 and w3 are more likely roles than repeats.
+_FEWEST_BLOCKS, _FEWEST_NAMED_BLOCKS = 3, 5
 # Stands for a block's number in a name or a path.
 ANY_NUMBER = "*"
 
@@ -55,8 +56,18 @@ class Repeated(Entry):
         return [entry for entry in descendants(self.members) if entry.tensor and not entry.dropped]
 
 
-def with_blocks_folded(entries: list[Entry], prefix: str = "") -> list[Entry]:
-    """`prefix` starts the path of each entry. The same list comes back if nothing in it repeats."""
+def with_blocks_folded(roots: list[Entry], keeps_order: bool) -> list[Entry]:
+    """The same list comes back if nothing in it repeats. Sorted or shuffled keys keep no order."""
+    folded = _folded(roots, "")
+    if not keeps_order and folded is not roots:
+        for entry in descendants(folded):
+            if isinstance(entry, Repeated):
+                _put_in_usual_order(entry)
+    return folded
+
+
+def _folded(entries: list[Entry], prefix: str) -> list[Entry]:
+    """`prefix` starts the path of each entry."""
     folded = [_folded_within(entry) for entry in _with_repeats_joined(entries, prefix)]
     is_same = len(folded) == len(entries) and all(a is b for a, b in zip(folded, entries, strict=True))
     return entries if is_same else folded
@@ -65,9 +76,7 @@ def with_blocks_folded(entries: list[Entry], prefix: str = "") -> list[Entry]:
 def _folded_within(entry: Entry) -> Entry:
     if not entry.children or not entry.nbytes or (entry.note and not isinstance(entry, Repeated)):
         return entry
-    children = with_blocks_folded(
-        entry.children, entry.path if entry.path.endswith(".") else f"{entry.path}/"
-    )
+    children = _folded(entry.children, entry.path if entry.path.endswith(".") else f"{entry.path}/")
     if children is entry.children:
         return entry
     if len(children) == 1 and entry.path.endswith("."):
@@ -75,6 +84,8 @@ def _folded_within(entry: Entry) -> Entry:
         (blocks,) = children
         own = blocks.path[len(entry.path) :].removesuffix(".")
         blocks.name = entry.name if own == ANY_NUMBER else f"{entry.name}.{own}"
+        if isinstance(entry, Repeated):
+            blocks.note = f"{entry.note} {blocks.note}".strip()
         return blocks
     folded = copy(entry)
     folded.children = children
@@ -91,7 +102,8 @@ def _with_repeats_joined(entries: list[Entry], prefix: str) -> list[Entry]:
     # In the place of the first block of each, and of the others nothing.
     joined: dict[int, Entry | None] = {}
     for pattern, blocks in by_pattern.items():
-        if _are_repeats(blocks):
+        fewest = _FEWEST_BLOCKS if pattern.startswith(ANY_NUMBER) else _FEWEST_NAMED_BLOCKS
+        if len(blocks) >= fewest and _are_repeats(blocks):
             members = [member for block in blocks for member in _members(block)]
             repeated = _repeated(pattern.removesuffix("."), prefix + pattern, members)
             repeated.note = f"×{len(blocks):,}"
@@ -101,9 +113,7 @@ def _with_repeats_joined(entries: list[Entry], prefix: str) -> list[Entry]:
 
 def _are_repeats(blocks: list[Entry]) -> bool:
     """Most of them are alike. Numbered layers are often a Sequential's, so those must all be."""
-    if len(blocks) < _FEWEST_BLOCKS or any(
-        block.note and not isinstance(block, Repeated) for block in blocks
-    ):
+    if any(block.note and not isinstance(block, Repeated) for block in blocks):
         return False
     ((_, alike),) = Counter(map(_form, blocks)).most_common(1)
     holds_layers = any("." in child.path[len(blocks[0].path) :] for child in blocks[0].children)
@@ -116,8 +126,7 @@ def _repeated(name: str, path: str, members: list[Entry]) -> Repeated:
     for member in members:
         for child in member.children:
             roles[child.path[len(member.path) :]].append(child)
-    for role in _in_model_order(list(roles), path):
-        holders = roles[role]
+    for role, holders in roles.items():
         child = _repeated(role.removesuffix("."), path + role, holders)
         if len(holders) < len(members):
             # TRANSLATORS: beside a layer that only some of the blocks have.
@@ -126,13 +135,17 @@ def _repeated(name: str, path: str, members: list[Entry]) -> Repeated:
     return repeated
 
 
-def _in_model_order(roles: list[str], path: str) -> list[str]:
+def _put_in_usual_order(module: Repeated) -> None:
     """Sorted keys would put a block's MLP before its attention."""
-    *_, parent, own = ["", *path.removesuffix(".").rpartition("/")[2].split(".")]
-    names = list(dict.fromkeys(role.partition(".")[0] for role in roles))
-    usual = in_usual_order(names, role_of("0" if own == ANY_NUMBER else own, parent))
+
+    def name_of(child: Entry) -> str:
+        return child.path[len(module.path) :].partition(".")[0]
+
+    *_, parent, own = ["", *module.path.removesuffix(".").rpartition("/")[2].split(".")]
+    role = role_of("0" if own == ANY_NUMBER else own, parent)
+    usual = in_usual_order(sorted(set(map(name_of, module.children))), role)
     places = {name: place for place, name in enumerate(usual)}
-    return sorted(roles, key=lambda role: places[role.partition(".")[0]])
+    module.children.sort(key=lambda child: (name_of(child) == "bias", places[name_of(child)]))
 
 
 def _members(entry: Entry) -> list[Entry]:

@@ -9,7 +9,7 @@ from explorer.core.tree import CONTAINERS, is_within
 from explorer.documents.blocks import with_blocks_folded
 from explorer.documents.outline import Entry, EntryBuilder
 from explorer.documents.rows import descendants, opened_far_enough
-from explorer.training.naming.names import buffer_owners, namings
+from explorer.training.naming.names import buffer_owners, keeps_order, namings
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.trained import training_of
 from explorer.training.weights.discovery import state_dicts
@@ -59,7 +59,7 @@ def outline(checkpoint: Checkpoint, settings: list[Entry], original: Checkpoint 
         if not roots:
             roots = [builder.entry(tr("(root)"), "", root, 0)]
         _note_scales(roots, builder.quantized)
-        folded = with_blocks_folded(roots)
+        folded = with_blocks_folded(roots, all(map(keeps_order, state_dicts(checkpoint))))
         opened = _opened_at_first(checkpoint, roots)
         lost = builder.of_dropped.tensors if builder.of_dropped else []
         whole = [*roots, *settings]

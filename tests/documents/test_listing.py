@@ -47,6 +47,17 @@ def test_blocks_fold_and_so_do_the_experts_in_them():
     ]
 
 
+def test_a_few_numbered_roles_do_not_fold():
+    shapes = {f"experts.{expert}.w{role}.weight": 2 for expert in range(9) for role in (1, 2, 3)}
+    assert folded_rows(shapes) == [("experts", "×9"), *((f"w{role}.weight", "") for role in (1, 2, 3))]
+
+
+def test_a_sorted_block_folds_into_the_usual_order():
+    roles = ["q_proj.weight", "k_proj.weight", "v_proj.weight", "o_proj.weight"]
+    keys = sorted(f"layers.{block}.self_attn.{role}" for block in range(3) for role in roles)
+    assert [name for name, _ in folded_rows(dict.fromkeys(keys, 2))][-4:] == roles
+
+
 def test_a_layer_that_only_some_blocks_have_says_so():
     shapes = {f"stage.{block}.conv{n}.w": 4 for block in range(3) for n in (1, 2)} | {"stage.0.skip.w": 2}
     assert ("skip.w", "in 1 of 3") in folded_rows(shapes)
