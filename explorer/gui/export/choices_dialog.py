@@ -16,6 +16,7 @@ from explorer.gui.export.destination import Outlook, outlook_of
 from explorer.gui.export.details import Details
 from explorer.gui.export.editors import choose_file_for
 from explorer.gui.export.main_choices import MAIN_OPTIONS, MainChoices
+from explorer.gui.export.pages import SETTABLE
 from explorer.gui.export.plan_pages import PlanPages, SortedRows, sorted_rows
 from explorer.gui.export.planning_dialog import PlanningDialog
 from explorer.gui.export.source_facts import SourceFacts
@@ -24,6 +25,7 @@ from explorer.gui.widgets import layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
+from explorer.gui.widgets.remedies import remedy_buttons
 from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.export import plan_export
@@ -125,7 +127,8 @@ class ChoicesDialog(PlanningDialog):
         self._take_plan(plan, outlook)
         size = "" if plan.fit and plan.is_blocked else wording.size_of(plan)
         self.headline.tell(wording.headline_of(self._what(plan), self.choices.options), size)
-        self.warning.tell(next(iter(outlook.with_remarks.warnings), ""), "warning")
+        first = next(iter(outlook.with_remarks.warnings), "")
+        self.warning.tell(first, "warning", *remedy_buttons(first, self._apply_remedies, SETTABLE))
         self.pages.show_plan(outlook.with_remarks, rows)
         if plan.fit and not plan.fit.loads_strictly:
             self._tell_misfit(plan.fit)

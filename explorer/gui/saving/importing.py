@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +9,12 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from explorer.gui.tasks.background import ask_quickly
 
-_EXPORTS = "explorer.api.exporting"
+_MODULES = (
+    "explorer.api.exporting",
+    "explorer.output.saving.edits",
+    "explorer.output.planning.fit",
+    "explorer.output.stages.lora.adapters",
+)
 
 
 def when_exports_are_imported(owner: QWidget, then: Callable[[], Any]) -> None:
@@ -21,7 +25,7 @@ def when_exports_are_imported(owner: QWidget, then: Callable[[], Any]) -> None:
         if QApplication.activeModalWidget() is None:
             then()
 
-    if _EXPORTS in sys.modules:
+    if all(name in sys.modules for name in _MODULES):
         then()
     else:
-        ask_quickly(owner, partial(import_module, _EXPORTS), go_on)
+        ask_quickly(owner, lambda: list(map(import_module, _MODULES)), go_on)

@@ -40,7 +40,7 @@ def test_a_setting_has_no_field_and_says_where_to_change_it(user, folder):
 def test_the_menu_of_a_setting_only_copies(user, folder):
     tab = user.open(folder)
     select(user, tab, "training_args.bin/schedule")
-    menu = tab.tensors.menu_for(tab.tensors.tree.chosen())
+    menu = tab.tensors.keys.row_actions().menu()
     offered = [one.text() for one in menu.actions() if one.isEnabled() and one.text()]
     assert offered == ["Copy key", "Copy path", "Copy value"]
 
