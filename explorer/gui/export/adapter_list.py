@@ -27,7 +27,7 @@ from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.flow import Flow
 from explorer.gui.widgets.tokens import TIGHT
 from explorer.output.options import OPTIONS
-from explorer.training.adapters.discovery import adapter_in
+from explorer.output.stages.lora.adapters import open_adapter
 
 # In widths of a digit.
 _STRENGTH_WIDTH = 8
@@ -42,13 +42,8 @@ def _strength_of(typed: str) -> float:
 
 def _described(file: str, progress: Progress) -> tuple[str, str]:
     """Its name, and what it is."""
-    with open_checkpoint(as_location(file)) as checkpoint:
-        adapter = adapter_in(checkpoint)
-    if adapter is None:
-        raise Refused(tr("{name} is not a LoRA adapter.", name=checkpoint.name))
-    if adapter.problems:
-        raise Refused(sentences(*adapter.problems))
-    return run_name(checkpoint.path), joined(" · ", adapter_facts(adapter))
+    given = open_adapter(as_location(file), strength=1)
+    return run_name(given.checkpoint.path), joined(" · ", adapter_facts(given.adapter))
 
 
 class AdapterRow(QWidget):

@@ -65,10 +65,10 @@ class BaseCard(Card):
         self._opening = Latest(self, self._show_error)
         self._running = RunningBar(self._opening, tr("Opening"))
         self.body.addWidget(self._running)
-        self._in_tabs = open_beside(adapter.path)
+        self._offered = open_beside(adapter.path)
         self._show_words("", "")
-        self._offer([])
-        Latest(self, self._show_error).start(partial(_likely_bases, adapter), self._offer)
+        self._offer(None)
+        Latest(self, self._show_error).start(partial(_likely_bases, adapter), self._take_likely)
 
     def choose_file(self) -> None:
         file_dialogs.choose_file(self.window(), tr("Choose the base model"), self.open)
@@ -79,13 +79,18 @@ class BaseCard(Card):
     def open(self, path: Location) -> None:
         self.problem.hide()
         self._show_words("", "")
+        self._offer(path)
         self.changed.emit(None)
         self._opening.start(partial(_opened, path), self._take)
         self._running.watch()
 
-    def _offer(self, likely: list[Path]) -> None:
+    def _take_likely(self, likely: list[Path]) -> None:
+        self._offered = list(dict.fromkeys([*likely, *self._offered]))
+        self._offer(None)
+
+    def _offer(self, chosen: Location | None) -> None:
         chips = []
-        for path in list(dict.fromkeys([*likely, *self._in_tabs]))[:_MAX_OFFERED]:
+        for path in [one for one in self._offered if one != chosen][:_MAX_OFFERED]:
             chips.append(Chip(tr("Use {name}", name=run_name(path)), partial(self.open, path)))
             chips[-1].setToolTip(labels.tip(str(path)))
         self._offers.show_widgets(

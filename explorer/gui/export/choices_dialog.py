@@ -7,6 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError, ChoiceNeeded, ValueNeeded
 from explorer.core.messages import sentences, tr
 from explorer.core.progress import Progress
@@ -52,6 +53,8 @@ class ChoicesDialog(PlanningDialog):
         # The first one, so that none is overlooked behind its chip.
         self.warning = Banner(stacked=True)
         self._running = RunningBar(self._planning, tr("Planning"), self.invalidate)
+        self._form = layouts.panel(self.main, Card("", self.details), spacing=MARGIN)
+        self._form.hide()
         self._cards = layouts.column(spacing=MARGIN)
         self._lay_out()
         self.export_button.setDefault(True)
@@ -66,7 +69,7 @@ class ChoicesDialog(PlanningDialog):
         self.setFocus()
 
     def _lay_out(self) -> None:
-        left = layouts.scrolling(self._cards, self.main, Card("", self.details), spacing=MARGIN)
+        left = layouts.scrolling(self._cards, self._form, spacing=MARGIN)
         left.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         right = layouts.panel(self.problem, self.warning, (self.pages, 1), self._running)
         body = layouts.splitter("export", (left, 38), (right, 62))
@@ -104,9 +107,15 @@ class ChoicesDialog(PlanningDialog):
 
     # Planning
 
+    def show_source(self, source: Checkpoint | None) -> None:
+        if source is None:
+            self._form.hide()
+        super().show_source(source)
+
     def _show_facts(self, facts: SourceFacts) -> None:
         self.main.weights.show_facts(facts)
         self.details.show_facts(facts)
+        self._form.show()
 
     def _start_planning(self, out: Path, options: ExportOptions) -> None:
         try:
@@ -144,7 +153,7 @@ class ChoicesDialog(PlanningDialog):
         self.problem.tell(words, "warning", *answers, *self._ways_out())
 
     def _show_warning(self) -> None:
-        is_on_table = self.pages.current in (self.pages.written, self.pages.left_out)
+        is_on_table = self.pages.current in (self.pages.written, self.pages.changed, self.pages.left_out)
         self.warning.setVisible(is_on_table and bool(self.warning.message.text()))
 
     def _refused(self, error: CheckpointError) -> None:

@@ -1,5 +1,6 @@
 """The plan beside the choices: what is written, what is left out, the remarks and the code."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from PySide6.QtWidgets import QWidget
@@ -7,30 +8,41 @@ from PySide6.QtWidgets import QWidget
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.export.pages import ChipPages, CodePage, RemarksPage, remarks_title
-from explorer.gui.export.plan_table import PlanTable
+from explorer.gui.export.plan_table import PlanTable, RowsTable
 from explorer.gui.widgets.cards import Statement
 from explorer.gui.widgets.tables import Column, Table
+from explorer.output.planning.actions import COPY
 from explorer.output.planning.plan import Plan
 from explorer.output.planning.rows import PlanRow
 
 
 class SortedRows(NamedTuple):
     written: list[PlanRow]
+    # Those of `written` that are more than copied.
+    changed: list[PlanRow]
     left_out: list[PlanRow]
+    keeps_names: bool
 
 
 def sorted_rows(plan: Plan) -> SortedRows:
     """It runs on a worker."""
-    rows = SortedRows([], [])
-    for row in plan.rows:
-        (rows.left_out if row.is_left_out else rows.written).append(row)
-    return rows
+    written = [row for row in plan.rows if not row.is_left_out]
+    # A file that is sorted by name has block 10 before block 2.
+    if all(first.source <= second.source for first, second in pairwise(written)):
+        written.sort(key=lambda row: (not row.choices, text.number_order(row.source)))
+    return SortedRows(
+        written,
+        [row for row in written if row.actions != (COPY,)],
+        [row for row in plan.rows if row.is_left_out],
+        all(row.source == row.target for row in written),
+    )
 
 
 class PlanPages(ChipPages):
     def __init__(self) -> None:
         super().__init__(tr("Plan"))
         self.written = PlanTable()
+        self.changed = RowsTable(tr("Changed"))
         self.left_out: Table[PlanRow] = Table(
             tr("Left out"),
             [
@@ -42,23 +54,28 @@ class PlanPages(ChipPages):
         self.remarks = RemarksPage()
         self.code = CodePage(tr("Code to load it"), tr("These lines load the output."))
         self.statement = Statement()
-        self.add_pages(self.statement, self.written, self.left_out, self.remarks, self.code)
+        self.add_pages(self.statement, self.written, self.changed, self.left_out, self.remarks, self.code)
 
     def tell(self, title: str, detail: str = "", *buttons: QWidget) -> None:
         """In place of a plan."""
-        self.written.show_rows([])
-        self.left_out.show_rows([])
+        self._show_rows(SortedRows([], [], [], keeps_names=False))
         self.offer({})
         self.statement.tell(title, detail, *buttons)
         self.turn_to(self.statement)
 
-    def show_plan(self, plan: Plan, rows: SortedRows) -> None:
-        self.written.show_rows(rows.written)
+    def _show_rows(self, rows: SortedRows) -> None:
+        self.written.show_plan(rows.written, rows.keeps_names)
+        self.changed.show_plan(rows.changed, rows.keeps_names)
         self.left_out.show_rows(rows.left_out)
+
+    def show_plan(self, plan: Plan, rows: SortedRows) -> None:
+        self._show_rows(rows)
         self.remarks.show_plan(plan)
         self.code.show_code(plan.code)
         # TRANSLATORS: numbers of tensors.
         titles: dict[QWidget, str] = {self.written: tr("{count:,} to write", count=len(rows.written))}
+        if 0 < len(rows.changed) < len(rows.written):
+            titles[self.changed] = tr("{count:,} changed", count=len(rows.changed))
         if rows.left_out:
             titles[self.left_out] = tr("{count:,} left out", count=len(rows.left_out))
         if plan.warnings or plan.notes:

@@ -17,6 +17,7 @@ from explorer.gui.widgets.tables import Column, Table
 from explorer.output.planning.rows import PlanRow
 
 _ROWS_READ = 5000
+_SOURCE, _REASON = 0, 4
 
 
 def _mark(row: PlanRow) -> str | None:
@@ -46,6 +47,19 @@ _COLUMNS = [
 ]
 
 
+class RowsTable(Table[PlanRow]):
+    """It leaves out the columns that would say nothing."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, _COLUMNS)
+
+    def show_plan(self, rows: list[PlanRow], keeps_names: bool) -> None:
+        self.show_rows(rows)
+        self.setColumnHidden(_SOURCE, keeps_names)
+        # Only a conversion gives reasons.
+        self.setColumnHidden(_REASON, not any(row.reason for row in rows[:_ROWS_READ]))
+
+
 class PlanTable(QWidget):
     # Layers' names, and the kind chosen for them.
     decided = Signal(list, str)
@@ -53,7 +67,7 @@ class PlanTable(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.table: Table[PlanRow] = Table(tr("Plan"), _COLUMNS)
+        self.table = RowsTable(tr("Plan"))
         self.question = Banner(stacked=True)
         self._open: list[PlanRow] = []
         layouts.column(self.question, (self.table, 1), on=self)
@@ -61,11 +75,9 @@ class PlanTable(QWidget):
         self.table.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.table.customContextMenuRequested.connect(self._open_menu)
 
-    def show_rows(self, rows: list[PlanRow]) -> None:
+    def show_plan(self, rows: list[PlanRow], keeps_names: bool) -> None:
         self._open = list(takewhile(lambda row: row.choices, rows))
-        self.table.show_rows(rows)
-        # Only a conversion gives reasons.
-        self.table.setColumnHidden(len(_COLUMNS) - 1, not any(row.reason for row in rows[:_ROWS_READ]))
+        self.table.show_plan(rows, keeps_names)
         self._ask()
 
     def _ask(self) -> None:

@@ -66,12 +66,18 @@ class JobRow(QWidget):
         self.problem = Banner()
         layouts.column(self._row, self.problem, on=self, spacing=TIGHT)
         self._show_icon("export", "muted")
+        theme.current.changed.connect(self._tint_icon)
         self._ticker = QTimer(self, interval=TICK_MILLISECONDS)
         self._ticker.timeout.connect(self._tick)
         self._ticker.start()
         when_done(job.future, self, self._finish)
 
     def _show_icon(self, name: str, colour: str) -> None:
+        self._look = name, colour
+        self._tint_icon()
+
+    def _tint_icon(self) -> None:
+        name, colour = self._look
         self._icon.setPixmap(theme.icon(name, theme.named_colour(colour).name()).pixmap(_ICON_SIZE))
 
     def _tick(self) -> None:
