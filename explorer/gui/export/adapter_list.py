@@ -10,13 +10,12 @@ from PySide6.QtWidgets import QWidget
 from explorer.analysis.adapter_info import adapter_facts
 from explorer.core import text
 from explorer.core.errors import CheckpointError, Refused
-from explorer.core.messages import joined, sentences, tr
+from explorer.core.messages import joined, tr
 from explorer.core.options import ScaledFiles
 from explorer.core.paths import Location, as_location
 from explorer.core.progress import Progress
 from explorer.core.run_names import run_name
 from explorer.core.urls import without_credentials
-from explorer.formats.opening import open_checkpoint
 from explorer.gui.export.choices import Choices
 from explorer.gui.export.row_editor import remove_button
 from explorer.gui.tasks import memory

@@ -49,8 +49,8 @@ class ChoicesDialog(PlanningDialog):
         self.main = MainChoices(self.choices, self.offers_everything)
         self.details = Details(self.choices, elsewhere=(*MAIN_OPTIONS, *self.own_options))
         self.problem.details = self.details
-        self.pages = PlanPages()
-        # The first one, so that none is overlooked behind its chip.
+        self.pages = PlanPages(self.problem)
+        # A misfit, or else the first warning, so that none is overlooked behind its chip.
         self.warning = Banner(stacked=True)
         self._running = RunningBar(self._planning, tr("Planning"), self.invalidate)
         self._form = layouts.panel(self.main, Card("", self.details), spacing=MARGIN)
@@ -71,7 +71,7 @@ class ChoicesDialog(PlanningDialog):
     def _lay_out(self) -> None:
         left = layouts.scrolling(self._cards, self._form, spacing=MARGIN)
         left.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        right = layouts.panel(self.problem, self.warning, (self.pages, 1), self._running)
+        right = layouts.panel(self.warning, (self.pages, 1), self._running)
         body = layouts.splitter("export", (left, 38), (right, 62))
         layouts.column(self.headline, (body, 1), self._foot(), on=self, margin=MARGIN, spacing=MARGIN)
 
@@ -136,11 +136,12 @@ class ChoicesDialog(PlanningDialog):
         self._take_plan(plan, outlook)
         size = "" if plan.fit and plan.is_blocked else wording.size_of(plan)
         self.headline.tell(wording.headline_of(self._what(plan), self.choices.options), size)
-        first = next(iter(outlook.with_remarks.warnings), "")
-        self.warning.tell(first, "warning", *remedy_buttons(first, self._apply_remedies, SETTABLE))
-        self.pages.show_plan(outlook.with_remarks, rows)
         if plan.fit and not plan.fit.loads_strictly:
             self._tell_misfit(plan.fit)
+        else:
+            first = next(iter(outlook.with_remarks.warnings), "")
+            self.warning.tell(first, "warning", *remedy_buttons(first, self._apply_remedies, SETTABLE))
+        self.pages.show_plan(outlook.with_remarks, rows)
 
     def _tell_misfit(self, fit: Fit) -> None:
         """With its first question, whose answer brings the next."""
@@ -150,20 +151,17 @@ class ChoicesDialog(PlanningDialog):
             for answer in question.answers[:_MAX_ANSWERS]:
                 if given := [remedy for remedy in answer.remedies if remedy.value is not None]:
                     answers.append(Chip(answer.label, partial(self._apply_remedies, *given)))
-        self.problem.tell(words, "warning", *answers, *self._ways_out())
+        self.warning.tell(words, "warning", *answers, *self._ways_out())
 
     def _show_warning(self) -> None:
-        is_on_table = self.pages.current in (self.pages.written, self.pages.changed, self.pages.left_out)
-        self.warning.setVisible(is_on_table and bool(self.warning.message.text()))
+        self.warning.setVisible(
+            self.pages.current is not self.pages.remarks and bool(self.warning.message.text())
+        )
 
     def _refused(self, error: CheckpointError) -> None:
-        if isinstance(error, ChoiceNeeded) and error.setting == "pick":
-            headline = tr("Which weights?")
-        elif isinstance(error, ChoiceNeeded | ValueNeeded):
-            headline = tr("One question first")
-        else:
-            headline = tr("This cannot be written")
-        self.wait_for(headline, tr("No plan yet"), tr("What becomes of each tensor will be listed here."))
+        is_question = isinstance(error, ChoiceNeeded | ValueNeeded)
+        self.wait_for(self.windowTitle() if is_question else tr("This cannot be written"), "")
+        self.pages.show_refusal()
         self.problem.show_refusal(error, *self._ways_out())
 
     def _decide(self, layers: list[str], kind: str) -> None:

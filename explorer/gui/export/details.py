@@ -82,12 +82,11 @@ class Details(QWidget):
 
     def show_facts(self, facts: SourceFacts) -> None:
         self._facts = facts
-        self._wanted -= {name for name in self._wanted if self._is_shown_above(name)}
         self._follow()
 
     def ask_for(self, name: str) -> None:
         self._wanted.add(name)
-        self._follow()
+        self._show(name)
         self.editors[name].setFocus()
         scroll_to(self._sections[name])
 
@@ -105,12 +104,22 @@ class Details(QWidget):
             has_value = getattr(options, name) != getattr(DEFAULTS, name)
             if has_value and not self._is_shown_above(name):
                 self._wanted.add(name)
-            is_shown = name in fixed or name in self._wanted
-            if is_shown and name not in self._sections:
-                self._add_section(name)
-            if name in self._sections:
-                self._sections[name].setVisible(is_shown)
+            elif has_value and not self._is_in_use(name):
+                self._wanted.discard(name)
+            if name in fixed or name in self._wanted:
+                self._show(name)
                 self._removers[name].setVisible(name not in fixed)
+            elif name in self._sections:
+                self._sections[name].hide()
+
+    def _show(self, name: str) -> None:
+        if name not in self._sections:
+            self._add_section(name)
+        self._sections[name].show()
+
+    def _is_in_use(self, name: str) -> bool:
+        focused = self.window().focusWidget()
+        return name in self._sections and focused is not None and self._sections[name].isAncestorOf(focused)
 
     def _is_shown_above(self, name: str) -> bool:
         """Whether the choice of weights shows this option's value already."""

@@ -94,24 +94,26 @@ class MainChoices(Card):
             tr("Make the weights load into a model with other names, another head or fused layers.")
         )
         self.body.setSpacing(MARGIN)
-        for title, *editors in (
+        for title, editor in (
             (tr("Which weights"), self.weights),
             (title_of("dtype"), self.precision),
-            (title_of("to"), self.format, self.folder),
+            (title_of("to"), layouts.panel(self.format, self.folder)),
             (tr("Target model"), self.target),
         ):
-            self.body.addLayout(layouts.column(labels.Label(title, bold=True), *editors, spacing=TIGHT))
-        self.target.chosen.connect(self._choose_target)
+            self.body.addLayout(layouts.column(labels.Label(title, bold=True), editor, spacing=TIGHT))
+        self.target.chips[False].clicked.connect(self._drop_target)
+        # Also while it is the choice already, to look at the matches.
+        self.target.chips[True].clicked.connect(self._ask_for_target)
         choices.changed.connect(self._follow)
         self._follow()
 
-    def _choose_target(self, is_another: bool) -> None:
-        if is_another:
-            # Until there is one.
-            self._follow()
-            self.target_wanted.emit()
-        else:
-            self._choices.take(without(self._choices.options, "like", *FIT_OPTIONS))
+    def _drop_target(self) -> None:
+        self._choices.take(without(self._choices.options, "like", *FIT_OPTIONS))
+
+    def _ask_for_target(self) -> None:
+        # It is not the choice until there is one.
+        self._follow()
+        self.target_wanted.emit()
 
     def _follow(self) -> None:
         self.target.choose(self._choices.options.like is not None)

@@ -1,6 +1,6 @@
 """The plan beside the choices: what is written, what is left out, the remarks and the code."""
 
-from itertools import pairwise
+import re
 from typing import NamedTuple
 
 from PySide6.QtWidgets import QWidget
@@ -9,6 +9,7 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.export.pages import ChipPages, CodePage, RemarksPage, remarks_title
 from explorer.gui.export.plan_table import PlanTable, RowsTable
+from explorer.gui.widgets import layouts
 from explorer.gui.widgets.cards import Statement
 from explorer.gui.widgets.tables import Column, Table
 from explorer.output.planning.actions import COPY
@@ -26,10 +27,7 @@ class SortedRows(NamedTuple):
 
 def sorted_rows(plan: Plan) -> SortedRows:
     """It runs on a worker."""
-    written = [row for row in plan.rows if not row.is_left_out]
-    # A file that is sorted by name has block 10 before block 2.
-    if all(first.source <= second.source for first, second in pairwise(written)):
-        written.sort(key=lambda row: (not row.choices, text.number_order(row.source)))
+    written = _in_block_order([row for row in plan.rows if not row.is_left_out])
     return SortedRows(
         written,
         [row for row in written if row.actions != (COPY,)],
@@ -38,8 +36,24 @@ def sorted_rows(plan: Plan) -> SortedRows:
     )
 
 
+def _in_block_order(rows: list[PlanRow]) -> list[PlanRow]:
+    """Open rows stay first, and the file's order stays, but for the numbers of its blocks."""
+    stacks: dict[str, int] = {}
+
+    def place(row: PlanRow) -> tuple[bool, int, str]:
+        block = re.search(r"\d+\.", row.source)
+        stack = row.source[: block.start()] if block else row.source
+        return (
+            not row.choices,
+            stacks.setdefault(stack, len(stacks)),
+            text.number_order(block[0] if block else ""),
+        )
+
+    return sorted(rows, key=place)
+
+
 class PlanPages(ChipPages):
-    def __init__(self) -> None:
+    def __init__(self, refusal: QWidget) -> None:
         super().__init__(tr("Plan"))
         self.written = PlanTable()
         self.changed = RowsTable(tr("Changed"))
@@ -54,14 +68,23 @@ class PlanPages(ChipPages):
         self.remarks = RemarksPage()
         self.code = CodePage(tr("Code to load it"), tr("These lines load the output."))
         self.statement = Statement()
-        self.add_pages(self.statement, self.written, self.changed, self.left_out, self.remarks, self.code)
+        self._refused = layouts.panel(None, layouts.row(None, (refusal, 6), None), None)
+        self.add_pages(
+            self.statement, self._refused, self.written, self.changed, self.left_out, self.remarks, self.code
+        )
 
     def tell(self, title: str, detail: str = "", *buttons: QWidget) -> None:
         """In place of a plan."""
+        self.statement.tell(title, detail, *buttons)
+        self._show_alone(self.statement)
+
+    def show_refusal(self) -> None:
+        self._show_alone(self._refused)
+
+    def _show_alone(self, page: QWidget) -> None:
         self._show_rows(SortedRows([], [], [], keeps_names=False))
         self.offer({})
-        self.statement.tell(title, detail, *buttons)
-        self.turn_to(self.statement)
+        self.turn_to(page)
 
     def _show_rows(self, rows: SortedRows) -> None:
         self.written.show_plan(rows.written, rows.keeps_names)

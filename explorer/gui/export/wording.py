@@ -34,6 +34,8 @@ def subject_of(options: ExportOptions, facts: SourceFacts) -> str:
         return tr("Part of the weights")
     if options.pick is not None:
         return chosen.label if chosen else text.printable(options.pick)
+    if facts.is_pipeline and options.model_folder:
+        return tr("The whole pipeline")
     if takes_everything(options):
         return tr("The checkpoint") if options.drop else tr("The whole checkpoint")
     return tr("Weights")

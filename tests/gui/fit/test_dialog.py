@@ -157,7 +157,7 @@ def test_the_export_dialog_leads_here_with_its_choices_and_the_unsaved_edits(use
     exporting = export_dialog(user, "Everything")
     exporting.out.setText("named.pth")
     fill(user, exporting, "like", "vague.safetensors")
-    user.press(exporting.problem, "Fit to this model…")
+    user.press(exporting.warning, "Fit to this model…")
     user.wait(lambda: QApplication.activeModalWidget() not in (None, exporting))
     dialog = settled(user, shown_dialog(user))
     answer(user, dialog, "left")
