@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from PySide6.QtWidgets import QWidget
@@ -28,6 +30,7 @@ from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.gui.widgets.tokens import MARGIN
+from explorer.output.presets import CLEAN_WEIGHTS
 
 if TYPE_CHECKING:
     from explorer.gui.checkpoint.files import FilesPage
@@ -117,7 +120,21 @@ class CheckpointTab(CommandTab):
         page.failed.connect(self.show_error)
         page.inspector.group_wanted.connect(self.show_group)
         page.inspector.failed.connect(self.show_error)
+        page.overview.failed.connect(self.show_error)
+        page.overview.action_wanted.connect(self._take_next_step)
         return page
+
+    def _take_next_step(self, step: str) -> None:
+        steps: dict[str, Callable[[], None]] = {
+            "health": partial(self.turn_to, Page.HEALTH),
+            "export": partial(self.export, CLEAN_WEIGHTS),
+            "fit": self.fit,
+            "apply_lora": self.apply_lora,
+            "merge": self.merge_into_base,
+            "compare": self.choice_of_comparison_wanted.emit,
+            "history": self.show_history,
+        }
+        steps[step]()
 
     def _build_optimizer(self) -> QWidget:
         from explorer.gui.checkpoint.optimizer.page import OptimizerPage
@@ -248,3 +265,4 @@ class CheckpointTab(CommandTab):
         chip.show_text(f"{_HEALTH} {verdict.badge}".strip(), "" if verdict.tone == "muted" else verdict.tone)
         chip.setToolTip(verdict.figure)
         chip.setAccessibleDescription(verdict.figure)
+        self.tensors.overview.show_health(verdict.figure, verdict.tone, self.health_monitor.running)
