@@ -46,7 +46,7 @@ def _as_matching(weights: ConvertedWeights, target: Side) -> Matching:
         matches = tuple(Match(one.target, one.sources, _how(one)) for one in mappings)
         first = mappings[0]
         sources = [key.rpartition(".")[0] for key in first.sources] if len(first.sources) > 1 else []
-        sources = sources or [first.layer.name or first.target]
+        sources = sources or [first.layer.name or name]
         layers.append(LayerMatch(name, tuple(sources), matches[0].how, "exact", _SAME_NAME, matches))
     by_key = {match.target: match for layer in layers for match in layer.weights}
     return Matching(tuple(layers), by_key, weights.dropped)

@@ -190,3 +190,9 @@ def test_a_wrong_target_is_changed_without_its_answers_and_is_never_replaced(use
     dialog.out.setText("target.pth")
     assert not settled(user, dialog).export_button.isEnabled()
     assert len(dialog.matches.tree.rows) == 3
+
+
+def test_a_layer_of_the_same_model_has_its_name_on_both_sides(user, source):
+    torch.save(source, "twin.pth")
+    sources, targets = zip(*rows(user, fit_dialog(user, "in.pth", "twin.pth"), SOURCE, TARGET), strict=True)
+    assert sources == targets
