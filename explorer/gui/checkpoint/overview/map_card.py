@@ -85,7 +85,7 @@ class MapCard(Card):
         self.measures.setVisible(bool(survey.mapped.tensors))
         self._waits_for_scan = False
         self._draw(survey.measure, survey.colouring)
-        # A scan may have ended since the survey was made.
+        # Since the survey was made, a scan may have ended or the user may have chosen otherwise.
         self._colour(may_read=False)
 
     def follow_scan(self, is_running: bool) -> None:

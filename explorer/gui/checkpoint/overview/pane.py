@@ -24,6 +24,7 @@ from explorer.gui.checkpoint.overview.shares import SharesBar
 from explorer.gui.checkpoint.overview.tiles import Tiles
 from explorer.gui.checkpoint.selection_title import SelectionTitle
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
+from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.cards import Card
@@ -57,6 +58,8 @@ class Overview(QWidget):
         self._contents = contents
         self._statistics = statistics
         self._part: Part | None = None
+        # Kept while a part is shown, so that the way back is quick.
+        self._whole: Survey | None = None
         self.heading = SelectionTitle()
         self.tiles = Tiles()
         self.map = MapCard(statistics)
@@ -93,15 +96,21 @@ class Overview(QWidget):
         return self._painted.isActive() or bool(self._work.progress or self.map.work.progress)
 
     def show_contents(self, contents: CheckpointContents) -> None:
-        self._contents, self._part = contents, None
+        memory.release(self._whole)
+        self._contents, self._part, self._whole = contents, None, None
         self._work.cancel()
         self._painted.start()
 
     def show_part(self, part: Part | None) -> None:
         """With None, the whole checkpoint."""
-        if part is not self._part:
-            self._part = part
-            self._work.cancel()
+        if part is self._part:
+            return
+        self._part = part
+        self._work.cancel()
+        if part is None and self._whole:
+            self._painted.stop()
+            self._show(None, self._whole)
+        else:
             self._painted.start()
 
     def show_health(self, label: str, tone: str, scanning: bool) -> None:
@@ -124,6 +133,8 @@ class Overview(QWidget):
         if part:
             self.heading.tell(part.title, *part.remarks)
         else:
+            memory.release(self._whole)
+            self._whole = survey
             self._offer_actions(survey.description.is_adapter)
         self.tiles.show_figures(survey.description.figures, with_health=part is None)
         self.map.show_sets(survey.sets)

@@ -1,5 +1,7 @@
 """The Tensors page: the keys, and beside them the overview or the inspector."""
 
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
@@ -10,6 +12,9 @@ from explorer.gui.checkpoint.side import SidePane
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.checkpoint.tree.keys import KeysCard
 from explorer.gui.widgets import layouts
+
+if TYPE_CHECKING:
+    from explorer.gui.checkpoint.inspector.panel import Inspector
 
 
 class TensorsPage(QWidget):
@@ -24,7 +29,7 @@ class TensorsPage(QWidget):
         self.keys = KeysCard(contents, self.statistics_cache)
         self.tree = self.keys.tree
         self.side = SidePane(contents, self.statistics_cache)
-        self.overview, self.inspector = self.side.overview, self.side.inspector
+        self.overview = self.side.overview
         self.splitter = layouts.splitter("tensors", (self.keys, 44), (self.side, 56))
         layouts.column(self.splitter, on=self, margin=0)
 
@@ -34,8 +39,13 @@ class TensorsPage(QWidget):
         self.keys.compare_wanted.connect(self.compare_wanted)
         self.side.back_wanted.connect(self.show_overview)
         self.side.path_wanted.connect(self.reveal)
-        self.inspector.edit_wanted.connect(self.edit_wanted)
+        self.side.edit_wanted.connect(self.edit_wanted)
+        self.side.failed.connect(self.failed)
         self.setFocusProxy(self.tree)
+
+    @property
+    def inspector(self) -> "Inspector":
+        return self.side.inspector
 
     def show_contents(self, contents: CheckpointContents) -> None:
         self.side.show_contents(contents)
