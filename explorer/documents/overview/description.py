@@ -117,7 +117,7 @@ def _how_it_was_trained(contents: CheckpointContents, mapped: Mapped) -> Iterato
     yield Detail(tr("Saved at"), phrases.progress)
     yield Detail(tr("Optimizer"), phrases.optimizers)
     yield from _by_training(mapped)
-    yield Detail(tr("Saved by"), phrases.writer)
+    yield Detail(tr("Format"), phrases.writer)
     yield Detail(tr("Weights"), text.listed(filter(None, [phrases.number_types, phrases.kinds_of_weights])))
     yield Detail(tr("Device"), phrases.devices)
 

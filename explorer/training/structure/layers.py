@@ -48,7 +48,7 @@ def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
         keys_by_name[layer_name(key)].append(key)
     layers = []
     for name, keys in keys_by_name.items():
-        main = max(keys, key=lambda key: (math.prod(shapes[key]), key.endswith("weight")))
+        main = max(keys, key=lambda key: (math.prod(shapes[key]), key.endswith(("weight", "w_0"))))
         is_vector = math.prod(shapes[main]) == max(shapes[main], default=1)
         layers.append(Layer(_segments(name), keys, main, is_vector or main.endswith("bias")))
     order = cache(in_usual_order)
