@@ -48,6 +48,11 @@ class TreeNode:
     def leads_to(self, path: str) -> bool:
         return path.startswith(self.path)
 
+    @property
+    def tensor_path(self) -> str:
+        """In its checkpoint."""
+        return self.path
+
     def total_up(self) -> None:
         """Takes its totals from the children."""
 
@@ -150,7 +155,7 @@ def text_filter(query: str, *checkpoints: Checkpoint) -> Callable[[TreeNode], bo
     def is_wanted(node: TreeNode) -> bool:
         passes = made()
         return not (only_leaves and node.children) and (
-            not passes or passes(node.searched.lower(), node.path)
+            not passes or passes(node.searched.lower(), node.tensor_path)
         )
 
     return is_wanted
