@@ -212,7 +212,9 @@ def average(out, shares, *paths):
 
 def merge_lora(base, adapter, out):
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(base), adapter)
-    synced(lambda merged, _: merged.save_pretrained(out), model.merge_and_unload(), f"{out}/model.safetensors")
+    synced(
+        lambda merged, _: merged.save_pretrained(out), model.merge_and_unload(), f"{out}/model.safetensors"
+    )
 
 
 def copy(path, out):

@@ -9,6 +9,14 @@ from typing import Any
 from explorer.core.tensor import Tensor
 from explorer.training.weights.known_names import CONV1D
 
+# What has a row for each token.
+OF_THE_VOCABULARY = (
+    r"(^|\.)(shared|embed_(tokens|in|out)|wte|(word|token|tok)_embeddings?|tokens_embed|proj_out|vocab_projector"
+    r"|(lm_head|predictions)(\.decoder)?)\.(weight|bias)$"
+)
+# What has a row for each label.
+CLASSIFIER = r"(^|\.)(classifier|score|head|fc|qa_outputs)(\.\d+|\.out_proj)?\.(weight|bias)$"
+
 _INPUT_EMBEDDINGS = (
     "shared",
     "embed_tokens",
@@ -74,7 +82,8 @@ class Base:
                     f"{found[1]}.decoder.weight": embedding,
                     f"{found[1]}.decoder.bias": f"{found[1]}.bias",
                 }
-        return {f"{_HEADS.get(str(self.config['model_type']), 'lm_head')}.weight": embedding}
+        head = _HEADS.get(str(self.config["model_type"]), "lm_head") + ".weight"
+        return {next((key for key in self.stored if key.endswith(f".{head}")), head): embedding}
 
     def _is_copy(self, key: str, owner: str) -> bool:
         """Where the config is silent, or transformers 5 loads the file, weights that differ are not tied."""

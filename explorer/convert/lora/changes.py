@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from explorer.convert.lora.placing import OF_THE_VOCABULARY, Placed, PlacedLayer
+from explorer.convert.lora.base import OF_THE_VOCABULARY
+from explorer.convert.lora.placing import Placed, PlacedLayer
 from explorer.convert.lora.tensors import Blended, Effect, Merged, Update
 from explorer.core import text
 from explorer.core.dtypes import DType

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from explorer.convert.lora.base import Base
-from explorer.convert.lora.placing import OF_THE_VOCABULARY, Placed, is_classifier
+from explorer.convert.lora.base import CLASSIFIER, OF_THE_VOCABULARY, Base
+from explorer.convert.lora.placing import Placed
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -33,9 +33,10 @@ def changes_for(
     if "model_type" not in base.config:
         return changes
     if type(inner := base.config.get("text_config")) is dict and changes:
-        changes = {key: one for key, one in changes.items() if key in base.config or key != "vocab_size"} | {
-            "text_config": inner | changes
-        }
+        # A model of several kinds of input has its vocabulary there.
+        changes["text_config"] = inner | changes
+        if "vocab_size" not in base.config:
+            changes.pop("vocab_size", None)
     return changes | _of_a_new_head(base, adapters, weights)
 
 
@@ -63,8 +64,11 @@ def _class_of(base: Base, adapters: Sequence[Placed]) -> str:
 
 def _vocabulary_size(base: Base, weights: Mapping[str, Tensor]) -> int | None:
     """None unless it has changed."""
-    tables = [key for key in base.stored if re.search(OF_THE_VOCABULARY, key) and base.stored[key].shape]
-    sizes = {key: (base.stored[key].shape[0], weights.get(key, base.stored[key]).shape[0]) for key in tables}
+    sizes = {
+        key: (old.shape[0], weights.get(key, old).shape[0])
+        for key, old in base.weights.items()
+        if (key in base.stored or key in weights) and old.shape and re.search(OF_THE_VOCABULARY, key)
+    }
     resized = next((pair for pair in sizes.values() if pair[0] != pair[1]), None)
     if resized is None:
         return None
@@ -83,7 +87,7 @@ def _of_a_new_head(base: Base, adapters: Sequence[Placed], weights: Mapping[str,
     heads = [
         one.shape[0]
         for key, one in weights.items()
-        if is_classifier(key)
+        if re.search(CLASSIFIER, key)
         and one.shape
         and (key not in base.stored or base.stored[key].shape != one.shape)
     ]

@@ -1,5 +1,6 @@
 """Merges adapters into a checkpoint: for an export, and for a diff of a base against an adapter."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -24,9 +25,10 @@ from explorer.formats.folders.hugging_face.specs import PIPELINE
 from explorer.training.adapters.adapter import Adapter
 from explorer.training.run.settings import CONFIG, settings_in
 from explorer.training.weights.state_dict import StateDict
-from explorer.training.weights.wrappers import unwrapped
 
 _BLOCK = 1 << 20
+# The product of larger factors may be too large for float32.
+_EXPLODED = 1e16
 
 
 class Merge(NamedTuple):
@@ -39,11 +41,13 @@ def merge(
     checkpoint: Checkpoint,
     models: Sequence[StateDict],
     adapters: Sequence[tuple[Adapter, float]],
+    *,
+    layout: str | None = None,
     cast_to: DType | None = None,
     untie: bool = False,
 ) -> Merge:
     """`models` is one of the checkpoint's, or all those of a pipeline. Each adapter has its alphas."""
-    bases = {model.path: _base(checkpoint, model) for model in models}
+    bases = {model.path: _base(checkpoint, model, layout) for model in models}
     placed: dict[str, list[Placed]] = defaultdict(list)
     for adapter, strength in adapters:
         require_mergeable(adapter)
@@ -68,9 +72,9 @@ def require_mergeable(adapter: Adapter) -> None:
         raise Refused(sentences(tr("{adapter} cannot be merged.", adapter=adapter.name), *problems))
 
 
-def _base(checkpoint: Checkpoint, model: StateDict) -> Base:
+def _base(checkpoint: Checkpoint, model: StateDict, layout: str | None) -> Base:
     guess = guess_layout(model)
-    if (checkpoint.format.framework or (guess and guess.layout)) == "paddle":
+    if (layout or checkpoint.format.framework or (guess and guess.layout)) == "paddle":
         raise Refused(
             tr("{name} is laid out for Paddle. Convert it to torch before you merge.", name=checkpoint.name)
         )
@@ -88,18 +92,24 @@ def _base(checkpoint: Checkpoint, model: StateDict) -> Base:
 
 
 def _require_finite(adapter: Adapter) -> None:
-    broken = [layer.name for layer in adapter.layers if not all(map(_is_finite, layer.tensors))]
-    broken += [one.name for one in adapter.saved if not _is_finite(one.tensor)]
+    broken = [
+        layer.name for layer in adapter.layers if not all(_is_below(one, _EXPLODED) for one in layer.tensors)
+    ]
+    broken += [one.name for one in adapter.saved if not _is_below(one.tensor, math.inf)]
     if broken:
         raise Refused(
-            tr("{adapter} has NaN or Inf in {layers}.", adapter=adapter.name, layers=text.some(broken))
+            tr(
+                "{adapter} has NaN, Inf or exploded values in {layers}.",
+                adapter=adapter.name,
+                layers=text.some(broken),
+            )
         )
 
 
-def _is_finite(tensor: Tensor) -> bool:
+def _is_below(tensor: Tensor, limit: float) -> bool:
     progress.check()
     with np.errstate(all="ignore"):
-        return all(np.isfinite(block).all() for block in tensor.blocks(_BLOCK))
+        return all(float(np.abs(block.astype(np.float32)).max()) < limit for block in tensor.blocks(_BLOCK))
 
 
 def _with_weights(root: Any, model: StateDict, merged: MergedModel) -> Any:
@@ -109,11 +119,7 @@ def _with_weights(root: Any, model: StateDict, merged: MergedModel) -> Any:
     place = tree.locate(root, model.path)
     fields = fields_of(place.value if place else root)
     assert fields is not None
-    entries = fields | merged.weights
-    if merged.body:
-        entries = {
-            merged.body + unwrapped(key) if key in model.entries else key: one for key, one in entries.items()
-        }
+    entries = {merged.renamed.get(key, key): one for key, one in (fields | merged.weights).items()}
     fields.clear()
     fields.update(entries)
     return root

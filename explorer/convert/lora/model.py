@@ -16,13 +16,14 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.tensor import Tensor
 from explorer.edits.casting import CAST_TYPES
+from explorer.training.weights.wrappers import unwrapped
 
 
 class MergedModel(NamedTuple):
     # Those that differ from the base's, or that it lacks.
     weights: dict[str, Tensor]
-    # What to put before the base's own keys, so that they load together with a new head's.
-    body: str
+    # New keys for some of the base's and of `weights`.
+    renamed: dict[str, str]
     config: dict[str, Any]
     notes: list[str]
     warnings: list[str]
@@ -48,8 +49,18 @@ def merge_model(base: Base, adapters: Sequence[Placed], cast_to: DType | None, u
         weights = {key: one for key, one in weights.items() if key in base.stored or key not in base.implied}
     config = configs.changes_for(base, adapters, weights, is_untied)
     notes = list(_notes(changes, loose if is_untied else []))
-    has_new_keys = not weights.keys() <= base.stored.keys()
-    return MergedModel(weights, adapters[0].body if has_new_keys else "", config, notes, warnings)
+    renamed = _with_body(base, weights, max(adapter.body for adapter in adapters))
+    if renamed:
+        notes.append(tr("The base's names get the prefix that a model with a head has for them."))
+    return MergedModel(weights, renamed, config, notes, warnings)
+
+
+def _with_body(base: Base, weights: dict[str, Tensor], body: str) -> dict[str, str]:
+    """transformers 4 loads weights without the name of the model's body only if no head is among them."""
+    if not body or weights.keys() <= base.stored.keys():
+        return {}
+    starts = {key.partition(".")[0] for key in base.stored} - {"lm_head", "score", "classifier"}
+    return {key: body + unwrapped(key) for key in (*base.stored, *weights) if key.partition(".")[0] in starts}
 
 
 def _keys_to_untie(base: Base, adapters: Sequence[Placed], untie: bool) -> list[str]:

@@ -5,22 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from explorer.convert.fitting.folding import describe_difference
-from explorer.convert.lora.base import Base
+from explorer.convert.lora.base import CLASSIFIER, OF_THE_VOCABULARY, Base
+from explorer.convert.lora.completeness import require_all_targets
 from explorer.convert.lora.names import Naming, naming_of
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.shapes import Shape
-from explorer.training.adapters import peft_config
 from explorer.training.adapters.adapter import AdaptedLayer, Adapter, SavedWeight
 from explorer.training.adapters.peft_config import Config
-from explorer.training.weights.wrappers import unwrapped
-
-# What has a row for each token.
-OF_THE_VOCABULARY = (
-    r"(^|\.)(shared|embed_(tokens|in|out)|wte|(word|token|tok)_embeddings?|tokens_embed|proj_out|vocab_projector"
-    r"|(lm_head|predictions)(\.decoder)?)\.(weight|bias)$"
-)
 
 
 class PlacedLayer(NamedTuple):
@@ -76,14 +69,14 @@ def place(adapter: Adapter, strength: float, base: Base) -> Placed:
     if problems := list(_problems(placed, unmatched, base)):
         raise Refused(sentences(*problems))
     if adapter.style == "peft":
-        _require_all_targets(placed, base)
+        require_all_targets(config, {one.key: one.layer.module for one in layers}, saved, base)
     return placed
 
 
 def _new_key(name: str, naming: Naming, known: str) -> str:
     """It gets whatever the base has before a name that both know, such as a wrapper."""
     key = naming.key_of(known) or ""
-    return key.removesuffix(known) + name if key.endswith(known) else name.removeprefix(naming.dropped)
+    return key.removesuffix(known) + name if key.endswith(known) else name
 
 
 def _is_transposed(layer: AdaptedLayer, key: str, base: Base, config: Config) -> bool:
@@ -106,8 +99,8 @@ def _problems(placed: Placed, unmatched: list[str], base: Base) -> Iterator[str]
             len(unmatched),
             names=text.some(unmatched),
         )
-    if coded := [key for key in placed.keys if key in base.weights and _is_codes(key, placed, base)]:
-        yield tr("The base has no floating-point values for {keys}.", keys=text.some(coded))
+    if coded := [key for key in placed.keys if key in base.weights and _has_other_kind(key, placed, base)]:
+        yield tr("Only one of the two has floating-point values for {keys}.", keys=text.some(coded))
     elif misshapen := list(_misshapen(placed, base)):
         yield tr_count(
             "The shape differs for {count:,} key: {keys}.",
@@ -117,10 +110,12 @@ def _problems(placed: Placed, unmatched: list[str], base: Base) -> Iterator[str]
         )
 
 
-def _is_codes(key: str, placed: Placed, base: Base) -> bool:
-    """A saved module may bring its counters along."""
+def _has_other_kind(key: str, placed: Placed, base: Base) -> bool:
+    """A saved module may bring its counters and masks along."""
     kind = base.weights[key].dtype.kind
-    return kind != "float" and not (key in placed.saved and placed.saved[key].tensor.dtype.kind == kind)
+    return (
+        placed.saved[key].tensor.dtype.kind not in (kind, "bool") if key in placed.saved else kind != "float"
+    )
 
 
 def _misshapen(placed: Placed, base: Base) -> Iterator[str]:
@@ -129,7 +124,7 @@ def _misshapen(placed: Placed, base: Base) -> Iterator[str]:
         if key in base.weights:
             ours, theirs = one.tensor.shape, base.weights[key].shape
             has_other_rows = len(ours) == len(theirs) and ours[1:] == theirs[1:]
-            if ours != theirs and not (has_other_rows and _may_be_resized(key, one)):
+            if ours != theirs and not (has_other_rows and _may_be_resized(key, one, base)):
                 yield describe_difference(key, list(ours), list(theirs))
             shapes |= dict.fromkeys(base.tied_to(key), ours)
     for key, layer, is_transposed, bias_key in placed.layers:
@@ -140,47 +135,11 @@ def _misshapen(placed: Placed, base: Base) -> Iterator[str]:
             yield describe_difference(bias_key, list(layer.shape[:1]), list(theirs))
 
 
-def _may_be_resized(key: str, saved: SavedWeight) -> bool:
-    return bool(re.search(OF_THE_VOCABULARY, key)) or (saved.is_copy and is_classifier(saved.key))
-
-
-def is_classifier(name: str) -> bool:
-    return (
-        re.search(r"(^|\.)(classifier|score|head|fc|qa_outputs)(\.\d+|\.out_proj)?\.(weight|bias)$", name)
-        is not None
-    )
+def _may_be_resized(key: str, saved: SavedWeight, base: Base) -> bool:
+    if re.search(CLASSIFIER, key):
+        return saved.is_copy
+    return bool(base.embedding and re.search(OF_THE_VOCABULARY, key))
 
 
 def _without_unit_kernel(shape: Shape) -> Shape:
     return shape[:2] if set(shape[2:]) == {1} else shape
-
-
-def _require_all_targets(placed: Placed, base: Base) -> None:
-    """An adapter for a model with fewer blocks has a place for all that it holds."""
-    # Each kind of layer that it has, and what the adapter calls the part before the first number.
-    kinds = {_kind(one.key): one.layer.module for one in placed.layers}
-    lacking = []
-    for key in sorted(base.stored.keys() - set(placed.keys), key=text.number_order):
-        if module := kinds.get(_kind(key)):
-            numbers = iter(re.findall(r"(?<=\.)\d+(?=\.)", f".{key}"))
-            module = ".".join(next(numbers, one) if one.isdecimal() else one for one in module.split("."))
-            if peft_config.is_targeted(placed.config, module) and not _is_unused(key, base):
-                lacking.append(module)
-    if lacking:
-        raise Refused(
-            tr(
-                "Its config targets layers of the base that it has nothing for: {names}. It is for a smaller "
-                "model, or is not whole.",
-                names=text.some(lacking),
-            )
-        )
-
-
-def _kind(key: str) -> str:
-    return re.sub(r"(?<![^.])\d+(?=\.)", "*", unwrapped(key))
-
-
-def _is_unused(key: str, base: Base) -> bool:
-    """DeepSeek and GLM save a block for predicting further tokens, which transformers does not load."""
-    found, count = re.search(r"\blayers\.(\d{1,9})\.", key), base.config.get("num_hidden_layers")
-    return found is not None and type(count) is int and int(found[1]) >= count

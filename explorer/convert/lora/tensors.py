@@ -59,6 +59,11 @@ class Effect(_OfItsOwn):
         self.outputs_axis = int(is_transposed)
 
     def read(self, box: Box) -> Array:
+        with np.errstate(all="ignore"):
+            return self.compute(box)
+
+    def compute(self, box: Box) -> Array:
+        """As `read`, but what a scale that overflows does is left to the caller's errstate."""
         outputs, *inputs = box[::-1] if self.outputs_axis else box
         lengths = [part.stop - part.start for part in box]
         if 0 in lengths:
@@ -66,15 +71,16 @@ class Effect(_OfItsOwn):
         ranks = slice(0, self.inputs[0].shape[1])
         up = _widened(self.inputs[0].read((outputs, ranks)), self.dtype)
         down = _widened(self.inputs[1].read((ranks, *inputs)), self.dtype).reshape(ranks.stop, -1)
+        # Some builds of BLAS raise flags for no reason.
         with np.errstate(all="ignore"):
             product: Array = down.T @ up.T if self.outputs_axis else up @ down
-            if self._scale != 1:
-                product *= self._scale
+        if self._scale != 1:
+            product *= self._scale
         return product.reshape(lengths)
 
 
 class Blended(_OfItsOwn):
-    """A weight, and tensors of its shape, each times its factor. One whose factor is 0 is not read."""
+    """The sum of tensors, each times its factor, as the input of a `Merged`. A factor of 0 reads nothing."""
 
     __slots__ = ("_factors",)
 
@@ -84,10 +90,9 @@ class Blended(_OfItsOwn):
 
     def read(self, box: Box) -> Array:
         total = np.zeros([part.stop - part.start for part in box], self.dtype.numpy())
-        with np.errstate(all="ignore"):
-            for tensor, factor in zip(self.inputs, self._factors, strict=True):
-                if factor:
-                    total += _widened(tensor.read(box), self.dtype) * factor
+        for tensor, factor in zip(self.inputs, self._factors, strict=True):
+            if factor:
+                total += _widened(tensor.read(box), self.dtype) * factor
         return total
 
 
@@ -112,11 +117,11 @@ class Merged(_OfItsOwn):
 
     def read(self, box: Box) -> Array:
         weight = self.inputs[0]
-        values = _widened(weight.read(box), working_dtype(weight.dtype))
         try:
             with np.errstate(all="ignore", over="raise"):
+                values = _widened(weight.read(box), working_dtype(weight.dtype))
                 for number in range(len(self._updates)):
-                    self._add_update(number, values, box)
+                    values = self._updated(number, values, box)
         except FloatingPointError:
             raise Refused(tr("The merged values of {tensor} are too large.", tensor=self._name)) from None
         if self.dtype.size >= values.itemsize:
@@ -127,16 +132,20 @@ class Merged(_OfItsOwn):
                 round_as_torch(flat[start : start + _PIECE], rounded[start : start + _PIECE], self._name)
         return rounded.reshape(values.shape)
 
-    def _add_update(self, number: int, values: Array, box: Box) -> None:
+    def _updated(self, number: int, values: Array, box: Box) -> Array:
         effect, strength, magnitude = self._updates[number]
-        change = effect.read(box)
+        change = effect.compute(box)
         if magnitude:
             along = [-1 if axis == effect.outputs_axis else 1 for axis in range(values.ndim)]
-            rescaled = (values + change) * self._rescaling(number)[box[effect.outputs_axis]].reshape(along)
-            change = rescaled - values
+            change += values
+            change *= self._rescaling(number)[box[effect.outputs_axis]].reshape(along)
+            if strength == 1:
+                return change
+            change -= values
         if strength != 1:
             change *= strength
         values += change
+        return values
 
     def _rescaling(self, number: int) -> Array:
         """It takes a pass of its own, as a block may hold only a part of an output.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from explorer.core import text
@@ -75,12 +76,14 @@ def _read(checkpoint: Checkpoint, model: StateDict) -> Adapter | None:
 
 
 def _is_adapter(parsed: Mapping[str, Key]) -> bool:
-    """A whole model has the weight of each layer that it adapts."""
-    whole = {key.name.rpartition(".")[0] for key in parsed.values() if key.role == "saved"}
-    adapted = {key.name for key in parsed.values() if key.role in ("down", "up")}
-    if adapted:
-        return not adapted <= whole
-    return any(map(keys.other_method, parsed)) and len(whole) <= len(parsed) // 2
+    """A whole model has the weights of the layers that it adapts, or of many more."""
+    whole = {
+        key.name.removesuffix(".weight")
+        for key in parsed.values()
+        if key.name.endswith(".weight") and key.role == "saved"
+    }
+    factors = [key for saved, key in parsed.items() if key.role in ("down", "up") or keys.other_method(saved)]
+    return len(factors) >= len(whole) and any(key.name not in whole for key in factors)
 
 
 def _configs_in(metadata: dict[str, str], components: set[str]) -> dict[str, Config] | None:
@@ -121,10 +124,9 @@ def _style(model: StateDict, is_pefts: bool) -> Style:
 
 
 def _method(model: StateDict, layers: list[AdaptedLayer], configs: Mapping[str, Config]) -> str:
-    kinds = (str(config.get("peft_type", "LORA")) for config in configs.values())
-    others = [*filter(None, map(keys.other_method, model.tensors)), *(one for one in kinds if one != "LORA")]
-    if others:
-        return others[0]
+    others = chain(map(keys.other_method, model.tensors), map(peft_config.other_method, configs.values()))
+    if other := next(filter(None, others), None):
+        return other
     if any(layer.magnitude is not None for layer in layers):
         return "DoRA"
     return "rsLoRA" if any(layer.is_rank_stabilized for layer in layers) else "LoRA"

@@ -26,9 +26,15 @@ _SWITCHES = ("use_rslora", "use_dora", "lora_bias", "fan_in_fan_out", "ensure_we
 _MAX_REPEATS, _MAX_BRANCHINGS, _MAX_NAME_LENGTH = 3, 6, 300
 
 
+def other_method(config: Config) -> str | None:
+    """None for LoRA."""
+    kind = text.as_typed_in_ascii(str(config.get("peft_type") or "")).strip().upper()
+    return None if kind in ("", "LORA") else kind
+
+
 def problems_of(config: Config) -> Iterator[str]:
-    if (kind := config.get("peft_type", "LORA")) != "LORA":
-        yield tr("Its method is {method}, and only LoRA is merged.", method=kind)
+    if method := other_method(config):
+        yield tr("Its method is {method}, and only LoRA is merged.", method=method)
         return
     if (start := config.get("init_lora_weights")) not in _PLAIN_STARTS:
         yield tr(
@@ -95,7 +101,7 @@ def alpha_of(config: Config, module: str) -> float | None:
 
 def is_in_saved_module(config: Config, key: str) -> bool:
     """peft saves each module whose name ends with one of `modules_to_save`, even inside a word."""
-    return any(f"{name}." in key for name in _names(config, "modules_to_save"))
+    return any(f"{name}." in key for name in names_in(config, "modules_to_save"))
 
 
 def is_targeted(config: Config, module: str) -> bool:
@@ -107,9 +113,9 @@ def is_targeted(config: Config, module: str) -> bool:
     if type(pattern := config.get("target_modules")) is str:
         compiled = _compiled(f"^(?:{pattern})")
         return bool(compiled and compiled.match(module[:_MAX_NAME_LENGTH]))
-    return any(f".{module}".endswith(f".{name}") for name in _names(config, "target_modules"))
+    return any(f".{module}".endswith(f".{name}") for name in names_in(config, "target_modules"))
 
 
-def _names(config: Config, key: str) -> list[str]:
+def names_in(config: Config, key: str) -> list[str]:
     names = config.get(key)
     return [name for name in names if type(name) is str] if type(names) is list else []

@@ -31,6 +31,8 @@ FAULTS = {
     "ranks that differ": ({DOWN: random(3, 4)}, {}, "do not go together.*q_proj"),
     "NaN": ({DOWN: torch.full((2, 4), torch.nan)}, {}, "NaN.*q_proj"),
     "Inf in a saved weight": ({f"{HEAD}.weight": torch.full((5, 4), torch.inf)}, {}, "NaN.*lm_head"),
+    "factors that exploded": ({DOWN: torch.full((2, 4), 1e30)}, {}, "exploded.*q_proj"),
+    "a saved module that is gone": ({}, {"modules_to_save": [HEAD]}, "nothing for: lm_head"),
     "an unknown factor": ({f"{Q}.lora_mid.weight": random(2, 2)}, {}, "lora_mid"),
     "an unknown weight": ({"gate.weight": random(2, 2)}, {}, "gate.weight"),
     "a saved weight of another shape": ({f"{UP}.weight": random(7, 4)}, {}, "up_proj"),
@@ -86,6 +88,12 @@ def test_lycoris_is_refused_by_its_method():
 def test_a_model_is_no_adapter():
     save_base()
     refusal("base", match="base is not an adapter")
+
+
+def test_an_adapter_is_no_base():
+    save_base()
+    save_adapter(factors())
+    refusal("base", source="adapter", match="adapter is itself an adapter")
 
 
 def test_an_adapter_without_its_config_is_asked_about():

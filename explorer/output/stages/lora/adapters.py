@@ -96,9 +96,10 @@ def _require_alpha(adapter: Adapter) -> None:
         return
     if adapter.style == "peft":
         question = tr(
-            "No file holds the alpha of {adapter}, which sets its scale. Put its {config} beside it, or give "
-            "the alpha that it was trained with.",
+            "No file holds the alpha of {adapter}, which sets its scale. peft keeps it in {config}, beside "
+            "a file named {file}.",
             adapter=adapter.name,
+            file=ADAPTER_FILES[0],
             config=ADAPTER_CONFIG,
         )
     else:

@@ -1,32 +1,31 @@
 """The stages that merge adapters. The later ones see a model like any other."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
 from explorer.convert.lora.merge import Merge, is_pipeline, merge
 from explorer.core import text
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.dequantized import Dequantized
 from explorer.core.dtypes import DTYPES
 from explorer.core.errors import Refused
 from explorer.core.messages import tr, tr_count
-from explorer.core.paths import Location
 from explorer.core.remedies import Remedy
+from explorer.core.run_names import run_name
 from explorer.core.tree import is_within
 from explorer.edits.casting import CAST_TYPES, cast_type
 from explorer.output.stages.lora.adapters import GivenAdapter, given_adapters
+from explorer.output.stages.lora.tokenizer import with_tokenizer
 from explorer.output.stages.model_folder.configs import usual_dtype
-from explorer.output.stages.model_folder.source_files import files_to_carry
-from explorer.output.stages.model_folder.template_files import OF_A_TOKENIZER
 from explorer.output.stages.select.edits import dropped_paths
 from explorer.output.stages.select.model import choose_model
 from explorer.output.stages.state import ExportState, Route
+from explorer.training.adapters.discovery import adapter_in
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.run.settings import ADAPTER_CONFIG, CONFIG, settings_in
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
-
-_VOCABULARY = r"tokenizer\.json|.*vocab.*|.*\.(model|tiktoken)|tekken\.json"
 
 
 def ask_for_plain_weights(export: ExportState) -> ExportState:
@@ -46,17 +45,25 @@ def ask_for_plain_weights(export: ExportState) -> ExportState:
 
 def merge_adapters(export: ExportState) -> ExportState:
     options = export.options
-    if options.from_layout == "paddle":
+    if adapter_in(export.source):
         raise Refused(
             tr(
-                "{name} is laid out for Paddle. Convert it to torch before you merge.",
-                name=export.source.name,
+                "{name} is itself an adapter. Export its base, and give it as {lora}.",
+                name=run_name(export.source.path),
+                lora=Remedy("lora"),
             )
         )
     given = given_adapters(options)
     cast_to = DTYPES[cast_type(options.dtype)] if options.dtype else None
     adapters = [(one.adapter, one.strength) for one in given]
-    merged = merge(export.checkpoint, _bases(export), adapters, cast_to, options.lora_untie)
+    merged = merge(
+        export.checkpoint,
+        _bases(export),
+        adapters,
+        layout=options.from_layout,
+        cast_to=cast_to,
+        untie=options.lora_untie,
+    )
     export = replace(
         export,
         checkpoint=merged.checkpoint,
@@ -69,7 +76,7 @@ def merge_adapters(export: ExportState) -> ExportState:
     export = export.with_notes(*(note for one in given for note in _notes(one, export)))
     for model in merged.models.values():
         export = export.with_notes(*model.notes).with_warnings(*model.warnings)
-    return _with_tokenizer(export.with_warnings(*_warnings(export, merged)), given)
+    return with_tokenizer(export.with_warnings(*_warnings(export, merged)), given)
 
 
 def _bases(export: ExportState) -> list[StateDict]:
@@ -92,17 +99,21 @@ def _notes(given: GivenAdapter, export: ExportState) -> Iterator[str]:
         adapter=adapter.name,
         strength=text.number(given.strength),
     )
-    known_as = f"{export.source.path.absolute()} {settings_in(export.source, CONFIG).get('_name_or_path')}"
-    if (
-        adapter.base_model
-        and re.split(r"[/\\]", adapter.base_model.rstrip("/\\"))[-1].lower() not in known_as.lower()
-    ):
+    if adapter.style == "peft" and not adapter.configs:
+        yield tr("Without its config, {adapter} is taken for a plain LoRA.", adapter=adapter.name)
+    if adapter.base_model and not _goes_by(adapter.base_model, export.source):
         yield tr(
             "{adapter} was trained on {model}. The names and shapes fit, but no file shows that this is that "
             "model.",
             adapter=adapter.name,
             model=adapter.base_model,
         )
+
+
+def _goes_by(name: str, base: Checkpoint) -> bool:
+    """`name` is a path, or a name on the Hub."""
+    known_as = f"{base.path.absolute()} {settings_in(base, CONFIG).get('_name_or_path')}"
+    return PureWindowsPath(name).name.lower() in known_as.lower()
 
 
 def _warnings(export: ExportState, merged: Merge) -> Iterator[str]:
@@ -126,27 +137,3 @@ def _warnings(export: ExportState, merged: Merge) -> Iterator[str]:
             "The optimizer's state, with any master weights, is that of the base. {option} leaves it out.",
             option=Remedy("weights_only", True),
         )
-
-
-def _with_tokenizer(export: ExportState, given: list[GivenAdapter]) -> ExportState:
-    """The one that an adapter was trained with may have further tokens, or a chat template."""
-    if not export.options.model_folder or is_pipeline(export.checkpoint):
-        return export
-    # One that holds tables of its own is the one that may have added tokens.
-    for one in sorted(given, key=lambda one: not one.adapter.saved):
-        if files := _tokenizer_in(one.folder):
-            note = tr("The tokenizer is the one that was saved with {adapter}.", adapter=one.adapter.name)
-            return replace(
-                export, tokenizer=files, adapter_files=(*export.adapter_files, *files.values())
-            ).with_notes(note)
-    if any("vocab_size" in changes.get("text_config", changes) for changes in export.config_changes.values()):
-        return export.with_warnings(
-            tr("The adapter has another vocabulary, but no tokenizer. Copy its own into the output.")
-        )
-    return export
-
-
-def _tokenizer_in(folder: Location | None) -> dict[str, Location]:
-    carried = files_to_carry(folder) if folder else {}
-    files = {name: path for name, path in carried.items() if re.match(OF_A_TOKENIZER, name)}
-    return files if any(re.fullmatch(_VOCABULARY, name) for name in files) else {}
