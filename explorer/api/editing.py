@@ -55,13 +55,21 @@ def edit(
         Mapping[Any, Number] | None,
         Pairs(
             tr("lr ×"),
-            tr("Set lr to K times the base lr. A glob that covers part of a group splits it."),
+            tr("Set lr to K times the base lr. A selector that covers part of a group splits it."),
             "SEL=K",
         ),
     ] = None,
     decay_mult: Annotated[
         Mapping[Any, Number] | None,
         Pairs(tr("decay ×"), tr("Set weight decay to K times the base decay."), "SEL=K"),
+    ] = None,
+    layer_decay: Annotated[
+        Number | None,
+        Option(
+            tr("Layer-wise decay"),
+            tr("Multiply the last block's lr by 1, that of the one before by K, and so on down."),
+            "K",
+        ),
     ] = None,
     set: Annotated[
         Mapping[str, Any] | None,
@@ -129,6 +137,8 @@ def edit(
         edits.append(decay.SetBaseDecay(base_decay, optimizer))
     for selector, factor in _items(lr_mult, "lr_mult"):
         edits.append(rates.SetMultiplier("lr", str(selector), factor, optimizer))
+    if layer_decay is not None:
+        edits.append(rates.SetLayerDecay(layer_decay, optimizer))
     for selector, factor in _items(decay_mult, "decay_mult"):
         edits.append(rates.SetMultiplier("decay", str(selector), factor, optimizer))
     edits += [one for one in values if one not in of_schedule]

@@ -10,16 +10,21 @@ from explorer.core.speed import paused_gc
 from explorer.edits.draft import Draft, Edit
 from explorer.edits.edited import Edited
 from explorer.edits.editors import editor_of
+from explorer.edits.param_groups.fewest import join_alike
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 
 
-def apply_edits(checkpoint: Checkpoint, edits: Sequence[Edit]) -> Edited:
-    if not edits:
+def apply_edits(checkpoint: Checkpoint, *steps: Sequence[Edit]) -> Edited:
+    """Within a step, groups keep their numbers. After it, those that it has left alike are joined."""
+    if not any(steps):
         return Edited(checkpoint, checkpoint)
     with paused_gc():
         draft = Draft(checkpoint)
-        for edit in edits:
-            edit.apply(draft)
+        for edits in steps:
+            for edit in edits:
+                edit.apply(draft)
+            for path in [optimizer.path for optimizer in draft.edited_optimizers()]:
+                join_alike(draft, path)
         for optimizer in draft.edited_optimizers():
             editor_of(draft, optimizer).finish()
         _update_copies(checkpoint, draft)

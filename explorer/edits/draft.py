@@ -53,6 +53,16 @@ class OptimizerEdits:
     regrouped: bool = False
     # For a regrouped optimizer: where each parameter sat in the file, as (group, position).
     origins: dict[Any, tuple[int, int]] = field(default_factory=dict)
+    # And the fields of the groups that the file has.
+    own_groups: list[dict[Any, Any]] = field(default_factory=list)
+    # Whether groups were divided only to give a part other settings. Those that end up alike are then joined.
+    was_divided: bool = False
+    # Whether they were divided by depth.
+    is_layered: bool = False
+    # By key: a mark that parameters share if the user put them in a group of their own.
+    set_apart: dict[Any, object] = field(default_factory=dict)
+    # What the parts of named groups were called.
+    given_names: set[str] = field(default_factory=set)
     chosen_schedulers: tuple[str, ...] | None = None
     # For a file that holds no betas: those that the user gave, and whether a reset has used them.
     betas: tuple[float, ...] | None = None
@@ -62,6 +72,10 @@ class OptimizerEdits:
 
     def factor_of(self, group: Group) -> float:
         return self.factors.get(id(group.fields), 1.0)
+
+    def keep_apart(self, groups: list[Group]) -> None:
+        for group in groups:
+            self.set_apart.update(dict.fromkeys(group.fields["params"], object()))
 
     def set_factor(self, group: Group, factor: float) -> None:
         self.factors[id(group.fields)] = factor

@@ -42,7 +42,8 @@ class Edited:
 
     def scripts(self, optimizer: Optimizer) -> dict[str, str]:
         """Code that builds the optimizer's groups. `script_title` names each key."""
-        from explorer.edits.scripts import group_scripts
+        from explorer.edits.scripts.pytorch import group_scripts
 
         edits = self.optimizer_edits.get(optimizer.path)
-        return group_scripts(self.checkpoint, optimizer, edits.origins if edits else None)
+        origins = edits.origins if edits and edits.regrouped else None
+        return group_scripts(self.checkpoint, optimizer, origins, self.original)

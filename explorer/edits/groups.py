@@ -32,7 +32,8 @@ class Split(Edit):
         return tr("Split off {selector}", selector=self.selector)
 
     def apply(self, draft: Draft) -> None:
-        isolate(draft, draft.optimizer(self.optimizer), self.selector)
+        optimizer, groups = isolate(draft, draft.optimizer(self.optimizer), self.selector, by_hand=True)
+        draft.edits_of(optimizer).keep_apart(groups)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ class OneGroupEach(Edit):
         optimizer = draft.optimizer(self.optimizer)
         group_of = {slot.key: slot.group for slot in optimizer.slots}
         members = in_model_order(all_members(draft, optimizer))
-        regroup(draft, optimizer, [NewGroup(group_of[member.key], [member]) for member in members])
+        optimizer = regroup(
+            draft, optimizer, [NewGroup(group_of[member.key], [member]) for member in members]
+        )
+        edits = draft.edits_of(optimizer)
+        edits.keep_apart(optimizer.groups)
+        edits.is_layered = False
 
 
 @dataclass(frozen=True)
@@ -64,12 +70,13 @@ class Merge(Edit):
         return tr("Merge groups {selector}", selector=self.selector)
 
     def apply(self, draft: Draft) -> None:
-        optimizer, groups = isolate(draft, draft.optimizer(self.optimizer), self.selector)
+        optimizer, groups = isolate(draft, draft.optimizer(self.optimizer), self.selector, by_hand=True)
         if len(groups) < 2:
             raise Refused(tr("Merging takes at least two groups, such as 1,2."))
         wanted, first = present_groups(draft, optimizer), groups[0].number
         members = [member for group in groups for member in wanted[group.number].members]
         wanted[first] = NewGroup(first, in_model_order(members))
+        draft.edits_of(optimizer).set_apart.update(dict.fromkeys((one.key for one in members), object()))
         absorbed = {group.number for group in groups[1:]}
         regroup(draft, optimizer, [new for new in wanted if new.like not in absorbed])
 
@@ -89,10 +96,10 @@ class DropGroups(Edit):
         optimizer = draft.optimizer(self.optimizer)
         # All are split off before any is looked up, as a later split may divide an earlier one's group.
         for selector in self.selectors:
-            optimizer, _ = isolate(draft, optimizer, selector)
+            optimizer, _ = isolate(draft, optimizer, selector, by_hand=True)
         dropped: set[int] = set()
         for selector in self.selectors:
-            optimizer, groups = isolate(draft, optimizer, selector)
+            optimizer, groups = isolate(draft, optimizer, selector, by_hand=True)
             dropped.update(group.number for group in groups)
         if len(dropped) == len(optimizer.groups):
             raise Refused(

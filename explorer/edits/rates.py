@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from explorer.core.errors import ChoiceNeeded
+from explorer.core.errors import ChoiceNeeded, Refused
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
+from explorer.edits.depths import ParameterDepths
 from explorer.edits.draft import Draft, Edit
-from explorer.edits.editors import editor_at
+from explorer.edits.editors import editor_at, editor_of
 from explorer.edits.editors.base import Moment
 from explorer.training.groups.multipliers import MultipliedKey
+from explorer.training.naming.names import INFERRED_NOTE
 from explorer.training.selecting.selectors import KindIsOpen
 from explorer.training.values.parsing import rate
 
@@ -56,6 +58,66 @@ class SetMultiplier(Edit):
             option = f"{self.setting}_mult"
             answers = [Remedy(option, {selector: self.value}) for selector in unsettled.selectors]
             raise ChoiceNeeded(unsettled.question, option, answers) from None
+
+
+@dataclass(frozen=True)
+class SetLayerDecay(Edit):
+    """Each block gets `value` times the rate of the next, on top of its multiplier.
+
+    It takes the place of a layer-wise decay that the groups have already, so 1 takes that away.
+    """
+
+    value: float | str
+    optimizer: str | None = None
+
+    @property
+    def label(self) -> str:
+        return tr("Set layer-wise decay to {value}", value=self.value)
+
+    def apply(self, draft: Draft) -> None:
+        decay = layer_decay(self.value)
+        optimizer = draft.optimizer(self.optimizer)
+        editor, naming = editor_of(draft, optimizer), draft.naming(optimizer)
+        depths, present = ParameterDepths(optimizer, naming), editor.rate_multipliers()
+        by_slot, earlier = depths.required(), depths.decay_in(present)
+        if decay == earlier:
+            return
+        if naming.is_inferred:
+            draft.note(INFERRED_NOTE)
+        pairs = zip(present, by_slot, strict=True)
+        editor.set_layered_rates(
+            [float(f"{(own or 0) * (decay / earlier) ** depth:.12g}") for own, depth in pairs]
+        )
+
+
+@dataclass(frozen=True)
+class SetBackboneRate(Edit):
+    """As an lr multiplier, but a layer-wise decay stays on top of it."""
+
+    selector: str
+    value: float | str
+    optimizer: str | None = None
+
+    @property
+    def label(self) -> str:
+        return SetMultiplier("lr", self.selector, self.value).label
+
+    def apply(self, draft: Draft) -> None:
+        optimizer = draft.optimizer(self.optimizer)
+        present = editor_of(draft, optimizer).rate_multipliers()
+        decay = ParameterDepths(optimizer, draft.naming(optimizer)).decay_in(present)
+        edits: list[Edit] = [SetMultiplier("lr", self.selector, self.value, self.optimizer)]
+        if decay < 1:
+            edits = [SetLayerDecay(1, self.optimizer), *edits, SetLayerDecay(decay, self.optimizer)]
+        for edit in edits:
+            edit.apply(draft)
+
+
+def layer_decay(given: float | str) -> float:
+    decay = rate(given, tr("The layer-wise decay"))
+    if not 0 < decay <= 1:
+        raise Refused(tr("The layer-wise decay must be above 0 and at most 1, such as 0.75."))
+    return decay
 
 
 @dataclass(frozen=True)

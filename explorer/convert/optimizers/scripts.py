@@ -5,7 +5,7 @@ from typing import Any
 
 from explorer.convert.optimizers.rules import BETA_NAMES, PADDLE_ARGUMENTS, OptimizerRule
 from explorer.convert.optimizers.scaling import base_group, paddle_rate
-from explorer.edits.scripts import paddle_script
+from explorer.edits.scripts.paddle import paddle_script
 from explorer.formats.values import number
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.values.plain import plain, ratio

@@ -30,6 +30,14 @@ class OptimizerEditor(ABC, Generic[AnyOptimizer]):
     def set_multiplier(self, key: MultipliedKey, selector: str, factor: float) -> None: ...
 
     @abstractmethod
+    def rate_multipliers(self) -> list[float | None]:
+        """By slot."""
+
+    @abstractmethod
+    def set_layered_rates(self, factors: list[float]) -> None:
+        """Gives each slot its own lr multiplier."""
+
+    @abstractmethod
     def set_in_groups(self, groups: list[Group], key: str, given: Any) -> None:
         """`given` is as the user typed it."""
 

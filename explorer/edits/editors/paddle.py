@@ -7,7 +7,6 @@ from explorer.core.errors import Refused, ValueNeeded, WouldNotHold
 from explorer.core.messages import sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.tree import join
-from explorer.edits import scripts
 from explorer.edits.draft import Draft
 from explorer.edits.editors.base import Moment, OptimizerEditor
 from explorer.edits.tree_changes import filled_like, rekey
@@ -93,6 +92,14 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         for position in self.draft.select(self.optimizer, selector):
             self.draft.edits_of(self.optimizer).script_multipliers.setdefault(position, {})[key] = factor
 
+    def rate_multipliers(self) -> list[float | None]:
+        wanted = self.draft.edits_of(self.optimizer).script_multipliers
+        return [wanted.get(position, {}).get("lr", 1.0) for position in range(len(self.optimizer.slots))]
+
+    def set_layered_rates(self, factors: list[float]) -> None:
+        for position, factor in enumerate(factors):
+            self.draft.edits_of(self.optimizer).script_multipliers.setdefault(position, {})["lr"] = factor
+
     def set_in_groups(self, groups: list[Group], key: str, given: Any) -> None:
         if key == "lr":
             self.set_base_rate(rate(given, key), "now")
@@ -167,7 +174,11 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
     def finish(self) -> None:
         edits = self.draft.edits_of(self.optimizer)
         if edits.script_multipliers:
-            code = scripts.paddle_multipliers(self.draft.naming(self.optimizer), edits.script_multipliers)
+            from explorer.edits.scripts.paddle import paddle_multipliers
+
+            code = paddle_multipliers(
+                self.optimizer, self.draft.naming(self.optimizer), edits.script_multipliers
+            )
             raise WouldNotHold(
                 tr("A Paddle file holds no param groups, so it cannot hold multipliers."), code
             )

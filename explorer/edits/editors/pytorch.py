@@ -37,6 +37,19 @@ class TorchEditor(OptimizerEditor[TorchOptimizer]):
         else:
             decay.set_multipliers(self.draft, optimizer, wanted)
 
+    def rate_multipliers(self) -> list[float | None]:
+        check_reads_lr(self.optimizer, None)
+        bases.require_base(self.draft, self.optimizer, "lr", 1)
+        factors = bases.current(self.draft, self.optimizer, "lr").factors
+        return [factors[slot.group] for slot in self.optimizer.slots]
+
+    def set_layered_rates(self, factors: list[float]) -> None:
+        labels = {position: f"lr x {factor:.12g}" for position, factor in enumerate(factors)}
+        by_label = dict(zip(labels.values(), factors, strict=True))
+        optimizer, labelled = regrouping.divide(self.draft, self.optimizer, labels)
+        rates.set_multipliers(self.draft, optimizer, {at: by_label[label] for at, label in labelled.items()})
+        self.draft.edits_of(optimizer).is_layered = True
+
     def set_in_groups(self, groups: list[Group], key: str, given: Any) -> None:
         hyperparameters.set_in_groups(self.draft, self.optimizer, groups, key, given)
 

@@ -1,5 +1,6 @@
 """Builds an optimizer's groups anew. Its state and its schedulers' lists follow."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from explorer.core.errors import Refused
@@ -63,28 +64,45 @@ def in_model_order(members: list[GroupMember]) -> list[GroupMember]:
     return [member for _, member in pairs]
 
 
-def isolate(draft: Draft, optimizer: Optimizer, selector: str) -> tuple[Optimizer, list[Group]]:
+def isolate(
+    draft: Draft, optimizer: Optimizer, selector: str, by_hand: bool = False
+) -> tuple[Optimizer, list[Group]]:
     """The groups that hold exactly what `selector` covers, and the optimizer as it is with those.
 
-    A group that is covered in part is split. The covered part becomes a new group at the end, so that the
-    others keep their numbers.
+    `by_hand` says that the user asked for groups, and not just for their settings.
     """
     if (numbers := whole_groups(optimizer, selector)) is not None:
         return optimizer, [optimizer.groups[number] for number in numbers]
-    covered = set(draft.select(optimizer, selector))
-    touched = {optimizer.slots[position].group for position in covered}
-    numbers = sorted(number for number in touched if covered.issuperset(optimizer.members[number]))
-    if to_split := sorted(touched.difference(numbers)):
-        wanted = present_groups(draft, optimizer)
-        for number in to_split:
-            pairs = list(zip(optimizer.members[number], wanted[number].members, strict=True))
-            staying = [member for position, member in pairs if position not in covered]
-            leaving = [member for position, member in pairs if position in covered]
-            wanted[number] = NewGroup(number, staying)
-            numbers.append(len(wanted))
-            wanted.append(NewGroup(number, leaving, selector))
-        optimizer = regroup(draft, optimizer, wanted)
-    return optimizer, [optimizer.groups[number] for number in numbers]
+    labels = dict.fromkeys(draft.select(optimizer, selector), selector)
+    optimizer, labelled = divide(draft, optimizer, labels, by_hand)
+    return optimizer, [optimizer.groups[number] for number in labelled]
+
+
+def divide(
+    draft: Draft, optimizer: Optimizer, labels: Mapping[int, str], by_hand: bool = False
+) -> tuple[Optimizer, dict[int, str]]:
+    """Splits each group whose slots have different labels. Also gives the label of each group that has one.
+
+    The slots without a label stay. The other parts go to the end, so that all groups keep their numbers.
+    """
+    parts: list[tuple[int, str | None, list[int]]] = []
+    leaving = []
+    for number, positions in enumerate(optimizer.members):
+        by_label: dict[str | None, list[int]] = {}
+        for position in positions:
+            by_label.setdefault(labels.get(position), []).append(position)
+        staying = None if None in by_label else next(iter(by_label), None)
+        parts.append((number, staying, by_label.pop(staying, [])))
+        leaving += [(number, label, own) for label, own in by_label.items()]
+    labelled = {at: label for at, (_, label, _) in enumerate([*parts, *leaving]) if label is not None}
+    if not leaving:
+        return optimizer, labelled
+    members = all_members(draft, optimizer)
+    wanted = [NewGroup(number, [members[at] for at in own]) for number, _, own in parts]
+    wanted += [NewGroup(number, [members[at] for at in own], label) for number, label, own in leaving]
+    if not by_hand:
+        draft.edits_of(optimizer).was_divided = True
+    return regroup(draft, optimizer, wanted), labelled
 
 
 def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optimizer:
@@ -94,6 +112,7 @@ def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optim
     multipliers = {key: bases.current(draft, optimizer, key).factors for key in GROUP_KEYS}
     if not edits.regrouped:
         edits.regrouped = True
+        edits.own_groups = [dict(group.fields) for group in optimizer.groups]
         for group in optimizer.groups:
             edits.origins.update({key: (group.number, at) for at, key in enumerate(group.fields["params"])})
 
@@ -101,6 +120,7 @@ def regroup(draft: Draft, optimizer: Optimizer, wanted: list[NewGroup]) -> Optim
     members = [member for new in wanted for member in new.members]
     keep_names = all(member.name for member in members)
     built = [_fields_for(draft, optimizer.groups[new.like], new, keep_names) for new in wanted]
+    edits.given_names.update(new.name for new in wanted if new.name)
     if any(member.candidates for member in members):
         for fields, new in zip(built, wanted, strict=True):
             fields[CANDIDATES_KEY] = [_possible_names(member) for member in new.members]
@@ -132,7 +152,7 @@ def _fields_for(draft: Draft, like: Group, new: NewGroup, keep_names: bool) -> d
     # The lists are filled in below. Setting them here keeps the order of the keys.
     fields = {key: None if key in LISTS_OF_PARAMETERS else clone(value) for key, value in like.fields.items()}
     # A scheduler fills a rate that is a tensor in place, so two groups must not share one.
-    if isinstance(rate := fields.get("lr"), Tensor) and new.name:
+    if isinstance(rate := fields.get("lr"), Tensor):
         fields["lr"] = copied(rate)
     fields["params"] = [member.key for member in new.members]
     fields.pop(CANDIDATES_KEY, None)

@@ -120,6 +120,12 @@ def peak_rate(
     return None if is_scheduled else rates.base_now
 
 
+def start_rate(group: Group) -> float | None:
+    """The lr that a script gives the group."""
+    start = number(group.fields.get("initial_lr"))
+    return group.lr if start is None else start
+
+
 def _close(a: float, b: float) -> bool:
     # Some optimizers keep the rate in a float32 tensor.
     return math.isclose(a, b, rel_tol=1e-6)

@@ -98,3 +98,29 @@ def test_reset_paddle_parameters_step_like_new_ones(kind):
     optimizer.set_state_dict(paddle.load("y.pdopt"))
     weight.set_value(paddle.zeros([1]))
     assert paddle_steps(optimizer, weight, 4) == pytest.approx(fresh, rel=1e-5)
+
+
+def test_layer_wise_decay_for_paddle_is_code_that_resumes_with_those_rates():
+    def blocks():
+        with paddle.utils.unique_name.guard():
+            nn = paddle.nn
+            return nn.Sequential(*(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1D(3)) for _ in range(4)))
+
+    def step(model, optimizer):
+        before = [one.numpy() for one in model.parameters()]
+        sum(one.sum() for one in model.parameters() if one.trainable).backward()
+        with paddle.utils.unique_name.guard():
+            optimizer.step()
+        return [(old - one.numpy()).mean() for old, one in zip(before, model.parameters(), strict=True)]
+
+    model = blocks()
+    step(model, optimizer := paddle.optimizer.Momentum(0.1, 0.9, model.parameters()))
+    paddle.save(model.state_dict(), "x.pdparams")
+    paddle.save(optimizer.state_dict(), "x.pdopt")
+    with pytest.raises(explorer.WouldNotHold) as refusal:
+        explorer.edit("x.pdopt", "y.pdopt", layer_decay=0.5, lr_mult={"@norm": 3})
+    exec(refusal.value.code, scope := {"model": blocks()})
+    resumed = paddle.optimizer.Momentum(0.1, 0.9, scope["param_groups"])
+    resumed.set_state_dict(paddle.load("x.pdopt"))
+    wanted = [0.19 * 0.5**depth * own for depth in (3, 2, 1, 0) for own in (1, 1, 3, 3, 0, 0)]
+    assert step(scope["model"], resumed) == pytest.approx(wanted, rel=1e-4)

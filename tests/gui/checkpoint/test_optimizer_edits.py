@@ -3,9 +3,10 @@
 import pytest
 import torch
 from PySide6.QtWidgets import QPushButton
+from torch import nn
 
 from explorer.core.resources import resource
-from explorer.gui.checkpoint.optimizer.groups import DECAY, LR, LR_MULT, MOMENTUM
+from explorer.gui.checkpoint.optimizer.groups import DECAY, DECAY_MULT, LR, LR_MULT, MOMENTUM
 from tests.gui.checkpoint.editing import on_optimizer_page, save_as
 from tests.support import Small, save_run, three_group_run, train, two_groups
 
@@ -32,7 +33,10 @@ def test_a_multiplier_moves_its_rate_and_is_listed_as_a_change(user, tab):
     user.edit_cell(table, 2, LR_MULT, "5")
     assert user.cells(table, LR) == ["0.1", "0.1", "0.5"]
     assert user.window.tabs.tabText(0) == "in.pth •"
-    assert user.cells(tab.optimizer.outcome.changes.made, 0) == ["optimizer/param_groups/2/lr"]
+    changes = tab.optimizer.changes
+    user.wait(lambda: changes.lines.text() == "1 tensor: lr 1 → 0.5")
+    user.press(changes, "Fields")
+    assert user.cells(changes.fields.made, 0) == ["optimizer/param_groups/2/lr"]
 
 
 def test_an_edit_is_undone_and_redone(user, tab):
@@ -86,14 +90,47 @@ def test_a_setting_goes_to_every_selected_group(user, tab):
 def test_a_glob_previews_its_matches_splits_and_gives_the_script(user, tab):
     def fill(dialog):
         user.qtbot.keyClicks(dialog.glob, "neck.*.bias")
-        assert user.cells(dialog.matches, 0) == ["neck.0.bias", "neck.1.bias"]
+        user.wait(lambda: user.cells(dialog.matches, 0) == ["neck.0.bias", "neck.1.bias"])
         user.type_into(dialog.decay_mult, "0")
 
     user.in_next_dialog(fill)
     user.press(tab.optimizer, "Edit by name…")
-    assert user.cells(tab.optimizer.table, DECAY) == ["5e-4"] * 3 + ["0"]
-    user.press(tab.optimizer.banner, "Show script")
-    assert "'neck.0.bias', 'neck.1.bias'" in tab.optimizer.outcome.script.code.toPlainText()
+    assert user.cells(tab.optimizer.table, DECAY) == ["5e-4", "5e-4", "0"]
+    user.press(tab.optimizer, "Show script")
+    user.wait(lambda: "name.startswith('neck.') and p.ndim <= 1" in tab.optimizer.script.code.toPlainText())
+
+
+def test_two_ticks_give_four_groups_that_are_described_by_rule(user):
+    model = nn.ModuleDict({"stem": nn.Linear(2, 3), "layer1": Small().backbone, "fc": nn.Linear(5, 7)})
+    train(model, optimizer := torch.optim.AdamW(model.parameters()))
+    page = on_optimizer_page(user, save_run("in.pth", model, optimizer)).optimizer
+    rows = (page.choices.backbone, page.choices.no_decay)
+    user.wait(rows[0].tick.isEnabled)
+    for row in rows:
+        row.tick.click()
+    user.wait(lambda: all(row.tick.isChecked() for row in rows))
+    assert user.cells(page.table, 1) == [
+        "1 tensor:  fc.weight",
+        "3 tensors:  all but fc · without norms or biases",
+        "1 tensor:  fc.bias",
+        "5 tensors:  all but fc · norms and biases",
+    ]
+    assert user.cells(page.table, LR_MULT) == ["1", "0.1", "1", "0.1"]
+    assert user.cells(page.table, DECAY) == ["0.01", "0.01", "0", "0"]
+    for row in rows:
+        row.tick.click()
+    user.settle()
+    assert not user.window.tab.modified
+
+
+def test_a_remedy_that_needs_a_value_opens_the_dialog_for_it(user):
+    model = Small()
+    train(model, optimizer := torch.optim.SGD(two_groups(model), 0.1))
+    page = on_optimizer_page(user, save_run("in.pth", model, optimizer)).optimizer
+    user.edit_cell(page.table, 1, DECAY_MULT, "2")
+    user.in_next_dialog(lambda dialog: user.type_into(dialog.value, "0.5"))
+    user.press(page.banner, "Set")
+    assert user.cells(page.table, DECAY) == ["0", "0.5"]
 
 
 def test_a_thousand_groups_fold_and_are_edited_together(user):
@@ -107,7 +144,7 @@ def test_a_thousand_groups_fold_and_are_edited_together(user):
     assert user.cells(tab.optimizer.table, 0) == ["250 groups", "750 groups"]
     user.edit_cell(tab.optimizer.table, 1, LR_MULT, "3")
     assert len(tab.document.edited.changes) == 750
-    tab.optimizer.fold.click()
+    tab.optimizer.groups.fold.click()
     assert user.cells(tab.optimizer.table, LR)[-2:] == ["0.6", "0.6"]
     assert len(tab.optimizer.table.rows) == 1000
 

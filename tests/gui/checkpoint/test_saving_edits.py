@@ -34,7 +34,7 @@ def test_the_other_half_is_attached_and_only_the_changed_file_is_saved(user):
     user.pick("File", "Attach")
     user.wait(lambda: tab.document.checkpoint.parts)
     user.pick("View", "Optimizer")
-    assert "classifier.weight" in user.cells(tab.optimizer.table, 1)[2]
+    user.wait(lambda: "classifier.weight" in user.cells(tab.optimizer.table, 1)[2])
     user.edit_cell(tab.optimizer.table, 2, LR_MULT, "5")
     user.choose_file("edited.pth")
     user.pick("File", "Save As")

@@ -35,6 +35,7 @@ def test_a_heatmap_gives_an_elements_index_and_value(user):
 def test_a_curve_gives_the_value_at_the_nearest_step(user):
     tab = user.open(resource("samples/epoch_2.pth"))
     user.pick("View", "Optimizer")
+    user.press(tab.optimizer, "schedule")
     place = tab.optimizer.charts.schedule
     user.wait(lambda: place.made)
     hover(place.made, 0.2, 0)

@@ -14,13 +14,13 @@ from explorer.edits.rates import SetBaseRate
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.tables import RIGHT
-from explorer.training.groups.multipliers import peak_rate
+from explorer.training.groups.multipliers import Bases, peak_rate
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.discovery import driving
 from explorer.training.values.parsing import rate
 
-_WIDTH_IN_DIGITS = 12
+_WIDTH_IN_DIGITS = 13
 
 
 class BaseFields(QWidget):
@@ -31,7 +31,7 @@ class BaseFields(QWidget):
         super().__init__()
         self._optimizer_path = ""
         self.lr_now = self._field(
-            tr("Base lr"), tr("The base lr"), lambda typed, path: SetBaseRate(typed, "now", path)
+            tr("Base lr now"), tr("The base lr"), lambda typed, path: SetBaseRate(typed, "now", path)
         )
         self.peak_lr = self._field(
             tr("Peak lr"), tr("The peak lr"), lambda typed, path: SetBaseRate(typed, "peak", path)
@@ -42,8 +42,7 @@ class BaseFields(QWidget):
         layouts.row(
             labels.Label(tr("Base lr now")),
             self.lr_now,
-            # TRANSLATORS: the label of the field after that of "Base lr now".
-            labels.Label(tr("at its peak")),
+            labels.Label(tr("Peak lr")),
             self.peak_lr,
             labels.Label(tr("Base decay")),
             self.decay,
@@ -59,9 +58,8 @@ class BaseFields(QWidget):
         field.refused.connect(self.refused)
         return field
 
-    def show_optimizer(self, edited: Edited, optimizer: Optimizer) -> None:
+    def show_optimizer(self, edited: Edited, optimizer: Optimizer, bases: Bases) -> None:
         self._optimizer_path = optimizer.path
-        bases = edited.bases(optimizer)
         schedulers = with_nested(driving(edited.checkpoint, optimizer))
         peak = peak_rate(edited.checkpoint, optimizer, bases.rates, schedulers)
         for field, value in ((self.lr_now, bases.lr), (self.peak_lr, peak), (self.decay, bases.decay)):

@@ -1,4 +1,4 @@
-"""Chooses parameters by a glob, shows the matches, and says what to do with them."""
+"""Chooses parameters by a selector, shows the matches, and says what to do with them."""
 
 from typing import NamedTuple
 
@@ -6,18 +6,19 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QFormLayout,
 
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import sentences, tr, tr_count
+from explorer.documents.optimizer.descriptions import shown_name
 from explorer.edits.draft import Edit
 from explorer.edits.groups import AddGroup, Split
 from explorer.edits.rates import SetMultiplier
-from explorer.edits.selection import matching_slots
+from explorer.edits.selection import matching_slots, untrained_weights
 from explorer.edits.state import ResetMomentum
-from explorer.gui.checkpoint.optimizer.parameters import shared_by
+from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.tokens import MARGIN
 from explorer.training.naming.names import Naming
 from explorer.training.optimizers.base import Optimizer
-from explorer.training.selecting.selectors import name_matcher
 from explorer.training.values.parsing import rate
 
 
@@ -41,7 +42,13 @@ class ByNameDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle(tr("Add a group") if adding else tr("Edit parameters by name"))
         self._optimizer, self._naming, self._adding = optimizer, naming, adding
-        self.glob = QLineEdit(placeholderText=tr("backbone.*  or  *.bias"))
+        self.glob = QLineEdit(placeholderText="backbone,!*.bias     @norm,@bias     !head")
+        self._finding = Latest(self, self._show_problem)
+        hint = labels.Label(
+            tr("a,b is either, and !a is all but a. The kinds are @norm, @bias and @embedding."),
+            tone="muted",
+            wrap=True,
+        )
         self.lr_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
         self.decay_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
         self.reset = QCheckBox(tr("&Reset their momentum"))
@@ -53,10 +60,11 @@ class ByNameDialog(QDialog):
         self.buttons = dialogs.ok_and_cancel(self, tr("Apply"))
         form = QFormLayout()
         form.addRow(tr("&Names"), self.glob)
+        form.addRow("", hint)
         form.addRow(tr("&lr ×"), self.lr_mult)
         form.addRow(tr("&decay ×"), self.decay_mult)
         form.addRow("", self.reset)
-        layouts.column(form, (self.matches, 1), self.status, self.buttons, on=self, margin=14)
+        layouts.column(form, (self.matches, 1), self.status, self.buttons, on=self, margin=MARGIN)
         for field in (self.glob, self.lr_mult, self.decay_mult):
             field.textChanged.connect(self._preview)
         self._preview()
@@ -65,25 +73,33 @@ class ByNameDialog(QDialog):
     def _preview(self) -> None:
         glob = self.glob.text().strip()
         find = self._among_untrained if self._adding else self._among_parameters
-        rows: list[_MatchRow] = []
+        self._allow(bool(glob))
         try:
-            rows, message = find(glob or "*")
             for field in (self.lr_mult, self.decay_mult):
                 _check_multiplier(field.text())
-            usable = bool(rows and glob)
         except CheckpointError as error:
-            message, usable = str(error), False
+            self._finding.cancel()
+            self._show_problem(error)
+        else:
+            self._finding.start(lambda progress: find(glob or "*"), self._show_matches)
+
+    def _show_matches(self, found: tuple[list[_MatchRow], str]) -> None:
+        rows, message = found
         self.matches.show_rows(rows)
         self.status.setText(message)
+
+    def _show_problem(self, error: CheckpointError) -> None:
+        self._show_matches(([], str(error)))
+        self._allow(False)
+
+    def _allow(self, usable: bool) -> None:
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(usable)
 
     def _among_parameters(self, glob: str) -> tuple[list[_MatchRow], str]:
         optimizer, names = self._optimizer, self._naming.names
         rows = []
         for at in matching_slots(optimizer, self._naming, glob):
-            name = names[at]
-            shown = name.text if name else shared_by(self._naming.candidates.get(at, ()))
-            shown = shown or tr("parameter {position}", position=at)
+            shown = shown_name(self._naming, at) or tr("parameter {position}", position=at)
             rows.append(_MatchRow(shown, optimizer.slots[at].group))
         message = tr_count(
             "{matched:,} of {count:,} parameter.",
@@ -93,17 +109,13 @@ class ByNameDialog(QDialog):
         )
         touched = {row.group for row in rows}
         if len(rows) < sum(group.size for group in optimizer.groups if group.number in touched):
-            caveat = tr(
-                "They will be split off from their groups, so your script must build the new groups: see "
-                "the Script tab."
-            )
+            caveat = tr("They will be split off from their groups, so a resume will need the new script.")
             message = sentences(message, caveat)
         return rows, message
 
     def _among_untrained(self, glob: str) -> tuple[list[_MatchRow], str]:
-        matches = name_matcher(glob)
         untrained = dict.fromkeys(weight.key for weight in self._naming.unclaimed())
-        rows = [_MatchRow(key, None) for key in untrained if matches(key)]
+        rows = [_MatchRow(weight.key, None) for weight in untrained_weights(self._naming, glob)]
         return rows, tr_count(
             "{matched:,} of the {count:,} weight that the optimizer does not train.",
             "{matched:,} of the {count:,} weights that the optimizer does not train.",

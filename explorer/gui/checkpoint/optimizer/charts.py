@@ -1,19 +1,22 @@
-"""The coming learning rates before and after the edits, and the per-layer chart."""
+"""The model's map, coloured by what the optimizer does to each layer, and the coming learning rates."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QTabWidget
+from PySide6.QtWidgets import QStackedWidget
 
+from explorer.analysis.model_map.cells import Cell
 from explorer.core.messages import tr
-from explorer.core.progress import Progress
+from explorer.documents.optimizer.mapping import Figure, OptimizerMap
 from explorer.edits.edited import Edited
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
 from explorer.gui.tasks.background import Latest
-from explorer.training.naming.names import namings
+from explorer.gui.widgets.cards import Card
+from explorer.gui.widgets.chips import ChipRow
+from explorer.gui.widgets.model_map import ModelMapView
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.discovery import driving
@@ -22,26 +25,86 @@ from explorer.training.schedulers.forecast import forecast
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot, Series
 
+_VIEWS: dict[Figure | Literal["schedule"], str] = {
+    "lr": tr("lr ×"),
+    "decay": tr("decay ×"),
+    # TRANSLATORS: of a weight.
+    "trained": tr("trained"),
+    # TRANSLATORS: the size of a weight's next update, relative to the weight.
+    "update": tr("update"),
+    "schedule": tr("schedule"),
+}
 
-class ChartsPane(QTabWidget):
-    path_wanted = Signal(str)
+
+class ChartsCard(Card):
+    # The positions of a cell's parameters.
+    slots_chosen = Signal(object)
 
     def __init__(self) -> None:
-        super().__init__(documentMode=True)
+        self.which = ChipRow(tr("What the chart shows"), _VIEWS)
+        self.map = ModelMapView(tr("Model map"), tr("Click a layer to find its group"))
         self.schedule: PlotPlace[LinesPlot] = PlotPlace(_schedule_plot)
-        self.layers: PlotPlace[LinesPlot] = PlotPlace(self._layers_plot)
-        self.addTab(self.schedule, tr("Schedule"))
-        self.addTab(self.layers, tr("Layers"))
+        self._views = QStackedWidget()
+        self._views.addWidget(self.map)
+        self._views.addWidget(self.schedule)
+        super().__init__(tr("Model map"), (self._views, 1), beside=self.which)
         self._forecasting = Latest(self, lambda error: self.schedule.say(str(error)))
-        self._measuring = Latest(self, lambda error: self.layers.say(str(error)))
+        self._mapping = Latest(self, lambda error: self.map.show_statement(str(error)))
         self._shown: tuple[Edited, Optimizer] | None = None
-        self._measured: Optimizer | None = None
-        self.currentChanged.connect(self._measure_layers_if_seen)
+        self._group: Group | None = None
+        self._mapped: OptimizerMap | None = None
+        self._found: set[int] = set()
+        self.map.describe = self._reading
+        self.map.chosen.connect(self._choose)
+        self.which.chosen.connect(self._turn)
 
-    def show_group(self, edited: Edited, optimizer: Optimizer, group: Group | None) -> None:
-        self._shown = edited, optimizer
-        self._measure_layers_if_seen()
-        schedulers = driving(edited.checkpoint, optimizer)
+    def show_optimizer(self, edited: Edited, optimizer: Optimizer, group: Group | None) -> None:
+        """The schedule is that of `group`."""
+        is_new = self._shown is None or self._shown[1] is not optimizer
+        self._shown, self._group = (edited, optimizer), group
+        if is_new or self.which.current == "schedule":
+            self._work_out()
+
+    def ring(self, slots: list[int]) -> None:
+        self._found = set(slots)
+        if mapped := self._mapped:
+            cells = mapped.map.cells if slots else []
+            self.map.select(cell for cell in cells if any(at in self._found for at in mapped.slots_in(cell)))
+
+    def _turn(self) -> None:
+        is_schedule = self.which.current == "schedule"
+        self._views.setCurrentWidget(self.schedule if is_schedule else self.map)
+        self.show_title(tr("Coming rates") if is_schedule else tr("Model map"))
+        self._work_out()
+
+    def _work_out(self) -> None:
+        assert self._shown is not None
+        edited, optimizer = self._shown
+        figure = self.which.current or "lr"
+        if figure == "schedule":
+            self._forecast(edited, optimizer)
+            return
+        if figure == "update":
+            self.map.show_statement(tr("Reading the weights and buffers…"))
+        self._mapping.start(partial(OptimizerMap, edited, optimizer, figure), self._show_map)
+
+    def _show_map(self, mapped: OptimizerMap) -> None:
+        self._mapped = mapped
+        if mapped.map.cells:
+            self.map.show_map(mapped.map, mapped.colouring)
+            self.ring(list(self._found))
+        else:
+            self.map.show_statement(tr("The parameters have no names, so there is no map of them."))
+
+    def _reading(self, cell: Cell) -> str:
+        return self._mapped.reading(cell) if self._mapped else cell.name
+
+    def _choose(self, cell: Cell) -> None:
+        if self._mapped and self._mapping.progress is None:
+            self.slots_chosen.emit(self._mapped.slots_in(cell))
+
+    def _forecast(self, edited: Edited, optimizer: Optimizer) -> None:
+        group, schedulers = self._group, driving(edited.checkpoint, optimizer)
         if group is None or not schedulers:
             self._forecasting.cancel()
             self.schedule.say(
@@ -69,36 +132,6 @@ class ChartsPane(QTabWidget):
         plot = self.schedule.plot()
         plot.show_series(series)
         plot.readout.setText(tr("Group {number}: lr by coming step", number=group_number))
-
-    def _layers_plot(self) -> LinesPlot:
-        hint = tr("By parameter. Click one to see it.")
-        plot: LinesPlot = preload("lines").LinesPlot(tr("Layers"), hint, "layers")
-        plot.clicked.connect(self._show_parameter)
-        return plot
-
-    def _measure_layers_if_seen(self) -> None:
-        if self._shown is None or self.currentWidget() is not self.layers:
-            return
-        edited, optimizer = self._shown
-        if optimizer is not self._measured:
-            self._measured = optimizer
-            self.layers.say(tr("Reading the weights and buffers…"))
-            self._measuring.start(partial(_layer_norms, edited, optimizer), self._show_layers)
-
-    def _show_layers(self, measured: tuple[list[Series], list[str]]) -> None:
-        series, names = measured
-        if series:
-            self.layers.plot().show_series(series, names=names, log=True)
-        else:
-            self.layers.say(tr("There are no weights or momentum to measure."))
-
-    def _show_parameter(self, position: int) -> None:
-        assert self._shown is not None
-        edited, optimizer = self._shown
-        name = namings(edited.checkpoint)[optimizer].names[position]
-        path = name.weight.path if name and name.weight else optimizer.slots[position].path
-        if path:
-            self.path_wanted.emit(path)
 
 
 def _schedule_plot() -> LinesPlot:
@@ -129,17 +162,3 @@ def _unedited_rates(edited: Edited, optimizer: Optimizer, group: Group, steps: i
         if slot.key == group.fields["params"][0]:
             return forecast(driving(edited.original, original), original.groups[slot.group], steps)
     return None
-
-
-def _layer_norms(edited: Edited, optimizer: Optimizer, progress: Progress) -> tuple[list[Series], list[str]]:
-    """The curves that have a value, and the parameters' names."""
-    from explorer.analysis.measures.updates import parameter_norms
-
-    series = preload("lines").Series
-    measured = parameter_norms(optimizer, namings(edited.checkpoint)[optimizer], progress)
-    curves = [
-        series(tr("weight norm"), [one.weight_norm for one in measured], "blue", symbol="o"),
-        series(tr("momentum norm"), [one.momentum_norm for one in measured], "orange", "dashed", "s"),
-        series(tr("update / weight"), [one.relative_update for one in measured], "green", symbol="t"),
-    ]
-    return [curve for curve in curves if any(curve.values)], [one.name for one in measured]

@@ -1,4 +1,4 @@
-"""The line that says what an optimizer is, how far it has come, and how many parameters have names."""
+"""The line that says what schedules an optimizer, how far it has come, and how many parameters have names."""
 
 from explorer.analysis.summary import state_facts
 from explorer.core.checkpoint import Checkpoint
@@ -25,7 +25,6 @@ def read_step_counts(optimizer: Optimizer, progress: Progress) -> StepCounts:
 def optimizer_facts(checkpoint: Checkpoint, optimizer: Optimizer, step_counts: StepCounts) -> str:
     stateless = sum(not slot.state for slot in optimizer.slots)
     facts = [
-        optimizer.title,
         *(scheduler.title for scheduler in driving(checkpoint, optimizer)),
         *state_facts(step_counts.values(), stateless, len(optimizer.slots)),
         _how_many_are_named(namings(checkpoint)[optimizer]),

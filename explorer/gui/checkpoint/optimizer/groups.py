@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import Qt, Signal
 
 from explorer.core import text
+from explorer.core.compare import differs
 from explorer.core.messages import tr, tr_count
 from explorer.edits.draft import Edit
 from explorer.edits.edited import Edited
@@ -15,17 +16,15 @@ from explorer.edits.settings import SetValue
 from explorer.gui.widgets.tables import Column, Table
 from explorer.training.groups.folding import listed_groups, selector
 from explorer.training.groups.multipliers import Bases
-from explorer.training.naming.names import Naming, namings
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.optimizers.discovery import optimizers
 from explorer.training.values.parsing import checked, rate
-from explorer.training.values.plain import plain, spelled
+from explorer.training.values.plain import describe_plain, is_editable, plain, spelled
 
 # The numbers of the columns that can be edited.
 LR, LR_MULT, DECAY, DECAY_MULT, MOMENTUM = range(2, 7)
 
-_NAMES_SHOWN = 3
-_MIN_ROWS, _MAX_ROWS = 3, 7
 _NO_VALUE = "–"
 
 
@@ -37,6 +36,10 @@ class GroupRow(NamedTuple):
     @property
     def first(self) -> Group:
         return self.groups[0]
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(group.number for group in self.groups)
 
     @property
     def label(self) -> str:
@@ -51,23 +54,37 @@ class GroupsTable(Table[GroupRow]):
     def __init__(self) -> None:
         super().__init__(tr("Param groups"), [])
         self._optimizer: Optimizer | None = None
+        self.all_rows: list[GroupRow] = []
+        self._columns: list[Column] = []
+        # By the numbers of a row's groups.
+        self._rules: dict[tuple[int, ...], str] = {}
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.entered.connect(self._edit)
 
-    def show_optimizer(self, edited: Edited, optimizer: Optimizer, folded: bool) -> None:
-        """It keeps the selection, and does not announce it."""
+    def show_optimizer(self, edited: Edited, optimizer: Optimizer, bases: Bases, folded: bool) -> None:
+        """It keeps the selection, and does not announce it. The rules follow."""
+        if self._optimizer is None or _grouping(optimizer) != _grouping(self._optimizer):
+            self._rules.clear()
         self._optimizer = optimizer
-        changed_paths = {change.path for change in edited.changes}
-        naming = namings(edited.checkpoint)[optimizer]
-        columns = _GroupColumns(optimizer, naming, edited.bases(optimizer), changed_paths).all()
+        self.all_rows = list(map(GroupRow, listed_groups(optimizer, folded)))
+        self._columns = _GroupColumns(optimizer, bases, _changed(edited, optimizer), self._rules).all()
+        self.show_only(None)
+
+    def show_rules(self, rules: dict[tuple[int, ...], str]) -> None:
+        self._rules.update(rules)
+        self.viewport().update()
+
+    def show_only(self, numbers: set[int] | None) -> None:
+        """The rows that have one of these groups, or all."""
+        rows = [row for row in self.all_rows if numbers is None or not numbers.isdisjoint(row.numbers)]
         self.blockSignals(True)
-        self.show_rows(list(map(GroupRow, listed_groups(optimizer, folded))), columns, keep=True)
+        self.show_rows(rows, self._columns, keep=True)
         if not self.chosen():
             self.selectRow(0)
         self.blockSignals(False)
 
     def forget_optimizer(self) -> None:
-        self._optimizer = None
+        self._optimizer, self.all_rows, self._columns = None, [], []
         self.show_rows([])
 
     def chosen_groups(self) -> list[Group]:
@@ -80,11 +97,6 @@ class GroupsTable(Table[GroupRow]):
                 self.selectRow(at)
                 return
         self.selectRow(0)
-
-    def fitting_height(self) -> int:
-        """With room for the header and a spare row."""
-        rows = min(max(len(self.rows), _MIN_ROWS), _MAX_ROWS)
-        return (rows + 2) * self.verticalHeader().defaultSectionSize()
 
     def _edit(self, row: GroupRow, column: int, typed: str) -> None:
         """What is typed into one of several selected rows goes to them all."""
@@ -103,6 +115,26 @@ def _edit_for(optimizer: Optimizer, groups: str, column: int, typed: str) -> Edi
     return SetValue(f"{groups}:{key}", typed, optimizer.path)
 
 
+def _grouping(optimizer: Optimizer) -> object:
+    return optimizer.path, [group.fields["params"] for group in optimizer.groups]
+
+
+def _changed(edited: Edited, optimizer: Optimizer) -> Callable[[Group, str], bool]:
+    """Tells whether a group's setting differs from the one that its first parameter had."""
+    original = next((one for one in optimizers(edited.original) if one.path == optimizer.path), optimizer)
+    edits = edited.optimizer_edits.get(optimizer.path)
+    origins = edits.origins if edits else {}
+
+    def is_changed(group: Group, key: str) -> bool:
+        first = next(iter(group.fields["params"]), None)
+        number = origins.get(first, (len(original.groups), 0))[0] if origins else group.number
+        if number >= len(original.groups):
+            return True
+        return differs(original.groups[number].fields.get(key), group.fields.get(key))
+
+    return is_changed
+
+
 def _momentum_key(optimizer: Optimizer) -> str:
     return "betas" if optimizer.groups and "betas" in optimizer.groups[0].fields else "momentum"
 
@@ -110,9 +142,9 @@ def _momentum_key(optimizer: Optimizer) -> str:
 @dataclass
 class _GroupColumns:
     optimizer: Optimizer
-    naming: Naming
     bases: Bases
-    changed_paths: set[str]
+    is_changed: Callable[[Group, str], bool]
+    rules: dict[tuple[int, ...], str]
 
     def all(self) -> list[Column]:
         bases = self.bases
@@ -120,7 +152,7 @@ class _GroupColumns:
             Column(
                 tr("Group"),
                 lambda row: row.label,
-                14,
+                10,
                 tooltip=lambda row: f"{selector(row.groups)} {row.first.name or ''}",
             ),
             Column(tr("Parameters"), self._members, prose=True),
@@ -138,20 +170,11 @@ class _GroupColumns:
     def _members(self, row: GroupRow) -> str:
         count = sum(group.size for group in row.groups)
         tensors = tr_count("{count:,} tensor", "{count:,} tensors", count)
-        names = [
-            self.naming.names[at]
-            for group in row.groups[:_NAMES_SHOWN]
-            for at in self.optimizer.members[group.number][:_NAMES_SHOWN]
-        ]
-        if not any(names):
-            return tensors
-        first_names = text.listed(name.text for name in names[:_NAMES_SHOWN] if name)
-        if count > _NAMES_SHOWN:
-            first_names = text.listed([first_names, "…"])
-        return f"{tensors}:  {first_names}"
+        rule = self.rules.get(row.numbers)
+        return f"{tensors}:  {rule}" if rule else tensors
 
     def _mark_if_changed(self, key: str) -> Callable[[GroupRow], str | None]:
-        return lambda row: "accent" if f"{row.first.path}/{key}" in self.changed_paths else None
+        return lambda row: "accent" if self.is_changed(row.first, key) else None
 
     def _number(
         self, title: str, key: str, value_of: Callable[[Group], float | None], meaning: str
@@ -174,7 +197,7 @@ class _GroupColumns:
         return Column(
             title,
             shown,
-            11,
+            9,
             right=True,
             tooltip=tooltip,
             mark=self._mark_if_changed(key),
@@ -189,14 +212,25 @@ class _GroupColumns:
             return row.first.fields.get(key)
 
         def shown(row: GroupRow) -> str:
-            return _NO_VALUE if value_of(row) is None else catalog.memory_in_words(plain(value_of(row)))
+            value = plain(value_of(row))
+            return (
+                _NO_VALUE
+                if value is None
+                else spelled(value)
+                if is_editable(value)
+                else describe_plain(value)
+            )
+
+        def tooltip(row: GroupRow) -> str:
+            memory = "" if value_of(row) is None else catalog.memory_in_words(plain(value_of(row)))
+            return f"{memory}\n{self.optimizer.setting_meaning(key)}".strip()
 
         return Column(
             key,
             shown,
-            30 if key == "betas" else 20,
+            11,
             right=True,
-            tooltip=lambda row: self.optimizer.setting_meaning(key),
+            tooltip=tooltip,
             mark=self._mark_if_changed(key),
             typed=lambda row: None if value_of(row) is None else spelled(value_of(row)),
             check=lambda row, given: checked(catalog.HYPERPARAMETERS[key], value_of(row), given, key),

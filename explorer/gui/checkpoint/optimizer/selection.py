@@ -37,13 +37,25 @@ class SelectionPane(QTabWidget):
         self.parameters.path_wanted.connect(self.path_wanted)
 
     def show_groups(
-        self, optimizer: Optimizer, naming: Naming, groups: list[Group], schedulers: list[Scheduler]
+        self,
+        optimizer: Optimizer,
+        naming: Naming,
+        groups: list[Group],
+        schedulers: list[Scheduler],
+        found: list[int] | None,
     ) -> None:
+        """`found` are the slots that the filter lets through, which are then listed whatever their group."""
         self._optimizer_path = optimizer.path
-        self.parameters.show_groups(optimizer, naming, groups)
+        own = [at for group in groups for at in optimizer.members[group.number]]
+        self.parameters.show_slots(optimizer, naming, own if found is None else found)
         self.settings.show_rows(rows_of_groups(optimizer, groups), keep=True)
         self.scheduler.show_rows(rows_of_schedulers(schedulers), keep=True)
         self.setTabVisible(self.indexOf(self.scheduler), bool(self.scheduler.rows))
+
+    def select_slot(self, position: int) -> None:
+        if position in self.parameters.rows:
+            self.setCurrentWidget(self.parameters)
+            self.parameters.selectRow(self.parameters.rows.index(position))
 
     def _set(self, row: HyperparameterRow, typed: str) -> None:
         self.edits_wanted.emit([SetValue(row.target, typed, self._optimizer_path)])

@@ -16,7 +16,7 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.edits.draft import Draft
-from explorer.edits.scripts import is_torch_class
+from explorer.edits.scripts.pytorch import is_torch_class
 from explorer.output.stages.as_read import keys_as_read, model_as_read
 from explorer.output.stages.comparing_code import has_every_key
 from explorer.output.stages.convert import loading_code

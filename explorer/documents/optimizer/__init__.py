@@ -1,0 +1,1 @@
+"""What the Optimizer page shows beside its numbers. All of it is worked out on a worker."""

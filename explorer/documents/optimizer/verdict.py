@@ -1,0 +1,56 @@
+"""The one verdict on all the edits."""
+
+from typing import NamedTuple
+
+from explorer.core.messages import tr, tr_count
+from explorer.edits.edited import Edited
+from explorer.training.optimizers.base import Optimizer
+from explorer.training.verdict import Holds
+
+_WORST_FIRST: tuple[Holds, ...] = ("depends", "approximately", "yes")
+# For each verdict: its headline, and that for when the groups have changed.
+_HEADLINES: dict[Holds | None, tuple[str, str]] = {
+    "yes": (tr("A resume will obey these edits"), tr("A resume will obey, with the new script")),
+    "approximately": (
+        tr("A resume will obey approximately"),
+        tr("A resume will obey approximately, with the new script"),
+    ),
+    "depends": (tr("These edits depend on your script"), tr("These edits need the new script, and a check")),
+    None: (tr("There are unsaved changes"), tr("The new groups need the new script")),
+}
+
+
+class Headline(NamedTuple):
+    title: str
+    reason: str = ""
+    tone: str = ""
+    # The other reasons, and the notes.
+    remarks: tuple[str, ...] = ()
+
+
+def headline(edited: Edited, optimizer: Optimizer) -> Headline:
+    if not edited.changes:
+        return Headline(_as_it_is(optimizer))
+    verdicts = sorted(edited.verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.holds))
+    holds = verdicts[0].holds if verdicts else None
+    title = _HEADLINES[holds][bool(edited.regrouped())]
+    reasons = [verdict.reason for verdict in verdicts]
+    if holds in (None, "yes"):
+        return Headline(title, "", "good" if holds else "", (*reasons, *edited.notes))
+    return Headline(title, reasons[0], "warning", (*reasons[1:], *edited.notes))
+
+
+def _as_it_is(optimizer: Optimizer) -> str:
+    if not optimizer.saves_groups:
+        return tr_count(
+            "{optimizer} has state for {count:,} tensor",
+            "{optimizer} has state for {count:,} tensors",
+            len(optimizer.slots),
+            optimizer=optimizer.title,
+        )
+    return tr_count(
+        "{optimizer} with {count:,} param group",
+        "{optimizer} with {count:,} param groups",
+        len(optimizer.groups),
+        optimizer=optimizer.title,
+    )
