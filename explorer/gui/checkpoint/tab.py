@@ -118,9 +118,7 @@ class CheckpointTab(CommandTab):
         page.save_tensor_wanted.connect(self._save_tensor)
         page.compare_wanted.connect(self._compare_subtrees)
         page.failed.connect(self.show_error)
-        page.inspector.group_wanted.connect(self.show_group)
-        page.inspector.failed.connect(self.show_error)
-        page.overview.failed.connect(self.show_error)
+        page.side.group_wanted.connect(self.show_group)
         page.overview.action_wanted.connect(self._take_next_step)
         return page
 
