@@ -10,7 +10,7 @@ from explorer.api.exporting import JobArguments, job_and_choices, run_export, wi
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
-from explorer.core.messages import tr
+from explorer.core.messages import sentences, tr
 from explorer.core.options import Flag, Option
 from explorer.core.paths import PathLike, as_location, as_path
 from explorer.core.progress import Progress, watched_by
@@ -64,9 +64,10 @@ def average(source: Source | Iterable[Source], out: PathLike, **keywords: Any) -
         paths = [one.path if isinstance(one, Checkpoint) else as_location(one) for one in given]
         saves, notes, warnings = find_saves(paths, job.progress or Progress())
         if job.last is not None:
-            saves = latest(saves, _count(job.last), are_in_order=len(paths) == 1)
+            saves = latest(saves, _count(job.last), is_one_folder=len(paths) == 1)
         elif len(saves) < 2:
-            raise Refused(tr("An average needs at least two checkpoints. Name more, or a run's folder."))
+            problem = tr("An average needs at least two checkpoints. Name more, or a run's folder.")
+            raise Refused(sentences(problem, *warnings, *notes))
         averaging = Averaging(checked_weights(job.weights, len(saves)), job.average_factors)
         opened = open_saves([one for one in saves if one.path not in already_open], options.salvage)
         unused = iter([closing.enter_context(one) for one in opened])

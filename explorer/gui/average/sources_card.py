@@ -18,10 +18,9 @@ from explorer.gui.widgets import controls, file_dialogs, labels, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
-from explorer.gui.widgets.flow import Flow
 from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tables import Column, Table
-from explorer.gui.widgets.tokens import SMALL
+from explorer.gui.widgets.tokens import SMALL, TIGHT
 from explorer.output.averaging.weights import parse_weight
 
 _VISIBLE_ROWS = 5
@@ -56,7 +55,7 @@ _COLUMNS = (
         typed=_weight_of,
         check=lambda row, typed: parse_weight(typed),
     ),
-    Column(tr("Share"), _share_of, width=16, right=True, bar=lambda row: min(1, max(0, row.share or 0))),
+    Column(tr("Share"), _share_of, width=10, right=True),
 )
 
 
@@ -71,17 +70,13 @@ class SourcesCard(Card):
         self._last_row = layouts.panel(
             layouts.row(labels.Label(tr("Take the last"), tone="muted"), self.last)
         )
-        self._hint = labels.Label(
-            tr("Click a weight to change it. A negative weight subtracts."), "muted", wrap=True, scale=SMALL
-        )
+        self._hint = labels.Label(tr("Click a weight to change it."), "muted", wrap=True, scale=SMALL)
         self.notice = Banner(stacked=True)
         self._remove = Chip(tr("Remove"), self._remove_chosen)
-        buttons = Flow(
-            Chip(tr("Add files…"), self.choose_files), Chip(tr("Add a run…"), self.choose_run), self._remove
-        )
-        super().__init__(
-            tr("Checkpoints"), self.table, self._hint, self.notice, buttons, beside=self._last_row
-        )
+        add = Chip(tr("Add files…"), self.choose_files), Chip(tr("Add a run…"), self.choose_run)
+        buttons = layouts.row(*add, self._remove, spacing=TIGHT)
+        below = layouts.row((self._hint, 1), self._last_row)
+        super().__init__(tr("Sources"), self.table, below, self.notice, beside=buttons)
         self.sources = AverageSources()
         # Named, and not yet opened.
         self._waiting: list[Location] = []

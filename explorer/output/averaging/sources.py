@@ -63,7 +63,7 @@ def _add_run(found: Found, folder: Path, progress: Progress) -> None:
     found.warnings.extend(run.warnings)
 
 
-def latest(saves: list[Save], count: int, *, are_in_order: bool) -> list[Save]:
+def latest(saves: list[Save], count: int, *, is_one_folder: bool) -> list[Save]:
     """The last `count` by step. A shell sorts epoch_10 before epoch_9, so named files are sorted here."""
     if count > len(saves):
         raise Refused(
@@ -75,16 +75,18 @@ def latest(saves: list[Save], count: int, *, are_in_order: bool) -> list[Save]:
                 wanted=count,
             )
         )
-    if count < len(saves) and (unplaced := next((one for one in saves if one.step is None), None)):
+    unplaced = [save for save in saves if save.step is None]
+    is_users_order = not is_one_folder and len(unplaced) == len(saves)
+    if unplaced and count < len(saves) and not is_users_order:
         raise Refused(
             tr(
                 "{file} shows no step, so it is not known which checkpoints are the last. Name the files to "
                 "average, without {last}.",
-                file=unplaced.path.name,
+                file=unplaced[0].path.name,
                 last=Remedy("last"),
             )
         )
-    return (saves if are_in_order else sorted(saves, key=lambda one: one.step or 0))[-count:]
+    return (saves if is_one_folder else sorted(saves, key=lambda one: one.step or 0))[-count:]
 
 
 def open_saves(saves: Iterable[Save], salvage: bool = False, already_open: int = 0) -> list[Checkpoint]:

@@ -81,13 +81,14 @@ def test_metrics_in_the_names_do_not_split_a_run():
     assert taken() == names
 
 
-def test_a_folder_without_steps_is_averaged_whole_but_has_no_last():
+def test_a_folder_without_steps_has_no_last_unless_its_files_are_named_in_order():
     Path("run").mkdir()
     for name in ("red", "green", "blue"):
         torch.save({"fc.weight": torch.ones(2, 2)}, f"run/{name}.pth")
     assert taken() == ["blue.pth", "green.pth", "red.pth"]
     with pytest.raises(explorer.Refused, match="shows no step"):
         taken(last=2)
+    assert taken(["run/red.pth", "run/green.pth", "run/blue.pth"], last=2) == ["green.pth", "blue.pth"]
 
 
 @pytest.mark.parametrize(("last", "cause"), [(4, "only 3"), (0, "above 0"), ("x", "above 0")])

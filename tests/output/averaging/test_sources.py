@@ -227,3 +227,17 @@ def test_many_sources_hold_few_files_open():
     mean = mean_of(".", on_plan=lambda _: held.append(len(list(Path("/dev/fd").iterdir())) - before))
     assert held[0] <= 64
     torch.testing.assert_close(dict(mean), filled(49.5))
+
+
+def test_a_cancel_between_blocks_leaves_no_output():
+    save_both(*({"weight": torch.ones(6, 1 << 20, dtype=torch.bfloat16)} for _ in BOTH))
+
+    class Impatient(explorer.Progress):
+        def advance(self, count):
+            if self.done > 1 << 20:
+                self.cancel()
+            super().advance(count)
+
+    with pytest.raises(explorer.Cancelled):
+        mean_of(*BOTH, progress=Impatient())
+    assert sorted(path.name for path in Path().iterdir()) == [*BOTH]

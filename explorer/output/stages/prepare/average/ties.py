@@ -42,7 +42,7 @@ def notes_on_second_names(as_saved: Sequence[LinedUp], completed: Sequence[Lined
     for before, after in zip(as_saved, completed, strict=True):
         if added := [key for key in after.tensors if key not in before.tensors]:
             yield tr(
-                "{file} has no {keys}. Another source shows that to be tied, so it is taken as tied here too.",
+                "{file} has no {keys}, which another source ties. It is taken as tied here too.",
                 file=before.model.name,
                 keys=text.some(added),
             )
