@@ -9,6 +9,7 @@ from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
+from explorer.edits.summary import summary
 from explorer.output.planning.plan import LOST_NAMED, Plan
 from explorer.output.write.engine import Report
 from explorer.training.values.plain import as_data, describe_plain
@@ -54,17 +55,24 @@ class Printer:
 
     def _print_edits(self, plan: Plan) -> None:
         assert plan.edited is not None
-        changes = plan.edited.changes
-        shown = changes if self._dry_run else changes[:_MAX_CHANGES]
-        if not changes:
+        if not plan.edited.changes:
             say(tr("Nothing changes: the file has these values already."))
             return
-        table(
-            (tr("Field"), tr("Was"), tr("Becomes")),
-            [(one.path, describe_plain(one.old, 1), describe_plain(one.new, 1)) for one in shown],
-        )
-        if len(shown) < len(changes):
-            say("  " + tr("and {count:,} more; --dry-run lists them all", count=len(changes) - len(shown)))
+        lines = summary(plan.edited)
+        shown = lines if self._dry_run else lines[:_MAX_CHANGES]
+        for line in shown:
+            say(text.printable(line))
+        if len(shown) < len(lines):
+            say("  " + tr("and {count:,} more; --dry-run lists them all", count=len(lines) - len(shown)))
+        # Once the groups have changed, a field no longer belongs to the same parameters as before.
+        if self._dry_run and not plan.edited.regrouped():
+            table(
+                (tr("Field"), tr("Was"), tr("Becomes")),
+                [
+                    (one.path, describe_plain(one.old, 1), describe_plain(one.new, 1))
+                    for one in plan.edited.changes
+                ],
+            )
         for verdict in plan.edited.verdicts:
             say(verdict.in_words)
 
