@@ -73,4 +73,5 @@ def test_schedule_free_weights_in_train_mode_offer_those_to_evaluate(user):
     tab = user.open("in.pth")
     user.in_next_dialog(look)
     user.press(tab.banner, "Export those weights…")
+    user.wait(lambda: ticked)
     assert ticked == [True]
