@@ -22,6 +22,7 @@ from explorer.gui.checkpoint.command_tab import CommandTab
 from explorer.gui.checkpoint.edits_bar import EditsBar
 from explorer.gui.checkpoint.header import Header
 from explorer.gui.checkpoint.health.monitor import HealthMonitor
+from explorer.gui.checkpoint.optimizer.preloading import preload_editing
 from explorer.gui.checkpoint.tree.page import TensorsPage
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tasks import memory
@@ -142,7 +143,6 @@ class CheckpointTab(CommandTab):
         page.failed.connect(self.show_error)
         page.path_wanted.connect(self.reveal)
         page.attach_wanted.connect(self.choose_attachment)
-        page.save_wanted.connect(self.save_as)
         return page
 
     def _build_health(self) -> QWidget:
@@ -178,7 +178,7 @@ class CheckpointTab(CommandTab):
 
     def _filter_page(self) -> None:
         number = self.pages.currentIndex()
-        if self._queries.get(number, "") != self.query and number != Page.OPTIMIZER:
+        if self._queries.get(number, "") != self.query:
             self._queries[number] = self.query
             cast("_Filtered", self._page_in_view()).set_filter(self.query)
 
@@ -244,6 +244,8 @@ class CheckpointTab(CommandTab):
         self.header.show_checkpoint(run_name(self.path), shown.facts, summary)
         chip = self.pages.chips.chips[Page.OPTIMIZER]
         chip.show_text(chip.text(), "" if summary.phrases.optimizers else "muted")
+        if summary.phrases.optimizers and not self.pages.is_built(Page.OPTIMIZER):
+            preload_editing(self)
 
     def _refresh_contents(self, edited: Edited) -> None:
         unchanged = self.contents.settings
