@@ -12,6 +12,7 @@ from explorer.core.shapes import Array
 from explorer.core.tensor import Tensor
 from explorer.training.adapters.adapter import AdaptedLayer, Adapter
 
+_ROWS_AT_ONCE = 1 << 14
 # The last words of a layer's name in kohya's spelling, where they are several.
 _LAST_WORDS = r"(to_[a-z]+(_0)?|[a-z]+_proj|proj_(in|out)|ff_net_\d(_proj)?|conv_shortcut|[^_]+)$"
 
@@ -59,12 +60,21 @@ def _norm_of_product(layer: AdaptedLayer) -> float:
     """|BA|² is the sum of BᵀB × AAᵀ, element by element, and those are only rank × rank."""
     import numpy as np
 
-    def matrix(tensor: Tensor) -> Array:
-        return tensor.numpy().reshape(tensor.shape[0], -1).astype(np.float64)
-
     with np.errstate(all="ignore"):
-        down, up = matrix(layer.down), matrix(layer.up)
-        return math.sqrt(abs(float(np.sum((up.T @ up) * (down @ down.T)))))
+        return math.sqrt(abs(float(np.sum(_gram(layer.up, 0) * _gram(layer.down, 1)))))
+
+
+def _gram(factor: Tensor, long_axis: int) -> Array:
+    """The dot products of its vectors along the axis that is not the rank, which may be a vocabulary."""
+    import numpy as np
+
+    rank, length = factor.shape[1 - long_axis], factor.shape[long_axis]
+    total, box = np.zeros((rank, rank)), [slice(0, one) for one in factor.shape]
+    for start in range(0, length, _ROWS_AT_ONCE):
+        box[long_axis] = slice(start, min(start + _ROWS_AT_ONCE, length))
+        vectors = np.moveaxis(factor.read(tuple(box)), 1 - long_axis, 0).reshape(rank, -1).astype(np.float64)
+        total += vectors @ vectors.T
+    return total
 
 
 def adapter_info(adapter: Adapter, progress: Progress, measures: bool = True) -> dict[str, Any]:

@@ -44,6 +44,13 @@ def test_info_gives_an_adapters_settings_and_the_size_of_each_change(ckpt):
     assert "LoRA adapter · rank 2 · alpha 3 · 1 layer · for org/tiny" in ckpt("info", "adapter").out
 
 
+@pytest.mark.parametrize("shape", [(3, 2, 3, 3), (20_000, 3), (3, 20_000)])
+def test_the_size_of_a_change_is_the_norm_of_the_whole_product(shape):
+    save_adapter(factors(Q, shape))
+    (layer,) = explorer.info("adapter").adapter["layers"]
+    assert layer["change"] == pytest.approx(1.5 * product(factors(Q, shape)).double().norm().item())
+
+
 def test_info_says_what_no_file_settles_and_what_prevents_a_merge(ckpt):
     save_diffusers(factors() | {f"{UP}.lora_A.weight": random(2, 4)})
     listing = ckpt("info", "diffusers.safetensors").out

@@ -12,7 +12,7 @@ from explorer.core.run_names import run_name
 from explorer.core.tree import join
 from explorer.training.adapters import keys, peft_config
 from explorer.training.adapters.adapter import AdaptedLayer, Adapter, SavedWeight, Style
-from explorer.training.adapters.keys import Key
+from explorer.training.adapters.keys import PEFT_STEM, Key
 from explorer.training.adapters.layers import layers_of
 from explorer.training.adapters.peft_config import Config
 from explorer.training.run.settings import ADAPTER_CONFIG, METADATA, settings_file
@@ -20,7 +20,6 @@ from explorer.training.run.settings_values import parsed_texts
 from explorer.training.weights.discovery import may_hold_adapter, state_dicts
 from explorer.training.weights.state_dict import StateDict
 
-PEFT_STEM = "adapter_model"
 # What peft and diffusers call an adapter's file, in the order in which they look for it.
 ADAPTER_FILES = tuple(
     f"{stem}.{suffix}" for stem in (PEFT_STEM, "pytorch_lora_weights") for suffix in ("safetensors", "bin")

@@ -10,6 +10,7 @@ from explorer.training.weights.wrappers import unwrapped
 Role = Literal["down", "up", "bias", "magnitude", "alpha", "saved", "frozen", "unknown"]
 
 LAYER_ROLES = ("down", "up", "bias", "magnitude", "alpha")
+PEFT_STEM = "adapter_model"
 PEFT_PREFIX = "base_model.model."
 # A live model's keys carry the adapter's name, such as .default.
 _NAME = r"(?:\.(?P<adapter>(?!weight$|bias$)[^.]+))?"

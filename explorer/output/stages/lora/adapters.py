@@ -15,7 +15,8 @@ from explorer.formats.opening import open_checkpoint
 from explorer.output.options import ExportOptions
 from explorer.storage.locations import has_file, is_folder
 from explorer.training.adapters.adapter import Adapter
-from explorer.training.adapters.discovery import ADAPTER_FILES, PEFT_STEM, adapter_in
+from explorer.training.adapters.discovery import ADAPTER_FILES, adapter_in
+from explorer.training.adapters.keys import PEFT_STEM
 from explorer.training.run.settings import ADAPTER_CONFIG
 
 # The value of `lora_alpha` that gives each layer its rank.

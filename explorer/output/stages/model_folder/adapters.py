@@ -8,9 +8,8 @@ from explorer.core.errors import Unreadable
 from explorer.core.paths import Location
 from explorer.formats.opening import open_checkpoint
 from explorer.storage.locations import is_file
+from explorer.training.adapters.keys import PEFT_PREFIX, PEFT_STEM
 
-ADAPTER_STEM = "adapter_model"
-_PREFIX = "base_model.model."
 # The adapter whose config lies at the top of a folder. Any other has a subfolder.
 _NAME = r"\.default(?=\.|$)"
 
@@ -26,7 +25,7 @@ def has_peft_names(keys: Collection[str]) -> bool:
 
 def saved_keys(folder: Location) -> set[str]:
     """Those of the adapter that peft itself saved there, if it did."""
-    for path in (folder / f"{ADAPTER_STEM}.safetensors", folder / f"{ADAPTER_STEM}.bin"):
+    for path in (folder / f"{PEFT_STEM}.safetensors", folder / f"{PEFT_STEM}.bin"):
         try:
             if is_file(path):
                 with open_checkpoint(path) as saved:
@@ -53,7 +52,7 @@ def _saved_name(key: str) -> str:
     key = key.replace(".modules_to_save.default.", ".")
     key = key.replace(".lora_magnitude_vector.default.weight", ".lora_magnitude_vector")
     key = re.sub(_NAME, "", key)
-    return key if key.startswith("base_model.") else _PREFIX + key
+    return key if key.startswith("base_model.") else PEFT_PREFIX + key
 
 
 def _is_trained_bias(key: str, config: dict[str, Any], adapted: Collection[str]) -> bool:
