@@ -9,7 +9,7 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.run_names import short_names
 from explorer.documents.document import Document
-from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.discovery import may_hold_adapter, state_dicts
 from explorer.training.weights.kinds import KIND_LABELS, weight_kinds
 
 # What to call each set of weights in a checkpoint, by its path.
@@ -61,6 +61,9 @@ def titles_of(a: ComparisonInput, b: ComparisonInput) -> list[str]:
 
 def weight_sets(checkpoint: Checkpoint) -> WeightSets:
     """The raw ones first. Weights at the top level have no path to be picked by."""
+    # A lone adapter is compared by its effect, which picking it would undo.
+    if may_hold_adapter(checkpoint) and len(state_dicts(checkpoint)) == 1:
+        return {}
     kinds = weight_kinds(checkpoint)
     models = sorted(state_dicts(checkpoint), key=lambda model: model.is_average)[:_MAX_SETS]
     return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.diff.alignment.order import in_block_order
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, TensorPair
 from explorer.convert.lora import spellings
 from explorer.convert.lora.components import DENOISERS
@@ -92,7 +93,7 @@ def align_adapters(a: Checkpoint, b: Checkpoint, of_a: Adapter, of_b: Adapter) -
         for key in model.tensors
     }
     others = [pair for pair in comparison.pairs if pair.first.path not in stored]
-    comparison.pairs = [*_paired_effects(of_a, of_b), *others]
+    comparison.pairs = in_block_order([*_paired_effects(of_a, of_b), *others])
     comparison.aligned.append(
         tr("The adapters were compared by what they add to each weight: scale × B × A.")
     )

@@ -91,7 +91,8 @@ class TensorPair:
 
     @property
     def moved_while_frozen(self) -> bool:
-        return self.frozen and self.status == "changed"
+        """A cast rounds a weight, which is not to move it."""
+        return self.frozen and self.status == "changed" and not self.stored_as
 
     @property
     def is_spoiled(self) -> bool:
@@ -178,5 +179,10 @@ class Comparison:
         return bool(self.values) or any(pair.status != "same" for pair in self.pairs)
 
     @property
+    def is_wholly_read(self) -> bool:
+        """Whether nothing that may hold tensors was left out."""
+        return not any(one.needed for one in self.unread)
+
+    @property
     def same(self) -> bool:
-        return not (self.differs or self.other_files_pending or any(one.needed for one in self.unread))
+        return not (self.differs or self.other_files_pending) and self.is_wholly_read

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
+from os.path import commonprefix
 from typing import NamedTuple
 
 from explorer.analysis.diff.comparison import Comparison, Role, TensorPair
@@ -51,3 +53,9 @@ def top_modules(names: list[str]) -> list[str]:
     while paths and all(len(path) > depth + 2 and path[depth] == paths[0][depth] for path in paths):
         depth += 1
     return [".".join(path[: depth + 1]) for path in paths]
+
+
+def shared_start(names: list[str]) -> str:
+    """The modules that all names start with, but for the last, which may hold numbered blocks."""
+    shared = list(takewhile(str.isidentifier, commonprefix([name.split(".")[:-1] for name in names])))
+    return "".join(f"{module}." for module in shared[:-1])

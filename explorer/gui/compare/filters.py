@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from explorer.analysis.diff.labels import SETTINGS
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.documents.rows import text_filter
 from explorer.gui.compare.outline import DiffNode
@@ -14,9 +15,9 @@ RowTest = Callable[[DiffNode], bool]
 _WIDTH_IN_DIGITS = 8
 
 
-def row_test(query: str, counted: str | None) -> RowTest | None:
+def row_test(query: str, counted: str | None, *checkpoints: Checkpoint) -> RowTest | None:
     """For the rows that match `query` and belong to the chosen count. None stands for all rows."""
-    matches = text_filter(query)
+    matches = text_filter(query, *checkpoints)
     if counted is None:
         return matches
 

@@ -7,25 +7,25 @@ from explorer.gui.widgets.labels import one_line
 
 _MAX_ITEMS = 3
 # In letters.
-_MAX_DETAILS = 600
-_MAX_PARAGRAPH = 420
+_MAX_DETAILS = 1200
 _MAX_LINE = 300
 
 
-def shortened(message: str) -> str:
-    return one_line(message)[:_MAX_LINE]
+def shortened(message: str, letters: int = _MAX_LINE) -> str:
+    line = one_line(message)
+    return line if len(line) <= letters else line[:letters] + "…"
 
 
 def details(comparison: Comparison, headline: Headline) -> str:
     """With what was done to line A and B up."""
-    return one_line(sentences(headline.details, *comparison.aligned))[:_MAX_DETAILS]
+    return shortened(sentences(headline.details, *comparison.aligned), _MAX_DETAILS)
 
 
 def obstacles(comparison: Comparison) -> str:
     if not comparison.obstacles:
         return ""
     message = sentences(tr("B would not load where A does."), *comparison.obstacles[:_MAX_ITEMS])
-    return one_line(message)[:_MAX_PARAGRAPH]
+    return shortened(message)
 
 
 def not_compared(comparison: Comparison) -> str:

@@ -1,7 +1,7 @@
 """The card that lists a comparison's tensors and settings: the largest change first, or as a tree."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget
+from PySide6.QtWidgets import QSplitter, QStackedWidget
 
 from explorer.core.messages import tr
 from explorer.documents.rows import opened_far_enough
@@ -9,9 +9,9 @@ from explorer.gui.compare.columns import COLUMNS, ranked_columns
 from explorer.gui.compare.filters import RowTest
 from explorer.gui.compare.outline import VALUES, DiffNode
 from explorer.gui.compare.ranking import Ranking
-from explorer.gui.widgets import controls, layouts
+from explorer.gui.widgets import layouts
 from explorer.gui.widgets.cards import Card
-from explorer.gui.widgets.chips import ChipRow
+from explorer.gui.widgets.chips import Chip, ChipRow
 from explorer.gui.widgets.tree_view import TreeView
 
 _ROWS_AT_FIRST = 24
@@ -55,10 +55,9 @@ class DifferenceLists(Card):
     def busy(self) -> bool:
         return self.ranked.busy or self.tree.busy
 
-    def _step_button(self, title: str, hint: str, keys: str, by: int) -> QPushButton:
+    def _step_button(self, title: str, hint: str, keys: str, by: int) -> Chip:
         """It reaches differences inside closed branches too."""
-        button = controls.button(title, lambda: self.view.step_to(lambda node: node.differs, by))
-        button.setFlat(True)
+        button = Chip(title, lambda: self.view.step_to(lambda node: node.differs, by))
         button.setShortcut(keys)
         button.setToolTip(f"{hint} ({keys})")
         return button

@@ -5,15 +5,13 @@ from PySide6.QtCore import Signal
 from explorer.analysis.diff.change_map import ChangeMap
 from explorer.analysis.diff.comparison import TensorPair
 from explorer.analysis.model_map.cells import Cell
+from explorer.analysis.model_map.geometry import place
 from explorer.core.messages import tr
 from explorer.core.tree import join
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import layouts, tokens
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.model_map import ModelMapView
-
-# Qt's own default.
-_ANY_HEIGHT = (1 << 24) - 1
 
 
 class ChangeMapCard(Card):
@@ -37,14 +35,16 @@ class ChangeMapCard(Card):
         self._changes = changes
         self.view.describe = changes.readings.__getitem__
         self.view.show_map(changes.model_map, changes.colouring)
-        self._fit_height(is_strip=not changes.model_map.panels)
+        self._limit_height()
 
-    def _fit_height(self, is_strip: bool) -> None:
-        """A strip does not grow with its card, so the room goes to the cards below."""
-        canvas = self.view.canvas
-        around = self.height() - canvas.viewport().height()
-        needed = around + int(canvas.drawing.height) + tokens.GAP
-        self.setMaximumHeight(max(needed, self.minimumSizeHint().height()) if is_strip else _ANY_HEIGHT)
+    def _limit_height(self) -> None:
+        """What a small map cannot fill goes to the cards below."""
+        canvas, metrics = self.view.canvas, self.view.canvas.fontMetrics()
+        width = max(canvas.viewport().width() - tokens.GAP, 1)
+        room = self.screen().size().height()
+        tallest = place(canvas.map, width, room, metrics.horizontalAdvance, metrics.height()).height
+        spare = tallest + tokens.GAP - canvas.minimumSizeHint().height()
+        self.setMaximumHeight(self.minimumSizeHint().height() + max(int(spare), 0))
 
     def select(self, pair: TensorPair | None) -> None:
         cell = self._changes.cells.get(pair) if self._changes and pair else None

@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.diff.by_effect import align_by_effect
 from explorer.analysis.diff.change_map import ChangeMap, change_map
 from explorer.analysis.diff.comparison import Comparison
 from explorer.analysis.diff.distance import Tolerance
 from explorer.analysis.diff.headline.summary import Headline, headline_of
 from explorer.analysis.diff.labels import StatusCount, counts_of
 from explorer.analysis.diff.measure import measure
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.speed import paused_gc
 from explorer.documents.comparison import ComparisonInput, WeightSets, weight_sets
@@ -24,6 +25,8 @@ class AlignedTree(NamedTuple):
     comparison: Comparison
     roots: list[DiffNode]
     unranked: Ranking
+    # As they were opened, which `comparison` may have narrowed.
+    checkpoints: tuple[Checkpoint, Checkpoint]
     weight_sets: tuple[WeightSets, WeightSets]
 
 
@@ -38,9 +41,9 @@ class MeasuredTree(NamedTuple):
 
 def align_inputs(a: ComparisonInput, b: ComparisonInput, progress: Progress) -> AlignedTree:
     first, second = a.open(progress), b.open(progress)
-    comparison = align(first, second, a.pick, b.pick)
+    comparison = align_by_effect(first, second, a.pick, b.pick)
     sets = weight_sets(first), weight_sets(second)
-    return AlignedTree(comparison, outline(comparison), ranking_of(comparison), sets)
+    return AlignedTree(comparison, outline(comparison), ranking_of(comparison), (first, second), sets)
 
 
 def measure_tree(aligned: AlignedTree, tolerance: Tolerance, progress: Progress) -> MeasuredTree:

@@ -38,6 +38,10 @@ class DiffNode(TreeNode):
         return self.pair.status if self.pair else "changed"
 
     @property
+    def tensor_path(self) -> str:
+        return self.pair.first.path if self.pair else self.path
+
+    @property
     def is_setting(self) -> bool:
         return self.path.startswith(VALUES) and not self.children
 

@@ -12,7 +12,9 @@ class PairCard(Card):
     def __init__(self, pictures: Pictures) -> None:
         self.pictures = pictures
         super().__init__("", (self.pictures, 1), beside=self.pictures.choice)
-        self.title.elide = Qt.TextElideMode.ElideMiddle
+        self.title.elide = Qt.TextElideMode.ElideLeft
+        # The title gives way to the choice, which would otherwise wrap.
+        pictures.choice.setMinimumWidth(pictures.choice.sizeHint().width())
 
     def show_node(self, node: DiffNode | None) -> None:
         self.show_title(node.shown_path if node else "")

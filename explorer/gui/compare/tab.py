@@ -11,6 +11,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
+from explorer.core.remedies import Remedy
 from explorer.documents.comparison import ComparisonInput, WeightSets, counterpart, titles_of
 from explorer.gui.checkpoint.inspector.pictures import Pictures
 from explorer.gui.compare import headings, report
@@ -27,10 +28,14 @@ from explorer.gui.tasks.background import Latest
 from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import controls, labels, layouts, tokens
 from explorer.gui.widgets.banner import Banner
+from explorer.gui.widgets.cards import Statement
 from explorer.gui.widgets.fields import enter_typed
+from explorer.gui.widgets.remedies import remedy_buttons
 from explorer.gui.widgets.running import RunningBar
 
 _REPAINT_MILLISECONDS = 150
+# The options that choose a set of weights, by side.
+_PICKS = ("pick_a", "pick_b")
 
 
 class CompareTab(Tab):
@@ -38,6 +43,7 @@ class CompareTab(Tab):
         super().__init__()
         self._a, self._b = a, b
         self._weight_sets: tuple[WeightSets, WeightSets] = ({}, {})
+        self._opened: tuple[Checkpoint, ...] = ()
         self.comparison: Comparison | None = None
         self.measured = self._report_wanted = False
         self.header = CompareHeader(self.swap)
@@ -53,15 +59,16 @@ class CompareTab(Tab):
         self.running = RunningBar(self._work, tr("Comparing"), self.reload)
         self._repaint = QTimer(self, interval=_REPAINT_MILLISECONDS)
         below = layouts.splitter("compare", (self.lists, 48), (self.pair, 52))
-        cards = layouts.splitter("compare-map", (self.map, 48), (below, 52), vertical=True)
+        self._cards = layouts.splitter("compare-map", (self.map, 48), (below, 52), vertical=True)
+        self._nothing = Statement(tr("No tensors were compared"))
         above = (self.header, self.banner, self.outdated, self.running)
-        layouts.column(*above, (cards, 1), on=self, spacing=tokens.MARGIN)
+        layouts.column(*above, (self._cards, 1), (self._nothing, 1), on=self, spacing=tokens.MARGIN)
 
         for field in (self.atol, self.rtol):
             field.entered.connect(lambda: self.reload())
             field.refused.connect(lambda problem: self.banner.tell(problem, "error"))
-        self.header.sides[0].picked.connect(self._pick_a)
-        self.header.sides[1].picked.connect(self._pick_b)
+        self.header.sides[0].picked.connect(lambda pick: self._pick(0, pick))
+        self.header.sides[1].picked.connect(lambda pick: self._pick(1, pick))
         self.header.counts.chosen.connect(lambda: self.set_filter(self.query))
         self.running.cancelled.connect(self._show_cancelled)
         self._repaint.timeout.connect(lambda: self.lists.view.viewport().update())
@@ -73,8 +80,8 @@ class CompareTab(Tab):
 
     @property
     def inputs(self) -> list[Checkpoint | Location]:
-        opened = (self.comparison.a, self.comparison.b) if self.comparison else ()
-        return [self._a.path, self._b.path, *opened]
+        compared = (self.comparison.a, self.comparison.b) if self.comparison else ()
+        return [self._a.path, self._b.path, *compared, *self._opened]
 
     @property
     def can_export(self) -> bool:
@@ -85,7 +92,7 @@ class CompareTab(Tab):
 
     def set_filter(self, query: str) -> None:
         super().set_filter(query)
-        self.lists.set_filter(row_test(query, self.header.counts.current))
+        self.lists.set_filter(row_test(query, self.header.counts.current, *self._opened))
 
     def other_tab_changed(self) -> None:
         for one in (self._a, self._b):
@@ -103,13 +110,11 @@ class CompareTab(Tab):
     def reload(self) -> None:
         self._compare(self._a, self._b)
 
-    def _pick_a(self, pick: str | None) -> None:
-        other = counterpart(pick, self._b.pick, self._weight_sets[1])
-        self._compare(self._a._replace(pick=pick), self._b._replace(pick=other))
-
-    def _pick_b(self, pick: str | None) -> None:
-        other = counterpart(pick, self._a.pick, self._weight_sets[0])
-        self._compare(self._a._replace(pick=other), self._b._replace(pick=pick))
+    def _pick(self, side: int, pick: str | None) -> None:
+        inputs, other = [self._a, self._b], 1 - side
+        matching = counterpart(pick, inputs[other].pick, self._weight_sets[other])
+        inputs[side], inputs[other] = inputs[side]._replace(pick=pick), inputs[other]._replace(pick=matching)
+        self._compare(*inputs)
 
     def _compare(self, a: ComparisonInput, b: ComparisonInput) -> None:
         if not enter_typed(self):
@@ -137,30 +142,32 @@ class CompareTab(Tab):
 
     def _forget(self) -> None:
         """No status of an earlier comparison may stay in view, nor any of its files open."""
-        if self.comparison:
-            for one, opened in ((self._a, self.comparison.a), (self._b, self.comparison.b)):
-                if one.checkpoint is None:
-                    memory.expect_freed(opened)
-        memory.release(self.comparison)
-        self.comparison, self._report_wanted = None, False
+        for one, opened in zip((self._a, self._b), self._opened, strict=False):
+            if one.checkpoint is None:
+                memory.expect_freed(opened)
+        memory.release(self.comparison, self._opened)
+        self.comparison, self._opened, self._report_wanted = None, (), False
         self._work.cancel()
         self._watcher.watch()
         self.lists.clear()
+        # The filter holds the checkpoints too.
+        self.set_filter(self.query)
         self.map.show_statement(tr("The map appears when every tensor has been compared."))
         self._inspect(None)
-        for banner in (self.banner, self.outdated, self.header.obstacles):
-            banner.hide()
+        for notice in (self.banner, self.outdated, self.header.obstacles, self._nothing):
+            notice.hide()
+        self._cards.show()
 
     def _show_aligned(self, tolerance: Tolerance, aligned: AlignedTree) -> None:
         comparison = self.comparison = aligned.comparison
-        self.ready, self._weight_sets = True, aligned.weight_sets
+        self.ready, self._opened, self._weight_sets = True, aligned.checkpoints, aligned.weight_sets
         for side, one, sets in zip(self.header.sides, (self._a, self._b), aligned.weight_sets, strict=True):
             side.offer(sets, one.pick)
         self.header.show_state(
             tr_count("Comparing {count:,} tensor…", "Comparing {count:,} tensors…", len(comparison.pairs))
         )
         self.header.obstacles.tell(headings.obstacles(comparison), "warning")
-        self._watcher.watch(comparison.a, comparison.b)
+        self._watcher.watch(comparison.a, comparison.b, *self._opened)
         self.lists.show_tree(aligned.roots)
         self.lists.show_ranking(aligned.unranked)
         self._work.start(partial(measure_tree, aligned, tolerance), self._show_measured)
@@ -190,7 +197,13 @@ class CompareTab(Tab):
     def _failed(self, error: CheckpointError) -> None:
         self._repaint.stop()
         self.header.show_state(tr("The comparison did not finish"))
-        self.banner.tell(str(error), "error", controls.button(tr("Try again"), self.reload))
+        self._cards.setVisible(self.comparison is not None)
+        self._nothing.setVisible(self.comparison is None)
+        answers = remedy_buttons(str(error), self._answer, _PICKS)
+        self.banner.tell(str(error), "error", *answers or [controls.button(tr("Try again"), self.reload)])
+
+    def _answer(self, remedy: Remedy) -> None:
+        self._pick(_PICKS.index(remedy.option), str(remedy.value))
 
     def _show_cancelled(self) -> None:
         self._repaint.stop()

@@ -1,6 +1,5 @@
 """What every plot shares: the theme's colours, readable axes, and saving as a picture."""
 
-import html
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,14 +15,10 @@ from explorer.gui import settings
 from explorer.gui.plots.legend import Legend
 from explorer.gui.saving.small_files import save_picture
 from explorer.gui.widgets import controls, labels, layouts, theme, tokens
+from explorer.gui.widgets.chips import Chip
 
 pg.setConfigOptions(antialias=True, imageAxisOrder="row-major")
 
-_MAX_LEGEND_NAME = 22
-# In letters: the room for a legend of one line, and what each entry's sample of its curve takes.
-_LEGEND_LINE = 40
-_LEGEND_SAMPLE = 6
-_MAX_ONE_COLUMN = 3
 _MAX_FLOAT_EXPONENT = 308
 
 
@@ -31,19 +26,6 @@ def colour(name: str, alpha: int = 255) -> QColor:
     made = theme.named_colour(name)
     made.setAlpha(alpha)
     return made
-
-
-def legend_columns(names: Sequence[str]) -> int:
-    if sum(len(name) + _LEGEND_SAMPLE for name in names) < _LEGEND_LINE:
-        return max(len(names), 1)
-    return 2 if len(names) > _MAX_ONE_COLUMN else 1
-
-
-def _legend_label(name: str) -> str:
-    if len(name) > _MAX_LEGEND_NAME:
-        name = "…" + name[1 - _MAX_LEGEND_NAME :]
-    # pyqtgraph reads it as HTML.
-    return html.escape(text.printable(name))
 
 
 def _power_tick(exponent: float, spacing: float) -> str:
@@ -96,8 +78,7 @@ class Plot(QWidget):
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.canvas.customContextMenuRequested.connect(self._open_menu)
         self.readout = labels.ElidedLabel(tone="muted", scale=tokens.SMALL)
-        save = controls.button(tr("Save PNG…"), self.save)
-        save.setFlat(True)
+        save = Chip(tr("Save PNG…"), self.save)
         self.tools = layouts.row((self.readout, 1), save)
         self.key = Legend()
         self._picture = layouts.panel(self.key, (self.canvas, 1), spacing=0)
@@ -123,17 +104,6 @@ class Plot(QWidget):
 
     def draw(self) -> None:
         raise NotImplementedError
-
-    def legend(self, item: Any, entries: Sequence[tuple[Any, str]], left: bool = False) -> None:
-        legend = item.addLegend(verSpacing=-6)
-        legend.setOffset((4 if left else -4, 2))
-        legend.clear()
-        legend.setColumnCount(legend_columns([name for _, name in entries]))
-        legend.setLabelTextColor(colour("text"))
-        legend.setBrush(colour("base", 200))
-        for curve, name in entries:
-            legend.addItem(curve, _legend_label(name))
-        legend.setVisible(bool(entries))
 
     def reset_zoom(self) -> None:
         for item in self.items:

@@ -39,7 +39,10 @@ class FileWatcher(QObject):
         watched = self._watched
         if watched and not self._asking.progress:
             self._asking.start(
-                lambda progress: [change for one in watched for change in one.changed_files()], self._tell
+                lambda progress: list(
+                    dict.fromkeys(change for one in watched for change in one.changed_files())
+                ),
+                self._tell,
             )
 
     def _tell(self, changes: list[tuple[Location, FileChange]]) -> None:

@@ -174,6 +174,17 @@ def test_the_modules_that_are_named_hold_the_chosen_tensors_and_no_others(seed):
     assert [key for key in DECODER if f"{key}.".startswith(modules)] == chosen
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_no_module_is_called_unchanged_while_a_tensor_in_it_differs(seed):
+    rng = random.Random(seed)
+    kinds = ("weight", "bias", "running_mean", "mask")
+    a = {f"{module}.{layer}.{kind}": torch.ones(1) for module in "abcdef" for layer in "xy" for kind in kinds}
+    moved = rng.sample(sorted(a), rng.randint(4, 8))
+    summary = compare(a, a | {key: torch.zeros(1) for key in moved}).summary
+    spared = re.findall(r"\b[a-f]\b", "".join(re.findall(r"Unchanged: [^.]*", summary)))
+    assert {key[0] for key in moved}.isdisjoint(spared)
+
+
 def test_only_numbers_that_follow_one_another_make_a_run():
     names = ["h.0", "h.2", "h.3", "h.4", "h.07", "fc1", "fc2"]
     assert in_runs(names) == ["h.0", "h.2–4", "h.07", "fc1", "fc2"]

@@ -69,6 +69,15 @@ def test_a_count_narrows_both_lists(user, tab):
     assert "epoch" in user.cells(tab.lists.tree, 0)
 
 
+def test_the_filter_knows_kinds_under_a_wrapper(user):
+    for name in ("a.pth", "b.pth"):
+        torch.save({f"module.{key}": value for key, value in Small().state_dict().items()}, name)
+    drop(user, "a.pth", "b.pth")
+    tab = compared(user)
+    tab.set_filter("@bias head")
+    assert settled(user, tab.lists.ranked) == ["head.bias"]
+
+
 def test_a_report_is_saved_as_json_or_html(user, tab):
     for name in ("report.json", "report.html"):
         user.choose_file(name)
@@ -116,7 +125,7 @@ def test_two_models_in_one_file_are_compared(user):
     torch.save({"model": Small().state_dict(), "ema": Small().state_dict()}, "in.pth")
     tab = user.open("in.pth")
     select(user, tab, "model")
-    user.pick("Compare with ema", menu=tab.tensors.menu_for(tab.tensors.tree.chosen()))
+    user.pick("Compare with ema", menu=tab.tensors.keys.row_actions().menu())
     assert compared(user).name == "model ↔ ema"
     assert "changed" in title(user)
 

@@ -65,7 +65,7 @@ def _shapes(pair: TensorPair, arrow: str) -> str:
     return f"{text.shape(old)} {arrow} {text.shape(new)}"
 
 
-def of_modules(weights: Weights) -> Iterator[str]:
+def of_modules(comparison: Comparison, weights: Weights) -> Iterator[str]:
     """The modules in which nothing differs, not even a buffer, and those in which few weights do."""
     modules: dict[str, dict[str, TensorPair]] = defaultdict(dict)
     for module, (name, pair) in zip(top_modules(list(weights.pairs)), weights.pairs.items(), strict=True):
@@ -85,7 +85,7 @@ def of_modules(weights: Weights) -> Iterator[str]:
             module=module,
             names=spelled(names_for(moved, kept)),
         )
-    if same:
+    if same and comparison.is_wholly_read:
         yield tr("Unchanged: {names}", names=spelled(in_runs(same)))
 
 

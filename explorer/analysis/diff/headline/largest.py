@@ -1,7 +1,6 @@
 """The largest change, with its figure."""
 
 from collections.abc import Iterable, Iterator
-
 from enum import IntEnum, auto
 
 from explorer.analysis.diff.comparison import TensorPair

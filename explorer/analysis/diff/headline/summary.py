@@ -34,7 +34,7 @@ def headline_of(comparison: Comparison, arrow: str = "->") -> Headline:
     strays = {name: weights.pairs[name] for name in title.strays}
     clauses = [*details.of_largest_weight(weights, strays), *details.of_structure(weights, arrow)]
     if not title.is_complete:
-        clauses += details.of_modules(weights)
+        clauses += details.of_modules(comparison, weights)
     clauses += [*details.of_other_tensors(comparison, weights), *details.of_values(comparison.values, arrow)]
     if comparison.unread and not comparison.differs:
         clauses.append(

@@ -54,7 +54,7 @@ def _within_bounds(title: str, comparison: Comparison, weights: Weights) -> str:
     if any(pair.status != "same" and pair.name in same for own in weights.averages.values() for pair in own):
         # TRANSLATORS: a comparison's headline, which does not hold for the moving average of the weights.
         title = tr("{headline} (raw weights)", headline=title)
-    if same and any(one.needed for one in comparison.unread):
+    if same and not comparison.is_wholly_read:
         # TRANSLATORS: a comparison's headline, where some of the files could not be read.
         title = tr("{headline}, as far as was read", headline=title)
     return title

@@ -58,7 +58,7 @@ class Weights:
         ]
 
     def largest_first(self, leading: Container[TensorPair]) -> list[TensorPair]:
-        """Every tensor. After `leading` come the weights, and then their average and the optimizer's state."""
+        """Every tensor. After `leading` come the weights, and then their average and the optimizer."""
         # Each rank is sorted apart: one sort by tuples would hold the interpreter, and so stall the window.
         ranks: dict[tuple[int, ...], dict[TensorPair, float]] = defaultdict(dict)
         for pair in self._all:
@@ -66,7 +66,9 @@ class Weights:
             is_of_model = pair.section not in self.averages and pair.role != "optimizer"
             ranks[pair in leading, bool(rank), is_of_model, *rank][pair] = figure
         by_rank = (ranks[rank] for rank in sorted(ranks, reverse=True))
-        return [pair for figures in by_rank for pair in sorted(figures, key=figures.__getitem__, reverse=True)]
+        return [
+            pair for figures in by_rank for pair in sorted(figures, key=figures.__getitem__, reverse=True)
+        ]
 
     def names_of(self, wanted: Callable[[TensorPair], object]) -> list[str]:
         """For the parameters that are wanted."""

@@ -15,6 +15,7 @@ _LETTER = 7
 # For each alignment: SVG's word for it, and where in its box the text is anchored.
 _ANCHORS = {"left": ("start", 0), "centre": ("middle", 0.5), "right": ("end", 1)}
 _STRONG = 0.6
+_MARKS = {Look.NOT_FINITE: "×", Look.ZERO: "–"}
 
 
 def model_map(comparison: Comparison) -> Html:
@@ -47,10 +48,9 @@ def _look(shade: Shade) -> dict[str, str]:
 
 
 def _inside(box: Box, shade: Shade, name: str) -> Html:
-    """The name of a cell in the strip, and a cross for NaN."""
-    is_fault = shade.look is Look.NOT_FINITE
-    words = f"× {name}".strip() if is_fault else name
-    is_strong = is_fault or (shade.look is Look.VALUE and shade.level > _STRONG)
+    """The name of a cell in the strip, after the mark that tells its look without colour."""
+    words = f"{_MARKS.get(shade.look, '')} {name}".strip()
+    is_strong = shade.look is Look.NOT_FINITE or (shade.look is Look.VALUE and shade.level > _STRONG)
     return _label(Label(words, box, "centre"), "strong" if is_strong else "inside") if words else NOTHING
 
 
