@@ -25,12 +25,16 @@ from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.state_dict import StateDict
 
 
+def may_be_base(checkpoint: Checkpoint) -> bool:
+    """A model that has an adapter's layers inside it is compared with an adapter by their names."""
+    keys = [key for model in state_dicts(checkpoint) for key in model.tensors]
+    return bool(keys) and not any(".lora_A." in key for key in keys)
+
+
 def align_with_base(
     base: Checkpoint, pick: str | None, holder: Checkpoint, adapter: Adapter, base_first: bool
 ) -> Comparison:
     """The adapter's side is the base as a merge would write it. `holder` is the adapter's checkpoint."""
-    if not state_dicts(base):
-        return align(base, holder, pick) if base_first else align(holder, base, None, pick)
     plain = as_unquantized(base) if dequantized(base) else base
     models = _models_of(plain, pick, "pick_a" if base_first else "pick_b")
     merged, remarks = _merged(plain, models, adapter.with_alpha(None))
@@ -93,6 +97,9 @@ def align_adapters(a: Checkpoint, b: Checkpoint, of_a: Adapter, of_b: Adapter) -
         for key in model.tensors
     }
     others = [pair for pair in comparison.pairs if pair.first.path not in stored]
+    if of_a.style != of_b.style:
+        # The libraries load each other's names.
+        comparison.obstacles.clear()
     comparison.pairs = in_block_order([*_paired_effects(of_a, of_b), *others])
     comparison.aligned.append(
         tr("The adapters were compared by what they add to each weight: scale × B × A.")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
-from os.path import commonprefix
 from typing import NamedTuple
 
 from explorer.analysis.diff.comparison import Comparison, Role, TensorPair
@@ -46,16 +45,23 @@ def modules_around(names: Iterable[str]) -> set[str]:
     return found
 
 
-def top_modules(names: list[str]) -> list[str]:
-    """For each weight, its module at the first level where the model branches."""
-    paths, depth = [name.split(".") for name in names], 0
-    # The last two parts of a name are a layer and its weight, which are never a shared start.
+def _shared_depth(paths: list[list[str]]) -> int:
+    """The last two parts of a name are a layer and its weight, which are never a shared start."""
+    depth = 0
     while paths and all(len(path) > depth + 2 and path[depth] == paths[0][depth] for path in paths):
         depth += 1
+    return depth
+
+
+def top_modules(names: list[str]) -> list[str]:
+    """For each weight, its module at the first level where the model branches."""
+    paths = [name.split(".") for name in names]
+    depth = _shared_depth(paths)
     return [".".join(path[: depth + 1]) for path in paths]
 
 
 def shared_start(names: list[str]) -> str:
     """The modules that all names start with, but for the last, which may hold numbered blocks."""
-    shared = list(takewhile(str.isidentifier, commonprefix([name.split(".")[:-1] for name in names])))
+    paths = [name.split(".") for name in names]
+    shared = list(takewhile(str.isidentifier, paths[0][: _shared_depth(paths)])) if paths else []
     return "".join(f"{module}." for module in shared[:-1])

@@ -16,6 +16,8 @@ from explorer.core.tensor import Tensor
 # A four-dimensional tensor whose last two lengths are at most this is taken for a convolution's weight.
 _MAX_KERNEL_SIZE = 32
 _COLOUR_CHANNELS = 3
+# Width over height, up to which a sheet of tiles is widened. Panes are wider than they are high.
+_WIDEST_SHEET = 2
 
 
 class Slicing(NamedTuple):
@@ -78,7 +80,7 @@ class MatrixView(Derived):
 
 
 class KernelGrid(MatrixView):
-    """A row of tiles holds the kernels of one output, or of several where that makes the grid squarer."""
+    """A row of tiles holds the kernels of one output, or of several where the sheet would be narrow."""
 
     __slots__ = ("_outputs_per_row", "_shown_inputs")
 
@@ -88,8 +90,8 @@ class KernelGrid(MatrixView):
         outputs, all_inputs, height, width = kernels.shape
         self._shown_inputs = range(channel, channel + 1) if slicing.rgb else range(all_inputs)
         inputs = len(self._shown_inputs)
-        squarest = max(math.isqrt(outputs * height // (inputs * width)), 1)
-        self._outputs_per_row = max(count for count in range(1, squarest + 1) if outputs % count == 0)
+        most = max(math.isqrt(_WIDEST_SHEET * outputs * height // (inputs * width)), 1)
+        self._outputs_per_row = max(count for count in range(1, most + 1) if outputs % count == 0)
         self.shape = (outputs // self._outputs_per_row * height, self._outputs_per_row * inputs * width)
 
     @property

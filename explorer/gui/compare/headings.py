@@ -36,4 +36,4 @@ def not_compared(comparison: Comparison) -> str:
     more = len(comparison.unread) - _MAX_ITEMS
     if more > 0:
         lines.append(tr_count("The report lists {count:,} more.", "The report lists {count:,} more.", more))
-    return "\n".join(map(shortened, lines))
+    return sentences(*map(shortened, lines))

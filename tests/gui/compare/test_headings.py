@@ -14,9 +14,9 @@ def comparison_with(**fields):
 
 def test_only_the_first_few_unread_files_are_named():
     unread = [Unread(f"file{number}", "It is a log.") for number in range(5)]
-    lines = headings.not_compared(comparison_with(unread=unread)).split("\n")
-    assert lines[0] == "Not compared: file0. It is a log."
-    assert lines[3:] == ["The report lists 2 more."]
+    notice = headings.not_compared(comparison_with(unread=unread))
+    assert notice.startswith("Not compared: file0. It is a log.")
+    assert notice.endswith("file2. It is a log. The report lists 2 more.")
 
 
 def test_no_heading_shows_a_flag():

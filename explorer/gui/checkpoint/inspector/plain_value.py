@@ -1,13 +1,10 @@
 """Shows a value that is no tensor, and lets the user edit it if it is short and plain."""
 
-from itertools import islice
-
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.core.objects import Ordered
 from explorer.documents.outline import Entry
 from explorer.documents.settings_rows import SettingEntry
 from explorer.formats.values import describe
@@ -19,7 +16,6 @@ from explorer.training.values.secrets import without_secrets
 
 _MAX_TEXT = 200_000
 _MAX_JSON = 20_000
-_MAX_METADATA_LINES = 2000
 # In letters or items: from this length, a value is not offered for editing in one line.
 _TOO_LONG_TO_EDIT = 500
 _FITS_IN_THE_FIELD = 40
@@ -34,18 +30,9 @@ def _can_edit(entry: Entry) -> bool:
     return bool(entry.path) and is_editable(value)
 
 
-def _metadata(state_dict: Ordered) -> str:
-    items = islice((state_dict.metadata or {}).items(), _MAX_METADATA_LINES)
-    model = tr("(model)")
-    lines = [f"{name or model}: {describe(item)}" for name, item in items]
-    return "\n".join(["_metadata", *lines]) if lines else ""
-
-
 def _in_full(entry: Entry) -> str:
     if isinstance(entry, SettingEntry):
         return entry.as_text(_MAX_JSON)[:_MAX_TEXT]
-    if entry.nbytes:
-        return _metadata(entry.value)
     if type(entry.value) is str:
         return entry.value[:_MAX_TEXT]
     return describe(without_secrets(entry.value, entry.path, 2), 4)
@@ -75,8 +62,7 @@ class PlainValuePane(QWidget):
 
     def show_entry(self, entry: Entry) -> bool:
         """False if there is nothing to show."""
-        # Of the branches that hold tensors, only a state dict has something of its own: its metadata.
-        if entry.is_module or (entry.nbytes and type(entry.value) is not Ordered):
+        if entry.is_module or entry.nbytes:
             return False
         self._entry = entry
         editable, shown = _can_edit(entry), _in_full(entry)
