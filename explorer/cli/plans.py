@@ -9,7 +9,6 @@ from explorer.core import text
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
-from explorer.edits.summary import summary
 from explorer.output.planning.plan import LOST_NAMED, Plan
 from explorer.output.write.engine import Report
 from explorer.training.values.plain import as_data, describe_plain
@@ -54,6 +53,8 @@ class Printer:
             say(f"\n{plan.code}\n")
 
     def _print_edits(self, plan: Plan) -> None:
+        from explorer.edits.summary import summary
+
         assert plan.edited is not None
         if not plan.edited.changes:
             say(tr("Nothing changes: the file has these values already."))

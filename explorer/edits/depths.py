@@ -89,7 +89,10 @@ class ParameterDepths:
 
     def backbone(self, checkpoint: Checkpoint) -> str | None:
         """A selector for all but the head. None if the file does not show which that is."""
-        trained = {name for at in range(len(self.by_slot)) for name in possible_names(self._naming, at)[:64]}
+        naming = self._naming
+        trained = {name.text for name in naming.names if name}.union(*naming.open_choices())
+        if naming.names.count(None) > len(naming.candidates):
+            trained.update(weight.key for weight in naming.unclaimed())
         named = {found[0] for name in trained if (found := _BACKBONE.match(unwrapped(name)))}
         if named:
             return ",".join(map(escape, sorted(named)))

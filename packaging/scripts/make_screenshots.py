@@ -116,7 +116,7 @@ def picture_jobs(window, run):
     tab.show_group("optimizer", 2)
     table = tab.optimizer.table
     table.entered.emit(table.rows[2], LR_MULT, "5")
-    shoot(window, "optimizer", lambda: tab.optimizer.charts.schedule.made)
+    shoot(window, "optimizer", lambda: "→" in tab.optimizer.changes.lines.text())
     tab.undo()
 
     history = window.tabs.open_run(run)

@@ -1,5 +1,6 @@
 """The settings that people most often want, and how far an optimizer has them already."""
 
+import re
 from typing import NamedTuple
 
 from explorer.core import text
@@ -13,6 +14,8 @@ from explorer.training.optimizers.base import Optimizer
 from explorer.training.selecting.selectors import KindIsOpen, MatchesNothing, parts_of
 
 NORMS_AND_BIASES = "@norm,@bias"
+# The modules that another lies in.
+_OUTER_MODULES = re.compile(r".*\.(?=\D)")
 
 
 class Choice(NamedTuple):
@@ -32,7 +35,7 @@ class Choices(NamedTuple):
 
 def ready_choices(edited: Edited, optimizer: Optimizer) -> Choices:
     naming = namings(edited.checkpoint)[optimizer]
-    if naming.names.count(None) > len(naming.candidates) and not naming.models:
+    if not any(naming.names) and not naming.candidates:
         unnamed = Choice(tr("Needs the parameters' names"))
         return Choices(unnamed, unnamed, unnamed)
     depths, factors = ParameterDepths(optimizer, naming), edited.bases(optimizer).rates.factors
@@ -60,8 +63,10 @@ def _no_decay(edited: Edited, optimizer: Optimizer) -> Choice:
     if optimizer.saves_groups and not any(group.weight_decay for group in optimizer.groups):
         return Choice(tr("No parameter has weight decay"))
     is_off = all(optimizer.groups[optimizer.slots[at].group].weight_decay == 0 for at in positions)
-    detail = tr_count("{count:,} tensor", "{count:,} tensors", len(positions))
-    return Choice(detail, NORMS_AND_BIASES, 0 if is_off else None)
+    if is_off:
+        detail = tr_count("{count:,} tensor has none", "{count:,} tensors have none", len(positions))
+        return Choice(detail, NORMS_AND_BIASES, 0)
+    return Choice(tr_count("{count:,} tensor", "{count:,} tensors", len(positions)), NORMS_AND_BIASES)
 
 
 def _backbone(
@@ -75,13 +80,13 @@ def _backbone(
     except CheckpointError as error:
         return Choice(str(error))
     parts = parts_of(selector)
-    modules = text.some([part.word for part in parts], 3)
+    modules = text.some([_OUTER_MODULES.sub("", part.word) for part in parts], 3)
     if len(positions) == len(rates):
         detail = tr("Every tensor: no head is trained")
     elif parts[0].is_excluded:
         detail = tr("Head: {modules}", modules=modules)
     else:
-        detail = tr("Backbone: {modules}", modules=modules)
+        detail = tr("Everything in {modules}", modules=modules)
     own = {float(f"{rates[at] or 0:.6g}") if rates[at] is not None else 1 for at in positions}
     return Choice(detail, selector, own.pop() if len(own) == 1 and own != {1} else None)
 

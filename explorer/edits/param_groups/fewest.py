@@ -69,7 +69,7 @@ def _join(draft: Draft, optimizer: Optimizer, sets: list[list[Group]]) -> None:
 def _restore_own_groups(draft: Draft, optimizer: Optimizer, sets: list[list[Group]]) -> bool:
     """Where the file's own groups can hold the edits, the script need not change."""
     edits = draft.edits_of(optimizer)
-    if edits.set_apart or len(optimizer.slots) != len(edits.origins):
+    if edits.set_apart or {slot.key for slot in optimizer.slots} != edits.origins.keys():
         return False
     first_alike = {group.number: groups[0].number for groups in sets for group in groups}
     empty = [group.number for group in optimizer.groups if not group.size]

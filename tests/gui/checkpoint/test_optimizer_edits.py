@@ -129,7 +129,7 @@ def test_a_remedy_that_needs_a_value_opens_the_dialog_for_it(user):
     page = on_optimizer_page(user, save_run("in.pth", model, optimizer)).optimizer
     user.edit_cell(page.table, 1, DECAY_MULT, "2")
     user.in_next_dialog(lambda dialog: user.type_into(dialog.value, "0.5"))
-    user.press(page.banner, "Set")
+    user.press(page.banner, "Set a value")
     assert user.cells(page.table, DECAY) == ["0", "0.5"]
 
 

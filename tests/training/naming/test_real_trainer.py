@@ -1,5 +1,6 @@
 """Names and edits by name, in folders that the real Trainer and accelerate saved."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -235,3 +236,23 @@ def test_the_trainer_resumes_an_edit_by_name_with_the_offered_code(arguments, se
             assert (
                 after.optimizer.state[parameter]["exp_avg_sq"] >= 0.99 * moments[name]["exp_avg_sq"]
             ).all()
+
+
+@pytest.mark.parametrize("arguments", [("llama",), ("vit",), ("t5",), ADAPTERS["head"]])
+def test_the_trainer_resumes_a_layer_wise_decay_with_the_offered_code(arguments):
+    from transformers import Trainer
+
+    before = trained(build(*arguments))
+    options = {"layer_decay": 0.5, "decay_mult": {"!@norm,!@bias": 0}}
+    edited = explorer.edit("run/checkpoint-3", "checkpoint-3", **options).plan.edited
+    exec(edited.regrouping_code(), offered := {"Trainer": Trainer})
+    after = trained(build(*arguments), offered["RegroupedTrainer"], "checkpoint-3", steps=5)
+    rates = {one: group["lr"] for group in after.optimizer.param_groups for one in group["params"]}
+    moments = {name: before.optimizer.state[one] for name, one in before.model.named_parameters()}
+    named = [(name, one) for name, one in after.model.named_parameters() if one.requires_grad]
+    blocks = {name: found[0] for name, _ in named if (found := re.match(r".*?\.\d+\.", name))}
+    in_order = list(dict.fromkeys(blocks.values()))
+    for name, parameter in named:
+        if name in blocks:
+            assert rates[parameter] == pytest.approx(1e-2 * 0.5 ** in_order[::-1].index(blocks[name]))
+        assert (after.optimizer.state[parameter]["exp_avg_sq"] >= 0.99 * moments[name]["exp_avg_sq"]).all()

@@ -44,11 +44,7 @@ class ByNameDialog(QDialog):
         self._optimizer, self._naming, self._adding = optimizer, naming, adding
         self.glob = QLineEdit(placeholderText="backbone,!*.bias     @norm,@bias     !head")
         self._finding = Latest(self, self._show_problem)
-        hint = labels.Label(
-            tr("a,b is either, and !a is all but a. The kinds are @norm, @bias and @embedding."),
-            tone="muted",
-            wrap=True,
-        )
+        hint = labels.Label(tr("a,b: either.  !a: all but a.  Kinds: @norm, @bias, @embedding"), tone="muted")
         self.lr_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
         self.decay_mult = controls.configured(Field(_check_multiplier), placeholderText=tr("unchanged"))
         self.reset = QCheckBox(tr("&Reset their momentum"))

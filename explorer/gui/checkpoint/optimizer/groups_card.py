@@ -67,7 +67,7 @@ class GroupsCard(Card):
         menu.addSeparator()
         offer(tr("Reset momentum of selected groups"), ResetMomentum)
         offer(tr("Add missing initial_lr"), lambda _, path: AddInitialLr(path))
-        controls.action(menu, tr("Set…"), self.setting_wanted.emit)
+        controls.action(menu, tr("Set a value…"), self.setting_wanted.emit)
         return menu
 
     def show_optimizer(self, edited: Edited, optimizer: Optimizer) -> None:

@@ -75,7 +75,7 @@ class OptimizerPage(QWidget):
     def _lay_out(self) -> None:
         above = layouts.row((self.groups, 3), (self.choices, 1), spacing=MARGIN)
         details = Card("", self.selection, margin=GAP)
-        below = layouts.splitter("optimizer_details", (self.charts, 45), (details, 30), (self.changes, 25))
+        below = layouts.splitter("optimizer_details", (self.charts, 42), (details, 33), (self.changes, 25))
         self._rooms = QStackedWidget()
         self._rooms.addWidget(
             layouts.splitter("optimizer_rows", (layouts.panel(above), 41), (below, 59), vertical=True)
@@ -139,7 +139,10 @@ class OptimizerPage(QWidget):
                 banner.hide()
             apply(edit, banner=banner)
 
-        openers = {"set": partial(self._set_by_name, edits), "split": lambda _: self._edit_by_name()}
+        openers: dict[str, Callable[[Remedy], object]] = {
+            "set": partial(self._set_by_name, edits),
+            "split": lambda _: self._edit_by_name(),
+        }
         remedies = partial(
             edit_buttons, optimizer_path=self.optimizer.path, apply=remedy, refused=edits, openers=openers
         )
