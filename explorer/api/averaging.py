@@ -5,16 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from explorer.api.arguments import Source, as_list
+from explorer.api.arguments import Source, as_list, whole_number, working_on
 from explorer.api.exporting import JobArguments, job_and_choices, run_export, with_keywords_of
-from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.options import Flag, Option
 from explorer.core.paths import PathLike, as_location, as_path
 from explorer.core.progress import Progress, watched_by
-from explorer.core.remedies import Remedy
 from explorer.output.averaging.weights import Weights, checked_weights
 from explorer.output.export import plan_export
 from explorer.output.stages.state import Averaging
@@ -60,11 +58,11 @@ def average(source: Source | Iterable[Source], out: PathLike, **keywords: Any) -
     job, options = job_and_choices(AverageArguments, out, keywords, "average()")
     given = [source] if isinstance(source, Checkpoint) else as_list(source)
     already_open = {one.path: one for one in given if isinstance(one, Checkpoint)}
-    with watched_by(job.progress), ExitStack() as closing:
+    with working_on(job.jobs), watched_by(job.progress), ExitStack() as closing:
         paths = [one.path if isinstance(one, Checkpoint) else as_location(one) for one in given]
         saves, notes, warnings = find_saves(paths, job.progress or Progress())
         if job.last is not None:
-            saves = latest(saves, _count(job.last), is_one_folder=len(paths) == 1)
+            saves = latest(saves, whole_number(job.last, "last"), is_one_folder=len(paths) == 1)
         elif len(saves) < 2:
             problem = tr("An average needs at least two checkpoints. Name more, or a run's folder.")
             raise Refused(sentences(problem, *warnings, *notes))
@@ -74,12 +72,3 @@ def average(source: Source | Iterable[Source], out: PathLike, **keywords: Any) -
         checkpoints = [already_open[one.path] if one.path in already_open else next(unused) for one in saves]
         plan = plan_export(checkpoints, as_path(out), options, averaging=averaging)
         return run_export(plan.with_remarks(warnings, notes), job, options, paths)
-
-
-def _count(last: int | str) -> int:
-    digits = text.as_typed_in_ascii(str(last)).strip()
-    if not digits.isdecimal() or not int(digits):
-        raise Refused(
-            tr('{last} takes a whole number above 0, not "{typed}".', last=Remedy("last"), typed=last)
-        )
-    return int(digits)

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, ParamSpec, Protocol, TypeVar, cast
 
-from explorer.api.arguments import Address, Source, With, ends_in_slash, file_to_write, locations_among
+from explorer.api.arguments import (
+    Address,
+    Jobs,
+    Source,
+    With,
+    ends_in_slash,
+    file_to_write,
+    locations_among,
+    working_on,
+)
 from explorer.api.opening import opened
 from explorer.api.writing import DryRun, Force, OnPlan, carry_out
 from explorer.core.errors import Cancelled, CheckpointError
@@ -50,6 +59,7 @@ class JobArguments(ExportOptions):
             "EXE",
         ),
     ] = None
+    jobs: Jobs = None
     force: Force = False
     dry_run: DryRun = False
     on_plan: OnPlan = None
@@ -94,7 +104,7 @@ def export(source: Source, out: PathLike, **keywords: Any) -> Report:
     If `out` ends in a slash, it becomes a folder that from_pretrained loads.
     """
     job, options = job_and_choices(ExportArguments, out, keywords, "export()")
-    with opened(source, job.with_, job.progress, options.salvage) as checkpoint:
+    with working_on(job.jobs), opened(source, job.with_, job.progress, options.salvage) as checkpoint:
         plan = plan_export([checkpoint], as_path(out), options).protecting(files_of(checkpoint.attached))
         if job.protected:
             plan = plan.protecting(job.protected)

@@ -4,7 +4,17 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import Annotated, Any
 
-from explorer.api.arguments import Cluster, Number, Salvage, Source, With, file_to_write, locations_among
+from explorer.api.arguments import (
+    Cluster,
+    Jobs,
+    Number,
+    Salvage,
+    Source,
+    With,
+    file_to_write,
+    locations_among,
+    working_on,
+)
 from explorer.api.opening import opened
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
@@ -36,13 +46,14 @@ def info(
     ] = False,
     with_: With = None,
     salvage: Salvage = False,
+    jobs: Jobs = None,
     cluster: Cluster = None,
     progress: Progress | None = None,
 ) -> Result:
     """The tensors, optimizers and plain values of a checkpoint."""
     from explorer.analysis.info import info as describe
 
-    with opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
+    with working_on(jobs), opened(source, with_, progress, salvage) as checkpoint, _scanning_on(cluster):
         return Result(
             describe(
                 checkpoint, progress or Progress(), sha256=sha256, stats=stats, zeros=zeros, layers=layers
@@ -51,7 +62,12 @@ def info(
 
 
 def check(
-    source: Source, *, with_: With = None, cluster: Cluster = None, progress: Progress | None = None
+    source: Source,
+    *,
+    with_: With = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    progress: Progress | None = None,
 ) -> Result:
     """NaN and Inf, damage, state that does not fit, and whether it will resume.
 
@@ -60,7 +76,7 @@ def check(
     from explorer.analysis.health import check as health
     from explorer.analysis.health.as_json import health_as_json
 
-    with ExitStack() as held:
+    with working_on(jobs), ExitStack() as held:
         try:
             alone = held.enter_context(opened(source, None, progress, salvage=True))
         except Unreadable as error:
@@ -91,6 +107,7 @@ def diff(
     ] = None,
     force: Annotated[bool, Flag(tr("Replace"), tr("Replace the report if it exists."))] = False,
     salvage: Salvage = False,
+    jobs: Jobs = None,
     cluster: Cluster = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -104,6 +121,7 @@ def diff(
     tolerance = Tolerance(rate(atol, "atol"), rate(rtol, "rtol"))
     progress = progress or Progress()
     with (
+        working_on(jobs),
         opened(a, None, progress, salvage) as first,
         opened(b, None, progress, salvage) as second,
         _scanning_on(cluster),
@@ -133,13 +151,14 @@ def history(
             tr("Read every checkpoint: say where the run diverged, and how far each layer moved."),
         ),
     ] = False,
+    jobs: Jobs = None,
     cluster: Cluster = None,
     progress: Progress | None = None,
 ) -> Result:
     """A run's checkpoints by step, and which to resume from."""
     from explorer.analysis.history.as_json import history_as_json
 
-    with _scanning_on(cluster):
+    with working_on(jobs), _scanning_on(cluster):
         return Result(history_as_json(as_path(folder).absolute(), drift, progress or Progress()))
 
 

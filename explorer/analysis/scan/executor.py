@@ -1,14 +1,13 @@
 """Runs a scan as small tasks whose results merge, so that memory does not grow with the tensors."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from explorer.core import workers
 from explorer.core.progress import Progress
 
 if TYPE_CHECKING:
@@ -16,8 +15,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# More would only queue for the interpreter, and each needs about 20 MiB.
-_THREADS = min(4, os.cpu_count() or 1)
+# More would wait for memory or for the interpreter.
+_MOST_THREADS = 16
 # Scans share the threads, so a long queue would keep a picture waiting behind a diff.
 _BUNDLES_PER_THREAD = 3
 _BUNDLE_TENSORS = 1000
@@ -46,27 +45,27 @@ def using(address: str) -> Iterator[None]:
 
 def run(tasks: Iterable[Task[T]], progress: Progress) -> Iterator[T]:
     """Results keep the tasks' order."""
-    workers = _cluster.get() or _Threads()
+    machines = _cluster.get() or _Threads()
     running: deque[tuple[int, Any]] = deque()
 
     def drain(keep: int) -> Iterator[T]:
         while len(running) > keep:
             nbytes, future = running.popleft()
-            yield from workers.result(future, progress)
+            yield from machines.result(future, progress)
             progress.advance(nbytes)
 
-    in_flight = _BUNDLES_PER_THREAD * max(1, workers.threads())
+    in_flight = _BUNDLES_PER_THREAD * max(1, machines.threads())
     try:
-        for bundle in _bundles(tasks, workers.bundle_bytes):
+        for bundle in _bundles(tasks, machines.bundle_bytes):
             nbytes, calls = sum(task.nbytes for task in bundle), [task.run for task in bundle]
-            if all(task.nbytes < workers.inline_bytes * task.tensors for task in bundle):
+            if all(task.nbytes < machines.inline_bytes * task.tensors for task in bundle):
                 # Earlier bundles go on meanwhile, and their results come first.
                 done = _run_all(calls)
                 yield from drain(0)
                 yield from done
                 progress.advance(nbytes)
             else:
-                running.append((nbytes, workers.submit(calls)))
+                running.append((nbytes, machines.submit(calls)))
                 yield from drain(in_flight)
         yield from drain(0)
     finally:
@@ -91,11 +90,6 @@ def _run_all(calls: list[Callable[[], T]]) -> list[T]:
     return [call() for call in calls]
 
 
-@cache
-def _executor() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_THREADS, thread_name_prefix="scan")
-
-
 class _Threads:
     """This machine, with the same members as a Cluster."""
 
@@ -103,11 +97,14 @@ class _Threads:
     # Smaller tensors are nearly all interpreter time, which threads cannot share.
     inline_bytes = 192 << 10
 
+    def __init__(self) -> None:
+        self._count = workers.count(_MOST_THREADS)
+
     def threads(self) -> int:
-        return _THREADS
+        return self._count
 
     def submit(self, calls: list[Callable[[], T]]) -> Future[list[T]]:
-        return _executor().submit(copy_context().run, _run_all, calls)
+        return workers.pool("scan", self._count).submit(copy_context().run, _run_all, calls)
 
     def result(self, future: Future[list[T]], progress: Progress) -> list[T]:
         return future.result()
