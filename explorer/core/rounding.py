@@ -40,14 +40,19 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
     if out.itemsize == values.itemsize:
         out[:] = values
         return Loss(0, 0, False)
-    single = values.astype(np.float32)
-    if out.itemsize < single.itemsize:
-        # What has only become a tie on the way moves back to the side that it came from.
-        may_be_tie = (single.view(np.uint32) & _BELOW_HALFWAY_BITS) == 0
-        moved = np.flatnonzero(may_be_tie & (single != values))
-        side = np.where(values[moved] > single[moved], np.float32(np.inf), np.float32(-np.inf))
-        single[moved] = np.nextafter(single[moved], side)
+    single = as_float32_for_rounding(values) if out.itemsize < 4 else values.astype(np.float32)
     return _narrow(values, single, out, name)
+
+
+def as_float32_for_rounding(values: Array) -> Array:
+    """Rounding these to a narrower type gives the same as rounding the float64 `values` once."""
+    single = values.astype(np.float32)
+    # What has only become a tie on the way moves back to the side that it came from.
+    may_be_tie = (single.view(np.uint32) & _BELOW_HALFWAY_BITS) == 0
+    moved = np.flatnonzero(may_be_tie & (single != values))
+    side = np.where(values[moved] > single[moved], np.float32(np.inf), np.float32(-np.inf))
+    single[moved] = np.nextafter(single[moved], side)
+    return single
 
 
 def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
@@ -67,13 +72,11 @@ def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
     if largest >= bits.largest_finite:
         out[:] = single  # numpy settles NaN and what is at the edge of the range
         _require_in_range(values, out, name)
-    if sizes.min() > 0:
-        return Loss(0, 0, largest < bits.smallest_normal)
-    is_zero = sizes == 0
-    if np.any(is_zero & (single != 0)):
-        out[is_zero] = single[is_zero]  # the kernel also gives 0 for some NaNs
-        is_zero &= out == 0
-    now_zero = values[is_zero]
+    zeros = np.flatnonzero(sizes == 0)
+    if single[zeros].any():
+        out[zeros] = single[zeros]  # the kernel also gives 0 for some NaNs
+        zeros = zeros[out[zeros] == 0]
+    now_zero = values[zeros]
     return Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
 
 

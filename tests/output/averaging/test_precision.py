@@ -59,6 +59,20 @@ def test_a_mean_just_beside_a_tie_is_not_rounded_twice(dtype):
     assert averaged([ties, ties, beside], dtype=str(dtype)).tolist() == [1 + eps, 1 + eps, -1 - eps]
 
 
+@pytest.mark.parametrize("weights", [[1] * 3, [1] * 4, [-1, 1, 1], [1] * 16, [1] * 17], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_value_far_smaller_than_the_others_still_breaks_a_tie(dtype, weights):
+    random, shape = np.random.default_rng(2), (len(weights), 600)
+    saves = 2048 * (1 + random.integers(0, 8, shape) * torch.finfo(dtype).eps)
+    saves[-1] = random.choice([-1.5, 1], 600) * 2.0 ** random.integers(-24, 12, 600)
+    saves = torch.from_numpy(saves).to(dtype)
+    exact = [
+        sum(map(Fraction, column)) / sum(weights) for column in (saves.T * torch.tensor(weights)).tolist()
+    ]
+    found = averaged([save.clone() for save in saves], weights=weights)
+    assert found.tolist() == [rounded_once(mean, dtype) for mean in exact]
+
+
 def test_equal_weights_of_any_size_leave_a_tie_a_tie():
     saves = nearby_saves(np.random.default_rng(1), 6, torch.bfloat16)
     assert torch.equal(averaged(saves, weights=[0.1] * 6), averaged(saves))

@@ -1,12 +1,11 @@
 """The weighted mean of tensors: summed in float64, and rounded once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from explorer.analysis.scan.blocks import arithmetic
 from explorer.core import underflow
 from explorer.core.derived import Combined, Operation, common_dtype, reads_across_rows
 from explorer.core.dtypes import DType
@@ -14,10 +13,11 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
-from explorer.core.rounding import round_once
+from explorer.core.rounding import round_as_torch, round_once
 from explorer.core.shapes import Array, Box
 from explorer.core.strided import in_c_order
 from explorer.core.tensor import PLAIN, Tensor, boxes
+from explorer.output.stages.prepare.average import sums
 
 # The elements summed at a time. The sum stays in the processor's cache while the sources pass through.
 _PIECE, _PIECE_ACROSS_ROWS = 1 << 18, 1 << 20
@@ -62,41 +62,38 @@ class Mean(Combined):
     def read(self, box: Box) -> Array:
         values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
         elements = _PIECE_ACROSS_ROWS if reads_across_rows(self) else _PIECE
-        unfilled, losses = _real_numbers(values), []
         with np.errstate(all="ignore"):
-            for piece in boxes(values.shape, elements):
-                mean = self._mean(tuple(map(_within, box, piece)))
-                losses.append(round_once(mean, unfilled[: mean.size], self._key))
-                unfilled = unfilled[mean.size :]
+            # Each piece lies in one run of memory, so it is filled through a view.
+            losses = [
+                self._fill(_real_numbers(values[piece or ...]), tuple(map(_within, box, piece)))
+                for piece in boxes(values.shape, elements)
+            ]
         if self._is_cast:
             underflow.record(self, self._key, box, losses)
         return values
 
-    def _mean(self, box: Box) -> Array:
-        """Flat, and in float64."""
-        total = None
-        for tensor, term in zip(self._inputs, self._terms, strict=True):
+    def _fill(self, out: Array, box: Box) -> underflow.Loss:
+        weights = [term.weight for term in self._terms]
+        if sums.suits_float32({one.dtype for one in (self, *self._inputs)}, weights):
+            single = sums.mean_in_float32(list(self._blocks(box)), weights)
+            if np.isfinite(single).all():
+                return round_as_torch(single, out, self._key)
+        mean = sums.mean_in_float64(self._blocks(box), weights)
+        if not np.isfinite(mean).all():
+            places = np.flatnonzero(~np.isfinite(mean))
+            mean[places] = self._shared_values(box, places)
+        return round_once(mean, out, self._key)
+
+    def _blocks(self, box: Box) -> Iterator[Array]:
+        for tensor in self._inputs:
             check()
-            values = _real_numbers(tensor.read(box))
-            if values.dtype == np.float16 or values.itemsize == 1:
-                values = arithmetic(values)
-            if total is None or term.weight != 1:
-                values = values.astype(np.float64)
-            if term.weight != 1:
-                values *= term.weight
-            total = values if total is None else np.add(total, values, out=total)
-        assert total is not None
-        total /= math.fsum(term.weight for term in self._terms)
-        if not np.isfinite(total).all():
-            places = np.flatnonzero(~np.isfinite(total))
-            total[places] = self._shared_values(box, places)
-        return total
+            yield _real_numbers(tensor.read(box))
 
     def _shared_values(self, box: Box, places: Array) -> Array:
         """Where the sum is not finite, all sources must agree, as they do on a mask's -inf."""
         first, differs = None, np.zeros(len(places), bool)
-        for tensor in self._inputs:
-            values = _real_numbers(tensor.read(box))[places].astype(np.float64)
+        for block in self._blocks(box):
+            values = block[places].astype(np.float64)
             first = values if first is None else first
             differs |= values != first
         assert first is not None
@@ -107,8 +104,8 @@ class Mean(Combined):
         return first
 
     def _not_finite(self, box: Box, place: int) -> Refused:
-        for tensor, term in zip(self._inputs, self._terms, strict=True):
-            if not math.isfinite(value := float(_real_numbers(tensor.read(box))[place])):
+        for block, term in zip(self._blocks(box), self._terms, strict=True):
+            if not math.isfinite(value := float(block[place])):
                 return Refused(
                     tr(
                         "{file} holds {value} in {key}, which would spoil the average. Leave out that "

@@ -1,0 +1,70 @@
+"""The arithmetic of a weighted mean, on flat blocks of values."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from explorer.analysis.scan.blocks import arithmetic
+from explorer.core.dtypes import DType
+from explorer.core.rounding import as_float32_for_rounding
+from explorer.core.shapes import Array
+
+# The bits that a type stores of a value's digits. It has one more.
+_FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
+_WITHOUT_SIGN = 0x7FFF
+# A mean in float32 holds a block of every source at once.
+_MOST_IN_FLOAT32 = 16
+
+
+def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
+    """It holds one block at a time."""
+    total = None
+    for values, weight in zip(blocks, weights, strict=True):
+        if values.dtype == np.float16 or values.itemsize == 1:
+            values = arithmetic(values)
+        if total is None or weight != 1:
+            values = values.astype(np.float64)
+        if weight != 1:
+            values *= weight
+        total = values if total is None else np.add(total, values, out=total)
+    assert total is not None
+    total /= math.fsum(weights)
+    return total
+
+
+def suits_float32(dtypes: set[DType], weights: Sequence[float]) -> bool:
+    """`dtypes` are those of the sources and the result."""
+    is_half = [dtype.name for dtype in dtypes] in (["float16"], ["bfloat16"])
+    return is_half and len(weights) <= _MOST_IN_FLOAT32 and set(weights) <= {1, -1}
+
+
+def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
+    """Nearly twice as quick, and it rounds to the blocks' type exactly as the mean in float64 does.
+
+    16-bit values of similar size add up in float32 with no error. Such a sum, divided by a small whole
+    number, is a tie in float32 only if it truly is one. Values too unlike for that go through float64.
+    """
+    total = arithmetic(blocks[0])
+    if weights[0] < 0:
+        np.negative(total, out=total)
+    for values, weight in zip(blocks[1:], weights[1:], strict=True):
+        (np.add if weight > 0 else np.subtract)(total, arithmetic(values), out=total)
+    total /= sum(weights)
+    if len(unlike := _unlike_in_size(blocks)):
+        wide = mean_in_float64((values[unlike] for values in blocks), weights)
+        total[unlike] = as_float32_for_rounding(wide)
+    return total
+
+
+def _unlike_in_size(blocks: Sequence[Array]) -> Array:
+    """The places where the exponents lie too far apart for float32 to hold every bit of the sum."""
+    smallest = blocks[0].view(np.uint16) & _WITHOUT_SIGN
+    largest = smallest.copy()
+    for values in blocks[1:]:
+        sizes = values.view(np.uint16) & _WITHOUT_SIGN
+        np.minimum(smallest, sizes, out=smallest)
+        np.maximum(largest, sizes, out=largest)
+    fraction = _FRACTION_BITS[blocks[0].dtype.type.__name__]
+    spare_bits = _FRACTION_BITS["float32"] - fraction - (len(blocks) - 1).bit_length()
+    return np.flatnonzero(largest - smallest >= spare_bits << fraction)
