@@ -17,7 +17,7 @@ from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 # A cast looks over this many values at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
 # The elements that a thread computes at a time. Reading across the rows of a file pays only in large blocks.
-_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 1 << 22
+_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
 
 
 # "" is for a tensor that a plan shows as its input, unchanged.
