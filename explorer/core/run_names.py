@@ -6,35 +6,72 @@ from pathlib import Path
 
 from explorer.core.paths import Location
 
-_SUFFIX = r"(\.(safetensors|bin|pt|pth|ckpt|pdparams|pdopt|npz|tar|index|json|yaml|fp16|bf16))*"
-_MODEL = r"(pytorch_|diffusion_pytorch_|adapter_|lora_)?model(_state|_index)?"
-# Files that stand for their folder.
-_NAMELESS_FILE = rf"(?i)({_MODEL}|latest|ckpt){_SUFFIX}|\.metadata"
+_SUFFIXES = {
+    *("safetensors", "bin", "pt", "pth", "ckpt", "pdparams", "pdopt", "npz"),
+    *("tar", "index", "json", "yaml", "fp16", "bf16"),
+}
+# Without their suffixes: files that stand for their folder.
+_NAMELESS_FILES = {
+    *(
+        "model",
+        "pytorch_model",
+        "diffusion_pytorch_model",
+        "adapter_model",
+        "model_state",
+        "lora_model_state",
+    ),
+    *("model_index", "latest", "ckpt", ".metadata"),
+}
 # Folders that lie between a run and its files, with those of the Hugging Face cache and of its URLs.
-_NAMELESS_FOLDER = r"(?i)checkpoints?|ckpts?|weights|saves?|snapshots|resolve|main|[0-9a-f]{40}"
-# Names that tell a save, or a part of one, from the others of its run, but not one run from another.
-_WITHIN_A_RUN = (
-    r"(?i)(checkpoint|ckpt|epoch|global|step|iter|version|save|model|weights|net|last|latest|best|final|ema|of|"
-    rf"val|loss|acc|pytorch|optimizer|scheduler|unet|vae|transformer|text|encoder|[-_=+.\d])+{_SUFFIX}"
-)
+_NAMELESS_FOLDERS = {
+    "checkpoint",
+    "checkpoints",
+    "ckpt",
+    "ckpts",
+    "weights",
+    "saves",
+    "snapshots",
+    "resolve",
+    "main",
+}
+_COMMIT_DIGITS = 40
+# Words that tell a save, or a part of one, from the others of its run, but not one run from another.
+_WITHIN_A_RUN = {
+    *(
+        "checkpoint",
+        "ckpt",
+        "epoch",
+        "global",
+        "step",
+        "iter",
+        "version",
+        "save",
+        "last",
+        "latest",
+        "best",
+        "final",
+    ),
+    *("model", "weights", "net", "ema", "pytorch", "of", "val", "loss", "acc", "optimizer", "scheduler"),
+    *("unet", "vae", "transformer", "text", "encoder"),
+}
 # Where files of any origin end up.
-_ANYONES_FOLDER = r"(?i)downloads|desktop|documents|te?mp|下载|桌面|[a-z]:"
+_ANYONES_FOLDERS = {"downloads", "desktop", "documents", "tmp", "temp", "下载", "桌面"}
 
 
 def run_name(path: Location) -> str:
     """Such as SmolLM2-135M for its model.safetensors, or resnet18/epoch_3.pth. It reads nothing."""
     *folders, name = _steps(path)
-    if not re.fullmatch(_NAMELESS_FILE, name) and not _needs_its_folder(name):
+    stands_for_folder = _bare(name).lower() in _NAMELESS_FILES or _is_nameless_folder(name)
+    if not stands_for_folder and not _is_within_a_run(name):
         return _without_cache_prefix(name)
     found: list[str] = []
     for folder in reversed(folders):
-        if re.fullmatch(_ANYONES_FOLDER, folder):
+        if folder.lower() in _ANYONES_FOLDERS or folder.endswith(":"):
             break
-        if not re.fullmatch(_NAMELESS_FOLDER, folder):
+        if not _is_nameless_folder(folder):
             found.insert(0, _without_cache_prefix(folder))
-            if not _needs_its_folder(folder):
+            if not _is_within_a_run(folder):
                 break
-    stands_for_folder = re.fullmatch(_NAMELESS_FILE, name) or re.fullmatch(_NAMELESS_FOLDER, name)
     return "/".join(found if found and stands_for_folder else [*found, name])
 
 
@@ -55,7 +92,7 @@ def short_names(paths: Sequence[Location]) -> list[str]:
     while all(len(own) > 1 for own in steps) and len({own[0] for own in steps}) == 1:
         steps = [own[1:] for own in steps]
     names = ["/".join(own) for own in steps]
-    bare = [re.sub(rf"(?<=.){_SUFFIX}$", "", name) for name in names]
+    bare = [_bare(name) for name in names]
     return bare if len(set(bare)) == len(set(names)) else names
 
 
@@ -65,12 +102,21 @@ def _steps(path: Location) -> list[str]:
     return [*filter(None, folder.split("/")), whole.name]
 
 
-def _needs_its_folder(name: str) -> bool:
-    return bool(re.fullmatch(_WITHIN_A_RUN, name) or re.fullmatch(_NAMELESS_FOLDER, name))
+def _bare(name: str) -> str:
+    stem, _, suffix = name.rpartition(".")
+    return _bare(stem) if stem and suffix.lower() in _SUFFIXES else name
+
+
+def _is_nameless_folder(name: str) -> bool:
+    return name.lower() in _NAMELESS_FOLDERS or (len(name) == _COMMIT_DIGITS and name.isalnum())
+
+
+def _is_within_a_run(name: str) -> bool:
+    return _WITHIN_A_RUN.issuperset(re.findall(r"[^\W\d_]+", _bare(name).lower()))
 
 
 def _without_cache_prefix(folder: str) -> str:
-    return re.sub(r"^models--(.+?--)?", "", folder)
+    return folder.rpartition("--")[2] if folder.startswith("models--") else folder
 
 
 def _telling_tail(path: Location, others: list[Location]) -> str:

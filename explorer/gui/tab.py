@@ -19,6 +19,8 @@ class Tab(QWidget):
     query = ""
     # Whether it has something to show.
     ready = False
+    # It says so itself, so that an empty window need not load the code of such a tab to ask.
+    is_checkpoint = False
 
     @property
     def modified(self) -> bool:

@@ -1,27 +1,32 @@
 """The menus and their shortcuts, and which of their entries suit the current tab."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, cast
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from explorer.core.messages import tr
-from explorer.core.resources import resource
 from explorer.core.text import as_typed_in_ascii, printable
 from explorer.documents.states import UndoStep
 from explorer.gui import settings
 from explorer.gui.app import key_commands, prompts
 from explorer.gui.app.language_menu import Reopened, add_language_menu
+from explorer.gui.app.samples import SAMPLES
 from explorer.gui.app.tabs import OpenTabs
 from explorer.gui.app.toolbar import Toolbar
-from explorer.gui.app.welcome import SAMPLES
-from explorer.gui.checkpoint.tab import CheckpointTab, Page
+from explorer.gui.checkpoint.pages import Page
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import controls, file_dialogs, labels, theme
+
+if TYPE_CHECKING:
+    from explorer.gui.checkpoint.tab import CheckpointTab
 
 Keys = QKeySequence.StandardKey
 
@@ -50,7 +55,7 @@ class Commands(QObject):
 
     def follow(self, tab: Tab | None) -> None:
         """Call it whenever the current tab is another one, or has changed."""
-        checkpoint_tab = tab if isinstance(tab, CheckpointTab) and tab.ready else None
+        checkpoint_tab = self._tabs.current_checkpoint
         for action in self._need_tab:
             action.setEnabled(tab is not None)
         for action in self._need_checkpoint:
@@ -81,9 +86,9 @@ class Commands(QObject):
         return action
 
     def _for_checkpoint(
-        self, menu: QMenu, title: str, run: Callable[[Any], Any], keys: Keys | str = ""
+        self, menu: QMenu, title: str, run: Callable[[CheckpointTab], Any], keys: Keys | str = ""
     ) -> QAction:
-        action = controls.action(menu, title, lambda: run(self._tabs.current), keys)
+        action = controls.action(menu, title, lambda: run(cast("CheckpointTab", self._tabs.current)), keys)
         self._need_checkpoint.append(action)
         return action
 
@@ -92,20 +97,25 @@ class Commands(QObject):
         self.open = controls.action(menu, tr("&Open…"), self._choose_files, Keys.Open)
         self.open_folder = controls.action(menu, tr("Open &Folder…"), self._choose_folder, "Ctrl+Shift+O")
         self.open_url = controls.action(
-            menu, tr("Open &URL…"), partial(prompts.ask_for_url, window, self._tabs.open), "Ctrl+U"
+            menu,
+            tr("Open &URL…"),
+            partial(prompts.ask_for_url, window, self._tabs.open),
+            "Ctrl+U",
         )
         recent = menu.addMenu(tr("Open &Recent"))
         recent.aboutToShow.connect(lambda: self._list_recent(recent))
-        self._for_checkpoint(menu, tr("A&ttach the Other Half…"), CheckpointTab.choose_attachment)
+        self._for_checkpoint(menu, tr("A&ttach the Other Half…"), lambda tab: tab.choose_attachment())
         self._for_any_tab(menu, tr("Re&load"), lambda tab: tab.reload(), "F5")
         menu.addSeparator()
-        self.save = self._for_checkpoint(menu, tr("Save &As…"), CheckpointTab.save_as)
+        self.save = self._for_checkpoint(menu, tr("Save &As…"), lambda tab: tab.save_as())
         self.save.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
         self.export = self._for_any_tab(menu, tr("&Export…"), lambda tab: tab.export(), "Ctrl+E")
-        self.fit = self._for_checkpoint(menu, tr("Fit to Another &Model…"), CheckpointTab.fit, "Ctrl+Shift+E")
-        self._for_checkpoint(menu, tr("A&pply a LoRA…"), CheckpointTab.apply_lora)
-        merge = self._for_checkpoint(menu, tr("Merge into Its &Base…"), CheckpointTab.merge_into_base)
-        menu.aboutToShow.connect(lambda: merge.setEnabled(_is_adapter(self._tabs.current)))
+        self.fit = self._for_checkpoint(
+            menu, tr("Fit to Another &Model…"), lambda tab: tab.fit(), "Ctrl+Shift+E"
+        )
+        self._for_checkpoint(menu, tr("A&pply a LoRA…"), lambda tab: tab.apply_lora())
+        merge = self._for_checkpoint(menu, tr("Merge into Its &Base…"), lambda tab: tab.merge_into_base())
+        menu.aboutToShow.connect(lambda: merge.setEnabled(_is_adapter(self._tabs.current_checkpoint)))
         menu.addSeparator()
         self._for_any_tab(menu, tr("&Close Tab"), self._tabs.close_tab, "Ctrl+W")
         controls.action(menu, tr("&Quit"), window.close, "Ctrl+Q")
@@ -124,8 +134,8 @@ class Commands(QObject):
         controls.action(menu, tr("Clear List"), settings.clear_recent)
 
     def _edit_menu(self, menu: QMenu) -> None:
-        self.undo = self._for_checkpoint(menu, tr("&Undo"), CheckpointTab.undo, Keys.Undo)
-        self.redo = self._for_checkpoint(menu, tr("&Redo"), CheckpointTab.redo)
+        self.undo = self._for_checkpoint(menu, tr("&Undo"), lambda tab: tab.undo(), Keys.Undo)
+        self.redo = self._for_checkpoint(menu, tr("&Redo"), lambda tab: tab.redo())
         self.redo.setShortcuts([QKeySequence("Ctrl+Shift+Z"), QKeySequence("Ctrl+Y")])
         menu.addSeparator()
         self._need_tree = (
@@ -144,7 +154,7 @@ class Commands(QObject):
             Page.FILES: tr("&Files"),
         }
         for page, title in titles.items():
-            self._for_checkpoint(menu, title, partial(CheckpointTab.turn_to, page=page), f"Ctrl+{page + 1}")
+            self._for_checkpoint(menu, title, methodcaller("turn_to", page), f"Ctrl+{page + 1}")
         menu.addSeparator()
         self._for_any_tab(menu, tr("&Next Tab"), lambda tab: self._tabs.turn(1), "Ctrl+Tab")
         self._for_any_tab(menu, tr("&Previous Tab"), lambda tab: self._tabs.turn(-1), "Ctrl+Shift+Tab")
@@ -165,8 +175,8 @@ class Commands(QObject):
     def _tools_menu(self, menu: QMenu) -> None:
         self.compare = controls.action(menu, tr("&Compare…"), self._tabs.choose_comparison, "Ctrl+D")
         controls.action(menu, tr("&Average Checkpoints…"), self._tabs.choose_average)
-        self._for_checkpoint(menu, tr("&History of This Run"), CheckpointTab.show_history, "Ctrl+H")
-        self._for_checkpoint(menu, tr("Strip &Wrapper Prefixes"), CheckpointTab.strip_wrappers)
+        self._for_checkpoint(menu, tr("&History of This Run"), lambda tab: tab.show_history(), "Ctrl+H")
+        self._for_checkpoint(menu, tr("Strip &Wrapper Prefixes"), lambda tab: tab.strip_wrappers())
         # For a frozen program, the installer has registered the file types.
         if not getattr(sys, "frozen", False):
             menu.addSeparator()
@@ -176,9 +186,8 @@ class Commands(QObject):
     def _help_menu(self, menu: QMenu) -> None:
         self.manual = controls.action(menu, tr("&Manual"), self._show_manual, "F1")
         samples = menu.addMenu(tr("Open a &Sample"))
-        for name, description in SAMPLES.items():
-            open_sample = partial(self._tabs.open, resource("samples") / name)
-            controls.action(samples, f"{name} – {description}", open_sample)
+        for path, description in SAMPLES.items():
+            controls.action(samples, f"{path.name} – {description}", partial(self._tabs.open, path))
         controls.action(menu, tr("&About"), partial(prompts.show_about, self._window))
 
     def _show_manual(self) -> None:
@@ -198,10 +207,10 @@ class Commands(QObject):
         self.filter.selectAll()
 
 
-def _is_adapter(tab: Tab | None) -> bool:
+def _is_adapter(tab: CheckpointTab | None) -> bool:
     from explorer.training.adapters.discovery import adapter_in
 
-    return isinstance(tab, CheckpointTab) and tab.ready and adapter_in(tab.document.state.source) is not None
+    return tab is not None and adapter_in(tab.document.state.source) is not None
 
 
 def _last_label(steps: Sequence[UndoStep]) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from explorer.core.messages import tr
-from explorer.gui.checkpoint.tab import CheckpointTab
 
 if TYPE_CHECKING:
+    from explorer.gui.checkpoint.tab import CheckpointTab
     from explorer.gui.checkpoint.tree.menu import RowActions
 
 

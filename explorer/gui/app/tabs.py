@@ -1,8 +1,11 @@
 """The window's tabs: opening them, naming them and closing them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import Signal
 
@@ -13,14 +16,15 @@ from explorer.core.run_names import distinct_names
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.loading import EarlyLoad
 from explorer.gui.app.tab_row import TabRow
-from explorer.gui.checkpoint.document_tab import NOT_COMPARED
-from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background
 from explorer.gui.widgets import dialogs, fields, labels
 from explorer.storage.locations import is_folder
+
+if TYPE_CHECKING:
+    from explorer.gui.checkpoint.tab import CheckpointTab
 
 
 def title_of(tab: Tab, name: str) -> str:
@@ -43,7 +47,12 @@ class OpenTabs(TabRow):
         return [widget for widget in widgets if isinstance(widget, Tab)]
 
     def checkpoint_tabs(self) -> list[CheckpointTab]:
-        return [tab for tab in self.all() if isinstance(tab, CheckpointTab)]
+        return [cast("CheckpointTab", tab) for tab in self.all() if tab.is_checkpoint]
+
+    @property
+    def current_checkpoint(self) -> CheckpointTab | None:
+        """Only once it has loaded."""
+        return next((tab for tab in self.checkpoint_tabs() if tab is self.current and tab.ready), None)
 
     @property
     def current(self) -> Tab | None:
@@ -85,6 +94,8 @@ class OpenTabs(TabRow):
 
     def open_checkpoint(self, path: Location, early: EarlyLoad | None = None) -> CheckpointTab:
         """If a tab has it already, that tab comes to the front."""
+        from explorer.gui.checkpoint.tab import CheckpointTab
+
         path = path.absolute()
         for tab in self.checkpoint_tabs():
             if tab.path == path:
@@ -122,6 +133,7 @@ class OpenTabs(TabRow):
 
     def choose_comparison(self) -> None:
         """Any open checkpoint may be chosen, so it waits for the edits of all of them."""
+        from explorer.gui.checkpoint.document_tab import NOT_COMPARED
         from explorer.gui.compare.chooser import CompareDialog
 
         tabs = self.checkpoint_tabs()
@@ -146,6 +158,8 @@ class OpenTabs(TabRow):
 
     def close_tab(self, tab: Tab) -> None:
         """Asks first if that would lose edits."""
+        from explorer.gui.checkpoint.tab import CheckpointTab
+
         if isinstance(tab, CheckpointTab) and tab.unsaved:
             dialogs.ask(
                 tab,

@@ -9,16 +9,12 @@ from explorer.core.paths import Location, as_location
 from explorer.core.resources import resource
 from explorer.core.text import printable
 from explorer.gui import settings
+from explorer.gui.app.samples import SAMPLES
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.tokens import GAP, HEADLINE, MARGIN, WIDE
 
-SAMPLES = {
-    "epoch_2.pth": tr("PyTorch, with three param groups"),
-    "epoch_1.pth": tr("the same run one epoch earlier"),
-    "epoch_2.pdparams": tr("its Paddle twin, with its .pdopt"),
-}
 _LARGEST = QSize(900, 560)
 _LOGO_SIZE = 64
 _PATH = Qt.ItemDataRole.UserRole
@@ -32,8 +28,8 @@ class Welcome(QWidget):
         super().__init__()
         self.recent = self._file_list(tr("Recent files"))
         self.samples = self._file_list(tr("Samples"))
-        for name, description in SAMPLES.items():
-            _add_file(self.samples, resource("samples") / name, description)
+        for path, description in SAMPLES.items():
+            _add_file(self.samples, path, description)
         zone = _drop_zone(
             controls.button(tr("Open…"), open_files.trigger, primary=True),
             controls.button(tr("Open Folder…"), open_folder.trigger),

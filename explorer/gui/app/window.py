@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
@@ -12,14 +13,16 @@ from explorer.core.messages import tr, tr_count
 from explorer.desktop.file_types import TITLE
 from explorer.gui import settings
 from explorer.gui.app.commands import Commands
-from explorer.gui.app.drop_offer import DropOffer
 from explorer.gui.app.tabs import OpenTabs, title_of
-from explorer.gui.app.welcome import Welcome
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import dialogs, layouts
 from explorer.gui.widgets.drops import dropped_locations
 from explorer.gui.widgets.tokens import MARGIN, TIGHT
+
+if TYPE_CHECKING:
+    from explorer.gui.app.drop_offer import DropOffer
+    from explorer.gui.app.welcome import Welcome
 
 _FIRST_SIZE = QSize(1280, 800)
 # Room for the title bar and borders on a small screen.
@@ -34,13 +37,11 @@ class MainWindow(QMainWindow):
         self.jobs = JobsPanel()
         self.tabs = OpenTabs(self.jobs)
         self.commands = Commands(self, self.tabs, self._reopened)
-        self.drop_offer = DropOffer(self.tabs)
         self._stack = QStackedWidget()
         self._stack.addWidget(self.tabs)
         content = QWidget()
-        layouts.column((self._stack, 1), self.drop_offer, self.jobs, on=content).setContentsMargins(
-            MARGIN, TIGHT, MARGIN, MARGIN
-        )
+        self._column = layouts.column((self._stack, 1), self.jobs, on=content)
+        self._column.setContentsMargins(MARGIN, TIGHT, MARGIN, MARGIN)
         self.setCentralWidget(content)
         self.tabs.changed.connect(self._follow_tabs)
         if not self.restoreGeometry(settings.geometry()):
@@ -52,13 +53,23 @@ class MainWindow(QMainWindow):
         return self.tabs.current
 
     @cached_property
-    def welcome(self) -> Welcome:
+    def welcome(self) -> "Welcome":
         """A window that starts with a file does not wait for it."""
+        from explorer.gui.app.welcome import Welcome
+
         commands = self.commands
         welcome = Welcome(commands.open, commands.open_folder, commands.open_url, commands.manual)
         welcome.open_wanted.connect(self.tabs.open)
         self._stack.addWidget(welcome)
         return welcome
+
+    @cached_property
+    def drop_offer(self) -> "DropOffer":
+        from explorer.gui.app.drop_offer import DropOffer
+
+        offer = DropOffer(self.tabs)
+        self._column.insertWidget(1, offer)
+        return offer
 
     def showEvent(self, event: QShowEvent) -> None:
         self._show_tabs_or_welcome()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
@@ -23,6 +22,7 @@ from explorer.gui.checkpoint.edits_bar import EditsBar
 from explorer.gui.checkpoint.header import Header
 from explorer.gui.checkpoint.health.monitor import HealthMonitor
 from explorer.gui.checkpoint.optimizer.preloading import preload_editing
+from explorer.gui.checkpoint.pages import Page
 from explorer.gui.checkpoint.tree.page import TensorsPage
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tasks import memory
@@ -41,13 +41,6 @@ if TYPE_CHECKING:
 _HEALTH = tr("Health")
 
 
-class Page(IntEnum):
-    TENSORS = 0
-    OPTIMIZER = 1
-    HEALTH = 2
-    FILES = 3
-
-
 class _Filtered(Protocol):
     def set_filter(self, query: str) -> None: ...
 
@@ -60,6 +53,7 @@ class _Shown(NamedTuple):
 class CheckpointTab(CommandTab):
     # What the header and the tree show. After an edit it follows a moment later.
     contents: CheckpointContents
+    is_checkpoint = True
 
     def __init__(self, path: Location, jobs: JobsPanel) -> None:
         super().__init__(path, jobs)
@@ -120,7 +114,7 @@ class CheckpointTab(CommandTab):
         page.compare_wanted.connect(self._compare_subtrees)
         page.failed.connect(self.show_error)
         page.side.group_wanted.connect(self.show_group)
-        page.overview.action_wanted.connect(self._take_next_step)
+        page.side.action_wanted.connect(self._take_next_step)
         return page
 
     def _take_next_step(self, step: str) -> None:
@@ -265,4 +259,4 @@ class CheckpointTab(CommandTab):
         chip.show_text(f"{_HEALTH} {verdict.badge}".strip(), "" if verdict.tone == "muted" else verdict.tone)
         chip.setToolTip(verdict.figure)
         chip.setAccessibleDescription(verdict.figure)
-        self.tensors.overview.show_health(verdict.figure, verdict.tone, self.health_monitor.running)
+        self.tensors.side.show_health(verdict)

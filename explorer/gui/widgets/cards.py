@@ -18,7 +18,6 @@ class Card(QFrame):
         self, title: str, *items: layouts.Item, beside: layouts.Item = None, margin: int = MARGIN
     ) -> None:
         super().__init__()
-        self.setProperty("card", True)
         self.title = labels.ElidedLabel(bold=True, scale=TITLE)
         self.body = layouts.column(*items, on=self, margin=margin)
         if beside is None:

@@ -16,7 +16,6 @@ K = TypeVar("K", bound=Hashable)
 class Chip(QPushButton):
     def __init__(self, text: str, pressed: Callable[[], Any], checkable: bool = False) -> None:
         super().__init__()
-        self.setProperty("chip", True)
         self.setAutoDefault(False)
         self.setCheckable(checkable)
         # The ring that marks the focus is for the keyboard: a click leaves the focus where the user works.

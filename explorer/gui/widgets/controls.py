@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QGuiApplication, QKeySequence
-from PySide6.QtWidgets import QMenu, QPushButton, QWidget
+from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QPushButton, QWidget
 
 W = TypeVar("W", bound=QWidget)
 
@@ -39,6 +39,11 @@ def set_look(widget: QWidget, name: str, value: object) -> None:
     if is_new and widget.testAttribute(Qt.WidgetAttribute.WA_WState_Polished):
         # Any sheet makes Qt look again. Asking its style to would have PySide make QStyle's 600 constants.
         widget.setStyleSheet(" ")
+
+
+def own_viewport(area: QAbstractScrollArea) -> None:
+    """Asked for the one that Qt made, PySide makes every class of widget to find its type: 15 ms."""
+    area.setViewport(QWidget())
 
 
 def button(text: str, pressed: Callable[[], Any], primary: bool = False) -> QPushButton:

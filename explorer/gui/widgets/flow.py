@@ -17,6 +17,8 @@ class Flow(QWidget):
         super().__init__()
         self._widgets: list[QWidget] = []
         self._spacing = spacing
+        # By width. A layout asks for the same ones many times over.
+        self._heights: dict[int, int] = {}
         self.show_widgets(*widgets)
 
     def show_widgets(self, *widgets: QWidget) -> None:
@@ -47,7 +49,9 @@ class Flow(QWidget):
         return True
 
     def heightForWidth(self, width: int) -> int:
-        return max((place.bottom() + 1 for _, place in self._places(width)), default=0)
+        if width not in self._heights:
+            self._heights[width] = max((place.bottom() + 1 for _, place in self._places(width)), default=0)
+        return self._heights[width]
 
     def sizeHint(self) -> QSize:
         hints = [widget.sizeHint() for widget in self._shown()]
@@ -66,6 +70,7 @@ class Flow(QWidget):
         return [widget for widget in self._widgets if widget.isVisibleTo(self)]
 
     def _place(self) -> None:
+        self._heights = {}
         if self.isVisible():
             for widget, place in self._places(self.width()):
                 widget.setGeometry(place)

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.gui import settings
+from explorer.gui.widgets import controls
 from explorer.gui.widgets.tokens import GAP, MARGIN
 
 # None is empty room that stretches, and (item, n) stretches the item.
@@ -57,6 +58,7 @@ def panel(*items: Item, margin: int = 0, spacing: int = GAP) -> QWidget:
 def scrolling(*items: Item, margin: int = 0, spacing: int = GAP) -> QScrollArea:
     """A column that starts at the top, and shows no frame until it has to scroll."""
     area = QScrollArea(widgetResizable=True)
+    controls.own_viewport(area)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     content = QWidget()

@@ -28,7 +28,7 @@ from PySide6.QtWidgets import (
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import theme
 from explorer.gui.widgets.bars import SHARE, BarCell
-from explorer.gui.widgets.controls import copy
+from explorer.gui.widgets.controls import copy, own_viewport
 from explorer.gui.widgets.fields import Field, leaves
 from explorer.gui.widgets.labels import one_line, tip
 from explorer.gui.widgets.tokens import MARGIN
@@ -198,6 +198,7 @@ class Table(QTableView, Generic[T]):
 
     def __init__(self, name: str, columns: Sequence[Column]) -> None:
         super().__init__()
+        own_viewport(self)
         self.setAccessibleName(name)
         self.source = RowsModel(columns, self)
         self.setModel(self.source)

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from explorer.documents.comparison import ComparisonInput
-from explorer.gui.checkpoint.tab import Page
+from explorer.gui.checkpoint.pages import Page
 from explorer.gui.tasks.background import Latest
 from tests.gui.actions import select
 from tests.gui.inputs import EARLIER, SAMPLE

@@ -71,7 +71,7 @@ def test_a_file_that_was_loaded_early_is_shown_at_once(user):
 
 
 def test_the_window_starts_without_the_code_that_edits_plots_or_exports():
-    script = "import sys, explorer.gui.app.application; print(*sys.modules)"
+    script = "import sys, explorer.gui.app.application, explorer.gui.checkpoint.tab; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     late = {"explorer.edits.draft", "explorer.output.write.engine", "numpy", "pyqtgraph"}
     assert late.intersection(loaded) == set()

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 
 from explorer.gui.checkpoint.health import monitor
-from explorer.gui.checkpoint.tab import Page
+from explorer.gui.checkpoint.pages import Page
 from tests.gui.actions import settled
 from tests.gui.inputs import SAMPLE
 from tests.layouts import saved

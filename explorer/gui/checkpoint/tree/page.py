@@ -15,6 +15,7 @@ from explorer.gui.widgets import layouts
 
 if TYPE_CHECKING:
     from explorer.gui.checkpoint.inspector.panel import Inspector
+    from explorer.gui.checkpoint.overview.pane import Overview
 
 
 class TensorsPage(QWidget):
@@ -29,7 +30,6 @@ class TensorsPage(QWidget):
         self.keys = KeysCard(contents, self.statistics_cache)
         self.tree = self.keys.tree
         self.side = SidePane(contents, self.statistics_cache)
-        self.overview = self.side.overview
         self.splitter = layouts.splitter("tensors", (self.keys, 44), (self.side, 56))
         layouts.column(self.splitter, on=self, margin=0)
 
@@ -42,6 +42,10 @@ class TensorsPage(QWidget):
         self.side.edit_wanted.connect(self.edit_wanted)
         self.side.failed.connect(self.failed)
         self.setFocusProxy(self.tree)
+
+    @property
+    def overview(self) -> "Overview":
+        return self.side.overview
 
     @property
     def inspector(self) -> "Inspector":
