@@ -6,6 +6,7 @@ from explorer.core.messages import tr, tr_count
 from explorer.gui.checkpoint.document_tab import DocumentTab
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.chips import Chip
+from explorer.gui.widgets.tokens import MARGIN
 
 
 class EditsBar(QWidget):
@@ -18,7 +19,9 @@ class EditsBar(QWidget):
         self._undo = Chip(tr("Undo"), tab.undo)
         self._redo = Chip(tr("Redo"), tab.redo)
         self._save = controls.configured(Chip(tr("Save As…"), tab.save_as), tone="accent")
-        layouts.row(self.status, self._undo, self._redo, self._save, on=self)
+        layouts.row(self.status, self._undo, self._redo, self._save, on=self).setContentsMargins(
+            MARGIN, 0, 0, 0
+        )
         tab.changed.connect(self._follow_document)
         self.hide()
 

@@ -13,7 +13,7 @@ from explorer.core.errors import CheckpointError, Refused
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
-from explorer.core.run_names import run_name
+from explorer.core.run_names import distinct_names, run_name
 from explorer.gui.saving.open_files import open_beside
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import file_dialogs, labels
@@ -90,8 +90,9 @@ class BaseCard(Card):
 
     def _offer(self, chosen: Location | None) -> None:
         chips = []
-        for path in [one for one in self._offered if one != chosen][:_MAX_OFFERED]:
-            chips.append(Chip(tr("Use {name}", name=run_name(path)), partial(self.open, path)))
+        paths = [one for one in self._offered if one != chosen][:_MAX_OFFERED]
+        for path, name in zip(paths, distinct_names(paths), strict=True):
+            chips.append(Chip(tr("Use {name}", name=name), partial(self.open, path)))
             chips[-1].setToolTip(labels.tip(str(path)))
         self._offers.show_widgets(
             *chips,

@@ -16,7 +16,7 @@ from explorer.output.options import OPTIONS
 
 
 def title_of(name: str) -> str:
-    return OPTIONS[name].label.replace("&", "")
+    return controls.without_mnemonic(OPTIONS[name].label)
 
 
 def editor_for(name: str, choices: Choices) -> QWidget:

@@ -89,7 +89,7 @@ class RowEditor(QWidget):
         self._rows[-1].setFocus()
 
     def _append_row(self, entry: Entry) -> None:
-        row, title = QWidget(), self._option.label.replace("&", "")
+        row, title = QWidget(), controls.without_mnemonic(self._option.label)
         examples = self._option.example.split(";")[0].split("=")
         line = layouts.row(on=row, spacing=TIGHT)
         for side, content in enumerate(entry):

@@ -1,15 +1,12 @@
 """A message where it happened, with the buttons that deal with it."""
 
-from collections.abc import Callable, Container
-
 from PySide6.QtWidgets import QFrame, QLabel, QPushButton, QSizePolicy, QWidget
 
 from explorer.core.messages import tr
-from explorer.core.remedies import Remedy
 from explorer.core.text import printable_lines
 from explorer.gui.widgets import controls, labels, layouts, theme
 from explorer.gui.widgets.flow import Flow
-from explorer.gui.widgets.remedies import in_window_words, remedy_buttons
+from explorer.gui.widgets.remedies import in_window_words
 from explorer.gui.widgets.tokens import GAP, MARGIN, TIGHT
 
 _ICON_SIZE = 16
@@ -52,12 +49,6 @@ class Banner(QFrame):
 
     def error(self, error: Exception) -> None:
         self.tell(str(error), "error")
-
-    def error_with_remedies(
-        self, error: Exception, apply: Callable[[Remedy], object], offered: Container[str]
-    ) -> None:
-        """`offered` names the options that `apply` can set."""
-        self.tell(str(error), "error", *remedy_buttons(str(error), apply, offered))
 
     def dismiss_button(self) -> QPushButton:
         return controls.button(tr("Dismiss"), self.hide)
