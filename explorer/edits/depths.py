@@ -13,6 +13,8 @@ from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
 from explorer.core.shapes import Shape
 from explorer.edits.selection import kinds_of_parameters, possible_names
+from explorer.formats.values import number
+from explorer.training.groups.multipliers import LAYER_DECAY_KEY
 from explorer.training.naming.names import Naming, keeps_order
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.run.settings import CONFIG, settings_in
@@ -22,6 +24,8 @@ from explorer.training.weights.wrappers import unwrapped
 
 # Stands for the shape of a parameter that shows none.
 _SOME_MATRIX = (2, 2)
+# Of the last block's rate. Much less would not fit in a float.
+_LEAST_SHARE = 1e-200
 _PREDICTS_TOKENS = re.compile(r"(ForCausalLM|LMHeadModel|ForConditionalGeneration)\b")
 _BACKBONE = re.compile(r"(.*\.)?backbone(?=\.)")
 
@@ -76,16 +80,24 @@ class ParameterDepths:
             )
         return [depth or 0 for depth in self.by_slot]
 
-    def decay_in(self, rates: Sequence[float | None]) -> float:
-        """The factor from each block to the one before, where most have the same. `rates` goes by slot."""
+    def decay_in(self, rates: Sequence[float | None], noted: bool = True) -> float:
+        """The factor from each block to the one before, where most have the same. `rates` goes by slot.
+
+        With `noted`, the groups' note of it counts too, if the rates bear it out.
+        """
         by_depth: dict[int, Counter[float]] = defaultdict(Counter)
         for depth, rate in zip(self.by_slot, rates, strict=True):
             if depth is not None and rate and math.isfinite(rate):
                 by_depth[depth][rate] += 1
         usual = {depth: counts.most_common(1)[0][0] for depth, counts in by_depth.items()}
         steps = Counter(float(f"{usual[at + 1] / usual[at]:.9g}") for at in usual if at + 1 in usual)
-        factor, count = steps.most_common(1)[0] if steps else (1.0, 0)
-        return factor if count > 1 and 2 * count > steps.total() else 1.0
+        notes = (number(group.fields.get(LAYER_DECAY_KEY)) for group in self._optimizer.groups if noted)
+        likely = [one for one in notes if one and float(f"{one:.9g}") in steps]
+        likely += [factor for factor, count in steps.items() if count > 1 and 2 * count > steps.total()]
+        return next((factor for factor in likely if self.can_decay_by(factor)), 1.0)
+
+    def can_decay_by(self, factor: float) -> bool:
+        return 0 < factor <= 1 and factor ** len(self.blocks) > _LEAST_SHARE
 
     def backbone(self, checkpoint: Checkpoint) -> str | None:
         """A selector for all but the head. None if the file does not show which that is."""
@@ -94,8 +106,8 @@ class ParameterDepths:
         if naming.names.count(None) > len(naming.candidates):
             trained.update(weight.key for weight in naming.unclaimed())
         named = {found[0] for name in trained if (found := _BACKBONE.match(unwrapped(name)))}
-        if named:
-            return ",".join(map(escape, sorted(named)))
+        if named and not all(_BACKBONE.match(unwrapped(name)) for name in trained):
+            return ",".join(map(self._as_selector, sorted(named)))
         if not self.blocks:
             return None
         head = set(self._found.head) | set(self._tied_head(checkpoint))
@@ -105,7 +117,12 @@ class ParameterDepths:
             for name in self._shapes
             if name in head and name in trained
         )
-        return ",".join(f"!{escape(module)}" for module in dict.fromkeys(modules)) or "*"
+        return ",".join(f"!{self._as_selector(module)}" for module in dict.fromkeys(modules)) or "*"
+
+    def _as_selector(self, module: str) -> str:
+        """A bare number, or a group's name, would mean that group."""
+        is_taken = module.isdecimal() or any(group.name == module for group in self._optimizer.groups)
+        return escape(module) + (".*" if is_taken and module not in self._shapes else "")
 
     def _tied_head(self, checkpoint: Checkpoint) -> list[str]:
         """A language model's head may be its table of tokens, which safetensors then has only once."""

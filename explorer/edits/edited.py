@@ -5,6 +5,7 @@ Every open document holds one, edited or not, so the code that edits is not load
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -38,10 +39,13 @@ class Edited:
 
     def regrouping_code(self) -> str:
         """The likeliest script for each optimizer whose groups changed."""
-        return "\n\n".join(next(iter(self.scripts(one).values()), "") for one in self.regrouped())
+        return "\n\n".join(next(self._scripts(one), ("", ""))[1] for one in self.regrouped())
 
     def scripts(self, optimizer: Optimizer) -> dict[str, str]:
         """Code that builds the optimizer's groups. `script_title` names each key."""
+        return dict(self._scripts(optimizer))
+
+    def _scripts(self, optimizer: Optimizer) -> Iterator[tuple[str, str]]:
         from explorer.edits.scripts.pytorch import group_scripts
 
         edits = self.optimizer_edits.get(optimizer.path)

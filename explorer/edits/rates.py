@@ -82,12 +82,13 @@ class SetLayerDecay(Edit):
         by_slot, earlier = depths.required(), depths.decay_in(present)
         if decay == earlier:
             return
+        if not depths.can_decay_by(decay):
+            raise Refused(tr("With so small a layer-wise decay, the first blocks would have no rate left."))
         if naming.is_inferred:
             draft.note(INFERRED_NOTE)
         pairs = zip(present, by_slot, strict=True)
-        editor.set_layered_rates(
-            [float(f"{(own or 0) * (decay / earlier) ** depth:.12g}") for own, depth in pairs]
-        )
+        factors = [float(f"{(own or 0) * (decay / earlier) ** depth:.12g}") for own, depth in pairs]
+        editor.set_layered_rates(factors, decay, decay == 1 or depths.decay_in(factors, noted=False) == decay)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from explorer.core.compare import ABSENT, Change, differs
 from explorer.core.messages import tr, tr_count
 from explorer.core.tree import join
 from explorer.edits.edited import Edited
-from explorer.training.groups.multipliers import OUR_KEYS, SCRIPT_KEYS
+from explorer.training.groups.multipliers import NOTE_KEYS, SCRIPT_KEYS
 from explorer.training.naming.names import INFERRED_KEY
 from explorer.training.optimizers import optim_wrapper
 from explorer.training.optimizers.base import Group, Optimizer
@@ -22,7 +22,7 @@ from explorer.training.schedulers.catalog import GROUP_LISTS
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import describe_plain
 
-_NOTES = {*OUR_KEYS.values(), INFERRED_KEY}
+_NOTES = {*NOTE_KEYS, INFERRED_KEY}
 # By setting: those that move with it, and are worth a line only if it stays.
 _FOLLOWING = {
     "lr": ("initial_lr", "max_lr", "min_lr", "swa_lr", *SCRIPT_KEYS["lr"]),

@@ -9,8 +9,10 @@ from torch import nn, optim
 from torch.optim import lr_scheduler
 
 import explorer
+from explorer.documents.optimizer.choices import ready_choices
 from explorer.edits.apply import apply_edits
-from explorer.edits.rates import SetMultiplier
+from explorer.edits.edited import Edited
+from explorer.edits.rates import SetBackboneRate, SetLayerDecay, SetMultiplier
 from explorer.edits.summary import summary
 from explorer.training.optimizers.discovery import optimizers
 from tests.support import Small, assert_same, save_run, train, two_groups
@@ -199,3 +201,28 @@ def test_a_second_layer_wise_decay_takes_the_place_of_the_first(one_group):
 def test_a_layer_wise_decay_out_of_range_is_refused(decay, one_group):
     with pytest.raises(explorer.Refused, match="layer-wise decay"):
         explorer.edit("in.pth", "out.pth", layer_decay=decay)
+
+
+def test_a_decay_over_two_blocks_reads_back_although_the_rates_hardly_show_it():
+    model = encoder()
+    del model.blocks[2:]
+    train(model, optimizer := optim.AdamW(model.parameters()), 1)
+    save_run("in.pth", model, optimizer)
+    explorer.edit("in.pth", "first.pth", layer_decay=0.5, lr_mult={"blocks": 0.1})
+    assert explorer.edit("first.pth", "same.pth", layer_decay=0.5).plan.edited.changes == []
+
+
+def test_the_backbones_rate_and_a_layer_wise_decay_compose_in_either_order(one_group):
+    for edits in permutations([SetBackboneRate("!head", 0.1), SetLayerDecay(0.5)]):
+        with explorer.open("in.pth") as checkpoint:
+            groups = apply_edits(checkpoint, edits).checkpoint["optimizer/param_groups"]
+        wanted = [1, *(0.1 * 0.5**depth for depth in range(5))]
+        assert [group["lr"] / 7.3e-4 for group in groups] == pytest.approx(wanted)
+
+
+def test_the_head_of_a_sequential_is_not_taken_for_a_groups_number():
+    model = Small().backbone
+    train(model, optimizer := optim.AdamW(model.parameters()), 1)
+    with explorer.open(save_run("in.pth", model, optimizer)) as checkpoint:
+        choices = ready_choices(Edited(checkpoint, checkpoint), optimizers(checkpoint)[0])
+    assert choices.backbone.selector == "!2.*"

@@ -11,7 +11,7 @@ from explorer.edits.edited import Edited
 from explorer.edits.selection import matching_slots
 from explorer.training.naming.names import namings
 from explorer.training.optimizers.base import Optimizer
-from explorer.training.selecting.selectors import KindIsOpen, MatchesNothing, parts_of
+from explorer.training.selecting.selectors import EVERYTHING, KindIsOpen, MatchesNothing, parts_of
 
 NORMS_AND_BIASES = "@norm,@bias"
 # The modules that another lies in.
@@ -73,14 +73,14 @@ def _backbone(
     edited: Edited, optimizer: Optimizer, depths: ParameterDepths, rates: list[float | None]
 ) -> Choice:
     selector = depths.backbone(edited.checkpoint)
-    if selector is None:
+    if selector is None or (selector == EVERYTHING and None in depths.by_slot):
         return Choice(tr("The file does not show which layers are the head"))
     try:
         positions = matching_slots(optimizer, namings(edited.checkpoint)[optimizer], selector)
     except CheckpointError as error:
         return Choice(str(error))
     parts = parts_of(selector)
-    modules = text.some([_OUTER_MODULES.sub("", part.word) for part in parts], 3)
+    modules = text.some([_OUTER_MODULES.sub("", part.word.removesuffix(".*")) for part in parts], 3)
     if len(positions) == len(rates):
         detail = tr("Every tensor: no head is trained")
     elif parts[0].is_excluded:
@@ -101,4 +101,4 @@ def _layer_decay(depths: ParameterDepths, decay: float) -> Choice:
         "{count:,} blocks; the last keeps its lr",
         len(depths.blocks),
     )
-    return Choice(detail, "*", decay if decay < 1 else None)
+    return Choice(detail, EVERYTHING, decay if decay < 1 else None)

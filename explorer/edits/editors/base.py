@@ -34,8 +34,8 @@ class OptimizerEditor(ABC, Generic[AnyOptimizer]):
         """By slot."""
 
     @abstractmethod
-    def set_layered_rates(self, factors: list[float]) -> None:
-        """Gives each slot its own lr multiplier."""
+    def set_layered_rates(self, factors: list[float], decay: float, is_evident: bool) -> None:
+        """Gives each slot its own lr multiplier. `is_evident` says that those alone show the `decay`."""
 
     @abstractmethod
     def set_in_groups(self, groups: list[Group], key: str, given: Any) -> None:

@@ -96,7 +96,7 @@ class PaddleEditor(OptimizerEditor[PaddleOptimizer]):
         wanted = self.draft.edits_of(self.optimizer).script_multipliers
         return [wanted.get(position, {}).get("lr", 1.0) for position in range(len(self.optimizer.slots))]
 
-    def set_layered_rates(self, factors: list[float]) -> None:
+    def set_layered_rates(self, factors: list[float], decay: float, is_evident: bool) -> None:
         for position, factor in enumerate(factors):
             self.draft.edits_of(self.optimizer).script_multipliers.setdefault(position, {})["lr"] = factor
 

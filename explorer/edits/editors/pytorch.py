@@ -10,7 +10,7 @@ from explorer.edits.param_groups import bases, decay, hyperparameters, rates, re
 from explorer.edits.param_groups.overruled import check_reads_lr
 from explorer.edits.param_groups.verdicts import judge_rates
 from explorer.edits.tree_changes import rekey
-from explorer.training.groups.multipliers import MultipliedKey
+from explorer.training.groups.multipliers import LAYER_DECAY_KEY, MultipliedKey
 from explorer.training.naming.sorted_keys import noted_candidates
 from explorer.training.optimizers.base import CANDIDATES_KEY, LISTS_OF_PARAMETERS, Group, Slot
 from explorer.training.optimizers.pytorch import TorchOptimizer
@@ -38,17 +38,21 @@ class TorchEditor(OptimizerEditor[TorchOptimizer]):
             decay.set_multipliers(self.draft, optimizer, wanted)
 
     def rate_multipliers(self) -> list[float | None]:
-        check_reads_lr(self.optimizer, None)
-        bases.require_base(self.draft, self.optimizer, "lr", 1)
         factors = bases.current(self.draft, self.optimizer, "lr").factors
         return [factors[slot.group] for slot in self.optimizer.slots]
 
-    def set_layered_rates(self, factors: list[float]) -> None:
+    def set_layered_rates(self, factors: list[float], decay: float, is_evident: bool) -> None:
+        check_reads_lr(self.optimizer, None)
+        bases.require_base(self.draft, self.optimizer, "lr", decay)
         labels = {position: f"lr x {factor:.12g}" for position, factor in enumerate(factors)}
         by_label = dict(zip(labels.values(), factors, strict=True))
         optimizer, labelled = regrouping.divide(self.draft, self.optimizer, labels)
         rates.set_multipliers(self.draft, optimizer, {at: by_label[label] for at, label in labelled.items()})
-        self.draft.edits_of(optimizer).is_layered = True
+        self.draft.edits_of(optimizer).is_layered = decay < 1
+        for group in optimizer.groups:
+            group.fields.pop(LAYER_DECAY_KEY, None)
+            if not is_evident:
+                group.fields[LAYER_DECAY_KEY] = decay
 
     def set_in_groups(self, groups: list[Group], key: str, given: Any) -> None:
         hyperparameters.set_in_groups(self.draft, self.optimizer, groups, key, given)

@@ -16,7 +16,7 @@ from explorer.edits.param_groups.regrouping import (
     regroup,
 )
 from explorer.formats.values import number
-from explorer.training.groups.multipliers import OUR_KEYS, start_rate
+from explorer.training.groups.multipliers import NOTE_KEYS, start_rate
 from explorer.training.naming.names import INFERRED_KEY
 from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.schedulers.base import with_nested
@@ -25,7 +25,7 @@ from explorer.training.trainers import trainer_of
 
 # These say what is in a group, and nothing of how it is trained.
 _ABOUT_MEMBERS = ("name", INFERRED_KEY, *LISTS_OF_PARAMETERS)
-_NOT_COMPARED = {*_ABOUT_MEMBERS, *OUR_KEYS.values()}
+_NOT_COMPARED = {*_ABOUT_MEMBERS, *NOTE_KEYS}
 
 
 def join_alike(draft: Draft, path: str) -> None:

@@ -11,7 +11,7 @@ from explorer.edits.param_groups import decay, rates
 from explorer.edits.param_groups.overruled import check_reads_lr
 from explorer.edits.param_groups.state import add_needed_buffers
 from explorer.edits.param_groups.verdicts import setting_verdict
-from explorer.training.groups.multipliers import OUR_KEYS
+from explorer.training.groups.multipliers import NOTE_KEYS
 from explorer.training.naming.names import INFERRED_KEY
 from explorer.training.optimizers import catalog, libraries
 from explorer.training.optimizers.base import Group, Optimizer
@@ -47,7 +47,7 @@ def set_in_groups(draft: Draft, optimizer: Optimizer, groups: list[Group], key: 
         rates.set_starts(draft, optimizer, {group.number: rate(given, key) for group in groups})
     elif key == "weight_decay":
         decay.set_decays(draft, optimizer, groups, rate(given, key))
-    elif key in OUR_KEYS.values() or key == INFERRED_KEY:
+    elif key in NOTE_KEYS or key == INFERRED_KEY:
         raise Refused(
             tr(
                 "{key} is only a note. Multipliers are set with {lr_mult} and {decay_mult}.",

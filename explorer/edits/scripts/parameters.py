@@ -57,6 +57,6 @@ def layer_decay_in(
     if not all(type(value) in (int, float) for value in values.values()):
         return None
     factor = depths.decay_in([values.get(unwrapped(name.text)) if name else None for name in naming.names])
-    if not 0 < factor < 1 or math.isclose(factor ** len(depths.blocks), 0):
+    if factor == 1:
         return None
     return LayerDecay(key, factor, [unwrapped(block) for block in depths.blocks])

@@ -2,11 +2,13 @@
 
 import math
 import textwrap
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.speed import paused_gc
 from explorer.edits.depths import ParameterDepths
 from explorer.edits.scripts import parameters
 from explorer.edits.scripts.paddle import paddle_by_rule
@@ -35,28 +37,31 @@ _WITHOUT_ADAPTERS_NAME = "name.replace('.modules_to_save', '').replace('.default
 
 def group_scripts(
     checkpoint: Checkpoint, optimizer: Optimizer, origins: Origins | None, original: Checkpoint
-) -> dict[str, str]:
+) -> Iterator[tuple[str, str]]:
     """Code for each framework and each trainer's config that can build the groups. The likeliest is first.
 
     `origins` are the places that the parameters have in `original`, if they have moved.
     """
     if not optimizer.saves_groups:
-        return {}
+        return
     trainer, scripts = trainer_of(checkpoint), _Scripts(checkpoint, optimizer, origins, original)
-    found = {"torch": scripts.for_torch()}
+    writers: dict[str, Callable[[], str | None]] = {"torch": scripts.for_torch}
     if hook := trainer.group_hook:
-        found = {hook.key: scripts.for_hook(hook), **found}
+        writers = {hook.key: partial(scripts.for_hook, hook), **writers}
     elif scripts.names is not None:
         bases = bases_of(checkpoint, optimizer)
         groups = [
             NamedGroup(own, bases.lr_mult(group), bases.decay_mult(group))
             for own, group in zip(scripts.names, optimizer.groups, strict=True)
         ]
-        found |= {key: config.write(groups) for key, config in _configs().items()}
-        found["paddle"] = _paddle_equivalent(optimizer, scripts.naming, groups)
-    if own := trainer.group_config:
-        found = {own.key: found.get(own.key), **found}
-    return {key: code for key, code in found.items() if code}
+        writers |= {key: partial(config.write, groups) for key, config in _configs().items()}
+        writers["paddle"] = partial(_paddle_equivalent, optimizer, scripts.naming, groups)
+    first = trainer.group_config and trainer.group_config.key
+    for key in sorted(writers, key=lambda key: key != first):
+        with paused_gc():
+            code = writers[key]()
+        if code:
+            yield key, code
 
 
 def is_torch_class(optimizer: Optimizer) -> bool:

@@ -23,6 +23,9 @@ MultipliedKey = Literal["lr", "decay"]
 GROUP_KEYS: dict[MultipliedKey, str] = {"lr": "lr", "decay": "weight_decay"}
 # Where we note a multiplier that could not be worked out again. Torch carries a group's unknown keys along.
 OUR_KEYS: dict[MultipliedKey, str] = {"lr": "ckpt_lr_mult", "decay": "ckpt_decay_mult"}
+# Where we note a layer-wise decay, in a model with too few blocks to show it.
+LAYER_DECAY_KEY = "ckpt_layer_decay"
+NOTE_KEYS = (*OUR_KEYS.values(), LAYER_DECAY_KEY)
 # Where scripts note theirs. Some apply it again every epoch.
 SCRIPT_KEYS: dict[MultipliedKey, tuple[str, ...]] = {
     "lr": ("lr_mult", "lr_scale"),

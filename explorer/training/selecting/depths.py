@@ -96,8 +96,13 @@ def _blocks_of(layers: list[Layer]) -> Iterator[_Block]:
     blocks = [block for block in by_prefix.values() if block.layers]
     # A ConvNeXt lists the layers between its stages apart from them, like blocks of their own.
     blocks = [block for block in blocks if not _BETWEEN_STAGES.search(block.prefix)] or blocks
-    if len(blocks) > 1:
+    if len(blocks) > 1 or any(_is_a_whole_block(block) for block in blocks):
         yield from sorted(blocks, key=lambda block: positions[id(block.layers[0])])
+
+
+def _is_a_whole_block(block: _Block) -> bool:
+    """As the only one of a small transformer is. A lone convolution with its norm is not."""
+    return block.prefix.endswith(".0.") and sum(not layer.minor for layer in block.layers) > 2
 
 
 def _is_bare(stack: Stack) -> bool:

@@ -16,6 +16,7 @@ NORM, BIAS, EMBEDDING = KINDS = ("norm", "bias", "embedding")
 _PEFT = re.compile(r"\.(base_layer|original_module|modules_to_save(\.\w+(?=\.))?)(?=\.)")
 _BIAS = re.compile(r"(?i)(^|_)bias(es)?(_|\d*$)|^(b|beta|offset|shift)(_?\d+)?$")
 _LAYER_SCALE = re.compile(r"(?i)(^|\.)(ls|gamma|\w*scale\w*)_?\d*$")
+_NUMBERED = re.compile(r"\.\d+(?=\.)")
 _IN_A_BLOCK = re.compile(r"\.\d+\.\D")
 
 
@@ -82,8 +83,8 @@ def _of_layer(name: str, leaves: dict[str, Shape | None], has_children: bool) ->
         # A scale and a shift for each element.
         is_scaled = not all(map(_BIAS.search, leaves))
         return _NORM if is_scaled and (len(shapes[0]) == 1 or "weight" in leaves) else _OTHER
-    is_named_norm = _is_named(name, known_names.NORM) or _is_named(name, known_names.BATCH_NORM)
-    if is_named_norm and all(map(_is_vector, shapes)):
+    norms = (known_names.NORM, known_names.BATCH_NORM)
+    if all(map(_is_vector, shapes)) and any(_is_named(name, pattern) for pattern in norms):
         return _NORM
     if len(leaves) > 1:
         return _OTHER
@@ -114,6 +115,12 @@ def _of_lone_matrix(name: str, shape: Shape | None) -> Kinds:
 
 
 def _is_named(name: str, pattern: str) -> bool:
+    # All blocks and experts then share an answer.
+    return _matches(_NUMBERED.sub(".0", name), pattern)
+
+
+@lru_cache(maxsize=4096)
+def _matches(name: str, pattern: str) -> bool:
     return re.search(pattern, name) is not None
 
 

@@ -4,6 +4,8 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 # "All but" costs a pass over every name, so it is tried only for a set with at least this share of them.
@@ -46,29 +48,34 @@ class RuleFinder:
     def __init__(self, names: Sequence[str], traits: Mapping[str, set[int]]) -> None:
         self._all = frozenset(range(len(names)))
         self._traits = {key: own for key, own in traits.items() if 0 < len(own) < len(names)}
-        self._terms = [set(_terms_of(name)) for name in names]
-        for key, own in self._traits.items():
-            for position in own:
-                self._terms[position].add(Term(Test.TRAIT, key))
+        self._names = names
         self._scopes = {Rule(): self._all}
         for key, own in self._traits.items():
             self._scopes[Rule(trait=key)] = frozenset(own)
             self._scopes[Rule(trait=key, has_trait=False)] = self._all - own
-        self._sizes = {base: self._counts(scope) for base, scope in self._scopes.items()}
+        self._sizes: dict[Rule, Counter[Term]] = {}
+
+    @cached_property
+    def _terms(self) -> list[set[Term]]:
+        terms = [set(_terms_of(name)) for name in self._names]
+        for key, own in self._traits.items():
+            for position in own:
+                terms[position].add(Term(Test.TRAIT, key))
+        return terms
 
     def rule_for(self, members: set[int]) -> Rule:
         """The shortest that is found. It names single parameters only where no wider term gives them."""
-        return min(self._rules(members), key=_cost)
+        whole = next((base for base, scope in self._scopes.items() if scope == members), None)
+        return min(self._rules(members), key=_cost) if whole is None else whole
 
     def _rules(self, members: set[int]) -> Iterator[Rule]:
         inside = self._counts(members)
         for base, scope in self._scopes.items():
             if not members <= scope:
                 continue
+            if base not in self._sizes:
+                self._sizes[base] = self._counts(scope)
             sizes = self._sizes[base]
-            if len(members) == len(scope):
-                yield base
-                continue
             yield base._replace(
                 included=self._cover(members, {term for term in inside if inside[term] == sizes[term]})
             )
@@ -82,7 +89,7 @@ class RuleFinder:
                 yield base._replace(included=(holder,), excluded=self._cover(rest, outside))
 
     def _counts(self, members: Iterable[int]) -> Counter[Term]:
-        return Counter(term for position in members for term in self._terms[position])
+        return Counter(chain.from_iterable(map(self._terms.__getitem__, members)))
 
     def _cover(self, members: Iterable[int], allowed: set[Term]) -> tuple[Term, ...]:
         """Few terms that together take all the members. Each step adds the one that takes most."""

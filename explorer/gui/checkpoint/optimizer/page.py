@@ -45,7 +45,6 @@ _SECOND_TURN_MILLISECONDS = 30
 
 class OptimizerPage(QWidget):
     path_wanted = Signal(str)
-    save_wanted = Signal()
     attach_wanted = Signal()
     failed = Signal(CheckpointError)
 
