@@ -46,13 +46,6 @@ def matching_slots(optimizer: Optimizer, naming: Naming, selector: str) -> list[
     return sorted(SlotChooser(optimizer, naming).choose(selector))
 
 
-def untrained_weights(naming: Naming, selector: str) -> list[Weight]:
-    """Those that `selector` covers, of the weights that the optimizer does not have."""
-    chooser = _UntrainedChooser(naming)
-    chosen = chooser.choose(selector)
-    return [weight for key, weight in chooser.weights.items() if key in chosen]
-
-
 def kinds_of_parameters(optimizer: Optimizer, naming: Naming) -> dict[str, Kinds]:
     """By each name that a slot has or may have."""
     by_model = {model: kinds_in(model) for model in naming.models}
@@ -206,31 +199,6 @@ class SlotChooser(Chooser[int]):
                 selector=word,
                 cause=cause,
             )
-        )
-
-
-class _UntrainedChooser(Chooser[str]):
-    def __init__(self, naming: Naming) -> None:
-        # Of several models with one name, the first has the last word.
-        self.weights: dict[str, Weight] = {}
-        for weight in naming.unclaimed():
-            self.weights.setdefault(weight.key, weight)
-
-    def matching(self, glob: str) -> set[str]:
-        return set(filter(name_matcher(glob), self.weights))
-
-    def everything(self) -> set[str]:
-        return set(self.weights)
-
-    def kinds(self, wanted: frozenset[str]) -> Iterator[tuple[str, str, Kinds]]:
-        by_model = {model: kinds_in(model) for model in {weight.model for weight in self.weights.values()}}
-        return ((key, key, by_model[weight.model][key]) for key, weight in self.weights.items())
-
-    def no_match(self, word: str) -> str:
-        return tr(
-            '"{glob}" matches no weight outside the optimizer. Outside it: {weights}.',
-            glob=word,
-            weights=text.some(list(self.weights)) or tr("none"),
         )
 
 

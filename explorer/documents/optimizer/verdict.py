@@ -1,7 +1,8 @@
-"""The one verdict on all the edits."""
+"""The page's headline: the one verdict on all the edits, or else what there is to edit."""
 
 from typing import NamedTuple
 
+from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr, tr_count
 from explorer.edits.edited import Edited
 from explorer.training.optimizers.base import Optimizer
@@ -53,4 +54,14 @@ def _as_it_is(optimizer: Optimizer) -> str:
         "{optimizer} with {count:,} param groups",
         len(optimizer.groups),
         optimizer=optimizer.title,
+    )
+
+
+def why_none(checkpoint: Checkpoint) -> tuple[str, str]:
+    if checkpoint.broken:
+        return tr("No optimizer could be read"), tr("The Health page says what is missing.")
+    title = tr("This folder holds no optimizer") if checkpoint.folder else tr("This file holds no optimizer")
+    return title, tr(
+        "It has no learning rates to edit. Open a checkpoint that was saved for resuming, or attach the file "
+        "with the optimizer's state, such as optimizer.pt or a .pdopt."
     )

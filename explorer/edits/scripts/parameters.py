@@ -1,7 +1,5 @@
 """What the file shows of the parameters that a script will see."""
 
-import math
-
 from explorer.core.checkpoint import Checkpoint
 from explorer.edits.depths import ParameterDepths
 from explorer.edits.scripts.rules import LayerDecay, ScriptGroup

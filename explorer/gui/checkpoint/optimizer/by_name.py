@@ -10,8 +10,9 @@ from explorer.documents.optimizer.descriptions import shown_name
 from explorer.edits.draft import Edit
 from explorer.edits.groups import AddGroup, Split
 from explorer.edits.rates import SetMultiplier
-from explorer.edits.selection import matching_slots, untrained_weights
+from explorer.edits.selection import matching_slots
 from explorer.edits.state import ResetMomentum
+from explorer.edits.untrained import untrained_weights
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.fields import Field

@@ -8,12 +8,11 @@ from PySide6.QtWidgets import QComboBox, QStackedLayout, QStackedWidget, QWidget
 from shiboken6 import isValid
 
 from explorer.core import text
-from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import joined, tr
 from explorer.core.remedies import Remedy
 from explorer.documents.optimizer.filtering import filtered_slots
-from explorer.documents.optimizer.verdict import headline
+from explorer.documents.optimizer.verdict import headline, why_none
 from explorer.documents.optimizer.words import Words, words_for
 from explorer.edits.draft import Edit
 from explorer.edits.edited import Edited
@@ -83,7 +82,7 @@ class OptimizerPage(QWidget):
         top = layouts.row((self.headline, 1), self.which, self.attach, self.action)
         self._stack = QStackedLayout(self)
         attach = controls.button(tr("Attach…"), self.attach_wanted.emit)
-        self._stack.addWidget(Card("", Statement(*_why_none(self._edited.checkpoint), attach)))
+        self._stack.addWidget(Card("", Statement(*why_none(self._edited.checkpoint), attach)))
         self._stack.addWidget(layouts.panel(top, self.banner, (self._rooms, 1)))
         self.setFocusProxy(self.table)
 
@@ -247,13 +246,3 @@ class OptimizerPage(QWidget):
             schedulers = driving(edited.checkpoint, optimizer)
             self.selection.show_groups(optimizer, self._naming, chosen, schedulers, self._found)
             self.charts.show_optimizer(edited, optimizer, chosen[0] if chosen else None)
-
-
-def _why_none(checkpoint: Checkpoint) -> tuple[str, str]:
-    if checkpoint.broken:
-        return tr("No optimizer could be read"), tr("The Health page says what is missing.")
-    title = tr("This folder holds no optimizer") if checkpoint.folder else tr("This file holds no optimizer")
-    return title, tr(
-        "It has no learning rates to edit. Open a checkpoint that was saved for resuming, or attach the file "
-        "with the optimizer's state, such as optimizer.pt or a .pdopt."
-    )
