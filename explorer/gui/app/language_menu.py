@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QProcess, QSettings
+from PySide6.QtCore import QSettings
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QApplication, QMenu, QWidget
 
@@ -42,6 +42,9 @@ def _choose(code: str, window: QWidget, reopened: Reopened) -> None:
 
 
 def _restart(window: QWidget, paths: list[Path]) -> None:
+    # PySide makes its hundred constants at import, which the first paint need not wait for.
+    from PySide6.QtCore import QProcess
+
     QSettings().sync()
     if window.close():
         QProcess.startDetached(sys.executable, [*_script_arguments(), *map(str, paths)])
