@@ -12,7 +12,6 @@ from typing import Any, Self, TypeVar
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.text import as_typed_in_ascii, number_order
-from explorer.training.selecting.filtering import typed_filter
 
 _DIGITS = re.compile(r"\d+")
 _TWO_DIGITS = re.compile(r"\d\d")
@@ -147,6 +146,8 @@ def text_filter(query: str, *checkpoints: Checkpoint) -> Callable[[TreeNode], bo
     """`checkpoints` say what kind of parameter each path is."""
     if not query.strip():
         return None
+    from explorer.training.selecting.filtering import typed_filter
+
     # It may have to read every name, so it is made where it is first used: on a worker.
     made = cache(lambda: typed_filter(query, *checkpoints))
     # A branch would pass "all but" even if nothing in it does.
