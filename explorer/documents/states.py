@@ -177,7 +177,7 @@ def _result_of(steps: tuple[UndoStep, ...], loaded: LoadedFile) -> Edited:
     from explorer.edits.apply import apply_edits
     from explorer.output.saving.parts import require_ranks_reached
 
-    edited = apply_edits(loaded.contents.checkpoint, [edit for step in steps for edit in step.edits])
+    edited = apply_edits(loaded.contents.checkpoint, *(step.edits for step in steps))
     require_ranks_reached(edited)
     # The pages ask for these at once, on the window's thread.
     namings(edited.checkpoint)
