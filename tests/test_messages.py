@@ -1,7 +1,9 @@
-"""Every message can be translated, and nothing depends on its English words."""
+"""Every message is translated, and nothing depends on its English words."""
 
 import ast
+import gettext
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +14,8 @@ from string import Formatter
 import pytest
 
 from explorer.cli.main import ckpt as commands
+from explorer.cli.terminal import cell_count
+from explorer.core.languages import ENGLISH, LANGUAGES, catalogue_of
 from explorer.core.resources import resource
 from tests.support import PROJECT
 
@@ -23,7 +27,7 @@ EXEMPT = "Not translated"
 
 class Module:
     def __init__(self, path):
-        self.name, source = path.relative_to(SOURCE).as_posix(), path.read_text()
+        self.name, source = path.relative_to(PROJECT).as_posix(), path.read_text()
         self._lines, self._nodes = source.split("\n"), list(ast.walk(ast.parse(source)))
         self.calls = [
             node
@@ -97,25 +101,87 @@ def test_only_the_command_line_names_its_flags(modules):
     found = (
         (module, text)
         for module in modules
-        if not module.name.startswith("cli/")
+        if not module.name.startswith("explorer/cli/")
         for text in module.strings()
         if flags & set(re.findall(r"--[a-z][a-z\d-]+", text.value))
     )
     assert places(found) == []
 
 
-# Runs commands with a catalogue that turns every letter outside the fields into another.
-IN_ANOTHER_LANGUAGE = """
-import gettext, json, re, sys
+def fields_of(message):
+    return {field[1:] for field in Formatter().parse(message) if field[1] is not None}
 
-class Garbled(gettext.NullTranslations):
+
+def menu_key(label):
+    return [letter.upper() for letter in re.findall(r"&(\w)", label.replace("&&", ""))]
+
+
+@pytest.fixture(scope="module", params=sorted(LANGUAGES.keys() - {ENGLISH}))
+def translations(request, modules):
+    """By the forms of each message. None stands for a translation that is missing."""
+    catalogue = catalogue_of(request.param)
+    catalogue.add_fallback(Missing())
+    installers = [Module(path) for path in (PROJECT / "packaging" / "installers").glob("*.py")]
+    found = {
+        tuple(text.value for text in texts_of(call)) for one in (*modules, *installers) for call in one.calls
+    }
+    return {
+        forms: catalogue.ngettext(*forms, 2) if forms[1:] else catalogue.gettext(*forms) for forms in found
+    }
+
+
+class Missing(gettext.NullTranslations):
     def gettext(self, message):
-        return re.sub(r"{[^}]*}|[A-Za-z]", lambda part: part[0] if len(part[0]) > 1 else "ж", message)
+        return None
 
     def ngettext(self, singular, plural, count):
-        return self.gettext(plural)
+        return None
 
-gettext.translation = lambda *arguments, **options: Garbled()
+
+def test_every_message_is_translated(translations):
+    assert [forms[0] for forms, translation in translations.items() if translation is None] == []
+
+
+def test_a_translation_has_the_fields_of_its_message(translations):
+    translated = {forms: translation for forms, translation in translations.items() if translation}
+    assert [one for forms, one in translated.items() if fields_of(one) != fields_of(" ".join(forms))] == []
+
+
+def test_a_translation_has_the_menu_key_of_its_message(translations):
+    assert [one for forms, one in translations.items() if one and menu_key(one) != menu_key(forms[0])] == []
+
+
+@pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs GNU gettext")
+@pytest.mark.parametrize("source", sorted(resource("translations").rglob("*.po")), ids=lambda path: path.stem)
+def test_a_compiled_catalogue_is_up_to_date(source):
+    subprocess.run(["msgfmt", "--no-hash", "--output-file", "fresh.mo", source], check=True)
+    assert Path("fresh.mo").read_bytes() == source.with_suffix(".mo").read_bytes()
+
+
+def in_chinese(*arguments):
+    environment = os.environ | {"LANGUAGE": "zh_CN", "COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, env=environment, encoding="utf-8"
+    )
+    return done.stdout + done.stderr
+
+
+def chinese_ckpt(*arguments):
+    return in_chinese("-c", "from explorer.cli.launch import main; main()", *arguments)
+
+
+def test_chinese_help_fits_the_terminal():
+    lines = chinese_ckpt("export", "--help").splitlines()
+    assert "选项:" in lines
+    assert max(map(cell_count, lines)) <= 80
+
+
+def test_a_mistake_in_a_command_is_told_in_chinese():
+    assert "错误\N{FULLWIDTH COLON}缺少参数" in chinese_ckpt("info")
+
+
+RUN_EACH = """
+import sys
 from explorer.cli.main import run
 for command in sys.argv[1:]:
     run(command.split())
@@ -127,6 +193,8 @@ COMMANDS = [
     "diff epoch_1.pth epoch_2.pdparams",
     "history . --drift",
     "edit epoch_2.pth -o out/edited.pth --lr-mult classifier=5",
+    "edit epoch_2.pth -o out/regrouped.pth --decay-mult @norm,@bias=0",
+    "average epoch_1.pth epoch_2.pth -o out/mean.safetensors",
     "export epoch_2.pth -o out/half.safetensors --weights-only --dtype float16",
     "export epoch_2.pth -o out/converted.pdparams",
     "export epoch_2.pdparams -o out/converted.pth --set lr=0.1",
@@ -156,10 +224,8 @@ def test_another_language_changes_the_sentences_and_nothing_else(ckpt):
     english = [ckpt(*command.split(), status=command.startswith("diff")).json for command in asked]
     written = outputs()
     Path("out").mkdir()
-    done = subprocess.run(
-        [sys.executable, "-c", IN_ANOTHER_LANGUAGE, *asked], capture_output=True, check=True
-    )
-    changed = differences(english, [json.loads(line) for line in done.stdout.splitlines()])
+    chinese = in_chinese("-c", RUN_EACH, *asked)
+    changed = differences(english, [json.loads(line) for line in chinese.splitlines()])
     assert changed
-    assert [was for was, now in changed if "ж" not in str(now)] == []
+    assert [was for was, now in changed if str(now).isascii()] == []
     assert outputs() == written

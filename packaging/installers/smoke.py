@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -46,6 +47,7 @@ class User:
             shutil.copyfile(resource(f"samples/{sample}"), self.folder / name)
         own = {f"XDG_{kind}": str(emptied(home / kind.lower())) for kind in ("CONFIG_HOME", "DATA_HOME")}
         hidden = ("WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+        own["LANGUAGE"] = "en"
         self.environment = {key: value for key, value in self.environment.items() if key not in hidden} | own
 
     def start(self, *command: object, **how: Any) -> subprocess.Popen[bytes]:
@@ -82,6 +84,9 @@ def _command_line(user: User, program: Path) -> None:
         return explorer.info(explorer.open(user.folder / name), sha256=True)
 
     require(explorer.__version__ in ckpt("--version").split(), f"ckpt is version {explorer.__version__}")
+    chinese = copy(user)
+    chinese.environment = {**user.environment, "LANGUAGE": "zh_CN", "PYTHONIOENCODING": "utf-8"}
+    require(all(word in chinese.run(program, "--help") for word in ("用法", "检查点")), "ckpt speaks Chinese")
     original = from_source(TORCH)
     listed = json.loads(ckpt("info", TORCH, "--json", "--sha256", "--stats"))
     require(_hashes(listed) == _hashes(original) and "SGD" in ckpt("info", TORCH), "info reads every value")
@@ -142,4 +147,8 @@ def check_contents(app: Path) -> None:
     others = (path for path in app.rglob("*") if "explorer" not in path.relative_to(app).parts)
     folders = {path.name for path in others if path.is_dir()}
     require(not folders & set(contents.FRAMEWORKS), f"{NAME} holds no framework")
+    require(
+        any(app.rglob("explorer.mo")) and any(app.rglob("qtbase_zh_CN.qm")), "the translations are included"
+    )
+    require(any(app.rglob("docs/images/tensors.png")), "the manual is included")
     require(any(app.rglob("licences/PySide6*/LGPL-3.0.txt")), "the licences are included")
