@@ -10,17 +10,19 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import ABSENT, Change, differs
 from explorer.core.messages import tr, tr_count
+from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.edits.edited import Edited
 from explorer.training.groups.multipliers import NOTE_KEYS, SCRIPT_KEYS
 from explorer.training.naming.names import INFERRED_KEY
 from explorer.training.optimizers import optim_wrapper
-from explorer.training.optimizers.base import Group, Optimizer
+from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.catalog import GROUP_LISTS
 from explorer.training.schedulers.discovery import schedulers
 from explorer.training.values.plain import describe_plain
+from explorer.training.weights.name_table import is_name_table
 
 _NOTES = {*NOTE_KEYS, INFERRED_KEY}
 # By setting: those that move with it, and are worth a line only if it stays.
@@ -55,7 +57,7 @@ def summary(edited: Edited) -> list[str]:
                 f"{new.path}: {line}" if len(pairs) - len(copies) > 1 else line
                 for line in (*settings, *state)
             ]
-    return lines + [_of_field(change) for change in edited.changes if not _lies_in(change.path, told)]
+    return lines + list(_of_others([change for change in edited.changes if not _lies_in(change.path, told)]))
 
 
 def _lies_in(path: str, places: set[str]) -> bool:
@@ -121,8 +123,8 @@ def _of_setting(counts: dict[_Step, int]) -> Iterator[str]:
 
 
 def _span(numbers: list[str]) -> str:
-    low, high = min(numbers, key=float), max(numbers, key=float)
-    return low if float(low) == float(high) else f"{low} … {high}"
+    low, high = (text.number(pick(map(float, numbers)), _DIGITS) for pick in (min, max))
+    return low if low == high else f"{low} … {high}"
 
 
 def _steps(old: Group, new: Group, edited_name: bool) -> list[_Step]:
@@ -147,6 +149,27 @@ def _of_state(old: Optimizer, new: Optimizer) -> Iterator[str]:
         yield tr_count(
             "{count:,} tensor: momentum starts afresh", "{count:,} tensors: momentum starts afresh", reset
         )
+
+
+def _of_others(changes: list[Change]) -> Iterator[str]:
+    """A tensor that went under one key and came under another was renamed, as were the lists of names."""
+    came = {id(change.new) for change in changes if change.old is ABSENT and isinstance(change.new, Tensor)}
+    went = [change for change in changes if change.new is ABSENT and isinstance(change.old, Tensor)]
+    renamed = {id(change.old) for change in went} & came
+    if dropped := [change.path for change in went if id(change.old) not in renamed]:
+        yield tr_count(
+            "{count:,} tensor: dropped ({names})",
+            "{count:,} tensors: dropped ({names})",
+            len(dropped),
+            names=text.some(dropped, 2),
+        )
+    if count := len(went) - len(dropped):
+        yield tr_count("{count:,} tensor: renamed", "{count:,} tensors: renamed", count)
+    for change in changes:
+        is_counted = id(change.new) in renamed or (change.new is ABSENT and isinstance(change.old, Tensor))
+        lists_names = any(key in LISTS_OF_PARAMETERS or is_name_table(key) for key in change.path.split("/"))
+        if not is_counted and not (went and lists_names):
+            yield _of_field(change)
 
 
 def _of_field(change: Change) -> str:

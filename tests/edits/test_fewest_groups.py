@@ -13,6 +13,8 @@ from explorer.documents.optimizer.choices import ready_choices
 from explorer.edits.apply import apply_edits
 from explorer.edits.edited import Edited
 from explorer.edits.rates import SetBackboneRate, SetLayerDecay, SetMultiplier
+from explorer.edits.renaming import Rename
+from explorer.edits.shaping import Drop
 from explorer.edits.summary import summary
 from explorer.training.optimizers.discovery import optimizers
 from tests.support import Small, assert_same, save_run, train, two_groups
@@ -226,3 +228,13 @@ def test_the_head_of_a_sequential_is_not_taken_for_a_groups_number():
     with explorer.open(save_run("in.pth", model, optimizer)) as checkpoint:
         choices = ready_choices(Edited(checkpoint, checkpoint), optimizers(checkpoint)[0])
     assert choices.backbone.selector == "!2.*"
+
+
+def test_dropped_and_renamed_weights_are_a_line_each(one_group):
+    with explorer.open("in.pth") as checkpoint:
+        edited = apply_edits(checkpoint, [Drop(("head",)), Rename((("blocks.", "layers."),))])
+        assert summary(edited) == [
+            "2 tensors: momentum starts afresh",
+            "2 tensors: dropped (model/head.weight, model/head.bias)",
+            "16 tensors: renamed",
+        ]

@@ -141,7 +141,7 @@ def test_a_thousand_groups_fold_and_are_edited_together(user):
     torch.save(optimizer.state_dict(), "in.pth")
     tab = user.open("in.pth")
     user.pick("View", "Optimizer")
-    assert user.cells(tab.optimizer.table, 0) == ["250 groups", "750 groups"]
+    user.wait(lambda: user.cells(tab.optimizer.table, 0) == ["250 groups", "750 groups"])
     user.edit_cell(tab.optimizer.table, 1, LR_MULT, "3")
     assert len(tab.document.edited.changes) == 750
     tab.optimizer.groups.fold.click()

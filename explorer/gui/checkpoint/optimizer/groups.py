@@ -197,7 +197,7 @@ class _GroupColumns:
         return Column(
             title,
             shown,
-            9,
+            10,
             right=True,
             tooltip=tooltip,
             mark=self._mark_if_changed(key),

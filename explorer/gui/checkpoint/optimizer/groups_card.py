@@ -16,7 +16,7 @@ from explorer.gui.checkpoint.optimizer.bases import BaseFields
 from explorer.gui.checkpoint.optimizer.groups import GroupsTable
 from explorer.gui.widgets import controls, layouts
 from explorer.gui.widgets.cards import Card, Statement
-from explorer.training.groups.folding import MANY_GROUPS, listed_groups, selector
+from explorer.training.groups.folding import listed_groups, selector
 from explorer.training.optimizers.base import Optimizer
 
 _FEW_GROUPS = 4
@@ -80,9 +80,6 @@ class GroupsCard(Card):
         folded = self.table.all_rows if self.fold.isChecked() else listed_groups(optimizer, folded=True)
         self.fold.setVisible(count > _FEW_GROUPS and len(folded) < count)
         self._views.setCurrentWidget(self.table)
-
-    def fold_if_many(self, found: list[Optimizer]) -> None:
-        self.fold.setChecked(any(len(one.groups) > MANY_GROUPS for one in found))
 
     def show_only(self, numbers: set[int] | None) -> None:
         self.table.show_only(numbers)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QComboBox, QStackedLayout, QStackedWidget, QWidget
 from shiboken6 import isValid
 
@@ -39,8 +39,6 @@ from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.discovery import driving
 
-_SECOND_TURN_MILLISECONDS = 30
-
 
 class OptimizerPage(QWidget):
     path_wanted = Signal(str)
@@ -65,10 +63,18 @@ class OptimizerPage(QWidget):
             Latest(self, self.failed.emit) for _ in range(3)
         )
         self._painted = after_painting(self, self._work_out)
+        self._second_turn = after_painting(self, self._refresh)
         self._lay_out()
         self._connect()
-        self.groups.fold_if_many(optimizers(edited.checkpoint))
-        self._refresh()
+        has_many = any(len(one.groups) > MANY_GROUPS for one in optimizers(edited.checkpoint))
+        self.groups.fold.setChecked(has_many)
+        if has_many:
+            # Together with building the page, so many groups would stall the window.
+            self._stack.setCurrentIndex(1)
+            self._show_action()
+            self._second_turn.start()
+        else:
+            self._refresh()
 
     def _lay_out(self) -> None:
         above = layouts.row((self.groups, 3), (self.choices, 1), spacing=MARGIN)
@@ -84,6 +90,8 @@ class OptimizerPage(QWidget):
         attach = controls.button(tr("Attach…"), self.attach_wanted.emit)
         self._stack.addWidget(Card("", Statement(*why_none(self._edited.checkpoint), attach)))
         self._stack.addWidget(layouts.panel(top, self.banner, (self._rooms, 1)))
+        self.which.hide()
+        self.attach.hide()
         self.setFocusProxy(self.table)
 
     def _connect(self) -> None:
@@ -113,6 +121,8 @@ class OptimizerPage(QWidget):
         self._refresh()
 
     def show_group(self, path: str, number: int) -> None:
+        if self._second_turn.isActive():
+            self._refresh()
         self.which.setCurrentIndex(self.which.findData(path))
         self._rooms.setCurrentIndex(0)
         self._refresh()
@@ -120,7 +130,7 @@ class OptimizerPage(QWidget):
 
     def set_filter(self, query: str) -> None:
         self._query = query
-        if optimizers(self._edited.checkpoint):
+        if self.which.count():
             checkpoint, optimizer = self._edited.checkpoint, self.optimizer
             self._filtering.start(
                 lambda progress: filtered_slots(checkpoint, optimizer, query), self._show_found
@@ -166,6 +176,7 @@ class OptimizerPage(QWidget):
     # Showing
 
     def _refresh(self) -> None:
+        self._second_turn.stop()
         found = optimizers(self._edited.checkpoint)
         self._stack.setCurrentIndex(1 if found else 0)
         path = self.which.currentData()
@@ -193,11 +204,7 @@ class OptimizerPage(QWidget):
         self.changes.show_edits(
             self._edited, remarks, edit_buttons(joined(" ", remarks), optimizer.path, self._apply)
         )
-        if len(optimizer.groups) > MANY_GROUPS:
-            # In one turn, so many groups would stall the window.
-            QTimer.singleShot(_SECOND_TURN_MILLISECONDS, self, self._show_selection)
-        else:
-            self._show_selection()
+        self._show_selection()
 
     def _show_action(self) -> None:
         in_script = self._rooms.currentWidget() is self.script
