@@ -120,8 +120,8 @@ def test_a_pickled_optimizer_and_scheduler_stay_linked_after_an_edit(pickled_run
     explorer.edit(pickled_run, "out.pth", lr_mult={"head.weight": 3})
     saved = torch.load("out.pth", weights_only=False)
     assert saved["scheduler"].optimizer is saved["optimizer"]
-    assert saved["scheduler"].base_lrs == [0.1, 0.1, 0.3]
-    assert saved["optimizer"].param_groups[2]["params"][0] is saved["model"].head.weight
+    assert saved["scheduler"].base_lrs == [0.1, 0.3]
+    assert saved["optimizer"].param_groups[1]["params"][0] is saved["model"].head.weight
     assert saved["model"].head.weight in saved["optimizer"].state
 
 

@@ -28,7 +28,7 @@ def mmengine_edited():
         "optimizer": optimizer,
         "param_schedulers": [rate, momentum],
     }
-    explorer.edit(saved(root), "out", lr_now=0.1, lr_mult={"head.bias": 1})
+    explorer.edit(saved(root), "out", lr_now=0.1, split="head.bias")
     return rate, torch.load("out")
 
 
