@@ -126,12 +126,15 @@ def huge():
 
 def tiny(count):
     import torch
+    from safetensors.torch import save_file
 
     for side in "ab":
         names = (
             f"experts.{at // 200}.layers.{at // 2 % 100}.{('weight', 'bias')[at % 2]}" for at in range(count)
         )
-        torch.save(OrderedDict((name, torch.randn(16)) for name in names), f"{side}.pth")
+        tensors = OrderedDict((name, torch.randn(4, 4)) for name in names)
+        torch.save(tensors, f"{side}.pth")
+    save_file(tensors, "b.safetensors")
 
 
 def layers(count, width):

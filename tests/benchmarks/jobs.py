@@ -59,10 +59,10 @@ BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
 GROUPS = {
     "main": [
         _listing("List", MAIN, 10),
-        _listing("List 100,000 tensors", TINY, 8),
+        _listing("List 100,000 tensors", TINY, 10),
         _listing("List a 500 MB .pdparams", "paddle/protocol4.pdparams", 5, "list_paddle"),
         _listing("Launch to filled window", MAIN, 4, face="window"),
-        _listing("Launch to filled window, 100,000 tensors", TINY, 6, face="window"),
+        _listing("Launch to filled window, 100,000 tensors", TINY, 8, face="window"),
         _stats("Statistics of all tensors", MAIN, 6),
         Job("The same, against a whole-tensor script", f"ckpt info {MAIN} --stats", f"plain_stats {MAIN}", 6),
         _diff("Diff", "main", 5),
