@@ -50,6 +50,11 @@ class User:
         own["LANGUAGE"] = "en"
         self.environment = {key: value for key, value in self.environment.items() if key not in hidden} | own
 
+    def in_chinese(self) -> "User":
+        other = copy(self)
+        other.environment = {**self.environment, "LANGUAGE": "zh_CN", "PYTHONIOENCODING": "utf-8"}
+        return other
+
     def start(self, *command: object, **how: Any) -> subprocess.Popen[bytes]:
         words = [*self.wrapper, *map(str, command)]
         return subprocess.Popen(words, cwd=self.folder, env=self.environment, stdin=subprocess.DEVNULL, **how)
@@ -70,7 +75,7 @@ def test(user: User, programs: Path, probe: Path | None) -> None:
     ckpt = next(path for path in programs.iterdir() if path.stem == "ckpt")
     _command_line(user, ckpt)
     if probe:
-        _window(user, programs, probe)
+        _window(user.in_chinese(), programs, probe)
 
 
 def _hashes(info: dict[str, Any]) -> list[str]:
@@ -84,9 +89,10 @@ def _command_line(user: User, program: Path) -> None:
         return explorer.info(explorer.open(user.folder / name), sha256=True)
 
     require(explorer.__version__ in ckpt("--version").split(), f"ckpt is version {explorer.__version__}")
-    chinese = copy(user)
-    chinese.environment = {**user.environment, "LANGUAGE": "zh_CN", "PYTHONIOENCODING": "utf-8"}
-    require(all(word in chinese.run(program, "--help") for word in ("用法", "检查点")), "ckpt speaks Chinese")
+    require(
+        all(word in user.in_chinese().run(program, "--help") for word in ("用法", "检查点")),
+        "ckpt speaks Chinese",
+    )
     original = from_source(TORCH)
     listed = json.loads(ckpt("info", TORCH, "--json", "--sha256", "--stats"))
     require(_hashes(listed) == _hashes(original) and "SGD" in ckpt("info", TORCH), "info reads every value")

@@ -1,6 +1,7 @@
 """Drives the frozen window from inside, so that one smoke test serves every system. The probe runs it.
 
-Its arguments are the window's. It saves screenshots in the current folder, and exits with 1 on a fault.
+Its arguments are the window's, and its language is Chinese. It saves screenshots in the current folder,
+and exits with 1 on a fault.
 """
 
 import os
@@ -16,6 +17,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QGraphicsView, QMainWindow, QTableView, QTabWidget
 
+from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui import launch
 from explorer.gui.app import application
@@ -36,10 +38,14 @@ def steps(window: QMainWindow) -> Iterator[Step]:
 
     opened = Path(sys.argv[1])
     yield "icon", lambda: not QIcon(str(resource("icons/app.svg"))).pixmap(32).isNull()
+    yield (
+        "Chinese",
+        lambda: not (tr("Export").isascii() or QApplication.translate("QPlatformTheme", "Cancel").isascii()),
+    )
     yield "comparison", lambda: has_rows() and shown(QGraphicsView)
     window.findChild(QTabWidget).setCurrentIndex(0)
     yield "tree", lambda: window.windowTitle().startswith(opened.name) and has_rows()
-    tree = shown(QTableView)[0]
+    tree = window.tab.tensors.tree
     for _ in range(20):
         if "weight" not in str(tree.currentIndex().siblingAtColumn(0).data()):
             QTest.keyClick(tree, Qt.Key.Key_Right)

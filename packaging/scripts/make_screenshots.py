@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import torch
+from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
 from make_samples import train_torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication
@@ -17,7 +18,6 @@ from explorer.gui.checkpoint.optimizer.groups import LR_MULT
 from explorer.gui.export.dialog import ExportDialog
 from explorer.gui.fit.dialog import FitDialog
 from explorer.gui.widgets import theme
-from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 WEIGHT = "model/module.backbone.stage.conv.weight"
