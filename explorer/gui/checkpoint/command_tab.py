@@ -19,7 +19,6 @@ from explorer.gui.checkpoint.document_tab import NOT_COMPARED, NOT_EXPORTED, NOT
 from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.tasks import background
 from explorer.gui.widgets import controls, file_dialogs, labels
-from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU, Preset
 from explorer.training.files.salvaged import whole_weights
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ class CommandTab(DocumentTab):
             "salvage": (tr("Export what is whole…"), self.salvage),
             "eval_weights": (
                 tr("Export those weights…"),
-                partial(self.export, CLEAN_WEIGHTS, "eval_weights"),
+                partial(self.export, weights_only=True, ticked="eval_weights"),
             ),
             "with_": (tr("Attach the other half…"), self.choose_attachment),
         }
@@ -72,7 +71,7 @@ class CommandTab(DocumentTab):
         elif fix.value_of("salvage"):
             self.salvage()
         else:
-            self.export(CLEAN_WEIGHTS if fix.value_of("weights_only") else SAME_ON_CPU)
+            self.export(weights_only=bool(fix.value_of("weights_only")))
 
     # Commands
 
@@ -93,15 +92,15 @@ class CommandTab(DocumentTab):
             self.show_error(Refused(tr("A run's history is read from a local folder, not from a URL.")))
 
     def salvage(self) -> None:
-        self.export(CLEAN_WEIGHTS if whole_weights(self.document.checkpoint) else SAME_ON_CPU, "salvage")
+        self.export(weights_only=bool(whole_weights(self.document.checkpoint)), ticked="salvage")
 
-    def export(self, preset: Preset | None = None, ticked: str | None = None) -> None:
-        """`ticked` is an option that the dialog starts with."""
+    def export(self, weights_only: bool | None = None, ticked: str | None = None) -> None:
+        """Both say how the dialog starts. With `weights_only` given, it keeps the source's format."""
 
         def open_dialog() -> None:
             from explorer.gui.export.dialog import ExportDialog
 
-            dialog = ExportDialog(self, self.document.state, self.jobs, preset)
+            dialog = ExportDialog(self, self.document.state, self.jobs, weights_only)
             if ticked:
                 dialog.tick(ticked)
             dialog.fit_wanted.connect(self.fit)

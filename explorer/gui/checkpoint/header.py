@@ -12,12 +12,11 @@ from explorer.gui.widgets import labels, layouts
 from explorer.gui.widgets.cards import Headline
 from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.flow import Flow
-from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU, Preset
 
 
 class Header(QWidget):
-    # With a Preset.
-    export_wanted = Signal(object)
+    # True for the weights alone.
+    export_wanted = Signal(bool)
 
     def __init__(self, pages: QWidget, edits: QWidget, working: QWidget) -> None:
         super().__init__()
@@ -33,14 +32,14 @@ class Header(QWidget):
             # TRANSLATORS: between the items of a list.
             prefixes = tr(" and ").join(f'"{name}"' for name in summary.wrappers)
             warning = tr("Keys carry {prefixes}", prefixes=prefixes)
-            warnings.append(self._warning(warning, tr("Export clean weights"), CLEAN_WEIGHTS))
+            warnings.append(self._warning(warning, tr("Export clean weights"), weights_only=True))
         if summary.accelerators:
             warning = tr("Loads only on {devices}", devices=text.some(summary.accelerators, 1))
-            warnings.append(self._warning(warning, tr("Export for CPU"), SAME_ON_CPU))
+            warnings.append(self._warning(warning, tr("Export for CPU"), weights_only=False))
         self._warnings.show_widgets(*warnings)
 
-    def _warning(self, warning: str, remedy: str, preset: Preset) -> QWidget:
+    def _warning(self, warning: str, remedy: str, weights_only: bool) -> QWidget:
         made = QWidget()
         label = labels.Label(labels.one_line(f"▲ {warning}"), tone="warning")
-        layouts.row(label, Chip(remedy, partial(self.export_wanted.emit, preset)), on=made)
+        layouts.row(label, Chip(remedy, partial(self.export_wanted.emit, weights_only)), on=made)
         return made

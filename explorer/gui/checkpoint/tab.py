@@ -31,7 +31,6 @@ from explorer.gui.tasks.watcher import FileWatcher
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.lazy_pages import LazyPages
 from explorer.gui.widgets.tokens import MARGIN
-from explorer.output.presets import CLEAN_WEIGHTS
 
 if TYPE_CHECKING:
     from explorer.gui.checkpoint.files import FilesPage
@@ -120,7 +119,7 @@ class CheckpointTab(CommandTab):
     def _take_next_step(self, step: str) -> None:
         steps: dict[str, Callable[[], None]] = {
             "health": partial(self.turn_to, Page.HEALTH),
-            "export": partial(self.export, CLEAN_WEIGHTS),
+            "export": partial(self.export, weights_only=True),
             "fit": self.fit,
             "apply_lora": self.apply_lora,
             "merge": self.merge_into_base,

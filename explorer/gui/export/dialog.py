@@ -13,7 +13,6 @@ from explorer.gui.export.wording import about_edits
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.widgets import controls
 from explorer.output.options import ExportOptions
-from explorer.output.presets import Preset
 from explorer.training.weights.discovery import state_dicts
 
 
@@ -21,9 +20,11 @@ class ExportDialog(ChoicesDialog):
     # With the ExportOptions, and the output's name if the user chose one. The dialog has closed.
     fit_wanted = Signal(object, str)
 
-    def __init__(self, parent: QWidget, state: DocumentState, jobs: JobsPanel, preset: Preset | None) -> None:
+    def __init__(
+        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, weights_only: bool | None
+    ) -> None:
         source = state.source
-        super().__init__(parent, jobs, _first_options(source, preset))
+        super().__init__(parent, jobs, _first_options(source, weights_only))
         self.setWindowTitle(tr("Export {name}", name=text.printable(source.name)))
         self.edits_note.setText(about_edits(state))
         self.wait_for(self.windowTitle(), tr("Planning…"))
@@ -42,7 +43,7 @@ class ExportDialog(ChoicesDialog):
         self.fit_wanted.emit(self.choices.options, "" if self.out.is_suggested else self.out.text())
 
 
-def _first_options(source: Checkpoint, preset: Preset | None) -> ExportOptions:
-    if preset is None and state_dicts(source):
+def _first_options(source: Checkpoint, weights_only: bool | None) -> ExportOptions:
+    if weights_only is None and state_dicts(source):
         return ExportOptions(weights_only=True)
-    return ExportOptions(to=format_of(source), weights_only=bool(preset and preset.weights_only))
+    return ExportOptions(to=format_of(source), weights_only=bool(weights_only))
