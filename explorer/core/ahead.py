@@ -1,37 +1,107 @@
-"""Computes the next blocks of a tensor on other threads, while the caller writes the present one."""
+"""Computes the next blocks of tensors on other threads, while the caller writes the present one."""
 
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Generator, Iterable, Iterator
 from contextvars import copy_context
+from math import prod
+from typing import Self
 
-from explorer.core import speed, workers
+from explorer.core import progress, speed
+from explorer.core.derived import reads_across_rows
 from explorer.core.shapes import Array, Box
-from explorer.core.strided import in_c_order
-from explorer.core.tensor import Tensor, boxes
+from explorer.core.source import Buffer
+from explorer.core.tensor import StoredTensor, Tensor, boxes
 
+# The elements that a thread computes at a time. Reading across the rows of a file pays only in large blocks.
+_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
+# Smaller tensors are nearly all interpreter time, which threads cannot share.
+_LEAST_ELEMENTS = 1 << 17
 # Each holds a block with its inputs.
 _MOST_THREADS = 4
 
-speed.reuse_freed_blocks()
+_Bundle = list[tuple[Tensor, Box]]
 
 
-def blocks_computed_ahead(tensor: Tensor, elements: int) -> Iterator[Array]:
-    """As `Tensor.blocks`. `read` sees the caller's context, and has ended when the caller goes on."""
+class Ahead:
+    """For tensors whose bytes are asked for in this order. One that is out of turn only takes longer.
 
-    def block(box: Box) -> Array:
-        return in_c_order(tensor.read(box)).ravel()
+    Their `read` sees the caller's context, and has ended when the caller leaves.
+    """
 
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        awaited = list(filter(_is_worth_threads, tensors))
+        self._awaited = deque(awaited)
+        self._blocks = _computed(run for one in awaited for run in one.runs() if _is_worth_threads(run))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._blocks.close()
+
+    def chunks(self, tensor: Tensor) -> Iterator[Buffer]:
+        """As `Tensor.chunks`. They must all be taken before those of the next tensor."""
+        if not self._awaited or tensor is not self._awaited[0]:
+            return tensor.chunks()
+        self._awaited.popleft()
+        return self._chunks_in_turn(tensor)
+
+    def _chunks_in_turn(self, tensor: Tensor) -> Iterator[Buffer]:
+        for run in tensor.runs():
+            if _is_worth_threads(run):
+                yield from (next(self._blocks).view("u1").data for _ in _boxes(run))
+            else:
+                yield from run.chunks()
+
+
+def _is_worth_threads(tensor: Tensor) -> bool:
+    return tensor.numel >= _LEAST_ELEMENTS and not (isinstance(tensor, StoredTensor) and tensor.contiguous)
+
+
+def _boxes(tensor: Tensor) -> Iterator[Box]:
+    return boxes(tensor.shape, _BLOCK_ACROSS_ROWS if reads_across_rows(tensor) else _BLOCK)
+
+
+def _bundles(tensors: Iterable[Tensor]) -> Iterator[_Bundle]:
+    """Handing over has a price, so small blocks go together."""
+    elements, bundle = 0, _Bundle()
+    for tensor in tensors:
+        progress.check()
+        for box in _boxes(tensor):
+            bundle.append((tensor, box))
+            elements += prod(part.stop - part.start for part in box)
+            if 2 * elements >= _BLOCK:
+                yield bundle
+                elements, bundle = 0, []
+    if bundle:
+        yield bundle
+
+
+def _read(bundle: _Bundle) -> list[Array]:
+    from explorer.core.strided import in_c_order
+
+    return [in_c_order(tensor.read(box)).ravel() for tensor, box in bundle]
+
+
+def _computed(tensors: Iterable[Tensor]) -> Generator[Array, None, None]:
+    from concurrent.futures import Future, wait
+
+    from explorer.core import workers
+
+    speed.reuse_freed_blocks()
     threads = workers.count(_MOST_THREADS)
+    if threads == 1:
+        yield from (block for bundle in _bundles(tensors) for block in _read(bundle))
+        return
     # Not that of the scans, whose tasks wait for these.
     pool = workers.pool("compute", threads)
-    running: deque[Future[Array]] = deque()
+    running: deque[Future[list[Array]]] = deque()
     try:
-        for box in boxes(tensor.shape, elements):
-            running.append(pool.submit(copy_context().run, block, box))
+        for bundle in _bundles(tensors):
+            running.append(pool.submit(copy_context().run, _read, bundle))
             if len(running) > threads:
-                yield running.popleft().result()
+                yield from running.popleft().result()
         while running:
-            yield running.popleft().result()
+            yield from running.popleft().result()
     finally:
         wait([future for future in running if not future.cancel()])

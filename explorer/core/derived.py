@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from explorer.core import underflow
@@ -11,13 +11,10 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
 from explorer.core.shapes import Array, Box, Shape, squeezed
-from explorer.core.source import Buffer
-from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
+from explorer.core.tensor import PLAIN, Encoded, StoredTensor, Tensor, Traits
 
 # A cast looks over this many values at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
-# The elements that a thread computes at a time. Reading across the rows of a file pays only in large blocks.
-_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
 
 
 # "" is for a tensor that a plan shows as its input, unchanged.
@@ -47,24 +44,16 @@ class Operation(NamedTuple):
 
 
 class Computed(Tensor):
-    """Its blocks are computed on several threads while it is written, so `read` must change nothing."""
+    """Made by an export, and not found in a file."""
 
     __slots__ = ()
-
-    def chunks(self) -> Iterator[Buffer]:
-        elements = _BLOCK_ACROSS_ROWS if reads_across_rows(self) else _BLOCK
-        if self.numel <= elements:
-            return super().chunks()
-        from explorer.core.ahead import blocks_computed_ahead
-
-        return (block.view("u1").data for block in blocks_computed_ahead(self, elements))
 
 
 def reads_across_rows(tensor: Tensor) -> bool:
     """Whether values that follow each other in it lie far apart in a file."""
     if isinstance(tensor, StoredTensor):
         return not tensor.contiguous
-    return isinstance(tensor, Transposed) or any(map(reads_across_rows, tensor.parts))
+    return isinstance(tensor, Transposed | Encoded) or any(map(reads_across_rows, tensor.parts))
 
 
 class Combined(Computed):
@@ -120,8 +109,8 @@ class Packed(Derived):
     def read(self, box: Box) -> Array:
         return self.inputs[0].read(box)
 
-    def chunks(self) -> Iterator[Buffer]:
-        return self.inputs[0].chunks()
+    def runs(self) -> Iterable[Tensor]:
+        return self.inputs[0].runs()
 
 
 class Transposed(Derived):
@@ -160,6 +149,11 @@ class Joined(Derived):
             start += length
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis)
 
+    def runs(self) -> Iterable[Tensor]:
+        if self._axis or any(part.dtype != self.dtype for part in self.inputs):
+            return (self,)
+        return (run for part in self.inputs for run in part.runs())
+
 
 def common_dtype(parts: Sequence[Tensor]) -> DType:
     dtypes = {part.dtype for part in parts}
@@ -187,8 +181,8 @@ class Reshaped(Derived):
             return values.reshape([part.stop - part.start for part in box])
         return tensor.numpy().reshape(self.shape)[box]
 
-    def chunks(self) -> Iterator[Buffer]:
-        return self.inputs[0].chunks()
+    def runs(self) -> Iterable[Tensor]:
+        return self.inputs[0].runs()
 
 
 class Scaled(Derived):

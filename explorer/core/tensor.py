@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -16,7 +16,8 @@ from explorer.core.objects import Record
 from explorer.core.shapes import Array, Box, Shape, c_strides
 from explorer.core.source import Buffer, ByteSource, RepeatedElement, Slice
 
-WRITE_BLOCK_BYTES = 16 << 20
+# The elements that are read at a time.
+_BLOCK = 3 << 20
 MAX_DIMENSIONS = 64
 # A stride of 0 or a sparse layout lets a few bytes stand for any number of elements, and a scan reads all.
 MAX_UNSTORED_ELEMENTS = 1 << 32
@@ -79,7 +80,10 @@ class Tensor(Sealed):
 
     @abstractmethod
     def read(self, box: Box) -> Array:
-        """The values inside `box`, in new memory. A box has a slice per axis, with bounds and no step."""
+        """The values inside `box`, in new memory. A box has a slice per axis, with bounds and no step.
+
+        Several threads may read at once.
+        """
 
     @property
     def device(self) -> str:
@@ -103,7 +107,7 @@ class Tensor(Sealed):
         import numpy as np
 
         values = np.empty(self.shape, self.dtype.numpy())
-        for box in boxes(self.shape, WRITE_BLOCK_BYTES // self.dtype.size):
+        for box in boxes(self.shape, _BLOCK):
             values[box] = self.read(box)
         return values
 
@@ -116,8 +120,15 @@ class Tensor(Sealed):
 
     def chunks(self) -> Iterator[Buffer]:
         """All values as little-endian bytes in C order. A chunk may be overwritten by the next."""
-        for block in self.blocks(WRITE_BLOCK_BYTES // self.dtype.size):
-            yield block.view("u1").data
+        for run in self.runs():
+            if run is self:
+                yield from (block.view("u1").data for block in self.blocks(_BLOCK))
+            else:
+                yield from run.chunks()
+
+    def runs(self) -> Iterable[Tensor]:
+        """Tensors whose bytes follow each other to make this one's. Those that are stored are only copied."""
+        return (self,)
 
     def unordered(self) -> Tensor:
         """The same elements in whatever order reads fastest."""

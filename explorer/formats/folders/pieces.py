@@ -1,7 +1,7 @@
 """A tensor of which each rank saved a piece, put together as it is read."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -10,7 +10,6 @@ from explorer.core import progress
 from explorer.core.dtypes import DType
 from explorer.core.messages import tr
 from explorer.core.shapes import Array, Box, Shape
-from explorer.core.source import Buffer
 from explorer.core.tensor import PLAIN, StoredTensor, Tensor
 
 # Finding more pieces than this would delay a listing by half a second.
@@ -68,8 +67,8 @@ class Deferred(Tensor):
     def read(self, box: Box) -> Array:
         return self.parts[0].read(box)
 
-    def chunks(self) -> Iterator[Buffer]:
-        return self.parts[0].chunks()
+    def runs(self) -> Iterable[Tensor]:
+        return self.parts[0].runs()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the pieces, and not all that it takes to find them."""
@@ -127,11 +126,10 @@ class _Assembled(Tensor):
         stop = bisect_left(self._pieces, wanted.stop, key=lambda one: one[0][self._axis])
         return self._pieces[bisect_right(self._ends, wanted.start) : stop]
 
-    def chunks(self) -> Iterator[Buffer]:
+    def runs(self) -> Iterable[Tensor]:
         if any(piece.shape[1:] != self.shape[1:] for piece in self.parts):
-            return super().chunks()
-        # Whole rows follow each other, so their bytes need no copy.
-        return (chunk for piece in self.parts for chunk in piece.chunks())
+            return (self,)
+        return (run for piece in self.parts for run in piece.runs())
 
 
 def _most_cut_axis(pieces: list[tuple[Shape, Tensor]]) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from numpy.lib import format as npy
 
 from explorer.core import text
+from explorer.core.ahead import Ahead
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
@@ -17,7 +18,8 @@ from explorer.formats.zip.writer import ArchiveWriter
 
 
 def write_npy(contents: Contents, write: Write) -> None:
-    _write_array(contents.root, write)
+    with Ahead([contents.root]) as ahead:
+        _write_array(contents.root, ahead, write)
 
 
 def write_npz(contents: Contents, write: Write) -> None:
@@ -30,16 +32,17 @@ def write_npz(contents: Contents, write: Write) -> None:
             )
         )
     archive = ArchiveWriter(write)
-    for name, tensor in contents.root.items():
-        with archive.member(f"{name}.npy", tensor.nbytes + MAX_HEADER_BYTES) as write_member:
-            _write_array(tensor, write_member)
+    with Ahead(contents.root.values()) as ahead:
+        for name, tensor in contents.root.items():
+            with archive.member(f"{name}.npy", tensor.nbytes + MAX_HEADER_BYTES) as write_member:
+                _write_array(tensor, ahead, write_member)
     comment = json.dumps({"format": "", **contents.metadata}).encode()
     if len(comment) > MAX_COMMENT_BYTES:
         comment = json.dumps({"format": contents.metadata.get("format", "")}).encode()
     archive.finish(comment)
 
 
-def _write_array(tensor: Tensor, write: Write) -> None:
+def _write_array(tensor: Tensor, ahead: Ahead, write: Write) -> None:
     header = io.BytesIO()
     fields: dict[str, Any] = {
         "descr": tensor.dtype.numpy().str,
@@ -48,5 +51,5 @@ def _write_array(tensor: Tensor, write: Write) -> None:
     }
     npy.write_array_header_1_0(header, fields)
     write(header.getvalue())
-    for chunk in tensor.chunks():
+    for chunk in ahead.chunks(tensor):
         write(chunk)

@@ -4,6 +4,8 @@ import json
 import pickle
 from typing import Any
 
+from explorer.core import tree
+from explorer.core.ahead import Ahead
 from explorer.core.objects import Record
 from explorer.core.tensor import Tensor
 from explorer.formats.paddle.pickled import TRAILER
@@ -25,8 +27,10 @@ def write_nested(contents: Contents, write: Write) -> None:
 
 
 def _write(contents: Contents, write: Write, keep_devices: bool) -> None:
-    pickler = _PaddlePickler(write, _PROTOCOL, keep_devices)
-    pickler.dump(contents.root)
+    each_once = dict.fromkeys(tensor for _, tensor in tree.index(contents.root).tensors)
+    with Ahead(tensor for tensor in each_once if not _keeps_its_record(tensor)) as ahead:
+        pickler = _PaddlePickler(write, keep_devices, ahead)
+        pickler.dump(contents.root)
     noted: dict[str, str | bool] = dict(contents.metadata)
     if pickler.wrote_bfloat16:
         noted["bfloat16"] = True
@@ -34,15 +38,22 @@ def _write(contents: Contents, write: Write, keep_devices: bool) -> None:
         write(TRAILER + json.dumps(noted).encode())
 
 
+def _keeps_its_record(tensor: Tensor) -> bool:
+    """Protocol 5's array over a buffer becomes an ordinary one, which any NumPy loads."""
+    return tensor.traits.origin is not None and not is_over_buffer(tensor.traits.origin)
+
+
 class _PaddlePickler(PickleWriter):
-    wrote_bfloat16 = False
+    def __init__(self, write: Write, keep_devices: bool, ahead: Ahead) -> None:
+        super().__init__(write, _PROTOCOL, keep_devices)
+        self.wrote_bfloat16 = False
+        self._ahead = ahead
 
     def foreign(self, value: Any) -> Steps:
         self.wrote_bfloat16 |= isinstance(value, Tensor) and value.dtype.name == "bfloat16"
         if not isinstance(value, Tensor):
             yield from super().foreign(value)
-        # Protocol 5's array over a buffer becomes an ordinary one, which any NumPy loads.
-        elif value.traits.origin is not None and not is_over_buffer(value.traits.origin):
+        elif _keeps_its_record(value):
             yield value.traits.origin
         elif value.traits.paddle_name is None:
             yield from self._array(value)
@@ -64,5 +75,5 @@ class _PaddlePickler(PickleWriter):
             named("numpy", "dtype"), (code, False, True), (3, order, None, None, None, -1, -1, 0)
         )
         yield from (1, tensor.shape, described, False)
-        self.stream_bytes(tensor.nbytes, tensor.chunks())
+        self.stream_bytes(tensor.nbytes, self._ahead.chunks(tensor))
         self.code += pickle.TUPLE + pickle.BUILD

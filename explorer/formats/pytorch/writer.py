@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
+from explorer.core.ahead import Ahead
 from explorer.core.dtypes import DType
 from explorer.core.objects import Global, Ordered, Record
 from explorer.core.shapes import Shape, c_strides
@@ -24,11 +25,12 @@ def write_torch(contents: Contents, write: Write) -> None:
     for name, content in (("byteorder", b"little"), ("version", b"3\n")):
         with archive.member(f"archive/{name}") as write_member:
             write_member(content)
-    for key, data in pickler.records.values():
-        content_of, crc = (data.source, data.source.crc) if isinstance(data, Storage) else (data, None)
-        with archive.member(f"archive/data/{key}", data.nbytes, crc) as write_member:
-            for chunk in content_of.chunks():
-                write_member(chunk)
+    with Ahead(data for _, data in pickler.records.values() if isinstance(data, Tensor)) as ahead:
+        for key, data in pickler.records.values():
+            crc = data.source.crc if isinstance(data, Storage) else None
+            with archive.member(f"archive/data/{key}", data.nbytes, crc) as write_member:
+                for chunk in data.source.chunks() if isinstance(data, Storage) else ahead.chunks(data):
+                    write_member(chunk)
     archive.finish()
 
 

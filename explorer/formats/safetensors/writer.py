@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from explorer.core.ahead import Ahead
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
@@ -25,9 +26,10 @@ def write_safetensors(contents: Contents, write: Write) -> None:
         start, end = end, end + tensor.nbytes
         header[name] = {"dtype": tensor.dtype.safetensors, "shape": shape, "data_offsets": (start, end)}
     write(_encoded(header))
-    for name in in_file_order:
-        for chunk in tensors[name].chunks():
-            write(chunk)
+    with Ahead(map(tensors.__getitem__, in_file_order)) as ahead:
+        for name in in_file_order:
+            for chunk in ahead.chunks(tensors[name]):
+                write(chunk)
 
 
 def _encoded(header: dict[str, Any]) -> bytes:

@@ -1,6 +1,6 @@
 """The pieces in the files of a distributed checkpoint. Each is a torch file of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from explorer.core.errors import CutShort, Unreadable
 from explorer.core.files import Embedded, File
 from explorer.core.messages import tr
 from explorer.core.shapes import Array, Box, Shape
-from explorer.core.source import Buffer, MemorySource
+from explorer.core.source import MemorySource
 from explorer.core.tensor import PLAIN, Storage, StoredTensor, Tensor
 from explorer.formats.detect import read_file
 from explorer.formats.failures import Damaged, Unsupported, parsing
@@ -56,8 +56,8 @@ class SavedPiece(Tensor):
     def read(self, box: Box) -> Array:
         return self.parts[0].read(box)
 
-    def chunks(self) -> Iterator[Buffer]:
-        return self.parts[0].chunks()
+    def runs(self) -> Iterable[Tensor]:
+        return self.parts[0].runs()
 
 
 def read_piece(file: File) -> Checkpoint:
