@@ -132,7 +132,7 @@ def main(wanted):
     for job in jobs:
         print("|", " | ".join(row(job)), "|", flush=True)
     if "stalls" in wanted:
-        for name in ("main", "tiny", "huge", "groups", "run"):
+        for name in ("main", "tiny", "huge", "groups", "run", "lora"):
             make(name)
         subprocess.run([sys.executable, HERE / "stalls.py"], check=True)
 
