@@ -53,6 +53,10 @@ class Embedded(File):
     def __init__(self, source: ByteSource, path: Location) -> None:
         self._source, self.path, self.size = source, path, source.size
 
+    @property
+    def is_remote(self) -> bool:
+        return self._source.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         self._require_inside(offset, len(target))
         self._source.read_into(offset, target)

@@ -27,6 +27,10 @@ class Recent(Generic[K, V]):
                 del self._values[next(iter(self._values))]
             return value
 
+    def forget(self, key: K) -> None:
+        with self._lock:
+            self._values.pop(key, None)
+
 
 class Token:
     """A key for `Recent` that stays the same in every copy of its owner that is sent to another process."""

@@ -16,7 +16,7 @@ Buffer = bytes | bytearray | memoryview
 class ByteSource(ABC):
     """A run of bytes that several threads can read at once."""
 
-    __slots__ = ("size",)
+    __slots__ = ("__weakref__", "size")
     size: int
 
     @abstractmethod
@@ -28,6 +28,11 @@ class ByteSource(ABC):
         """The CRC-32 that a full pass of `chunks` is checked against, if one was stored."""
         return None
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether reading its bytes again would fetch them again."""
+        return False
+
     def verify(self) -> None:
         """Raise if these bytes, or the record that they are part of, fail a stored checksum."""
         return
@@ -36,8 +41,12 @@ class ByteSource(ABC):
         """The sources that really hold this range, each with the number of its bytes that are in it."""
         yield self, size
 
+    def place(self) -> tuple[ByteSource, int] | None:
+        """The file that holds these bytes as they are, and where they start in it."""
+        return None
+
     def expect(self, offset: int, size: int) -> None:
-        """A hint that many short reads from this range are coming."""
+        """A hint that this range is about to be read, in order."""
         return
 
     def read(self, offset: int, size: int) -> bytearray:
@@ -49,6 +58,8 @@ class ByteSource(ABC):
         """All bytes in order. Each chunk is overwritten by the next."""
         buffer = memoryview(bytearray(min(self.size, CHUNK_BYTES)))
         for offset in range(0, self.size, CHUNK_BYTES):
+            if offset:  # some callers only look at the first chunk
+                self.expect(0, self.size)
             chunk = buffer[: self.size - offset]
             self.read_into(offset, chunk)
             yield chunk
@@ -86,11 +97,19 @@ class Slice(ByteSource):
     def __init__(self, source: ByteSource, start: int, size: int) -> None:
         self._source, self._start, self.size = source, start, size
 
+    @property
+    def is_remote(self) -> bool:
+        return self._source.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         self._source.read_into(self._start + offset, target)
 
     def records(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int]]:
         return self._source.records(self._start + offset, size)
+
+    def place(self) -> tuple[ByteSource, int] | None:
+        whole = self._source.place()
+        return (whole[0], whole[1] + self._start) if whole else None
 
     def expect(self, offset: int, size: int) -> None:
         self._source.expect(self._start + offset, size)
@@ -107,6 +126,10 @@ class Chain(ByteSource):
         *self._starts, self.size = accumulate((part.size for part in parts), initial=0)
         # Hundreds of tensors may be views of one chain of hundreds of parts.
         self._is_verified = False
+
+    @property
+    def is_remote(self) -> bool:
+        return any(part.is_remote for part in self._parts[:1])
 
     def _spans(self, offset: int, size: int) -> Iterator[tuple[ByteSource, int, int]]:
         at, stop = bisect_right(self._starts, offset) - 1, offset + size
@@ -146,6 +169,10 @@ class ByteSwapped(ByteSource):
 
     def __init__(self, source: ByteSource, width: int) -> None:
         self._source, self._width, self.size = source, width, source.size
+
+    @property
+    def is_remote(self) -> bool:
+        return self._source.is_remote
 
     def read_into(self, offset: int, target: memoryview) -> None:
         import numpy as np

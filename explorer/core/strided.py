@@ -14,6 +14,8 @@ _MAX_SPAN_BYTES = 2 << 20
 # Past this, a read of its own costs less than reading through the gap to it.
 _GAP_BYTES = 16 << 10
 _REMOTE_GAP_BYTES = 1 << 20
+# A block this large is a step of a pass over the tensor, and not a look at a few values.
+_PASS_BYTES = 256 << 10
 _STRIP = 64
 
 
@@ -34,8 +36,10 @@ def gather(source: ByteSource, dtype: np.dtype[Any], start: int, shape: Shape, s
     row_span = span - (length - 1) * stride
     rows = np.empty((length, *row_shape), dtype)
     far_apart = (stride - row_span) * dtype.itemsize > _GAP_BYTES
-    if far_apart and stride * dtype.itemsize <= _REMOTE_GAP_BYTES:
-        source.expect(start * dtype.itemsize, span * dtype.itemsize)
+    if source.is_remote and (stride * dtype.itemsize <= _REMOTE_GAP_BYTES or rows.nbytes >= _PASS_BYTES):
+        from explorer.core.spool import spooled
+
+        source = spooled(source, start * dtype.itemsize, span * dtype.itemsize, rows.nbytes)
     if far_apart and all(
         n == 1 or s * dtype.itemsize == own
         for n, s, own in zip(row_shape, row_strides, rows.strides[1:], strict=True)

@@ -35,8 +35,8 @@ def names_in(folder: Url) -> list[str]:
         return _ask(folder, _server(folder).names_in)
 
 
-def fetch(url: Url, start: int, stop: int, seconds: float) -> Fetched:
-    """Tries for `seconds`. It raises the server's own errors, so call it within `explained`."""
+def fetch(url: Url, start: int, stop: int, seconds: float | None) -> Fetched:
+    """Tries for `seconds`, or once. It raises the server's own errors, so call it within `explained`."""
     fetched = _fetch(url, start, stop, seconds)
     version = fetched.version
     if version.tag or version.modified is not None:
@@ -62,13 +62,14 @@ def _what_is(url: Url) -> Literal["file", "folder", "absent"]:
             return "absent"
 
 
-def _fetch(url: Url, start: int, stop: int, seconds: float) -> Fetched:
-    fetched = retries.persistently(partial(_server(url).fetch, url, start, stop), url.visit, seconds)
+def _fetch(url: Url, start: int, stop: int, seconds: float | None) -> Fetched:
+    request = partial(_server(url).fetch, url, start, stop)
+    fetched = request() if seconds is None else retries.persistently(request, url.visit, seconds)
     progress.fetched(len(fetched.data))
     return fetched
 
 
-def _digest_of_end(url: Url, size: int, seconds: float) -> str:
+def _digest_of_end(url: Url, size: int, seconds: float | None) -> str:
     digest = hashlib.sha256()
     offset = max(0, size - _DIGESTED_BYTES)
     while offset < size and (data := _fetch(url, offset, size, seconds).data):

@@ -91,7 +91,11 @@ def extend(limit: asyncio.Timeout) -> None:
 
 def on_loop(request: Coroutine[Any, Any, T]) -> T:
     """Runs a request that keeps its own time limits, on fsspec's event loop."""
-    return _awaited(asyncio.run_coroutine_threadsafe(request, get_loop()), float("inf"))
+    future = asyncio.run_coroutine_threadsafe(request, get_loop())
+    try:
+        return result_of(future)
+    finally:
+        future.cancel()
 
 
 def on_thread(request: Callable[[], T], more_seconds: float = 0) -> T:
@@ -106,16 +110,14 @@ def on_thread(request: Callable[[], T], more_seconds: float = 0) -> T:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True, name="remote").start()
-    return _awaited(future, TIMEOUT_SECONDS + more_seconds)
+    return result_of(future, TIMEOUT_SECONDS + more_seconds)
 
 
-def _awaited(future: Future[T], seconds: float) -> T:
+def result_of(future: Future[T], seconds: float = float("inf")) -> T:
+    """Cancelling the job ends the wait, and leaves the future to others who wait for it."""
     end = time.monotonic() + seconds
-    try:
-        while not wait([future], _CANCEL_SECONDS).done:
-            progress.check()
-            if time.monotonic() > end:
-                raise TimeoutError
-        return future.result()
-    finally:
-        future.cancel()
+    while not future.done() and not wait([future], _CANCEL_SECONDS).done:
+        progress.check()
+        if time.monotonic() > end:
+            raise TimeoutError
+    return future.result()

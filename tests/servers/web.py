@@ -47,6 +47,9 @@ class Files(BaseHTTPRequestHandler):
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             size, headers = status.st_size, {"ETag": f'"{status.st_mtime_ns}"'}
+            if self.command == "HEAD":
+                self.answer(200, headers, range(size))
+                return
             if self.fault == "no ranges" or "Range" not in self.headers:
                 self.answer(200, {**headers, "Content-Type": guess_type(path)[0]}, file.read())
                 return

@@ -50,7 +50,7 @@ def test_a_block_of_columns_is_not_fetched_row_by_row(server):
     torch.save(saved := torch.randn(300, 6000), "model.pt")
     block = explorer.open(f"{server.url}/model.pt").root.read((slice(0, 300), slice(5, 9)))
     assert (block == saved[:, 5:9].numpy()).all()
-    assert len(server.requests) < 6
+    assert len(server.requests) < 10
 
 
 @pytest.mark.parametrize("address", ["folder/", "folder/model.safetensors.index.json?download=true"])

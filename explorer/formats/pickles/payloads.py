@@ -87,6 +87,10 @@ class _Latin1Text(ByteSource):
         self._text, self.size = text, size
         self._token = Token()
 
+    @property
+    def is_remote(self) -> bool:
+        return self._text.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         lock, marks = _marks.get(self._token, lambda: (threading.Lock(), [(0, 0)]))
         with lock:

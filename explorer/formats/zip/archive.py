@@ -75,6 +75,10 @@ class Member(ByteSource):
     def packed_size(self) -> int:
         return self._deflated or self.size
 
+    @property
+    def is_remote(self) -> bool:
+        return self._file.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         if offset + len(target) > self.size:
             raise self._damaged(tr("its record {name} is shorter than what it holds", name=self.name))
@@ -83,6 +87,9 @@ class Member(ByteSource):
             if 0 < (gap := offset - self._checked[0]) <= _GAP_BYTES:
                 self.read(offset - gap, gap)
             self._sum(offset, target)
+
+    def place(self) -> tuple[ByteSource, int] | None:
+        return self._located().place()
 
     def expect(self, offset: int, size: int) -> None:
         self._located().expect(offset, size)

@@ -74,6 +74,10 @@ class Inflated(ByteSource):
         self._packed, self.size, self._name, self._wrapping = packed, size, name, wrapping
         self._token = Token()
 
+    @property
+    def is_remote(self) -> bool:
+        return self._packed.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         # A short record needs no places to resume from, and there may be very many.
         if self.size <= _MIN_FEED_BYTES:

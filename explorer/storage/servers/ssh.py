@@ -5,6 +5,7 @@ import stat
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -27,27 +28,49 @@ _BROKEN = (
     ConnectionError,
 )
 _ABSENT = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath, asyncssh.SFTPNotADirectory)
+# Silence is counted between blocks, and some servers would send 4 MiB as one.
+_LARGEST_BLOCK = 256 << 10
+# How much the server may send before it hears back. The usual 2 MiB would leave a distant link mostly idle.
+_WINDOW_BYTES = 32 << 20
 
 
-class _SftpConnection(NamedTuple):
+@dataclass(eq=False)
+class _Connection:
     ssh: asyncssh.SSHClientConnection
     sftp: asyncssh.SFTPClient
+    # The opening of a URL that used it last, and the time limits of its requests that are running.
+    visit: str = ""
+    limits: set[asyncio.Timeout] = field(default_factory=set)
+
+    def heard_from(self) -> None:
+        """A request that waits its turn behind others has not been met with silence."""
+        for limit in self.limits:
+            if not limit.expired():
+                retries.extend(limit)
+
+
+class _Host(NamedTuple):
+    connections: list[_Connection]
+    # Requests that start together wait for one login.
+    logging_in: asyncio.Lock
 
 
 def fetch(url: Url, start: int, stop: int) -> Fetched:
     async def read() -> Fetched:
-        async with _session(url) as (sftp, limit):
-            before = _version_of(await sftp.stat(url.path))
-            size = max(0, min(stop, before.size) - start)
+        async with _session(url) as connection:
+            sftp, blocks = connection.sftp, {}
+            block_size = min(sftp.limits.max_read_len, _LARGEST_BLOCK)
             # Not in a `with`, which would wait for a frozen server to close the file.
-            file = await sftp.open(url.path, "rb")
-            blocks = {}
+            status, file = await asyncio.gather(
+                sftp.stat(url.path), sftp.open(url.path, "rb", block_size=block_size)
+            )
+            before = _version_of(status)
+            size = max(0, min(stop, before.size) - start)
             async for offset, block in await file.read_parallel(size, start):
                 blocks[offset] = block
-                retries.extend(limit)
-            await file.close()
-            after = _version_of(await sftp.stat(url.path))
-        data = b"".join(blocks[offset] for offset in sorted(blocks))
+                connection.heard_from()
+            status, _ = await asyncio.gather(sftp.stat(url.path), file.close())
+        data, after = b"".join(blocks[offset] for offset in sorted(blocks)), _version_of(status)
         if after != before or len(data) != size:
             raise Interrupted(tr("it is still being written"))
         return Fetched(data, after, written_this_second=abs(time.time() - (after.modified or 0)) < 1)
@@ -61,8 +84,8 @@ def _version_of(status: asyncssh.SFTPAttrs) -> Version:
 
 def is_folder(url: Url) -> bool:
     async def look() -> bool:
-        async with _session(url) as (sftp, _):
-            status = await sftp.stat(url.path or "/")
+        async with _session(url) as connection:
+            status = await connection.sftp.stat(url.path or "/")
         return stat.S_ISDIR(status.permissions or 0)
 
     return retries.on_loop(look())
@@ -70,48 +93,61 @@ def is_folder(url: Url) -> bool:
 
 def names_in(folder: Url) -> list[str]:
     async def look() -> list[str]:
-        async with _session(folder) as (sftp, _):
-            return [name for name in await sftp.listdir(folder.path or "/") if name not in (".", "..")]
+        async with _session(folder) as connection:
+            names = await connection.sftp.listdir(folder.path or "/")
+        return [name for name in names if name not in (".", "..")]
 
     return retries.on_loop(look())
 
 
 @cache
-def _idle_connections(loop: asyncio.AbstractEventLoop, login: str, host: str) -> list[_SftpConnection]:
+def _host(loop: asyncio.AbstractEventLoop, login: str, host: str) -> _Host:
     """A forked process has a loop of its own."""
-    return []
+    return _Host([], asyncio.Lock())
 
 
 @asynccontextmanager
-async def _session(url: Url) -> AsyncIterator[tuple[asyncssh.SFTPClient, asyncio.Timeout]]:
-    """A request has its connection to itself, so one that freezes holds up no other."""
-    idle = _idle_connections(asyncio.get_running_loop(), url.login, url.host)
+async def _session(url: Url) -> AsyncIterator[_Connection]:
+    host = _host(asyncio.get_running_loop(), url.login, url.host)
     try:
         async with asyncio.timeout(retries.TIMEOUT_SECONDS) as limit:
-            connection = idle.pop() if idle else await _connect(url)
+            connection = await _connection_for(url, host)
+            connection.limits.add(limit)
             try:
-                yield connection.sftp, limit
+                yield connection
             except _ABSENT:
-                idle.append(connection)
                 raise FileNotFoundError from None
             except asyncssh.SFTPPermissionDenied:
-                idle.append(connection)
                 raise PermissionError from None
             except BaseException:
                 # What ended this connection has likely ended those that were waiting.
-                for doubtful in (connection, *idle):
+                for doubtful in [one for one in host.connections if one is connection or not one.limits]:
                     doubtful.ssh.abort()
-                idle.clear()
+                    host.connections.remove(doubtful)
                 raise
-            idle.append(connection)
+            finally:
+                connection.limits.remove(limit)
     except _BROKEN:
         raise Interrupted(BROKE_OFF) from None
 
 
-async def _connect(url: Url) -> _SftpConnection:
+async def _connection_for(url: Url, host: _Host) -> _Connection:
+    """One checkpoint's requests share a connection, so one that freezes holds up no other checkpoint."""
+    async with host.logging_in:
+        own = [one for one in host.connections if one.visit == url.visit.key]
+        idle = [one for one in host.connections if not one.limits]
+        if not own and not idle:
+            idle.append(await _connect(url))
+            host.connections.extend(idle)
+    connection = (own or idle)[0]
+    connection.visit = url.visit.key
+    return connection
+
+
+async def _connect(url: Url) -> _Connection:
     options = await asyncio.to_thread(connection_options, url)
     try:
-        ssh = await asyncssh.connect(**options)
+        ssh = await asyncssh.connect(**options, window=_WINDOW_BYTES)
     except asyncssh.HostKeyNotVerifiable:
         raise Unreadable(
             tr(
@@ -133,7 +169,7 @@ async def _connect(url: Url) -> _SftpConnection:
     except (OSError, asyncssh.Error) as error:
         raise NotConnected(str(error)) from None
     try:
-        return _SftpConnection(ssh, await ssh.start_sftp_client(path_errors="surrogateescape"))
+        return _Connection(ssh, await ssh.start_sftp_client(path_errors="surrogateescape"))
     except BaseException:
         ssh.abort()
         raise

@@ -20,7 +20,8 @@ from explorer.storage.servers.registry import usual_schemes
 T = TypeVar("T")
 
 # These transfers show no progress, so each gets the time that this many bytes a second would need.
-_SLOWEST_RATE = 100_000
+# A dozen of them may share the link.
+_SLOWEST_RATE = 10_000
 # What the file systems call the thing that changes with a file's content, best first.
 _TAGS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "modify", "created")
 

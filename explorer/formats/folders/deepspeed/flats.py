@@ -161,6 +161,10 @@ class _Stripes(ByteSource):
     def __init__(self, source: ByteSource, start: int, width: int, period: int, size: int) -> None:
         self._source, self._start, self._width, self._period, self.size = source, start, width, period, size
 
+    @property
+    def is_remote(self) -> bool:
+        return self._source.is_remote
+
     def _spans(self, offset: int, size: int) -> Iterator[tuple[int, int]]:
         stop = offset + size
         while offset < stop:

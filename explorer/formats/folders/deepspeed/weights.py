@@ -98,6 +98,10 @@ class _Fragments(ByteSource):
             self._joined = Chain([self._fragment_in(file) for file in self._files])
         return self._joined
 
+    @property
+    def is_remote(self) -> bool:
+        return self._files[0].file.is_remote
+
     def read_into(self, offset: int, target: memoryview) -> None:
         self._source().read_into(offset, target)
 
