@@ -17,7 +17,7 @@ from explorer.core.os_errors import cause_of
 MANY_FILES = 64
 _RECENT_SECONDS = 10
 # Linux's request to share another file's blocks. Python names it from 3.12 on.
-_FICLONE = 0x40049409
+_FICLONERANGE = 0x4020940D
 
 
 class FileSource(File):
@@ -73,17 +73,23 @@ class FileSource(File):
         if not unchanged:
             raise self._changed(self.change())
 
-    def clone_into(self, descriptor: int) -> bool:
-        """Makes an empty file share this one's blocks. False if the file system cannot do that."""
+    def place(self) -> tuple[File, int]:
+        return self, 0
+
+    def clone_into(self, descriptor: int, span: range | None = None, at: int = 0) -> bool:
+        """Makes a file share this one's blocks, or those of `span`. False if the file system cannot."""
         if sys.platform != "linux":
             return False
         import fcntl
+        import struct
 
+        span = span or range(self.size)
         try:
             with self.path.open("rb") as file:
                 if not self._is(os.fstat(file.fileno())):
                     return False
-                fcntl.ioctl(descriptor, _FICLONE, file.fileno())
+                request = struct.pack("qQQQ", file.fileno(), span.start, len(span), at)
+                fcntl.ioctl(descriptor, _FICLONERANGE, request)
                 unchanged = self._is(os.fstat(file.fileno()))
         except OSError:
             return False

@@ -162,6 +162,8 @@ _ENCODED = _PUT + rb"(?:<BINUNICODE>\x06\0\0\0latin1" + _PUT + _OR_GET + rb")<TU
 # An array's state ends with its order and its bytes. Then comes BUILD, or one more argument for dill.
 _BEFORE_ARRAY = (
     rb"(?:[<NEWTRUE><NEWFALSE>]|<INT>0[01]\n)(?:<GLOBAL>_codecs\nencode\n" + _PUT + _OR_GET + rb")?\Z"
+    # Our own padding, before an array that was cloned.
+    rb"|<MARK><POP_MARK>\Z"
 )
 _ENDS_ARRAY_STATE = _PUT + rb"<TUPLE>" + _PUT + _FRAME + rb"(?:<BUILD>|<NONE>" + _FRAME + rb"<TUPLE>)"
 _AFTER_ARRAY = {

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from explorer.core import progress
+from explorer.core.cloning import BLOCK_BYTES, cloned, padding_for
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.objects import NO_STATE, Global, NestedFile, Ordered, Record
@@ -43,6 +44,24 @@ def int_code(value: int) -> bytes:
 def text_code(value: str) -> bytes:
     data = value.encode("utf-8", "surrogatepass")
     return pickle.BINUNICODE + len(data).to_bytes(4, "little") + data
+
+
+def _length_code(size: int, text: bool, mutable: bool) -> bytes:
+    if mutable:  # as bytes, an array over them would load read-only
+        return pickle.BYTEARRAY8 + size.to_bytes(8, "little")
+    if size < 1 << 32:
+        return (pickle.BINUNICODE if text else pickle.BINBYTES) + size.to_bytes(4, "little")
+    return (pickle.BINUNICODE8 if text else pickle.BINBYTES8) + size.to_bytes(8, "little")
+
+
+def _idle_code(length: int) -> bytes:
+    """Instructions that do nothing, of this length or a block more."""
+    pair, odd = pickle.MARK + pickle.POP_MARK, pickle.MARK + pickle.NONE + pickle.POP_MARK
+    if length % 2 == 0:
+        return pair * (length // 2)
+    if length <= len(odd):  # the reader knows the padding by its last pair
+        length += BLOCK_BYTES
+    return odd + pair * ((length - len(odd)) // 2)
 
 
 def _in_steady_order(members: set[Any] | frozenset[Any]) -> list[Any]:
@@ -127,18 +146,20 @@ class PickleWriter:
         yield from self._tuple_of(args)
         self.code += pickle.REDUCE
 
-    def stream_bytes(
-        self, size: int, chunks: Iterable[Buffer], text: bool = False, mutable: bool = False
-    ) -> None:
-        if mutable:  # as bytes, an array over them would load read-only
-            self.code += pickle.BYTEARRAY8 + size.to_bytes(8, "little")
-        elif size < 1 << 32:
-            self.code += (pickle.BINUNICODE if text else pickle.BINBYTES) + size.to_bytes(4, "little")
-        else:
-            self.code += (pickle.BINUNICODE8 if text else pickle.BINBYTES8) + size.to_bytes(8, "little")
+    def stream_bytes(self, size: int, chunks: Iterable[Buffer], text: bool = False) -> None:
+        self.code += _length_code(size, text, mutable=False)
         self._flush()
         for chunk in chunks:
             self._write(chunk)
+
+    def _payload(self, payload: Payload) -> None:
+        source = payload.source
+        length = _length_code(source.size, payload.text, payload.mutable)
+        self.code += _idle_code(padding_for(source, self._write, len(self.code) + len(length)) or 0) + length
+        self._flush()
+        if not cloned(source, self._write):
+            for chunk in source.chunks():
+                self._write(chunk)
 
     def _flush(self) -> None:
         self._write(bytes(self.code))
@@ -195,7 +216,7 @@ class PickleWriter:
         elif kind is bytes:
             self.stream_bytes(len(value), [value])
         elif kind is Payload:
-            self.stream_bytes(value.source.size, value.source.chunks(), value.text, value.mutable)
+            self._payload(value)
         else:
             yield from self.foreign(value)
 

@@ -27,9 +27,11 @@ def write_torch(contents: Contents, write: Write) -> None:
             write_member(content)
     with Ahead(data for _, data in pickler.records.values() if isinstance(data, Tensor)) as ahead:
         for key, data in pickler.records.values():
-            crc = data.source.crc if isinstance(data, Storage) else None
-            with archive.member(f"archive/data/{key}", data.nbytes, crc) as write_member:
-                for chunk in data.source.chunks() if isinstance(data, Storage) else ahead.chunks(data):
+            if isinstance(data, Storage):
+                archive.copy(f"archive/data/{key}", data.source, data.nbytes)
+                continue
+            with archive.member(f"archive/data/{key}", data.nbytes) as write_member:
+                for chunk in ahead.chunks(data):
                     write_member(chunk)
     archive.finish()
 

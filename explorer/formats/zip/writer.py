@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from zlib_ng.zlib_ng import crc32
 
-from explorer.core.source import Buffer
+from explorer.core.cloning import cloned, padding_for
+from explorer.core.source import Buffer, ByteSource
 from explorer.formats.zip.archive import (
     DESCRIPTOR,
     END,
@@ -42,13 +43,28 @@ class ArchiveWriter:
         self._directory = bytearray()
         self._count = 0
 
+    def copy(self, name: str, source: ByteSource, size: int) -> None:
+        """A record whose checksum is known is not summed again, and can be cloned."""
+        with self.member(name, size, source if source.crc else None) as write:
+            if source.crc and cloned(source, self._write):
+                self._position += source.size
+            else:
+                for chunk in source.chunks():
+                    write(chunk)
+
     @contextmanager
-    def member(self, name: str, size: int = 0, crc: int | None = None) -> Iterator[Callable[[Buffer], None]]:
-        """Yields the function that writes the record. A `crc` that is already known is not computed again."""
+    def member(
+        self, name: str, size: int = 0, copy_of: ByteSource | None = None
+    ) -> Iterator[Callable[[Buffer], None]]:
+        """Yields the function that writes the record."""
+        crc = copy_of.crc if copy_of else None
         encoded, header = name.encode(), self._position
         extra = struct.pack("<2H2Q", ZIP64_EXTRA, 16, 0, 0) if size >= FULL else b""
         # torch pads with an extra field of its own, whose id and length take four bytes.
-        padding = -(header + LOCAL.size + len(encoded) + len(extra) + 4) % ALIGNMENT
+        length = LOCAL.size + len(encoded) + len(extra) + 4
+        padding = padding_for(copy_of, self._write, length) if copy_of else None
+        if padding is None or (header + length + padding) % ALIGNMENT:
+            padding = -(header + length) % ALIGNMENT
         extra += b"FB" + padding.to_bytes(2, "little") + b"Z" * padding
         common = (_VERSION, _UTF8_WITH_DESCRIPTOR, STORED, _MIDNIGHT, _DATE_1980)
         self._emit(LOCAL.pack(SIGNATURE, *common, 0, 0, 0, len(encoded), len(extra)) + encoded + extra)

@@ -12,6 +12,7 @@ from explorer.core.errors import WriteFailed
 from explorer.core.messages import sentences, tr
 from explorer.core.os_errors import cause_of
 from explorer.core.progress import Progress, watched_by
+from explorer.core.source import ByteSource
 from explorer.core.underflow import counting_underflow
 from explorer.formats.zip.archive import summing
 from explorer.output.planning.output_file import OutputFile
@@ -80,10 +81,15 @@ def execute(
             with summing(), watched_by(progress), counting_underflow() as underflow:
                 for current in groups:
                     unnamed += current.write(cleanup, progress)
-                verification.check_sources(plan)
+                unread = {source for group in groups for source in group.cloned}
+                verification.check_sources(plan, unread)
             current = groups[0]
             flushed = underflow.warnings()
             checks = verification.check(plan, unnamed, progress, verify, python)
+            if unread:
+                checks.append(
+                    tr("Unchanged tensors were cloned from the source, and not read to look for damage.")
+                )
             size = sum(path.stat().st_size for _, path in unnamed)
             progress.check()
             # The disk may have changed while a long output was written.
@@ -132,12 +138,13 @@ class _FileGroup:
         self._new_folder = plan.folder is not None and not plan.folder.exists()
         self._root = plan.folder if plan.folder and not self._new_folder else self.name.parent
         self._work = WorkFolder(self._root)
+        self.cloned: set[ByteSource] = set()
 
     def write(self, cleanup: ExitStack, progress: Progress) -> list[tuple[OutputFile, Path]]:
         self._root.mkdir(parents=True, exist_ok=True)
         work = cleanup.enter_context(self._work)
         for file in self.plan.files:
-            work.write(file, progress)
+            self.cloned |= work.write(file, progress)
         for path, target in self.plan.links.items():
             work.add_link(path, target)
         return [(file, work.path_of(file.path)) for file in self.plan.files]

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.cloning import SMALLEST_CLONE
 from explorer.core.errors import Refused, Unreadable, WriteFailed
 from explorer.core.messages import tr
 from explorer.core.remedies import Remedy
@@ -16,6 +16,7 @@ from explorer.output.planning.inputs import FileSet, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan
 from explorer.output.write.destination import Destination, Force, caseless
+from explorer.output.write.sink import can_clone
 from explorer.storage.local import FileSource
 from explorer.storage.locations import open_source
 
@@ -35,7 +36,7 @@ def require_space(plan: Plan) -> None:
     folder = first if first.is_dir() else first.parent
     free, needed = shutil.disk_usage(folder).free, plan.size
     if 0 < free < needed:
-        needed -= sum(file.size for file in plan.files if _can_be_cloned(file, folder))
+        needed -= sum(_clonable_bytes(file, folder) for file in plan.files)
     if 0 < free < needed:
         raise WriteFailed(
             tr(
@@ -47,12 +48,14 @@ def require_space(plan: Plan) -> None:
         )
 
 
-def _can_be_cloned(file: OutputFile, folder: Path) -> bool:
-    """Only a trial tells."""
-    if not isinstance(file.root, FileSource):
-        return False
-    with tempfile.TemporaryFile(dir=folder) as trial:
-        return file.root.clone_into(trial.fileno())
+def _clonable_bytes(file: OutputFile, folder: Path) -> int:
+    """At most. A disk that fills up after all stops the writing as safely."""
+    if isinstance(file.root, FileSource):
+        return file.size if can_clone(file.root, folder) else 0
+    if not (file.original and file.original.is_file() and can_clone(FileSource(file.original), folder)):
+        return 0
+    sizes = {tensor.identity: tensor.nbytes for _, tensor in file.index.tensors}
+    return sum(size for size in sizes.values() if size >= SMALLEST_CLONE)
 
 
 def require_absent(path: Path) -> None:

@@ -115,8 +115,11 @@ def _holds_more_than_tensors(file: OutputFile) -> bool:
     return not all(isinstance(value, Tensor) for value in values)
 
 
-def check_sources(plan: Plan) -> None:
-    """Fails on a stored checksum of any record that was used, unless only a small part of it was."""
+def check_sources(plan: Plan, cloned: set[ByteSource]) -> None:
+    """Fails on a stored checksum of any record that was used, unless only a small part of it was.
+
+    A record that was `cloned` keeps its checksum, so any damage still shows in the output.
+    """
     used: dict[Storage, int] = defaultdict(int)
     pending = [tensor for file in plan.files for _, tensor in file.index.tensors]
     used.update({storage: storage.nbytes for file in plan.files for _, storage in file.index.storages})
@@ -135,7 +138,7 @@ def check_sources(plan: Plan) -> None:
             for record, count in storage.source.records(0, storage.source.size):
                 taken[record] += count
     for record, nbytes in taken.items():
-        if _is_worth_checking(nbytes, record.size):
+        if record not in cloned and _is_worth_checking(nbytes, record.size):
             record.verify()
 
 

@@ -4,18 +4,19 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 from explorer.core.errors import WriteFailed
 from explorer.core.messages import tr
 from explorer.core.os_errors import cause_of
 from explorer.core.progress import Progress
-from explorer.core.source import Buffer
+from explorer.core.source import ByteSource
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.write import swap
+from explorer.output.write.sink import CloningSink, Sink
 from explorer.storage.local import FileSource
 
 WORK_SUFFIX = ".ckpt-partial"
@@ -24,12 +25,7 @@ WORK_SUFFIX = ".ckpt-partial"
 _LOCK = "lock"
 # On Windows a private folder's access list would pass to its files, and stay with them.
 _PRIVATE = 0o777 if sys.platform == "win32" else 0o700
-# The disk starts on this much while the rest is still being produced.
-_SYNC_BYTES = 16 << 20
-# Waiting when this far ahead of the disk keeps the progress true and a cancel quick.
-_MAX_UNSYNCED_BYTES = 256 << 20
 _BUFFER_BYTES = 1 << 18
-_sync_data = getattr(os, "fdatasync", os.fsync)
 
 
 class WorkFolder:
@@ -74,17 +70,20 @@ class WorkFolder:
         written.parent.mkdir(parents=True, exist_ok=True)
         return written
 
-    def write(self, file: OutputFile, progress: Progress) -> None:
+    def write(self, file: OutputFile, progress: Progress) -> set[ByteSource]:
+        """Gives the sources that were cloned into a saved edit, and so were not read."""
         with (
             self._prepared(file.path).open("xb", buffering=_BUFFER_BYTES) as written,
             ThreadPoolExecutor(1, "sync") as background,
         ):
-            sink = _Sink(written, background, progress)
+            sink = Sink(written, background, progress)
+            cloning = CloningSink(sink, self._work)
             if isinstance(file.root, FileSource) and file.root.clone_into(written.fileno()):
                 progress.advance(file.size)
             else:
-                file.target.write(file, sink.write)
+                file.target.write(file, cloning if file.original else sink.write)
             sink.finish()
+        return cloning.cloned
 
     def add_link(self, path: Path, target: Path) -> None:
         self._prepared(path).symlink_to(target)
@@ -135,29 +134,3 @@ def _sweep(folder: Path) -> None:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     _discard(work)
                 work.rmdir()  # NFS keeps a file, and so its folder, until the file is closed
-
-
-class _Sink:
-    def __init__(self, file: BinaryIO, background: ThreadPoolExecutor, progress: Progress) -> None:
-        self._file, self._background, self._progress = file, background, progress
-        self._unsynced = 0
-        self._syncing: Future[None] | None = None
-
-    def write(self, data: Buffer) -> None:
-        self._file.write(data)
-        self._unsynced += len(data)
-        self._progress.advance(len(data))
-        if self._unsynced <= _SYNC_BYTES:
-            return
-        if self._syncing:
-            if not self._syncing.done() and self._unsynced <= _MAX_UNSYNCED_BYTES:
-                return
-            self._syncing.result()
-        self._syncing = self._background.submit(_sync_data, self._file.fileno())
-        self._unsynced = 0
-
-    def finish(self) -> None:
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        if self._syncing:
-            self._syncing.result()

@@ -17,7 +17,6 @@ import torch
 
 import explorer
 from explorer.formats.pytorch import writer
-from explorer.output.write import work_folder
 from tests.support import assert_same, files_here
 
 COMMAND = [str(Path(sys.executable).with_name("ckpt")), "export", "in.pth", "-o", "out.pth", "--force"]
@@ -87,7 +86,7 @@ def test_a_full_disk_found_while_syncing_is_named(monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(work_folder, "_sync_data", full)
+    monkeypatch.setattr("explorer.output.write.sink._sync_data", full)
     with pytest.raises(explorer.WriteFailed, match="disk is full"):
         explorer.export("in.pth", "out.pth", force=True)
     assert_untouched()
