@@ -21,8 +21,8 @@ def _stats(title, path, goal=2, cold=False):
     return Job(title, f"ckpt info {path} --stats", f"stats {path}", goal, cold)
 
 
-def _diff(title, folder, goal=2):
-    paths = f"{folder}/a.pth {folder}/b.pth"
+def _diff(title, folder, goal=2, names=("a.pth", "b.pth")):
+    paths = " ".join(f"{folder}/{name}" for name in names)
     return Job(title, f"ckpt diff {paths}", f"diff {paths}", goal)
 
 
@@ -57,6 +57,15 @@ MAIN, TINY, FLAT, FLAT_OUT = "main/a.pth", "tiny/a.pth", "flat/a.safetensors", "
 BOTH, BOTH_FLAT = f"{MAIN} main/b.pth", f"{FLAT} flat/b.safetensors"
 
 GROUPS = {
+    # These are also timed on one core.
+    "large": [
+        _stats("Statistics, 3.1 GB", "llama/0", 5),
+        _diff("Diff, 2 × 3.1 GB", "llama", 6, "01"),
+        Job("Check, 3.1 GB", "ckpt check llama/0", "check llama/0"),
+        Job("Diagnose a run of 3 × 3.1 GB", "ckpt history llama/ --drift", f"drift {' '.join(SAVES)}"),
+        Job("Sizes of the updates, 1.5 GB", f"ckpt info {MAIN} --layers", f"updates {MAIN}"),
+        Job("Sizes of an adapter's changes", "ckpt info lora/wide", "adapter_sizes lora/wide"),
+    ],
     "main": [
         _listing("List", MAIN, 10),
         _listing("List 100,000 tensors", TINY, 10),

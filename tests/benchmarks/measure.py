@@ -17,6 +17,14 @@ class Timing(NamedTuple):
     last_error_line: str
 
 
+def cores():
+    return sorted(os.sched_getaffinity(0))
+
+
+def outputs():
+    return [path for path in Path("out").rglob("*") if path.is_file()]
+
+
 def timed(command, window_title=None):
     """Until it exits and what it left in out/ is on disk, or until its window shows the title."""
     with tempfile.TemporaryFile("w+") as errors:
@@ -32,7 +40,7 @@ def timed(command, window_title=None):
             process.terminate()
         _, status, usage = os.wait4(process.pid, 0)
         if not window_title:
-            for output in Path("out").iterdir():
+            for output in outputs():
                 with output.open("rb") as file:
                     os.fsync(file.fileno())
             seconds = time.perf_counter() - started
@@ -56,13 +64,13 @@ def seconds_to_read(paths):
         buffer = bytearray(_CHUNK)
         for path in paths:
             with path.open("rb", buffering=0) as file:
-                share = path.stat().st_size // cores + 1
+                share = path.stat().st_size // threads + 1
                 for offset in range(part * share, (part + 1) * share, _CHUNK):
                     os.preadv(file.fileno(), [buffer], offset)
 
-    cores, started = os.cpu_count(), time.perf_counter()
-    with ThreadPoolExecutor(cores) as pool:
-        list(pool.map(read, range(cores)))
+    threads, started = len(cores()), time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(read, range(threads)))
     return time.perf_counter() - started
 
 

@@ -138,6 +138,43 @@ def history(folder):
     check(str(paths[-1]))
 
 
+def drift(*paths):
+    """Each tensor's size in each save, and its distance from the save before and from the first."""
+    saves = [load(path) for path in paths]
+    for name in saves[0]:
+        sums = [[0, 0, 0] for _ in saves]
+        for blocks in zip(*(as_stored(save[name]).split(BLOCK) for save in saves), strict=True):
+            blocks = [block.float() for block in blocks]
+            for at, now in enumerate(blocks):
+                others = dict.fromkeys([at - 1, 0]) if at else ()
+                for column, values in enumerate([now, *(now - blocks[other] for other in others)]):
+                    sums[at][column] += float((values * values).sum())
+        print(name, *(total**0.5 for own in sums for total in own))
+    check(paths[-1])
+
+
+def updates(path):
+    """Of Adam: the norms of each weight, of its momentum and of its next step."""
+    loaded = load(path)
+    for name, weight in loaded["model"].items():
+        print(name, sum(float((block * block).sum()) for block in weight.view(-1).split(BLOCK)) ** 0.5)
+    for number, state in loaded["optimizer"]["state"].items():
+        momentum = update = 0
+        for m, v in zip(
+            *(state[key].view(-1).split(BLOCK) for key in ("exp_avg", "exp_avg_sq")), strict=True
+        ):
+            step = m / (v / (1 - 0.999 ** float(state["step"]))).sqrt_().add_(1e-8)
+            momentum, update = momentum + float((m * m).sum()), update + float((step * step).sum())
+        print(number, momentum**0.5, update**0.5)
+
+
+def adapter_sizes(path):
+    factors = load(path)
+    for name in (name for name in factors if "lora_A" in name):
+        down, up = factors[name].double(), factors[name.replace("lora_A", "lora_B")].double()
+        print(name, float(((up.T @ up) * (down @ down.T)).sum().sqrt()))
+
+
 def clean(path, out):
     synced(torch.save, {key.removeprefix("module."): value for key, value in weights(path).items()}, out)
 

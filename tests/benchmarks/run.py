@@ -1,6 +1,7 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
 Arguments are groups of jobs (the keys of GROUPS in jobs.py, and stalls) or patterns for a job's title.
+With the word cores among them, the jobs are timed on one core and on all, instead of against their rivals.
 """
 
 import compileall
@@ -10,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 from tests.benchmarks import measure
@@ -42,6 +44,7 @@ COLUMNS = (
     "Our peak",
     "Rival's peak",
 )
+CORES_COLUMNS = ("Job", "One core", "All cores", "Speed-up", "Serial share", "Peak for each further core")
 
 
 def make(name):
@@ -80,24 +83,28 @@ def command(line):
     return [*STARTS.get(first, [sys.executable, HERE / "rivals.py", first]), *rest]
 
 
+def prepare(job, inputs):
+    empty(Path("out"))
+    os.sync()
+    for path in inputs:
+        measure.evict(path) if job.cold else measure.seconds_to_read([path])
+
+
+def time_ours(job, inputs, launcher=()):
+    prepare(job, inputs)
+    return measure.timed([*launcher, *command(job.ours)], inputs[0].name if "window" in job.ours else None)
+
+
 def row(job):
     inputs, ours, theirs, limits = inputs_of(job), [], [], []
-    reads_all = any(word in job.ours for word in ("--stats", "diff", "check"))
-
-    def prepare():
-        empty(Path("out"))
-        os.sync()
-        for path in inputs:
-            measure.evict(path) if job.cold else measure.seconds_to_read([path])
-
+    reads_all = any(word in job.ours for word in ("--stats", "--drift", "--layers", "diff", "check"))
     for _ in range(ROUNDS):
-        prepare()
-        ours.append(measure.timed(command(job.ours), inputs[0].name if "window" in job.ours else None))
-        written = sum(path.stat().st_size for path in Path("out").iterdir())
-        prepare()
+        ours.append(time_ours(job, inputs))
+        written = sum(path.stat().st_size for path in measure.outputs())
+        prepare(job, inputs)
         theirs.append(measure.timed(command(job.rival)))
         if written or reads_all:
-            prepare()
+            prepare(job, inputs)
             limits.append(measure.seconds_to_write(written) if written else measure.seconds_to_read(inputs))
     best, rival = min(ours), min(theirs)
     working = [] if job.rival.startswith("sft") else [float(one.last_error_line) for one in theirs]
@@ -113,6 +120,34 @@ def row(job):
     )
 
 
+def cores_row(job):
+    """Held to one core, a job takes --jobs 1, and its reading and writing get no other core either.
+
+    The serial share is the part of the time on one core that more cores do not shorten, by Amdahl's law.
+    """
+    inputs, cores, alone, together = inputs_of(job), measure.cores(), [], []
+    for _ in range(ROUNDS):
+        alone.append(time_ours(job, inputs, ["taskset", "--cpu-list", str(cores[0])]))
+        together.append(time_ours(job, inputs))
+    one, every, further = min(alone), min(together), len(cores) - 1
+    speed_up = one.seconds / every.seconds
+    return (
+        job.title,
+        f"{one.seconds:.2f} s",
+        f"{every.seconds:.2f} s",
+        f"{speed_up:.2f}×",
+        f"{min(1, max(0, (len(cores) / speed_up - 1) / further)):.0%}",
+        f"{max(0, every.peak_bytes - one.peak_bytes) // further >> 20} MiB",
+    )
+
+
+def print_table(columns, row_of, jobs):
+    if jobs:
+        for cells in chain([columns, ["---"] * len(columns)], map(row_of, jobs)):
+            print("|", " | ".join(cells), "|", flush=True)
+        print()
+
+
 def main(wanted):
     FOLDER.mkdir(parents=True, exist_ok=True)
     os.chdir(FOLDER)
@@ -120,17 +155,22 @@ def main(wanted):
     os.environ.pop("PYTHONUNBUFFERED", None)
     # An installed package is compiled already, as the rivals' are.
     compileall.compile_dir(PROJECT / "explorer", quiet=1)
-    wanted = wanted or [*(group for group in GROUPS if group != "frozen" or FROZEN.exists()), "stalls"]
+    only_cores, wanted = "cores" in wanted, [word for word in wanted if word != "cores"]
+    wanted = (
+        wanted
+        or ["large"] * only_cores
+        or [*(group for group in GROUPS if group != "frozen" or FROZEN.exists()), "stalls"]
+    )
     jobs = [
         job
         for group, members in GROUPS.items()
         for job in members
         if any(word == group or (word not in GROUPS and re.search(word, job.title)) for word in wanted)
     ]
-    for cells in (COLUMNS, ["---"] * len(COLUMNS)) if jobs else ():
-        print("|", " | ".join(cells), "|")
-    for job in jobs:
-        print("|", " | ".join(row(job)), "|", flush=True)
+    if not only_cores:
+        print_table(COLUMNS, row, jobs)
+    if len(measure.cores()) > 1:
+        print_table(CORES_COLUMNS, cores_row, [job for job in jobs if only_cores or job in GROUPS["large"]])
     if "stalls" in wanted:
         for name in ("main", "tiny", "huge", "groups", "run", "lora"):
             make(name)
