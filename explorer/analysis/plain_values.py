@@ -45,7 +45,7 @@ def plain_values(checkpoint: Checkpoint, in_full: bool = False) -> Iterator[tupl
             pending += (
                 (join(path, name), child)
                 for name, child in named_children(value)
-                if not is_name_table(name) and not isinstance(child, Tensor)
+                if not isinstance(child, Tensor) and not is_name_table(name)
             )
 
 

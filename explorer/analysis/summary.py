@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import chain
 from math import prod
+from operator import attrgetter
 from typing import NamedTuple
 
 from explorer.core import text
@@ -60,7 +62,7 @@ class Summary(NamedTuple):
 @per_checkpoint
 def summarize(checkpoint: Checkpoint) -> Summary:
     models = state_dicts(checkpoint)
-    weights = [tensor for model in models for tensor in model.tensors.values()]
+    weights = list(chain.from_iterable(model.tensors.values() for model in models))
     parameters, accelerators = _parameter_count(models), _accelerators(checkpoint)
     facts = (
         " · ".join(_what_is_missing(checkpoint)),
@@ -77,7 +79,7 @@ def summarize(checkpoint: Checkpoint) -> Summary:
         Phrases(*map(text.printable, facts)),
         parameters,
         _shares(checkpoint, weights),
-        wrappers_in(key for model in models for key in model.entries),
+        wrappers_in(chain.from_iterable(model.entries for model in models)),
         accelerators,
     )
 
@@ -178,7 +180,7 @@ def _number_types(checkpoint: Checkpoint, weights: list[Tensor]) -> list[str]:
         return list(dict.fromkeys(schemes))
     tensors = weights or [tensor for _, tensor in checkpoint.tensors]
     # Counting like tensors first is quicker than asking each for its size.
-    alike = Counter([(tensor.dtype.name, tensor.shape) for tensor in tensors])
+    alike = Counter(map(attrgetter("dtype.name", "shape"), tensors))
     nbytes: Counter[str] = Counter()
     for (dtype, shape), count in alike.items():
         nbytes[dtype] += count * prod(shape) * DTYPES[dtype].size

@@ -55,6 +55,7 @@ def info(
                 raise
             checkpoint, damage = error.survivors, error
         found = reading.info(checkpoint, progress=progress, **given(extras))
+    speed.leave_unfreed(checkpoint, found)
     if as_json:
         print_json(found)
     else:
@@ -176,5 +177,5 @@ def _print_tensors(tensors: list[dict[str, Any]], owners: dict[str, str]) -> Non
         columns[tr("Stored as")] = [entry.get("form", "") for entry in tensors]
     if owners:
         columns[tr("Parameter")] = [owners.get(entry["path"], "") for entry in tensors]
-    cells = [paths, *zip(*types, strict=True), *columns.values()]
+    cells = [paths, *([row[at] for row in types] for at in range(len(header) - 1)), *columns.values()]
     table_of_columns([*header, *columns], cells, right=numeric)

@@ -4,6 +4,7 @@ import errno
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, repeat
 from typing import Any, TextIO
 from unicodedata import east_asian_width
 
@@ -12,6 +13,7 @@ from explorer.core.messages import tr
 from explorer.core.progress import Progress
 
 _WIDEST_PADDING = 72
+_LINES_AT_ONCE = 1000
 _QUIET_SECONDS = 0.4
 # The second is how Windows reports a closed pipe.
 _READER_LEFT = (errno.EPIPE, errno.EINVAL)
@@ -63,19 +65,25 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[
 
 def table_of_columns(header: Sequence[str], cells: Sequence[Sequence[str]], right: Sequence[int]) -> None:
     """Plain columns: rich needs seconds for 100,000 rows."""
-    columns = [[title, *column] for title, column in zip(header, cells, strict=True)]
-    columns = [
-        column if "".join(column).isprintable() else list(map(text.printable, column)) for column in columns
-    ]
-    padded = [_padded(column, at in right) for at, column in enumerate(columns)]
-    sys.stdout.write("".join([f"  {'  '.join(row)}".rstrip() + "\n" for row in zip(*padded, strict=True)]))
+    titled = enumerate(zip(header, cells, strict=True))
+    columns = [_padded([title, *column], at in right) for at, (title, column) in titled]
+    # The empty first column is the indent.
+    lines = map(str.rstrip, map("  ".join, zip(repeat(""), *columns)))
+    while batch := list(islice(lines, _LINES_AT_ONCE)):
+        sys.stdout.write("\n".join(batch) + "\n")
 
 
-def _padded(column: list[str], to_the_right: bool) -> list[str]:
-    widths = list(map(len if "".join(column).isascii() else cell_count, column))
-    widest = min(max(widths), _WIDEST_PADDING)
+def _padded(column: list[str], to_the_right: bool) -> Iterator[str]:
     pad = str.rjust if to_the_right else str.ljust
-    return [pad(cell, widest - width + len(cell)) for cell, width in zip(column, widths, strict=True)]
+    whole = "".join(column)
+    if not whole.isprintable():
+        column = list(map(text.printable, column))
+    if whole.isascii():
+        return map(pad, column, repeat(min(max(map(len, column)), _WIDEST_PADDING)))
+    widths = {cell: cell_count(cell) for cell in set(column)}
+    widest = min(max(widths.values()), _WIDEST_PADDING)
+    padded = {cell: pad(cell, widest - width + len(cell)) for cell, width in widths.items()}
+    return map(padded.__getitem__, column)
 
 
 def cell_count(words: str) -> int:

@@ -1,6 +1,7 @@
 """Where two trees differ, leaving aside the contents of tensors."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from explorer.core.objects import Global, Record, fields_of
@@ -43,18 +44,28 @@ def changes(old_root: Any, new_root: Any, judge: Equality = lambda old, new: Non
                 yield Change(path, old, new)
             continue
         seen.add((id(old), id(new)))
-        before, after = _keyed(old), _keyed(new)
-        below = [(name, child, after.pop(key, (name, ABSENT))[1]) for key, (name, child) in before.items()]
-        below += [(name, ABSENT, child) for name, child in after.values()]
         pending += [
             (join(path, name), a, b)
-            for name, a, b in reversed(below)
+            for name, a, b in _side_by_side(old, new)
             if a is not b and not (type(a) is type(b) is StoredTensor and judge(a, b))
-        ]
+        ][::-1]
 
 
 def differs(old: Any, new: Any, judge: Equality = lambda old, new: None) -> bool:
     return any(changes(old, new, judge))
+
+
+def _side_by_side(old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    """The children of two containers, each with its name."""
+    if isinstance(old, dict) and isinstance(new, dict) and set(map(type, chain(old, new))) == {str}:
+        # These keys are their own names, which spares a large state_dict two copies.
+        yield from ((name, child, new.get(name, ABSENT)) for name, child in old.items())
+        yield from ((name, ABSENT, child) for name, child in new.items() if name not in old)
+        return
+    after = _keyed(new)
+    for key, (name, child) in _keyed(old).items():
+        yield name, child, after.pop(key, (name, ABSENT))[1]
+    yield from ((name, ABSENT, child) for name, child in after.values())
 
 
 def _keyed(container: Any) -> dict[object, tuple[str, Any]]:

@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, dataclass_transform
 
+# A list once the process is set up for one command.
+_unfreed: list[object] | None = None
+
 
 class Lazy:
     """A function, given as "module:name", whose module is imported only if it is called."""
@@ -45,9 +48,17 @@ def paused_gc() -> Iterator[None]:
 
 
 def tune_for_command() -> None:
-    # One command makes next to no garbage, and freeing a large tree only delays the prompt.
+    global _unfreed
+    _unfreed = []
+    # One command makes next to no garbage.
     gc.disable()
     _start_no_blas_threads()
+
+
+def leave_unfreed(*large: object) -> None:
+    """Until a command's process ends: freeing 100,000 tensors only delays the prompt, by a tenth."""
+    if _unfreed is not None:
+        _unfreed.extend(large)
 
 
 def load_kernels_without_numpy() -> None:

@@ -23,7 +23,6 @@ MAX_DIMENSIONS = 64
 MAX_UNSTORED_ELEMENTS = 1 << 32
 # NumPy counts an array's bytes in 63 bits, even if it is empty.
 _MAX_LENGTH = (1 << 59) - 1
-_INTEGER = frozenset({int})
 _IMPOSSIBLE = tr("a tensor has an impossible shape, stride or offset")
 
 
@@ -239,14 +238,12 @@ class StoredTensor(Tensor):
 
     def checked(self) -> StoredTensor:
         """This tensor, if its layout is well formed and stays inside its storage."""
-        if (
-            type(self.offset) is not int
-            or self.offset < 0
-            or not MAX_DIMENSIONS >= len(self.shape) == len(self.strides)
-            or not _INTEGER.issuperset(map(type, self.shape + self.strides))
-        ):
+        if not MAX_DIMENSIONS >= len(self.shape) == len(self.strides):
             raise ValueError(_IMPOSSIBLE)
-        span = _span(self.shape, self.strides)
+        for number in (self.offset, *self.shape, *self.strides):
+            if type(number) is not int or number < 0:
+                raise ValueError(_IMPOSSIBLE)
+        self.shape, self.strides, span = _layout(self.shape, self.strides)
         if span and (self.offset + span) * self.dtype.size > self.storage.nbytes:
             raise ValueError(
                 tr(
@@ -260,7 +257,7 @@ class StoredTensor(Tensor):
     @property
     def end(self) -> int:
         """How many bytes its storage must have."""
-        span = _span(self.shape, self.strides)
+        *_, span = _layout(self.shape, self.strides)
         return span and (self.offset + span) * self.dtype.size
 
     def verify(self) -> None:
@@ -274,18 +271,15 @@ class StoredTensor(Tensor):
     def identity(self) -> Hashable:
         if not self.storage.nbytes:
             return id(self)
-        signs = self.traits.conjugate, self.traits.negative
-        return self.storage, self.offset, self.shape, self.strides, self.dtype.name, signs
+        conjugate, negative = self.traits.conjugate, self.traits.negative
+        return self.storage, self.offset, self.shape, self.strides, self.dtype.name, conjugate, negative
 
     @property
     def contiguous(self) -> bool:
         """Whether the values lie in the storage as they read, back to back in C order."""
-        step = 1
-        for length, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if stride != step and length > 1:
-                return False
-            step *= length
-        return not (self.traits.conjugate or self.traits.negative)
+        return _is_in_c_order(self.shape, self.strides) and not (
+            self.traits.conjugate or self.traits.negative
+        )
 
     def read(self, box: Box) -> Array:
         from explorer.core.strided import conjugated, gather
@@ -319,6 +313,11 @@ class StoredTensor(Tensor):
 
 
 @lru_cache(maxsize=4096)
+def _layout(shape: Shape, strides: Shape) -> tuple[Shape, Shape, int]:
+    """With the span. The tuples are those of the first tensor like this, so that all can share them."""
+    return shape, strides, _span(shape, strides)
+
+
 def _span(shape: Shape, strides: Shape) -> int:
     """How many elements lie from a view's first to its last."""
     numbers = (0, *shape, *strides)
@@ -332,6 +331,16 @@ def _span(shape: Shape, strides: Shape) -> int:
             tr("a tensor repeats its values to more than {limit:,} elements", limit=MAX_UNSTORED_ELEMENTS)
         )
     return span
+
+
+@lru_cache(maxsize=4096)
+def _is_in_c_order(shape: Shape, strides: Shape) -> bool:
+    step = 1
+    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if stride != step and length > 1:
+            return False
+        step *= length
+    return True
 
 
 def is_shape(lengths: Sequence[object]) -> bool:

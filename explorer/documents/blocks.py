@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from copy import copy
+from typing import cast
 
 from explorer.core.messages import tr
 from explorer.documents.outline import Entry
@@ -25,14 +26,19 @@ class Repeated(Entry):
 
     __slots__ = ("like", "members")
 
-    def __init__(self, name: str, path: str, members: list[Entry]) -> None:
+    def __init__(self, name: str, path: str, parts: list[Entry]) -> None:
+        """In blocks inside blocks, each of the `parts` is repeated itself."""
         super().__init__(name, path)
-        self.members = members
-        first = members[0]
+        self.members: list[Entry] = parts
+        samples: list[Entry | None] = [*parts]
+        if isinstance(parts[0], Repeated):
+            inner = cast(list[Repeated], parts)
+            self.members = [member for part in inner for member in part.members]
+            samples = [part.like for part in inner]
         # Stands for them all, if they are tensors of one shape and type.
-        self.like = first if first.tensor and len(set(map(_form, members))) == 1 else None
-        self.put_off = first.tensor is not None
-        self.take_totals(members)
+        self.like: Entry | None = samples[0] if _are_like_tensors(samples) else None
+        self.put_off = self.members[0].tensor is not None
+        self.take_totals(parts)
 
     def below(self) -> list[Entry]:  # type: ignore[override]
         if self.put_off:
@@ -104,8 +110,7 @@ def _with_repeats_joined(entries: list[Entry], prefix: str) -> list[Entry]:
     for pattern, blocks in by_pattern.items():
         fewest = _FEWEST_BLOCKS if pattern.startswith(ANY_NUMBER) else _FEWEST_NAMED_BLOCKS
         if len(blocks) >= fewest and _are_repeats(blocks):
-            members = [member for block in blocks for member in _members(block)]
-            repeated = _repeated(pattern.removesuffix("."), prefix + pattern, members)
+            repeated = _repeated(pattern.removesuffix("."), prefix + pattern, blocks)
             repeated.note = f"×{len(blocks):,}"
             joined |= dict.fromkeys(map(id, blocks)) | {id(blocks[0]): repeated}
     return [shown for entry in entries if (shown := joined.get(id(entry), entry))]
@@ -120,17 +125,26 @@ def _are_repeats(blocks: list[Entry]) -> bool:
     return alike * 2 > len(blocks) if holds_layers else alike == len(blocks)
 
 
-def _repeated(name: str, path: str, members: list[Entry]) -> Repeated:
-    repeated = Repeated(name, path, members)
+def _are_like_tensors(entries: list[Entry | None]) -> bool:
+    first = entries[0].tensor if entries[0] else None
+    return first is not None and all(
+        one and one.tensor and one.tensor.shape == first.shape and one.tensor.dtype == first.dtype
+        for one in entries
+    )
+
+
+def _repeated(name: str, path: str, parts: list[Entry]) -> Repeated:
+    repeated = Repeated(name, path, parts)
     roles: dict[str, list[Entry]] = defaultdict(list)
-    for member in members:
-        for child in member.children:
-            roles[child.path[len(member.path) :]].append(child)
+    for part in parts:
+        for child in part.children:
+            roles[child.path[len(part.path) :]].append(child)
     for role, holders in roles.items():
         child = _repeated(role.removesuffix("."), path + role, holders)
-        if len(holders) < len(members):
+        count, total = len(child.members), len(repeated.members)
+        if count < total:
             # TRANSLATORS: beside a layer that only some of the blocks have.
-            child.note = tr("in {count:,} of {total:,}", count=len(holders), total=len(members))
+            child.note = tr("in {count:,} of {total:,}", count=count, total=total)
         repeated.children.append(child)
     return repeated
 
@@ -148,12 +162,9 @@ def _put_in_usual_order(module: Repeated) -> None:
     module.children.sort(key=lambda child: (name_of(child) == "bias", places[name_of(child)]))
 
 
-def _members(entry: Entry) -> list[Entry]:
-    return entry.members if isinstance(entry, Repeated) else [entry]
-
-
 def _form(entry: Entry) -> Hashable:
-    entry = _members(entry)[0]
+    if isinstance(entry, Repeated):
+        entry = entry.members[0]
     if entry.tensor:
         return entry.tensor.shape, entry.tensor.dtype
     return entry.nbytes, len(entry.children)

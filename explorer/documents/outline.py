@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from explorer.analysis.summary import own_bytes
@@ -26,6 +27,8 @@ _EAGER_SCALARS = 200
 # A tuple of up to this many numbers, such as betas, is shown on one row.
 _SHORT_TUPLE = 4
 
+_is_dropped = attrgetter("dropped")
+
 
 class Entry(TreeNode):
     """A row of a checkpoint's tree: a value, a container or a folded module."""
@@ -37,6 +40,7 @@ class Entry(TreeNode):
         "note",
         "parameters",
         "put_off",
+        "tensor",
         "tied_to",
         "ties",
         "training",
@@ -52,6 +56,7 @@ class Entry(TreeNode):
         self.children = []
         self.depth = 0
         self.value = value
+        self.tensor = value if isinstance(value, Tensor) else None
         self.note = ""
         # The path of the first tensor with the same data.
         self.tied_to = ""
@@ -67,10 +72,6 @@ class Entry(TreeNode):
     @property
     def is_module(self) -> bool:
         return self.path.endswith(".") and self.value is None and bool(self.children)
-
-    @property
-    def tensor(self) -> Tensor | None:
-        return self.value if isinstance(self.value, Tensor) else None
 
     @property
     def expandable(self) -> bool:
@@ -96,14 +97,16 @@ class Entry(TreeNode):
 
     def take_totals(self, parts: list[Entry]) -> None:
         """A dropped part counts only where all are dropped."""
-        self.dropped = self.value is None and all(part.dropped for part in parts)
+        self.dropped = self.value is None and all(map(_is_dropped, parts))
+        training = set()
         for part in parts:
             self.ties += part.ties
             self.lost += part.lost
             if not part.tied_to and part.dropped == self.dropped:
                 self.nbytes += part.nbytes
                 self.parameters += part.parameters
-        training = {part.training for part in parts if part.parameters and not part.dropped}
+            if part.parameters and not part.dropped:
+                training.add(part.training)
         self.training = training.pop() if len(training) == 1 else ""
 
     @property
@@ -171,7 +174,7 @@ class EntryBuilder:
         if kind in SCALARS:
             return entry
         entry.note = self.notes.get(path, "")
-        if isinstance(value, Tensor):
+        if entry.tensor:
             entry.nbytes = value.numel * value.dtype.size
             if isinstance(value, Dequantized):
                 entry.nbytes = own_bytes(value)

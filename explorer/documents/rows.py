@@ -77,9 +77,11 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
             _siblings(prefix, node.path[: -len(leaf)], top, modules, make).append(node)
         else:
             top.append(node)
-    _put_in_number_order(top)
-    for module in modules.values():
-        _put_in_number_order(module.children)
+    # Repeated blocks have the same names inside.
+    places_for = cache(_in_number_order)
+    for siblings in (top, *(module.children for module in modules.values())):
+        if len(siblings) > 1 and (places := places_for(tuple([node.name for node in siblings]))):
+            siblings[:] = [siblings[place] for place in places]
     if not modules:
         return top
     top = [_merged(node) for node in top]
@@ -89,22 +91,25 @@ def fold(nodes: Iterable[N], make: Callable[[str, str], N]) -> list[N]:
     return top
 
 
-def _put_in_number_order(siblings: list[N]) -> None:
-    """Sorted keys have 10 before 2. Each family of names keeps the places that it has among the others."""
-    if len(siblings) < 2 or not _TWO_DIGITS.search(" ".join([node.name for node in siblings])):
-        return
-    places: dict[str, list[int]] = defaultdict(list)
-    for place, node in enumerate(siblings):
-        places[_DIGITS.sub("0", node.name)].append(place)
-    for family in places.values():
-        in_order = sorted((siblings[place] for place in family), key=lambda node: number_order(node.name))
-        for place, node in zip(family, in_order, strict=True):
-            siblings[place] = node
+def _in_number_order(names: tuple[str, ...]) -> list[int] | None:
+    """Their places, or None if they can stay. Sorted keys have 10 before 2.
+
+    Each family of names keeps the places that it has among the others.
+    """
+    if not _TWO_DIGITS.search(" ".join(names)):
+        return None
+    families: dict[str, list[int]] = defaultdict(list)
+    for place, name in enumerate(names):
+        families[_DIGITS.sub("0", name)].append(place)
+    places = [0] * len(names)
+    for family in families.values():
+        for place, moved in zip(family, sorted(family, key=lambda at: number_order(names[at])), strict=True):
+            places[place] = moved
+    return places
 
 
 def _can_fold(prefix: str) -> bool:
-    names = prefix.split(".")
-    return len(names) <= _MAX_FOLDED_DOTS and all(names)
+    return prefix.count(".") < _MAX_FOLDED_DOTS and ".." not in f".{prefix}."
 
 
 def _name_numbered_children(module: TreeNode) -> None:

@@ -10,7 +10,7 @@ from explorer.core.account import Unread
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import tr
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
 
 if TYPE_CHECKING:
@@ -74,6 +74,11 @@ class TensorPair:
     def stored_as(self) -> str:
         """The two dtypes or quantizations, if they differ."""
         if self.a is None or self.b is None:
+            return ""
+        if (
+            type(self.a.tensor) is type(self.b.tensor) is StoredTensor
+            and self.a.tensor.dtype is self.b.tensor.dtype
+        ):
             return ""
         a, b = (one.form if isinstance(one, Dequantized) else one.dtype.name for one in self.both)
         if a != b:

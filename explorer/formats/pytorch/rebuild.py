@@ -16,7 +16,7 @@ from explorer.core.speed import Lazy
 from explorer.core.tensor import Encoded, Storage, StoredTensor, Traits
 from explorer.formats.pickles.arrays import as_array
 from explorer.formats.pickles.reader import BY_NEW, Builders
-from explorer.formats.pytorch.views import stored_tensor, view_of_storage
+from explorer.formats.pytorch.views import stored_tensor
 
 _STORAGE_TYPES: dict[str, DType | None] = {
     **{dtype.torch_storage: dtype for dtype in DTYPES.values() if dtype.torch_storage},
@@ -99,7 +99,7 @@ def _tensor_v3(
 ) -> Any:
     if type(dtype) is not Global or dtype.name not in DTYPES:
         return NotImplemented
-    return view_of_storage(storage, offset, shape, strides, grad, hooks, flags, DTYPES[dtype.name])
+    return stored_tensor(storage, offset, shape, strides, grad, hooks, flags, dtype=DTYPES[dtype.name])
 
 
 def _parameter(
@@ -125,7 +125,7 @@ class _EarlyTensor(StoredTensor):
     def __setstate__(self, state: Any) -> None:
         match state:
             case (Storage(), _, _, _):
-                self._become(view_of_storage(*state))
+                self._become(stored_tensor(*state))
             case (None, _, _, _):  # an empty tensor had no storage
                 pass
             case (StoredTensor() as data, _, _, requires_grad, _):

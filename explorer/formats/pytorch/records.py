@@ -33,15 +33,17 @@ class Records:
     def __init__(self, file: File, members: Mapping[str, Member], folder: str) -> None:
         self.file = file
         self._members, self._folder = members, folder
-        self._taken = {folder + name for name in _BOOKKEEPING}
+        self._left = dict(members)
+        for name in _BOOKKEEPING:
+            self._left.pop(folder + name, None)
         self.unread: list[Unread] = []
 
     def has(self, name: str) -> bool:
         return self._folder + name in self._members
 
     def get(self, name: str) -> Member | None:
-        self._taken.add(self._folder + name)
-        return self._members.get(self._folder + name)
+        name = self._folder + name
+        return self._left.pop(name, None) or self._members.get(name)
 
     def take(self, name: str) -> Member:
         if (member := self.get(name)) is None:
@@ -50,7 +52,7 @@ class Records:
 
     @property
     def left(self) -> dict[str, Member]:
-        untaken = sorted(name for name in self._members.keys() - self._taken if not name.endswith("/"))
+        untaken = sorted(name for name in self._left if not name.endswith("/"))
         return {name.removeprefix(self._folder): self._members[name] for name in untaken}
 
     @cached_property

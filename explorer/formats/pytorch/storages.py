@@ -32,9 +32,13 @@ def locate(storages: Storages, root: Any, records: Records, pattern: str, cut: b
     # An untyped storage has only its tensors to say how wide its numbers are.
     tensors = tree.index(root).tensors if is_big_endian else []
     viewed_as = {one.storage: one.dtype for _, one in tensors if isinstance(one, StoredTensor)}
+    before, after = pattern.split("{}")
     for key, storage in storages.by_key.items():
-        name = pattern.format(key)
+        name = f"{before}{key}{after}"
         source: ByteSource | None = records.get(name)
+        if source is not None and source.size == storage.nbytes and not is_big_endian:
+            storage.source = source
+            continue
         if source is None and not cut:
             raise missing_record(name)
         if source is not None and source.size < storage.nbytes and not cut:

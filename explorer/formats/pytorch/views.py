@@ -8,7 +8,6 @@ from explorer.core.objects import Record
 from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Storage, StoredTensor, Traits
 
 _REQUIRES_GRAD = Traits(requires_grad=True)
-_ARGUMENTS_BEFORE_DTYPE = 7
 
 
 def impossible_shape() -> ValueError:
@@ -23,7 +22,7 @@ def lengths(value: Any) -> tuple[int, ...]:
     return tuple(value)
 
 
-def view_of_storage(
+def stored_tensor(
     storage: Any,
     offset: int,
     shape: Any,
@@ -31,9 +30,11 @@ def view_of_storage(
     requires_grad: bool = False,
     hooks: Any = None,
     flags: Any = None,
+    *unknown: Any,
     dtype: DType | None = None,
 ) -> Any:
-    if type(storage) is not Storage:
+    """Takes the arguments of `_rebuild_tensor` and `_rebuild_tensor_v2`."""
+    if type(storage) is not Storage or unknown:
         return NotImplemented
     dtype = dtype or storage.dtype or DTYPES["uint8"]
     if storage.within:
@@ -45,8 +46,3 @@ def view_of_storage(
     if type(shape) is not tuple or type(strides) is not tuple:
         shape, strides = lengths(shape), lengths(strides)
     return StoredTensor(storage, dtype, shape, strides, offset, traits).checked()
-
-
-def stored_tensor(*args: Any) -> Any:
-    """`_rebuild_tensor` and `_rebuild_tensor_v2`, which take no dtype."""
-    return view_of_storage(*args) if len(args) <= _ARGUMENTS_BEFORE_DTYPE else NotImplemented

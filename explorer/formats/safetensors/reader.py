@@ -34,7 +34,8 @@ def read_safetensors(file: File) -> Checkpoint:
     if data_start > file.size:
         raise EOFError
     with paused_gc():
-        header = json.loads(file.read(LENGTH_BYTES, length).decode())
+        # The hook only gives other threads their turns, or a large header would stall the window.
+        header = json.loads(file.read(LENGTH_BYTES, length).decode(), object_hook=lambda entry: entry)
         metadata = header.pop(METADATA_KEY, None) or {}
         if not all(type(value) is str for value in metadata.values()):
             raise ValueError(tr("its metadata holds something other than text"))
@@ -48,7 +49,9 @@ def read_safetensors(file: File) -> Checkpoint:
 
 def _size_of_data(header: dict[str, Any]) -> int:
     end = 0
-    for (start, stop), name in sorted((entry["data_offsets"], name) for name, entry in header.items()):
+    # By their middles, so that an empty tensor comes before another that starts at the same byte.
+    for name in sorted(header, key=lambda name: sum(header[name]["data_offsets"])):
+        start, stop = header[name]["data_offsets"]
         if start != end:
             raise ValueError(tr("{name} does not start where the tensor before it ends", name=name))
         end = stop
@@ -56,11 +59,13 @@ def _size_of_data(header: dict[str, Any]) -> int:
 
 
 def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
-    match entry:
-        case {"dtype": str(code), "shape": list(shape), "data_offsets": [int(start), int(stop)]}:
-            pass
-        case _:
-            raise ValueError(tr("the header entry of {name} is incomplete", name=name))
+    # A match statement would take as long as all the rest.
+    try:
+        code, shape, (start, stop) = entry["dtype"], entry["shape"], entry["data_offsets"]
+    except (KeyError, TypeError, ValueError):
+        raise _incomplete(name) from None
+    if not (type(code) is str and type(shape) is list and type(start) is type(stop) is int):
+        raise _incomplete(name)
     if code in _SIX_BITS:
         raise _unaligned(file, name, code)
     if code not in _BY_CODE:
@@ -80,6 +85,10 @@ def _tensor(file: File, data_start: int, name: str, entry: Any) -> Tensor:
     if data_start + stop > file.size and stop > start:
         tensor.storage.source = Partial(file, data_start + start, max(0, file.size - data_start - start))
     return tensor if stop > start else tensor.checked()
+
+
+def _incomplete(name: str) -> ValueError:
+    return ValueError(tr("the header entry of {name} is incomplete", name=name))
 
 
 def _unaligned(file: File, name: str, dtype: str) -> Unreadable:

@@ -215,7 +215,7 @@ def list_archive(file: File, limit: int | None = None) -> Listing:
     return Listing(members, comment)
 
 
-def _read_directory(file: File) -> tuple[bytearray, int, bytes]:
+def _read_directory(file: File) -> tuple[bytes, int, bytes]:
     # Nearly every archive ends with no comment, and the shorter read matters over a network.
     for longest_comment in (1 << 10, MAX_COMMENT_BYTES):
         tail_size = min(file.size, longest_comment + END.size + LOCATOR64.size)
@@ -237,10 +237,10 @@ def _read_directory(file: File) -> tuple[bytearray, int, bytes]:
         raise EOFError
     if size > MAX_DIRECTORY_BYTES:
         raise PastLimit(tr("its list of records is larger than 512 MiB"))
-    return file.read(start, size), count, bytes(tail[end + END.size :])
+    return bytes(file.read(start, size)), count, bytes(tail[end + END.size :])
 
 
-def widened(extra: bytearray, *fields: int) -> list[int]:
+def widened(extra: bytes | bytearray, *fields: int) -> list[int]:
     """Fields that overflowed 32 bits, from the zip64 extra field."""
     at = 0
     while True:

@@ -19,7 +19,7 @@ from explorer.training.trainers import trainer_of
 from explorer.training.weights.averages import averaged_and_raw, mark_averages
 from explorer.training.weights.name_table import has_name_table
 from explorer.training.weights.pickled_modules import from_module, module_fields
-from explorer.training.weights.state_dict import StateDict, is_weight
+from explorer.training.weights.state_dict import StateDict, are_all_tensors, is_weight
 
 # How strongly a dict looks like weights. Only the strongest in a file are taken for weights.
 _ONLY_SCALARS_OR_INTEGERS, _ARRAYS_AMONG_OTHER_THINGS, _SURELY_WEIGHTS = range(3)
@@ -34,6 +34,8 @@ def as_state_dict(path: str, value: Any) -> StateDict | None:
     if not fields or (type(value) is Record and value.entries is None):
         return None
     metadata = value.metadata if type(value) is Ordered else None
+    if are_all_tensors(fields.values()) and set(map(type, fields)) == {str}:
+        return StateDict(path, value, dict(fields), metadata)
     entries = {
         key: entry
         for key, entry in fields.items()
@@ -112,7 +114,7 @@ def remarks_on_weights(checkpoint: Checkpoint) -> list[str]:
 
 def may_hold_adapter(checkpoint: Checkpoint) -> bool:
     """A quick look, which spares other files the loading of `training.adapters`."""
-    paths = "\n".join(path for path, _ in checkpoint.tensors)
+    paths = "\n".join([path for path, _ in checkpoint.tensors])
     return checkpoint.name.startswith("adapter_model") or any(mark in paths for mark in _OF_ADAPTERS)
 
 

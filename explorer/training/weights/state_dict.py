@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from explorer.core.dequantized import Dequantized
 from explorer.core.objects import Record, fields_of
 from explorer.core.tensor import Tensor
+from explorer.core.ties import ties_among
 from explorer.core.tree import join
 from explorer.formats.pytorch.rebuild import is_special_tensor
 from explorer.formats.quantized import Quantized, quantized_in
 from explorer.training.weights.name_table import name_table_of
 
 BUFFER_NAMES = frozenset({"running_mean", "running_var", "num_batches_tracked", "_mean", "_variance"})
+_BUFFER_ENDINGS = tuple(BUFFER_NAMES)
 _AVERAGE = r"(?<![a-z])(ema|swa)|ema(?![a-z])"
 _STEP_COUNT = r"(^|[./])_?((global_|num_|n_)?steps?|step_count|num_updates|num_batches_tracked)$"
 
@@ -65,6 +67,8 @@ class StateDict:
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
+        if are_all_tensors(self.entries.values()):
+            return self.entries
         return {key: value for key, value in self.entries.items() if isinstance(value, Tensor)}
 
     @cached_property
@@ -78,15 +82,26 @@ class StateDict:
     @cached_property
     def parameters(self) -> dict[str, Tensor]:
         """What may be a parameter, in order: known buffers and later names of a tied weight are left out."""
-        return {key: self.tensors[key] for key in self.identities.values() if not self.is_buffer(key)}
+        others = self._buffer_keys.union(ties_among(self.tensors.items()))
+        if not others:
+            return self.tensors
+        return {key: tensor for key, tensor in self.tensors.items() if key not in others}
 
     @cached_property
     def quantized(self) -> list[Quantized]:
         return quantized_in(self.tensors)
 
     @cached_property
-    def _scale_keys(self) -> set[str]:
-        return {key for one in self.quantized for key in one.scale_keys}
+    def _buffer_keys(self) -> set[str]:
+        scales = {key for one in self.quantized for key in one.scale_keys}
+        if self.buffers is not None:
+            return scales | self.buffers
+        return scales | {
+            key
+            for key, tensor in self.tensors.items()
+            if not tensor.dtype.trainable
+            or (key.endswith(_BUFFER_ENDINGS) and key.rpartition(".")[2] in BUFFER_NAMES)
+        }
 
     def parameter_counts(self) -> Iterator[tuple[Tensor, int]]:
         """Quantized weights count as the values that they stand for, where the file shows how many."""
@@ -100,11 +115,7 @@ class StateDict:
         return sum(count for _, count in self.parameter_counts())
 
     def is_buffer(self, key: str) -> bool:
-        if key in self._scale_keys:
-            return True
-        if self.buffers is not None:
-            return key in self.buffers
-        return not self.tensors[key].dtype.trainable or key.rpartition(".")[2] in BUFFER_NAMES
+        return key in self._buffer_keys
 
     @cached_property
     def paddle_names(self) -> dict[str, str]:
@@ -112,6 +123,10 @@ class StateDict:
         table = name_table_of(self.holder)
         names = {key: table.get(key, tensor.traits.paddle_name) for key, tensor in self.tensors.items()}
         return {key: name for key, name in names.items() if type(name) is str}
+
+
+def are_all_tensors(values: Iterable[Any]) -> bool:
+    return all(issubclass(kind, Tensor) for kind in set(map(type, values)))
 
 
 def is_weight(value: Any) -> bool:

@@ -10,7 +10,7 @@ from explorer.analysis.diff.alignment.frameworks import crossing_of_models, with
 from explorer.analysis.diff.alignment.frozen import mark_frozen
 from explorer.analysis.diff.alignment.optimizers import pair_optimizers, pair_state
 from explorer.analysis.diff.alignment.order import in_block_order
-from explorer.analysis.diff.alignment.weights import as_saved, key_obstacles, pair_models, pair_weights
+from explorer.analysis.diff.alignment.weights import key_obstacles, pair_models, pair_weights
 from explorer.analysis.diff.comparison import Comparison, PlacedTensor, Role, TensorPair, ValueChange
 from explorer.analysis.diff.values import value_changes
 from explorer.core import text
@@ -57,7 +57,7 @@ class _Unpaired:
     def get(self, path: str) -> PlacedTensor | None:
         return PlacedTensor(path, self.tensors[path]) if path in self.tensors else None
 
-    def remove(self, paired: Iterable[PlacedTensor | None]) -> None:
+    def remove(self, paired: Iterable[tuple[str, Tensor] | None]) -> None:
         tensors = self.tensors
         for path, tensor in filter(None, paired):
             while path + "'" in tensors and tensors.get(path) is not tensor:
@@ -186,8 +186,8 @@ def _pair_all_weights(
         pairs = pair_weights(comparison, a, b, conversion)
         comparison.pairs += pairs
         comparison.obstacles += key_obstacles(pairs)
-        in_a.remove(as_saved(a).values())
-        in_b.remove(as_saved(b).values())
+        in_a.remove(zip(map(a.path_of, a.tensors), a.tensors.values(), strict=True))
+        in_b.remove(zip(map(b.path_of, b.tensors), b.tensors.values(), strict=True))
     return converted
 
 

@@ -42,7 +42,7 @@ def pair_weights(
     comparison: Comparison, a: StateDict, b: StateDict, conversion: ConvertedWeights | None
 ) -> list[TensorPair]:
     """`conversion` brings B into A's framework."""
-    of_b = _as_converted(conversion) if conversion else as_saved(b)
+    of_b = _as_converted(conversion) if conversion else _as_saved(b)
     # What only A's framework keeps, such as num_batches_tracked.
     ignored = (
         {unwrapped(mapping.target) for mapping in conversion.mappings if not mapping.sources}
@@ -66,7 +66,7 @@ def pair_weights(
     return pairs
 
 
-def as_saved(model: StateDict) -> dict[str, PlacedTensor]:
+def _as_saved(model: StateDict) -> dict[str, PlacedTensor]:
     return {key: PlacedTensor(model.path_of(key), tensor) for key, tensor in model.tensors.items()}
 
 
