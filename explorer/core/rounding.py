@@ -10,8 +10,8 @@ from explorer.core.messages import tr
 from explorer.core.shapes import Array
 from explorer.core.underflow import Loss
 
-# A float32 can lie halfway between two values of a narrower type only if these bits are 0.
-_BELOW_HALFWAY_BITS = 0xFFF
+# Of a float64. The rest has two bits more than float16, and fits a float32 even where bfloat16 is subnormal.
+_CUT_OFF = np.uint64((1 << 40) - 1)
 
 
 class _Bits(NamedTuple):
@@ -45,14 +45,16 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
 
 
 def as_float32_for_rounding(values: Array) -> Array:
-    """Rounding these to a narrower type gives the same as rounding the float64 `values` once."""
-    single = values.astype(np.float32)
-    # What has only become a tie on the way moves back to the side that it came from.
-    may_be_tie = (single.view(np.uint32) & _BELOW_HALFWAY_BITS) == 0
-    moved = np.flatnonzero(may_be_tie & (single != values))
-    side = np.where(values[moved] > single[moved], np.float32(np.inf), np.float32(-np.inf))
-    single[moved] = np.nextafter(single[moved], side)
-    return single
+    """Rounding these to a narrower type gives the same as rounding the float64 `values` once.
+
+    Each is cut to 13 bits, of which the last is set if anything was cut off. So none becomes a tie.
+    """
+    bits = values.view(np.uint64)
+    cut = bits & _CUT_OFF
+    cut += _CUT_OFF
+    cut |= bits
+    cut &= ~_CUT_OFF
+    return cut.view(np.float64).astype(np.float32)
 
 
 def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
@@ -68,16 +70,21 @@ def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
     # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
     bits = _BITS[dtype]
     sizes = out.view(bits.unsigned) & bits.without_sign
-    largest = int(sizes.max())
-    if largest >= bits.largest_finite:
-        out[:] = single  # numpy settles NaN and what is at the edge of the range
+    largest, has_zeros = int(sizes.max()), not sizes.min()
+    # numpy settles what is at the edge of the range, and NaN, for some of which the kernel gives 0.
+    if largest >= bits.largest_finite or (has_zeros and np.isnan(single.max())):
+        out[:] = single
         _require_in_range(values, out, name)
-    zeros = np.flatnonzero(sizes == 0)
-    if single[zeros].any():
-        out[zeros] = single[zeros]  # the kernel also gives 0 for some NaNs
-        zeros = zeros[out[zeros] == 0]
-    now_zero = values[zeros]
-    return Loss(len(now_zero), int(np.count_nonzero(now_zero)), largest < bits.smallest_normal)
+        sizes = out.view(bits.unsigned) & bits.without_sign
+        largest = int(sizes.max())
+    if not has_zeros:
+        return Loss(0, 0, largest < bits.smallest_normal)
+    zeros, were_zero = _zeros_in(sizes), _zeros_in(values if values.itemsize == 8 else single)
+    return Loss(zeros, zeros - were_zero, largest < bits.smallest_normal)
+
+
+def _zeros_in(values: Array) -> int:
+    return int(np.count_nonzero(values == 0))
 
 
 def _require_in_range(values: Array, rounded: Array, name: str) -> None:

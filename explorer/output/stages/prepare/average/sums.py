@@ -24,12 +24,11 @@ def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
         if values.dtype == np.float16 or values.itemsize == 1:
             values = arithmetic(values)
         if total is None or weight != 1:
-            values = values.astype(np.float64)
-        if weight != 1:
-            values *= weight
+            values = np.multiply(values, weight, dtype=np.float64)
         total = values if total is None else np.add(total, values, out=total)
     assert total is not None
-    total /= math.fsum(weights)
+    if (divisor := math.fsum(weights)) != 1:
+        total /= divisor
     return total
 
 
