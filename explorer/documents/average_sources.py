@@ -47,12 +47,13 @@ def open_entries(locations: Sequence[Location], present: Sequence[Entry], progre
     except (Refused, Unreadable) as error:
         return Added([], [str(error)], [])
     added = Added([], found.warnings, found.notes)
-    paths = {entry.save.path for entry in present}
+    known = {entry.save.path: entry for entry in present}
     files = sum(len(entry.checkpoint.files) for entry in present)
     progress.begin(len(found.saves))
-    for save in found.saves:
-        if save.path not in paths:
-            paths.add(save.path)
+    for save in {save.path: save for save in found.saves}.values():
+        if save.path in known:
+            added.entries.append(known[save.path])
+        else:
             try:
                 (checkpoint,) = open_saves([save], salvage=True, already_open=files)
             except Unreadable as error:
@@ -94,7 +95,10 @@ class AverageSources:
         return [Row(entry, names[at], at >= passed_over, shares[at]) for at, entry in enumerate(self.entries)]
 
     def with_entries(self, added: Sequence[Entry]) -> "AverageSources":
-        return AverageSources((*self.entries, *added))
+        """One that is here already keeps its weight, and takes its place among the added."""
+        earlier = {entry.save.path: entry for entry in self.entries}
+        placed = [earlier.pop(entry.save.path, entry) for entry in added]
+        return AverageSources((*earlier.values(), *placed))
 
     def without(self, removed: Sequence[Entry]) -> "AverageSources":
         return replace(self, entries=tuple(entry for entry in self.entries if entry not in removed))

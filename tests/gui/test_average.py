@@ -9,7 +9,7 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDropEvent, QGuiApplication
 
 from explorer.gui.average.dialog import AverageDialog
-from tests.gui.exporting import choose, export
+from tests.gui.exporting import choose, export, shown_dialog
 
 
 def filled(value, key="fc.weight"):
@@ -79,3 +79,40 @@ def test_the_factors_of_adapters_are_averaged_only_after_a_button(user):
     dialog = average_dialog(user, "1.pth", "3.pth")
     user.press(dialog.problem, "Average the factors")
     assert written(user, dialog) == 2
+
+
+def listed(user):
+    dialog = shown_dialog(user)
+    user.wait(lambda: not dialog.card.is_opening)
+    names = user.cells(dialog.card.table, 0)
+    dialog.reject()
+    return names
+
+
+def history(user):
+    tab = user.window.tabs.open_run(Path("run").absolute())
+    user.wait(lambda: tab.table.rows and not tab.busy)
+    return tab
+
+
+def test_shift_selects_a_range_of_a_historys_rows_to_average(user, run):
+    torch.save({"model": filled(7)}, "run/epoch_7.pth")
+    tab = history(user)
+    user.click_row(tab.table, 3)
+    place = tab.table.visualRect(tab.table.model().index(1, 0)).center()
+    keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
+    user.qtbot.mouseClick(tab.table.viewport(), *keys, pos=place)
+    user.press(tab, "Average…")
+    assert listed(user) == ["epoch_8", "epoch_9", "epoch_10"]
+
+
+def test_the_menu_starts_with_the_run_that_is_in_front(user, run):
+    history(user)
+    user.pick("Tools", "Average")
+    assert listed(user) == ["epoch_8", "epoch_9", "epoch_10"]
+
+
+def test_a_run_that_joins_some_of_its_own_checkpoints_stays_in_order(user, run):
+    dialog = average_dialog(user, "run/epoch_10.pth")
+    dialog.card.add([Path("run").absolute()])
+    assert listed(user) == ["epoch_8", "epoch_9", "epoch_10"]

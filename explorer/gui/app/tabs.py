@@ -64,13 +64,13 @@ class OpenTabs(TabRow):
         *paths: Location,
         compared: Sequence[Location] = (),
         early: dict[Location, EarlyLoad] | None = None,
-        unless_run: bool = False,
+        is_dropped: bool = False,
     ) -> None:
         """Opens each path as a checkpoint or as a run, and then compares a pair.
 
-        With `unless_run`, a pair that has a run in it is not compared. The tabs come later if a disk is slow
-        to tell whether a folder is a run. `early` is emptied, as it would otherwise hold each file for as
-        long as the program runs.
+        A pair that `is_dropped` has no order, and is not compared if it has a run in it. The tabs come later
+        if a disk is slow to tell whether a folder is a run. `early` is emptied, as it would otherwise hold
+        each file for as long as the program runs.
         """
         absolute = [path.absolute() for path in paths]
 
@@ -81,8 +81,8 @@ class OpenTabs(TabRow):
                     self.open_run(path)
                 else:
                     self.open_checkpoint(path, started)
-            if compared and not (unless_run and any(path in runs for path in compared)):
-                self.compare(*map(ComparisonInput, compared))
+            if compared and not (is_dropped and any(path in runs for path in compared)):
+                self.compare(*map(ComparisonInput, compared), in_any_order=is_dropped)
 
         folders = [path for path in absolute if isinstance(path, Path) and is_folder(path)]
         if folders:
@@ -124,10 +124,10 @@ class OpenTabs(TabRow):
         self._add(tab)
         return tab
 
-    def compare(self, a: ComparisonInput, b: ComparisonInput) -> Tab:
+    def compare(self, a: ComparisonInput, b: ComparisonInput, *, in_any_order: bool = False) -> Tab:
         from explorer.gui.compare.tab import CompareTab
 
-        tab = CompareTab(a, b)
+        tab = CompareTab(a, b, in_any_order)
         self._add(tab)
         return tab
 
@@ -145,8 +145,13 @@ class OpenTabs(TabRow):
             dialogs.show(dialog, lambda: self.compare(*dialog.inputs()))
 
     def choose_average(self) -> None:
-        """It starts with the checkpoints that are open."""
-        self.average([tab.path for tab in self.checkpoint_tabs() if tab.ready])
+        """It starts with the run that is in front, or else with the checkpoints that are open."""
+        from explorer.gui.history.tab import HistoryTab
+
+        if isinstance(self.current, HistoryTab):
+            self.average(self.current.to_average())
+        else:
+            self.average([tab.path for tab in self.checkpoint_tabs() if tab.ready])
 
     def average(self, locations: Sequence[Location]) -> None:
         def open_dialog() -> None:

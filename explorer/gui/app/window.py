@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
+from PySide6.QtGui import QCloseEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from explorer.core import text
@@ -17,7 +17,7 @@ from explorer.gui.app.tabs import OpenTabs, title_of
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.widgets import dialogs, layouts
-from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.drops import DropTarget, dropped_locations
 from explorer.gui.widgets.tokens import MARGIN, TIGHT
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _FIRST_SIZE = QSize(1280, 800)
 _FRAME = QSize(8, 36)
 
 
-class MainWindow(QMainWindow):
+class MainWindow(DropTarget, QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.setAcceptDrops(True)
@@ -121,10 +121,6 @@ class MainWindow(QMainWindow):
     def _quit_anyway(self) -> None:
         self._losses_accepted = True
         self.close()
-
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if dropped_locations(event.mimeData()):
-            event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.drop_offer.take(dropped_locations(event.mimeData()))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
@@ -17,7 +17,7 @@ from explorer.gui.export.choices_dialog import ChoicesDialog, Planner
 from explorer.gui.export.command import export_flags
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.widgets import controls, fields
-from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.drops import DropTarget, dropped_locations
 from explorer.gui.widgets.remedies import remedy_button
 from explorer.output.export import plan_export
 from explorer.output.options import ExportOptions
@@ -26,7 +26,7 @@ from explorer.output.planning.plan import Plan
 _AVERAGE_FACTORS = Remedy("average_factors", True)
 
 
-class AverageDialog(ChoicesDialog):
+class AverageDialog(DropTarget, ChoicesDialog):
     offers_everything = False
 
     def __init__(self, parent: QWidget, jobs: JobsPanel, locations: Sequence[Location] = ()) -> None:
@@ -41,10 +41,6 @@ class AverageDialog(ChoicesDialog):
         self.add_card(self.card)
         self.card.changed.connect(self._follow_sources)
         self.card.add(locations)
-
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if dropped_locations(event.mimeData()):
-            event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.card.add(dropped_locations(event.mimeData()))

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core.errors import Refused
 from explorer.core.messages import remedies_in, sentences, tr
+from explorer.core.paths import Location
 from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.states import DocumentState
@@ -118,11 +119,11 @@ class CommandTab(DocumentTab):
 
         self._begin_export(open_dialog)
 
-    def apply_lora(self) -> None:
+    def apply_lora(self, *adapters: Location) -> None:
         def open_dialog() -> None:
             from explorer.gui.export.lora_dialogs import ApplyLoraDialog
 
-            ApplyLoraDialog(self, self.document.state, self.jobs).open()
+            ApplyLoraDialog(self, self.document.state, self.jobs, list(adapters)).open()
 
         self._begin_export(open_dialog)
 

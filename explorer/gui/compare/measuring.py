@@ -29,6 +29,14 @@ class AlignedTree(NamedTuple):
     checkpoints: tuple[Checkpoint, Checkpoint]
     weight_sets: tuple[WeightSets, WeightSets]
 
+    @property
+    def is_adapter_first(self) -> bool:
+        """Whether A is an adapter, and B its base."""
+        from explorer.training.adapters.discovery import adapter_in
+
+        a, b = map(adapter_in, self.checkpoints)
+        return a is not None and b is None
+
 
 class MeasuredTree(NamedTuple):
     headline: Headline

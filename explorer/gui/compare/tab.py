@@ -39,9 +39,11 @@ _PICKS = ("pick_a", "pick_b")
 
 
 class CompareTab(Tab):
-    def __init__(self, a: ComparisonInput, b: ComparisonInput) -> None:
+    def __init__(self, a: ComparisonInput, b: ComparisonInput, in_any_order: bool = False) -> None:
+        """With `in_any_order`, an adapter becomes B, so that its change is measured against its base."""
         super().__init__()
         self._a, self._b = a, b
+        self._may_swap = in_any_order
         self._weight_sets: tuple[WeightSets, WeightSets] = ({}, {})
         self._opened: tuple[Checkpoint, ...] = ()
         self.comparison: Comparison | None = None
@@ -159,6 +161,11 @@ class CompareTab(Tab):
         self._cards.show()
 
     def _show_aligned(self, tolerance: Tolerance, aligned: AlignedTree) -> None:
+        may_swap, self._may_swap = self._may_swap, False
+        if may_swap and aligned.is_adapter_first:
+            memory.release(aligned)
+            self.swap()
+            return
         comparison = self.comparison = aligned.comparison
         self.ready, self._opened, self._weight_sets = True, aligned.checkpoints, aligned.weight_sets
         for side, one, sets in zip(self.header.sides, (self._a, self._b), aligned.weight_sets, strict=True):

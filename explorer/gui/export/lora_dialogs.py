@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
@@ -20,11 +20,11 @@ from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.widgets import controls
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card
-from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.drops import DropTarget, dropped_locations
 from explorer.output.options import OPTIONS, ExportOptions
 
 
-class LoraDialog(ChoicesDialog):
+class LoraDialog(DropTarget, ChoicesDialog):
     """The same choices as any export's, under the adapters."""
 
     own_options = ("lora",)
@@ -58,20 +58,19 @@ class LoraDialog(ChoicesDialog):
         """A recipe that names no adapter leaves those that are here."""
         self._change(replace(options, lora=options.lora or self.choices.options.lora))
 
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if dropped_locations(event.mimeData()):
-            event.acceptProposedAction()
-
     def dropEvent(self, event: QDropEvent) -> None:
         self.adapters.add(dropped_locations(event.mimeData()))
 
 
 class ApplyLoraDialog(LoraDialog):
-    def __init__(self, parent: QWidget, state: DocumentState, jobs: JobsPanel) -> None:
-        super().__init__(parent, jobs, [])
+    def __init__(
+        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, adapters: list[Location]
+    ) -> None:
+        super().__init__(parent, jobs, adapters)
         self.setWindowTitle(tr("Apply a LoRA to {name}", name=text.printable(run_name(state.source.path))))
         self.edits_note.setText(about_edits(state))
-        self._ask_for_adapters()
+        if not adapters:
+            self._ask_for_adapters()
         self.show_source(state.source)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from explorer.core import text
@@ -28,7 +28,7 @@ from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import controls, dialogs, layouts
 from explorer.gui.widgets.banner import Banner
-from explorer.gui.widgets.drops import dropped_locations
+from explorer.gui.widgets.drops import DropTarget, dropped_locations
 from explorer.gui.widgets.running import RunningBar
 from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.options import ExportOptions
@@ -37,7 +37,9 @@ from explorer.output.planning.plan import Plan
 from explorer.output.stages.prepare.template import FIT_OPTIONS
 
 
-class FitDialog(PlanningDialog):
+class FitDialog(DropTarget, PlanningDialog):
+    takes_several_at_once = False
+
     def __init__(
         self, parent: QWidget, state: DocumentState, jobs: JobsPanel, options: ExportOptions | None, out: str
     ) -> None:
@@ -137,10 +139,6 @@ class FitDialog(PlanningDialog):
             dialogs.ask(self, question, (tr("Close"), partial(self.done, self.DialogCode.Rejected)))
         else:
             super().reject()
-
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if len(dropped_locations(event.mimeData())) == 1:
-            event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
         self.sides.target.choose(dropped_locations(event.mimeData())[0])

@@ -56,7 +56,7 @@ class HistoryTab(Tab):
         self._compare_button = controls.button(tr("Compare"), self._compare)
         # TRANSLATORS: a button that averages the weights of the selected checkpoints.
         self._average_button = controls.button(
-            tr("Average…"), lambda: self.average_wanted.emit(self._chosen())
+            tr("Average…"), lambda: self.average_wanted.emit(self.to_average())
         )
         self._listing = Latest(self, self._show_not_listed)
         self._reading = Latest(self, self.banner.error)
@@ -130,6 +130,7 @@ class HistoryTab(Tab):
     def _show_run(self) -> None:
         run = self.run
         self.table.show_run(run, self.query)
+        self._follow_selection()
         self._listed.setVisible(bool(run.checkpoints))
         self.rule.setText(run.listed.choice.rule if run.checkpoints else "")
         self.map.refresh()
@@ -172,11 +173,15 @@ class HistoryTab(Tab):
         count = len(self.table.chosen())
         self._open_button.setEnabled(count > 0)
         self._compare_button.setEnabled(count == 2)
-        self._average_button.setEnabled(count > 1)
+        self._average_button.setEnabled(len(self.table.rows) > 1)
 
     def _open(self, saved: SavedCheckpoint | None) -> None:
         if saved:
             self.open_wanted.emit(saved.path)
+
+    def to_average(self) -> list[Path]:
+        """The whole run, unless several checkpoints are selected."""
+        return chosen if len(chosen := self._chosen()) > 1 else [self.folder]
 
     def _chosen(self) -> list[Path]:
         return [saved.weights[0] if saved.weights else saved.path for saved in self.table.chosen()]

@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+from PySide6.QtCore import QEvent, QItemSelectionModel, Qt
+from PySide6.QtGui import QInputEvent
+
 from explorer.analysis.history.metrics import metric_in_words, rates_in_words
 from explorer.analysis.history.run_history import RunHistory
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.history import verdict
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.tables import Column, Index, Table
 
 _MAX_METRIC_COLUMNS = 2
 # In widths of a digit.
@@ -20,6 +23,15 @@ class RunTable(Table[SavedCheckpoint]):
         super().__init__(tr("Checkpoints"), [])
         self._folder = folder
         self.setSelectionMode(Table.SelectionMode.MultiSelection)
+
+    def selectionCommand(
+        self, index: Index, event: QEvent | None = None
+    ) -> QItemSelectionModel.SelectionFlag:
+        """A click adds or removes one row, and Shift still takes a range."""
+        flags = QItemSelectionModel.SelectionFlag
+        if isinstance(event, QInputEvent) and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            return flags.SelectCurrent | flags.Rows
+        return super().selectionCommand(index, event)
 
     def show_run(self, run: RunHistory, query: str) -> None:
         """Shows the checkpoints whose file names hold `query`. Those that were chosen stay chosen."""

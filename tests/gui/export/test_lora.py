@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 from safetensors.torch import load_file
 
 from tests.adapters import Q, factors, product, random, save_adapter, save_base, save_diffusers
+from tests.gui.actions import compared, drop
 from tests.gui.exporting import export, fields_of, shown_dialog
 
 PAIR, KEY = factors(), f"{Q}.weight"
@@ -88,3 +89,21 @@ def test_an_adapter_is_refused_by_another_base_and_merges_into_the_one_it_names(
     user.press(dialog.base, "Use base")
     export(user, dialog)
     torch.testing.assert_close(merged("tuned_merged"), base + 1.5 * product(PAIR))
+
+
+def test_a_base_that_is_dropped_with_its_adapter_is_side_a_whatever_their_names(user):
+    save_adapter(PAIR, "adapter")
+    drop(user, "adapter", "base")
+    user.wait(lambda: user.window.tabs.count() == 3)
+    tab = compared(user)
+    assert tab.name == "base ↔ adapter"
+    user.press(tab, "Swap")
+    assert compared(user).name == "adapter ↔ base"
+
+
+def test_adapters_that_are_dropped_with_their_base_can_be_merged_into_it(user, base):
+    save_adapter(PAIR, "adapter")
+    drop(user, "tuned", "base", "adapter")
+    user.press(user.window.drop_offer, "Merge…")
+    export(user, shown_dialog(user))
+    torch.testing.assert_close(merged("base_merged"), base + 3 * product(PAIR))
