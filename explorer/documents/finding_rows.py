@@ -15,6 +15,8 @@ from explorer.training.weights.discovery import state_dicts
 # The gravest first. What could not be read is listed among the findings.
 LEVELS = ("error", "warning", "unread", "note")
 _OPEN_ROWS = 16
+# TRANSLATORS: heads the findings in the state of parameters whose names are not known.
+_UNNAMED = tr("(optimizer state)")
 
 
 class Remark(NamedTuple):
@@ -64,7 +66,7 @@ def findings_of(checkpoint: Checkpoint, health: Health) -> Findings:
     names = _names_by_path(checkpoint) if remarks else {}
     whole = tr("(the folder)") if checkpoint.folder else tr("(the file)")
     in_modules = [_row(checkpoint, names[one.path], one) for one in remarks if one.path in names]
-    in_modules.sort(key=lambda row: text.number_order(row.name))
+    in_modules.sort(key=lambda row: (row.name.startswith(_UNNAMED), text.number_order(row.name)))
     others = [_row(checkpoint, one.path or whole, one) for one in remarks if one.path not in names]
     roots = sorted([*others, *fold(in_modules, FindingRow)], key=_gravity)
     opened = opened_far_enough(roots, lambda row: len(row.children) <= _OPEN_ROWS, _OPEN_ROWS)
@@ -91,7 +93,7 @@ def _names_by_path(checkpoint: Checkpoint) -> dict[str, str]:
         which = f" · {model.path.replace('.', ' ')}" if number else ""
         names |= {model.path_of(key): key + which for key in model.tensors}
     for relation in relations(checkpoint).values():
-        if relation.name:
-            slot = relation.slot
-            names |= {slot.buffer_path(key): f"{relation.name.text} · {key}" for key in slot.state}
+        slot = relation.slot
+        owner = relation.name.text if relation.name else f"{_UNNAMED}.{slot.path.replace('.', ' ')}"
+        names |= {slot.buffer_path(key): f"{owner} · {key}" for key in slot.state}
     return names

@@ -45,7 +45,8 @@ def rate_curves(run: RunHistory) -> Curves:
     kept = list(groups)
     if len(kept) > _MAX_GROUPS_NAMED:
         kept = sorted(kept, key=_rise, reverse=True)[:_MAX_RATE_CURVES]
-    return Curves(steps, {_title(groups[rates]): list(rates) for rates in kept})
+    places = max((saved.group_places for saved in shown), key=len, default=())
+    return Curves(steps, {_title(groups[rates], places): list(rates) for rates in kept})
 
 
 def metric_curves(run: RunHistory, name: str | None, log: Log) -> Curves:
@@ -70,7 +71,10 @@ def _rise(rates: tuple[float | None, ...]) -> float:
     return round(max(known) / known[0], 1) if known else 0
 
 
-def _title(groups: list[int]) -> str:
+def _title(groups: list[int], places: tuple[tuple[str, int], ...]) -> str:
+    if max(groups) < len(places):
+        named = [f"{text.printable(places[at][0])}[{places[at][1]}]" for at in groups]
+        return text.some(named, _MAX_GROUPS_NAMED)
     numbers = text.some([str(group) for group in groups], _MAX_GROUPS_NAMED)
     # TRANSLATORS: an optimizer's param groups, by their numbers.
     return tr_count("group {numbers}", "groups {numbers}", len(groups), numbers=numbers)

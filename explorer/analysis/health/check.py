@@ -130,6 +130,9 @@ def _findings(
         in_values = list(
             bad_values(checkpoint, {finding.path for finding in damaged}, progress, on_statistics)
         )
+    if any(finding.level == "error" and finding.fix is GO_BACK for finding in in_values):
+        # To reset or leave out a moment is no use while the weights are bad too.
+        in_values = [one._replace(fix=GO_BACK) if one.level == "error" else one for one in in_values]
     in_index = [finding for index_check in _INDEX_CHECKS for finding in index_check(checkpoint)]
     return [*damaged, *in_values, *in_index]
 

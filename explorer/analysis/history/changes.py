@@ -34,6 +34,12 @@ class Change(NamedTuple):
     group: int | None = None
     # The group's parameters, as far as their names are known.
     parameters: frozenset[str] = frozenset()
+    # The path of the group's optimizer, if there are several.
+    optimizer: str | None = None
+
+    def is_of(self, saved: SavedCheckpoint, at: int) -> bool:
+        """Whether it is of the group whose rate is at this position in `saved.lrs`."""
+        return (self.optimizer, self.group) == (saved.group_places[at] if saved.group_places else (None, at))
 
     @property
     def in_words(self) -> str:
@@ -48,6 +54,14 @@ class Change(NamedTuple):
             return tr("The loss scale fell from {before} to {after}.", **values)
         if self.group is None:
             return tr("The {setting} went from {before} to {after}.", setting=self.what, **values)
+        if self.optimizer is not None:
+            return tr(
+                "In {optimizer}, group {group}'s {setting} went from {before} to {after}.",
+                optimizer=text.printable(self.optimizer),
+                group=self.group,
+                setting=self.what,
+                **values,
+            )
         return tr(
             "Group {group}'s {setting} went from {before} to {after}.",
             group=self.group,
@@ -56,7 +70,8 @@ class Change(NamedTuple):
         )
 
     def as_document(self) -> dict[str, Any]:
-        return {"what": self.what, "group": self.group, "before": self.before, "after": self.after}
+        whose = {"group": self.group} | ({} if self.optimizer is None else {"optimizer": self.optimizer})
+        return {"what": self.what, **whose, "before": self.before, "after": self.after}
 
 
 def _spelled(value: Any) -> str:
@@ -74,7 +89,7 @@ def changes_between(before: SavedCheckpoint, after: SavedCheckpoint) -> list[Cha
             change
             for optimizer, naming in namings(new).items()
             if optimizer.path in earlier
-            for change in _of_optimizer(earlier[optimizer.path], optimizer, naming)
+            for change in _of_optimizer(earlier[optimizer.path], optimizer, naming, len(namings(new)) == 1)
         ]
         was, now = _loss_scale(old), _loss_scale(new)
     if was and now is not None and now * _NOTABLE_FALL_OF_SCALE <= was:
@@ -82,15 +97,19 @@ def changes_between(before: SavedCheckpoint, after: SavedCheckpoint) -> list[Cha
     return found
 
 
-def _of_optimizer(old: Optimizer, new: Optimizer, naming: Naming) -> Iterator[Change]:
+def _of_optimizer(old: Optimizer, new: Optimizer, naming: Naming, is_alone: bool) -> Iterator[Change]:
+    path = None if is_alone else new.path
     for key in _SETTINGS:
         found = []
         for was, now in zip(old.groups, new.groups, strict=False):
             if _has_changed(key, was, now):
                 names = (naming.names[at] for at in new.members[now.number])
                 parameters = frozenset(unwrapped(name.text) for name in names if name)
-                found.append(Change(key, _setting(was, key), _setting(now, key), now.number, parameters))
-        if len(found) == len(new.groups) and len({repr((one.before, one.after)) for one in found}) == 1:
+                found.append(
+                    Change(key, _setting(was, key), _setting(now, key), now.number, parameters, path)
+                )
+        are_alike = len({repr((one.before, one.after)) for one in found}) == 1
+        if is_alone and are_alike and len(found) == len(new.groups):
             found = [found[0]._replace(group=None, parameters=frozenset())]
         yield from found
     if len(old.groups) != len(new.groups):

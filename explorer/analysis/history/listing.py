@@ -101,6 +101,7 @@ def _as_one(files: list[SavedCheckpoint], state: SavedCheckpoint) -> SavedCheckp
         trainer=state.trainer,
         lr=state.lr,
         lrs=state.lrs,
+        group_places=state.group_places,
         peak_lrs=state.peak_lrs,
         warnings=tuple(line for saved in files for line in saved.warnings),
         metrics={key: value for saved in files for key, value in saved.metrics.items()},

@@ -137,7 +137,10 @@ class _Trail:
         leapt = self._is_matrix & (surge >= _LEAP)
         if jump_at is not None:
             surge = np.fmax(surge, np.nan_to_num(self._speedup(at), posinf=0))
-            leapt = surge >= np.where(self._is_matrix, _LEAP_AFTER_JUMP, _WILD_JUMP)
+            leapt = self._is_matrix & (surge >= _LEAP_AFTER_JUMP)
+            # A vector's pace is less steady. It goes with the matrices if it sped up half as much as they.
+            alike = np.median(surge[leapt]) / 2 if leapt.any() else _WILD_JUMP
+            leapt |= surge >= np.clip(alike, _LEAP_AFTER_JUMP, _WILD_JUMP)
             if jump_at == at and self._is_yet_to_act(at, surge):
                 return None
         else:

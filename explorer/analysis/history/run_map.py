@@ -1,7 +1,6 @@
 """A run in one picture: layers down, checkpoints across, and how far each layer moved."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby, pairwise
@@ -11,6 +10,7 @@ from explorer.analysis.history.diagnosis import Diagnosis
 from explorer.analysis.history.movement import MAX_MODULES, Movement, layer_of, modules_of
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.model_map.cells import Cell, ModelMap, grid
+from explorer.training.structure.layers import block_of, layers_of
 
 # The whole model in a few rows, each layer, or the layers in which the run diverged.
 Rows = Literal["blocks", "layers", "hit"]
@@ -18,7 +18,6 @@ Since = Literal["previous", "first"]
 # Each row's label, and the positions of its parameters.
 _Members = dict[str, list[int]]
 
-_BLOCK = re.compile(r"((?:[^.]+\.)*?\d+)\.")
 _MAX_BLOCK_ROWS = 16
 _MAX_COLUMNS = 100
 
@@ -78,8 +77,7 @@ def _blocks(names: list[str]) -> _Members:
     """A row for each numbered block, and for each layer outside them. A small model shows its layers."""
     blocks: _Members = defaultdict(list)
     for at, name in enumerate(names):
-        block = _BLOCK.match(name)
-        blocks[block[1] if block else layer_of(name)].append(at)
+        blocks[block_of(name) or layer_of(name)].append(at)
     finer = modules_of(names, _MAX_BLOCK_ROWS)
     is_too_varied = len({block.rpartition(".")[0] for block in blocks}) > _MAX_BLOCK_ROWS
     return _joined(_in_order(finer if is_too_varied or len(finer) > len(blocks) else blocks))
@@ -94,18 +92,10 @@ def _without_shared_start(labels: list[str]) -> list[str]:
 
 
 def _in_order(members: _Members) -> _Members:
-    """The file's order, but with numbered siblings by number: a safetensors file has 1, 10, 11, 2."""
-    first_seen: dict[tuple[str, ...], int] = {}
-    orders = {}
-    for name in members:
-        parts = tuple(name.split("."))
-        orders[name] = [
-            (-1, len(part), part)
-            if part.isdecimal()
-            else (first_seen.setdefault(parts[: at + 1], len(first_seen)), 0, "")
-            for at, part in enumerate(parts)
-        ]
-    return {name: members[name] for name in sorted(members, key=orders.__getitem__)}
+    """As on the model map. A safetensors file has lm_head first, and then blocks 1, 10, 11 and 2."""
+    rows = {f"{name}.weight": name for name in members}
+    ordered = (rows[key] for layer in layers_of(dict.fromkeys(rows, ())) for key in layer.keys)
+    return {name: members[name] for name in ordered}
 
 
 def _joined(members: _Members) -> _Members:

@@ -51,8 +51,10 @@ class SavedCheckpoint:
     # For a folder whose trainer saves no count of its own.
     optimizer_steps: int | None = None
     lr: float | None = None
-    # Of each group of its first optimizer.
+    # Of each group, one optimizer after another.
     lrs: tuple[float | None, ...] = ()
+    # With several optimizers: for each of those groups, its optimizer's path and its number there.
+    group_places: tuple[tuple[str, int], ...] = ()
     # The highest that each group's schedule goes, where the group says so.
     peak_lrs: tuple[float | None, ...] = ()
     metrics: dict[str, float] = field(default_factory=dict)
@@ -123,6 +125,8 @@ def _at_a_glance(folder: Path, stamps: tuple[FileStamp, ...]) -> SavedCheckpoint
 
 def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint) -> SavedCheckpoint:
     found, counted = optimizers(checkpoint), counters(checkpoint)
+    groups = [group for optimizer in found for group in optimizer.groups]
+    places = tuple((optimizer.path, group.number) for optimizer in found for group in optimizer.groups)
     has_state = bool(found or state_is_elsewhere(checkpoint)) or _is_named_as_state(path)
     return SavedCheckpoint(
         path,
@@ -136,8 +140,9 @@ def _described(path: Path, stamps: tuple[FileStamp, ...], checkpoint: Checkpoint
         counters=counted,
         optimizer_steps=steps_taken(found[0]) if found and checkpoint.file_keys and not counted else None,
         lr=bases_of(checkpoint, found[0]).lr if found else None,
-        lrs=tuple(group.lr for group in found[0].groups) if found else (),
-        peak_lrs=tuple(map(_peak_lr, found[0].groups)) if found else (),
+        lrs=tuple(group.lr for group in groups),
+        group_places=places if len(found) > 1 else (),
+        peak_lrs=tuple(map(_peak_lr, groups)),
         metrics=metrics_of(checkpoint),
         warnings=tuple(danger.warnings(checkpoint.names, path.name)),
     )

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
 from explorer.edits.depths import ParameterDepths
 from explorer.edits.scripts import parameters
@@ -75,6 +76,15 @@ def script_title(key: str) -> str:
         trainer.group_hook.key: trainer.group_hook.title for trainer in all_trainers() if trainer.group_hook
     }
     return _FRAMEWORK_TITLES.get(key) or hooks.get(key) or _configs()[key].title
+
+
+def script_advice(key: str) -> str:
+    """What to do with the code, for a key of `group_scripts`."""
+    if key in _FRAMEWORK_TITLES:
+        return tr("Build the optimizer with this code, then the scheduler, and then load the state of both.")
+    if key in _configs():
+        return tr("Put this into the run's config, and resume from the saved checkpoint.")
+    return tr("Use this class in place of your trainer's, and resume from the saved checkpoint.")
 
 
 def _configs() -> dict[str, GroupConfig]:

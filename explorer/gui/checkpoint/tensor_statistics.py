@@ -1,5 +1,6 @@
 """The statistics that a tab's tree, map and health check share. The tree's scan takes visible rows first."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from explorer.core.errors import CheckpointError
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
+from explorer.documents.blocks import ANY_NUMBER, Repeated
 from explorer.documents.outline import Entry
 from explorer.gui.tasks.background import Latest
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 _BATCH_BYTES = 64 << 20
 _BATCH_TENSORS = 500
 _REPAINT_MILLISECONDS = 150
+_NUMBERS = re.compile(rf"[\d{ANY_NUMBER}]+")
 
 
 def _branches_above(path: str) -> Iterator[str]:
@@ -38,6 +41,8 @@ class StatisticsCache(QObject):
         self.known: dict[Tensor, Statistics | None] = {}
         # "NaN" or "Inf", by the path of a tensor and of each branch above it.
         self._faulty: dict[str, str] = {}
+        # Those paths by what they are without their numbers, as a folded row may stand for 100,000 others.
+        self._alike: dict[str, list[str]] = {}
         self._faulty_tensors: set[Tensor] = set()
         self._urgent: deque[Entry] = deque()
         self._failed = failed
@@ -51,7 +56,11 @@ class StatisticsCache(QObject):
 
     def fault_under(self, entry: Entry) -> str:
         """NaN, Inf or nothing."""
-        return self._faulty.get(entry.path, "")
+        if not isinstance(entry, Repeated):
+            return self._faulty.get(entry.path, "")
+        alike = self._alike.get(_NUMBERS.sub("", entry.path), [])
+        pattern = r"\d+".join(map(re.escape, entry.path.split(ANY_NUMBER)))
+        return next((self._faulty.get(path, "") for path in alike if re.fullmatch(pattern, path)), "")
 
     def record(self, path: str, tensor: Tensor, statistics: "Statistics | None") -> None:
         self.known[tensor] = statistics
@@ -59,6 +68,8 @@ class StatisticsCache(QObject):
             return
         self._faulty_tensors.add(tensor)
         for marked in (*_branches_above(path), path):
+            if marked not in self._faulty:
+                self._alike.setdefault(_NUMBERS.sub("", marked), []).append(marked)
             if statistics.nan:
                 self._faulty[marked] = "NaN"
             else:
@@ -66,7 +77,7 @@ class StatisticsCache(QObject):
 
     def forget_faults(self) -> None:
         """For when paths may have come to mean other tensors."""
-        self._faulty = {}
+        self._faulty, self._alike = {}, {}
 
     def find_faults(self, entries: list[Entry]) -> None:
         """Marks the tensors that are known to have faults, under the paths that they have now."""

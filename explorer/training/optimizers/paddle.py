@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import Any
 
+from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
@@ -42,6 +43,11 @@ class PaddleOptimizer(Optimizer):
     def kind(self) -> str:
         buffers = self.buffer_names
         return next((kind for name, kind in catalog.PADDLE_KINDS.items() if name in buffers), catalog.UNKNOWN)
+
+    @property
+    def title(self) -> str:
+        """Paddle saves the same buffers for both."""
+        return tr("Adam or AdamW") if self.kind == "Adam" else super().title
 
     @property
     def has_own_schedule(self) -> bool:

@@ -20,7 +20,7 @@ _OWN_TENSOR = re.compile(
 )
 # A segment keeps its separator. kohya's adapters join theirs with underscores: blocks_0_attn.
 _SEGMENT = re.compile(r".*?(?:[./]|\d_(?=[A-Za-z])|$)", re.DOTALL)
-_BLOCK = re.compile(r".*?\.\d+\.")
+_BLOCK = re.compile(r"(?:.*?\.)??\d+\.")
 _MAX_DEPTH = 30
 
 
@@ -42,6 +42,12 @@ def layer_name(key: str) -> str:
     return key[: own.start()] if own and own.start() else key
 
 
+def block_of(key: str) -> str:
+    """The outermost numbered module around a weight, or "" if there is none."""
+    block = _BLOCK.match(key)
+    return block[0][:-1] if block else ""
+
+
 def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
     keys_by_name = defaultdict(list)
     for key in sorted(shapes) if _are_shuffled(shapes) else shapes:
@@ -57,8 +63,7 @@ def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
 
 def _are_shuffled(keys: Iterable[str]) -> bool:
     """Early safetensors files list their keys in any order. In the model's, each block's lie together."""
-    matches = filter(None, map(_BLOCK.match, keys))
-    blocks = [block for block, _ in groupby(match[0] for match in matches)]
+    blocks = [block for block, _ in groupby(filter(None, map(block_of, keys)))]
     return len(blocks) != len(set(blocks))
 
 

@@ -9,6 +9,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import locate
 from explorer.training.trainers import trainer_of
 from explorer.training.weights.state_dict import StateDict
+from explorer.training.weights.wrappers import unwrapped
 
 # As timm's state_dict_ema, BasicSR's params_ema, ultralytics' ema and diffusers' unet_ema. It leaves out
 # ema_state_dict, under which mmengine keeps the raw weights.
@@ -65,7 +66,15 @@ def _value_at(checkpoint: Checkpoint, path: str) -> Any:
 
 def are_of_one_model(a: StateDict, b: StateDict) -> bool:
     """By their shapes, as an average's keys often have another prefix, and a counter among them."""
-    return _shapes(a) == _shapes(b)
+    if _shapes(a) == _shapes(b):
+        return True
+    # One may lack a part, such as a head that was dropped from it alone.
+    fewer, more = sorted((_named_shapes(a), _named_shapes(b)), key=len)
+    return fewer <= more and 2 * len(fewer) > len(more)
+
+
+def _named_shapes(model: StateDict) -> set[tuple[str, tuple[int, ...]]]:
+    return {(unwrapped(key), tensor.shape) for key, tensor in model.parameters.items()}
 
 
 def _shapes(model: StateDict) -> Counter[tuple[int, ...]]:

@@ -198,3 +198,33 @@ def test_every_changed_tensor_has_a_row_with_blocks_in_number_order(ckpt):
 
 def test_every_status_has_a_label():
     assert set(STATUS_LABELS) == set(get_args(Status))
+
+
+def after_a_step(spoil):
+    """Of six equal blocks. `spoil` is called with the first three, between backward and the step."""
+    torch.manual_seed(0)
+    model = torch.nn.Sequential()
+    model.layers = torch.nn.Sequential(
+        *(torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)) for _ in range(6))
+    )
+    before, optimizer = copy.deepcopy(model.state_dict()), torch.optim.AdamW(model.parameters(), 0.01)
+    model(torch.randn(4, 8)).square().sum().backward()
+    spoil(model.layers[:3])
+    optimizer.step()
+    return compare(before, model.state_dict()).headline
+
+
+def test_layers_whose_gradients_were_zeroed_are_seen_to_decay():
+    headline = after_a_step(lambda frozen: frozen.zero_grad(set_to_none=False))
+    assert headline == "layers.0–2 only shrank, as by weight decay with no gradient"
+
+
+def test_trained_layers_are_not_said_to_decay():
+    assert after_a_step(lambda frozen: None) == "Every weight changed"
+
+
+def test_one_weight_that_moved_among_frozen_blocks_is_named_without_an_optimizer():
+    moved = scaled(r"layers\.[23]|head|0\.attn\.v_proj")
+    moved["extra.weight"], kept = torch.zeros(2), DECODER | {"extra.weight": torch.ones(2)}
+    expected = "embed, layers.0 and layers.1 stayed the same, except for layers.0.attn.v_proj"
+    assert compare(kept, moved).headline == expected

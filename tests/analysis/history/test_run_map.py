@@ -38,3 +38,13 @@ def test_a_trainers_loss_is_plotted_from_its_whole_log():
     run = read("run")
     assert run.metric_names == ["loss"]
     assert metric_curves(run, "loss", read_log(run.line)).steps == [1, 2, 3, 4]
+
+
+def test_the_head_of_sorted_keys_comes_last():
+    names = ["lm_head", "model.embed_tokens", "model.layers.0.mlp", "model.layers.1.mlp"]
+    for step in (1, 2):
+        save_file(
+            {f"{name}.weight": torch.full([2, 2], 1.0 * step) for name in names}, f"step_{step}.safetensors"
+        )
+    run = read(".")
+    assert run_map(run.diagnosis, run.movements, "layers", "previous").map.panels[0].rows[-1] == "lm_head"

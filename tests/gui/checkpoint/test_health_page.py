@@ -92,3 +92,15 @@ def test_a_folder_with_a_broken_part_opens_and_says_so_on_each_page(user):
     assert {row.name: row.size for row in tab.files.table.rows} == sizes
     user.press(tab.files, "1 needed, not read")
     assert user.cells(tab.files.table, 0) == ["scheduler.pt"]
+
+
+def test_a_ruined_model_leads_with_its_weights_and_offers_to_go_back(user):
+    model = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(4)))
+    optimizer = torch.optim.Adam([{"params": model[at::2].parameters()} for at in range(2)])
+    model(torch.full([2], math.nan)).square().sum().backward()
+    optimizer.step()
+    tab = user.open(save_run("in.pth", model, optimizer))
+    checked(user, tab)
+    roots = tab.health_monitor.findings.roots
+    assert [row.name.partition(".")[0] for row in roots] == ["0", "1", "2", "3", "(optimizer state)"]
+    assert {row.remark.fix.title for row in roots} == {"Find the last sound checkpoint"}

@@ -12,6 +12,7 @@ from explorer.analysis.diff.headline.naming import (
     spelled,
     widest_modules,
 )
+from explorer.analysis.diff.headline.strays import moved_in_kept_blocks, only_shrunk
 from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.diff.modules import layer_of, modules_around, top_modules
 from explorer.core.messages import tr, tr_count
@@ -44,7 +45,8 @@ def title_of(comparison: Comparison, weights: Weights) -> Title:
         return Title(tr("A and B have no tensor in common"), is_complete=True)
     if not weights.parameters:
         return _of_loose_tensors(comparison)
-    title = _frozen_but_moved(weights) or _spoiled(weights) or _of_statistics(weights) or _of_changes(weights)
+    title = _frozen_but_moved(weights) or _spoiled(weights) or _only_decayed(weights)
+    title = title or _of_statistics(weights) or _of_changes(weights)
     return title._replace(text=_within_bounds(title.text, comparison, weights))
 
 
@@ -86,6 +88,17 @@ def _frozen_but_moved(weights: Weights) -> Title | None:
         names=spelled(names),
     )
     return Title(text, warns=True, strays=moved)
+
+
+def _only_decayed(weights: Weights) -> Title | None:
+    """To zero a layer's gradient does not freeze it while its group has weight decay."""
+    shrunk = only_shrunk(weights)
+    trained = [name for name in weights.differing if name not in shrunk]
+    if not shrunk or not trained:
+        return None
+    names = spelled(names_for(shrunk, trained))
+    text = tr("{names} only shrank, as by weight decay with no gradient", names=names)
+    return Title(text, warns=True, strays=list(shrunk))
 
 
 def _spoiled(weights: Weights) -> Title | None:
@@ -148,10 +161,24 @@ def _of_changes(weights: Weights) -> Title:
     spared = names_for(weights.kept, [*weights.differing, *weights.differing_buffers])
     if len(spared) <= FEW:
         return Title(tr("Every weight changed except {names}", names=spelled(spared)), is_complete=True)
+    if title := _kept_but_for_strays(weights):
+        return title
     if names := _loose_names(weights):
         return _only(names, weights)._replace(is_complete=False)
     count, total = len(weights.differing), len(weights.parameters)
     return Title(tr("{count:,} of {total:,} weights changed", count=count, total=total))
+
+
+def _kept_but_for_strays(weights: Weights) -> Title | None:
+    """The optimizer's state does not show which of several equal blocks are frozen. The weights do."""
+    if not (strays := moved_in_kept_blocks(weights)):
+        return None
+    kept = names_for([*weights.kept, *strays], [name for name in weights.differing if name not in strays])
+    moved = names_for(strays, [name for name in weights.parameters if name not in strays])
+    if max(len(kept), len(moved)) > FEW:
+        return None
+    text = tr("{kept} stayed the same, except for {names}", kept=spelled(kept), names=spelled(moved))
+    return Title(text, warns=True, is_complete=True, strays=list(strays))
 
 
 def _of_all(weights: Weights) -> Title:

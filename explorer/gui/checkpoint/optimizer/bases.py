@@ -52,7 +52,7 @@ class BaseFields(QWidget):
     def _field(self, name: str, noun: str, make_edit: Callable[[str, str], Edit]) -> Field:
         """`noun` starts the sentence that refuses a value."""
         field = Field(lambda typed: rate(typed, noun))
-        controls.configured(field, accessibleName=name, alignment=RIGHT, placeholderText=tr("none"))
+        controls.configured(field, accessibleName=name, alignment=RIGHT)
         field.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * _WIDTH_IN_DIGITS)
         field.entered.connect(lambda typed: self.edit_wanted.emit(make_edit(typed, self._optimizer_path)))
         field.refused.connect(self.refused)
@@ -64,6 +64,8 @@ class BaseFields(QWidget):
         peak = peak_rate(edited.checkpoint, optimizer, bases.rates, schedulers)
         for field, value in ((self.lr_now, bases.lr), (self.peak_lr, peak), (self.decay, bases.decay)):
             field.show_text("" if value is None else text.number(value, 6))
+        for field in (self.lr_now, self.decay):
+            field.setPlaceholderText(tr("none") if optimizer.saves_groups else tr("not saved"))
         for field, multipliers in ((self.lr_now, bases.rates), (self.decay, bases.decays)):
             field.setToolTip(
                 tr(

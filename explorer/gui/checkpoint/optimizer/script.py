@@ -1,5 +1,7 @@
 """The code that builds the groups, in a room of its own."""
 
+from typing import NamedTuple
+
 from PySide6.QtWidgets import QWidget
 
 from explorer.core.messages import tr
@@ -11,18 +13,22 @@ from explorer.gui.widgets.chips import ChipRow
 from explorer.training.optimizers.base import Optimizer
 
 
+class _Script(NamedTuple):
+    title: str = ""
+    advice: str = ""
+    code: str = ""
+
+
 class ScriptCard(Card):
     def __init__(self) -> None:
-        self._scripts: dict[str, str] = {}
+        self._scripts: dict[str, _Script] = {}
         self.code = labels.TextView(tr("Script"), code=True)
         self.which: ChipRow[str] = ChipRow(tr("Framework"))
         self._copy: QWidget = controls.button(tr("Copy"), lambda: controls.copy(self.code.toPlainText()))
-        advice = labels.Label(
-            tr("Build the optimizer with this code, then the scheduler, and then load the state of both."),
-            tone="muted",
-            wrap=True,
+        self.advice = labels.Label(tone="muted", wrap=True)
+        super().__init__(
+            tr("Script"), self.advice, (self.code, 1), beside=layouts.row(self.which, self._copy)
         )
-        super().__init__(tr("Script"), advice, (self.code, 1), beside=layouts.row(self.which, self._copy))
         self._writing = Latest(self, lambda error: self.code.setPlainText(str(error)))
         self.which.chosen.connect(self._show_code)
 
@@ -37,14 +43,15 @@ class ScriptCard(Card):
             else tr("A Paddle file holds no groups. Tick a ready choice to get the code that makes them.")
         )
 
-        def write() -> dict[str, tuple[str, str]]:
-            from explorer.edits.scripts.pytorch import script_title
+        def write() -> dict[str, _Script]:
+            from explorer.edits.scripts.pytorch import script_advice, script_title
 
-            return {key: (script_title(key), code) for key, code in edited.scripts(optimizer).items()}
+            codes = edited.scripts(optimizer)
+            return {key: _Script(script_title(key), script_advice(key), code) for key, code in codes.items()}
 
-        def show(scripts: dict[str, tuple[str, str]]) -> None:
-            self._scripts = {key: code for key, (_, code) in scripts.items()}
-            self.which.show_choices({key: title for key, (title, _) in scripts.items()})
+        def show(scripts: dict[str, _Script]) -> None:
+            self._scripts = scripts
+            self.which.show_choices({key: script.title for key, script in scripts.items()})
             self.code.setPlaceholderText(missing)
             self._copy.setEnabled(bool(scripts))
             self._show_code()
@@ -52,4 +59,6 @@ class ScriptCard(Card):
         self._writing.start(lambda progress: write(), show)
 
     def _show_code(self) -> None:
-        self.code.setPlainText(self._scripts.get(self.which.current or "", ""))
+        script = self._scripts.get(self.which.current or "", _Script())
+        self.advice.setText(script.advice)
+        self.code.setPlainText(script.code)

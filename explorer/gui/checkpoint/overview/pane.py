@@ -160,6 +160,7 @@ class Overview(QWidget):
 
     def _offer_actions(self, is_adapter: bool) -> None:
         has_weights = self._contents.summary.shares["weights"] > 0
+        phrases = self._contents.summary.phrases
         offered = {
             "merge": is_adapter,
             "export": has_weights,
@@ -167,7 +168,7 @@ class Overview(QWidget):
             "apply_lora": has_weights and not is_adapter,
             "compare": True,
             "history": isinstance(self._contents.checkpoint.path, Path)
-            and bool(self._contents.summary.phrases.progress),
+            and bool(phrases.progress or phrases.optimizers),
         }
         for key, chip in self.next_steps.items():
             chip.setVisible(offered[key])

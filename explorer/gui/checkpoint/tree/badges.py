@@ -1,7 +1,6 @@
 """The marks beside a row's name."""
 
 from explorer.core.messages import tr
-from explorer.documents.blocks import Repeated
 from explorer.documents.listing import Outline
 from explorer.documents.outline import Entry
 from explorer.documents.settings_rows import SettingEntry
@@ -17,7 +16,6 @@ _READ_ONLY, _DAMAGED, _RANKS_DISAGREE = tr("read-only"), tr("unreadable"), tr("r
 _UNTRAINED: dict[str, str] = {
     how: label for how, label in TRAINING_LABELS.items() if how in ("frozen", "idle")
 }
-_MAX_SEARCHED = 1000
 
 
 def badges_of(entry: Entry, outline: Outline, statistics: StatisticsCache) -> list[Badge]:
@@ -42,12 +40,6 @@ def badges_of(entry: Entry, outline: Outline, statistics: StatisticsCache) -> li
     if entry.lost:
         # TRANSLATORS: a badge on a module, with the number of its tensors that an unsaved edit removes.
         badges.append((tr("{count:,} dropped", count=entry.lost), "orange"))
-    if fault := _fault_under(entry, statistics):
+    if fault := statistics.fault_under(entry):
         badges.append((fault, "error"))
     return badges
-
-
-def _fault_under(entry: Entry, statistics: StatisticsCache) -> str:
-    if not isinstance(entry, Repeated):
-        return statistics.fault_under(entry)
-    return next(filter(None, map(statistics.fault_under, entry.members[:_MAX_SEARCHED])), "")

@@ -23,6 +23,9 @@ def flatten(export: ExportState) -> ExportState:
     tensors = {path or "tensor": tensor for path, tensor in file.index.tensors}
     _require_usable_names(file, tensors)
     export = export.with_root(tensors).with_warnings(*_losses(file, tensors))
+    # Nearly every state_dict has them, and loads without them.
+    if any(type(mapping) is Ordered and mapping.metadata for _, mapping in file.index.mappings):
+        export = export.with_notes(_left_out(file, [tr("the modules' versions (_metadata)")]))
     if len(file.index.mappings) > 1 and any("/" in path for path in tensors):
         return export.with_notes(
             tr("Tensors are named by their paths. For names that load into a model, export clean weights.")
@@ -66,17 +69,19 @@ def _require_usable_names(file: OutputFile, tensors: Mapping[str, Tensor]) -> No
         ) from None
 
 
+def _left_out(file: OutputFile, lost: list[str]) -> str:
+    return tr(
+        "Left out, as {format} holds only tensors: {paths}.",
+        format=file.target.title,
+        paths=text.some(lost, LEFT_OUT_NAMED),
+    )
+
+
 def _losses(file: OutputFile, tensors: Mapping[str, Tensor]) -> Iterator[str]:
     title = file.target.title
     lost = list(paths_outside(file.root, [path for path, _ in file.index.tensors]))
-    if any(type(mapping) is Ordered and mapping.metadata for _, mapping in file.index.mappings):
-        lost.append(tr("the modules' versions (_metadata)"))
     if lost:
-        yield tr(
-            "Left out, as {format} holds only tensors: {paths}.",
-            format=title,
-            paths=text.some(lost, LEFT_OUT_NAMED),
-        )
+        yield _left_out(file, lost)
     first_paths: dict[Hashable, str] = {}
     ties = []
     for path, tensor in tensors.items():
