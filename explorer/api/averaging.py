@@ -27,7 +27,8 @@ class _OwnArguments:
     weights: Annotated[
         Weights | None,
         Option(
-            tr("Weights"),
+            # TRANSLATORS: how much each checkpoint counts in an average.
+            tr("Weighting"),
             tr("A weight for each checkpoint. They may be negative, and are divided by their sum."),
             "W,W,...",
         ),

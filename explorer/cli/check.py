@@ -11,7 +11,7 @@ from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import FOUND, MAX_ROWS, more, print_unread
 from explorer.cli.terminal import print_json, progress_bar, say
 from explorer.core import speed, text
-from explorer.core.messages import tr
+from explorer.core.messages import labelled, tr
 
 
 @click.command(help=tr("Say whether it will resume, and look for NaN, Inf and damage. Exits 1 on errors."))
@@ -34,7 +34,7 @@ def _print_findings(found: dict[str, Any]) -> None:
     findings = found["findings"]
     for finding in findings[:MAX_ROWS]:
         place = finding["path"] or tr("(file)")
-        say(text.printable(f"{LEVEL_LABELS[finding['level']]}: {place}: {finding['message']}"))
+        say(text.printable(labelled(LEVEL_LABELS[finding["level"]], labelled(place, finding["message"]))))
         if finding["fix"]:
             say("  " + text.printable(tr("fix: {command}", command=finding["fix"])))
     if len(findings) > MAX_ROWS:

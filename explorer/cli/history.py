@@ -10,7 +10,7 @@ from explorer.cli.options import flags_of, given, json_flag
 from explorer.cli.results import print_unread
 from explorer.cli.terminal import number_cell, print_json, progress_bar, say, table
 from explorer.core import speed, text
-from explorer.core.messages import joined, tr
+from explorer.core.messages import clauses, joined, tr
 
 _MAX_METRICS = 5
 _MAX_DRIFT_STEPS = 8
@@ -56,7 +56,7 @@ def _print_checkpoints(found: dict[str, Any]) -> None:
                     metric_in_words(entry["metrics"][name]) if name in entry["metrics"] else "-"
                     for name in metrics
                 ),
-                joined("; ", [_mark(entry["file"], found), entry["problem"]]),
+                clauses([_mark(entry["file"], found), entry["problem"]]),
             ]
         )
     header = (tr("Step"), tr("Files"), tr("Size"), "lr", *metrics, "")

@@ -5,7 +5,7 @@ from typing import Any
 
 from explorer.cli.terminal import say, table
 from explorer.core import text
-from explorer.core.messages import tr
+from explorer.core.messages import labelled, tr
 
 # Exit statuses.
 FOUND = 1
@@ -34,6 +34,6 @@ def print_unread(found: dict[str, Any], title: str) -> None:
         return
     say(f"\n{title}")
     for one in unread[:MAX_ROWS]:
-        say(text.printable(f"  {one['path']}: {one['reason']}"))
+        say(text.printable("  " + labelled(one["path"], one["reason"])))
     if len(unread) > MAX_ROWS:
         say(f"  {more(len(unread) - MAX_ROWS)}")

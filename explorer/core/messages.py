@@ -88,6 +88,15 @@ def either(choices: Iterable[str | Remedy]) -> str:
     return joined(tr(" or "), choices)
 
 
+def clauses(parts: Iterable[str | None]) -> str:
+    # TRANSLATORS: between the items of a list that have commas of their own.
+    return joined(tr("; "), parts)
+
+
+def labelled(label: str, value: str) -> str:
+    return tr("{label}: {value}", label=label, value=value)
+
+
 def remedies_in(message: str) -> list[Remedy | Command]:
     found: list[Remedy | Command] = []
     for field in message.fields.values() if isinstance(message, Message) else ():

@@ -8,6 +8,7 @@ from explorer.gui import settings
 
 # What the settings store for following the system.
 SYSTEM = ""
+_FONTS = {"zh_CN": ["Microsoft YaHei UI", "PingFang SC", "Noto Sans CJK SC", "Source Han Sans SC"]}
 
 
 def chosen() -> str:
@@ -22,6 +23,11 @@ def choose(language: str) -> None:
 
 def wanted() -> str:
     return chosen() or first_spoken(system_locales() or QLocale.system().uiLanguages())
+
+
+def font_families() -> list[str]:
+    """Those of Windows, macOS and Linux. Left to itself, Qt may take Japanese forms of the characters."""
+    return _FONTS.get(messages.language(), [])
 
 
 def translate_qt(application: QCoreApplication) -> None:

@@ -1,150 +1,152 @@
-"""`make screenshots`: trains the samples' network further, and pictures each job for the manual."""
+"""`make screenshots`: trains a small language model, and pictures each job for the manual and the READMEs.
+
+A process speaks one language, so this script runs itself for each, with the folder of the models.
+"""
 
 import gc
+import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-import torch
-from explorer.output.presets import CLEAN_WEIGHTS, SAME_ON_CPU
-from make_samples import train_torch
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication
 
+from explorer.core import messages
+from explorer.core.languages import ENGLISH, LANGUAGES
 from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app.application import make_application
 from explorer.gui.app.window import MainWindow
-from explorer.gui.checkpoint.optimizer.groups import LR_MULT
-from explorer.gui.export.dialog import ExportDialog
-from explorer.gui.fit.dialog import FitDialog
+from explorer.gui.checkpoint.pages import Page
+from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import theme
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-WEIGHT = "model/module.backbone.stage.conv.weight"
+# So many turns of the event loop without work mean that no timer is about to start more.
+QUIET_TURNS = 60
 
 
-def settle(condition=lambda: True):
-    started = time.monotonic()
-    while not condition() or time.monotonic() < started + 1:
-        assert time.monotonic() < started + 60
+def settle(window):
+    quiet = 0
+    while quiet < QUIET_TURNS:
         QApplication.processEvents()
-        time.sleep(0.005)
+        time.sleep(0.01)
+        quiet = 0 if any(work.progress for work in window.findChildren(Latest)) else quiet + 1
 
 
-def shoot(widget, name, condition=lambda: True):
-    settle(condition)
-    settle()
-    widget.grab().save(str(IMAGES / f"{name}.png"))
-
-
-def make_run(folder):
-    """Its last epoch has gone wrong."""
-    folder.mkdir()
-    train_torch(folder, 9)
-    last = torch.load(folder / "epoch_9.pth")
-    last["model"]["module.neck.fc.weight"][3, 40:44] = torch.nan
-    last["optimizer"]["state"][8]["momentum_buffer"][3, 40:] = torch.inf
-    torch.save(last, folder / "epoch_9.pth")
+def shoot(window, name):
+    """Of the dialog, if one is open. That is then closed."""
+    settle(window)
+    dialog = QApplication.activeModalWidget()
+    suffix = "" if messages.language() == ENGLISH else f".{messages.language()}"
+    (dialog or window).grab().save(str(IMAGES / f"{name}{suffix}.png"))
+    if dialog:
+        dialog.done(0)
 
 
 def opened(window, path):
-    tab = window.tabs.open_checkpoint(path)
-    settle(lambda: tab.ready)
-    return tab
+    """As the only tab."""
+    while window.tab:
+        window.tabs.remove_tab(window.tab)
+    window.tabs.open(path)
+    settle(window)
+    return window.tab
 
 
-def decoder(names, shapes, vocabulary):
-    """The weights of a small language model. `names` are those of its embedding, its blocks and its head."""
-    embedding, blocks, head = names
-    weights = {f"{embedding}.weight": torch.zeros(vocabulary, 256)}
-    for number in range(12):
-        weights |= {f"{blocks}.{number}.{name}.weight": torch.zeros(shape) for name, shape in shapes.items()}
-    return weights | {f"{head}.weight": torch.zeros(vocabulary, 256)}
+def shown_dialog(window, out):
+    """A bare name keeps this machine's folders out of the picture."""
+    settle(window)
+    dialog = QApplication.activeModalWidget()
+    dialog.out.setText(out)
+    return dialog
 
 
-def picture_fit(window, folder):
-    """The target has other names, a fused q, k and v, and a larger vocabulary."""
-    separate = {
-        "input_layernorm": [256],
-        "self_attn.q_proj": [256, 256],
-        "self_attn.k_proj": [64, 256],
-        "self_attn.v_proj": [64, 256],
-        "self_attn.o_proj": [256, 256],
-        "post_attention_layernorm": [256],
-        "mlp.up_proj": [704, 256],
-        "mlp.down_proj": [256, 704],
-    }
-    fused = {
-        "norm1": [256],
-        "attn.qkv": [384, 256],
-        "attn.proj": [256, 256],
-        "norm2": [256],
-        "mlp.fc1": [704, 256],
-        "mlp.fc2": [256, 704],
-    }
-    torch.save(decoder(["embed_tokens", "layers", "lm_head"], separate, 8000), folder / "trained.pth")
-    torch.save(decoder(["wte", "blocks", "head"], fused, 8192), folder / "my_model.pth")
-    tab = opened(window, folder / "trained.pth")
+def picture_overview_and_history(window, models):
+    opened(window, models / "pretrain" / "epoch_5.pth")
+    shoot(window, "tensors")
+    opened(window, models / "pretrain")
+    shoot(window, "history")
+
+
+def picture_pages(window, run):
+    tab = opened(window, run / "epoch_5.pth")
+    tab.turn_to(Page.OPTIMIZER)
+    settle(window)
+    tab.optimizer.choices.no_decay.tick.click()
+    shoot(window, "optimizer")
+
+    opened(window, run / "epoch_9.pth").turn_to(Page.HEALTH)
+    shoot(window, "health")
+
+
+def picture_exports(window, run):
+    tab = opened(window, run / "epoch_5.pth")
+    tab.export()
+    shown_dialog(window, "weights.safetensors").choices.change(pick="model_ema", dtype="float16")
+    shoot(window, "export")
+
+    tab.export(weights_only=False)
+    shown_dialog(window, "converted.pdparams")
+    shoot(window, "convert")
+
+    window.tabs.average([run / f"epoch_{epoch}.pth" for epoch in (3, 4, 5)])
+    shown_dialog(window, "averaged.safetensors").choices.change(pick="model")
+    shoot(window, "average")
+
+
+def picture_lora_and_fit(window, models):
+    tab = opened(window, models / "base")
+    tab.apply_lora()
+    shown_dialog(window, "merged/").adapters.add([models / "chat_lora"])
+    shoot(window, "lora")
+
     tab.fit()
-    dialog = tab.findChild(FitDialog)
-    dialog.out.setText("fitted.pth")
-    dialog.sides.target.choose(folder / "my_model.pth")
-    shoot(dialog, "fit", lambda: not dialog.busy)
-    dialog.reject()
-    window.tabs.close_tab(tab)
+    shown_dialog(window, "fitted.pth").sides.target.choose(models / "my_model.pth")
+    shoot(window, "fit")
 
 
-def picture_jobs(window, run):
-    tab = opened(window, run / "epoch_2.pth")
-    tab.reveal(WEIGHT)
-    pictures = tab.tensors.inspector.pictures
-    shoot(window, "tensors", lambda: pictures.histogram.made)
+def picture_comparison(window, run):
+    theme.choose(theme.Scheme.DARK)
+    opened(window, run / "epoch_5.pth")
+    window.tabs.compare(ComparisonInput(run / "epoch_4.pth"), ComparisonInput(run / "epoch_5.pth"))
+    shoot(window, "compare")
 
-    tab.export(SAME_ON_CPU)
-    dialog = tab.findChild(ExportDialog)
-    dialog.out.setText("epoch_2.pdparams")
-    shoot(dialog, "convert", lambda: dialog.plan)
-    dialog.reject()
 
-    tab.export(CLEAN_WEIGHTS)
-    dialog = tab.findChild(ExportDialog)
-    dialog.choices.change(dtype="float16", rename={"classifier.": "head."})
-    dialog.out.setText("weights.safetensors")
-    shoot(dialog, "export", lambda: dialog.plan)
-    dialog.reject()
-
-    tab.show_group("optimizer", 2)
-    table = tab.optimizer.table
-    table.entered.emit(table.rows[2], LR_MULT, "5")
-    shoot(window, "optimizer", lambda: "→" in tab.optimizer.changes.lines.text())
-    tab.undo()
-
-    history = window.tabs.open_run(run)
-    shoot(window, "history", lambda: history.ready and not history.busy)
-    window.tabs.close_tab(history)
-
-    broken = opened(window, run / "epoch_9.pth")
-    broken.pages.setCurrentIndex(2)
-    shoot(window, "health", lambda: broken.health.table.rows)
-    window.tabs.close_tab(broken)
-
-    theme.choose("Dark")
-    comparison = window.tabs.compare(
-        ComparisonInput(run / "epoch_2.pth"), ComparisonInput(run / "epoch_8.pth")
+def picture_all(models):
+    # As in the product: Qt objects are never collected on a worker thread.
+    gc.disable()
+    QSettings.setPath(
+        QSettings.Format.NativeFormat, QSettings.Scope.UserScope, str(models / messages.language())
     )
-    shoot(window, "compare", lambda: comparison.measured and not comparison.pictures.busy)
+    make_application()
+    theme.choose(theme.Scheme.LIGHT)
+    window = MainWindow()
+    window.resize(1280, 720)
+    window.show()
+    picture_overview_and_history(window, models)
+    # Only the README is translated.
+    if messages.language() == ENGLISH:
+        picture_pages(window, models / "pretrain")
+        picture_exports(window, models / "pretrain")
+        picture_lora_and_fit(window, models)
+        picture_comparison(window, models / "pretrain")
+
+
+def main():
+    from screenshot_models import make_models
+
+    with tempfile.TemporaryDirectory() as models:
+        make_models(Path(models), IMAGES.parent)
+        for language in LANGUAGES:
+            subprocess.run(
+                [sys.executable, __file__, models], env=os.environ | {"LANGUAGE": language}, check=True
+            )
 
 
 if __name__ == "__main__":
-    IMAGES.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        make_run(run := Path(scratch, "run"))
-        gc.disable()
-        QSettings.setPath(QSettings.Format.NativeFormat, QSettings.Scope.UserScope, scratch)
-        make_application()
-        theme.choose("Light")
-        window = MainWindow()
-        window.resize(1280, 720)
-        window.show()
-        picture_fit(window, Path(scratch))
-        picture_jobs(window, run)
+    if sys.argv[1:]:
+        picture_all(Path(sys.argv[1]))
+    else:
+        main()

@@ -147,8 +147,8 @@ class Difference(Derived):
 
 
 def exact_text(value: Array) -> str:
-    """The shortest spelling that reads back as the same element."""
+    """A short spelling that reads back as the same element."""
     if value.dtype.names:
         return str(complex(arithmetic(np.asarray(value))))
-    # ml_dtypes prints six digits, which is too few for bfloat16.
-    return str(value) if value.dtype.type.__module__ == "numpy" else repr(float(value))
+    # ml_dtypes prints six digits, which is too few for bfloat16. float32 holds all its values.
+    return str(value if value.dtype.type.__module__ == "numpy" else np.float32(value))

@@ -25,6 +25,8 @@ _LABELS = {
     CONCATENATED: tr("Concatenated (all of q, then k, then v)"),
     INTERLEAVED: tr("Interleaved (q, k and v of each key-value head)"),
 }
+# TRANSLATORS: how the rows of q, k and v are ordered in a fused weight.
+_IN_A_SENTENCE = {CONCATENATED: tr("concatenated"), INTERLEAVED: tr("interleaved")}
 # A key up to its last block number, or else up to the module that holds its attention.
 _BLOCK = re.compile(r"(.*\.)?[0-9]+\.|.*\.(?=[^.]+\.[^.]+\.[^.]+$)|")
 
@@ -116,7 +118,7 @@ class AttentionRows:
                 file=side.name,
                 model_type=model_type,
                 layer=own_name,
-                order=order,
+                order=_IN_A_SENTENCE[order],
             )
             self._notes[note] = None
             return order

@@ -11,7 +11,7 @@ from explorer.convert.matching.results import Question as OpenRow
 from explorer.convert.matching.rows import questions_of, rows_of
 from explorer.convert.weights.kinds import LAYER_KINDS
 from explorer.convert.weights.mappings import WeightMapping
-from explorer.core.messages import joined, sentences, tr
+from explorer.core.messages import clauses, sentences, tr
 from explorer.core.remedies import Remedy
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
@@ -98,7 +98,7 @@ def _title(kind: str) -> str:
 def _some(differences: list[str]) -> str:
     """They have commas of their own."""
     more = len(differences) - _NAMED
-    return joined("; ", [*differences[:_NAMED], tr("and {count:,} more", count=more) if more > 0 else None])
+    return clauses([*differences[:_NAMED], tr("and {count:,} more", count=more) if more > 0 else None])
 
 
 def about_missing(keys: Sequence[str], no_values: str | None) -> Question:

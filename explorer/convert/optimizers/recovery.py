@@ -8,7 +8,7 @@ from explorer.convert.optimizers.given import read_given
 from explorer.convert.optimizers.powers import saved_betas, step_counts
 from explorer.convert.optimizers.rules import BETA_NAMES, OptimizerRule
 from explorer.core.errors import Refused, ValueNeeded
-from explorer.core.messages import joined, tr
+from explorer.core.messages import clauses, tr
 from explorer.core.remedies import Command, Remedy
 from explorer.core.tensor import Tensor
 from explorer.formats.values import number
@@ -100,7 +100,7 @@ def scheduler_step(optimizer: Optimizer | None) -> int | None:
 
 
 def _listed(settings: Mapping[str, Any]) -> str:
-    return joined("; ", (f"{key} = {spelled(value)}" for key, value in settings.items()))
+    return clauses((f"{key} = {spelled(value)}" for key, value in settings.items()))
 
 
 def _learning_rate(optimizer: Optimizer | None, given: Mapping[str, Any]) -> float:

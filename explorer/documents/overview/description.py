@@ -9,7 +9,7 @@ from explorer.analysis.adapter_info import targets_of
 from explorer.analysis.history.metrics import metrics_of, scores_first
 from explorer.analysis.main_settings import main_settings
 from explorer.core import text
-from explorer.core.messages import tr
+from explorer.core.messages import labelled, tr
 from explorer.core.objects import Ordered
 from explorer.core.tree import join, locate
 from explorer.documents.loading import CheckpointContents
@@ -132,7 +132,7 @@ def _by_training(mapped: Mapped) -> Iterator[Detail]:
         for state, label in TRAINING_LABELS.items()
         if state != "buffer"
     }
-    shares = (f"{label}: {text.count(count)}" for label, count in counts.items() if count)
+    shares = (labelled(label, text.count(count)) for label, count in counts.items() if count)
     yield Detail(figures.PARAMETERS, text.listed(shares))
 
 

@@ -32,6 +32,10 @@ def make_application() -> QApplication:
     application = QApplication([TITLE, "-style", "fusion"])
     settings.name_the_application()
     language.translate_qt(application)
+    if families := language.font_families():
+        font = application.font()
+        font.setFamilies([*families, font.family()])
+        application.setFont(font)
     application.setApplicationVersion(__version__)
     application.setDesktopFileName(NAME)
     application.setWindowIcon(QIcon(str(resource("icons/app.svg"))))

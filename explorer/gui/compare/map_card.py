@@ -12,6 +12,7 @@ from explorer.gui.tasks import memory
 from explorer.gui.widgets import layouts, tokens
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.model_map import ModelMapView
+from explorer.gui.widgets.theme import line_height
 
 
 class ChangeMapCard(Card):
@@ -42,7 +43,7 @@ class ChangeMapCard(Card):
         canvas, metrics = self.view.canvas, self.view.canvas.fontMetrics()
         width = max(canvas.viewport().width() - tokens.GAP, 1)
         room = self.screen().size().height()
-        tallest = place(canvas.map, width, room, metrics.horizontalAdvance, metrics.height()).height
+        tallest = place(canvas.map, width, room, metrics.horizontalAdvance, line_height(canvas.font())).height
         spare = tallest + tokens.GAP - canvas.minimumSizeHint().height()
         self.setMaximumHeight(self.minimumSizeHint().height() + max(int(spare), 0))
 

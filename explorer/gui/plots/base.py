@@ -55,6 +55,11 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         self.setPen(colour("line"))
         self.setTextPen(colour("muted"))
 
+    def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
+        """Whole powers of ten are enough, once two of them are sure to be in view."""
+        levels: list[tuple[float, float]] = super().tickSpacing(low, high, size)
+        return [(1, 0)] if self.powers and high - low >= 2 and levels[0][0] < 1 else levels
+
     def tickStrings(self, values: Sequence[float], scale: float, spacing: float) -> list[str]:
         if self.powers:
             return [_power_tick(value, spacing) for value in values]

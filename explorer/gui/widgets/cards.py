@@ -39,8 +39,9 @@ class _Line(labels.Label):
     """Wraps only where one line does not fit."""
 
     def sizeHint(self) -> QSize:
-        metrics, margins = self.fontMetrics(), self.contentsMargins()
-        return QSize(metrics.horizontalAdvance(self.text()) + TIGHT, metrics.height()).grownBy(margins)
+        width = self.fontMetrics().horizontalAdvance(self.text()) + TIGHT
+        # Letters that come from another font can make the line taller than its own font says.
+        return QSize(width, self.heightForWidth(width))
 
 
 class Headline(Flow):

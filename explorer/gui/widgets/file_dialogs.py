@@ -75,4 +75,7 @@ def _show(dialog: QFileDialog, chosen: Callable[[list[Path]], Any]) -> None:
             chosen(paths)
 
     dialog.setSupportedSchemes(["file"])
+    # Qt's Chinese catalogue lacks these two.
+    dialog.setLabelText(QFileDialog.DialogLabel.LookIn, tr("&Look in:"))
+    dialog.setLabelText(QFileDialog.DialogLabel.FileType, tr("Files of &type:"))
     dialogs.show(dialog, accepted)

@@ -13,7 +13,7 @@ from explorer.core.messages import tr
 from explorer.core.text import printable
 from explorer.gui.widgets import labels, layouts, theme, tokens
 from explorer.gui.widgets.model_map_painting import Legend, paint_cell, paint_text
-from explorer.gui.widgets.theme import named_colour
+from explorer.gui.widgets.theme import line_height, named_colour
 
 _ALIGNMENTS = {
     "left": Qt.AlignmentFlag.AlignLeft,
@@ -123,7 +123,7 @@ class MapCanvas(QAbstractScrollArea):
     def _drawing_in(self, size: QSize) -> Drawing:
         metrics = self.fontMetrics()
         width, height = max(size.width() - 2 * _EDGE, 1), size.height() - 2 * _EDGE
-        return place(self.map, width, height, metrics.horizontalAdvance, metrics.height())
+        return place(self.map, width, height, metrics.horizontalAdvance, line_height(self.font()))
 
     def _place(self) -> None:
         size = self.viewport().size()
@@ -134,7 +134,7 @@ class MapCanvas(QAbstractScrollArea):
         bar.setRange(0, int(self.drawing.height) + _EDGE - size.height())
 
     def minimumSizeHint(self) -> QSize:
-        line = self.fontMetrics().height()
+        line = line_height(self.font())
         return QSize(12 * line, 4 * line)
 
     def resizeEvent(self, event: QResizeEvent) -> None:

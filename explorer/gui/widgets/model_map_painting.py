@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.analysis.model_map.colouring import LegendEntry, Look, Shade
 from explorer.core.text import listed, printable
-from explorer.gui.widgets.theme import is_dark, named_colour
+from explorer.gui.widgets.theme import is_dark, line_height, named_colour
 
 _CORNER = 3
 _RAMP_WIDTH = 88
@@ -39,7 +39,7 @@ def paint_cell(painter: QPainter, box: QRectF, shade: Shade, *lines: str) -> Non
     else:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.drawRoundedRect(box, corner, corner)
-    line = painter.fontMetrics().height()
+    line = line_height(painter.font())
     if shade.look in (Look.ZERO, Look.NOT_FINITE):
         _paint_mark(painter, QRectF(box.x() + 2, box.y(), line, box.height()) if lines else box, shade.look)
         box = box.adjusted(line / 2, 0, 0, 0)

@@ -209,7 +209,7 @@ class Table(QTableView, Generic[T]):
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + MARGIN)
+        self.verticalHeader().setDefaultSectionSize(theme.line_height(self.font()) + MARGIN)
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setMinimumSectionSize(30)
         editor = _CellEditor(self)

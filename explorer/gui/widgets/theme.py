@@ -4,13 +4,13 @@ from enum import StrEnum
 from string import Template
 
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtGui import QColor, QFont, QFontDatabase, QIcon, QPalette, QPixmap
+from PySide6.QtGui import QColor, QFont, QFontDatabase, QFontInfo, QIcon, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
 from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui import settings
-from explorer.gui.widgets.tokens import DARK, LIGHT, RADIUS, Colours
+from explorer.gui.widgets.tokens import DARK, LIGHT, LINE, RADIUS, Colours
 
 
 class Scheme(StrEnum):
@@ -106,6 +106,11 @@ def icon(name: str, colour: str | None = None) -> QIcon:
     picture = QPixmap()
     picture.loadFromData(drawing.encode())
     return QIcon(picture)
+
+
+def line_height(font: QFont) -> int:
+    """For rows of one line. A Chinese font's own height has so much spacing that far fewer would fit."""
+    return round(QFontInfo(font).pixelSize() * LINE)
 
 
 def code_font() -> QFont:

@@ -17,6 +17,8 @@ SMALL = 0.92
 TITLE = 1.15
 FIGURE = 1.45
 HEADLINE = 1.6
+# The height of a line.
+LINE = 1.2
 
 
 class Colours(NamedTuple):

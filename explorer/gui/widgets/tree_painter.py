@@ -67,12 +67,15 @@ class TreePainter:
         self._painter.drawPolygon([QPointF(x + dx, y + dy) for dx, dy in corners])
 
     def name(self, cell: QRect, name: str, badges: Sequence[Badge], remark: str) -> None:
-        """The name gives way to the badges, and the remark takes what room is left."""
+        """The name gives up to half its room to the badges, and the remark takes what room is left."""
         widths = [self._metrics.horizontalAdvance(words) + _BADGE_PADDING for words, _ in badges]
-        room = cell.adjusted(0, 0, -sum(width + GAP for width in widths), 0)
+        room = QRect(cell)
+        room.setWidth(max(cell.width() - sum(width + GAP for width in widths), cell.width() // 2))
         rest = QRect(cell)
         rest.setLeft(cell.left() + self.text(room, name, "text", elide=Qt.TextElideMode.ElideMiddle) + GAP)
         for (words, colour), width in zip(badges, widths, strict=True):
+            if width > rest.width():
+                return
             box = QRect(rest.left(), rest.top() + 3, width, rest.height() - 6)
             fill = theme.named_colour(colour)
             fill.setAlpha(_BADGE_ALPHA)

@@ -16,7 +16,7 @@ from explorer.analysis.diff.labels import (
 from explorer.analysis.diff.report.model_map import model_map
 from explorer.analysis.diff.report.pictures import pictures_of_largest
 from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, fill
-from explorer.core.messages import tr
+from explorer.core.messages import labelled, tr
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
 from explorer.core.tree import join
@@ -33,7 +33,7 @@ def html_report(comparison: Comparison, progress: Progress) -> bytes:
     differing = [pair for pair in pairs if pair.status != "same"]
     sections = [
         (tr("Why B would not load where A does"), _list(comparison.obstacles)),
-        (tr("Not compared"), _list(f"{one.name}: {one.reason}" for one in comparison.unread)),
+        (tr("Not compared"), _list(labelled(one.name, one.reason) for one in comparison.unread)),
         (tr("Relative change"), model_map(comparison)),
         (tr("How they were lined up"), _list(comparison.aligned)),
         (tr("Changed values"), _value_table(comparison.values)),

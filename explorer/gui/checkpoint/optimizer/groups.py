@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 
 from explorer.core import text
 from explorer.core.compare import differs
-from explorer.core.messages import tr, tr_count
+from explorer.core.messages import labelled, tr, tr_count
 from explorer.edits.draft import Edit
 from explorer.edits.edited import Edited
 from explorer.edits.rates import SetMultiplier
@@ -171,7 +171,7 @@ class _GroupColumns:
         count = sum(group.size for group in row.groups)
         tensors = tr_count("{count:,} tensor", "{count:,} tensors", count)
         rule = self.rules.get(row.numbers)
-        return f"{tensors}:  {rule}" if rule else tensors
+        return labelled(tensors, rule) if rule else tensors
 
     def _mark_if_changed(self, key: str) -> Callable[[GroupRow], str | None]:
         return lambda row: "accent" if self.is_changed(row.first, key) else None

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from explorer.core.messages import tr
+from explorer.core.messages import labelled, tr
 from explorer.core.tree import join
 from explorer.formats.values import describe
 from explorer.gui.widgets.tables import Column
@@ -67,6 +67,6 @@ def rows_of_schedulers(outermost: list[Scheduler]) -> list[HyperparameterRow]:
                 continue
             meaning = SCHEDULER_SETTINGS[key].meaning
             if len(schedulers) > 1:
-                meaning = f"{scheduler.title}: {meaning}"
+                meaning = labelled(scheduler.title, meaning)
             rows.append(HyperparameterRow(key, "/" + join(scheduler.path, key), value, meaning))
     return rows

@@ -6,7 +6,7 @@ from glob import escape
 from PySide6.QtCore import QPoint, Qt, Signal
 
 from explorer.core import text
-from explorer.core.messages import tr, tr_count
+from explorer.core.messages import labelled, tr, tr_count
 from explorer.documents.optimizer.descriptions import shown_name
 from explorer.edits.state import ResetMomentum
 from explorer.gui.checkpoint.optimizer.facts import StepCounts
@@ -37,7 +37,7 @@ def _shape(row: Relation) -> str:
 
 
 def _buffers(row: Relation) -> str:
-    return "\n".join(f"{name}: {row.optimizer.buffer_meaning(name)}" for name in row.slot.state)
+    return "\n".join(labelled(name, row.optimizer.buffer_meaning(name)) for name in row.slot.state)
 
 
 class ParametersTable(Table[int]):

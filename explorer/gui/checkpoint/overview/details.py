@@ -11,6 +11,7 @@ from explorer.core.messages import tr
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import ChipRow
 from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.theme import line_height
 from explorer.gui.widgets.tokens import GAP, TIGHT
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class DetailsCard(Card):
         super().__init__("", self.titles, (self.table, 1), margin=GAP)
         self.body.setSpacing(TIGHT)
         self.title.setContentsMargins(TIGHT, TIGHT, 0, 0)
-        row = self.fontMetrics().height() + TIGHT
+        row = line_height(self.font()) + TIGHT
         self.table.horizontalHeader().hide()
         self.table.verticalHeader().setMinimumSectionSize(row)
         self.table.verticalHeader().setDefaultSectionSize(row)

@@ -26,6 +26,8 @@ from explorer.gui.widgets.tree_view import TreeView
 if TYPE_CHECKING:
     from explorer.gui.checkpoint.tree.menu import RowActions
 
+_DIGITS_WITH_STATISTICS = 90
+
 
 class View(StrEnum):
     FOLDED = "folded"
@@ -122,6 +124,9 @@ class KeysCard(Card):
             self._statistics.stop()
         self._expand.setEnabled(self.views.current != View.FLAT)
         self.tree.set_columns(self._columns())
+        # So many columns would leave the names no room, so the card widens while they are shown.
+        digits = _DIGITS_WITH_STATISTICS if self.statistics.isChecked() else 0
+        self.tree.setMinimumWidth(digits * self.fontMetrics().horizontalAdvance("0"))
         self.tree.show_tree(self._roots())
 
     def _expand_or_collapse(self) -> None:

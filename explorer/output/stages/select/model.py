@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import ChoiceNeeded, Refused
-from explorer.core.messages import joined, sentences, tr, tr_count
+from explorer.core.messages import clauses, sentences, tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.core.tree import is_within
 from explorer.formats.registry import spec_of
@@ -60,7 +60,7 @@ def _which_model(checkpoint: Checkpoint, models: list[StateDict]) -> ChoiceNeede
         "{file} holds {count} sets of weights: {models}.",
         file=checkpoint.name,
         count=len(models),
-        models=joined("; ", described),
+        models=clauses(described),
     )
     answers = [Remedy("pick", model.path or "/") for model in models]
     return ChoiceNeeded(sentences(question, *remarks_on_weights(checkpoint)), "pick", answers)
