@@ -2,20 +2,20 @@
 
 from pathlib import PurePath
 
+from explorer.analysis.summary import Summary
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint, stored_bytes
 from explorer.core.messages import tr
-from explorer.documents.loading import CheckpointContents
 from explorer.training.run.architecture import architecture_of
 from explorer.training.run.settings import ADAPTER_CONFIG, Settings
 
 
-def headline_facts(contents: CheckpointContents, original: Checkpoint) -> list[str]:
+def headline_facts(checkpoint: Checkpoint, summary: Summary, settings: list[Settings], original: Checkpoint) -> list[str]:
     """What the model is comes first, and how it was saved last. `original` is without the edits."""
-    checkpoint, facts = contents.checkpoint, contents.summary.phrases
+    facts = summary.phrases
     ordered = (
         facts.missing,
-        architecture_of(checkpoint, contents.settings) or _adapter(contents.settings),
+        architecture_of(checkpoint, settings) or _adapter(settings),
         facts.contents,
         facts.number_types,
         _size_once_saved(checkpoint, original),

@@ -13,6 +13,7 @@ from explorer.core.messages import remedies_in, sentences, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.speed import paused_gc
+from explorer.documents.headline import headline_facts
 from explorer.documents.listing import Outline, outline
 from explorer.documents.settings_rows import settings_rows
 from explorer.formats.pickles import danger
@@ -33,6 +34,8 @@ class CheckpointContents(NamedTuple):
 
     checkpoint: Checkpoint
     summary: Summary
+    # They stand beside its name.
+    facts: list[str]
     outline: Outline
     # They are read with the file, and no edit changes them.
     settings: list[Settings]
@@ -76,9 +79,9 @@ def contents_of(
     _prepare_for_pages(checkpoint)
     with paused_gc():
         rows = settings_rows(settings)
-    return CheckpointContents(
-        checkpoint, summarize(checkpoint), outline(checkpoint, rows, original), settings
-    )
+    summary = summarize(checkpoint)
+    facts = headline_facts(checkpoint, summary, settings, original or checkpoint)
+    return CheckpointContents(checkpoint, summary, facts, outline(checkpoint, rows, original), settings)
 
 
 def _prepare_for_pages(checkpoint: Checkpoint) -> None:

@@ -1,5 +1,4 @@
 import gc
-import math
 
 import pytest
 from PySide6.QtCore import QSettings
@@ -27,7 +26,7 @@ def leaks(qapp, request, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gc, "freeze", lambda: None)
         patch.setattr(gc, "unfreeze", lambda: None)
-        patch.setattr(memory, "_SMALL_HEAP", math.inf)
+        patch.setattr(memory, "_LARGE_TREE", 0)
         watched = Leaks(tmp_path, request.node.funcargs)
         yield watched
         watched.require_none()

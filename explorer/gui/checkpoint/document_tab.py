@@ -22,6 +22,7 @@ from explorer.documents.document import Document
 from explorer.documents.loading import EarlyLoad
 from explorer.documents.states import DocumentState, Edits, EditsDoNotFit, with_scheduler
 from explorer.edits.edited import Edited
+from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.saving.jobs import JobsPanel
 from explorer.gui.tab import Tab
 from explorer.gui.tasks import background, memory
@@ -276,7 +277,6 @@ class DocumentTab(Tab):
 
     def save_as(self, then: Callable[[], Any] | None = None) -> None:
         """Once the file is written, the tab goes on with it, or calls `then`."""
-        from explorer.gui.export.actions import save_edits
 
         def saved(state: DocumentState, path: Path, attached_paths: tuple[Location, ...]) -> None:
             if not self.document.is_open:
@@ -288,6 +288,8 @@ class DocumentTab(Tab):
                 self.document.when_settled(then, otherwise=lambda: None)
 
         def save() -> None:
+            from explorer.gui.export.actions import save_edits
+
             save_edits(self, self.document.state, self.jobs, saved, self.show_error)
 
-        self.after_edits(save, NOT_SAVED)
+        when_exports_are_imported(self, partial(self.after_edits, save, NOT_SAVED))

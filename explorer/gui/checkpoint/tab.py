@@ -12,7 +12,6 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.run_names import run_name
-from explorer.documents.headline import headline_facts
 from explorer.documents.loading import CheckpointContents, contents_of
 from explorer.documents.states import DocumentState
 from explorer.edits.edited import Edited
@@ -21,7 +20,6 @@ from explorer.gui.checkpoint.command_tab import CommandTab
 from explorer.gui.checkpoint.edits_bar import EditsBar
 from explorer.gui.checkpoint.header import Header
 from explorer.gui.checkpoint.health.monitor import HealthMonitor
-from explorer.gui.checkpoint.optimizer.preloading import preload_editing
 from explorer.gui.checkpoint.pages import Page
 from explorer.gui.checkpoint.tree.page import TensorsPage
 from explorer.gui.saving.jobs import JobsPanel
@@ -44,11 +42,6 @@ class _Filtered(Protocol):
     def set_filter(self, query: str) -> None: ...
 
 
-class _Shown(NamedTuple):
-    contents: CheckpointContents
-    facts: list[str]
-
-
 class CheckpointTab(CommandTab):
     # What the header and the tree show. After an edit it follows a moment later.
     contents: CheckpointContents
@@ -56,7 +49,7 @@ class CheckpointTab(CommandTab):
 
     def __init__(self, path: Location, jobs: JobsPanel) -> None:
         super().__init__(path, jobs)
-        self._refreshed: _Shown | None = None
+        self._refreshed: CheckpointContents | None = None
         # What each page was last filtered by. A page catches up when it comes into view.
         self._queries: dict[int, str] = {}
         self._refreshing = Latest(self, self.show_error)
@@ -195,15 +188,14 @@ class CheckpointTab(CommandTab):
         elif refreshed is not None:
             memory.release(self.contents)
             self._take_contents(refreshed)
-            self.tensors.show_contents(refreshed.contents)
+            self.tensors.show_contents(refreshed)
 
     def _show_file(self, state: DocumentState, earlier: DocumentState | None) -> None:
         if earlier:
             memory.release(self.contents)
             memory.expect_freed(earlier.edited.original)
         self._refreshing.cancel()
-        first = state.first_contents
-        self._take_contents(_Shown(first, headline_facts(first, state.edited.original)))
+        self._take_contents(state.first_contents)
         self._queries = {}
         self.pages.start_afresh()
         self.health_monitor.follow(state.edited.checkpoint, self.tensors.statistics_cache)
@@ -231,23 +223,19 @@ class CheckpointTab(CommandTab):
         self.health_monitor.follow(edited.checkpoint, self.tensors.statistics_cache)
         self._refresh_contents(edited)
 
-    def _take_contents(self, shown: _Shown) -> None:
-        self.contents = shown.contents
-        summary = shown.contents.summary
-        self.header.show_checkpoint(run_name(self.path), shown.facts, summary)
+    def _take_contents(self, contents: CheckpointContents) -> None:
+        self.contents, summary = contents, contents.summary
+        self.header.show_checkpoint(run_name(self.path), contents.facts, summary)
         chip = self.pages.chips.chips[Page.OPTIMIZER]
         chip.show_text(chip.text(), "" if summary.phrases.optimizers else "muted")
-        if summary.phrases.optimizers and not self.pages.is_built(Page.OPTIMIZER):
-            preload_editing(self)
 
     def _refresh_contents(self, edited: Edited) -> None:
         unchanged = self.contents.settings
 
-        def work(progress: Progress) -> _Shown:
-            contents = contents_of(edited.checkpoint, unchanged, edited.original)
-            return _Shown(contents, headline_facts(contents, edited.original))
+        def work(progress: Progress) -> CheckpointContents:
+            return contents_of(edited.checkpoint, unchanged, edited.original)
 
-        def show(refreshed: _Shown) -> None:
+        def show(refreshed: CheckpointContents) -> None:
             self._refreshed = refreshed
             self._catch_up()
 

@@ -9,12 +9,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from explorer.gui.tasks.background import ask_quickly
 
-_MODULES = (
-    "explorer.api.exporting",
-    "explorer.output.saving.edits",
-    "explorer.output.planning.fit",
-    "explorer.output.stages.lora.adapters",
-)
+EXPORT_MODULES = ("api.exporting", "output.saving.edits", "output.planning.fit", "output.stages.lora.adapters")
 
 
 def when_exports_are_imported(owner: QWidget, then: Callable[[], Any]) -> None:
@@ -25,7 +20,8 @@ def when_exports_are_imported(owner: QWidget, then: Callable[[], Any]) -> None:
         if QApplication.activeModalWidget() is None:
             then()
 
-    if all(name in sys.modules for name in _MODULES):
+    names = [f"explorer.{name}" for name in EXPORT_MODULES]
+    if all(name in sys.modules for name in names):
         then()
     else:
-        ask_quickly(owner, lambda: list(map(import_module, _MODULES)), go_on)
+        ask_quickly(owner, lambda: list(map(import_module, names)), go_on)

@@ -20,8 +20,6 @@ _COLLECT_MILLISECONDS = 250
 # Both count the objects that were made since the last collection.
 _YOUNG_GARBAGE = 20_000
 _LARGE_TREE = 60_000
-# In allocated blocks. Qt, numpy and the plots take 450,000, and looking through those takes 35 ms.
-_SMALL_HEAP = 700_000
 _SLICE_SECONDS = 0.01
 # A worker lets go of its result a moment after it has delivered it.
 _GRACE_MILLISECONDS = 20
@@ -45,7 +43,7 @@ def release(*values: object) -> None:
 
 
 def collect_soon(*expected_dead: object) -> None:
-    """Looks for cycles when the background is quiet; among large trees, only if one of these is alive."""
+    """Looks for cycles when the background is quiet; among older objects, only if one of these is alive."""
     global _collection_due
     _collection_due = True
     _expected_dead.extend(map(weakref.ref, expected_dead))
@@ -111,9 +109,11 @@ def _free_some() -> None:
 
 def _collect_cycles() -> None:
     global _collection_due
-    if sys.getallocatedblocks() < _SMALL_HEAP or any(ref() is not None for ref in _expected_dead):
+    _collect_young(at_least=0)
+    if any(ref() is not None for ref in _expected_dead):
         gc.unfreeze()
         gc.collect()
+        gc.freeze()
     _collection_due = False
     _expected_dead.clear()
     QTimer.singleShot(_GRACE_MILLISECONDS, _return_to_system)
@@ -134,14 +134,17 @@ def _return_to_system() -> None:
 
 def collect_regularly(owner: QObject) -> None:
     collector = QTimer(owner, interval=_COLLECT_MILLISECONDS)
-    collector.timeout.connect(_collect_young)
+    collector.timeout.connect(lambda: _collect_young(at_least=_YOUNG_GARBAGE))
     collector.start()
 
 
-def _collect_young() -> None:
-    """Trees have no cycles to speak of, and looking through a large one would stall the window."""
+def _collect_young(at_least: int) -> None:
+    """No object is looked at twice: the loaded modules alone would take 100 ms.
+
+    Trees have no cycles to speak of, so a large one is not looked at at all.
+    """
     new = gc.get_count()[0]
-    if new > _LARGE_TREE:
+    if new >= at_least:
+        if new < _LARGE_TREE:
+            gc.collect()
         gc.freeze()
-    elif new > _YOUNG_GARBAGE:
-        gc.collect(0)

@@ -61,7 +61,6 @@ def test_a_reload_lets_go_of_the_replaced_files(user, names):
 
 @needs_proc
 def test_a_pair_of_files_closes_while_a_large_one_is_open_elsewhere(user, monkeypatch):
-    monkeypatch.setattr(memory, "_SMALL_HEAP", 0)
     look_at_everything(user, user.open("epoch_2.pdparams"))
     user.pick("File", "Close Tab")
     found = open_here()
