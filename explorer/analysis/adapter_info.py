@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from explorer.core import text
@@ -10,7 +11,7 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array
 from explorer.core.tensor import Tensor
-from explorer.training.adapters.adapter import AdaptedLayer, Adapter
+from explorer.training.adapters.adapter import Adapter
 
 _ROWS_AT_ONCE = 1 << 14
 # The last words of a layer's name in kohya's spelling, where they are several.
@@ -49,19 +50,24 @@ def change_sizes(adapter: Adapter, progress: Progress) -> list[float]:
 
     DoRA then rescales the sum, which takes the base to know.
     """
-    sizes = []
-    for layer in adapter.layers:
-        progress.check()
-        sizes.append(abs(1 if layer.scale is None else layer.scale) * _norm_of_product(layer))
-    return sizes
+    from explorer.analysis.scan import executor
+
+    tasks = (
+        executor.Task(layer.up.nbytes + layer.down.nbytes, partial(_norm_of_product, layer.up, layer.down))
+        for layer in adapter.layers
+    )
+    return [
+        abs(1 if layer.scale is None else layer.scale) * norm
+        for layer, norm in zip(adapter.layers, executor.run(tasks, progress), strict=True)
+    ]
 
 
-def _norm_of_product(layer: AdaptedLayer) -> float:
+def _norm_of_product(up: Tensor, down: Tensor) -> float:
     """|BA|² is the sum of BᵀB × AAᵀ, element by element, and those are only rank × rank."""
     import numpy as np
 
     with np.errstate(all="ignore"):
-        return math.sqrt(abs(float(np.sum(_gram(layer.up, 0) * _gram(layer.down, 1)))))
+        return math.sqrt(abs(float(np.sum(_gram(up, 0) * _gram(down, 1)))))
 
 
 def _gram(factor: Tensor, long_axis: int) -> Array:

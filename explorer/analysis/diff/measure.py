@@ -7,7 +7,8 @@ from functools import partial
 
 from explorer.analysis.diff.alignment.checkpoints import align
 from explorer.analysis.diff.comparison import Comparison, TensorPair
-from explorer.analysis.diff.distance import Tolerance, distances
+from explorer.analysis.diff.distance import Tolerance
+from explorer.analysis.diff.distances.pairs import distances
 from explorer.analysis.diff.other_files import compare_other_files
 from explorer.analysis.measures.hashing import hashes
 from explorer.core.checkpoint import Checkpoint

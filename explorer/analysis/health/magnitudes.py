@@ -87,7 +87,7 @@ def _count_flushed(first: Tensor, second: Tensor, limit: float, progress: Progre
 
     from explorer.analysis.scan.blocks import numbers
 
-    def count(flats: list[Flat], starts: list[int]) -> list[int]:
+    def count(flats: Iterator[Flat], starts: list[int]) -> list[int]:
         momentum, squares = map(numbers, flats)
         flushed = (squares == 0) & (np.abs(momentum) > limit)
         return [int(np.count_nonzero(flushed[part])) for part in part_slices(starts)]

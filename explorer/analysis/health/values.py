@@ -15,7 +15,7 @@ from explorer.analysis.health.findings import (
 )
 from explorer.analysis.health.magnitudes import exploded_weights, flushed_moments
 from explorer.analysis.measures.statistics import Statistics, statistics_of_all
-from explorer.analysis.scan.tasks import TASK_ELEMENTS
+from explorer.analysis.scan.scratch import TASK_ELEMENTS
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import sentences, tr, tr_count

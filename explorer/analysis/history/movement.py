@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from explorer.analysis.diff.alignment.checkpoints import align
 from explorer.analysis.history.saved import SavedCheckpoint
-from explorer.analysis.scan.blocks import dot, numbers, real
+from explorer.analysis.scan.blocks import dot, numbers, real, squared_distance
 from explorer.analysis.scan.tasks import Flat, has_numbers, scan
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
@@ -160,21 +161,30 @@ def _figures(columns: list[Sequence[Tensor | None]], progress: Progress) -> Arra
 
 
 @np.errstate(all="ignore")
-def _sums(flats: list[Flat], starts: list[int]) -> list[Array]:
+def _sums(flats: Iterator[Flat], starts: list[int]) -> list[Array]:
     """For each part and each checkpoint: the three sums of squares, and the count of broken elements."""
-    sums = np.zeros((len(starts), len(flats), 4))
-    first = previous = real(numbers(flats[0]))
-    for at, flat in enumerate(flats):
-        now = real(numbers(flat)) if at else first
-        sums[:, at, 0], is_finite = _squares(now, starts)
+    first = previous = real(numbers(next(flats)))
+    by_checkpoint = []
+    for at, now in enumerate(itertools.chain([first], (real(numbers(flat)) for flat in flats))):
+        sums = np.zeros((len(starts), 4))
+        sums[:, 0], is_finite = _squares(now, starts)
         if at:
-            sums[:, at, 1] = _squares(now - previous, starts)[0]
-            sums[:, at, 2] = _squares(now - first, starts)[0]
+            sums[:, 1] = _squared_gaps(now, previous, starts)
+            sums[:, 2] = sums[:, 1] if previous is first else _squared_gaps(now, first, starts)
         if not is_finite:
             # A mask is infinite from the start.
-            sums[:, at, 3] = np.add.reduceat(np.isnan(now) | (np.isinf(now) & (now != first)), starts)
+            sums[:, 3] = np.add.reduceat(np.isnan(now) | (np.isinf(now) & (now != first)), starts)
+        by_checkpoint.append(sums)
         previous = now
-    return list(sums)
+    return list(np.stack(by_checkpoint, 1))
+
+
+def _squared_gaps(a: Array, b: Array, starts: list[int]) -> Array | float:
+    if len(starts) == 1 and a.dtype == b.dtype == np.float32:
+        quick = squared_distance(a, b)
+        if math.isfinite(quick):
+            return quick
+    return _squares(a - b, starts)[0]
 
 
 def _squares(values: Array, starts: list[int]) -> tuple[Array | float, bool]:

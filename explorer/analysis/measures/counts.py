@@ -22,8 +22,8 @@ _CONSTANT_MARGIN = 1e-3
 
 
 @np.errstate(all="ignore")
-def _zeros(flats: list[Flat], starts: list[int]) -> list[int]:
-    zeros = numbers(flats[0]) == 0
+def _zeros(flats: Iterator[Flat], starts: list[int]) -> list[int]:
+    zeros = numbers(next(flats)) == 0
     return [int(np.count_nonzero(zeros[part])) for part in part_slices(starts)]
 
 
@@ -51,9 +51,9 @@ def _histogram(
         low, high, bins = low - margin, high + margin, _CONSTANT_BINS
 
     @np.errstate(all="ignore")
-    def count(flats: list[Flat], _: list[int]) -> list[Array]:
+    def count(flats: Iterator[Flat], _: list[int]) -> list[Array]:
         counts = np.zeros(bins + 1, np.int64)
-        for block in small_blocks(real(numbers(flats[0]))):
+        for block in small_blocks(real(numbers(next(flats)))):
             finite = np.isfinite(block)
             places = np.multiply(block if finite.all() else block[finite], 0.5, dtype=np.float64)
             places -= low / 2

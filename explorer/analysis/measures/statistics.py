@@ -1,4 +1,4 @@
-"""Exact statistics over every element of a tensor. Finite float32 needs no numpy, which is slow to import."""
+"""Exact statistics over every element of a tensor. Finite floats of 16 or 32 bits need no numpy."""
 
 from __future__ import annotations
 
@@ -49,17 +49,21 @@ class Statistics(NamedTuple):
         return Statistics(finite, min(self.min, other.min), max(self.max, other.max), mean, std, nan, inf)
 
 
-def _of_parts(flats: list[Flat], starts: list[int]) -> list[Statistics]:
-    values = _real_values(flats[0])
-    parts = [values[part] for part in part_slices(starts)]
-    if values.format == "f":
-        return [_of_float32(part) or _of_any_type(part) for part in parts]
-    return list(map(_of_any_type, parts))
+def _of_parts(flats: Iterator[Flat], starts: list[int]) -> list[Statistics]:
+    flat = next(flats)
+    values = _real_values(flat)
+    if values.format != "f":
+        return [_of_any_type(values[part]) for part in part_slices(starts)]
+    stored, dtype = (flat.raw.cast("H"), flat.dtype.name) if flat.is_half else (values, "float32")
+    return [
+        _of_float32(values[part], stored[part], dtype) or _of_any_type(values[part])
+        for part in part_slices(starts)
+    ]
 
 
 def _real_values(flat: Flat) -> memoryview[Any]:
-    if flat.dtype.numpy_code == "f4":
-        return flat.raw.cast("f")
+    if flat.is_half or flat.dtype.name == "float32":
+        return flat.widened()
     import numpy as np
 
     from explorer.analysis.scan.blocks import numbers, real
@@ -68,21 +72,24 @@ def _real_values(flat: Flat) -> memoryview[Any]:
         return real(numbers(flat)).data
 
 
-def _of_float32(values: memoryview[Any]) -> Statistics | None:
-    """None if something is not finite, or is too far from the mean for float32."""
+def _of_float32(values: memoryview[Any], stored: memoryview[Any], dtype: str) -> Statistics | None:
+    """None if something is not finite, or is too far from the mean for float32.
+
+    `stored` has the same values as `dtype`, in which they may be quicker to search.
+    """
     mean, variance = _moments(values)
-    extremes = kernels.extremes(values) if math.isfinite(variance) else None
-    if extremes is None:
+    if not math.isfinite(variance):
         return None
-    low, high = extremes
+    lowest, highest = kernels.extremes(stored, dtype)
+    low, high = values[lowest], values[highest]
     if low == high:
         mean, variance = low, 0.0
     elif mean * mean > _FAR_FROM_ZERO * variance:
-        _, variance = _moments(kernels.shifted(values, -mean))
+        _, variance = _moments(memoryview(kernels.shifted(values, -mean)))
     return Statistics(len(values), low, high, mean, math.sqrt(variance)) if math.isfinite(variance) else None
 
 
-def _moments(values: Any) -> tuple[float, float]:
+def _moments(values: memoryview[Any]) -> tuple[float, float]:
     total, squares = kernels.sum_and_squares(values)
     mean = total / len(values)
     return mean, squares / len(values) - mean * mean

@@ -13,7 +13,7 @@ import numpy as np
 
 from explorer.analysis.scan import executor
 from explorer.analysis.scan.blocks import dot, real, small_blocks
-from explorer.analysis.scan.tasks import TASK_ELEMENTS
+from explorer.analysis.scan.scratch import TASK_ELEMENTS
 from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr
 from explorer.core.progress import Progress

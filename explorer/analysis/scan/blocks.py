@@ -15,11 +15,14 @@ _BLOCK_ELEMENTS = 1 << 18
 # Between these, the squares of values can be summed in float64 without underflow or overflow.
 _LEAST_UNSCALED = 1e-100
 _GREATEST_UNSCALED = 1e100
+_ZEROS = np.zeros((1, ROW_ELEMENTS), np.uint32)
 
 speed.reuse_freed_blocks()
 
 
 def numbers(flat: Flat) -> Array:
+    if flat.is_half:
+        return np.asarray(flat.widened())
     return arithmetic(np.frombuffer(flat.raw, flat.dtype.numpy()))
 
 
@@ -62,9 +65,36 @@ def dot(a: Array, b: Array) -> float:
     return kernels.wide_sum(np.vecdot(a.reshape(-1, ROW_ELEMENTS), b.reshape(-1, ROW_ELEMENTS)))
 
 
+def bfloat16_rows(flat: Flat) -> Any:
+    """For `dot_of_rows`. None unless it holds whole rows of bfloat16."""
+    rows, rest = divmod(len(flat.raw) // flat.dtype.size, ROW_ELEMENTS)
+    if rest or flat.dtype.name != "bfloat16":
+        return None
+    return kernels.typed(flat.raw, "bfloat16", rows, ROW_ELEMENTS)
+
+
+def dot_of_rows(a: Any, b: Any) -> float:
+    """As `dot`, but it reads half the memory that float32 copies take."""
+    return kernels.wide_sum(kernels.dots(a, b))
+
+
 def wide_dot(a: Array, b: Array) -> float:
     """Of float32 values, multiplied and summed in float64: three times slower than `dot`."""
-    return float(np.asarray(kernels.wide_dots(a[None], b[None]))[0])
+    return float(np.asarray(kernels.dots(a[None], b[None]))[0])
+
+
+def squared_distance(a: Array, b: Array) -> float:
+    """Of float32 values, in float64."""
+    return float(np.asarray(kernels.squared_distances(a[None], b[None]))[0])
+
+
+def count_nonzero(bits: Array) -> int:
+    """Of uint32 values. numpy takes three times as long."""
+    rows = bits.size // ROW_ELEMENTS
+    whole, rest = bits[: rows * ROW_ELEMENTS].reshape(rows, ROW_ELEMENTS), bits[rows * ROW_ELEMENTS :]
+    # A share of a power of two is exact.
+    shares = kernels.wide_sum(kernels.shares_unequal(whole, _ZEROS)) if rows else 0
+    return round(shares * ROW_ELEMENTS) + int(np.count_nonzero(rest))
 
 
 def scale_for(reach: float) -> float:

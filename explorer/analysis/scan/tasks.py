@@ -1,14 +1,14 @@
 """Cuts large tensors into parts and joins small ones end to end, so that each task is worth starting."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, tee
 from math import ceil
-from mmap import ACCESS_COPY, mmap
-from typing import NamedTuple, TypeGuard, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from explorer.analysis.scan import executor
+from explorer.analysis.scan.scratch import TASK_ELEMENTS, room
+from explorer.core import kernels
 from explorer.core.dtypes import DType
 from explorer.core.progress import Progress
 from explorer.core.shapes import Box
@@ -18,13 +18,9 @@ T = TypeVar("T")
 # Tensors of one shape that are read together: one for statistics, two for a diff, more for a run.
 # Where there are none, nothing is read and the list of results is empty.
 Operands = tuple[Tensor, ...]
-# With more operands than this, a task reads fewer elements of each.
-_FULL_OPERANDS = 2
 
-# One task reads up to this many elements: a few tasks at once still fit in the processor's cache.
-TASK_ELEMENTS = 5 << 18
 # Parts are summed in rows of this many. numpy lets other threads in only during a call with over 500 rows.
-ROW_ELEMENTS = 1024
+ROW_ELEMENTS = 512
 # Up to here, calling numpy costs more than what it computes.
 SMALL_ELEMENTS = 1 << 12
 # Small tensors are joined only within a batch of neighbours. A batch ends at any of these limits, so that
@@ -39,10 +35,26 @@ class Flat(NamedTuple):
 
     raw: memoryview
     dtype: DType
+    # Its place among the operands.
+    operand: int
+
+    @property
+    def is_half(self) -> bool:
+        return self.dtype.name in ("float16", "bfloat16")
+
+    def widened(self) -> "memoryview[Any]":
+        """Floats of 16 or 32 bits as float32, without numpy. That memory lasts as long as `raw`."""
+        if not self.is_half:
+            return self.raw.cast("f")
+        elements = len(self.raw) // self.dtype.size
+        wide = room("widened", self.operand, elements, 4).cast("f")
+        kernels.convert(kernels.typed(self.raw, self.dtype.name, elements), "float32", wide)
+        return wide
 
 
 # Takes the elements of each operand, and where each part starts among them. Gives a result for each part.
-Measure = Callable[[list[Flat], list[int]], list[T]]
+# An operand is read when it is asked for, and only the first and the latest two stay valid.
+Measure = Callable[[Iterator[Flat], list[int]], list[T]]
 # Operands, each with its number of elements.
 _Batch = list[tuple[Operands, int]]
 
@@ -106,7 +118,7 @@ def _tasks(batch: _Batch, measure: Measure[T]) -> Iterator[tuple[list[int], exec
 
 def _cut(operands: Operands, elements: int, measure: Measure[T]) -> list[executor.Task[list[T]]]:
     """Into even parts of whole rows, which take the fewest calls."""
-    parts = ceil(elements * max(1, len(operands) / _FULL_OPERANDS) / TASK_ELEMENTS)
+    parts = ceil(elements / TASK_ELEMENTS)
     length = ROW_ELEMENTS * ceil(elements / parts / ROW_ELEMENTS)
     contiguous = list(filter(_is_contiguous, operands))
     if len(contiguous) == len(operands):
@@ -123,12 +135,12 @@ def _bytes_per_element(operands: Operands) -> int:
 
 
 def _task(
-    measure: Measure[T], read: Callable[[], list[Flat]], starts: list[int], nbytes: int
+    measure: Measure[T], read: Callable[[], Iterator[Flat]], starts: list[int], nbytes: int
 ) -> executor.Task[list[T]]:
     return executor.Task(nbytes, partial(_read_and_measure, measure, read, starts), len(starts))
 
 
-def _read_and_measure(measure: Measure[T], read: Callable[[], list[Flat]], starts: list[int]) -> list[T]:
+def _read_and_measure(measure: Measure[T], read: Callable[[], Iterator[Flat]], starts: list[int]) -> list[T]:
     return measure(read(), starts)
 
 
@@ -136,20 +148,24 @@ def _is_contiguous(tensor: Tensor) -> TypeGuard[StoredTensor]:
     return isinstance(tensor, StoredTensor) and tensor.contiguous
 
 
-def _read_box(operands: Operands, box: Box) -> list[Flat]:
-    return [Flat(tensor.read(box).ravel().view("u1").data, tensor.dtype) for tensor in operands]
+def _read_box(operands: Operands, box: Box) -> Iterator[Flat]:
+    for at, tensor in enumerate(operands):
+        values = tensor.read(box).ravel()
+        yield Flat((values if values.flags.writeable else values.copy()).view("u1").data, tensor.dtype, at)
 
 
-def _read_span(operands: Sequence[StoredTensor], span: slice) -> list[Flat]:
-    flats = _scratch.room_for(operands, span.stop - span.start)
-    for tensor, flat in zip(operands, flats, strict=True):
-        tensor.storage.source.read_into((tensor.offset + span.start) * flat.dtype.size, flat.raw)
-    return flats
+def _read_span(operands: Sequence[StoredTensor], span: slice) -> Iterator[Flat]:
+    for at, tensor in enumerate(operands):
+        dtype = tensor.dtype
+        raw = room("read", at, span.stop - span.start, dtype.size)
+        tensor.storage.source.read_into((tensor.offset + span.start) * dtype.size, raw)
+        yield Flat(raw, dtype, at)
 
 
-def _read_joined(members: Sequence[Operands], bounds: list[int]) -> list[Flat]:
-    flats = _scratch.room_for(members[0], bounds[-1])
-    for tensors, (raw, dtype) in zip(zip(*members, strict=True), flats, strict=True):
+def _read_joined(members: Sequence[Operands], bounds: list[int]) -> Iterator[Flat]:
+    for at, tensors in enumerate(zip(*members, strict=True)):
+        dtype = tensors[0].dtype
+        raw = room("read", at, bounds[-1], dtype.size)
         for tensor, start, stop in zip(tensors, bounds, bounds[1:], strict=False):
             target = raw[start * dtype.size : stop * dtype.size]
             if _is_contiguous(tensor):
@@ -157,24 +173,4 @@ def _read_joined(members: Sequence[Operands], bounds: list[int]) -> list[Flat]:
             else:
                 (whole,) = tensor.blocks(stop - start)
                 target[:] = whole.view("u1").data
-    return flats
-
-
-class _Scratch(threading.local):
-    """A buffer for each operand, which a thread reuses."""
-
-    def __init__(self) -> None:
-        self._buffers: dict[int, memoryview] = {}
-
-    def room_for(self, operands: Sequence[Tensor], elements: int) -> list[Flat]:
-        flats = []
-        for at, tensor in enumerate(operands):
-            size = tensor.dtype.size
-            if len(self._buffers.get(at, b"")) < elements * size:
-                # Unlike the heap's, this memory starts on a cache line, where arithmetic is a sixth quicker.
-                self._buffers[at] = memoryview(mmap(-1, TASK_ELEMENTS * size, access=ACCESS_COPY))
-            flats.append(Flat(self._buffers[at][: elements * size], tensor.dtype))
-        return flats
-
-
-_scratch = _Scratch()
+        yield Flat(raw, dtype, at)

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import explorer
-from explorer.analysis.diff.distance import Tolerance, distances
+from explorer.analysis.diff.distance import Tolerance
+from explorer.analysis.diff.distances.pairs import distances
 from tests.analysis.arrays import DISTRIBUTIONS, SIZE, drawn, exactly, small_pairs, stored
 from tests.analysis.diff.comparing import compare, statuses
 from tests.support import CORPUS, needs_corpus

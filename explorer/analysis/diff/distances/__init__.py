@@ -1,0 +1,1 @@
+"""Measuring distances. Every element is read; nothing is sampled."""
