@@ -66,7 +66,7 @@ def wide_sum(values: Any) -> float:
 
 
 def dots(rows: Any, other_rows: Any) -> Any:
-    """Row by row, in floats of twice the size. Only when it is given rows does numkong let other threads run."""
+    """Row by row, in floats of twice the size. Given no rows, numkong would hold the lock."""
     return numkong.dot(rows, other_rows)
 
 

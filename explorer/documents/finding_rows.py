@@ -94,6 +94,7 @@ def _names_by_path(checkpoint: Checkpoint) -> dict[str, str]:
         names |= {model.path_of(key): key + which for key in model.tensors}
     for relation in relations(checkpoint).values():
         slot = relation.slot
-        owner = relation.name.text if relation.name else f"{_UNNAMED}.{slot.path.replace('.', ' ')}"
+        place = (slot.path or str(slot.key)).replace(".", " ")
+        owner = relation.name.text if relation.name else f"{_UNNAMED}.{place}"
         names |= {slot.buffer_path(key): f"{owner} · {key}" for key in slot.state}
     return names

@@ -10,7 +10,9 @@ from explorer.training.run.architecture import architecture_of
 from explorer.training.run.settings import ADAPTER_CONFIG, Settings
 
 
-def headline_facts(checkpoint: Checkpoint, summary: Summary, settings: list[Settings], original: Checkpoint) -> list[str]:
+def headline_facts(
+    checkpoint: Checkpoint, summary: Summary, settings: list[Settings], original: Checkpoint
+) -> list[str]:
     """What the model is comes first, and how it was saved last. `original` is without the edits."""
     facts = summary.phrases
     ordered = (

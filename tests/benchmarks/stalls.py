@@ -168,7 +168,9 @@ def history():
         lambda: window.tabs.open(Path("run")),
         lambda: window.tab and window.tab.ready and not window.tab.busy,
     )
-    in_dialog("100 checkpoints: Average", lambda: window.tabs.average(sorted(Path("run").absolute().iterdir())))
+    in_dialog(
+        "100 checkpoints: Average", lambda: window.tabs.average(sorted(Path("run").absolute().iterdir()))
+    )
     close("100 checkpoints")
 
 

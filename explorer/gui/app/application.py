@@ -21,6 +21,7 @@ from explorer.desktop.file_types import NAME, TITLE
 from explorer.documents.loading import EarlyLoad
 from explorer.gui import language, settings
 from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, OpenRequest
+from explorer.gui.app.preloading import preload_pages
 from explorer.gui.app.window import MainWindow
 from explorer.gui.plots.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
 from explorer.gui.tasks import memory
@@ -57,7 +58,7 @@ def run(instance: Instance, request: OpenRequest, early: dict[Location, EarlyLoa
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: application.exit())
     # Its timer also gives Python the chance to notice those signals.
-    keep_responsive(application)
+    keep_responsive(window)
     status = application.exec()
     instance.close()
     window.jobs.queue.close()
@@ -87,9 +88,10 @@ class FinderOpens(QObject):
         return False
 
 
-def keep_responsive(application: QApplication) -> None:
+def keep_responsive(window: MainWindow) -> None:
     speed.switch_threads_often()
-    memory.collect_regularly(application)
+    memory.collect_regularly(window)
+    preload_pages(window.tabs)
 
 
 def _show_crash(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

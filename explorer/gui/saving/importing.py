@@ -9,7 +9,12 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from explorer.gui.tasks.background import ask_quickly
 
-EXPORT_MODULES = ("api.exporting", "output.saving.edits", "output.planning.fit", "output.stages.lora.adapters")
+EXPORT_MODULES = (
+    "api.exporting",
+    "output.saving.edits",
+    "output.planning.fit",
+    "output.stages.lora.adapters",
+)
 
 
 def when_exports_are_imported(owner: QWidget, then: Callable[[], Any]) -> None:

@@ -82,7 +82,8 @@ def test_a_distance_is_that_of_float64(pairs):
 
 
 @pytest.mark.parametrize(
-    "tolerance", [Tolerance(), Tolerance(2**-10), Tolerance(0, 2**-7), Tolerance(1e-6, 1e-3), Tolerance(1e-44)]
+    "tolerance",
+    [Tolerance(), Tolerance(2**-10), Tolerance(0, 2**-7), Tolerance(1e-6, 1e-3), Tolerance(1e-44)],
 )
 @np.errstate(invalid="ignore")
 def test_changed_elements_are_counted_exactly(pairs, tolerance):

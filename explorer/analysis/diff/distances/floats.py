@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from explorer.analysis.diff.distance import Distance, Tolerance, from_sums
-from explorer.analysis.scan.blocks import bfloat16_rows, count_nonzero, dot, dot_of_rows, small_blocks, wide_dot
+from explorer.analysis.scan.blocks import (
+    bfloat16_rows,
+    count_nonzero,
+    dot,
+    dot_of_rows,
+    small_blocks,
+    wide_dot,
+)
 from explorer.analysis.scan.tasks import ROW_ELEMENTS, Flat
 from explorer.core.shapes import Array
 
