@@ -231,6 +231,7 @@ def clone(root: Any, replace: Callable[[Any], Any] | None = None) -> Any:
                 made.state = NO_STATE if original.state is NO_STATE else copy(original.state)
             else:
                 (made.extend if type(original) is list else made.update)([copy(item) for item in original])
-    # The two functions above refer to each other, and through this dict that cycle would hold the new tree.
+    # The two functions above refer to each other, and that cycle would hold the trees through these.
     copies.clear()
+    replace = None
     return result

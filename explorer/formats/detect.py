@@ -70,7 +70,11 @@ def _chosen_reader(file: File, json_too: bool) -> Reader:
     from explorer.formats import lookalikes
 
     if error := lookalikes.diagnosis(file, head):
-        raise error
+        try:
+            raise error
+        finally:
+            # Its traceback holds this frame, and the cycle would keep the file open.
+            del error
     if json_too and file.path.suffix.lower() in JSON.suffixes:
         return read_json  # which says where it stops being JSON
     raise NotACheckpoint(lookalikes.unknown(file.path.name))

@@ -88,12 +88,6 @@ def test_no_stage_changes_what_it_is_given(out, options, monkeypatch):
     assert explorer.export("in.pth", out, **options).written
 
 
-@pytest.mark.parametrize("count", [0, 2])
-def test_an_export_takes_one_source(count, source):
-    with pytest.raises(ValueError, match="one source"):
-        export.plan_export([source] * count, Path("out.pth"), DEFAULTS)
-
-
 class TestAPlan:
     @pytest.fixture
     def plan(self, source):

@@ -1,6 +1,6 @@
 """Says which parameters a group has, by rule: "all but fc · norms and biases"."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from explorer.core import text
 from explorer.core.messages import tr
@@ -25,8 +25,11 @@ _MAX_COMPARED = 32
 
 
 def shown_name(naming: Naming, position: int) -> str:
-    """For an open parameter, what its possible names have in common: layers.0.attention.?.weight."""
-    names = possible_names(naming, position)
+    return shared_by(possible_names(naming, position))
+
+
+def shared_by(names: Sequence[str]) -> str:
+    """What the possible names of an open parameter have in common: layers.0.attention.?.weight."""
     if len(names) == 1:
         return names[0]
     steps = [name.split(".") for name in names] if len(names) <= _MAX_COMPARED else []

@@ -30,7 +30,8 @@ class RunTable(Table[SavedCheckpoint]):
         """A click adds or removes one row, and Shift still takes a range."""
         flags = QItemSelectionModel.SelectionFlag
         if isinstance(event, QInputEvent) and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            return flags.SelectCurrent | flags.Rows
+            is_release = event.type() == QEvent.Type.MouseButtonRelease
+            return flags.NoUpdate if is_release else flags.SelectCurrent | flags.Rows
         return super().selectionCommand(index, event)
 
     def show_run(self, run: RunHistory, query: str) -> None:

@@ -110,10 +110,10 @@ def test_two_ticks_give_four_groups_that_are_described_by_rule(user):
         row.tick.click()
     user.wait(lambda: all(row.tick.isChecked() for row in rows))
     assert user.cells(page.table, 1) == [
-        "1 tensor:  fc.weight",
-        "3 tensors:  all but fc · without norms or biases",
-        "1 tensor:  fc.bias",
-        "5 tensors:  all but fc · norms and biases",
+        "1 tensor: fc.weight",
+        "3 tensors: all but fc · without norms or biases",
+        "1 tensor: fc.bias",
+        "5 tensors: all but fc · norms and biases",
     ]
     assert user.cells(page.table, LR_MULT) == ["1", "0.1", "1", "0.1"]
     assert user.cells(page.table, DECAY) == ["0.01", "0.01", "0", "0"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from explorer.gui.checkpoint.optimizer.parameters import shared_by
+from explorer.documents.optimizer.descriptions import shared_by
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,7 @@ from explorer.gui.checkpoint.optimizer.parameters import shared_by
         (["h.0.q.weight", "h.0.k.weight"], "h.0.?.weight"),
         (["h.0.q.weight", "norm.weight"], ""),
         (["a", "b"], ""),
-        (["h.0.q.weight"], ""),
+        (["h.0.q.weight"], "h.0.q.weight"),
         ([], ""),
     ],
 )
