@@ -8,7 +8,7 @@ from explorer.core import kernels
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.shapes import Array
-from explorer.core.underflow import Loss
+from explorer.core.underflow import NO_LOSS, Loss
 
 # Of a float64. The rest has two bits more than float16, and fits a float32 even where bfloat16 is subnormal.
 _CUT_OFF = np.uint64((1 << 40) - 1)
@@ -39,9 +39,28 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
     """Fills the flat array `out` with what is nearest to the float64 `values`. A tie goes to the even one."""
     if out.itemsize == values.itemsize:
         out[:] = values
-        return Loss(0, 0, False)
+        return NO_LOSS
     single = as_float32_for_rounding(values) if out.itemsize < 4 else values.astype(np.float32)
     return _narrow(values, single, out, name)
+
+
+def round_if_in_range(values: Array, out: Array) -> bool:
+    """As `round_once`, also for float32, without the passes that count a loss.
+
+    False, with `out` unfilled, unless it is of a usual type and every value is within its finite range.
+    """
+    dtype = out.dtype.type.__name__
+    if dtype not in _BITS:
+        return False
+    if out.itemsize == 2 and values.itemsize == 8:
+        values = as_float32_for_rounding(values)
+    bits = _BITS[dtype]
+    largest = float(np.array(bits.largest_finite, bits.unsigned).view(out.dtype))
+    # A NaN fails this test too.
+    if not -largest <= values.min(initial=0) <= values.max(initial=0) <= largest:
+        return False
+    _convert(values, out)
+    return True
 
 
 def as_float32_for_rounding(values: Array) -> Array:
@@ -57,16 +76,21 @@ def as_float32_for_rounding(values: Array) -> Array:
     return cut.view(np.float64).astype(np.float32)
 
 
+def _convert(values: Array, out: Array) -> None:
+    if out.itemsize == 2:
+        dtype: Any = out.dtype.type.__name__
+        kernels.convert(values, dtype, out)
+    else:
+        out[:] = values
+
+
 def _narrow(values: Array, single: Array, out: Array, name: str) -> Loss:
     """`single` has `values` as float32."""
-    dtype: Any = out.dtype.type.__name__
-    if out.itemsize == 2:
-        kernels.convert(single, dtype, out)
-    else:
-        out[:] = single
+    _convert(single, out)
+    dtype = out.dtype.type.__name__
     if dtype not in _BITS:
         _require_in_range(values, out, name)
-        return Loss(0, 0, False)
+        return NO_LOSS
     # Without the sign, a float's bits are in the order of its size, and far quicker to compare.
     bits = _BITS[dtype]
     sizes = out.view(bits.unsigned) & bits.without_sign

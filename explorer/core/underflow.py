@@ -30,6 +30,9 @@ class Loss(NamedTuple):
     all_tiny: bool
 
 
+NO_LOSS = Loss(0, 0, False)
+
+
 class Underflow:
     def __init__(self) -> None:
         # By block, as a tied tensor is read once for each of its names.

@@ -65,6 +65,7 @@ GROUPS = {
         Job("Diagnose a run of 3 × 3.1 GB", "ckpt history llama/ --drift", f"drift {' '.join(SAVES)}"),
         Job("Sizes of the updates, 1.5 GB", f"ckpt info {MAIN} --layers", f"updates {MAIN}"),
         Job("Sizes of an adapter's changes", "ckpt info lora/wide", "adapter_sizes lora/wide"),
+        _export("bfloat16 to float16, 3.1 GB", "llama/0", "--dtype float16", "halve", 3, FLAT_OUT),
     ],
     "main": [
         _listing("List", MAIN, 10),

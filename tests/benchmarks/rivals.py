@@ -183,6 +183,12 @@ def cast(path, out):
     synced(torch.save, {key: value.bfloat16() for key, value in weights(path).items()}, out)
 
 
+def halve(path, out):
+    from safetensors.torch import save_file
+
+    synced(save_file, {key: value.half() for key, value in load(path).items()}, out)
+
+
 def whole(path, out):
     synced(torch.save, load(path), out)
 

@@ -13,14 +13,14 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
-from explorer.core.rounding import round_as_torch, round_once
+from explorer.core.rounding import round_if_in_range, round_once
 from explorer.core.shapes import Array, Box
 from explorer.core.strided import in_c_order
 from explorer.core.tensor import PLAIN, Tensor, boxes
 from explorer.output.stages.prepare.average import sums
 
 # The elements summed at a time. The sum stays in the processor's cache while the sources pass through.
-_PIECE, _PIECE_ACROSS_ROWS = 1 << 18, 1 << 20
+_PIECE, _PIECE_ACROSS_ROWS = 1 << 19, 1 << 20
 
 
 class Term(NamedTuple):
@@ -76,9 +76,11 @@ class Mean(Combined):
         weights = [term.weight for term in self._terms]
         if sums.suits_float32({one.dtype for one in (self, *self._inputs)}, weights):
             single = sums.mean_in_float32(list(self._blocks(box)), weights)
-            if np.isfinite(single).all():
-                return round_as_torch(single, out, self._key)
+            if round_if_in_range(single, out):
+                return underflow.NO_LOSS
         mean = sums.mean_in_float64(self._blocks(box), weights)
+        if not self._is_cast and round_if_in_range(mean, out):
+            return underflow.NO_LOSS
         if not np.isfinite(mean).all():
             places = np.flatnonzero(~np.isfinite(mean))
             mean[places] = self._shared_values(box, places)

@@ -50,7 +50,8 @@ def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
     for values, weight in zip(blocks[1:], weights[1:], strict=True):
         (np.add if weight > 0 else np.subtract)(total, arithmetic(values), out=total)
     total /= sum(weights)
-    if len(unlike := _unlike_in_size(blocks)):
+    # One addition is safe anyway, as float32 has over twice the digits.
+    if len(blocks) > 2 and len(unlike := _unlike_in_size(blocks)):
         wide = mean_in_float64((values[unlike] for values in blocks), weights)
         total[unlike] = as_float32_for_rounding(wide)
     return total
@@ -58,12 +59,13 @@ def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
 
 def _unlike_in_size(blocks: Sequence[Array]) -> Array:
     """The places where the exponents lie too far apart for float32 to hold every bit of the sum."""
-    smallest = blocks[0].view(np.uint16) & _WITHOUT_SIGN
-    largest = smallest.copy()
-    for values in blocks[1:]:
-        sizes = values.view(np.uint16) & _WITHOUT_SIGN
+    first, sizes = (values.view(np.uint16) & _WITHOUT_SIGN for values in blocks[:2])
+    smallest, largest = np.minimum(first, sizes), np.maximum(first, sizes, out=first)
+    for values in blocks[2:]:
+        np.bitwise_and(values.view(np.uint16), _WITHOUT_SIGN, out=sizes)
         np.minimum(smallest, sizes, out=smallest)
         np.maximum(largest, sizes, out=largest)
     fraction = _FRACTION_BITS[blocks[0].dtype.type.__name__]
     spare_bits = _FRACTION_BITS["float32"] - fraction - (len(blocks) - 1).bit_length()
-    return np.flatnonzero(largest - smallest >= spare_bits << fraction)
+    largest -= smallest
+    return np.flatnonzero(largest >= spare_bits << fraction)
