@@ -1,6 +1,7 @@
 """Takes the bytes of one output file, and has the disk keep up with them."""
 
 import os
+import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,15 @@ from explorer.storage.local import FileSource
 _SYNC_BYTES = 16 << 20
 # Waiting when this far ahead of the disk keeps the progress true and a cancel quick.
 _MAX_UNSYNCED_BYTES = 256 << 20
+# Beyond this, an output does not stay in the cache, where it would take fresh pages and push its sources out.
+_CACHED_BYTES = 256 << 20
 _sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+def _sync(descriptor: int, written: int) -> None:
+    _sync_data(descriptor)
+    if sys.platform == "linux" and written > _CACHED_BYTES:
+        os.posix_fadvise(descriptor, 0, written, os.POSIX_FADV_DONTNEED)
 
 
 class Sink:
@@ -34,7 +43,7 @@ class Sink:
             if not self._syncing.done() and self._unsynced <= _MAX_UNSYNCED_BYTES:
                 return
             self._syncing.result()
-        self._syncing = self._background.submit(_sync_data, self.file.fileno())
+        self._syncing = self._background.submit(_sync, self.file.fileno(), self.file.tell())
         self._unsynced = 0
 
     def finish(self) -> None:
