@@ -1,6 +1,7 @@
 import gc
 
 import pytest
+import torch
 from PySide6.QtCore import QSettings
 
 from explorer.gui.app.application import make_application
@@ -13,6 +14,8 @@ from tests.gui.user import User
 
 @pytest.fixture(scope="session")
 def qapp():
+    # The first optimizer imports more of torch, which leaves the caller's frame in a cycle.
+    torch.optim.SGD([torch.zeros(1)])
     return make_application()
 
 

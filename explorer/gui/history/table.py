@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QItemSelectionModel, Qt
-from PySide6.QtGui import QInputEvent
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QMouseEvent
 
 from explorer.analysis.history.metrics import metric_in_words, rates_in_words
 from explorer.analysis.history.run_history import RunHistory
@@ -11,7 +11,7 @@ from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.history import verdict
-from explorer.gui.widgets.tables import Column, Index, Table
+from explorer.gui.widgets.tables import Column, Table
 
 _MAX_METRIC_COLUMNS = 2
 # In widths of a digit.
@@ -24,15 +24,13 @@ class RunTable(Table[SavedCheckpoint]):
         self._folder = folder
         self.setSelectionMode(Table.SelectionMode.MultiSelection)
 
-    def selectionCommand(
-        self, index: Index, event: QEvent | None = None
-    ) -> QItemSelectionModel.SelectionFlag:
+    def mousePressEvent(self, event: QMouseEvent) -> None:
         """A click adds or removes one row, and Shift still takes a range."""
-        flags = QItemSelectionModel.SelectionFlag
-        if isinstance(event, QInputEvent) and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            is_release = event.type() == QEvent.Type.MouseButtonRelease
-            return flags.NoUpdate if is_release else flags.SelectCurrent | flags.Rows
-        return super().selectionCommand(index, event)
+        top, bottom = sorted((self.currentIndex().row(), self.indexAt(event.position().toPoint()).row()))
+        if top >= 0 and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self.select_ranges([*self.selected_ranges(), (top, bottom)])
+        else:
+            super().mousePressEvent(event)
 
     def show_run(self, run: RunHistory, query: str) -> None:
         """Shows the checkpoints whose file names hold `query`. Those that were chosen stay chosen."""
