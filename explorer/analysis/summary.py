@@ -196,6 +196,6 @@ def _devices(checkpoint: Checkpoint, accelerators: list[str]) -> str:
 def _how_far_it_came(checkpoint: Checkpoint) -> Iterator[str]:
     found = counters(checkpoint)
     if "epoch" in found:
-        yield tr("epoch {epoch}", epoch=text.number(found["epoch"]))
+        yield tr("epoch {epoch}", epoch=text.number(round(found["epoch"], 3)))
     if "step" in found:
         yield tr("step {step}", step=text.number(found["step"]))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -14,6 +15,8 @@ _SORTED_DIGITS = 20
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)} | str.maketrans(
     "。、\u3000−", ".,\x20-"
 )
+_LAST_NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})$")
+_SHORTEST_RUN = 3
 
 
 def printable(text: str) -> str:
@@ -95,3 +98,25 @@ def some(names: Sequence[str], limit: int = 4) -> str:
     if len(names) <= limit:
         return listed(names)
     return tr("{names} and {count:,} more", names=listed(names[:limit]), count=len(names) - limit)
+
+
+def in_runs(names: Iterable[str]) -> list[str]:
+    """Each once, with layers.0, layers.1 and layers.2 as layers.0–2."""
+    numbers: dict[tuple[str, bool], list[int]] = {}
+    for name in dict.fromkeys(names):
+        if last := _LAST_NUMBER.search(name):
+            numbers.setdefault((name[: last.start()], True), []).append(int(last[0]))
+        else:
+            numbers[name, False] = []
+    runs = []
+    for (stem, is_numbered), own in numbers.items():
+        runs += [stem + span for span in _spans(own)] if is_numbered else [stem]
+    return runs
+
+
+def _spans(numbers: list[int]) -> list[str]:
+    spans = []
+    for _, members in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in members]
+        spans += [f"{run[0]}–{run[-1]}"] if len(run) >= _SHORTEST_RUN else run
+    return spans

@@ -87,8 +87,8 @@ def picture_exports(window, run):
     shown_dialog(window, "weights.safetensors").choices.change(pick="model_ema", dtype="float16")
     shoot(window, "export")
 
-    tab.export(weights_only=False)
-    shown_dialog(window, "converted.pdparams")
+    tab.export()
+    shown_dialog(window, "converted.pdparams").choices.change(pick="model")
     shoot(window, "convert")
 
     window.tabs.average([run / f"epoch_{epoch}.pth" for epoch in (3, 4, 5)])

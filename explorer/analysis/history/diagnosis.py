@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from explorer.analysis.diff.headline.naming import in_runs
 from explorer.analysis.history.changes import Change, changes_between
 from explorer.analysis.history.movement import Movement, layer_of
 from explorer.analysis.history.onset import Onset, Symptom, course_of
@@ -172,7 +171,9 @@ def _in_short(layers: list[str], parameters: list[str]) -> str:
     for layer in layers:
         outermost = next((module for module in _modules_around(layer) if module not in spared), layer)
         members.setdefault(outermost, []).append(layer)
-    names = in_runs(text.printable(module if len(own) > 1 else own[0]) for module, own in members.items())
+    names = text.in_runs(
+        text.printable(module if len(own) > 1 else own[0]) for module, own in members.items()
+    )
     if len(names) <= _MAX_LAYERS_TOLD:
         names.sort(key=text.number_order)
     return text.some(names, _MAX_LAYERS_TOLD)

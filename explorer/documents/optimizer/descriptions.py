@@ -78,4 +78,4 @@ def _listed(terms: tuple[Term, ...]) -> str:
         _TRAITS[term.text][1] if term.test == Test.TRAIT else _GLOBS[term.test].format(term.text).rstrip(".")
         for term in terms
     ]
-    return text.some(words, _TERMS_SHOWN)
+    return text.some(text.in_runs(words), _TERMS_SHOWN)

@@ -95,7 +95,7 @@ class FilesPage(QWidget):
             subtitle = tr("Not read: {names}", names=text.some(unread, 3))
         else:
             subtitle = tr("Nothing that may hold tensors is left unread.")
-        title = tr_count("{count:,} file", "{count:,} files and parts", len(rows))
+        title = tr_count("{count:,} file or part", "{count:,} files and parts", len(rows))
         self.headline.tell(title, subtitle, "error" if counts[Use.BROKEN] else "")
         self.uses.show_counts(
             Count(use, _counted(use, counts[use]), counts[use], _TONES.get(use, ""))

@@ -32,7 +32,7 @@ def sorted_rows(plan: Plan) -> SortedRows:
         written,
         [row for row in written if row.actions != (COPY,)],
         [row for row in plan.rows if row.is_left_out],
-        all(row.source == row.target for row in written),
+        all(row.target in (row.source, row.source.partition("/")[2]) for row in written),
     )
 
 

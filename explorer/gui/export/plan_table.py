@@ -38,7 +38,7 @@ _COLUMNS = [
     Column(
         tr("Shape"),
         lambda row: text.shape(row.shape),
-        11,
+        14,
         mark=_mark,
         tooltip=lambda row: f"{row.dtype} {list(row.shape)}",
     ),

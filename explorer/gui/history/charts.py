@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QComboBox, QSizePolicy, QWidget
+from PySide6.QtWidgets import QComboBox, QWidget
 
 from explorer.analysis.history.run_history import RunHistory
 from explorer.core import text
@@ -14,7 +14,6 @@ from explorer.documents.run_curves import Curves, Log, metric_curves, rate_curve
 from explorer.gui.plots.lazy_plots import PlotPlace, preload
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.cards import Card
-from explorer.gui.widgets.tokens import MARGIN
 
 if TYPE_CHECKING:
     from explorer.gui.plots.lines import LinesPlot  # noqa: F401 - the base class names it in a string
@@ -59,10 +58,11 @@ class RunCharts(QWidget):
         self.metrics = _RunChart(tr("Metrics"), "metrics")
         self._rates_card = Card(tr("Learning rate"), (self.rates, 1))
         self._metrics_card = Card(tr("Metric"), (self.metrics, 1), beside=self.which_metric)
-        layouts.column((self._rates_card, 1), (self._metrics_card, 1), on=self, spacing=MARGIN)
-        for card in (self._rates_card, self._metrics_card):
-            # A legend of several lines would make its card the taller.
-            card.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
+        # In a plain column, a card with a legend would take all the height.
+        cards = layouts.splitter(
+            "history-cards", (self._rates_card, 1), (self._metrics_card, 1), vertical=True
+        )
+        layouts.column(cards, on=self)
         self._drawing = QTimer(self, singleShot=True)
         self._drawing.timeout.connect(self._draw)
 

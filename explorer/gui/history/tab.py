@@ -180,14 +180,20 @@ class HistoryTab(Tab):
             self.open_wanted.emit(saved.path)
 
     def to_average(self) -> list[Path]:
-        """The whole run, unless several checkpoints are selected."""
-        return chosen if len(chosen := self._chosen()) > 1 else [self.folder]
-
-    def _chosen(self) -> list[Path]:
-        return [saved.weights[0] if saved.weights else saved.path for saved in self.table.chosen()]
+        """The selected checkpoints if there are several, or else the run as far as it is sound."""
+        if len(chosen := self.table.chosen()) < 2:
+            line, sound = self.run.line, self.run.latest_sound
+            if sound not in line[:-1]:
+                return [self.folder]
+            chosen = line[: line.index(sound) + 1]
+        return _weights_of(chosen)
 
     def _compare(self) -> None:
-        self.compare_wanted.emit(*map(ComparisonInput, self._chosen()))
+        self.compare_wanted.emit(*map(ComparisonInput, _weights_of(self.table.chosen())))
+
+
+def _weights_of(checkpoints: list[SavedCheckpoint]) -> list[Path]:
+    return [saved.weights[0] if saved.weights else saved.path for saved in checkpoints]
 
 
 def _log_for_charts(line: list[SavedCheckpoint], progress: Progress) -> Log:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QTreeView, QWidget
 
 from explorer.core.messages import tr
 from explorer.formats.registry import checkpoint_suffixes
 from explorer.gui import settings
 from explorer.gui.widgets import dialogs
+
+_SIZE_COLUMN, _TYPE_COLUMN = 1, 2
 
 
 def file_kind(title: str, *endings: str) -> str:
@@ -79,3 +81,7 @@ def _show(dialog: QFileDialog, chosen: Callable[[list[Path]], Any]) -> None:
     dialog.setLabelText(QFileDialog.DialogLabel.LookIn, tr("&Look in:"))
     dialog.setLabelText(QFileDialog.DialogLabel.FileType, tr("Files of &type:"))
     dialogs.show(dialog, accepted)
+    # Only Qt's own dialog has them. Its columns are too narrow for a size, and it cannot name our types.
+    for files in dialog.findChildren(QTreeView, "treeView"):
+        files.hideColumn(_TYPE_COLUMN)
+        files.header().setSectionResizeMode(_SIZE_COLUMN, QHeaderView.ResizeMode.ResizeToContents)

@@ -10,8 +10,9 @@ import pytest
 import torch
 
 from explorer.analysis.diff.comparison import Status
-from explorer.analysis.diff.headline.naming import in_runs, widest_modules
+from explorer.analysis.diff.headline.naming import widest_modules
 from explorer.analysis.diff.labels import STATUS_LABELS
+from explorer.core.text import in_runs
 from tests.analysis.diff.comparing import compare
 from tests.support import Small
 

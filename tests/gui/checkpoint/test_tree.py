@@ -87,6 +87,17 @@ def test_statistics_columns_fill_in(user):
     assert float(user.cells(tab.tensors.tree, 4)[row]) == pytest.approx(expected, rel=0.01)
 
 
+def test_a_folded_row_has_the_statistics_of_all_its_blocks(user):
+    blocks = torch.randn(6, 5, 7) + torch.arange(6).view(6, 1, 1)
+    torch.save({f"layers.{at}.fc.weight": block.clone() for at, block in enumerate(blocks)}, "in.pth")
+    tab = user.open("in.pth")
+    user.pick("View", "Statistics Columns")
+    user.wait(lambda: len(tab.tensors.statistics_cache.known) == 6 and not tab.tensors.tree.busy)
+    row = user.cells(tab.tensors.tree, 1).index("5×7")
+    shown = [float(user.cells(tab.tensors.tree, column)[row]) for column in range(3, 7)]
+    assert shown == pytest.approx([blocks.min(), blocks.max(), blocks.mean(), blocks.std()], rel=0.01)
+
+
 def test_the_tree_counts_quantized_weights_as_the_summary_does(user):
     codes = {
         "fc.weight": torch.ones(3, 4, dtype=torch.int8),

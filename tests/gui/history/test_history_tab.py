@@ -59,6 +59,10 @@ def test_the_charts_have_every_group_and_the_table_has_a_nan_loss(user, diverged
     assert user.cells(diverged.table, 4)[-1] == "NaN"
 
 
+def test_an_average_starts_with_the_checkpoints_before_the_divergence(user, diverged):
+    assert [path.stem for path in diverged.to_average()] == ["epoch_1", "epoch_2", "epoch_3"]
+
+
 def test_a_large_run_is_diagnosed_on_request(user, monkeypatch):
     monkeypatch.setattr(run_history, "_CHEAP_BYTES", 0)
     trained_run(epochs=3)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from explorer.analysis.diff.comparison import Comparison, Status, TensorPair, ValueChange
 from explorer.analysis.diff.headline.largest import size_of_change
-from explorer.analysis.diff.headline.naming import FEW, in_runs, names_for, spelled
+from explorer.analysis.diff.headline.naming import FEW, names_for, spelled
 from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.diff.labels import change_text, old_to_new
 from explorer.analysis.diff.modules import top_modules
@@ -86,7 +86,7 @@ def of_modules(comparison: Comparison, weights: Weights) -> Iterator[str]:
             names=spelled(names_for(moved, kept)),
         )
     if same and comparison.is_wholly_read:
-        yield tr("Unchanged: {names}", names=spelled(in_runs(same)))
+        yield tr("Unchanged: {names}", names=spelled(text.in_runs(same)))
 
 
 def of_other_tensors(comparison: Comparison, weights: Weights) -> Iterator[str]:
@@ -122,7 +122,9 @@ def _of_loose_tensors(pairs: list[TensorPair]) -> Iterator[str]:
 
     def names(status: Status) -> list[str]:
         lone = (pair for pair in loose if pair.status == status)
-        return in_runs(join(one.section, one.name) if one.section in shared else one.section for one in lone)
+        return text.in_runs(
+            join(one.section, one.name) if one.section in shared else one.section for one in lone
+        )
 
     if removed := names("removed"):
         yield tr("Only in A: {names}", names=spelled(removed))

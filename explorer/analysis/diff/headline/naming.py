@@ -1,9 +1,7 @@
 """The fewest names for some of a model's tensors: "backbone", "layers.0–5", "q_proj" or "bias"."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from itertools import groupby
 
 from explorer.analysis.diff.modules import layer_of, modules_around
 from explorer.core import text
@@ -11,8 +9,6 @@ from explorer.core.messages import tr
 
 # More names than this do not make a headline.
 FEW = 3
-_LAST_NUMBER = re.compile(r"(?<!\d)(?:0|[1-9]\d{0,8})$")
-_SHORTEST_RUN = 3
 
 
 def widest_modules(names: Iterable[str], others: Iterable[str]) -> list[str]:
@@ -27,11 +23,11 @@ def widest_modules(names: Iterable[str], others: Iterable[str]) -> list[str]:
 
 def names_for(chosen: Collection[str], others: Collection[str]) -> list[str]:
     """They stand for all of `chosen`, and for none of `others`."""
-    by_place = in_runs(widest_modules(chosen, others))
+    by_place = text.in_runs(widest_modules(chosen, others))
     if len(by_place) <= 1:
         return by_place
     roles, rest = _by_role(chosen, others)
-    by_role = [*roles, *in_runs(widest_modules(rest, others))]
+    by_role = [*roles, *text.in_runs(widest_modules(rest, others))]
     return min(by_place, by_role, key=len)
 
 
@@ -67,28 +63,6 @@ def _by_role(chosen: Collection[str], others: Collection[str]) -> tuple[list[str
         roles.append(best)
         left -= members.pop(best)
     return roles, [name for name in chosen if name in left]
-
-
-def in_runs(names: Iterable[str]) -> list[str]:
-    """Each once, with layers.0, layers.1 and layers.2 as layers.0–2."""
-    numbers: dict[tuple[str, bool], list[int]] = {}
-    for name in dict.fromkeys(names):
-        if last := _LAST_NUMBER.search(name):
-            numbers.setdefault((name[: last.start()], True), []).append(int(last[0]))
-        else:
-            numbers[name, False] = []
-    runs = []
-    for (stem, is_numbered), own in numbers.items():
-        runs += [stem + span for span in _spans(own)] if is_numbered else [stem]
-    return runs
-
-
-def _spans(numbers: list[int]) -> list[str]:
-    spans = []
-    for _, members in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
-        run = [str(number) for _, number in members]
-        spans += [f"{run[0]}–{run[-1]}"] if len(run) >= _SHORTEST_RUN else run
-    return spans
 
 
 def spelled(names: Sequence[str]) -> str:

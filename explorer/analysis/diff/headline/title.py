@@ -6,7 +6,6 @@ from typing import NamedTuple
 from explorer.analysis.diff.comparison import Comparison
 from explorer.analysis.diff.headline.naming import (
     FEW,
-    in_runs,
     names_for,
     role_of,
     spelled,
@@ -16,6 +15,7 @@ from explorer.analysis.diff.headline.strays import moved_in_kept_blocks, only_sh
 from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.diff.modules import layer_of, modules_around, top_modules
 from explorer.core.messages import tr, tr_count
+from explorer.core.text import in_runs
 
 
 class Title(NamedTuple):

@@ -55,7 +55,7 @@ class ParametersTable(Table[int]):
                 mark=lambda at: None if row(at).name else "muted",
                 tooltip=lambda at: _name_tip(row(at)),
             ),
-            Column(tr("Shape"), lambda at: _shape(row(at)), 11, right=True),
+            Column(tr("Shape"), lambda at: _shape(row(at)), 13, right=True),
             Column(
                 tr("State"),
                 lambda at: self._state(row(at)),

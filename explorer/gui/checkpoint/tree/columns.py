@@ -1,11 +1,14 @@
 """The columns of a checkpoint's tree."""
 
+import functools
 import math
-from functools import partial
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from explorer.core import text
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
+from explorer.core.tensor import Tensor
 from explorer.core.text import number_order
 from explorer.documents.blocks import Repeated
 from explorer.documents.outline import Entry
@@ -13,6 +16,11 @@ from explorer.formats.values import describe, type_name
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.widgets.tables import Column
 
+if TYPE_CHECKING:
+    from explorer.analysis.measures.statistics import Statistics
+
+# More would stall the painting.
+_MOST_MERGED = 512
 # By the field of `Statistics`.
 _STATISTICS = {"min": tr("Min"), "max": tr("Max"), "mean": tr("Mean"), "std": tr("Std")}
 
@@ -125,16 +133,35 @@ def size_columns(with_device: bool) -> list[Column]:
 
 def statistics_columns(cache: StatisticsCache) -> list[Column]:
     """They take the place of the size columns."""
-    return [_statistics_column(cache, field) for field in _STATISTICS]
+
+    @functools.cache
+    def merged(entry: Entry) -> "Statistics | None":
+        found = [one for tensor in _tensors(entry) if (one := cache.known[tensor])]
+        return functools.reduce(lambda total, one: total.merged(one), found) if found else None
+
+    def is_read(entry: Entry) -> bool:
+        return all(tensor in cache.known for tensor in _tensors(entry))
+
+    return [_statistics_column(field, is_read, merged) for field in _STATISTICS]
 
 
-def _statistics_column(cache: StatisticsCache, field: str) -> Column:
+def _tensors(entry: Entry) -> list[Tensor]:
+    """A folded row has the statistics of all its blocks together."""
+    members = entry.members if isinstance(entry, Repeated) else [entry]
+    if len(members) > _MOST_MERGED:
+        return []
+    return [member.tensor for member in members if member.tensor and not member.dropped]
+
+
+def _statistics_column(
+    field: str, is_read: Callable[[Entry], bool], merged: Callable[[Entry], "Statistics | None"]
+) -> Column:
     def value_of(entry: Entry) -> float | None:
-        statistics = cache.known.get(entry.value) if entry.tensor else None
+        statistics = merged(entry) if is_read(entry) else None
         return getattr(statistics, field) if statistics and statistics.finite else None
 
     def spelled(entry: Entry, digits: int) -> str:
-        if entry.tensor and not entry.dropped and entry.tensor not in cache.known:
+        if not is_read(entry):
             return "…"
         value = value_of(entry)
         return "" if value is None else text.number(value, digits)
@@ -145,10 +172,10 @@ def _statistics_column(cache: StatisticsCache, field: str) -> Column:
 
     return Column(
         _STATISTICS[field],
-        partial(spelled, digits=3),
+        functools.partial(spelled, digits=3),
         8,
         right=True,
-        tooltip=partial(spelled, digits=12),
+        tooltip=functools.partial(spelled, digits=12),
         order=order,
         key=field,
     )
