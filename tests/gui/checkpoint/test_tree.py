@@ -95,7 +95,8 @@ def test_a_folded_row_has_the_statistics_of_all_its_blocks(user):
     user.wait(lambda: len(tab.tensors.statistics_cache.known) == 6 and not tab.tensors.tree.busy)
     row = user.cells(tab.tensors.tree, 1).index("5×7")
     shown = [float(user.cells(tab.tensors.tree, column)[row]) for column in range(3, 7)]
-    assert shown == pytest.approx([blocks.min(), blocks.max(), blocks.mean(), blocks.std()], rel=0.01)
+    values = blocks.numpy()
+    assert shown == pytest.approx([values.min(), values.max(), values.mean(), values.std()], rel=0.01)
 
 
 def test_the_tree_counts_quantized_weights_as_the_summary_does(user):
