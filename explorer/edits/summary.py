@@ -192,4 +192,4 @@ def _spelled_apart(old: Any, new: Any) -> tuple[str, str]:
 
 def _with_exponent(value: float, digits: int) -> str:
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
-    return f"{text.number(float(mantissa), digits)}e{int(exponent)}"
+    return f"{text.number(float(mantissa), digits)}e{int(exponent)}".removesuffix("e0")

@@ -99,9 +99,7 @@ def test_shift_selects_a_range_of_a_historys_rows_to_average(user, run):
     torch.save({"model": filled(7)}, "run/epoch_7.pth")
     tab = history(user)
     user.click_row(tab.table, 3)
-    place = tab.table.visualRect(tab.table.model().index(1, 0)).center()
-    keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ShiftModifier
-    user.qtbot.mouseClick(tab.table.viewport(), *keys, pos=place)
+    user.click_row(tab.table, 1, held=Qt.KeyboardModifier.ShiftModifier)
     user.press(tab, "Average…")
     assert listed(user) == ["epoch_8", "epoch_9", "epoch_10"]
 

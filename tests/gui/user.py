@@ -113,10 +113,10 @@ class User:
         self.in_next_dialog(reply, QMessageBox)
         return asked
 
-    def click_row(self, view, number, column=0):
+    def click_row(self, view, number, column=0, held=Qt.KeyboardModifier.NoModifier):
         index = view.model().index(number, column)
         view.scrollTo(index)
-        self.qtbot.mouseClick(view.viewport(), LEFT, pos=view.visualRect(index).center())
+        self.qtbot.mouseClick(view.viewport(), LEFT, held, pos=view.visualRect(index).center())
 
     def type_into(self, field, text, enter=True):
         field.setFocus()

@@ -9,7 +9,9 @@ from explorer.core.messages import tr
 from explorer.training.auto_resume import AutoResume
 from explorer.training.trainers import all_trainers
 
-_BY_STEP = tr("No trainer's own rule applies, so the highest step that has optimizer state is taken.")
+_BY_STEP = tr(
+    "The trainer is not known, so auto-resume is assumed to take the highest step with optimizer state."
+)
 _BY_STEP_OF_WEIGHTS = tr("No checkpoint has optimizer state, so the highest step is taken.")
 
 

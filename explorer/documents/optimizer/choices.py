@@ -64,7 +64,7 @@ def _no_decay(edited: Edited, optimizer: Optimizer) -> Choice:
         return Choice(tr("No parameter has weight decay"))
     is_off = all(optimizer.groups[optimizer.slots[at].group].weight_decay == 0 for at in positions)
     if is_off:
-        detail = tr_count("{count:,} tensor has none", "{count:,} tensors have none", len(positions))
+        detail = tr_count("Off for {count:,} tensor", "Off for {count:,} tensors", len(positions))
         return Choice(detail, NORMS_AND_BIASES, 0)
     return Choice(tr_count("{count:,} tensor", "{count:,} tensors", len(positions)), NORMS_AND_BIASES)
 

@@ -37,7 +37,9 @@ def headline(edited: Edited, optimizer: Optimizer) -> Headline:
     title = _HEADLINES[holds][bool(edited.regrouped())]
     reasons = [verdict.reason for verdict in verdicts]
     if holds in (None, "yes"):
-        return Headline(title, "", "good" if holds else "", (*reasons, *edited.notes))
+        is_halted = bool(optimizer.groups) and all(group.lr == 0 for group in optimizer.groups)
+        halt = tr("Every rate is 0 now, as when a schedule has ended or not yet begun.") if is_halted else ""
+        return Headline(title, halt, "good" if holds else "", (*reasons, *edited.notes))
     return Headline(title, reasons[0], "warning", (*reasons[1:], *edited.notes))
 
 

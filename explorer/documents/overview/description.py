@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from explorer.analysis.adapter_info import targets_of
-from explorer.analysis.history.metrics import metrics_of, scores_first
+from explorer.analysis.history.metrics import metric_in_words, metrics_of, scores_first
 from explorer.analysis.main_settings import main_settings
 from explorer.core import text
 from explorer.core.messages import labelled, tr
@@ -42,7 +42,7 @@ class Description(NamedTuple):
 
 def describe_checkpoint(contents: CheckpointContents, mapped: Mapped) -> Description:
     adapter, metrics = adapter_in(contents.checkpoint), metrics_of(contents.checkpoint)
-    scores = [Detail(name, text.number(metrics[name], 4)) for name in scores_first(metrics)]
+    scores = [Detail(name, metric_in_words(metrics[name])) for name in scores_first(metrics)]
     of_model = list(_adapter_figures(adapter)) if adapter else figures.of_model(contents, mapped)
     of_run = [Figure(score.name, score.value) for score in scores[:1]]
     details = {
@@ -132,8 +132,8 @@ def _by_training(mapped: Mapped) -> Iterator[Detail]:
         for state, label in TRAINING_LABELS.items()
         if state != "buffer"
     }
-    shares = (labelled(label, text.count(count)) for label, count in counts.items() if count)
-    yield Detail(figures.PARAMETERS, text.listed(shares))
+    shares = [labelled(label, text.count(count)) for label, count in counts.items() if count]
+    yield from (Detail("" if at else figures.PARAMETERS, share) for at, share in enumerate(shares))
 
 
 def _config(contents: CheckpointContents) -> Iterator[Detail]:

@@ -41,6 +41,8 @@ def weight_sets(checkpoint: Checkpoint) -> dict[str, str]:
         key=lambda model: (kinds.get(model.path) == "averaged" or model.is_average, -model.parameter_count),
     )
     paths = [model.path for model in models[:_MAX_SETS]]
+    if len({kinds.get(path) for path in paths} - {None}) == len(paths):
+        return {path: KIND_LABELS[kinds[path]] for path in paths}
     # A pipeline's models have files of one name, each in its own folder.
     names = [path.partition("/")[0] for path in paths]
     return {

@@ -1,6 +1,6 @@
 """The manual, read from the pages that ship with the program. It needs no network."""
 
-from PySide6.QtCore import QUrl
+from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QKeySequence, QTextCursor
 from PySide6.QtWidgets import QDialog, QLineEdit, QListWidget, QWidget
 
@@ -39,6 +39,7 @@ class Manual(QDialog):
         self._files = files
         self.page = ManualPage()
         self.contents = controls.configured(QListWidget(), accessibleName=tr("Contents"), wordWrap=True)
+        self.contents.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.contents.addItems([words.partition("\n")[0].lstrip("# ") for words in self._texts.values()])
         self.search = QLineEdit(placeholderText=tr("Search the manual"), clearButtonEnabled=True)
         self.search.setAccessibleName(self.search.placeholderText())

@@ -63,6 +63,8 @@ class Welcome(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self.setFocus()
+        # Its rows were measured before the style gave them their padding.
+        self.samples.scheduleDelayedItemsLayout()
         self.recent.clear()
         for path in settings.recent_files():
             _add_file(self.recent, path, str(path.parent))

@@ -37,6 +37,9 @@ class CommandTab(DocumentTab):
     def can_export(self) -> bool:
         return self.ready
 
+    def _paths_with_nan(self) -> set[str]:
+        raise NotImplementedError
+
     # Remedies
 
     def _show_problems(self, state: DocumentState) -> None:
@@ -101,7 +104,7 @@ class CommandTab(DocumentTab):
         def open_dialog() -> None:
             from explorer.gui.export.dialog import ExportDialog
 
-            dialog = ExportDialog(self, self.document.state, self.jobs, weights_only)
+            dialog = ExportDialog(self, self.document.state, self.jobs, weights_only, self._paths_with_nan())
             if ticked:
                 dialog.tick(ticked)
             dialog.fit_wanted.connect(self.fit)

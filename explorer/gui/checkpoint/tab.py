@@ -223,6 +223,9 @@ class CheckpointTab(CommandTab):
         self.health_monitor.follow(edited.checkpoint, self.tensors.statistics_cache)
         self._refresh_contents(edited)
 
+    def _paths_with_nan(self) -> set[str]:
+        return self.tensors.statistics_cache.paths_with_nan()
+
     def _take_contents(self, contents: CheckpointContents) -> None:
         self.contents, summary = contents, contents.summary
         self.header.show_checkpoint(run_name(self.path), contents.facts, summary)

@@ -62,6 +62,9 @@ class StatisticsCache(QObject):
         pattern = r"\d+".join(map(re.escape, entry.path.split(ANY_NUMBER)))
         return next((self._faulty.get(path, "") for path in alike if re.fullmatch(pattern, path)), "")
 
+    def paths_with_nan(self) -> set[str]:
+        return {path for path, fault in self._faulty.copy().items() if fault == "NaN"}
+
     def record(self, path: str, tensor: Tensor, statistics: "Statistics | None") -> None:
         self.known[tensor] = statistics
         if statistics is None or not (statistics.nan or statistics.inf):

@@ -55,6 +55,8 @@ def _opened(path: Location, progress: Progress) -> tuple[Checkpoint, str]:
 class BaseCard(Card):
     # With the Checkpoint, or None while there is none.
     changed = Signal(object)
+    # With the path at which the model that the adapter names was found.
+    likely_found = Signal(Path)
 
     def __init__(self, adapter: Checkpoint) -> None:
         self.name = labels.ElidedLabel(bold=True)
@@ -66,6 +68,7 @@ class BaseCard(Card):
         self._running = RunningBar(self._opening, tr("Opening"))
         self.body.addWidget(self._running)
         self._offered = open_beside(adapter.path)
+        self._is_chosen = False
         self._show_words("", "")
         self._offer(None)
         Latest(self, self._show_error).start(partial(_likely_bases, adapter), self._take_likely)
@@ -77,6 +80,7 @@ class BaseCard(Card):
         file_dialogs.choose_folder(self.window(), tr("Choose the base model's folder"), self.open)
 
     def open(self, path: Location) -> None:
+        self._is_chosen = True
         self.problem.hide()
         self._show_words("", "")
         self._offer(path)
@@ -87,6 +91,8 @@ class BaseCard(Card):
     def _take_likely(self, likely: list[Path]) -> None:
         self._offered = list(dict.fromkeys([*likely, *self._offered]))
         self._offer(None)
+        if likely and not self._is_chosen:
+            self.likely_found.emit(likely[0])
 
     def _offer(self, chosen: Location | None) -> None:
         chips = []

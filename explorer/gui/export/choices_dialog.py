@@ -139,9 +139,13 @@ class ChoicesDialog(PlanningDialog):
         if plan.fit and not plan.fit.loads_strictly:
             self._tell_misfit(plan.fit)
         else:
-            first = next(iter(outlook.with_remarks.warnings), "")
+            first = self._caution(rows) or next(iter(outlook.with_remarks.warnings), "")
             self.warning.tell(first, "warning", *remedy_buttons(first, self._apply_remedies, SETTABLE))
         self.pages.show_plan(outlook.with_remarks, rows)
+
+    def _caution(self, rows: SortedRows) -> str:
+        """What the window knows against the plan. It comes before the plan's own warnings."""
+        return ""
 
     def _tell_misfit(self, fit: Fit) -> None:
         """With its first question, whose answer brings the next."""

@@ -1,5 +1,7 @@
 """Exports the checkpoint of a tab, with its unsaved edits."""
 
+from collections.abc import Container
+
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
@@ -8,6 +10,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.documents.states import DocumentState
 from explorer.gui.export.choices_dialog import ChoicesDialog
+from explorer.gui.export.plan_pages import SortedRows
 from explorer.gui.export.source_facts import format_of
 from explorer.gui.export.wording import about_edits
 from explorer.gui.saving.jobs import JobsPanel
@@ -21,9 +24,15 @@ class ExportDialog(ChoicesDialog):
     fit_wanted = Signal(object, str)
 
     def __init__(
-        self, parent: QWidget, state: DocumentState, jobs: JobsPanel, weights_only: bool | None
+        self,
+        parent: QWidget,
+        state: DocumentState,
+        jobs: JobsPanel,
+        weights_only: bool | None,
+        with_nan: Container[str] = (),
     ) -> None:
-        source = state.source
+        """`with_nan` are the paths of the tensors that are known to hold one."""
+        source, self._with_nan = state.source, with_nan
         super().__init__(parent, jobs, _first_options(source, weights_only))
         self.setWindowTitle(tr("Export {name}", name=text.printable(source.name)))
         self.edits_note.setText(about_edits(state))
@@ -32,6 +41,10 @@ class ExportDialog(ChoicesDialog):
 
     def tick(self, flag: str) -> None:
         self.choices.change(**{flag: True})
+
+    def _caution(self, rows: SortedRows) -> str:
+        spoiled = [row.target for row in rows.written if row.source in self._with_nan]
+        return tr("The output will hold NaN, in {names}.", names=text.some(spoiled, 2)) if spoiled else ""
 
     def _ways_out(self) -> list[QWidget]:
         if self.choices.options.like is None:

@@ -85,6 +85,7 @@ class MergeIntoBaseDialog(LoraDialog):
             self.adapters_card.body.addWidget(unsaved := Banner())
             unsaved.tell(tr("The adapter is merged as it is on disk, without your unsaved edits."), "warning")
         self.base.changed.connect(self._take_base)
+        self.base.likely_found.connect(self._ask_for_base)
         self._take_base(None)
 
     def _named_after(self, source: Checkpoint) -> Checkpoint:
@@ -94,13 +95,22 @@ class MergeIntoBaseDialog(LoraDialog):
     def _take_base(self, base: Checkpoint | None) -> None:
         self.show_source(base)
         if base is None:
-            self.wait_for(
-                self.windowTitle(),
-                tr("Which model was it trained on?"),
-                tr("Choose that model's folder or file, or drop it here. It stays as it is."),
-                controls.button(tr("Choose a folder…"), self.base.choose_folder, primary=True),
-                controls.button(tr("Choose a file…"), self.base.choose_file),
-            )
+            self._ask_for_base()
+
+    def _ask_for_base(self, likely: Path | None = None) -> None:
+        answers = [
+            controls.button(tr("Choose a folder…"), self.base.choose_folder, primary=not likely),
+            controls.button(tr("Choose a file…"), self.base.choose_file),
+        ]
+        if likely:
+            title = controls.literal(tr("Merge into {name}", name=text.printable(run_name(likely))))
+            answers.insert(0, controls.button(title, lambda: self.base.open(likely), primary=True))
+        self.wait_for(
+            self.windowTitle(),
+            tr("Which model was it trained on?"),
+            tr("Choose that model's folder or file, or drop it here. It stays as it is."),
+            *answers,
+        )
 
     def _ways_out(self) -> list[QWidget]:
         return [controls.button(tr("Choose another base…"), self.base.choose_folder), *super()._ways_out()]

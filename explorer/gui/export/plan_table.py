@@ -17,7 +17,7 @@ from explorer.gui.widgets.tables import Column, Table
 from explorer.output.planning.rows import PlanRow
 
 _ROWS_READ = 5000
-_SOURCE, _REASON = 0, 4
+_SOURCE, _ACTION, _REASON = 0, 3, 4
 
 
 def _mark(row: PlanRow) -> str | None:
@@ -56,6 +56,7 @@ class RowsTable(Table[PlanRow]):
     def show_plan(self, rows: list[PlanRow], keeps_names: bool) -> None:
         self.show_rows(rows)
         self.setColumnHidden(_SOURCE, keeps_names)
+        self.resizeColumnToContents(_ACTION)
         # Only a conversion gives reasons.
         self.setColumnHidden(_REASON, not any(row.reason for row in rows[:_ROWS_READ]))
 

@@ -38,7 +38,8 @@ class LayerMap(Card):
             {"previous": tr("Since previous"), "first": tr("Since first")},
         )
         self.view = ModelMapView(
-            tr("Change by layer and checkpoint"), tr("Click a cell to select its checkpoint")
+            tr("Change by layer and checkpoint"),
+            tr("Parameters only. Compare also shows BatchNorm statistics"),
         )
         self.statement = Statement()
         self._pages = QStackedWidget()

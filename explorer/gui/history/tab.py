@@ -75,7 +75,7 @@ class HistoryTab(Tab):
         self.reload()
 
     def _lay_out(self) -> None:
-        hint = labels.Label(tr("Select two to compare, or several to average"), tone="muted", scale=SMALL)
+        hint = labels.Label(tr("Ctrl+click two to compare, or several to average"), tone="muted", scale=SMALL)
         tools = layouts.row(hint, self._open_button, self._compare_button, self._average_button)
         self._listed = Card(tr("Checkpoints"), (self.table, 1), self.rule, beside=tools)
         left = layouts.splitter("history-map", (self.map, 55), (self._listed, 45), vertical=True)

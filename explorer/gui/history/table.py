@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QMouseEvent
-
 from explorer.analysis.history.metrics import metric_in_words, rates_in_words
 from explorer.analysis.history.run_history import RunHistory
 from explorer.analysis.history.saved import SavedCheckpoint
@@ -22,15 +19,6 @@ class RunTable(Table[SavedCheckpoint]):
     def __init__(self, folder: Path) -> None:
         super().__init__(tr("Checkpoints"), [])
         self._folder = folder
-        self.setSelectionMode(Table.SelectionMode.MultiSelection)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        """A click adds or removes one row, and Shift still takes a range."""
-        top, bottom = sorted((self.currentIndex().row(), self.indexAt(event.position().toPoint()).row()))
-        if top >= 0 and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.select_ranges([*self.selected_ranges(), (top, bottom)])
-        else:
-            super().mousePressEvent(event)
 
     def show_run(self, run: RunHistory, query: str) -> None:
         """Shows the checkpoints whose file names hold `query`. Those that were chosen stay chosen."""

@@ -1,5 +1,6 @@
 """A run's headline: whether it diverged, and which checkpoint to resume from."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from explorer.analysis.history.run_history import RunHistory
@@ -56,6 +57,9 @@ def _not_read(run: RunHistory) -> str | None:
 def remarks(run: RunHistory) -> dict[object, tuple[str, str]]:
     """What the table says beside each checkpoint, and in which colour, by `SavedCheckpoint.key`."""
     resumed, sound, checked = run.listed.choice.saved, run.latest_sound, run.checked
+    divergence = run.diagnosis.divergence if run.diagnosis else None
+    earlier = takewhile(lambda saved: saved.key != divergence.saved.key, run.line) if divergence else ()
+    before_onset = {saved.key for saved in earlier}
     found: dict[object, tuple[str, str]] = {}
     for saved in run.checkpoints:
         soundness = checked.get(saved.key)
@@ -65,6 +69,8 @@ def remarks(run: RunHistory) -> dict[object, tuple[str, str]]:
             marks.append(tr("▶ auto-resume takes this"))
         if saved is sound:
             marks.append(tr("○ partly read") if is_partly_read else tr("✔ sound"))
+        if saved.key in before_onset and saved is not sound:
+            marks.append(tr("before the divergence"))
         if fault := saved.problem or (soundness and soundness.fault):
             marks.append(joined(" ", ["✖", fault]))
             colour = "error"

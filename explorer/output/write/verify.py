@@ -95,9 +95,7 @@ def _compared(files: list[OutputFile]) -> str:
     if any(isinstance(one, Combined) for tensor in tensors for one in origins(tensor)[0]):
         said.append(tr("The source is the average, which was computed anew for that."))
     elif changed := sum(map(_is_changed, tensors)):
-        said.append(
-            tr("For {count:,} of them, that is the source as the plan casts or rearranges it.", count=changed)
-        )
+        said.append(tr("For {count:,} of them, that is the source as the plan changes it.", count=changed))
     if any(_holds_more_than_tensors(file) for file in files):
         said.append(tr("Settings and other values that are not in a tensor were not compared."))
     return sentences(*said)

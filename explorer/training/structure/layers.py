@@ -14,7 +14,7 @@ from explorer.training.structure.order import in_usual_order
 # Not translated: the names that a layer gives its own tensors, also when it is adapted or quantized.
 _OWN_TENSOR = re.compile(
     r"[./](?:(?:lora_\w+|lora|base_layer|original_module|modules_to_save|parametrizations|weight|bias)\..*"
-    r"|(?:weight|bias|running_|kernel|scale|dora_)\w*|q(?:weight|zeros)|g_idx|[wb]_\d+|[wb]"
+    r"|(?:weight|bias|running_|kernel|scale|dora_|lora_magnitude)\w*|q(?:weight|zeros)|g_idx|[wb]_\d+|[wb]"
     r"|alpha|beta|gamma|embedding|_mean|_variance|_weight|num_batches_tracked)$"
     r"|(?<=proj)_(?:weight|bias)$"
 )

@@ -66,7 +66,7 @@ class HuggingFace(Trainer):
         "Hugging Face Trainer",
         _REGROUPED_TRAINER,
         "self.model",
-        tr("The Trainer builds its own groups, so resume with the RegroupedTrainer class that is offered."),
+        tr("The Trainer builds its own groups, so resume with the RegroupedTrainer class in the script."),
     )
     own_groups = 2
     steps_together = True

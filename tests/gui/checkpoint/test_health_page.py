@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from explorer.gui.checkpoint.health import monitor
 from explorer.gui.checkpoint.pages import Page
 from tests.gui.actions import settled
+from tests.gui.exporting import shown_dialog
 from tests.gui.inputs import SAMPLE
 from tests.layouts import saved
 from tests.support import Small, save_run, train
@@ -104,3 +105,14 @@ def test_a_ruined_model_leads_with_its_weights_and_offers_to_go_back(user):
     roots = tab.health_monitor.findings.roots
     assert [row.name.partition(".")[0] for row in roots] == ["0", "1", "2", "3", "(optimizer state)"]
     assert {row.remark.fix.title for row in roots} == {"Find the last sound checkpoint"}
+
+
+def test_the_export_dialog_warns_of_the_nan_that_it_would_write(user):
+    torch.save({"model": {"fc.weight": torch.full([2, 2], math.nan), "fc.bias": torch.ones(2)}}, "in.pth")
+    tab = user.open("in.pth")
+    checked(user, tab)
+    tab.export()
+    dialog = shown_dialog(user)
+    user.wait(lambda: dialog.plan)
+    assert dialog.warning.message.text() == "The output will hold NaN, in fc.weight."
+    dialog.reject()

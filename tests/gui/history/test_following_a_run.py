@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PySide6.QtCore import Qt
 
 from explorer.gui.tasks import watcher
 from tests.analysis.runs import basicsr_run
@@ -31,7 +32,7 @@ def test_a_run_folder_follows_training(user, tab):
 
 def test_two_clicks_choose_what_to_compare(user, tab):
     for number in (0, 1):
-        user.click_row(tab.table, number)
+        user.click_row(tab.table, number, held=Qt.KeyboardModifier.ControlModifier)
     user.press(tab, "Compare")
     assert compared(user).header.headline.title.text() == "Only head changed"
 

@@ -108,8 +108,8 @@ def _about_factors(means: dict[str, Mean], averaging: Averaging) -> Iterator[str
     if not averaging.average_factors:
         question = tr(
             "The sources hold adapters, as {key} shows, and the mean of their factors is not the mean of "
-            "their effects. For that, export the base model with {lora} for each adapter, at its share of "
-            "the strength. Averaging the factors comes close only for nearby saves of one run.",
+            "their effects. For that, merge them all into the base model ({lora}), with strengths that add "
+            "up to 1. Averaging the factors comes close only for nearby saves of one run.",
             key=factors[0],
             lora=Remedy("lora"),
         )
