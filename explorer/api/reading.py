@@ -16,6 +16,7 @@ from explorer.api.arguments import (
     working_on,
 )
 from explorer.api.opening import opened
+from explorer.core import speed
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
@@ -112,7 +113,7 @@ def diff(
     progress: Progress | None = None,
 ) -> Result:
     """What differs between two checkpoints, element by element."""
-    from explorer.analysis.diff.as_json import comparison_as_json
+    from explorer.analysis.diff.as_json import pairs_as_json, verdict_as_json
     from explorer.analysis.diff.by_effect import align_by_effect
     from explorer.analysis.diff.distance import Tolerance
     from explorer.analysis.diff.measure import measure
@@ -135,10 +136,15 @@ def diff(
             page = partial(plan_bytes, path=file_to_write(html), inputs=inputs)
             engine.check_destination(page(b""), force)
         comparison = align_by_effect(first, second, pick_a, pick_b)
+        speed.return_freed_memory()
         measure(comparison, tolerance, progress)
         if html:
             engine.execute(page(html_report(comparison, progress)), progress, force)
-        return Result(comparison_as_json(comparison))
+        verdict, pairs = verdict_as_json(comparison), comparison.pairs
+    # With very many tensors, the rows need the room that the two trees took.
+    del first, second, comparison
+    speed.return_freed_memory()
+    return Result(verdict | pairs_as_json(pairs))
 
 
 def history(

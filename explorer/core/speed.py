@@ -90,6 +90,16 @@ def reuse_freed_blocks() -> None:
     np.empty(24 << 20, np.uint8)
 
 
+def return_freed_memory() -> None:
+    """glibc keeps what reading an index has freed: 40 MiB after two files of 100,000 tensors."""
+    if sys.platform == "linux":
+        import ctypes
+
+        # musl has no such function.
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
+
+
 def _start_no_blas_threads() -> None:
     """Scans have threads of their own, and starting OpenBLAS's only costs time."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

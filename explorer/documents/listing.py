@@ -5,6 +5,7 @@ from typing import NamedTuple
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.speed import paused_gc
+from explorer.core.ties import ties_among
 from explorer.core.tree import CONTAINERS, is_within
 from explorer.documents.blocks import with_blocks_folded
 from explorer.documents.outline import Entry, EntryBuilder
@@ -88,6 +89,7 @@ def _builder_for(checkpoint: Checkpoint) -> EntryBuilder:
     builder.parameters = {
         id(tensor): count for model in state_dicts(checkpoint) for tensor, count in model.parameter_counts()
     }
+    builder.has_ties = bool(ties_among(checkpoint.tensors))
     builder.training = training_of(checkpoint)
     return builder
 

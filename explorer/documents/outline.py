@@ -141,6 +141,7 @@ class EntryBuilder:
         self.parameters: dict[int, int] = {}
         # By the path of each weight.
         self.training: Mapping[str, str] = {}
+        self.has_ties = True
         self.tensors: list[Entry] = []
         self.quantized: list[Entry] = []
         # By the prefix of each container, with the builder that knows the tree which they were in.
@@ -181,7 +182,7 @@ class EntryBuilder:
                 self.quantized.append(entry)
             entry.parameters = self.parameters.get(id(value), 0)
             entry.training = self.training.get(path, "")
-            first = self._first_path.setdefault(value.identity, path)
+            first = self._first_path.setdefault(value.identity, path) if self.has_ties else path
             if first != path:
                 entry.tied_to = first
                 entry.ties = 1

@@ -59,9 +59,11 @@ def main() -> NoReturn:
 
     settings.name_the_application()
     messages.use_language(language.wanted())
-    from explorer.documents.loading import load_early
+    early = {}
+    if arguments.paths:
+        from explorer.documents.loading import load_early
 
-    early = load_early(arguments.paths)
+        early = load_early(arguments.paths)
     from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, OpenRequest
 
     instance = Instance()

@@ -15,8 +15,11 @@ _DISTANCE_KEYS = [column.key for column in DISTANCE_COLUMNS]
 
 
 def comparison_as_json(comparison: Comparison) -> dict[str, Any]:
+    return verdict_as_json(comparison) | pairs_as_json(comparison.pairs)
+
+
+def verdict_as_json(comparison: Comparison) -> dict[str, Any]:
     headline = headline_of(comparison)
-    modules = [vars(_ModuleEntry(module)) for module in module_distances(comparison)]
     return {
         "same": comparison.same,
         "headline": headline.title,
@@ -25,10 +28,13 @@ def comparison_as_json(comparison: Comparison) -> dict[str, Any]:
         "warnings": [*danger.warnings(comparison.a.names, "A"), *danger.warnings(comparison.b.names, "B")],
         "would_not_load": comparison.obstacles,
         "unread": [one.as_document() for one in comparison.unread],
-        "tensors": [vars(_PairEntry(pair)) for pair in comparison.pairs],
-        "modules": modules,
         "values": list(map(_value, comparison.values)),
     }
+
+
+def pairs_as_json(pairs: list[TensorPair]) -> dict[str, Any]:
+    modules = [vars(_ModuleEntry(module)) for module in module_distances(pairs)]
+    return {"tensors": [vars(_PairEntry(pair)) for pair in pairs], "modules": modules}
 
 
 class _Entry:

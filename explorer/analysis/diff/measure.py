@@ -32,8 +32,8 @@ def measure(
     """Fills in each pair's distance in order, and calls `on_pair` after each."""
     comparable = [pair for pair in comparison.pairs if pair.comparable]
     of_numbers = [pair for pair in comparable if not pair.has_codes]
-    tensors = [pair.both for pair in of_numbers]
-    progress.begin(sum(a.nbytes + b.nbytes for a, b in tensors))
+    progress.begin(sum(tensor.nbytes for pair in of_numbers for tensor in pair.both))
+    tensors = (pair.both for pair in of_numbers)
     with paused_gc():
         for pair, distance in zip(of_numbers, distances(tensors, tolerance, progress), strict=True):
             pair.distance = distance

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from explorer.analysis.diff.comparison import Comparison, Role, TensorPair
+from explorer.analysis.diff.comparison import Role, TensorPair
 from explorer.analysis.diff.distance import Distance, combined
 
 
@@ -23,13 +23,13 @@ def total_distance(pairs: Iterable[TensorPair]) -> Distance:
     return combined([pair.distance for pair in pairs if pair.distance])
 
 
-def module_distances(comparison: Comparison) -> Iterator[ModuleDistance]:
+def module_distances(pairs: Iterable[TensorPair]) -> Iterator[ModuleDistance]:
     """For the innermost modules, in the model's order."""
     members: dict[tuple[str, str, Role], list[TensorPair]] = defaultdict(list)
-    for pair in comparison.pairs:
+    for pair in pairs:
         if pair.distance and pair.role in ("parameter", "buffer") and pair.rolls_up:
             members[pair.section, layer_of(pair.name), pair.role].append(pair)
-    return (ModuleDistance(*key, total_distance(pairs)) for key, pairs in members.items())
+    return (ModuleDistance(*key, total_distance(own)) for key, own in members.items())
 
 
 def layer_of(name: str) -> str:

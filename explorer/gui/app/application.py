@@ -1,5 +1,7 @@
 """The Qt application: its look, its last-resort error dialog, and its event loop."""
 
+from __future__ import annotations
+
 import os
 import signal
 import sys
@@ -7,6 +9,7 @@ import traceback
 from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer, qVersion
 from PySide6.QtGui import QFileOpenEvent, QIcon
@@ -18,7 +21,6 @@ from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME, TITLE
-from explorer.documents.loading import EarlyLoad
 from explorer.gui import language, settings
 from explorer.gui.app.instance import ACTIVATION_TOKEN, Instance, OpenRequest
 from explorer.gui.app.preloading import preload_pages
@@ -26,6 +28,9 @@ from explorer.gui.app.window import MainWindow
 from explorer.gui.plots.lazy_plots import AFTER_FIRST_PAINT_MILLISECONDS
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import dialogs, theme
+
+if TYPE_CHECKING:
+    from explorer.documents.loading import EarlyLoad
 
 
 def make_application() -> QApplication:

@@ -14,7 +14,6 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from explorer.core.messages import tr
 from explorer.core.text import as_typed_in_ascii, printable
-from explorer.documents.states import UndoStep
 from explorer.gui import settings
 from explorer.gui.app import key_commands, prompts
 from explorer.gui.app.language_menu import Reopened, add_language_menu
@@ -26,6 +25,7 @@ from explorer.gui.tab import Tab
 from explorer.gui.widgets import controls, file_dialogs, labels, theme
 
 if TYPE_CHECKING:
+    from explorer.documents.states import UndoStep
     from explorer.gui.checkpoint.tab import CheckpointTab
 
 Keys = QKeySequence.StandardKey

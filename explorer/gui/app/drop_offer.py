@@ -8,7 +8,6 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
 from explorer.core.run_names import run_name, short_names
-from explorer.documents.comparison import ComparisonInput
 from explorer.gui.app.tabs import OpenTabs
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, labels
@@ -75,7 +74,7 @@ class DropOffer(Banner):
 
     def _compare(self, a: Location, b: Location) -> None:
         self.hide()
-        self._tabs.compare(ComparisonInput(a), ComparisonInput(b))
+        self._tabs.compare_files(a, b)
 
 
 def _bases_and_adapters(

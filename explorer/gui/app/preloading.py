@@ -19,6 +19,7 @@ _WITHOUT_QT = (
     "analysis.history.run_history",
     *EXPORT_MODULES,
     "documents.average_sources",
+    "documents.comparison",
 )
 # Each takes a turn of its own on the window's thread.
 _WITH_QT = (

@@ -13,8 +13,6 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.paths import Location
 from explorer.core.run_names import distinct_names
-from explorer.documents.comparison import ComparisonInput
-from explorer.documents.loading import EarlyLoad
 from explorer.gui.app.tab_row import TabRow
 from explorer.gui.saving.importing import when_exports_are_imported
 from explorer.gui.saving.jobs import JobsPanel
@@ -24,6 +22,8 @@ from explorer.gui.widgets import dialogs, fields, labels
 from explorer.storage.locations import is_folder
 
 if TYPE_CHECKING:
+    from explorer.documents.comparison import ComparisonInput
+    from explorer.documents.loading import EarlyLoad
     from explorer.gui.checkpoint.tab import CheckpointTab
 
 
@@ -82,7 +82,7 @@ class OpenTabs(TabRow):
                 else:
                     self.open_checkpoint(path, started)
             if compared and not (is_dropped and any(path in runs for path in compared)):
-                self.compare(*map(ComparisonInput, compared), in_any_order=is_dropped)
+                self.compare_files(*compared, in_any_order=is_dropped)
 
         folders = [path for path in absolute if isinstance(path, Path) and is_folder(path)]
         if folders:
@@ -123,6 +123,11 @@ class OpenTabs(TabRow):
         tab.compare_wanted.connect(self.compare)
         self._add(tab)
         return tab
+
+    def compare_files(self, *paths: Location, in_any_order: bool = False) -> Tab:
+        from explorer.documents.comparison import ComparisonInput
+
+        return self.compare(*map(ComparisonInput, paths), in_any_order=in_any_order)
 
     def compare(self, a: ComparisonInput, b: ComparisonInput, *, in_any_order: bool = False) -> Tab:
         from explorer.gui.compare.tab import CompareTab

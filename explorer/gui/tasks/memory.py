@@ -14,6 +14,7 @@ from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QWidget
 from shiboken6 import isValid
 
+from explorer.core import speed
 from explorer.core.checkpoint import Checkpoint
 
 _COLLECT_MILLISECONDS = 250
@@ -125,11 +126,7 @@ def _return_to_system() -> None:
         sys._clear_internal_caches()
     else:
         sys._clear_type_cache()
-    if sys.platform == "linux":
-        import ctypes
-
-        # glibc keeps freed memory for each worker that has ever loaded a file.
-        ctypes.CDLL(None).malloc_trim(0)
+    speed.return_freed_memory()
 
 
 def collect_regularly(owner: QObject) -> None:

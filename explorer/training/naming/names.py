@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from itertools import groupby, permutations
+from itertools import groupby, pairwise, permutations
 from math import lgamma, log
 from typing import Literal, NamedTuple
 
@@ -346,8 +346,8 @@ def keeps_order(model: StateDict) -> bool:
     """False once the keys were sorted (safetensors) or shuffled (a Python 2 dict)."""
     if model.is_module or model.metadata is not None:
         return True
-    runs = [[key for key, _ in run] for _, run in groupby(model.tensors.items(), lambda item: item[1].dtype)]
-    if all(run == sorted(run) for run in runs):
+    neighbours = pairwise(model.tensors.items())
+    if all(key < next_key or one.dtype != other.dtype for (key, one), (next_key, other) in neighbours):
         return False
     owners = [owner for owner, _ in groupby(key.rpartition(".")[0] for key in model.parameters)]
     return len(owners) == len(set(owners))
