@@ -7,13 +7,10 @@ from math import prod
 from typing import Self
 
 from explorer.core import progress, speed
-from explorer.core.derived import reads_across_rows
 from explorer.core.shapes import Array, Box
 from explorer.core.source import Buffer
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.tensor import BLOCK, StoredTensor, Tensor, boxes
 
-# The elements that a thread computes at a time. Reading across the rows of a file pays only in large blocks.
-_BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
 # Smaller tensors are nearly all interpreter time, which threads cannot share.
 _LEAST_ELEMENTS = 1 << 17
 # Each holds a block with its inputs.
@@ -59,7 +56,7 @@ def _is_worth_threads(tensor: Tensor) -> bool:
 
 
 def _boxes(tensor: Tensor) -> Iterator[Box]:
-    return boxes(tensor.shape, _BLOCK_ACROSS_ROWS if reads_across_rows(tensor) else _BLOCK)
+    return boxes(tensor.shape, tensor.block_elements)
 
 
 def _bundles(tensors: Iterable[Tensor]) -> Iterator[_Bundle]:
@@ -70,7 +67,7 @@ def _bundles(tensors: Iterable[Tensor]) -> Iterator[_Bundle]:
         for box in _boxes(tensor):
             bundle.append((tensor, box))
             elements += prod(part.stop - part.start for part in box)
-            if 2 * elements >= _BLOCK:
+            if 2 * elements >= BLOCK:
                 yield bundle
                 elements, bundle = 0, []
     if bundle:

@@ -11,7 +11,7 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr
 from explorer.core.shapes import Array, Box, Shape, squeezed
-from explorer.core.tensor import PLAIN, Encoded, StoredTensor, Tensor, Traits
+from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 
 # A cast looks over this many values at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
@@ -47,13 +47,6 @@ class Computed(Tensor):
     """Made by an export, and not found in a file."""
 
     __slots__ = ()
-
-
-def reads_across_rows(tensor: Tensor) -> bool:
-    """Whether values that follow each other in it lie far apart in a file."""
-    if isinstance(tensor, StoredTensor):
-        return not tensor.contiguous
-    return isinstance(tensor, Transposed | Encoded) or any(map(reads_across_rows, tensor.parts))
 
 
 class Combined(Computed):
@@ -118,6 +111,10 @@ class Transposed(Derived):
 
     def __init__(self, matrix: Tensor) -> None:
         super().__init__("transpose", [matrix], matrix.shape[::-1])
+
+    @property
+    def reads_across_rows(self) -> bool:
+        return True
 
     def read(self, box: Box) -> Array:
         from explorer.core.strided import in_c_order

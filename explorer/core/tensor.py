@@ -16,8 +16,8 @@ from explorer.core.objects import Record
 from explorer.core.shapes import Array, Box, Shape, c_strides
 from explorer.core.source import Buffer, ByteSource, RepeatedElement, Slice
 
-# The elements that are read at a time.
-_BLOCK = 3 << 20
+# The elements that are read at a time. Reading across the rows of a file pays only in large blocks.
+BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
 MAX_DIMENSIONS = 64
 # A stride of 0 or a sparse layout lets a few bytes stand for any number of elements, and a scan reads all.
 MAX_UNSTORED_ELEMENTS = 1 << 32
@@ -101,12 +101,22 @@ class Tensor(Sealed):
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.size
 
+    @property
+    def reads_across_rows(self) -> bool:
+        """Whether values that follow each other in it lie far apart in a file."""
+        return any(part.reads_across_rows for part in self.parts)
+
+    @property
+    def block_elements(self) -> int:
+        """Writing and hashing must agree on it, as how BLAS rounds a product depends on its shape."""
+        return _BLOCK_ACROSS_ROWS if self.reads_across_rows else BLOCK
+
     def numpy(self) -> Array:
         """All values, as a new array in C order."""
         import numpy as np
 
         values = np.empty(self.shape, self.dtype.numpy())
-        for box in boxes(self.shape, _BLOCK):
+        for box in boxes(self.shape, self.block_elements):
             values[box] = self.read(box)
         return values
 
@@ -121,7 +131,7 @@ class Tensor(Sealed):
         """All values as little-endian bytes in C order. A chunk may be overwritten by the next."""
         for run in self.runs():
             if run is self:
-                yield from (block.view("u1").data for block in self.blocks(_BLOCK))
+                yield from (block.view("u1").data for block in self.blocks(self.block_elements))
             else:
                 yield from run.chunks()
 
@@ -160,6 +170,10 @@ class Encoded(Tensor):
     @property
     def parts(self) -> tuple[Tensor, ...]:
         return self._parts
+
+    @property
+    def reads_across_rows(self) -> bool:
+        return True
 
     @property
     def device(self) -> str:
@@ -273,6 +287,10 @@ class StoredTensor(Tensor):
             return id(self)
         conjugate, negative = self.traits.conjugate, self.traits.negative
         return self.storage, self.offset, self.shape, self.strides, self.dtype.name, conjugate, negative
+
+    @property
+    def reads_across_rows(self) -> bool:
+        return not self.contiguous
 
     @property
     def contiguous(self) -> bool:

@@ -11,6 +11,9 @@ import json
 import pickle
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
+
+THREADS = 4
 
 
 class StandIn:
@@ -92,35 +95,40 @@ def load(loader, path):
     return numpy, dict(loaded) if hasattr(loaded, "files") else loaded
 
 
-def tensor_bytes(framework, value):
-    """None for anything that is not a dense tensor."""
-    if type(value).__module__ == "numpy" and hasattr(value, "tobytes"):
-        return value.tobytes()
+def is_dense_tensor(framework, value):
+    if type(value).__module__ == "numpy":
+        return hasattr(value, "tobytes")
     if not isinstance(value, getattr(framework, "Tensor", ())):
-        return None
+        return False
     if framework.__name__ == "paddle":
-        return value.numpy().tobytes()
-    if value.layout != framework.strided or value.is_quantized or value.is_meta:
-        return None
-    dense = framework.empty(value.numel(), dtype=value.dtype)
-    dense.copy_(value.detach().reshape(-1))
-    return (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(dense.data_ptr()).raw
+        return True
+    return value.layout == framework.strided and not value.is_quantized and not value.is_meta
+
+
+def digest(framework, value):
+    if not isinstance(value, getattr(framework, "Tensor", ())):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if framework.__name__ == "paddle":
+        return hashlib.sha256(value.numpy().tobytes()).hexdigest()
+    dense = value.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    memory = (ctypes.c_char * (dense.numel() * dense.element_size())).from_address(dense.data_ptr())
+    return hashlib.sha256(memory).hexdigest()
 
 
 def hashes(framework, root):
     """[path, hash] for each tensor. The path is None where the way there is not all keys and indexes."""
     found, pending, entered, digests = [], [("", root)], {}, {}
-    while pending:
-        path, value = pending.pop()
-        if id(value) not in digests:
-            data = tensor_bytes(framework, value)
-            digests[id(value)] = None if data is None else hashlib.sha256(data).hexdigest()
-        if digests[id(value)]:
-            found.append([path, digests[id(value)]])
-        elif id(value) not in entered:
-            entered[id(value)] = value
-            pending += reversed(children(path, value))
-    return found
+    with ThreadPoolExecutor(THREADS) as pool:
+        while pending:
+            path, value = pending.pop()
+            if is_dense_tensor(framework, value):
+                if id(value) not in digests:
+                    digests[id(value)] = pool.submit(digest, framework, value)
+                found.append((path, digests[id(value)]))
+            elif id(value) not in entered:
+                entered[id(value)] = value
+                pending += reversed(children(path, value))
+    return [[path, hashed.result()] for path, hashed in found]
 
 
 def children(path, value):

@@ -100,7 +100,7 @@ def write(title, begin, prepare, name):
         scrolling.start()
         watch(f"{title}, write", dialog().export_button.click, lambda: not dialog() and at_rest())
         scrolling.stop()
-        assert Path(folder, name).exists(), [row.status.text() for row in window.jobs.rows()]
+        assert Path(folder, name).exists(), window.jobs.rows()[-1].status.text()
 
 
 def close(name):

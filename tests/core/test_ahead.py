@@ -28,8 +28,9 @@ CHANGES = [
 @pytest.fixture(scope="module", autouse=True)
 def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
-        for name, elements in (("_BLOCK", 16), ("_BLOCK_ACROSS_ROWS", 24), ("_LEAST_ELEMENTS", 4)):
-            patch.setattr(ahead, name, elements)
+        for name, elements in (("tensor.BLOCK", 16), ("tensor._BLOCK_ACROSS_ROWS", 24), ("ahead.BLOCK", 16)):
+            patch.setattr(f"explorer.core.{name}", elements)
+        patch.setattr(ahead, "_LEAST_ELEMENTS", 4)
         yield
 
 

@@ -69,6 +69,8 @@ def _apply(application: QApplication) -> None:
         dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
     current.colours = DARK if dark else LIGHT
     application.setPalette(_palette(current.colours))
+    # Replacing one style sheet by another takes five times as long.
+    application.setStyleSheet("")
     application.setStyleSheet(
         Template(resource("window.qss").read_text()).substitute(
             current.colours._asdict(),

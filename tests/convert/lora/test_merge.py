@@ -280,3 +280,12 @@ def test_a_recipe_names_its_adapters_from_its_own_folder():
     Path("kit").rename("moved")
     assert read_json("moved/recipe.json")["lora"] == ["adapter=0.5"]
     assert_same(merged(None, recipe="moved/recipe.json", force=True), first)
+
+
+def test_a_merged_weight_of_several_blocks_has_the_same_values_when_it_is_verified():
+    shape = (2049, 2048)
+    base = save_base(base_weights({UP: shape}))
+    save_adapter(pair := factors(UP, shape, rank=16), r=16, lora_alpha=16)
+    explorer.export("base", "out.npz", lora="adapter", verify=True)
+    merged = torch.from_numpy(explorer.open("out.npz").root[f"{UP}.weight"].numpy())
+    torch.testing.assert_close(merged, base[f"{UP}.weight"] + product(pair), atol=1e-4, rtol=0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.core import underflow
-from explorer.core.derived import Combined, Operation, common_dtype, reads_across_rows
+from explorer.core.derived import Combined, Operation, common_dtype
 from explorer.core.dtypes import DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -61,7 +61,7 @@ class Mean(Combined):
 
     def read(self, box: Box) -> Array:
         values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
-        elements = _PIECE_ACROSS_ROWS if reads_across_rows(self) else _PIECE
+        elements = _PIECE_ACROSS_ROWS if self.reads_across_rows else _PIECE
         with np.errstate(all="ignore"):
             # Each piece lies in one run of memory, so it is filled through a view.
             losses = [
