@@ -93,10 +93,10 @@ def cell_count(words: str) -> int:
     return len(words) + sum(east_asian_width(letter) in "WF" for letter in words)
 
 
-def print_json(document: Any) -> None:
+def print_json(document: dict[str, Any]) -> None:
     from explorer.core.strict_json import strict_json
 
-    sys.stdout.write(strict_json(document))
+    sys.stdout.writelines(strict_json(document))
 
 
 @contextmanager

@@ -2,14 +2,32 @@
 
 import json
 import math
+from collections.abc import Iterator
 from typing import Any
 
+_ROWS_AT_ONCE = 1000
 
-def strict_json(document: Any) -> str:
+
+def strict_json(document: dict[str, Any]) -> Iterator[str]:
+    """In pieces, as the whole text for 100,000 tensors would take as much memory as their tree."""
+    yield "{"
+    for at, (key, value) in enumerate(document.items()):
+        yield f"{', ' if at else ''}{json.dumps(key)}: "
+        if isinstance(value, list):
+            yield "["
+            for start in range(0, len(value), _ROWS_AT_ONCE):
+                yield (", " if start else "") + _text(value[start : start + _ROWS_AT_ONCE])[1:-1]
+            yield "]"
+        else:
+            yield _text(value)
+    yield "}\n"
+
+
+def _text(value: Any) -> str:
     try:
-        return json.dumps(document, allow_nan=False) + "\n"
+        return json.dumps(value, allow_nan=False)
     except ValueError:
-        return json.dumps(_finite(document)) + "\n"
+        return json.dumps(_finite(value))
 
 
 def _finite(value: Any) -> Any:

@@ -34,5 +34,5 @@ def _content(comparison: Comparison, path: Path, progress: Progress) -> bytes:
     from explorer.analysis.diff.report.page import html_report
 
     if path.suffix.lower() == ".json":
-        return strict_json(comparison_as_json(comparison)).encode()
+        return "".join(strict_json(comparison_as_json(comparison))).encode()
     return html_report(comparison, progress)

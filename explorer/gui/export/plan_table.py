@@ -14,9 +14,11 @@ from explorer.core.messages import sentences, tr, tr_count
 from explorer.gui.widgets import controls, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.planning.rows import PlanRow
 
 _ROWS_READ = 5000
+_WIDEST_ACTION = 240
 _SOURCE, _ACTION, _REASON = 0, 3, 4
 
 
@@ -56,7 +58,9 @@ class RowsTable(Table[PlanRow]):
     def show_plan(self, rows: list[PlanRow], keeps_names: bool) -> None:
         self.show_rows(rows)
         self.setColumnHidden(_SOURCE, keeps_names)
-        self.resizeColumnToContents(_ACTION)
+        labels = (row.action_label for row in {row.actions: row for row in rows[:_ROWS_READ]}.values())
+        widest = max(map(self.fontMetrics().horizontalAdvance, [_COLUMNS[_ACTION].title, *labels]))
+        self.setColumnWidth(_ACTION, min(widest + 2 * MARGIN, _WIDEST_ACTION))
         # Only a conversion gives reasons.
         self.setColumnHidden(_REASON, not any(row.reason for row in rows[:_ROWS_READ]))
 
