@@ -8,6 +8,20 @@ from contextvars import ContextVar
 
 from explorer.core.errors import Cancelled
 
+_LONGEST_HOLD_SECONDS = 0.2
+_released = threading.Event()
+_released.set()
+
+
+@contextmanager
+def holding_workers() -> Iterator[None]:
+    """They wait at their next check, which leaves the interpreter to the main thread."""
+    _released.clear()
+    try:
+        yield
+    finally:
+        _released.set()
+
 
 class Progress:
     """The job advances it; any other thread may read it or cancel."""
@@ -27,6 +41,8 @@ class Progress:
         self.check()
 
     def check(self) -> None:
+        if not _released.is_set() and threading.current_thread() is not threading.main_thread():
+            _released.wait(_LONGEST_HOLD_SECONDS)
         if self._cancelled.is_set():
             raise Cancelled
 

@@ -180,9 +180,9 @@ def flatten(
 
     # It is passed to itself, since naming itself would make a cycle that keeps the rows alive.
     def add(nodes: list[N], depth: int, again: Callable[..., None]) -> None:
-        if progress:
-            progress.check()
         for node in sorted(nodes, key=order, reverse=descending) if order else nodes:
+            if progress:
+                progress.check()
             start = len(rows)
             node.depth = depth
             rows.append(node)

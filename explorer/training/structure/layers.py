@@ -8,6 +8,7 @@ from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
+from explorer.core import progress
 from explorer.training.naming.modules import ROOT, role_of
 from explorer.training.structure.order import in_usual_order
 
@@ -51,9 +52,11 @@ def block_of(key: str) -> str:
 def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
     keys_by_name = defaultdict(list)
     for key in sorted(shapes) if _are_shuffled(shapes) else shapes:
+        progress.check()
         keys_by_name[layer_name(key)].append(key)
     layers = []
     for name, keys in keys_by_name.items():
+        progress.check()
         main = max(keys, key=lambda key: (math.prod(shapes[key]), key.endswith(("weight", "w_0"))))
         is_vector = math.prod(shapes[main]) == max(shapes[main], default=1)
         layers.append(Layer(_segments(name), keys, main, is_vector or main.endswith("bias")))
@@ -88,6 +91,7 @@ def _ordered(
     if len(layers) == 1:
         yield layers[0]
         return
+    progress.check()
     children = children_of(layers, depth)
     yield from children.pop("", ())
     for name in order(tuple(children), role):
