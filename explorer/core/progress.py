@@ -8,19 +8,14 @@ from contextvars import ContextVar
 
 from explorer.core.errors import Cancelled
 
-_LONGEST_HOLD_SECONDS = 0.2
-_released = threading.Event()
-_released.set()
+_HOLD_SECONDS = 0.12
+_held_until = 0.0
 
 
-@contextmanager
-def holding_workers() -> Iterator[None]:
-    """They wait at their next check, which leaves the interpreter to the main thread."""
-    _released.clear()
-    try:
-        yield
-    finally:
-        _released.set()
+def hold_workers() -> None:
+    """For a moment they wait at their next check, which leaves the interpreter to the main thread."""
+    global _held_until
+    _held_until = time.monotonic() + _HOLD_SECONDS
 
 
 class Progress:
@@ -41,8 +36,9 @@ class Progress:
         self.check()
 
     def check(self) -> None:
-        if not _released.is_set() and threading.current_thread() is not threading.main_thread():
-            _released.wait(_LONGEST_HOLD_SECONDS)
+        left = _held_until and _held_until - time.monotonic()
+        if left > 0 and threading.current_thread() is not threading.main_thread():
+            time.sleep(left)
         if self._cancelled.is_set():
             raise Cancelled
 

@@ -4,6 +4,7 @@ import json
 import sys
 from collections import OrderedDict
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 
@@ -166,29 +167,15 @@ def run():
     save_steps(model, optimizer, *(f"epoch_{number}.pth" for number in range(100)))
 
 
-def zero(*sizes):
-    from tests.benchmarks.zero_inputs import zero_run
-
-    zero_run(*sizes)
+def made_in(module, function, *arguments):
+    """Those modules import torch, which would swell the runner, and with it the peak of what it starts."""
+    getattr(import_module(f"tests.benchmarks.{module}"), function)(*arguments)
 
 
 def many_layers(kind, count, is_sorted=False):
     from tests.benchmarks import fit_inputs
 
     fit_inputs.many_layers(getattr(fit_inputs, kind), count, is_sorted)
-
-
-def fused():
-    from tests.benchmarks import fit_inputs
-
-    fit_inputs.fused()
-
-
-def llama():
-    """Three saves of 3.1 GB."""
-    from tests.benchmarks.llama_inputs import llama_saves
-
-    llama_saves(3, 26, 2048)
 
 
 def llama_float32():
@@ -202,10 +189,16 @@ def llama_float32():
         torch.save({key: saved[key].float().mul_(1.001) for key in kept}, f"{number}.pth")
 
 
-def lora():
-    from tests.benchmarks.lora_inputs import adapters_for
+def four_bit():
+    """The first save, as bitsandbytes stores it."""
+    from bitsandbytes.functional import quantize_4bit
+    from safetensors.torch import load_file, save_file
 
-    adapters_for("../llama/0")
+    saved = load_file("../llama/0/model.safetensors")
+    for key in [key for key in saved if "_proj" in key]:
+        saved[key], state = quantize_4bit(saved[key], quant_type="nf4")
+        saved |= {f"{key}.{name}": part.clone() for name, part in state.as_dict(packed=True).items()}
+    save_file(saved, "model.safetensors", {"format": "pt"})
 
 
 MAKERS = {
@@ -225,19 +218,23 @@ MAKERS = {
     "buffers": many_buffers,
     "groups": many_groups,
     "run": run,
-    "fused": fused,
-    "llama": llama,
+    "fused": partial(made_in, "fit_inputs", "fused"),
+    # Three saves of 3.1 GB.
+    "llama": partial(made_in, "llama_inputs", "llama_saves", 3, 26, 2048),
     "llama32": llama_float32,
-    "lora": lora,
+    "lora": partial(made_in, "lora_inputs", "adapters_for", "../llama/0"),
+    "nf4": four_bit,
+    "far": partial(made_in, "storage_inputs", "far"),
+    "ten": partial(made_in, "storage_inputs", "ten_gigabytes"),
     **{
         f"{name}{count}": partial(many_layers, kind, count, name == "sorted")
         for name, kind in (("regular", "regular"), ("irregular", "irregular"), ("sorted", "irregular"))
         for count in (10_000, 100_000)
     },
     # The stage, the ranks, the width and the vocabulary. The first has 2.4 GB of weights.
-    "zero3": partial(zero, 3, 8, 1152, 32_000),
-    "ranks2": partial(zero, 2, 256, 128, 1000),
-    "ranks3": partial(zero, 3, 256, 128, 1000),
+    "zero3": partial(made_in, "zero_inputs", "zero_run", 3, 8, 1152, 32_000),
+    "ranks2": partial(made_in, "zero_inputs", "zero_run", 2, 256, 128, 1000),
+    "ranks3": partial(made_in, "zero_inputs", "zero_run", 3, 256, 128, 1000),
 }
 
 if __name__ == "__main__":

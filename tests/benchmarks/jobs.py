@@ -66,6 +66,9 @@ GROUPS = {
         Job("Sizes of the updates, 1.5 GB", f"ckpt info {MAIN} --layers", f"updates {MAIN}"),
         Job("Sizes of an adapter's changes", "ckpt info lora/wide", "adapter_sizes lora/wide"),
         _export("bfloat16 to float16, 3.1 GB", "llama/0", "--dtype float16", "halve", 3, FLAT_OUT),
+        _export("Dequantize 4-bit weights to 3.1 GB", "nf4/", "--dtype bfloat16", "dequantize", out=FLAT_OUT),
+        _average("Average 3 × 3.1 GB, bfloat16", SAVES),
+        _merge("rank 16 on all layers", "all"),
     ],
     "main": [
         _listing("List", MAIN, 10),
@@ -169,7 +172,7 @@ GROUPS = {
         ),
     ],
     "average": [
-        _average("Average 3 × 3.1 GB, bfloat16", SAVES),
+        _average("Average 2 × 3.1 GB, bfloat16", SAVES[:2]),
         _average("Average 3 × 3.1 GB, bfloat16, with weights", SAVES, "0.2,0.3,0.5"),
         _average("Average 3 × 3.1 GB, float32", [f"llama32/{n}.pth" for n in range(3)], out="out/x.pth"),
         # For its memory. The three saves repeat, so that they fit on the disk and in the cache.
@@ -177,7 +180,6 @@ GROUPS = {
     ],
     "lora": [
         _merge("rank 8 on q and v", "attention"),
-        _merge("rank 16 on all layers", "all"),
         _merge("rank 128 on all layers", "wide"),
         _merge("DoRA on all layers", "dora"),
     ],

@@ -21,6 +21,8 @@ if "paddle" in job:
 if "lora" in job:
     from peft import PeftModel
     from transformers import AutoModelForCausalLM
+if job == "dequantize":
+    from bitsandbytes.functional import QuantState, dequantize_4bit
 if "zero" in job:
     os.environ["DS_ACCELERATOR"] = "cpu"
     from deepspeed.utils import zero_to_fp32 as deepspeeds
@@ -187,6 +189,16 @@ def halve(path, out):
     from safetensors.torch import save_file
 
     synced(save_file, {key: value.half() for key, value in load(path).items()}, out)
+
+
+def dequantize(path, out):
+    from safetensors.torch import save_file
+
+    saved = load(path)
+    for key in [key for key in saved if key.endswith("_proj.weight")]:
+        parts = {name: saved.pop(name) for name in list(saved) if name.startswith(f"{key}.")}
+        saved[key] = dequantize_4bit(saved[key], QuantState.from_dict(parts, "cpu"))
+    synced(save_file, saved, out)
 
 
 def whole(path, out):

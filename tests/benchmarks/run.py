@@ -1,29 +1,25 @@
 """`make bench`: times us and each rival by turns, and prints a Markdown table.
 
-Arguments are groups of jobs (the keys of GROUPS in jobs.py, and stalls) or patterns for a job's title.
-With the word cores among them, the jobs are timed on one core and on all, instead of against their rivals.
+Arguments are groups of jobs (the keys of GROUPS in jobs.py, remote, clone and stalls) or patterns for a
+job's title. With the word cores among them, the jobs are timed on one core and on all.
 """
 
 import compileall
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from itertools import chain
 from pathlib import Path
 
 from tests.benchmarks import measure
+from tests.benchmarks.folder import FOLDER, HERE, PROGRAMS, PROJECT, ROUNDS, empty, make
 from tests.benchmarks.inputs import MAKERS
 from tests.benchmarks.jobs import GROUPS
+from tests.benchmarks.storage import STORAGE_GROUPS
 
-HERE = Path(__file__).parent
-PROJECT = HERE.parents[1]
-FOLDER = PROJECT / "build" / "bench"
-PROGRAMS = Path(sys.executable).parent
 FROZEN = PROJECT / "build" / "linux" / "frozen" / "checkpoint-explorer"
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
 STARTS = {
     "ckpt": [PROGRAMS / "ckpt"],
     "ckpt-256-files": ["sh", "-c", 'ulimit -n 256 && exec "$0" "$@"', PROGRAMS / "ckpt"],
@@ -45,29 +41,6 @@ COLUMNS = (
     "Rival's peak",
 )
 CORES_COLUMNS = ("Job", "One core", "All cores", "Speed-up", "Serial share", "Peak for each further core")
-
-
-def make(name):
-    """Into a folder that takes its name only when it is complete."""
-    if Path(name).exists():
-        return
-    print(f"Making {name}…", file=sys.stderr)
-    if name == "sft":
-        subprocess.run([sys.executable, "-m", "venv", name], check=True)
-        subprocess.run(["sft/bin/pip", "install", "--quiet", "sft-cli==0.2.2"], check=True)
-        return
-    if name in ("llama32", "lora"):
-        make("llama")
-    empty(partial := Path("partial"))
-    environment = os.environ | {"PYTHONPATH": str(PROJECT)}
-    subprocess.run([sys.executable, HERE / "inputs.py", name], cwd=partial, env=environment, check=True)
-    partial.rename(name)
-    os.sync()
-
-
-def empty(folder):
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
 
 
 def inputs_of(job):
@@ -159,7 +132,7 @@ def main(wanted):
     wanted = (
         wanted
         or ["large"] * only_cores
-        or [*(group for group in GROUPS if group != "frozen" or FROZEN.exists()), "stalls"]
+        or [*(group for group in GROUPS if group != "frozen" or FROZEN.exists()), *STORAGE_GROUPS, "stalls"]
     )
     jobs = [
         job
@@ -171,6 +144,8 @@ def main(wanted):
         print_table(COLUMNS, row, jobs)
     if len(measure.cores()) > 1:
         print_table(CORES_COLUMNS, cores_row, [job for job in jobs if only_cores or job in GROUPS["large"]])
+    for group in filter(wanted.__contains__, STORAGE_GROUPS):
+        STORAGE_GROUPS[group]()
     if "stalls" in wanted:
         for name in ("main", "tiny", "huge", "groups", "run", "lora"):
             make(name)

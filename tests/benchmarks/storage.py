@@ -1,21 +1,20 @@
-"""Times reading over a 30 ms link, and an edit that clones: `python -m tests.benchmarks.storage GROUP...`.
+"""Times reading over a 30 ms link, and an edit that clones.
 
 The group `clone` needs CLONES to name a folder on XFS or btrfs, with 11 GB free.
 """
 
 import os
 import shutil
-import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.benchmarks import measure
 from tests.benchmarks.far_servers import far_servers
+from tests.benchmarks.folder import HERE, PROGRAMS, ROUNDS, empty, make
 
-HERE = Path(__file__).parent
-CKPT = Path(sys.executable).with_name("ckpt")
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+CKPT = PROGRAMS / "ckpt"
 
 
 class Fetch(NamedTuple):
@@ -36,21 +35,6 @@ FETCHES = [
     Fetch("S3, 128 MiB", "s3", "large.pth", "x.pth", "s3fs_get"),
     Fetch("HTTP, a 256 MiB matrix to Paddle", "http", "matrix.pth", "x.pdparams", "download_and_convert"),
 ]
-
-
-def make(name, folder):
-    """Into a folder that takes its name only when it is complete."""
-    if not folder.exists():
-        print(f"Making {folder}…", file=sys.stderr)
-        empty(partial := folder.with_suffix(".partial"))
-        subprocess.run([sys.executable, HERE / "storage_inputs.py", name], cwd=partial, check=True)
-        partial.rename(folder)
-        os.sync()
-
-
-def empty(folder):
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
 
 
 def timed(*command):
@@ -79,7 +63,7 @@ def show_row(title, ours, theirs, *cells):
 
 
 def remote():
-    make("far", Path("far"))
+    make("far")
     show_heading("Fetched, of the file")
     with far_servers() as (urls, sent):
         for job in FETCHES:
@@ -100,9 +84,13 @@ def clone():
     if "CLONES" not in os.environ:
         print("\nSkipped the edit that clones: set CLONES to a folder on XFS or btrfs, with 11 GB free.")
         return
-    os.chdir(os.environ["CLONES"])
-    make("ten_gigabytes", Path("ten"))
-    os.chdir("ten")
+    with chdir(os.environ["CLONES"]):
+        make("ten")
+        with chdir("ten"):
+            _time_cloning()
+
+
+def _time_cloning():
     ours, written, whole = [], [], []
     for _ in range(ROUNDS):
         whole.append(timed("cp", "--reflink=always", "a.pth", "out/x.pth"))
@@ -116,8 +104,4 @@ def clone():
     show_row("Edit lr in 10 GB, by cloning", ours, theirs, *cells)
 
 
-GROUPS = {"remote": remote, "clone": clone}
-
-if __name__ == "__main__":
-    for group in sys.argv[1:]:
-        GROUPS[group]()
+STORAGE_GROUPS = {"remote": remote, "clone": clone}

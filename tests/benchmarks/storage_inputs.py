@@ -1,6 +1,4 @@
-"""Makes the files for storage.py: `python storage_inputs.py NAME`, in the folder to fill."""
-
-import sys
+"""Files to fetch from afar, and one to clone."""
 
 import torch
 from safetensors.torch import save_file
@@ -11,7 +9,6 @@ def far():
         return {f"layers.{number}.weight": torch.randn(1024, 1024) for number in range(count)}
 
     save_file(layers(4), "small.safetensors")
-    save_file(layers(32), "large.safetensors")
     torch.save(layers(32), "large.pth")
     torch.save({"fc.weight": torch.randn(8192, 8192), "fc.bias": torch.randn(8192)}, "matrix.pth")
 
@@ -32,6 +29,3 @@ def ten_gigabytes():
         moments = {name: tensor(weight.shape) for name in ("exp_avg", "exp_avg_sq")}
         optimizer.state[weight] = {"step": torch.tensor(1000.0), **moments}
     torch.save({"model": model, "optimizer": optimizer.state_dict()}, "a.pth")
-
-
-globals()[sys.argv[1]]()

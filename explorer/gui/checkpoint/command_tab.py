@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QWidget
 from explorer.core.errors import Refused
 from explorer.core.messages import remedies_in, sentences, tr
 from explorer.core.paths import Location
-from explorer.core.progress import holding_workers
+from explorer.core.progress import hold_workers
 from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.states import DocumentState
@@ -148,7 +148,11 @@ class CommandTab(DocumentTab):
         self._begin_export(save, NOT_SAVED)
 
     def _begin_export(self, begin: Callable[[], None], not_done: NotDone = NOT_EXPORTED) -> None:
-        when_exports_are_imported(self, partial(self.after_edits, holding_workers()(begin), not_done))
+        def begin_alone() -> None:
+            hold_workers()
+            begin()
+
+        when_exports_are_imported(self, partial(self.after_edits, begin_alone, not_done))
 
     def _compare_subtrees(self, a: str, b: str) -> None:
         def compare() -> None:
