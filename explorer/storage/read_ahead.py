@@ -107,7 +107,7 @@ class ReadAhead:
             # Reading one tensor to its end does not show that its neighbour comes next.
             run -= wanted.start - expected.start
             certain = expected.stop - wanted.stop
-        return max(0, certain, min(4 * run, _LARGEST_FETCH), run)
+        return max(0, certain, 4 * run)
 
     def _is_worth_fetching_whole(self) -> bool:
         """For a small file that is read in no order, once its requests have cost as much as all of it."""
