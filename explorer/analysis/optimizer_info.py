@@ -5,7 +5,8 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.training.groups.multipliers import Bases, bases_of
-from explorer.training.naming.names import MAX_CANDIDATES_LISTED, Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import MAX_CANDIDATES_LISTED, Naming
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.discovery import may_drive
 from explorer.training.values.plain import as_data

@@ -26,8 +26,9 @@ from explorer.core.progress import Progress
 from explorer.core.remedies import Remedy
 from explorer.output import recipes
 from explorer.output.batch import STEM, others_of_each, output_names
+from explorer.output.checked_choices import checked_choices
 from explorer.output.export import plan_export
-from explorer.output.options import OPTIONS, ExportOptions, checked_choices, with_opposites_resolved
+from explorer.output.options import OPTIONS, ExportOptions, with_opposites_resolved
 from explorer.output.planning.inputs import FileSet, files_of
 from explorer.output.planning.plan import Plan
 from explorer.output.write.engine import Report

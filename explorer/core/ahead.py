@@ -7,9 +7,9 @@ from math import prod
 from typing import Self
 
 from explorer.core import progress, speed
-from explorer.core.shapes import Array, Box
+from explorer.core.shapes import Array, Box, boxes
 from explorer.core.source import Buffer
-from explorer.core.tensor import BLOCK, StoredTensor, Tensor, boxes
+from explorer.core.tensor import BLOCK, StoredTensor, Tensor
 
 # Smaller tensors are nearly all interpreter time, which threads cannot share.
 _LEAST_ELEMENTS = 1 << 17

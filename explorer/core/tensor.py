@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -13,12 +12,11 @@ from explorer.core.dtypes import DType
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import Record
-from explorer.core.shapes import Array, Box, Shape, c_strides
+from explorer.core.shapes import MAX_DIMENSIONS, Array, Box, Shape, boxes, c_strides, is_in_c_order
 from explorer.core.source import Buffer, ByteSource, RepeatedElement, Slice
 
 # The elements that are read at a time. Reading across the rows of a file pays only in large blocks.
 BLOCK, _BLOCK_ACROSS_ROWS = 1 << 20, 3 << 20
-MAX_DIMENSIONS = 64
 # A stride of 0 or a sparse layout lets a few bytes stand for any number of elements, and a scan reads all.
 MAX_UNSTORED_ELEMENTS = 1 << 32
 # NumPy counts an array's bytes in 63 bits, even if it is empty.
@@ -295,9 +293,7 @@ class StoredTensor(Tensor):
     @property
     def contiguous(self) -> bool:
         """Whether the values lie in the storage as they read, back to back in C order."""
-        return _is_in_c_order(self.shape, self.strides) and not (
-            self.traits.conjugate or self.traits.negative
-        )
+        return is_in_c_order(self.shape, self.strides) and not (self.traits.conjugate or self.traits.negative)
 
     def read(self, box: Box) -> Array:
         from explorer.core.strided import conjugated, gather
@@ -349,39 +345,3 @@ def _span(shape: Shape, strides: Shape) -> int:
             tr("a tensor repeats its values to more than {limit:,} elements", limit=MAX_UNSTORED_ELEMENTS)
         )
     return span
-
-
-@lru_cache(maxsize=4096)
-def _is_in_c_order(shape: Shape, strides: Shape) -> bool:
-    step = 1
-    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if stride != step and length > 1:
-            return False
-        step *= length
-    return True
-
-
-def is_shape(lengths: Sequence[object]) -> bool:
-    return len(lengths) <= MAX_DIMENSIONS and all(type(length) is int and length >= 0 for length in lengths)
-
-
-def strides_of(shape: Shape, fortran: bool) -> Shape:
-    return c_strides(shape[::-1])[::-1] if fortran else c_strides(shape)
-
-
-def boxes(shape: Shape, elements: int) -> Iterator[Box]:
-    """Cut `shape` into boxes of at most `elements` that follow each other in C order."""
-    if 0 in shape:
-        return
-    axis, inner = len(shape), 1
-    while axis and inner * shape[axis - 1] <= elements:
-        axis -= 1
-        inner *= shape[axis]
-    whole = tuple(slice(0, length) for length in shape[axis:])
-    if not axis:
-        yield whole
-        return
-    rows, length = elements // inner, shape[axis - 1]
-    for outer in itertools.product(*map(range, shape[: axis - 1])):
-        for start in range(0, length, rows):
-            yield (*(slice(i, i + 1) for i in outer), slice(start, min(start + rows, length)), *whole)

@@ -9,7 +9,7 @@ from copy import copy
 from typing import cast
 
 from explorer.core.messages import tr
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.documents.rows import descendants
 from explorer.training.naming.modules import role_of
 from explorer.training.structure.order import in_usual_order

@@ -14,7 +14,7 @@ from explorer.core.paths import Location
 from explorer.core.progress import Progress, watched_by
 from explorer.core.speed import paused_gc
 from explorer.documents.headline import headline_facts
-from explorer.documents.listing import Outline, outline
+from explorer.documents.outline import Outline, outline
 from explorer.documents.settings_rows import settings_rows
 from explorer.formats.pickles import danger
 from explorer.training.files.companions import with_companions

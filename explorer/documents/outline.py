@@ -1,227 +1,148 @@
-"""The rows of a checkpoint's tree, with totals for every branch."""
+"""A checkpoint as the window's tree shows it: folded by blocks, in full, and as a flat list."""
 
-from __future__ import annotations
+from typing import NamedTuple
 
-from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from explorer.core.checkpoint import Checkpoint
+from explorer.core.messages import joined, tr, tr_count
+from explorer.core.speed import paused_gc
+from explorer.core.ties import ties_among
+from explorer.core.tree import CONTAINERS, is_within
+from explorer.documents.blocks import with_blocks_folded
+from explorer.documents.entries import Entry, EntryBuilder
+from explorer.documents.rows import descendants, opened_far_enough
+from explorer.training.naming.by_shapes import keeps_order
+from explorer.training.naming.names import buffer_owners, namings
+from explorer.training.schedulers.discovery import schedulers
+from explorer.training.trained import training_of
+from explorer.training.weights.discovery import state_dicts
+from explorer.training.weights.kinds import Kind, weight_kinds
 
-from explorer.analysis.summary import own_bytes
-from explorer.core.dequantized import Dequantized
-from explorer.core.messages import tr, tr_count
-from explorer.core.objects import Record, fields_of
-from explorer.core.tensor import Storage, Tensor
-from explorer.core.tree import CONTAINERS, SCALARS, named_children
-from explorer.documents.rows import TreeNode, descendants, fold
-from explorer.formats.values import describe, record_is_numpy
-from explorer.training.values.plain import is_editable
-from explorer.training.values.secrets import without_secrets
-
-if TYPE_CHECKING:
-    from explorer.documents.dropped import Dropped
-
-# Deeper than this, and in long logs and lists of numbers, children are made when their parent is opened.
-_EAGER_DEPTH = 60
-_EAGER_SCALARS = 200
-# A tuple of up to this many numbers, such as betas, is shown on one row.
-_SHORT_TUPLE = 4
-
-_is_dropped = attrgetter("dropped")
+_MAX_OPENED_ROOTS = 8
 
 
-class Entry(TreeNode):
-    """A row of a checkpoint's tree: a value, a container or a folded module."""
+class Losses(NamedTuple):
+    """The tensors that unsaved edits have dropped."""
 
-    __slots__ = (
-        "dropped",
-        "lost",
-        "nbytes",
-        "note",
-        "parameters",
-        "put_off",
-        "tensor",
-        "tied_to",
-        "ties",
-        "training",
-        "value",
-    )
-
-    children: list[Entry]
-
-    def __init__(self, name: str, path: str, value: Any = None) -> None:
-        # Without a call of the base class, which would add up over 100,000 tensors.
-        self.name = name
-        self.path = path
-        self.children = []
-        self.depth = 0
-        self.value = value
-        self.tensor = value if isinstance(value, Tensor) else None
-        self.note = ""
-        # The path of the first tensor with the same data.
-        self.tied_to = ""
-        # Whether an unsaved edit has taken it out, and how many tensors under it were.
-        self.dropped = False
-        self.lost = 0
-        self.nbytes = self.parameters = self.ties = 0
-        # Whether its parameters are trained, as `training_of` says, if that is known and the same for all.
-        self.training = ""
-        # Whether it has children that are not made yet.
-        self.put_off = False
-
-    @property
-    def is_module(self) -> bool:
-        return self.path.endswith(".") and self.value is None and bool(self.children)
-
-    @property
-    def expandable(self) -> bool:
-        return self.put_off or bool(self.children)
-
-    def below(self) -> list[Entry]:
-        if self.put_off:
-            self.children = EntryBuilder().children(self.value, self.path + "/", _EAGER_DEPTH)
-            self.put_off = False
-        return self.children
-
-    @property
-    def searched(self) -> str:
-        return f"{self.path} {self.note}" if self.note else self.path
-
-    @property
-    def tensors(self) -> list[Entry]:
-        """Itself or those under it, without the dropped ones."""
-        return [entry for entry in descendants([self]) if entry.tensor and not entry.dropped]
-
-    def total_up(self) -> None:
-        self.take_totals(self.children)
-
-    def take_totals(self, parts: list[Entry]) -> None:
-        """A dropped part counts only where all are dropped."""
-        self.dropped = self.value is None and all(map(_is_dropped, parts))
-        training = set()
-        for part in parts:
-            self.ties += part.ties
-            self.lost += part.lost
-            if not part.tied_to and part.dropped == self.dropped:
-                self.nbytes += part.nbytes
-                self.parameters += part.parameters
-            if part.parameters and not part.dropped:
-                training.add(part.training)
-        self.training = training.pop() if len(training) == 1 else ""
-
-    @property
-    def shown_value(self) -> Any:
-        """A secret shows only in the inspector, once its own row is selected."""
-        return without_secrets(self.value, self.path, 1)
-
-    @property
-    def detail(self) -> str:
-        """What stands beside the name."""
-        if self.note or self.is_module or isinstance(self.value, Tensor):
-            return self.note
-        if type(self.value) is Record:
-            return describe(self.value, 1)
-        if self.nbytes:
-            return ""
-        is_list_of_rows = type(self.value) is list and self.expandable and type(self.value[0]) is dict
-        if not isinstance(self.value, dict) and not is_list_of_rows:
-            return describe(self.shown_value, 1)
-        if self.value:
-            return tr_count("{count:,} item", "{count:,} items", len(self.value))
-        # TRANSLATORS: of a dict.
-        return tr("empty")
+    tensors: int
+    # How many of them are an optimizer's.
+    of_optimizers: int
 
 
-class EntryBuilder:
-    def __init__(self) -> None:
-        self.notes: dict[str, str] = {}
-        # The prefixes of containers whose dotted keys are no modules.
-        self.unfolded: set[str] = set()
-        # By the id of each tensor.
-        self.parameters: dict[int, int] = {}
-        # By the path of each weight.
-        self.training: Mapping[str, str] = {}
-        self.has_ties = True
-        self.tensors: list[Entry] = []
-        self.quantized: list[Entry] = []
-        # By the prefix of each container, with the builder that knows the tree which they were in.
-        self.dropped: dict[str, list[Dropped]] = {}
-        self.of_dropped: EntryBuilder | None = None
-        self._first_path: dict[Hashable, str] = {}
-
-    def children(self, container: Any, prefix: str, depth: int) -> list[Entry]:
-        entries = [self.entry(name, prefix + name, value, depth) for name, value in named_children(container)]
-        if prefix in self.dropped:
-            entries = self._with_dropped(entries, prefix, depth)
-        if fields_of(container) is None or prefix in self.unfolded:
-            return entries
-        return fold(entries, Entry) if any(entry.tensor for entry in entries) else entries
-
-    def _with_dropped(self, entries: list[Entry], prefix: str, depth: int) -> list[Entry]:
-        assert self.of_dropped is not None
-        following: dict[str | None, list[Entry]] = defaultdict(list)
-        for name, value, after in self.dropped[prefix]:
-            known = len(self.of_dropped.tensors)
-            gone = self.of_dropped.entry(name, prefix + name, value, depth)
-            gone.lost = len(self.of_dropped.tensors) - known
-            for entry in descendants([gone]):
-                entry.dropped = True
-            following[after].append(gone)
-        return [*following[None], *(one for entry in entries for one in (entry, *following[entry.name]))]
-
-    def entry(self, name: str, path: str, value: Any, depth: int) -> Entry:
-        entry = Entry(name, path, value)
-        kind = type(value)
-        if kind in SCALARS:
-            return entry
-        entry.note = self.notes.get(path, "")
-        if entry.tensor:
-            entry.nbytes = value.numel * value.dtype.size
-            if isinstance(value, Dequantized):
-                entry.nbytes = own_bytes(value)
-                self.quantized.append(entry)
-            entry.parameters = self.parameters.get(id(value), 0)
-            entry.training = self.training.get(path, "")
-            first = self._first_path.setdefault(value.identity, path) if self.has_ties else path
-            if first != path:
-                entry.tied_to = first
-                entry.ties = 1
-            self.tensors.append(entry)
-        elif kind is Storage:
-            entry.nbytes = value.nbytes
-        elif kind in CONTAINERS and not _is_one_value(value):
-            self._fill(entry, depth)
-        return entry
-
-    def _fill(self, entry: Entry, depth: int) -> None:
-        value = entry.value
-        only_scalars = type(value) in (list, tuple) and all(type(item) in SCALARS for item in value)
-        first = entry.path
-        if value and not only_scalars:
-            first = self._first_path.setdefault(id(value), entry.path)
-        if first != entry.path:
-            entry.note = _same_object_note(first)
-            entry.put_off = True
-        elif depth >= _EAGER_DEPTH or (only_scalars and len(value) > _EAGER_SCALARS) or _is_long_log(value):
-            entry.put_off = next(named_children(value), None) is not None
-        elif not (only_scalars and type(value) is tuple and len(value) <= _SHORT_TUPLE):
-            entry.children = self.children(value, entry.path + "/", depth + 1)
-            entry.total_up()
+class Outline(NamedTuple):
+    roots: list[Entry]
+    # The same list as `roots` if no blocks repeat.
+    folded: list[Entry]
+    # Every tensor under its whole path, in the file's order.
+    flat: list[Entry]
+    # Those and the dropped ones, in the tree's order.
+    listed: list[Entry]
+    # The paths of the branches that are open at first.
+    opened: set[str]
+    # By the paths of the sets of weights.
+    kinds: dict[str, Kind]
+    # By the paths of the values that the ranks disagree on.
+    disagreements: dict[str, str]
+    losses: Losses
+    # Whether any tensor was saved from another device than the CPU.
+    has_devices: bool
 
 
-def _is_long_log(value: Any) -> bool:
-    return (
-        type(value) is list
-        and len(value) > _EAGER_SCALARS
-        and all(type(row) is dict and SCALARS.issuperset(map(type, row.values())) for row in value)
+def outline(checkpoint: Checkpoint, settings: list[Entry], original: Checkpoint | None = None) -> Outline:
+    """The `settings` come last. What only the `original` holds is there too, marked as dropped."""
+    with paused_gc():
+        builder = _builder_for(checkpoint)
+        if original and original is not checkpoint:
+            from explorer.documents.dropped import dropped_from
+
+            builder.dropped = dropped_from(original.root, checkpoint.root)
+            builder.of_dropped = _builder_for(original) if builder.dropped else None
+        root = checkpoint.root
+        roots = builder.children(root, "", 0) if type(root) in CONTAINERS else []
+        if not roots:
+            roots = [builder.entry(tr("(root)"), "", root, 0)]
+        _note_scales(roots, builder.quantized)
+        folded = with_blocks_folded(roots, all(map(keeps_order, state_dicts(checkpoint))))
+        opened = _opened_at_first(checkpoint, roots)
+        lost = builder.of_dropped.tensors if builder.of_dropped else []
+        whole = [*roots, *settings]
+        return Outline(
+            roots=whole,
+            folded=whole if folded is roots else [*folded, *settings],
+            flat=builder.tensors,
+            listed=[entry for entry in descendants(roots) if entry.tensor],
+            opened=opened if folded is roots else opened | _opened_when_folded(folded),
+            kinds=weight_kinds(checkpoint),
+            disagreements={one.name: one.reason for one in checkpoint.disagreements},
+            losses=_losses(lost, original or checkpoint),
+            has_devices=any(entry.value.device != "cpu" for entry in builder.tensors),
+        )
+
+
+def _losses(lost: list[Entry], original: Checkpoint) -> Losses:
+    paths = [optimizer.path for optimizer in namings(original)]
+    return Losses(len(lost), sum(any(is_within(entry.path, path) for path in paths) for entry in lost))
+
+
+def _builder_for(checkpoint: Checkpoint) -> EntryBuilder:
+    builder = EntryBuilder()
+    builder.notes = _notes(checkpoint)
+    builder.unfolded = _unfolded(checkpoint, builder.notes)
+    builder.parameters = {
+        id(tensor): count for model in state_dicts(checkpoint) for tensor, count in model.parameter_counts()
+    }
+    builder.has_ties = bool(ties_among(checkpoint.tensors))
+    builder.training = training_of(checkpoint)
+    return builder
+
+
+def _opened_when_folded(folded: list[Entry]) -> set[str]:
+    """A folded model is short enough to show whole."""
+    first_model = [entry for entry in folded if entry.parameters]
+    if first_model and not first_model[0].path.endswith(".") and first_model[0].children:
+        first_model = first_model[:1]
+    return opened_far_enough(first_model, lambda entry: bool(entry.children and entry.parameters), room=48)
+
+
+def _note_scales(roots: list[Entry], quantized: list[Entry]) -> None:
+    """bitsandbytes' keys put the scales of `weight` into a module of that name too."""
+    if modules := {entry.path + "." for entry in quantized}:
+        for entry in descendants(roots):
+            if entry.path in modules:
+                entry.note = tr("its scales")
+
+
+def _opened_at_first(checkpoint: Checkpoint, roots: list[Entry]) -> set[str]:
+    """The first roots that hold tensors or an optimizer, and a way down to the first weight."""
+    notable = [entry for entry in roots if entry.nbytes or entry.note]
+    opened = {entry.path for entry in notable[:_MAX_OPENED_ROOTS] if not entry.is_module}
+    opened -= {scheduler.path for scheduler in schedulers(checkpoint)}
+    weights = [entry for entry in roots if entry.parameters] or notable
+    return opened | opened_far_enough(
+        weights, lambda entry: bool(entry.nbytes) and not (entry.is_module and entry.note)
     )
 
 
-def _is_one_value(container: Any) -> bool:
-    return type(container) is Record and (is_editable(container) or record_is_numpy(container))
+def _notes(checkpoint: Checkpoint) -> dict[str, str]:
+    """Names for optimizers, schedulers, groups and buffers, by path."""
+    notes = dict(buffer_owners(checkpoint))
+    for scheduler in schedulers(checkpoint):
+        notes[scheduler.path] = scheduler.title
+    for optimizer, naming in namings(checkpoint).items():
+        notes[optimizer.path] = optimizer.title
+        if not optimizer.saves_groups:
+            continue
+        for group in optimizer.groups:
+            size = tr_count("{count:,} parameter", "{count:,} parameters", group.size)
+            notes[group.path] = joined(" · ", [group.name, size])
+        for slot, name in zip(optimizer.slots, naming.names, strict=True):
+            if slot.path and name:
+                notes[slot.path] = name.text
+    return notes
 
 
-def _same_object_note(first_path: str) -> str:
-    if first_path:
-        return tr("the same object as {path}", path=first_path)
-    return tr("the same object as the root")
+def _unfolded(checkpoint: Checkpoint, notes: dict[str, str]) -> set[str]:
+    """Optimizers that keep their buffers in one flat dict, and a file that is one optimizer or scheduler."""
+    prefixes = {optimizer.path + "/" for optimizer in namings(checkpoint) if not optimizer.saves_groups}
+    if "" in notes:
+        prefixes.add("")
+    return prefixes

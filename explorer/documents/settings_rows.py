@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from explorer.core.tree import join, named_children
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.formats.values import describe
 from explorer.training.run.settings import Settings
 

@@ -15,7 +15,8 @@ from explorer.core.shapes import Shape
 from explorer.edits.selection import kinds_of_parameters, possible_names
 from explorer.formats.values import number
 from explorer.training.groups.multipliers import LAYER_DECAY_KEY
-from explorer.training.naming.names import Naming, keeps_order
+from explorer.training.naming.by_shapes import keeps_order
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.run.settings import CONFIG, settings_in
 from explorer.training.selecting.depths import depths_of

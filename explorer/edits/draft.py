@@ -16,7 +16,8 @@ from explorer.edits.selection import matching_slots, whole_groups
 from explorer.training.files.companions import named_part
 from explorer.training.files.partial import partial_file, state_is_elsewhere
 from explorer.training.groups.multipliers import MultipliedKey, ScheduledValue
-from explorer.training.naming.names import INFERRED_NOTE, Naming, Weight, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import INFERRED_NOTE, Naming, Weight
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 from explorer.training.schedulers.base import Scheduler, with_nested

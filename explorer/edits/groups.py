@@ -18,7 +18,7 @@ from explorer.edits.param_groups.regrouping import (
 )
 from explorer.edits.param_groups.state import fresh_adagrad_state
 from explorer.edits.untrained import untrained_weights
-from explorer.training.naming.names import Name
+from explorer.training.naming.results import Name
 from explorer.training.optimizers.base import Group, Optimizer
 
 

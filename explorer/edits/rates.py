@@ -10,7 +10,7 @@ from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_at, editor_of
 from explorer.edits.editors.base import Moment
 from explorer.training.groups.multipliers import MultipliedKey
-from explorer.training.naming.names import INFERRED_NOTE
+from explorer.training.naming.results import INFERRED_NOTE
 from explorer.training.selecting.selectors import KindIsOpen
 from explorer.training.values.parsing import rate
 

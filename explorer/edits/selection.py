@@ -7,7 +7,7 @@ from itertools import takewhile
 from explorer.core import text
 from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.training.naming.names import Name, Naming, Weight
+from explorer.training.naming.results import Name, Naming, Weight
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.selecting.kinds import Kinds, kinds_by_name, kinds_in
 from explorer.training.selecting.selectors import EVERYTHING, Chooser, name_matcher

@@ -13,7 +13,7 @@ from explorer.edits.draft import Draft, Edit
 from explorer.edits.editors import editor_of
 from explorer.edits.nodes import NodeChooser, SelectedNode, WeightChooser
 from explorer.edits.quantized import dropped_together
-from explorer.training.naming.names import INFERRED_NOTE, Naming
+from explorer.training.naming.results import INFERRED_NOTE, Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.discovery import state_dicts

@@ -14,7 +14,7 @@ from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.edits.edited import Edited
 from explorer.training.groups.multipliers import NOTE_KEYS, SCRIPT_KEYS
-from explorer.training.naming.names import INFERRED_KEY
+from explorer.training.naming.results import INFERRED_KEY
 from explorer.training.optimizers import optim_wrapper
 from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers

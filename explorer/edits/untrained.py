@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.training.naming.names import Naming, Weight
+from explorer.training.naming.results import Naming, Weight
 from explorer.training.selecting.kinds import Kinds, kinds_in
 from explorer.training.selecting.selectors import Chooser, name_matcher
 

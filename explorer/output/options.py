@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from explorer.core import text
-from explorer.core.errors import Refused
-from explorer.core.messages import sentences, tr
+from explorer.core.messages import tr
 from explorer.core.options import (
     NAMES,
     SALVAGE,
@@ -29,7 +28,7 @@ from explorer.core.options import (
 )
 from explorer.core.paths import PathLike
 from explorer.core.remedies import Remedy
-from explorer.core.urls import Url, is_url, without_credentials
+from explorer.core.urls import Url, is_url
 from explorer.edits.casting import CAST_TYPES
 from explorer.formats.registry import export_targets
 
@@ -326,36 +325,3 @@ def with_opposites_resolved(choices: Mapping[str, Any]) -> dict[str, Any]:
     """Turns keep_prefix=True into strip_prefix=False."""
     resolved = {name: value for name, value in choices.items() if name not in OPPOSITES}
     return resolved | {name: False for opposite, name in OPPOSITES.items() if choices.get(opposite)}
-
-
-def checked_choices(given: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """`given` as fields of ExportOptions. A choice that is None is left out."""
-    choices = {}
-    for spelled, value in given.items():
-        name = spelled.strip().lower().replace("-", "_")
-        if name not in OPTIONS:
-            problem = tr('{where} has no choice called "{name}".', where=where, name=spelled)
-            raise Refused(sentences(problem, _hint(name)))
-        if value is None:
-            continue
-        try:
-            choices[name] = OPTIONS[name].normalized(value)
-        except TypeError:
-            raise Refused(
-                tr(
-                    "{where}: {name} must be {expected}, not {value}.",
-                    where=where,
-                    name=name,
-                    expected=OPTIONS[name].expected,
-                    value=without_credentials(repr(value)),
-                )
-            ) from None
-    return choices
-
-
-def _hint(unknown: str) -> str:
-    import difflib
-
-    if close := difflib.get_close_matches(unknown, OPTIONS, 1):
-        return tr("Did you mean {name}?", name=close[0])
-    return tr("The choices are: {names}.", names=text.listed(OPTIONS))

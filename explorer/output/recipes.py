@@ -11,7 +11,8 @@ from explorer.core.messages import tr
 from explorer.core.paths import as_location, as_path
 from explorer.core.urls import is_url
 from explorer.formats.json_files import JSON, open_json
-from explorer.output.options import ExportOptions, checked_choices, with_each_file
+from explorer.output.checked_choices import checked_choices
+from explorer.output.options import ExportOptions, with_each_file
 from explorer.output.planning.inputs import Input, files_of
 from explorer.output.planning.output_file import OutputFile
 from explorer.output.planning.plan import Plan

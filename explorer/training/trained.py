@@ -5,7 +5,8 @@ from typing import Literal, TypeVar
 
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
-from explorer.training.naming.names import Naming, Weight, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming, Weight
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.weights.discovery import state_dicts
 

@@ -20,6 +20,10 @@ def drop(user, *paths):
     )
 
 
+def cell_of(canvas, key):
+    return next((cell for cell in canvas.map.cells if key in cell.keys), None)
+
+
 def select(user, tab, path):
     tab.reveal(path)
     user.wait(lambda: (node := tab.tensors.tree.current()) and node.path.removesuffix(".") == path)

@@ -7,8 +7,8 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.remedies import Command, Remedy
 from explorer.formats.folders.deepspeed.specs import DEEPSPEED
-from explorer.training.naming.names import Name
 from explorer.training.naming.relations import Relation
+from explorer.training.naming.results import Name
 
 # These words are fixed: they are in the JSON.
 FindingLevel = Literal["error", "warning", "note"]

@@ -10,8 +10,9 @@ from explorer.core.messages import tr
 from explorer.core.shapes import Shape
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
-from explorer.training.naming.names import Naming, Weight, namings
+from explorer.training.naming.names import namings
 from explorer.training.naming.relations import Relation
+from explorer.training.naming.results import Naming, Weight
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.weights.state_dict import StateDict

@@ -12,7 +12,8 @@ from explorer.core.messages import tr
 from explorer.core.objects import fields_of
 from explorer.formats.opening import open_checkpoint, open_part
 from explorer.formats.values import number
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.run.settings import all_settings
 from explorer.training.values.plain import as_data

@@ -128,7 +128,9 @@ class _Teller(NamedTuple):
             return list(dict.fromkeys(map(layer_of, self.spoiled[onset.at].bad_parameters or ())))
         blamed = frozenset().union(*(change.parameters for change in changes))
         if onset.jump_at is not None and (jumps := self.signs.jumps(onset.jump_at)):
-            blamed = frozenset().union(*(one.parameters for one in changes if one.group in jumps)) or blamed
+            saved = self.line[onset.jump_at]
+            jumped = (one for one in changes if any(one.is_of(saved, at) for at in jumps))
+            blamed = frozenset().union(*(one.parameters for one in jumped)) or blamed
         is_hit = np.array([name in blamed for name in names], bool)
         is_hit &= (
             self.moves[onset.at].change > 0 if onset.jump_at and onset.symptom != "values" else scores > 0

@@ -12,9 +12,9 @@ from explorer.analysis.scan import executor
 from explorer.analysis.scan.blocks import real
 from explorer.core.dtypes import DTYPES
 from explorer.core.progress import Progress
-from explorer.core.shapes import Array, Box
+from explorer.core.shapes import Array, Box, boxes
 from explorer.core.source import MemorySource
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.tensor import StoredTensor, Tensor
 
 # Fewer than a scan's, because each thread holds A, B and their difference in float64.
 _PART_ELEMENTS = 1 << 19

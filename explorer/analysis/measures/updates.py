@@ -17,10 +17,10 @@ from explorer.analysis.scan.scratch import TASK_ELEMENTS
 from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
-from explorer.core.shapes import Array, Box
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.shapes import Array, Box, boxes
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.values import number
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 from explorer.training.values.plain import plain

@@ -51,9 +51,6 @@ class ModelMap:
     def cells(self) -> list[Cell]:
         return [*(cell for panel in self.panels for cell in panel.cells), *self.strip]
 
-    def cell_of(self, key: str) -> Cell | None:
-        return next((cell for cell in self.cells if key in cell.keys), None)
-
 
 def round_number_above(least: float) -> int:
     """1, 2, 5, 10, 20 and so on: how many blocks make a column, or how many columns a label."""

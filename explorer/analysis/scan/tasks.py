@@ -11,8 +11,8 @@ from explorer.analysis.scan.scratch import TASK_ELEMENTS, room
 from explorer.core import kernels
 from explorer.core.dtypes import DType
 from explorer.core.progress import Progress
-from explorer.core.shapes import Box
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.shapes import Box, boxes
+from explorer.core.tensor import StoredTensor, Tensor
 
 T = TypeVar("T")
 # Tensors of one shape that are read together: one for statistics, two for a diff, more for a run.

@@ -10,8 +10,8 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.rounding import round_as_torch
-from explorer.core.shapes import Array, Box
-from explorer.core.tensor import Tensor, boxes
+from explorer.core.shapes import Array, Box, boxes
+from explorer.core.tensor import Tensor
 from explorer.training.adapters.adapter import AdaptedLayer
 
 # So many values stay in the processor's cache from one step to the next.

@@ -10,8 +10,8 @@ from explorer.core.dtypes import DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr, tr_count
 from explorer.core.regrouped import Overlaid
-from explorer.core.shapes import Array, Box, Shape
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.shapes import Array, Box, Shape, boxes
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.values import number
 from explorer.training.optimizers.base import Group
 from explorer.training.weights.state_dict import StateDict

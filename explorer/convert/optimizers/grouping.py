@@ -13,7 +13,8 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.formats.values import number
-from explorer.training.naming.names import INFERRED_KEY, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import INFERRED_KEY
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer, Slot
 from explorer.training.optimizers.discovery import copied_optimizers

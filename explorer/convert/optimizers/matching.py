@@ -11,7 +11,8 @@ from explorer.core.messages import tr, tr_count
 from explorer.core.remedies import Remedy
 from explorer.formats.metadata_keys import INFERRED_STATE
 from explorer.training.naming.evidence import evidence_in_words
-from explorer.training.naming.names import Naming, Weight, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming, Weight
 from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.optimizers.discovery import copied_optimizers
 from explorer.training.weights.state_dict import StateDict

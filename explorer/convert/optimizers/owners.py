@@ -7,7 +7,8 @@ from explorer.convert.optimizers.grouping import has_one_group_each
 from explorer.convert.optimizers.neighbours import Neighbour
 from explorer.convert.optimizers.parameters import Parameter, has_name_of_buffer, knows_order
 from explorer.convert.weights.conversion import ConvertedWeights
-from explorer.training.naming.names import Naming, keeps_order
+from explorer.training.naming.by_shapes import keeps_order
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.weights.state_dict import StateDict
 from explorer.training.weights.wrappers import unwrapped

@@ -12,7 +12,7 @@ from explorer.convert.weights.layers import Layer, last_part
 from explorer.convert.weights.mappings import WeightMapping, unchanged
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
-from explorer.training.naming.names import keeps_order
+from explorer.training.naming.by_shapes import keeps_order
 from explorer.training.optimizers.base import Slot
 from explorer.training.weights.state_dict import BUFFER_NAMES, StateDict
 from explorer.training.weights.wrappers import unwrapped

@@ -27,7 +27,7 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.messages import tr
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.edits.param_groups.state import fresh_adagrad_state
-from explorer.training.naming.names import INFERRED_KEY
+from explorer.training.naming.results import INFERRED_KEY
 from explorer.training.optimizers.base import Group
 from explorer.training.weights.state_dict import StateDict
 

@@ -15,7 +15,7 @@ from explorer.core.messages import tr
 from explorer.edits.draft import Draft
 from explorer.edits.editors import editor_of
 from explorer.edits.param_groups.regrouping import GroupMember, NewGroup, regroup
-from explorer.training.naming.names import Name
+from explorer.training.naming.results import Name
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.optimizers.discovery import copied_optimizers

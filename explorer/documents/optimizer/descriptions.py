@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.edits.selection import kinds_of_parameters, possible_names
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.selecting.kinds import BIAS, EMBEDDING, NORM, Kinds
 from explorer.training.selecting.rules import RuleFinder, Term, Test

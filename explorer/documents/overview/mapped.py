@@ -12,7 +12,8 @@ from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
-from explorer.training.naming.names import buffer_owners, keeps_order
+from explorer.training.naming.by_shapes import keeps_order
+from explorer.training.naming.names import buffer_owners
 from explorer.training.weights.discovery import state_dicts
 from explorer.training.weights.kinds import KIND_LABELS, weight_kinds
 from explorer.training.weights.state_dict import StateDict

@@ -15,8 +15,9 @@ from explorer.core.tensor import Tensor
 from explorer.documents.overview.mapped import Mapped
 from explorer.training.adapters.discovery import adapter_in
 from explorer.training.groups.multipliers import bases_of
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
 from explorer.training.naming.relations import relations
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.trained import TRAINING_LABELS, by_weight, training_of
 

@@ -17,7 +17,7 @@ from explorer.edits.param_groups.regrouping import (
 )
 from explorer.formats.values import number
 from explorer.training.groups.multipliers import NOTE_KEYS, start_rate
-from explorer.training.naming.names import INFERRED_KEY
+from explorer.training.naming.results import INFERRED_KEY
 from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.schedulers.base import with_nested
 from explorer.training.schedulers.catalog import GROUP_LISTS

@@ -12,7 +12,7 @@ from explorer.edits.param_groups.overruled import check_reads_lr
 from explorer.edits.param_groups.state import add_needed_buffers
 from explorer.edits.param_groups.verdicts import setting_verdict
 from explorer.training.groups.multipliers import NOTE_KEYS
-from explorer.training.naming.names import INFERRED_KEY
+from explorer.training.naming.results import INFERRED_KEY
 from explorer.training.optimizers import catalog, libraries
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import with_nested

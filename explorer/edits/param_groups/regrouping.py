@@ -12,7 +12,7 @@ from explorer.edits.param_groups import bases
 from explorer.edits.param_groups.state import copied
 from explorer.edits.selection import whole_groups
 from explorer.training.groups.multipliers import GROUP_KEYS
-from explorer.training.naming.names import INFERRED_KEY, INFERRED_NOTE, MAX_CANDIDATES_LISTED, Name
+from explorer.training.naming.results import INFERRED_KEY, INFERRED_NOTE, MAX_CANDIDATES_LISTED, Name
 from explorer.training.optimizers import optim_wrapper
 from explorer.training.optimizers.base import CANDIDATES_KEY, LISTS_OF_PARAMETERS, Group, Optimizer
 from explorer.training.schedulers.base import Scheduler, with_nested

@@ -7,7 +7,7 @@ from explorer.edits.depths import ParameterDepths
 from explorer.edits.scripts.parameters import layer_decay_in, parameter_ranks
 from explorer.edits.scripts.rules import Code, ScriptGroup, groups_by_rule
 from explorer.training.groups.multipliers import MultipliedKey
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.weights.wrappers import unwrapped
 

@@ -4,7 +4,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.edits.depths import ParameterDepths
 from explorer.edits.scripts.rules import LayerDecay, ScriptGroup
 from explorer.training.adapters.discovery import adapter_in
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.run.settings import CONFIG, settings_in
 from explorer.training.weights.wrappers import unwrapped
 

@@ -17,8 +17,10 @@ from explorer.edits.scripts.positions import Origins, groups_by_position, positi
 from explorer.edits.scripts.rules import ScriptGroup, groups_by_rule
 from explorer.training.groups.folding import likeness
 from explorer.training.groups.multipliers import bases_of, start_rate
+from explorer.training.naming.by_shapes import keeps_order
 from explorer.training.naming.evidence import Evidence
-from explorer.training.naming.names import Naming, keeps_order, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.trainers import all_trainers, trainer_of

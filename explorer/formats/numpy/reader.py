@@ -15,9 +15,9 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.files import Embedded, File
 from explorer.core.messages import tr
 from explorer.core.objects import Opaque
-from explorer.core.shapes import Shape
+from explorer.core.shapes import Shape, strides_of
 from explorer.core.source import ByteSource, Slice
-from explorer.core.tensor import Storage, StoredTensor, Tensor, strides_of
+from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.formats.nesting.members import Members, member_of
 from explorer.formats.nesting.trailing import rest_after
 from explorer.formats.numpy.specs import MAX_HEADER_BYTES, NPY, NPZ

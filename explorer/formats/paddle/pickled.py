@@ -13,8 +13,9 @@ from explorer.core.files import File
 from explorer.core.messages import Message, remedies_in, tr
 from explorer.core.objects import NO_STATE, Record, nested_file
 from explorer.core.remedies import Remedy
+from explorer.core.shapes import MAX_DIMENSIONS
 from explorer.core.source import Chain
-from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Tensor
+from explorer.core.tensor import Storage, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.nesting.trailing import rest_after
 from explorer.formats.paddle.specs import JOBLIB, NAME_TABLE, PADDLE, PICKLE, TORCH_PICKLE

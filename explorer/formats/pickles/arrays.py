@@ -7,8 +7,9 @@ from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import NestedFile, Record, nested_file
+from explorer.core.shapes import MAX_DIMENSIONS, strides_of
 from explorer.core.source import ByteSource, ByteSwapped, MemorySource
-from explorer.core.tensor import MAX_DIMENSIONS, Storage, StoredTensor, Traits, strides_of
+from explorer.core.tensor import Storage, StoredTensor, Traits
 from explorer.core.tree import CONTAINERS, children, join, named_children
 from explorer.formats.pickles.payloads import Payload
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from explorer.core.messages import tr
 from explorer.core.objects import Record
+from explorer.core.shapes import is_shape
 from explorer.core.source import ByteSource, Slice
-from explorer.core.tensor import is_shape
 from explorer.formats.pickles.names import named
 from explorer.formats.pickles.payloads import Payload
 

@@ -11,16 +11,8 @@ from explorer.core.errors import Refused, Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import Global, Record
 from explorer.core.recent import Recent
-from explorer.core.shapes import Array, Box, Shape
-from explorer.core.tensor import (
-    MAX_UNSTORED_ELEMENTS,
-    Encoded,
-    Storage,
-    StoredTensor,
-    Tensor,
-    Traits,
-    is_shape,
-)
+from explorer.core.shapes import Array, Box, Shape, is_shape
+from explorer.core.tensor import MAX_UNSTORED_ELEMENTS, Encoded, Storage, StoredTensor, Tensor, Traits
 from explorer.formats.pickles.names import named
 from explorer.formats.pytorch.views import lengths, stored_tensor
 

@@ -7,8 +7,8 @@ from typing import Any
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.files import File
 from explorer.core.messages import tr
+from explorer.core.shapes import MAX_DIMENSIONS
 from explorer.core.source import ByteSource, Slice
-from explorer.core.tensor import MAX_DIMENSIONS
 from explorer.formats.nesting.members import Members
 from explorer.formats.pickles.reader import load
 from explorer.formats.pytorch.rebuild import BUILDERS, Storages

@@ -5,7 +5,8 @@ from typing import Any
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.messages import tr
 from explorer.core.objects import Record
-from explorer.core.tensor import MAX_DIMENSIONS, PLAIN, Storage, StoredTensor, Traits
+from explorer.core.shapes import MAX_DIMENSIONS
+from explorer.core.tensor import PLAIN, Storage, StoredTensor, Traits
 
 _REQUIRES_GRAD = Traits(requires_grad=True)
 

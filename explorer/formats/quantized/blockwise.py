@@ -10,8 +10,8 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import SourceChanged, Unreadable
 from explorer.core.messages import tr
 from explorer.core.objects import Global, Record
-from explorer.core.shapes import Shape
-from explorer.core.tensor import Encoded, StoredTensor, Tensor, is_shape
+from explorer.core.shapes import Shape, is_shape
+from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.quantized import FOUR_BIT_MARK, Quantized, split_key
 from explorer.formats.quantized.decoding import FLOAT32, Blockwise, SignedTable, Tiled
 from explorer.formats.values import number

@@ -8,8 +8,8 @@ from math import prod
 from explorer.core.dequantized import Dequantized
 from explorer.core.derived import Derived
 from explorer.core.dtypes import DTYPES, DType
-from explorer.core.shapes import Array, Box, Shape, c_strides
-from explorer.core.tensor import StoredTensor, Tensor, boxes
+from explorer.core.shapes import Array, Box, Shape, boxes, c_strides
+from explorer.core.tensor import StoredTensor, Tensor
 
 FLOAT32 = DTYPES["float32"]
 # Values are looked up, scaled and rounded this many at a time, while they are in the processor's cache.

@@ -10,9 +10,10 @@ from explorer.core.dtypes import DTYPES
 from explorer.core.errors import PastLimit, Unreadable
 from explorer.core.files import File
 from explorer.core.messages import tr
+from explorer.core.shapes import is_shape
 from explorer.core.source import Partial, Slice
 from explorer.core.speed import paused_gc
-from explorer.core.tensor import StoredTensor, Tensor, is_shape
+from explorer.core.tensor import StoredTensor, Tensor
 from explorer.formats.safetensors.header import (
     LENGTH_BYTES,
     MAX_HEADER_BYTES,

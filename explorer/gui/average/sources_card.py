@@ -19,7 +19,8 @@ from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.running import RunningBar
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import SMALL, TIGHT
 from explorer.output.averaging.weights import parse_weight
 

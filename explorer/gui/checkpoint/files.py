@@ -18,7 +18,8 @@ from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card, Headline
 from explorer.gui.widgets.chips import Chip, Count, CountChips
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import MARGIN
 
 # TRANSLATORS: what was made of a file. Side data is a config or a tokenizer, which holds no tensors.

@@ -13,8 +13,8 @@ from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QStackedWidget
 
 from explorer.core.errors import CheckpointError
+from explorer.documents.entries import Entry
 from explorer.documents.loading import CheckpointContents
-from explorer.documents.outline import Entry
 from explorer.gui.checkpoint.health.verdict import CHECKING, NOT_CHECKED, Verdict
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 

@@ -11,7 +11,7 @@ from explorer.core.errors import CheckpointError
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.documents.blocks import ANY_NUMBER, Repeated
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.gui.tasks.background import Latest
 
 if TYPE_CHECKING:

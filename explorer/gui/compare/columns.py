@@ -9,7 +9,7 @@ from explorer.analysis.model_map.colouring import Scale
 from explorer.core.messages import tr
 from explorer.core.text import number_order
 from explorer.gui.compare.outline import VALUES, DiffNode
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 
 _SIGNS = {"same": "=", "changed": "≠", "reshaped": "⇄", "added": "+", "removed": "−"}
 _STATUS_CELLS = {"": "…"} | {status: f"{_SIGNS[status]} {STATUS_LABELS[status]}" for status in STATUSES}

@@ -11,7 +11,8 @@ from explorer.gui.export.pages import ChipPages, CodePage, RemarksPage, remarks_
 from explorer.gui.export.plan_table import PlanTable, RowsTable
 from explorer.gui.widgets import layouts
 from explorer.gui.widgets.cards import Statement
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.output.planning.actions import COPY
 from explorer.output.planning.plan import Plan
 from explorer.output.planning.rows import PlanRow

@@ -13,7 +13,8 @@ from explorer.core import text
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.gui.widgets import controls, layouts
 from explorer.gui.widgets.banner import Banner
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import MARGIN
 from explorer.output.planning.rows import PlanRow
 

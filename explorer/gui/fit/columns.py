@@ -6,7 +6,7 @@ from explorer.core import text
 from explorer.core.messages import tr, tr_count
 from explorer.core.text import number_order
 from explorer.gui.fit.outline import FitNode
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 from explorer.gui.widgets.tree_painter import Badge
 from explorer.output.planning import actions
 from explorer.output.planning.fit_rows import CERTAINTY_LABELS, STATUS_LABELS, FitLayer

@@ -8,7 +8,8 @@ from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.history import verdict
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 
 _MAX_METRIC_COLUMNS = 2
 # In widths of a digit.

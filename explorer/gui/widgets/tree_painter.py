@@ -9,7 +9,7 @@ from explorer.core.text import printable
 from explorer.gui.widgets import theme
 from explorer.gui.widgets.bars import paint_bar
 from explorer.gui.widgets.remedies import in_window_words
-from explorer.gui.widgets.tables import LEFT
+from explorer.gui.widgets.table_model import LEFT
 from explorer.gui.widgets.tokens import GAP
 
 # Its text, and the name of a theme colour.

@@ -16,7 +16,8 @@ from explorer.documents.rows import TreeNode, descendants, flatten, trail
 from explorer.gui.tasks import memory
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import theme
-from explorer.gui.widgets.tables import LEFT, RIGHT, Column, Table
+from explorer.gui.widgets.table_model import LEFT, RIGHT, Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import TIGHT
 from explorer.gui.widgets.tree_painter import INDENT, Badge, TreePainter
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from explorer.core.checkpoint import Checkpoint, per_checkpoint
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
-from explorer.training.naming.names import Name, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Name
 from explorer.training.optimizers.base import LISTS_OF_PARAMETERS, Optimizer, Slot
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.base import with_nested

@@ -209,3 +209,28 @@ def test_noisy_losses_raise_no_alarm():
         for epoch, loss in enumerate(noise.mul(0.5).exp().tolist(), 1):
             rewrite([epoch], lambda saved, loss=loss: saved.update(loss=loss))
         assert explorer.history("run", drift=True).divergence is None
+
+
+def test_a_jump_in_the_second_of_two_optimizers_names_it_and_its_layers():
+    torch.manual_seed(0)
+    nets = {
+        "generator": torch.nn.Sequential(torch.nn.Linear(8, 16), torch.nn.Linear(16, 6)),
+        "critic": torch.nn.Sequential(torch.nn.Linear(6, 12), torch.nn.Linear(12, 1)),
+    }
+    model = torch.nn.ModuleDict(nets)
+    optimizers = {
+        f"{name}_opt": torch.optim.Adam(net.named_parameters(name), 0.002) for name, net in nets.items()
+    }
+    for epoch in range(1, 8):
+        if epoch == 4:
+            optimizers["critic_opt"].param_groups[0]["lr"] *= JUMP
+        for inputs in torch.randn(STEPS, 32, 8):
+            model.zero_grad()
+            (model.critic(model.generator(inputs)) - inputs[:, :1]).square().mean().backward()
+            for optimizer in optimizers.values():
+                optimizer.step()
+        states = {name: optimizer.state_dict() for name, optimizer in optimizers.items()}
+        torch.save({"model": model.state_dict(), **states}, f"epoch_{epoch}.pth")
+    found = explorer.history(".", drift=True).divergence
+    assert (found["step"], set(found["layers"])) == (4, {"critic.0", "critic.1"})
+    assert found["reason"].startswith("In critic_opt, group 0's lr went from 0.002 to 0.6.")

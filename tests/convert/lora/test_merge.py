@@ -13,8 +13,9 @@ from torch.testing import assert_close
 import explorer
 from explorer.convert.lora.tensors import Effect, Merged, Update
 from explorer.core.dtypes import DTYPES
+from explorer.core.shapes import boxes
 from explorer.core.source import MemorySource
-from explorer.core.tensor import StoredTensor, boxes
+from explorer.core.tensor import StoredTensor
 from explorer.training.adapters.adapter import AdaptedLayer
 from tests.adapters import (
     HEAD,

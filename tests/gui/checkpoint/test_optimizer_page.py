@@ -5,6 +5,7 @@ import torch
 
 from explorer.core.resources import resource
 from explorer.gui.checkpoint.optimizer.groups import LR_MULT
+from tests.gui.actions import cell_of
 from tests.gui.checkpoint.editing import on_optimizer_page
 from tests.support import lenet, save_run
 
@@ -46,12 +47,12 @@ def test_the_plot_follows_an_edit_of_the_scheduler(user, page):
 def test_the_map_reads_out_each_layers_figures_and_finds_its_group(user, page):
     view = page.charts.map
     user.wait(lambda: view.canvas.map.cells)
-    cell = view.canvas.map.cell_of("module.classifier.weight")
+    cell = cell_of(view.canvas, "module.classifier.weight")
     assert view.describe(cell).endswith("×10")
     view.chosen.emit(cell)
     assert page.table.current().first.number == 2
     user.press(page, "update")
-    user.wait(lambda: "momentum norm" in view.describe(view.canvas.map.cell_of(cell.main[0]) or cell))
+    user.wait(lambda: "momentum norm" in view.describe(cell_of(view.canvas, cell.main[0]) or cell))
 
 
 def test_the_windows_filter_narrows_the_groups_and_the_parameters(user, page):

@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtWidgets import QDialog, QLabel, QPushButton
 
 import explorer
-from explorer.documents.listing import outline
+from explorer.documents.outline import outline
 from explorer.documents.rows import descendants
 from explorer.gui.checkpoint.tab import CheckpointTab
 from explorer.gui.tasks import watcher

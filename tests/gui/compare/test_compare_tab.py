@@ -11,7 +11,7 @@ from PySide6.QtCore import Qt
 
 from explorer.core.resources import resource
 from explorer.documents.comparison import ComparisonInput
-from tests.gui.actions import compared, drop, select, settled
+from tests.gui.actions import cell_of, compared, drop, select, settled
 from tests.layouts import saved
 from tests.support import (
     Small,
@@ -55,7 +55,7 @@ def test_the_next_difference_is_pictured_as_a_b_and_b_minus_a(user, tab):
 
 def test_a_click_on_the_map_selects_the_layers_most_changed_tensor(user, tab):
     canvas = tab.map.view.canvas
-    middle = canvas.box_of(canvas.map.cell_of("backbone.2.weight")).center().toPoint()
+    middle = canvas.box_of(cell_of(canvas, "backbone.2.weight")).center().toPoint()
     user.qtbot.mouseClick(canvas.viewport(), Qt.MouseButton.LeftButton, pos=middle)
     user.wait(lambda: tab.lists.current.path == "model/backbone.2.bias")
 

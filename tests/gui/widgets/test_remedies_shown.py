@@ -9,7 +9,7 @@ from explorer.gui.widgets import dialogs, labels
 from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.fields import Field
 from explorer.gui.widgets.remedies import in_window_words, label_of
-from explorer.gui.widgets.tables import Column, RowsModel
+from explorer.gui.widgets.table_model import Column, RowsModel
 
 MESSAGE = tr("Leave it out with {drop}.", drop=Remedy("drop"))
 

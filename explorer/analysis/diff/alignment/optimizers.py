@@ -10,7 +10,8 @@ from explorer.core import text
 from explorer.core.messages import tr, tr_count
 from explorer.core.tensor import StoredTensor, Tensor
 from explorer.core.tree import join
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer, Slot
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.weights.wrappers import unwrapped

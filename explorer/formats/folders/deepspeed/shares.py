@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 from explorer.core.messages import tr
 from explorer.core.objects import Record, section
-from explorer.core.shapes import Shape
-from explorer.core.tensor import is_shape
+from explorer.core.shapes import Shape, is_shape
 from explorer.formats.failures import Damaged
 from explorer.formats.folders.deepspeed.flats import Flat, SplitAsOne, SplitEach
 from explorer.formats.folders.deepspeed.rank_file import RankFile

@@ -16,10 +16,10 @@ from explorer.core.errors import CutShort, PastLimit, Unreadable
 from explorer.core.files import Embedded, File
 from explorer.core.messages import sentences, tr, tr_count
 from explorer.core.paths import Location
-from explorer.core.shapes import Shape
+from explorer.core.shapes import Shape, is_shape
 from explorer.core.source import Slice
 from explorer.core.speed import paused_gc
-from explorer.core.tensor import Tensor, is_shape
+from explorer.core.tensor import Tensor
 from explorer.core.tree import MAX_NODES
 from explorer.formats.failures import Unsupported, parsing, what_to_do
 from explorer.formats.folders.distributed.copies import compared_copies

@@ -10,8 +10,8 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.messages import tr
 from explorer.core.objects import Global, Record, fields_of
-from explorer.core.shapes import Array, Box, Shape
-from explorer.core.tensor import PLAIN, StoredTensor, Tensor, is_shape
+from explorer.core.shapes import Array, Box, Shape, is_shape
+from explorer.core.tensor import PLAIN, StoredTensor, Tensor
 from explorer.core.tree import clone
 from explorer.formats.folders.distributed.specs import SHARDED_CLASSES
 from explorer.formats.folders.pieces import assembled, block_of

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from explorer.core.messages import tr
 from explorer.core.objects import fields_of
-from explorer.core.shapes import Shape
-from explorer.core.tensor import is_shape
+from explorer.core.shapes import Shape, is_shape
 from explorer.core.tree import clone
 
 # The keys that lead to a tensor in the nested dict that was saved.

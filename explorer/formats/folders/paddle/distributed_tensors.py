@@ -7,9 +7,9 @@ from explorer.core import text
 from explorer.core.derived import Packed
 from explorer.core.errors import Unreadable
 from explorer.core.messages import tr
-from explorer.core.shapes import Array, Box, Shape
+from explorer.core.shapes import Array, Box, Shape, boxes
 from explorer.core.source import Chain
-from explorer.core.tensor import PLAIN, StoredTensor, Tensor, boxes
+from explorer.core.tensor import PLAIN, StoredTensor, Tensor
 from explorer.formats.folders.paddle.distributed_index import Entry, Piece
 from explorer.formats.folders.pieces import assembled, block_of, have_same_values
 

@@ -15,7 +15,7 @@ from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card, Headline, Statement
 from explorer.gui.widgets.chips import Count, CountChips
 from explorer.gui.widgets.running import RunningBar
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 from explorer.gui.widgets.tokens import MARGIN
 from explorer.gui.widgets.tree_view import TreeView
 

@@ -7,7 +7,7 @@ from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.objects import Record
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.documents.settings_rows import SettingEntry
 from explorer.training.run.settings import why_read_only
 from explorer.training.trained import TRAINING_MEANINGS, training_of

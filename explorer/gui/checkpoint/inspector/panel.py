@@ -12,7 +12,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.errors import CheckpointError
 from explorer.core.messages import tr
 from explorer.core.tensor import Tensor
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.formats.pickles.arrays import as_array, is_scalar
 from explorer.gui.checkpoint.inspector.facts import how_quantized, remarks_on, tensor_facts, value_facts
 from explorer.gui.checkpoint.inspector.pictures import Pictures

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QWidget
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.documents.settings_rows import SettingEntry
 from explorer.formats.values import describe
 from explorer.gui.widgets import controls, labels, layouts

@@ -14,7 +14,7 @@ from explorer.core.shapes import Array
 from explorer.gui.checkpoint.inspector.slicing import last_index
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, labels, layouts, tokens
-from explorer.gui.widgets.tables import RIGHT, ROOT, Index, Role
+from explorer.gui.widgets.table_model import RIGHT, ROOT, Index, Role
 
 # A page's row and column among the pages.
 Place = tuple[int, int]

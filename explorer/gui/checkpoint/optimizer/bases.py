@@ -13,7 +13,7 @@ from explorer.edits.edited import Edited
 from explorer.edits.rates import SetBaseRate
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.fields import Field
-from explorer.gui.widgets.tables import RIGHT
+from explorer.gui.widgets.table_model import RIGHT
 from explorer.training.groups.multipliers import Bases, peak_rate
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.schedulers.base import with_nested

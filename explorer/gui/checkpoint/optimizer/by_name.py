@@ -16,9 +16,10 @@ from explorer.edits.untrained import untrained_weights
 from explorer.gui.tasks.background import Latest
 from explorer.gui.widgets import controls, dialogs, labels, layouts
 from explorer.gui.widgets.fields import Field
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import MARGIN
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.values.parsing import rate
 

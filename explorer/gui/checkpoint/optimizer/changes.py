@@ -14,7 +14,8 @@ from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.flow import Flow
 from explorer.gui.widgets.remedies import in_window_words
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.tokens import SMALL
 from explorer.training.values.plain import describe_plain
 

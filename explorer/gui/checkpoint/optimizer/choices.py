@@ -13,7 +13,7 @@ from explorer.edits.rates import SetBackboneRate, SetLayerDecay, SetMultiplier, 
 from explorer.gui.widgets import controls, labels, layouts
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.fields import Field
-from explorer.gui.widgets.tables import RIGHT
+from explorer.gui.widgets.table_model import RIGHT
 from explorer.gui.widgets.tokens import SMALL, WIDE
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.values.parsing import rate

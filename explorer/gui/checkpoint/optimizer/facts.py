@@ -4,7 +4,8 @@ from explorer.analysis.summary import state_facts
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import joined, tr
 from explorer.core.progress import Progress
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.schedulers.discovery import driving
 

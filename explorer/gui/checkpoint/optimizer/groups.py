@@ -13,7 +13,8 @@ from explorer.edits.draft import Edit
 from explorer.edits.edited import Edited
 from explorer.edits.rates import SetMultiplier
 from explorer.edits.settings import SetValue
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.training.groups.folding import listed_groups, selector
 from explorer.training.groups.multipliers import Bases
 from explorer.training.optimizers import catalog

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from explorer.core.messages import labelled, tr
 from explorer.core.tree import join
 from explorer.formats.values import describe
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 from explorer.training.groups.folding import likeness, selector
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import Scheduler, with_nested

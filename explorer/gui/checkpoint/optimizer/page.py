@@ -34,7 +34,8 @@ from explorer.gui.widgets.banner import Banner
 from explorer.gui.widgets.cards import Card, Headline, Statement
 from explorer.gui.widgets.tokens import GAP, MARGIN
 from explorer.training.groups.folding import MANY_GROUPS
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import optimizers
 from explorer.training.schedulers.discovery import driving

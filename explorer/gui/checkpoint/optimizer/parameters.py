@@ -11,9 +11,10 @@ from explorer.documents.optimizer.descriptions import shown_name
 from explorer.edits.state import ResetMomentum
 from explorer.gui.checkpoint.optimizer.facts import StepCounts
 from explorer.gui.widgets import controls
-from explorer.gui.widgets.tables import Column, Table
-from explorer.training.naming.names import Naming
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.training.naming.relations import Relation
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 
 _MAX_CANDIDATES = 8

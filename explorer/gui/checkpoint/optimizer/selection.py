@@ -13,7 +13,7 @@ from explorer.gui.checkpoint.optimizer.hyperparameters import (
 )
 from explorer.gui.checkpoint.optimizer.parameters import ParametersTable
 from explorer.gui.widgets.tables import Table
-from explorer.training.naming.names import Naming
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.schedulers.base import Scheduler
 

@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QSizePolicy
 from explorer.core.messages import tr
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import ChipRow
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.gui.widgets.theme import line_height
 from explorer.gui.widgets.tokens import GAP, TIGHT
 

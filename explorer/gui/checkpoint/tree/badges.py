@@ -1,8 +1,8 @@
 """The marks beside a row's name."""
 
 from explorer.core.messages import tr
-from explorer.documents.listing import Outline
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
+from explorer.documents.outline import Outline
 from explorer.documents.settings_rows import SettingEntry
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.widgets.tree_painter import Badge

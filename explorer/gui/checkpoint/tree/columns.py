@@ -11,10 +11,10 @@ from explorer.core.messages import joined, tr, tr_count
 from explorer.core.tensor import Tensor
 from explorer.core.text import number_order
 from explorer.documents.blocks import Repeated
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.formats.values import describe, type_name
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 
 if TYPE_CHECKING:
     from explorer.analysis.measures.statistics import Statistics

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QPoint, Signal
 
 from explorer.core.messages import sentences, tr, tr_count
-from explorer.documents.listing import Losses
+from explorer.documents.entries import Entry
 from explorer.documents.loading import CheckpointContents
-from explorer.documents.outline import Entry
+from explorer.documents.outline import Losses
 from explorer.documents.rows import text_filter, trail
 from explorer.gui.checkpoint.tensor_statistics import StatisticsCache
 from explorer.gui.checkpoint.tree.badges import badges_of
@@ -19,7 +19,7 @@ from explorer.gui.widgets import labels
 from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip, ChipRow
 from explorer.gui.widgets.flow import Flow
-from explorer.gui.widgets.tables import Column
+from explorer.gui.widgets.table_model import Column
 from explorer.gui.widgets.tokens import GAP, WIDE
 from explorer.gui.widgets.tree_view import TreeView
 

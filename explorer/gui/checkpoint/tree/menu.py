@@ -13,7 +13,7 @@ from explorer.core.checkpoint import Checkpoint
 from explorer.core.messages import tr
 from explorer.core.tree import is_within
 from explorer.documents.blocks import ANY_NUMBER, Repeated
-from explorer.documents.outline import Entry
+from explorer.documents.entries import Entry
 from explorer.documents.settings_rows import SettingEntry
 from explorer.edits.draft import Edit
 from explorer.edits.renaming import Rename

@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QWidget
 
 from explorer.core.messages import tr
 from explorer.gui.widgets import dialogs, layouts
-from explorer.gui.widgets.tables import Column, Table
+from explorer.gui.widgets.table_model import Column
+from explorer.gui.widgets.tables import Table
 from explorer.training.weights.state_dict import StateDict
 
 # A model's path, and a key in that model.

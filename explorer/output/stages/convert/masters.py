@@ -2,7 +2,8 @@
 
 from explorer.convert.optimizers.matching import OptimizerMatch
 from explorer.core.derived import Computed
-from explorer.core.tensor import Tensor, boxes
+from explorer.core.shapes import boxes
+from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.formats.metadata_keys import COPIED_MASTERS
 from explorer.formats.paddle.specs import MASTER_WEIGHTS

@@ -25,7 +25,8 @@ from explorer.output.stages.select.edits import renamer
 from explorer.output.stages.state import ExportState
 from explorer.output.stages.subscripts import subscripts
 from explorer.output.stages.template import Template, closest_match
-from explorer.training.naming.names import Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import Naming
 from explorer.training.optimizers.base import Optimizer
 from explorer.training.optimizers.discovery import copied_optimizers, optimizers
 from explorer.training.schedulers.discovery import driving

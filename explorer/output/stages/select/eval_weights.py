@@ -13,7 +13,8 @@ from explorer.core.shapes import Array, Box
 from explorer.core.tensor import Tensor
 from explorer.formats.values import number
 from explorer.output.stages.state import ExportState
-from explorer.training.naming.names import INFERRED_NOTE, Naming, namings
+from explorer.training.naming.names import namings
+from explorer.training.naming.results import INFERRED_NOTE, Naming
 from explorer.training.optimizers import catalog
 from explorer.training.optimizers.base import Group, Optimizer
 from explorer.training.optimizers.discovery import optimizers

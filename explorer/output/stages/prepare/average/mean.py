@@ -14,9 +14,9 @@ from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
 from explorer.core.rounding import round_if_in_range, round_once
-from explorer.core.shapes import Array, Box
+from explorer.core.shapes import Array, Box, boxes
 from explorer.core.strided import in_c_order
-from explorer.core.tensor import PLAIN, Tensor, boxes
+from explorer.core.tensor import PLAIN, Tensor
 from explorer.output.stages.prepare.average import sums
 
 # The elements summed at a time. The sum stays in the processor's cache while the sources pass through.

@@ -7,7 +7,7 @@ import torch
 
 import explorer
 from explorer.documents.blocks import Repeated
-from explorer.documents.listing import outline
+from explorer.documents.outline import outline
 from explorer.documents.rows import descendants
 from explorer.edits.apply import apply_edits
 from explorer.edits.renaming import Rename
