@@ -11,6 +11,7 @@ from distributed import LocalCluster
 import explorer
 from explorer.analysis.scan import cluster as remote
 from explorer.core.progress import Progress
+from tests.adapters import factors, save_adapter, save_base
 from tests.support import Small, save_run, train
 
 
@@ -31,6 +32,8 @@ def make_run():
         train(model, optimizer)
         save_run(f"epoch_{epoch}.pth", model, optimizer, view=torch.randn(9, 7).bfloat16().t())
         model.head.bias.data[0] = torch.nan
+    save_base(folder="other/base")
+    save_adapter(factors(), "other/adapter")
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,8 @@ def make_run():
         ("check epoch_2.pth", 1),
         ("diff epoch_1.pth epoch_2.pth", 1),
         ("history . --drift", 0),
+        ("info other/adapter", 0),
+        ("diff other/base other/adapter", 1),
     ],
 )
 def test_each_command_gives_the_same_result_on_a_cluster(command, status, cluster, ckpt):
