@@ -1,10 +1,12 @@
 """Help › Manual."""
 
+import re
 from contextlib import contextmanager
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QTextDocument
 
+from explorer.core.resources import resource
 from explorer.gui.app.manual import Manual
 
 
@@ -36,3 +38,10 @@ def test_a_search_turns_to_a_page_that_has_the_words(user):
     with opened_manual(user) as manual:
         user.type_into(manual.search, "an earlier one", enter=False)
         assert manual.page.textCursor().selectedText().lower() == "an earlier one"
+
+
+def test_every_link_leads_to_a_page_of_the_manual():
+    """The README does not ship, and the list of contents has no row for it."""
+    pages = {page.name: page.read_text(encoding="utf-8") for page in resource("../docs").glob("*.md")}
+    links = {link for words in pages.values() for link in re.findall(r"\]\(([^):#]+\.md)", words)}
+    assert links <= pages.keys()
