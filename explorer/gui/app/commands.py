@@ -107,12 +107,10 @@ class Commands(QObject):
         self._for_checkpoint(menu, tr("A&ttach the Other Half…"), lambda tab: tab.choose_attachment())
         self._for_any_tab(menu, tr("Re&load"), lambda tab: tab.reload(), "F5")
         menu.addSeparator()
-        self.save = self._for_checkpoint(menu, tr("Save &As…"), lambda tab: tab.save_as())
-        self.save.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
+        save = self._for_checkpoint(menu, tr("Save &As…"), lambda tab: tab.save_as())
+        save.setShortcuts([QKeySequence("Ctrl+S"), QKeySequence("Ctrl+Shift+S")])
         self.export = self._for_any_tab(menu, tr("&Export…"), lambda tab: tab.export(), "Ctrl+E")
-        self.fit = self._for_checkpoint(
-            menu, tr("Fit to Another &Model…"), lambda tab: tab.fit(), "Ctrl+Shift+E"
-        )
+        self._for_checkpoint(menu, tr("Fit to Another &Model…"), lambda tab: tab.fit(), "Ctrl+Shift+E")
         self._for_checkpoint(menu, tr("A&pply a LoRA…"), lambda tab: tab.apply_lora())
         merge = self._for_checkpoint(menu, tr("Merge into Its &Base…"), lambda tab: tab.merge_into_base())
         menu.aboutToShow.connect(lambda: merge.setEnabled(_is_adapter(self._tabs.current_checkpoint)))

@@ -59,7 +59,6 @@ class AverageDialog(DropTarget, ChoicesDialog):
             self.show_source(lead)
 
     def _wait_for_sources(self) -> None:
-        self.warning.tell("")
         if self.card.is_opening:
             self.wait_for(self.windowTitle(), tr("Opening…"))
             return

@@ -1,21 +1,18 @@
-"""Curves over steps or layers, with the values under the cursor spelled out."""
+"""Curves over steps, with the values under the cursor spelled out."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtCore import QPointF, Qt
 
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.plots.base import Plot, colour
 
 _MAX_MARKERS = 40
-_MAX_NAMED_TICKS = 7
-_TICK_LETTERS = 14
 # Longer curves are drawn thin and without antialiasing, and still longer ones with fewer points.
 _MAX_SMOOTH_POINTS = 2000
 _MAX_EXACT_POINTS = 5000
@@ -30,16 +27,8 @@ class Series(NamedTuple):
     values: Sequence[float | None]
     tint: str = "blue"
     # So that series differ by more than colour.
-    style: Literal["line", "dashed", "points"] = "line"
+    style: Literal["line", "dashed"] = "line"
     symbol: str | None = None
-
-
-def _ending(name: str) -> str:
-    """As many of its last parts as fit under a tick."""
-    if len(name) <= _TICK_LETTERS:
-        return name
-    end = name[-_TICK_LETTERS - 1 :]
-    return end.partition(".")[2] or end
 
 
 def _all_of(arrays: list[Any]) -> Any:
@@ -48,19 +37,14 @@ def _all_of(arrays: list[Any]) -> Any:
 
 def _curve(series: Series, x: Any, y: Any) -> Any:
     smooth = len(y) <= _MAX_SMOOTH_POINTS
-    if series.style == "points":
-        pen, symbol = None, series.symbol
-    else:
-        dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
-        pen = pg.mkPen(colour(series.tint), width=2 if smooth else 1, style=dashes)
-        symbol = series.symbol if len(y) <= _MAX_MARKERS else None
+    dashes = Qt.PenStyle.DashLine if series.style == "dashed" else Qt.PenStyle.SolidLine
     return pg.PlotDataItem(
         x,
         y,
         connect="finite",
-        pen=pen,
+        pen=pg.mkPen(colour(series.tint), width=2 if smooth else 1, style=dashes),
         antialias=smooth,
-        symbol=symbol,
+        symbol=series.symbol if len(y) <= _MAX_MARKERS else None,
         symbolSize=6,
         symbolPen=None,
         symbolBrush=colour(series.tint),
@@ -68,13 +52,10 @@ def _curve(series: Series, x: Any, y: Any) -> Any:
 
 
 class LinesPlot(Plot):
-    clicked = Signal(int)
-
     def __init__(self, name: str, hint: str, file_stem: str) -> None:
         """`hint` stands under the plot until the cursor moves over it."""
         super().__init__(name, file_stem)
         self.series: list[Series] = []
-        self._names: Sequence[str] = ()
         self._x = np.zeros(0)
         self._log = False
         self._marked: float | None = None
@@ -84,13 +65,11 @@ class LinesPlot(Plot):
         self._item.showGrid(y=True, alpha=0.35)
         self._cursor = pg.InfiniteLine()
         self.canvas.scene().sigMouseMoved.connect(self._hover)
-        self.canvas.scene().sigMouseClicked.connect(self._click)
 
     def show_series(
         self,
         series: list[Series],
         x: Sequence[float] | None = None,
-        names: Sequence[str] = (),
         log: bool = False,
         marked: float | None = None,
     ) -> None:
@@ -101,7 +80,7 @@ class LinesPlot(Plot):
         self._marked = marked
         values = _all_of([np.array(one.values, float) for one in series])
         sizes = values[(values > 0) & (values < math.inf)]
-        self.series, self._names = series, names
+        self.series = series
         self._log = log and bool(sizes.size and sizes.max() / _MIN_LOG_RATIO > sizes.min())
         longest = max((len(one.values) for one in series), default=0)
         self._x = np.arange(longest, dtype=float) if x is None else np.asarray(x, float)
@@ -114,27 +93,11 @@ class LinesPlot(Plot):
             values = np.log10(values) if self._log else values
         return np.where(np.abs(values) < _MAX_DRAWABLE, values, np.nan)
 
-    def _named_ticks(self, heights: list[Any]) -> list[list[tuple[int, str]]] | None:
-        """The places that have a value get their names, if they are far enough apart."""
-        if not self._names or not heights:
-            return None
-        filled = np.flatnonzero(np.isfinite(heights).any(axis=0)).tolist()
-        if any((after - at) * _MAX_NAMED_TICKS < len(self._names) for at, after in pairwise(filled)):
-            return None
-        return [[(at, _ending(text.printable(self._names[at]))) for at in filled]]
-
-    def reset_zoom(self) -> None:
-        super().reset_zoom()
-        # Layers with no value keep their places: that they did not change is the finding.
-        if self._names:
-            self._item.setXRange(-0.7, len(self._names) - 0.3, padding=0.02)
-
     def draw(self) -> None:
         item = self._item
         item.clear()
         item.getAxis("left").powers = self._log
         heights = [self._heights(series) for series in self.series]
-        item.getAxis("bottom").setTicks(self._named_ticks(heights))
         finite = _all_of([values[np.isfinite(values)] for values in heights])
         curves = [
             (self._add_series(series, y), series.name)
@@ -181,23 +144,12 @@ class LinesPlot(Plot):
             curve.setDownsampling(auto=True, method="peak")
         return curve
 
-    def _nearest(self, point: QPointF) -> int | None:
-        if not self._x.size:
-            return None
-        return int(np.abs(self._x - self._item.vb.mapSceneToView(point).x()).argmin())
-
     def _hover(self, point: QPointF) -> None:
-        at = self._nearest(point)
-        if at is None:
+        if not self._x.size:
             return
-        place = text.printable(self._names[at]) if self._names else f"{self._x[at]:,.0f}"
+        at = int(np.abs(self._x - self._item.vb.mapSceneToView(point).x()).argmin())
         known = [(one.name, one.values[at]) for one in self.series if one.name and at < len(one.values)]
         values = text.listed(f"{name} {text.number(value, 4)}" for name, value in known if value is not None)
-        self.readout.setText(f"{place}: {values}")
+        self.readout.setText(f"{self._x[at]:,.0f}: {values}")
         self._cursor.setValue(self._x[at])
         self._cursor.show()
-
-    def _click(self, event: Any) -> None:
-        at = self._nearest(event.scenePos())
-        if at is not None and event.button() == Qt.MouseButton.LeftButton:
-            self.clicked.emit(at)
