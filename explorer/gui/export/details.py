@@ -76,7 +76,7 @@ class Details(QWidget):
             for name in self.names:
                 if OPTIONS[name].section == section and name not in self._always:
                     entry = controls.action(menu, title_of(name), partial(self.ask_for, name))
-                    entry.setToolTip(labels.tip(_hint(name)))
+                    entry.setToolTip(labels.tip(hint_of(name)))
                     self._entries[name] = entry
         return menu
 
@@ -134,7 +134,7 @@ class Details(QWidget):
     def _add_section(self, name: str) -> None:
         editor = self.editors[name] = editor_for(name, self._choices)
         remover = remove_button(tr("Remove “{option}”", option=title_of(name)), partial(self._remove, name))
-        hint = [labels.Label(_hint(name), tone="muted", wrap=True)] if _hint(name) else []
+        hint = [labels.Label(hint_of(name), tone="muted", wrap=True)] if hint_of(name) else []
         if isinstance(editor, FlagEditor):
             section = layouts.panel(layouts.row(editor, None, remover), *hint, spacing=TIGHT)
         else:
@@ -145,5 +145,5 @@ class Details(QWidget):
         self._sections[name], self._removers[name] = section, remover
 
 
-def _hint(name: str) -> str:
+def hint_of(name: str) -> str:
     return _HINTS.get(name, OPTIONS[name].help)

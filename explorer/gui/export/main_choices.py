@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QComboBox, QWidget
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.gui.export.choices import Choices, without
+from explorer.gui.export.details import hint_of
 from explorer.gui.export.editors import ChipEditor, FlagEditor, title_of
 from explorer.gui.export.source_facts import MAX_SETS, SourceFacts, keeping
 from explorer.gui.export.wording import takes_everything
@@ -88,7 +89,7 @@ class MainChoices(Card):
         self.weights = WeightsChoice(choices, offers_everything)
         self.precision, self.format = ChipEditor("dtype", choices), ChipEditor("to", choices)
         self.folder = FlagEditor("model_folder", choices)
-        self.folder.setToolTip(tr("With the config and the tokenizer, so that from_pretrained loads it."))
+        self.folder.setToolTip(hint_of("model_folder"))
         self.target = ChipRow(tr("Target model"), {False: tr("The same model"), True: tr("Another model…")})
         self.target.setToolTip(
             tr("Make the weights load into a model with other names, another head or fused layers.")

@@ -24,7 +24,7 @@ from explorer.gui.widgets.cards import Card
 from explorer.gui.widgets.chips import Chip
 from explorer.gui.widgets.remedies import remedy_buttons
 from explorer.gui.widgets.running import TICK_MILLISECONDS, ProgressBar
-from explorer.gui.widgets.tokens import GAP, TIGHT
+from explorer.gui.widgets.tokens import GAP, ICON_SIZE, TIGHT
 from explorer.output.write.queue import Job, JobQueue
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 _VISIBLE_ROWS = 3
 # In widths of a digit.
 _TITLE_WIDTH, _BAR_WIDTH = 40, 24
-_ICON_SIZE = 16
 # Past this fraction the bytes are written, and only the sync and the checks are left.
 _WRITTEN = 0.995
 
@@ -54,7 +53,7 @@ class JobRow(QWidget):
         self._title, self._progress, self._retry = job.title, job.progress, retry
         digit = self.fontMetrics().horizontalAdvance("0")
         self._icon = QLabel()
-        self._icon.setFixedWidth(_ICON_SIZE)
+        self._icon.setFixedWidth(ICON_SIZE)
         self.status = labels.ElidedLabel(tr("Waiting"), tone="muted")
         self._bar = ProgressBar(tr("Progress"))
         self._bar.setFixedWidth(_BAR_WIDTH * digit)
@@ -77,8 +76,7 @@ class JobRow(QWidget):
         self._tint_icon()
 
     def _tint_icon(self) -> None:
-        name, colour = self._look
-        self._icon.setPixmap(theme.icon(name, theme.named_colour(colour).name()).pixmap(_ICON_SIZE))
+        self._icon.setPixmap(theme.small_icon(*self._look))
 
     def _tick(self) -> None:
         progress = self._progress

@@ -9,7 +9,6 @@ from explorer.gui.widgets.flow import Flow
 from explorer.gui.widgets.remedies import in_window_words
 from explorer.gui.widgets.tokens import GAP, MARGIN, TIGHT
 
-_ICON_SIZE = 16
 # For each tone, the names of its icon and of that icon's colour.
 _ICONS = {
     "note": ("note", "accent"),
@@ -55,5 +54,4 @@ class Banner(QFrame):
 
     def _tint_icon(self) -> None:
         if tone := self.property("banner"):
-            name, colour = _ICONS[tone]
-            self._icon.setPixmap(theme.icon(name, theme.named_colour(colour).name()).pixmap(_ICON_SIZE))
+            self._icon.setPixmap(theme.small_icon(*_ICONS[tone]))

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui import settings
-from explorer.gui.widgets.tokens import DARK, LIGHT, LINE, RADIUS, Colours
+from explorer.gui.widgets.tokens import DARK, ICON_SIZE, LIGHT, LINE, RADIUS, Colours
 
 
 class Scheme(StrEnum):
@@ -108,6 +108,11 @@ def icon(name: str, colour: str | None = None) -> QIcon:
     picture = QPixmap()
     picture.loadFromData(drawing.encode())
     return QIcon(picture)
+
+
+def small_icon(name: str, colour_name: str) -> QPixmap:
+    """For a label beside a line of text."""
+    return icon(name, getattr(colours(), colour_name)).pixmap(ICON_SIZE)
 
 
 def line_height(font: QFont) -> int:

@@ -11,6 +11,7 @@ GAP = 8
 MARGIN = 12
 WIDE = 24
 RADIUS = 8
+ICON_SIZE = 16
 
 # Multiples of the system's type size.
 SMALL = 0.92
