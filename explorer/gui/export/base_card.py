@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from explorer.api.opening import open as open_whole
 from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
-from explorer.core.errors import CheckpointError, Refused
+from explorer.core.errors import Refused
 from explorer.core.messages import joined, tr, tr_count
 from explorer.core.paths import Location
 from explorer.core.progress import Progress
@@ -64,14 +64,14 @@ class BaseCard(Card):
         self.problem = Banner()
         self._offers = Flow()
         super().__init__(tr("Base model"), self.name, self.facts, self.problem, self._offers)
-        self._opening = Latest(self, self._show_error)
+        self._opening = Latest(self, self.problem.error)
         self._running = RunningBar(self._opening, tr("Opening"))
         self.body.addWidget(self._running)
         self._offered = open_beside(adapter.path)
-        self._is_chosen = False
+        self._chosen: Location | None = None
         self._show_words("", "")
-        self._offer(None)
-        Latest(self, self._show_error).start(partial(_likely_bases, adapter), self._take_likely)
+        self._offer()
+        Latest(self, self.problem.error).start(partial(_likely_bases, adapter), self._take_likely)
 
     def choose_file(self) -> None:
         file_dialogs.choose_file(self.window(), tr("Choose the base model"), self.open)
@@ -80,23 +80,23 @@ class BaseCard(Card):
         file_dialogs.choose_folder(self.window(), tr("Choose the base model's folder"), self.open)
 
     def open(self, path: Location) -> None:
-        self._is_chosen = True
+        self._chosen = path
         self.problem.hide()
         self._show_words("", "")
-        self._offer(path)
+        self._offer()
         self.changed.emit(None)
         self._opening.start(partial(_opened, path), self._take)
         self._running.watch()
 
     def _take_likely(self, likely: list[Path]) -> None:
         self._offered = list(dict.fromkeys([*likely, *self._offered]))
-        self._offer(None)
-        if likely and not self._is_chosen:
+        self._offer()
+        if likely and self._chosen is None:
             self.likely_found.emit(likely[0])
 
-    def _offer(self, chosen: Location | None) -> None:
+    def _offer(self) -> None:
         chips = []
-        paths = [one for one in self._offered if one != chosen][:_MAX_OFFERED]
+        paths = [one for one in self._offered if one != self._chosen][:_MAX_OFFERED]
         for path, name in zip(paths, distinct_names(paths), strict=True):
             chips.append(Chip(tr("Use {name}", name=name), partial(self.open, path)))
             chips[-1].setToolTip(labels.tip(str(path)))
@@ -116,6 +116,3 @@ class BaseCard(Card):
         for label, words in ((self.name, name), (self.facts, facts)):
             label.setText(text.printable(words))
             label.setVisible(bool(words))
-
-    def _show_error(self, error: CheckpointError) -> None:
-        self.problem.error(error)
