@@ -22,7 +22,8 @@ def line_of_training(run: list[SavedCheckpoint], taken: SavedCheckpoint | None) 
             if _is_last(saved) and saved.path.parent == readable[0].path.parent
         ]
         return readable[:1] + ends[-1:]
-    places = _places(run)
+    # The one that is taken is not in `run` if it turned out to be unreadable.
+    places = _places([*run, taken] if taken else run)
     at_home = [saved for saved in numbered if taken and places[saved.path] == places[taken.path]]
     home = places[(at_home or numbered)[-1].path]
     near = [saved for saved in readable if places[saved.path] == home]

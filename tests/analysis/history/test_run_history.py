@@ -45,10 +45,11 @@ def test_a_new_first_checkpoint_voids_the_drifts(run):
     assert not run.movements
 
 
-def test_a_checkpoint_that_goes_before_it_is_read_is_left_out(run):
+@pytest.mark.parametrize(("gone", "kept"), [(400, 500), (500, 400)])
+def test_a_checkpoint_that_goes_before_it_is_read_is_left_out(run, gone, kept):
     basicsr_run(400, 500)
     list_again(run)
-    Path("models/net_g_400.pth").unlink()
+    Path(f"models/net_g_{gone}.pth").unlink()
     while reading := run.next_reading():
         reading(Progress())
-    assert [saved.step for saved in run.diagnosis.line] == [100, 200, 300, 500]
+    assert [saved.step for saved in run.diagnosis.line] == [100, 200, 300, kept]
