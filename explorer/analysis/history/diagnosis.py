@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from explorer.analysis.diff.headline.naming import widest_modules
+from explorer.analysis.diff.modules import layer_of
 from explorer.analysis.history.changes import Change, changes_between
-from explorer.analysis.history.movement import Movement, layer_of
+from explorer.analysis.history.movement import Movement
 from explorer.analysis.history.onset import Onset, Symptom, course_of
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.history.signs import Signs
@@ -164,14 +166,13 @@ def _rounded(times: float) -> str:
 
 def _in_short(layers: list[str], parameters: list[str]) -> str:
     """Each layer goes by its outermost module of which all layers are hit."""
-    everything = set(map(layer_of, parameters))
-    if len(layers) > 1 and everything <= set(layers):
+    hit = set(layers)
+    spared = [name for name in parameters if layer_of(name) not in hit]
+    if len(layers) > 1 and not spared:
         # TRANSLATORS: as in "Diverged at epoch 4, in all layers".
         return tr("all layers")
-    spared = {module for layer in everything - set(layers) for module in _modules_around(layer)}
     members: dict[str, list[str]] = {}
-    for layer in layers:
-        outermost = next((module for module in _modules_around(layer) if module not in spared), layer)
+    for layer, outermost in zip(layers, widest_modules(layers, spared), strict=True):
         members.setdefault(outermost, []).append(layer)
     names = text.in_runs(
         text.printable(module if len(own) > 1 else own[0]) for module, own in members.items()
@@ -179,8 +180,3 @@ def _in_short(layers: list[str], parameters: list[str]) -> str:
     if len(names) <= _MAX_LAYERS_TOLD:
         names.sort(key=text.number_order)
     return text.some(names, _MAX_LAYERS_TOLD)
-
-
-def _modules_around(layer: str) -> list[str]:
-    parts = layer.split(".")
-    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]

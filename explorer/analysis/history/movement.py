@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.analysis.diff.alignment.checkpoints import align
+from explorer.analysis.diff.modules import layer_of
 from explorer.analysis.history.saved import SavedCheckpoint
-from explorer.analysis.scan.blocks import dot, numbers, real, squared_distance
-from explorer.analysis.scan.tasks import Flat, has_numbers, scan
+from explorer.analysis.scan.blocks import LEAST_SAFE_SUM, dot, numbers, real, squared_distance
+from explorer.analysis.scan.tasks import Flat, scan
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array, Shape
@@ -28,8 +29,6 @@ _MAX_OPEN_TENSORS = 200_000
 # Layers are gathered into the deepest modules of which there are at most this many.
 MAX_MODULES = 64
 _MAX_DEPTH = 11
-# Below this, a float32 sum of squares may have lost digits to underflow.
-_LEAST_SAFE_SUM = 1e-25
 
 
 class Parameters(NamedTuple):
@@ -71,10 +70,6 @@ class Movement(NamedTuple):
             else:
                 found[name] = distance / length if distance else 0.0
         return found
-
-
-def layer_of(parameter: str) -> str:
-    return parameter.rpartition(".")[0] or parameter
 
 
 def modules_of(parameters: list[str], limit: int = MAX_MODULES) -> dict[str, list[int]]:
@@ -121,7 +116,7 @@ def _trained(checkpoint: Checkpoint) -> dict[str, tuple[str, Tensor]]:
         model.path_of(key): (unwrapped(key) if model is models[0] else f"{model.path}/{key}", tensor)
         for model in models
         for key, tensor in model.parameters.items()
-        if has_numbers(tensor) and tensor.numel and tensor.device != "meta"
+        if tensor.dtype.trainable and tensor.numel and tensor.device != "meta"
     }
 
 
@@ -191,7 +186,7 @@ def _squares(values: Array, starts: list[int]) -> tuple[Array | float, bool]:
     """The sum over each part's finite values, and whether all are finite."""
     if len(starts) == 1:
         quick = dot(values, values)
-        if _LEAST_SAFE_SUM < quick < math.inf or not values.any():
+        if LEAST_SAFE_SUM < quick < math.inf or not values.any():
             return quick, True
     finite = np.isfinite(values)
     return np.add.reduceat(np.square(np.where(finite, values, 0), dtype=float), starts), bool(finite.all())

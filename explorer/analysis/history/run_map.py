@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
+from explorer.analysis.diff.modules import layer_of
 from explorer.analysis.history.diagnosis import Diagnosis
-from explorer.analysis.history.movement import MAX_MODULES, Movement, layer_of, modules_of
+from explorer.analysis.history.movement import MAX_MODULES, Movement, modules_of
 from explorer.analysis.history.saved import SavedCheckpoint
 from explorer.analysis.model_map.cells import Cell, ModelMap, grid
 from explorer.training.structure.layers import block_of, layers_of

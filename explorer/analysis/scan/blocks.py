@@ -15,6 +15,8 @@ _BLOCK_ELEMENTS = 1 << 18
 # Between these, the squares of values can be summed in float64 without underflow or overflow.
 _LEAST_UNSCALED = 1e-100
 _GREATEST_UNSCALED = 1e100
+# Below this, a float32 sum of squares may have lost digits to underflow.
+LEAST_SAFE_SUM = 1e-25
 _ZEROS = np.zeros((1, ROW_ELEMENTS), np.uint32)
 
 speed.reuse_freed_blocks()

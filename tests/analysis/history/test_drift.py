@@ -44,3 +44,11 @@ def test_a_run_that_was_resumed_under_a_wrapper_still_lines_up():
     torch.save({"fc.weight": torch.ones(2, 2)}, "step_1.pth")
     torch.save({"module.fc.weight": torch.full([2, 2], 1.5)}, "step_2.pth")
     assert explorer.history(".", drift=True).checkpoints[1]["drift"] == {"fc": 0.5}
+
+
+def test_a_mask_that_is_kept_as_a_parameter_is_not_followed():
+    layer = torch.nn.Linear(2, 2, bias=False)
+    layer.mask = torch.nn.Parameter(torch.ones(2, 2, dtype=torch.bool), requires_grad=False)
+    for step in (1, 2):
+        torch.save(layer, f"step_{step}.pth")
+    assert explorer.history(".", drift=True).checkpoints[1]["drift"] == {"weight": 0}

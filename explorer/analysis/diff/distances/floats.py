@@ -10,6 +10,7 @@ import numpy as np
 
 from explorer.analysis.diff.distance import Distance, Tolerance, from_sums
 from explorer.analysis.scan.blocks import (
+    LEAST_SAFE_SUM,
     bfloat16_rows,
     count_nonzero,
     dot,
@@ -22,8 +23,7 @@ from explorer.core.shapes import Array
 
 # Below this sum of squares, float32 values are too small for their differences to overflow.
 _HUGE_SQUARES = 1e76
-# Between these, a float32 sum has lost nothing that matters to underflow or overflow.
-_LEAST_SAFE_SUM = 1e-25
+# Below this, a float32 sum has not overflowed.
 _GREATEST_SAFE_SUM = 1e35
 # Under this cosine, the terms of a float32 dot product cancel so far that it has few digits left.
 _LEAST_SAFE_COSINE = 1 / 8
@@ -66,7 +66,7 @@ def of_one(a: Array, b: Array, stored_a: Flat, stored_b: Flat, tolerance: Tolera
 
 
 def _is_safe(float32_sum: float) -> bool:
-    return _LEAST_SAFE_SUM < float32_sum < _GREATEST_SAFE_SUM
+    return LEAST_SAFE_SUM < float32_sum < _GREATEST_SAFE_SUM
 
 
 def _squares(values: Array, rows: Any = None) -> float:
