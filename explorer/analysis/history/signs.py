@@ -57,15 +57,12 @@ class Signs:
 
     def planned_rise(self, at: int) -> float:
         """How much faster than ever the schedule lets the weights move on the way to this checkpoint."""
+        planned = [1.0]
         # A rate may be saved just before it is used, or just after.
-        return max(
-            rise
-            for one in (at - 1, at)
-            for rise in (
-                1,
-                *(rise for group, rise in self._rises[one].items() if group not in self.jumps(one)),
-            )
-        )
+        for one in (at - 1, at):
+            jumps = self.jumps(one)
+            planned += (rise for group, rise in self._rises[one].items() if group not in jumps)
+        return max(planned)
 
     def jump_lasts(self, at: int, until: int) -> bool:
         before, after = self._line[at - 1].lrs, dict(enumerate(self._line[until].lrs))
