@@ -57,7 +57,7 @@ class ParameterDepths:
     def required(self) -> list[int]:
         """By slot. Refused unless each has its depth."""
         naming = self._naming
-        if naming.names.count(None) > len(naming.candidates):
+        if naming.has_unnamed:
             raise Refused(
                 tr("Layer-wise decay needs the name of every parameter ({cause}).", cause=naming.evidence)
             )
@@ -104,7 +104,7 @@ class ParameterDepths:
         """A selector for all but the head. None if the file does not show which that is."""
         naming = self._naming
         trained = {name.text for name in naming.names if name}.union(*naming.open_choices())
-        if naming.names.count(None) > len(naming.candidates):
+        if naming.has_unnamed:
             trained.update(weight.key for weight in naming.unclaimed())
         named = {found[0] for name in trained if (found := _BACKBONE.match(unwrapped(name)))}
         if named and not all(_BACKBONE.match(unwrapped(name)) for name in trained):

@@ -65,7 +65,7 @@ class SlotChooser(Chooser[int]):
     def __init__(self, optimizer: Optimizer, naming: Naming) -> None:
         self._optimizer, self._naming = optimizer, naming
         self._stacked = naming.stacked()
-        self._has_unnamed = naming.names.count(None) > len(naming.candidates)
+        self._has_unnamed = naming.has_unnamed
 
     def everything(self) -> set[int]:
         return set(range(len(self._optimizer.slots)))

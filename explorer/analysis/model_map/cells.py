@@ -1,6 +1,6 @@
 """What a map consists of."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -58,12 +58,11 @@ def round_number_above(least: float) -> int:
     return next(number for number in numbers if number >= least)
 
 
-def grid(rows: Sequence[str], columns: Sequence[str], absent: Container[tuple[int, int]] = ()) -> ModelMap:
-    """A plain table. `absent` has the row and column of each place that has no cell."""
+def grid(rows: Sequence[str], columns: Sequence[str]) -> ModelMap:
+    """A plain table."""
     cells = [
         Cell(f"{row_label} · {column_label}", row, column)
         for row, row_label in enumerate(rows)
         for column, column_label in enumerate(columns)
-        if (row, column) not in absent
     ]
     return ModelMap([Panel(list(rows), [Stage("", list(columns))], cells)] if cells else [])

@@ -66,6 +66,11 @@ class Naming(NamedTuple):
     def complete(self) -> bool:
         return None not in self.names
 
+    @property
+    def has_unnamed(self) -> bool:
+        """Whether some slot has neither a name nor candidates."""
+        return self.names.count(None) > len(self.candidates)
+
     def open_choices(self) -> list[tuple[str, ...]]:
         """The values of `candidates`. Thousands of slots may share a long one, which is listed once."""
         return list({id(names): names for names in self.candidates.values()}.values())
