@@ -96,7 +96,8 @@ def cell_count(words: str) -> int:
 def print_json(document: dict[str, Any]) -> None:
     from explorer.core.strict_json import strict_json
 
-    sys.stdout.writelines(strict_json(document))
+    for piece in strict_json(document):
+        sys.stdout.write(piece)
 
 
 @contextmanager

@@ -37,7 +37,10 @@ def test_an_edit_is_written_though_its_reader_has_left():
     assert torch.load("new.pth")["epoch"] == 2
 
 
-@pytest.mark.parametrize(("command", "status"), [("check nan.pth", 1), ("diff a.pth nan.pth", 1), ("-h", 0)])
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("check nan.pth", 1), ("diff a.pth nan.pth", 1), ("info a.pth --json", 0), ("-h", 0)],
+)
 def test_a_closed_pipe_leaves_the_status_as_it_is(command, status):
     done = into_closed_pipe(command)
     assert (done.returncode, done.stderr) == (status, "")
