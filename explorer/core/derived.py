@@ -13,10 +13,6 @@ from explorer.core.messages import joined, tr
 from explorer.core.shapes import Array, Box, Shape, squeezed
 from explorer.core.tensor import PLAIN, StoredTensor, Tensor, Traits
 
-# A cast looks over this many values at a time, while they are still in the processor's cache.
-_PIECE = 1 << 17
-
-
 # "" is for a tensor that a plan shows as its input, unchanged.
 OperationKind = Literal[
     "",
@@ -206,26 +202,22 @@ class Cast(Derived):
 
     def __init__(self, tensor: Tensor, dtype: DType, name: str) -> None:
         super().__init__("cast", [tensor], dtype=dtype, detail=dtype.name)
-        self.traits = tensor.traits._replace(origin=None, conjugate=False, negative=False, rebuilt_on=None)
+        self.traits = tensor.traits.for_new_values()
         self._name = name
 
     def read(self, box: Box) -> Array:
         import numpy as np
 
-        from explorer.core.rounding import round_as_torch
+        from explorer.core.rounding import rounded_as_torch
 
         values = self.inputs[0].read(box)
-        with np.errstate(all="ignore"):
-            if self.dtype.size > values.itemsize or self.dtype.size == 8:
+        if self.dtype.size > values.itemsize or self.dtype.size == 8:
+            with np.errstate(all="ignore"):
                 return values.astype(self.dtype.numpy())
-            flat, cast = values.ravel(), np.empty(values.size, self.dtype.numpy())
-            losses = [
-                round_as_torch(flat[start : start + _PIECE], cast[start : start + _PIECE], self._name)
-                for start in range(0, flat.size, _PIECE)
-            ]
-        if flat.size < self.numel or any(loss.flushed for loss in losses):
+        cast, losses = rounded_as_torch(values, self.dtype, self._name)
+        if values.size < self.numel or any(loss.flushed for loss in losses):
             underflow.record(self, self._name, box, losses)
-        return cast.reshape(values.shape)
+        return cast
 
 
 def origins(tensor: Tensor) -> tuple[list[Tensor], list[Operation]]:

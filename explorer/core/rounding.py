@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from explorer.core import kernels
+from explorer.core.dtypes import DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.shapes import Array
@@ -12,6 +13,8 @@ from explorer.core.underflow import NO_LOSS, Loss
 
 # Of a float64. The rest has two bits more than float16, and fits a float32 even where bfloat16 is subnormal.
 _CUT_OFF = np.uint64((1 << 40) - 1)
+# This many values are rounded and looked over at a time, while they are still in the processor's cache.
+_PIECE = 1 << 17
 
 
 class _Bits(NamedTuple):
@@ -30,8 +33,19 @@ _BITS = {
 }
 
 
-def round_as_torch(values: Array, out: Array, name: str) -> Loss:
-    """Fills the flat array `out`. torch takes every type through float32, so it rounds float64 twice."""
+def rounded_as_torch(values: Array, dtype: DType, name: str) -> tuple[Array, list[Loss]]:
+    """A block of any shape in a narrower type, with what each of its pieces has lost."""
+    flat, rounded = values.ravel(), np.empty(values.size, dtype.numpy())
+    with np.errstate(all="ignore"):
+        losses = [
+            _round_piece(flat[start : start + _PIECE], rounded[start : start + _PIECE], name)
+            for start in range(0, flat.size, _PIECE)
+        ]
+    return rounded.reshape(values.shape), losses
+
+
+def _round_piece(values: Array, out: Array, name: str) -> Loss:
+    """torch takes every type through float32, so it rounds float64 twice."""
     return _narrow(values, values.astype(np.float32, copy=False), out, name)
 
 

@@ -63,6 +63,10 @@ class Traits(NamedTuple):
     # The pickled object that an array or Encoded was read from, to be written back as it came.
     origin: Record | None = None
 
+    def for_new_values(self) -> Traits:
+        """Without those that say how the old values were stored."""
+        return self._replace(origin=None, conjugate=False, negative=False, rebuilt_on=None)
+
 
 PLAIN = Traits()
 

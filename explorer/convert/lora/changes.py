@@ -66,9 +66,7 @@ class Change:
         ]
         merged = Merged(weight, updates, dtype, self.key)
         if self.original:
-            merged.traits = self.original.traits._replace(
-                origin=None, conjugate=False, negative=False, rebuilt_on=None
-            )
+            merged.traits = self.original.traits.for_new_values()
         return merged
 
     def _require_agreement(self, saved: list[Replacement]) -> None:

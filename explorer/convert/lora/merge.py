@@ -20,13 +20,12 @@ from explorer.core.errors import Refused
 from explorer.core.messages import sentences, tr
 from explorer.core.objects import fields_of
 from explorer.core.run_names import run_name
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import BLOCK, Tensor
 from explorer.formats.folders.hugging_face.specs import PIPELINE
 from explorer.training.adapters.adapter import Adapter
 from explorer.training.run.settings import CONFIG, settings_in
 from explorer.training.weights.state_dict import StateDict
 
-_BLOCK = 1 << 20
 # The product of larger factors may be too large for float32.
 _EXPLODED = 1e16
 
@@ -109,7 +108,7 @@ def _require_finite(adapter: Adapter) -> None:
 def _is_below(tensor: Tensor, limit: float) -> bool:
     progress.check()
     with np.errstate(all="ignore"):
-        return all(float(np.abs(block.astype(np.float32)).max()) < limit for block in tensor.blocks(_BLOCK))
+        return all(float(np.abs(block.astype(np.float32)).max()) < limit for block in tensor.blocks(BLOCK))
 
 
 def _with_weights(root: Any, model: StateDict, merged: MergedModel) -> Any:

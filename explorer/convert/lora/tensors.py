@@ -9,14 +9,10 @@ from explorer.core.derived import Derived, Reshaped
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
-from explorer.core.rounding import round_as_torch
+from explorer.core.rounding import rounded_as_torch
 from explorer.core.shapes import Array, Box, boxes
-from explorer.core.tensor import Tensor
+from explorer.core.tensor import BLOCK, Tensor
 from explorer.training.adapters.adapter import AdaptedLayer
-
-# So many values stay in the processor's cache from one step to the next.
-_PIECE = 1 << 17
-_NORM_BLOCK = 1 << 20
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -126,11 +122,8 @@ class Merged(_OfItsOwn):
             raise Refused(tr("The merged values of {tensor} are too large.", tensor=self._name)) from None
         if self.dtype.size >= values.itemsize:
             return values.astype(self.dtype.numpy(), copy=False)
-        flat, rounded = values.ravel(), np.empty(values.size, self.dtype.numpy())
-        with np.errstate(all="ignore"):
-            for start in range(0, flat.size, _PIECE):
-                round_as_torch(flat[start : start + _PIECE], rounded[start : start + _PIECE], self._name)
-        return rounded.reshape(values.shape)
+        rounded, _ = rounded_as_torch(values, self.dtype, self._name)
+        return rounded
 
     def _updated(self, number: int, values: Array, box: Box) -> Array:
         effect, strength, magnitude = self._updates[number]
@@ -167,7 +160,7 @@ def _lengths_of_outputs(weight: Tensor, effect: Effect) -> Array:
     axis = effect.outputs_axis
     others = tuple(one for one in range(len(weight.shape)) if one != axis)
     squares = np.zeros(weight.shape[axis])
-    for box in boxes(weight.shape, _NORM_BLOCK):
+    for box in boxes(weight.shape, BLOCK):
         values = _widened(weight.read(box), effect.dtype) + effect.read(box)
         squares[box[axis]] += np.square(values, out=values).sum(others)
     return np.sqrt(squares).astype(effect.dtype.numpy())

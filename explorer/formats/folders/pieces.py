@@ -30,7 +30,7 @@ def block_of(tensor: Tensor, corner: Shape, shape: Shape) -> Tensor:
 
 
 def have_same_values(a: Tensor, b: Tensor) -> bool:
-    """For the copies of a piece that several ranks saved."""
+    """Bit for bit, as the copies of a piece that several ranks saved should."""
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
     if (first := _checksum(a)) and (other := _checksum(b)):

@@ -5,13 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from explorer.core import text
 from explorer.core.messages import tr
-from explorer.core.progress import check
-from explorer.core.tensor import Tensor
+from explorer.formats.folders.pieces import have_same_values
 from explorer.formats.registry import spec_of
 from explorer.formats.spec import Target
 from explorer.output.stages.prepare.average.lining_up import LinedUp
-
-_ELEMENTS_COMPARED = 1 << 18
 
 
 def tied_somewhere(sources: Sequence[LinedUp]) -> list[list[str]]:
@@ -50,14 +47,4 @@ def notes_on_second_names(as_saved: Sequence[LinedUp], completed: Sequence[Lined
 
 def is_one_weight(source: LinedUp, keys: list[str]) -> bool:
     first, *others = (source.tensors[key] for key in keys)
-    return all(other.identity == first.identity or _are_equal(first, other) for other in others)
-
-
-def _are_equal(a: Tensor, b: Tensor) -> bool:
-    if (a.shape, a.dtype) != (b.shape, b.dtype):
-        return False
-    for ours, theirs in zip(a.blocks(_ELEMENTS_COMPARED), b.blocks(_ELEMENTS_COMPARED), strict=True):
-        check()
-        if ours.tobytes() != theirs.tobytes():
-            return False
-    return True
+    return all(other.identity == first.identity or have_same_values(first, other) for other in others)
