@@ -103,8 +103,8 @@ def _palette(colours: Colours) -> QPalette:
     return palette
 
 
-def icon(name: str, colour: str | None = None) -> QIcon:
-    drawing = resource(f"icons/{name}.svg").read_text().replace("currentColor", colour or colours().text)
+def icon(name: str, colour: str) -> QIcon:
+    drawing = resource(f"icons/{name}.svg").read_text().replace("currentColor", colour)
     picture = QPixmap()
     picture.loadFromData(drawing.encode())
     return QIcon(picture)
