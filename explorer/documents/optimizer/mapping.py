@@ -1,7 +1,9 @@
 """An optimizer's model as a map, and the figures that colour it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
+from operator import attrgetter
 from typing import Literal
 
 from explorer.analysis.model_map.cells import Cell, ModelMap
@@ -10,41 +12,32 @@ from explorer.analysis.model_map.layout import lay_out
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
+from explorer.documents.trained_map import coloured_by_training
 from explorer.edits.edited import Edited
 from explorer.training.naming.names import namings
+from explorer.training.naming.results import Weight
 from explorer.training.optimizers.base import Optimizer
-from explorer.training.trained import TRAINING_LABELS, Training, training_of
 
 Figure = Literal["lr", "decay", "trained", "update"]
-
-_LEVELS: dict[Training | None, float] = {"frozen": 0, "idle": 0.5, "trained": 1}
-_TRAINING_AT = {level: TRAINING_LABELS[training] for training, level in _LEVELS.items() if training}
 
 
 class OptimizerMap:
     def __init__(self, edited: Edited, optimizer: Optimizer, figure: Figure, progress: Progress) -> None:
         self._edited, self._optimizer = edited, optimizer
         self._naming = naming = namings(edited.checkpoint)[optimizer]
-        several = len(naming.models) > 1
+        name_on_map: Callable[[Weight], str] = attrgetter("path" if len(naming.models) > 1 else "key")
+        weights = [Weight(model, key) for model in naming.models for key in model.parameters]
+        shapes = {name_on_map(weight): weight.tensor.shape for weight in weights}
         # By the map's keys: each weight's path, and the slots that may hold it.
-        self._paths = {
-            model.path_of(key) if several else key: model.path_of(key)
-            for model in naming.models
-            for key in model.parameters
-        }
-        shapes = {
-            model.path_of(key) if several else key: tensor.shape
-            for model in naming.models
-            for key, tensor in model.parameters.items()
-        }
+        self._paths = {name_on_map(weight): weight.path for weight in weights}
         self._slots: dict[str, list[int]] = defaultdict(list)
         stacked = naming.stacked()
         for position, name in enumerate(naming.names):
             if name and name.weight:
-                self._slots[name.weight.path if several else name.weight.key].append(position)
+                self._slots[name_on_map(name.weight)].append(position)
             elif name and name.text in stacked:
                 for weight in stacked[name.text]:
-                    self._slots[weight.key].append(position)
+                    self._slots[name_on_map(weight)].append(position)
             elif name:
                 shapes[name.text] = optimizer.slots[position].shape or ()
                 self._slots[name.text].append(position)
@@ -52,8 +45,8 @@ class OptimizerMap:
         for position, names in naming.candidates.items():
             sharing[id(names)].append(position)
         for names in naming.open_choices():
-            for key in names:
-                self._slots[key] += sharing[id(names)]
+            for model, key in product(naming.models, names):
+                self._slots[name_on_map(Weight(model, key))] += sharing[id(names)]
         self._details: dict[str, str] = {}
         self.map = lay_out(shapes) if self._slots else ModelMap()
         self.colouring = self._colouring(figure, progress)
@@ -68,9 +61,7 @@ class OptimizerMap:
 
     def _colouring(self, figure: Figure, progress: Progress) -> Colouring:
         if figure == "trained":
-            training = training_of(self._edited.checkpoint)
-            levels = {key: _LEVELS.get(training.get(path)) for key, path in self._paths.items()}
-            return Colouring(by_cell(self.map, levels), lambda level: _TRAINING_AT[level])
+            return coloured_by_training(self._edited.checkpoint, self.map, self._paths)
         if figure == "update":
             by_slot = self._update_sizes(progress)
         else:

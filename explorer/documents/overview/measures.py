@@ -13,6 +13,7 @@ from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.tensor import Tensor
 from explorer.documents.overview.mapped import Mapped
+from explorer.documents.trained_map import coloured_by_training
 from explorer.training.adapters.discovery import adapter_in
 from explorer.training.groups.multipliers import bases_of
 from explorer.training.naming.names import namings
@@ -23,15 +24,6 @@ from explorer.training.trained import TRAINING_LABELS, by_weight, training_of
 
 # The statistics that the tab has so far. What a measure reads is added to them.
 Known = dict[Tensor, Statistics | None]
-
-_PARTLY = 0.55
-_TRAINING_LEVELS = {"frozen": 0.0, "idle": 0.1, "trained": 1.0}
-_TRAINING_WORDS = {
-    0.0: TRAINING_LABELS["frozen"],
-    0.1: TRAINING_LABELS["idle"],
-    _PARTLY: tr("partly trained"),
-    1.0: TRAINING_LABELS["trained"],
-}
 
 
 class Measure(NamedTuple):
@@ -97,11 +89,7 @@ def _size(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
 
 
 def _trained(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
-    training = training_of(mapped.checkpoint)
-    states = {name: training.get(path, "") for name, path in mapped.paths.items()}
-    levels = {name: _TRAINING_LEVELS.get(state) for name, state in states.items() if state != "buffer"}
-    figures = by_cell(mapped.map, levels, lambda own: _PARTLY if min(own) < max(own) == 1 else max(own))
-    return Colouring(figures, _TRAINING_WORDS.__getitem__, tr("buffer or unknown"))
+    return coloured_by_training(mapped.checkpoint, mapped.map, mapped.paths)
 
 
 def _lr_multiplier(mapped: Mapped, known: Known, progress: Progress) -> Colouring:
