@@ -130,7 +130,7 @@ class StatisticsCache(QObject):
             if entry is None:
                 break
             tensor = entry.tensor
-            if tensor is None:
+            if tensor is None or entry.dropped:
                 continue
             if tensor in self.known:
                 self.record(entry.path, tensor, self.known[tensor])

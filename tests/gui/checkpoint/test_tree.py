@@ -161,3 +161,27 @@ def test_a_dropped_row_stays_struck_through_until_undone(user, deep):
     user.pick("Edit", "Undo")
     settled(user, tree)
     assert not any(map(tree.is_struck, tree.rows))
+
+
+@pytest.fixture
+def nan_dropped(user):
+    torch.save({"model": {"good": torch.ones(3), "bad": torch.full((3,), torch.nan)}}, "in.pth")
+    tab = user.open("in.pth")
+    from_menu(user, tab, "model/bad", "Drop")
+    settled(user, tab.tensors.tree)
+    user.wait(lambda: not tab.health_monitor.running)
+    return tab
+
+
+def test_inspecting_a_dropped_nan_does_not_mark_its_model(user, nan_dropped):
+    select(user, nan_dropped, "model/good")
+    inspector = select(user, nan_dropped, "model/bad")
+    user.wait(lambda: inspector.numbers.labels["nan"].text() == "3")
+    assert not nan_dropped.tensors.statistics_cache.paths_with_nan()
+
+
+def test_the_statistics_columns_pass_over_a_dropped_nan(user, nan_dropped):
+    statistics = nan_dropped.tensors.statistics_cache
+    user.pick("View", "Statistics Columns")
+    user.wait(lambda: not statistics.busy)
+    assert not statistics.paths_with_nan()

@@ -56,7 +56,8 @@ class Inspector(QWidget):
     def __init__(self, statistics_cache: StatisticsCache) -> None:
         super().__init__()
         self._statistics_cache = statistics_cache
-        self._path = ""
+        # None for a dropped row, whose faults are no longer the checkpoint's.
+        self._path: str | None = None
         self.heading = SelectionTitle()
         self.title, self.facts = self.heading.title, self.heading.facts
         self._links = Flow(spacing=TIGHT)
@@ -87,7 +88,7 @@ class Inspector(QWidget):
         self._stack.setCurrentWidget(self._blank)
 
     def inspect(self, checkpoint: Checkpoint, entry: Entry) -> None:
-        self._path = entry.path
+        self._path = None if entry.dropped else entry.path
         title, meaning = entry.path.removesuffix(".") or entry.name, meaning_at(checkpoint, entry.path)
         tensor, remarks = _tensor_of(entry), remarks_on(checkpoint, entry.path)
         if tensor is None:
@@ -128,7 +129,8 @@ class Inspector(QWidget):
         self._links.show()
 
     def _show_statistics(self, tensors: list[Tensor], statistics: "list[Statistics | None]") -> None:
-        self._statistics_cache.record(self._path, tensors[0], statistics[0])
-        self._statistics_cache.changed.emit()
+        if self._path is not None:
+            self._statistics_cache.record(self._path, tensors[0], statistics[0])
+            self._statistics_cache.changed.emit()
         assert self.numbers is not None
         self.numbers.show_statistics(statistics[0])
