@@ -94,7 +94,7 @@ class SidePane(QStackedWidget):
 
     def show_entry(self, entry: Entry | None) -> None:
         """With None, the overview of the whole checkpoint."""
-        if entry and (entry.dropped or not (entry.nbytes and entry.expandable)):
+        if entry and (entry.dropped or not ((entry.nbytes or entry.ties) and entry.expandable)):
             self.inspector.inspect(self._contents.checkpoint, entry)
             self.setCurrentWidget(self.inspector)
         else:

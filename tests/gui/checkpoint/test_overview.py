@@ -65,3 +65,13 @@ def test_folded_blocks_have_their_own_figures(user, blocks, monkeypatch):
     page.reveal("model/h.*.")
     user.wait(lambda: overview.heading.isVisible())
     assert overview.tiles.figures["Tensors"] == "7"
+
+
+def test_a_module_whose_tensors_are_all_tied_has_an_overview(user):
+    weights = {f"encoder.{role}.weight": torch.randn(4, 4) for role in "ab"}
+    weights |= {key.replace("encoder", "decoder"): value for key, value in weights.items()}
+    torch.save(weights, "tied.pth")
+    page, overview = opened(user, "tied.pth")
+    page.reveal("decoder.")
+    user.wait(lambda: overview.heading.isVisible())
+    assert overview.tiles.figures["Tensors"] == "2"
