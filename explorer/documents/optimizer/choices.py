@@ -87,7 +87,7 @@ def _backbone(
         detail = tr("Head: {modules}", modules=modules)
     else:
         detail = tr("Everything in {modules}", modules=modules)
-    own = {float(f"{rates[at] or 0:.6g}") if rates[at] is not None else 1 for at in positions}
+    own = {1 if rates[at] is None else float(f"{rates[at]:.6g}") for at in positions}
     return Choice(detail, selector, own.pop() if len(own) == 1 and own != {1} else None)
 
 

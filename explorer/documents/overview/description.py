@@ -35,7 +35,7 @@ class Detail(NamedTuple):
 
 class Description(NamedTuple):
     figures: list[Figure]
-    # By the title of each list. None is empty.
+    # By the title of each list. Empty lists are left out.
     details: dict[str, list[Detail]]
     is_adapter: bool = False
 

@@ -214,13 +214,9 @@ class _GroupColumns:
 
         def shown(row: GroupRow) -> str:
             value = plain(value_of(row))
-            return (
-                _NO_VALUE
-                if value is None
-                else spelled(value)
-                if is_editable(value)
-                else describe_plain(value)
-            )
+            if value is None:
+                return _NO_VALUE
+            return spelled(value) if is_editable(value) else describe_plain(value)
 
         def tooltip(row: GroupRow) -> str:
             memory = "" if value_of(row) is None else catalog.memory_in_words(plain(value_of(row)))

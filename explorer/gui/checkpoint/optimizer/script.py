@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QWidget
-
 from explorer.core.messages import tr
 from explorer.edits.edited import Edited
 from explorer.gui.tasks.background import Latest
@@ -24,7 +22,7 @@ class ScriptCard(Card):
         self._scripts: dict[str, _Script] = {}
         self.code = labels.TextView(tr("Script"), code=True)
         self.which: ChipRow[str] = ChipRow(tr("Framework"))
-        self._copy: QWidget = controls.button(tr("Copy"), lambda: controls.copy(self.code.toPlainText()))
+        self._copy = controls.button(tr("Copy"), lambda: controls.copy(self.code.toPlainText()))
         self.advice = labels.Label(tone="muted", wrap=True)
         super().__init__(
             tr("Script"), self.advice, (self.code, 1), beside=layouts.row(self.which, self._copy)

@@ -9,6 +9,7 @@ from explorer.core.messages import tr
 from explorer.gui.widgets import dialogs, layouts
 from explorer.gui.widgets.table_model import Column
 from explorer.gui.widgets.tables import Table
+from explorer.gui.widgets.tokens import MARGIN
 from explorer.training.weights.state_dict import StateDict
 
 # A model's path, and a key in that model.
@@ -35,7 +36,7 @@ class RenameDialog(QDialog):
         # TRANSLATORS: the label of the field below that of "Names that start with".
         form.addRow(tr("&will start with"), self.new)
         buttons = dialogs.ok_and_cancel(self, tr("Rename"))
-        layouts.column(form, (self._preview, 1), buttons, on=self, margin=14)
+        layouts.column(form, (self._preview, 1), buttons, on=self, margin=MARGIN)
         for field in (self.old, self.new):
             field.textChanged.connect(self._show_preview)
         self._show_preview()
