@@ -51,6 +51,10 @@ class TensorPair:
     frozen: bool = False
 
     @property
+    def shown_path(self) -> str:
+        return join(self.section, self.name)
+
+    @property
     def first(self) -> PlacedTensor:
         """A's tensor, or B's if A has none."""
         placed = self.a or self.b

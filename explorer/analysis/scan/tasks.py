@@ -74,6 +74,8 @@ def scan(all_operands: Iterable[Operands], measure: Measure[T], progress: Progre
             for place, result in zip(places, next(results), strict=True):
                 found[place].append(result)
         yield from found
+    # The executor reports its last bundle only when it is asked for more.
+    next(results, None)
 
 
 def scan_each(tensors: Iterable[Tensor], measure: Measure[T], progress: Progress) -> Iterator[list[T]]:

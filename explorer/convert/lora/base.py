@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from explorer.core.tensor import Tensor
+from explorer.formats.folders.pieces import have_same_values
 from explorer.training.weights.known_names import CONV1D
 
 # What has a row for each token.
@@ -29,7 +30,6 @@ _INPUT_EMBEDDINGS = (
 _HEADS = {"whisper": "proj_out", "gpt_neox": "embed_out", "distilbert": "vocab_projector"}
 # BERT and RoBERTa have a head with layers of its own. Its bias is tied too.
 _INSIDE_A_HEAD = r"(cls\.predictions|lm_head)\.(transform\.)?dense\.weight"
-_VALUES_COMPARED = 1 << 16
 
 
 class Base:
@@ -88,11 +88,7 @@ class Base:
     def _is_copy(self, key: str, owner: str) -> bool:
         """Where the config is silent, or transformers 5 loads the file, weights that differ are not tied."""
         ours, theirs = self.stored[key], self.stored[owner]
-        if ours.shape != theirs.shape or ours.dtype != theirs.dtype or not ours.numel:
-            return False
-        return (
-            next(ours.blocks(_VALUES_COMPARED)).tobytes() == next(theirs.blocks(_VALUES_COMPARED)).tobytes()
-        )
+        return bool(ours.numel) and have_same_values(ours, theirs)
 
     def keeps_inputs_first(self, key: str) -> bool | None:
         """Whether a matrix is (in, out), as in GPT-2's Conv1D. None where the weights do not show it."""

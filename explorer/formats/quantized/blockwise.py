@@ -13,7 +13,7 @@ from explorer.core.objects import Global, Record
 from explorer.core.shapes import Shape, is_shape
 from explorer.core.tensor import Encoded, StoredTensor, Tensor
 from explorer.formats.quantized import FOUR_BIT_MARK, Quantized, split_key
-from explorer.formats.quantized.decoding import FLOAT32, Blockwise, SignedTable, Tiled
+from explorer.formats.quantized.decoding import FLOAT32, Blockwise, Tiled
 from explorer.formats.values import number
 
 _MAX_SETTINGS_BYTES = 1 << 16
@@ -89,7 +89,7 @@ def _four_bit(key: str, settings_key: str, fields: _Fields) -> Dequantized | Non
         stored, details = (scales,), _in_blocks(block)
     form, dtype = f"bitsandbytes {settings['quant_type']}", DTYPES[settings["dtype"]]
     made = Blockwise(form, details, dtype, shape, codes, *stored, table, fields[settings_key])
-    return made.with_rule(SignedTable(table) if settings["quant_type"] == "fp4" else table, scales, block)
+    return made.with_rule(table, scales, block)
 
 
 def _settings(key: str, tensor: Tensor) -> dict[str, Any]:

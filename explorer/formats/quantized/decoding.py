@@ -6,7 +6,6 @@ from functools import cache
 from math import prod
 
 from explorer.core.dequantized import Dequantized
-from explorer.core.derived import Derived
 from explorer.core.dtypes import DTYPES, DType
 from explorer.core.shapes import Array, Box, Shape, boxes, c_strides
 from explorer.core.tensor import StoredTensor, Tensor
@@ -109,20 +108,6 @@ class Blockwise(Dequantized):
             codes = codes >> 4 * (~places & 1) & 15
         values: Array = table.take(codes) * scales.take(places // self.block - first // self.block)
         return values
-
-
-class SignedTable(Derived):
-    """The kernels for fp4 take a code's top bit as the sign, so code 8 is -0.0. The saved table has 0.0."""
-
-    __slots__ = ()
-
-    def __init__(self, table: Tensor) -> None:
-        super().__init__("", [table])
-
-    def read(self, box: Box) -> Array:
-        table = self.inputs[0].numpy()
-        table[8] = -abs(table[8])
-        return table[box]
 
 
 class Tiled(Dequantized):

@@ -7,7 +7,6 @@ from explorer.analysis.diff.comparison import TensorPair
 from explorer.analysis.model_map.cells import Cell
 from explorer.analysis.model_map.geometry import place
 from explorer.core.messages import tr
-from explorer.core.tree import join
 from explorer.gui.tasks import memory
 from explorer.gui.widgets import layouts, tokens
 from explorer.gui.widgets.cards import Card
@@ -54,4 +53,4 @@ class ChangeMapCard(Card):
     def _choose(self, cell: Cell) -> None:
         assert self._changes is not None
         pair = self._changes.largest[cell]
-        self.chosen.emit(join(pair.section, pair.name))
+        self.chosen.emit(pair.shown_path)

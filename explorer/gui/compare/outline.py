@@ -11,7 +11,6 @@ from explorer.analysis.diff.labels import old_to_new
 from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.speed import paused_gc
-from explorer.core.tree import join
 from explorer.documents.rows import TreeNode, fold
 
 # The path of the branch for plain values, which no key can take.
@@ -84,7 +83,7 @@ def outline(comparison: Comparison) -> list[DiffNode]:
     sections: dict[str, list[DiffNode]] = defaultdict(list)
     with paused_gc():
         for pair in comparison.pairs:
-            sections[pair.section].append(DiffNode(pair.name, join(pair.section, pair.name), pair))
+            sections[pair.section].append(DiffNode(pair.name, pair.shown_path, pair))
         roots = fold(sections.pop("", []), DiffNode)
         for section, members in sections.items():
             branch = DiffNode(section, section + "/")

@@ -9,7 +9,6 @@ from explorer.analysis.diff.headline.weights import Weights
 from explorer.analysis.diff.modules import shared_start
 from explorer.analysis.model_map.colouring import Scale
 from explorer.core.speed import paused_gc
-from explorer.core.tree import join
 from explorer.gui.compare.outline import DiffNode, value_nodes
 
 
@@ -30,7 +29,7 @@ def ranking_of(comparison: Comparison, leading: Collection[TensorPair] = ()) -> 
     same: list[DiffNode] = []
     with paused_gc():
         for pair in pairs:
-            path = join(pair.section, pair.name)
+            path = pair.shown_path
             node = DiffNode(pair.name.removeprefix(start) if pair.section == plain else path, path, pair)
             (same if pair.status == "same" else differing).append(node)
     # The bars are scaled for the rows at the top: the weights, if there are any.

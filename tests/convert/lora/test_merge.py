@@ -290,3 +290,11 @@ def test_a_merged_weight_of_several_blocks_has_the_same_values_when_it_is_verifi
     explorer.export("base", "out.npz", lora="adapter", verify=True)
     merged = torch.from_numpy(explorer.open("out.npz").root[f"{UP}.weight"].numpy())
     torch.testing.assert_close(merged, base[f"{UP}.weight"] + product(pair), atol=1e-4, rtol=0)
+
+
+def test_a_head_that_differs_from_the_table_only_in_its_last_row_is_not_tied():
+    table = random(20_000, 4)
+    head = torch.cat([table[:-1], -table[-1:]])
+    save_base({f"{TABLE}.weight": table, f"{HEAD}.weight": head}, vocab_size=20_000)
+    save_adapter(pair := factors(HEAD, (20_000, 4)))
+    assert_close(merged(), {f"{TABLE}.weight": table, f"{HEAD}.weight": head + 1.5 * product(pair)})

@@ -18,6 +18,11 @@ def decoded(saved, key="fc.weight"):
         return as_torch(checkpoint[key])
 
 
+def unsigned_zeros(values):
+    """Only some of bitsandbytes' kernels give fp4's second zero a sign. The saved table has none."""
+    return values + 0
+
+
 @pytest.mark.parametrize("kind", ["nf4", "fp4"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("nested", [False, True])
@@ -34,11 +39,7 @@ def test_four_bit_weights_have_the_values_of_dequantize_4bit(kind, dtype, nested
             quant_storage=storage,
         )
         saved = {"fc.weight": codes} | in_layer(state.as_dict(packed=True), "fc.weight")
-        ours, theirs = decoded(saved), functional.dequantize_4bit(codes, state)
-        # For these bitsandbytes may fall back on Python, which unlike its kernels has no -0.0 in fp4.
-        if kind == "fp4" and (shape[-1] % 2 or block > 1024):
-            ours, theirs = ours + 0, theirs + 0
-        assert_same(ours, theirs)
+        assert_same(*map(unsigned_zeros, (decoded(saved), functional.dequantize_4bit(codes, state))))
 
 
 def test_int8_weights_have_the_values_of_int8_vectorwise_dequant():
@@ -97,4 +98,5 @@ def test_a_quantized_model_is_copied_for_itself_and_cast_for_its_base(options):
 
     explorer.export("quantized", "plain.pth", dtype="float32")
     base.load_state_dict(torch.load("plain.pth"), strict=True)
-    assert_same(dict(base.state_dict()), dict(model.dequantize(torch.float32).state_dict()))
+    theirs = model.dequantize(torch.float32).state_dict()
+    assert_same(dict(base.state_dict()), {key: unsigned_zeros(value) for key, value in theirs.items()})

@@ -7,7 +7,6 @@ from functools import cached_property
 from explorer.analysis.diff.comparison import Comparison, TensorPair
 from explorer.analysis.diff.headline.largest import size_of_change
 from explorer.analysis.diff.headline.naming import names_for
-from explorer.core.tree import join
 from explorer.training.weights.state_dict import BUFFER_NAMES
 
 
@@ -37,7 +36,7 @@ class Weights:
     @property
     def shown(self) -> dict[str, TensorPair]:
         """The weights, or every tensor where none is known to be a weight."""
-        return self.pairs or {join(pair.section, pair.name): pair for pair in self._all}
+        return self.pairs or {pair.shown_path: pair for pair in self._all}
 
     @cached_property
     def kept(self) -> list[str]:

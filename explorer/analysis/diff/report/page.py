@@ -19,7 +19,6 @@ from explorer.analysis.diff.report.template import NOTHING, Html, concatenated, 
 from explorer.core.messages import labelled, tr
 from explorer.core.progress import Progress
 from explorer.core.resources import resource
-from explorer.core.tree import join
 
 T = TypeVar("T")
 
@@ -92,7 +91,7 @@ def _tensor_table(pairs: list[TensorPair]) -> Html:
 def _tensor_row(pair: TensorPair) -> Html:
     return fill(
         "tensor_row",
-        tensor=join(pair.section, pair.name),
+        tensor=pair.shown_path,
         status=STATUS_LABELS[pair.status],
         numbers=concatenated(fill("number_cell", text=cell) for cell in distance_cells(pair.distance)),
         note=pair.remark,

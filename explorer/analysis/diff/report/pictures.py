@@ -15,7 +15,6 @@ from explorer.core import text
 from explorer.core.messages import tr
 from explorer.core.progress import Progress
 from explorer.core.shapes import Array
-from explorer.core.tree import join
 
 _MAX_PICTURED = 4
 _HEATMAP_CELLS = (192, 192)
@@ -53,7 +52,7 @@ def _pictures(pair: TensorPair, progress: Progress) -> Html:
         facts.append("RGB")
     elif matrices[0].numel < a.numel:
         facts.append(tr("first slice"))
-    name = join(pair.section, pair.name)
+    name = pair.shown_path
     return fill(
         "pictures", name=name, facts=" · ".join(facts), pictures=concatenated(pictures), legend=shown.legend
     )
