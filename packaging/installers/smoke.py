@@ -15,6 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import explorer
 from explorer.core.resources import resource
 from explorer.desktop.file_types import NAME
@@ -99,6 +101,12 @@ def _command_line(user: User, program: Path) -> None:
     with _served((user.folder / TORCH).read_bytes()) as address:
         fetched = json.loads(ckpt("info", f"{address}/served.pth", "--json", "--sha256"))
     require(_hashes(fetched) == _hashes(original), "info reads a URL")
+
+    # Only tensors of some size reach numkong's C interface.
+    np.savez(user.folder / "ramp.npz", ramp=np.arange(-2048, 2048, dtype=np.float16).repeat(100))
+    (ramp,) = json.loads(ckpt("info", "ramp.npz", "--json", "--stats"))["tensors"]
+    figures = [ramp["stats"][name] for name in ("min", "max", "mean")]
+    require(figures == [-2048, 2047, -0.5], "the kernels measure a large tensor")
 
     ckpt("edit", TORCH, "-o", "改 edited.pth", "--lr-mult", "1=5")
     edited = from_source("改 edited.pth")
