@@ -112,7 +112,7 @@ def _prune(library: Path) -> None:
             if path.suffix not in (".py", ".so", ".dylib") and path.name not in ("Qt", "support")
         )
     )
-    remove(*(path for path in (qt / "Qt").iterdir() if path.name not in ("lib", "plugins")))
+    remove(*(path for path in (qt / "Qt").iterdir() if path.name not in ("lib", "plugins", "translations")))
     remove(*qt.glob("libpyside6qml*"))
     files = [path for path in qt.rglob("*") if path.is_file()]
     remove(*(path for path in files if not contents.is_wanted(path.relative_to(packages))))
