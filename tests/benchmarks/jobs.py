@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+ONE_SAVE = "llama/0/model.safetensors"
+
 
 class Job(NamedTuple):
     title: str
@@ -11,6 +13,8 @@ class Job(NamedTuple):
     rival: str
     goal: float = 2
     cold: bool = False
+    # A file as large as the output. A slow disk caps the ratio, so coming close to a copy of it is enough.
+    copy_of: str = ""
 
 
 def _listing(title, path, goal=2, rival="listing", face="ckpt info"):
@@ -26,8 +30,9 @@ def _diff(title, folder, goal=2, names=("a.pth", "b.pth")):
     return Job(title, f"ckpt diff {paths}", f"diff {paths}", goal)
 
 
-def _export(title, path, options, rival, goal=2, out="out/x.pth"):
-    return Job(title, f"ckpt export {path} -o {out} {options}", f"{rival} {path} {out}", goal)
+def _export(title, path, options, rival, goal=2, out="out/x.pth", copy_of=""):
+    ours = f"ckpt export {path} -o {out} {options}"
+    return Job(title, ours, f"{rival} {path} {out}", goal, copy_of=copy_of)
 
 
 def _edit(title, path):
@@ -41,10 +46,10 @@ def _matching(kind, count):
     return Job(f"Match {count:,} layers, {kind}", ours, f"pair_in_order {source} {template}", 1)
 
 
-def _average(title, paths, weights=None, out="out/x.safetensors", goal=3):
+def _average(title, paths, weights=None, out="out/x.safetensors", goal=3, copy_of=ONE_SAVE):
     sources, weights = " ".join(paths), weights or ",".join("1" * len(paths))
     ours = f"ckpt-256-files average {sources} -o {out} --weights {weights}"
-    return Job(title, ours, f"average {out} {weights} {sources}", goal)
+    return Job(title, ours, f"average {out} {weights} {sources}", goal, copy_of=copy_of)
 
 
 def _merge(title, adapter):
@@ -65,7 +70,7 @@ GROUPS = {
         Job("Diagnose a run of 3 × 3.1 GB", "ckpt history llama/ --drift", f"drift {' '.join(SAVES)}"),
         Job("Sizes of the updates, 1.5 GB", f"ckpt info {MAIN} --layers", f"updates {MAIN}"),
         Job("Sizes of an adapter's changes", "ckpt info lora/wide", "adapter_sizes lora/wide"),
-        _export("bfloat16 to float16, 3.1 GB", "llama/0", "--dtype float16", "halve", 3, FLAT_OUT),
+        _export("bfloat16 to float16, 3.1 GB", "llama/0", "--dtype float16", "halve", 3, FLAT_OUT, ONE_SAVE),
         _export("Dequantize 4-bit weights to 3.1 GB", "nf4/", "--dtype bfloat16", "dequantize", out=FLAT_OUT),
         _average("Average 3 × 3.1 GB, bfloat16", SAVES),
         _merge("rank 16 on all layers", "all"),
@@ -143,13 +148,13 @@ GROUPS = {
         _stats("Statistics, cold cache", MAIN, cold=True),
     ],
     "zero": [
-        _export("Consolidate ZeRO-3, 2.4 GB of weights", "zero3/", "--weights-only", "zero_to_fp32", 3),
-        # Either goal is enough, as a slow disk caps the first. This one allows 1.3 times the copy's time.
-        Job(
-            "The same, against copying its output",
-            "ckpt export zero3/ -o out/x.pth --weights-only",
-            "copy zero3/.whole.pth out/x.pth",
-            0.77,
+        _export(
+            "Consolidate ZeRO-3, 2.4 GB of weights",
+            "zero3/",
+            "--weights-only",
+            "zero_to_fp32",
+            3,
+            copy_of="zero3/.whole.pth",
         ),
         *(
             _listing(
@@ -174,9 +179,16 @@ GROUPS = {
     "average": [
         _average("Average 2 × 3.1 GB, bfloat16", SAVES[:2]),
         _average("Average 3 × 3.1 GB, bfloat16, with weights", SAVES, "0.2,0.3,0.5"),
-        _average("Average 3 × 3.1 GB, float32", [f"llama32/{n}.pth" for n in range(3)], out="out/x.pth"),
+        _average(
+            "Average 3 × 3.1 GB, float32",
+            [f"llama32/{n}.pth" for n in range(3)],
+            out="out/x.pth",
+            copy_of="llama32/0.pth",
+        ),
         # For its memory. The three saves repeat, so that they fit on the disk and in the cache.
-        _average("Average 50 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(50)], goal=1),
+        _average(
+            "Average 50 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(50)], goal=1, copy_of=""
+        ),
     ],
     "lora": [
         _merge("rank 8 on q and v", "attention"),

@@ -37,9 +37,11 @@ COLUMNS = (
     "Goal",
     "Rival without imports",
     "Machine",
+    "Copy",
     "Our peak",
     "Rival's peak",
 )
+MOST_COPIES = 1.3
 CORES_COLUMNS = ("Job", "One core", "All cores", "Speed-up", "Serial share", "Peak for each further core")
 
 
@@ -68,8 +70,16 @@ def time_ours(job, inputs, launcher=()):
     return measure.timed([*launcher, *command(job.ours)], inputs[0].name if "window" in job.ours else None)
 
 
+def verdict(job, seconds, ratio, copies):
+    if ratio >= job.goal:
+        return f"{job.goal}×"
+    if copies and seconds <= MOST_COPIES * min(copies):
+        return f"{job.goal}×, or a copy: {seconds / min(copies):.2f} of its time"
+    return f"{job.goal}×, missed"
+
+
 def row(job):
-    inputs, ours, theirs, limits = inputs_of(job), [], [], []
+    inputs, ours, theirs, limits, copies = inputs_of(job), [], [], [], []
     reads_all = any(word in job.ours for word in ("--stats", "--drift", "--layers", "diff", "check"))
     for _ in range(ROUNDS):
         ours.append(time_ours(job, inputs))
@@ -79,6 +89,9 @@ def row(job):
         if written or reads_all:
             prepare(job, inputs)
             limits.append(measure.seconds_to_write(written) if written else measure.seconds_to_read(inputs))
+        if job.copy_of:
+            prepare(job, [Path(job.copy_of)])
+            copies.append(measure.timed(command(f"copy {job.copy_of} out/copy")).seconds)
     best, rival = min(ours), min(theirs)
     working = [] if job.rival.startswith("sft") else [float(one.last_error_line) for one in theirs]
     ratio = rival.seconds / best.seconds
@@ -87,8 +100,8 @@ def row(job):
         f"{best.seconds:.2f} s",
         f"{rival.seconds:.2f} s",
         f"{ratio:.1f}×",
-        f"{job.goal}×, missed" if ratio < job.goal else f"{job.goal}×",
-        *(f"{min(times):.2f} s" if times else "" for times in (working, limits)),
+        verdict(job, best.seconds, ratio, copies),
+        *(f"{min(times):.2f} s" if times else "" for times in (working, limits, copies)),
         *(f"{max(one.peak_bytes for one in side) >> 20} MiB" for side in (ours, theirs)),
     )
 
