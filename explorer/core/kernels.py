@@ -14,6 +14,8 @@ _LIBRARY = ctypes.CDLL(_numkong.__file__)
 _IN_C = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 # Up to this many values, a call through ctypes takes longer than its kernel.
 _FEW = 1 << 15
+# Without it, numpy is the quicker at widening bfloat16, at dot products and at counting.
+HAS_AVX512 = numkong.get_capabilities()["skylake"]
 
 
 def convert(values: Any, dtype: Literal["float16", "bfloat16", "float32"], out: Any) -> None:

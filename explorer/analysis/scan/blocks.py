@@ -23,7 +23,7 @@ speed.reuse_freed_blocks()
 
 
 def numbers(flat: Flat) -> Array:
-    if flat.is_half:
+    if flat.is_half and kernels.HAS_AVX512:
         return np.asarray(flat.widened())
     return arithmetic(np.frombuffer(flat.raw, flat.dtype.numpy()))
 
@@ -68,9 +68,9 @@ def dot(a: Array, b: Array) -> float:
 
 
 def bfloat16_rows(flat: Flat) -> Any:
-    """For `dot_of_rows`. None unless it holds whole rows of bfloat16."""
+    """For `dot_of_rows`. None unless it holds whole rows of bfloat16, and that is the quicker way."""
     rows, rest = divmod(len(flat.raw) // flat.dtype.size, ROW_ELEMENTS)
-    if rest or flat.dtype.name != "bfloat16":
+    if rest or flat.dtype.name != "bfloat16" or not kernels.HAS_AVX512:
         return None
     return kernels.typed(flat.raw, "bfloat16", rows, ROW_ELEMENTS)
 
@@ -91,7 +91,9 @@ def squared_distance(a: Array, b: Array) -> float:
 
 
 def count_nonzero(bits: Array) -> int:
-    """Of uint32 values. numpy takes three times as long."""
+    """Of uint32 values."""
+    if not kernels.HAS_AVX512:
+        return int(np.count_nonzero(bits))
     rows = bits.size // ROW_ELEMENTS
     whole, rest = bits[: rows * ROW_ELEMENTS].reshape(rows, ROW_ELEMENTS), bits[rows * ROW_ELEMENTS :]
     # A share of a power of two is exact.

@@ -10,6 +10,7 @@ from explorer.analysis.diff.distances.pairs import distances
 from explorer.analysis.measures.statistics import statistics_of_all
 from explorer.analysis.scan.scratch import TASK_ELEMENTS
 from explorer.analysis.scan.tasks import ROW_ELEMENTS
+from explorer.core import kernels
 from explorer.core.dtypes import DTYPES
 from tests.analysis.arrays import stored
 
@@ -41,6 +42,12 @@ def drawn_later(rng, earlier):
     sparse = np.where(rng.random(earlier.size) < 1e-3, other, earlier)
     near = (earlier.astype(np.float64) * noise).astype(earlier.dtype)
     return [earlier, sparse, near, near, -near, other][rng.integers(6)]
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["without AVX-512", "with AVX-512"])
+def either_processor(request, monkeypatch):
+    """Both ways run on any processor."""
+    monkeypatch.setattr(kernels, "HAS_AVX512", request.param)
 
 
 @pytest.fixture(scope="module", params=FLOATS)
