@@ -2,20 +2,31 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from explorer.core.errors import Cancelled
 
-_HOLD_SECONDS = 0.12
+T = TypeVar("T")
+
+_LONGEST_HOLD_SECONDS = 0.2
 _held_until = 0.0
+_released = threading.Event()
 
 
 def hold_workers() -> None:
     """For a moment they wait at their next check, which leaves the interpreter to the main thread."""
     global _held_until
-    _held_until = time.monotonic() + _HOLD_SECONDS
+    _released.clear()
+    _held_until = time.monotonic() + _LONGEST_HOLD_SECONDS
+
+
+def release_workers() -> None:
+    global _held_until
+    _held_until = 0.0
+    _released.set()
 
 
 class Progress:
@@ -38,7 +49,7 @@ class Progress:
     def check(self) -> None:
         left = _held_until and _held_until - time.monotonic()
         if left > 0 and threading.current_thread() is not threading.main_thread():
-            time.sleep(left)
+            _released.wait(left)
         if self._cancelled.is_set():
             raise Cancelled
 
@@ -74,6 +85,12 @@ def watched_by(progress: Progress | None) -> Iterator[None]:
 def check() -> None:
     if progress := _watcher.get():
         progress.check()
+
+
+def checking(items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        check()
+        yield item
 
 
 def fetched(count: int) -> None:

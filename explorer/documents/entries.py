@@ -11,6 +11,7 @@ from explorer.analysis.summary import own_bytes
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import tr, tr_count
 from explorer.core.objects import Record, fields_of
+from explorer.core.progress import check
 from explorer.core.tensor import Storage, Tensor
 from explorer.core.tree import CONTAINERS, SCALARS, named_children
 from explorer.documents.rows import TreeNode, descendants, fold
@@ -150,6 +151,7 @@ class EntryBuilder:
         self._first_path: dict[Hashable, str] = {}
 
     def children(self, container: Any, prefix: str, depth: int) -> list[Entry]:
+        check()
         entries = [self.entry(name, prefix + name, value, depth) for name, value in named_children(container)]
         if prefix in self.dropped:
             entries = self._with_dropped(entries, prefix, depth)

@@ -178,9 +178,14 @@ def flatten(
     """With a filter, a node shows if it is wanted or something under it is."""
     rows: list[N] = []
 
+    def sort_key(node: N) -> Any:
+        if progress:
+            progress.check()
+        return order and order(node)
+
     # It is passed to itself, since naming itself would make a cycle that keeps the rows alive.
     def add(nodes: list[N], depth: int, again: Callable[..., None]) -> None:
-        for node in sorted(nodes, key=order, reverse=descending) if order else nodes:
+        for node in sorted(nodes, key=sort_key, reverse=descending) if order else nodes:
             if progress:
                 progress.check()
             start = len(rows)

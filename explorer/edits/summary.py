@@ -10,6 +10,7 @@ from explorer.core import text
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.compare import ABSENT, Change, differs
 from explorer.core.messages import tr, tr_count
+from explorer.core.progress import checking
 from explorer.core.tensor import Tensor
 from explorer.core.tree import join
 from explorer.edits.edited import Edited
@@ -81,7 +82,7 @@ def _of_groups(old: Optimizer, new: Optimizer) -> Iterator[str]:
     came_from = {slot.key: slot.group for slot in old.slots}
     moves = Counter((came_from.pop(slot.key, None), slot.group) for slot in new.slots)
     steps: Counter[_Step] = Counter()
-    for (source, target), count in moves.items():
+    for (source, target), count in checking(moves.items()):
         if source is not None:
             steps.update(
                 dict.fromkeys(

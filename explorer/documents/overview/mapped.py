@@ -10,6 +10,7 @@ from explorer.analysis.summary import own_bytes
 from explorer.core.checkpoint import Checkpoint
 from explorer.core.dequantized import Dequantized
 from explorer.core.messages import joined, tr
+from explorer.core.progress import checking
 from explorer.core.speed import paused_gc
 from explorer.core.tensor import Tensor
 from explorer.training.naming.by_shapes import keeps_order
@@ -72,7 +73,7 @@ def of_paths(checkpoint: Checkpoint, paths: Iterable[str]) -> Mapped:
 def _of_model(checkpoint: Checkpoint, model: StateDict, tensors: dict[str, Tensor]) -> Mapped:
     if not keeps_order(model):
         tensors = {key: tensors[key] for key in sorted(tensors)}
-    return _mapped(checkpoint, tensors, {key: model.path_of(key) for key in tensors})
+    return _mapped(checkpoint, tensors, {key: model.path_of(key) for key in checking(tensors)})
 
 
 def _of_loose(checkpoint: Checkpoint, by_path: dict[str, Tensor]) -> Mapped:
@@ -87,11 +88,11 @@ def _of_loose(checkpoint: Checkpoint, by_path: dict[str, Tensor]) -> Mapped:
 
 def _mapped(checkpoint: Checkpoint, tensors: dict[str, Tensor], paths: dict[str, str]) -> Mapped:
     with paused_gc():
-        model_map = lay_out({name: tensor.shape for name, tensor in tensors.items()})
-        distinct = {tensor.identity: name for name, tensor in reversed(tensors.items())}
+        model_map = lay_out({name: tensor.shape for name, tensor in checking(tensors.items())})
+        distinct = {tensor.identity: name for name, tensor in checking(reversed(tensors.items()))}
         counts = (pair for model in state_dicts(checkpoint) for pair in model.parameter_counts())
-        parameters = sum(count for tensor, count in counts if tensor.identity in distinct)
-        sizes = {name: _room_of(tensors[name]) for name in distinct.values()}
+        parameters = sum(count for tensor, count in checking(counts) if tensor.identity in distinct)
+        sizes = {name: _room_of(tensors[name]) for name in checking(distinct.values())}
         return Mapped(checkpoint, tensors, paths, model_map, parameters, _by_part(model_map, sizes))
 
 

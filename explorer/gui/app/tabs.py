@@ -132,6 +132,7 @@ class OpenTabs(TabRow):
     def compare(self, a: ComparisonInput, b: ComparisonInput, *, in_any_order: bool = False) -> Tab:
         from explorer.gui.compare.tab import CompareTab
 
+        background.put_window_first()
         tab = CompareTab(a, b, in_any_order)
         self._add(tab)
         return tab
@@ -162,6 +163,7 @@ class OpenTabs(TabRow):
         def open_dialog() -> None:
             from explorer.gui.average.dialog import AverageDialog
 
+            background.put_window_first()
             AverageDialog(self.window(), self._jobs, locations).open()
 
         when_exports_are_imported(self, open_dialog)

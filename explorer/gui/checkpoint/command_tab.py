@@ -13,7 +13,6 @@ from PySide6.QtWidgets import QWidget
 from explorer.core.errors import Refused
 from explorer.core.messages import remedies_in, sentences, tr
 from explorer.core.paths import Location
-from explorer.core.progress import hold_workers
 from explorer.core.remedies import Command
 from explorer.documents.comparison import ComparisonInput
 from explorer.documents.states import DocumentState
@@ -149,7 +148,7 @@ class CommandTab(DocumentTab):
 
     def _begin_export(self, begin: Callable[[], None], not_done: NotDone = NOT_EXPORTED) -> None:
         def begin_alone() -> None:
-            hold_workers()
+            background.put_window_first()
             begin()
 
         when_exports_are_imported(self, partial(self.after_edits, begin_alone, not_done))

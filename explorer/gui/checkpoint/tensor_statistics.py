@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from explorer.core.errors import CheckpointError
-from explorer.core.progress import Progress
+from explorer.core.progress import Progress, check
 from explorer.core.tensor import Tensor
 from explorer.documents.blocks import ANY_NUMBER, Repeated
 from explorer.documents.entries import Entry
@@ -129,6 +129,7 @@ class StatisticsCache(QObject):
             entry = urgent.popleft() if urgent else next(rest, None)
             if entry is None:
                 break
+            check()
             tensor = entry.tensor
             if tensor is None or entry.dropped:
                 continue

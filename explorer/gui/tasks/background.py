@@ -7,13 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from shiboken6 import isValid
 
 from explorer.core.errors import Cancelled, CheckpointError
 from explorer.core.messages import tr
-from explorer.core.progress import Progress, watched_by
+from explorer.core.progress import Progress, hold_workers, release_workers, watched_by
 from explorer.gui.tasks import memory
 
 T = TypeVar("T")
@@ -21,6 +21,7 @@ T = TypeVar("T")
 _workers = ThreadPoolExecutor(16, "window")
 _numbers = itertools.count()
 _UNNOTICED_SECONDS = 0.02
+_UNTIL_PAINTED_MILLISECONDS = 30
 
 
 class _Courier(QObject):
@@ -93,6 +94,12 @@ def ask_quickly(owner: QObject, question: Callable[[], T], answered: Callable[[T
     QGuiApplication.setOverrideCursor(Qt.CursorShape.BusyCursor)
     when_done(future, _courier, lambda _: QGuiApplication.restoreOverrideCursor())
     when_done(future, owner, lambda _: answered(future.result()))
+
+
+def put_window_first() -> None:
+    """For this turn and its painting, which take four times as long beside a busy worker."""
+    hold_workers()
+    QTimer.singleShot(_UNTIL_PAINTED_MILLISECONDS, _courier, release_workers)
 
 
 def as_checkpoint_error(error: BaseException) -> CheckpointError:

@@ -68,9 +68,9 @@ def _apply(application: QApplication) -> None:
     else:
         dark = application.styleHints().colorScheme() == Qt.ColorScheme.Dark
     current.colours = DARK if dark else LIGHT
-    application.setPalette(_palette(current.colours))
     # Replacing one style sheet by another takes five times as long.
     application.setStyleSheet("")
+    application.setPalette(_palette(current.colours))
     application.setStyleSheet(
         Template(resource("window.qss").read_text()).substitute(
             current.colours._asdict(),

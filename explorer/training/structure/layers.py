@@ -66,7 +66,7 @@ def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
 
 def _are_shuffled(keys: Iterable[str]) -> bool:
     """Early safetensors files list their keys in any order. In the model's, each block's lie together."""
-    blocks = [block for block, _ in groupby(filter(None, map(block_of, keys)))]
+    blocks = [block for block, _ in groupby(filter(None, map(block_of, progress.checking(keys))))]
     return len(blocks) != len(set(blocks))
 
 
