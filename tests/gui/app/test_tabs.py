@@ -45,10 +45,10 @@ def test_the_cursor_is_busy_only_until_a_slow_disk_has_answered(user, slow_disk)
 
 
 def test_what_is_dropped_together_keeps_its_order_on_a_slow_disk(user, slow_disk):
-    drop(user, trainer_folder(), SAMPLE)
+    drop(user, trainer_folder(), shutil.copy(SAMPLE, "sample.pth"))
     slow_disk.set()
     user.wait(lambda: len(names(user)) == 3)
-    assert names(user)[:2] == ["run", "epoch_2.pth"]
+    assert names(user)[:2] == ["run", "sample.pth"]
 
 
 def test_a_run_that_is_dropped_with_a_file_is_not_compared(user):
