@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, dataclass_transform
 
+_M_ARENA_MAX = -8
 # A list once the process is set up for one command.
 _unfreed: list[object] | None = None
 
@@ -76,6 +77,8 @@ def tune_for_window() -> None:
     # Qt objects must not be collected on a worker thread, so the window collects garbage itself.
     gc.disable()
     _start_no_blas_threads()
+    # With a heap of its own, each worker would keep 20 MiB that `return_freed_memory` cannot reach.
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
 
 
 def switch_threads_often() -> None:
@@ -92,12 +95,16 @@ def reuse_freed_blocks() -> None:
 
 def return_freed_memory() -> None:
     """glibc keeps what reading an index has freed: 40 MiB after two files of 100,000 tensors."""
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        # musl has no such function.
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)
+        # musl has no such functions.
+        if function := getattr(ctypes.CDLL(None), name, None):
+            function(*arguments)
 
 
 def _start_no_blas_threads() -> None:
