@@ -194,8 +194,6 @@ class DocumentTab(Tab):
             self._retry.start(_RETRY_MILLISECONDS)
             return
         self._shown = self.document.state
-        if earlier is not None:
-            background.put_window_first()
         self._show(self._shown, earlier)
         memory.release(earlier)
 
