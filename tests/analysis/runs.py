@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
+from explorer import Progress
 from tests.support import Small, train, two_groups
 
 
@@ -74,3 +75,8 @@ def accelerate_run(*steps, processes=1):
         for rank in range(processes):
             torch.save({"step": 0}, folder / f"random_states_{rank}.pkl")
     return folder
+
+
+def read_the_rest(run):
+    while reading := run.next_reading():
+        reading(Progress())

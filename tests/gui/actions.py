@@ -7,9 +7,13 @@ from PySide6.QtGui import QDropEvent
 
 
 def drop(user, *paths):
+    drop_on(user.window, *paths)
+
+
+def drop_on(widget, *paths):
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(str(Path(path).absolute())) for path in paths])
-    user.window.dropEvent(
+    widget.dropEvent(
         QDropEvent(
             QPointF(),
             Qt.DropAction.CopyAction,

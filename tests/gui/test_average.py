@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent, QGuiApplication
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
 
 from explorer.gui.average.dialog import AverageDialog
+from tests.gui.actions import drop_on
 from tests.gui.exporting import choose, export, shown_dialog
 
 
@@ -53,10 +54,8 @@ def test_the_last_of_a_run_are_averaged_with_typed_weights_as_the_copied_command
 
 def test_dropped_files_join_in_number_order_and_an_unreadable_one_is_named(user, run):
     Path("run/epoch_7.pth").write_text("nothing")
-    dialog, data = average_dialog(user), QMimeData()
-    data.setUrls([QUrl.fromLocalFile(path.absolute()) for path in sorted(Path("run").iterdir())])
-    keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    dialog.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, *keys))
+    dialog = average_dialog(user)
+    drop_on(dialog, *sorted(Path("run").iterdir()))
     user.wait(lambda: dialog.card.table.rows)
     assert user.cells(dialog.card.table, 0) == ["epoch_8", "epoch_9", "epoch_10"]
     assert "epoch_7.pth" in dialog.card.notice.message.text()

@@ -7,7 +7,7 @@ import pytest
 from explorer.analysis.history.listing import list_run
 from explorer.analysis.history.run_history import RunHistory
 from explorer.core.progress import Progress
-from tests.analysis.runs import basicsr_run
+from tests.analysis.runs import basicsr_run, read_the_rest
 
 
 def list_again(run):
@@ -16,8 +16,7 @@ def list_again(run):
 
 def read_on(run):
     list_again(run)
-    while reading := run.next_reading():
-        reading(Progress())
+    read_the_rest(run)
 
 
 @pytest.fixture
@@ -50,6 +49,5 @@ def test_a_checkpoint_that_goes_before_it_is_read_is_left_out(run, gone, kept):
     basicsr_run(400, 500)
     list_again(run)
     Path(f"models/net_g_{gone}.pth").unlink()
-    while reading := run.next_reading():
-        reading(Progress())
+    read_the_rest(run)
     assert [saved.step for saved in run.diagnosis.line] == [100, 200, 300, kept]

@@ -10,15 +10,14 @@ from explorer.analysis.history.run_history import RunHistory
 from explorer.analysis.history.run_map import run_map
 from explorer.core.progress import Progress
 from explorer.documents.run_curves import metric_curves, read_log
-from tests.analysis.runs import trainer_run, write_trainer_state
+from tests.analysis.runs import read_the_rest, trainer_run, write_trainer_state
 
 
 def read(folder):
     run = RunHistory()
     run.update(list_run(Path(folder).absolute(), Progress()))
     run.wants_diagnosis = True
-    while reading := run.next_reading():
-        reading(Progress())
+    read_the_rest(run)
     return run
 
 

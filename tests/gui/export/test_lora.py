@@ -5,13 +5,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication
 from safetensors.torch import load_file
 
 from tests.adapters import Q, factors, product, random, save_adapter, save_base, save_diffusers
-from tests.gui.actions import compared, drop
+from tests.gui.actions import compared, drop, drop_on
 from tests.gui.exporting import export, fields_of, shown_dialog
 
 PAIR, KEY = factors(), f"{Q}.weight"
@@ -26,13 +24,6 @@ def base():
 
 def merged(folder):
     return load_file(f"{folder}/model.safetensors")[KEY]
-
-
-def drop_on(dialog, path):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(Path(path).absolute()))])
-    keys = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    dialog.dropEvent(QDropEvent(QPointF(), Qt.DropAction.CopyAction, data, *keys))
 
 
 def merging(user, source, command):
