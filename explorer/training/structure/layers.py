@@ -51,12 +51,10 @@ def block_of(key: str) -> str:
 
 def layers_of(shapes: Mapping[str, Sequence[int]]) -> list[Layer]:
     keys_by_name = defaultdict(list)
-    for key in sorted(shapes) if _are_shuffled(shapes) else shapes:
-        progress.check()
+    for key in progress.checking(sorted(shapes) if _are_shuffled(shapes) else shapes):
         keys_by_name[layer_name(key)].append(key)
     layers = []
-    for name, keys in keys_by_name.items():
-        progress.check()
+    for name, keys in progress.checking(keys_by_name.items()):
         main = max(keys, key=lambda key: (math.prod(shapes[key]), key.endswith(("weight", "w_0"))))
         is_vector = math.prod(shapes[main]) == max(shapes[main], default=1)
         layers.append(Layer(_segments(name), keys, main, is_vector or main.endswith("bias")))
