@@ -9,12 +9,14 @@ from typing import Self
 from explorer.core import progress, speed
 from explorer.core.shapes import Array, Box, boxes
 from explorer.core.source import Buffer
-from explorer.core.tensor import BLOCK, StoredTensor, Tensor
+from explorer.core.tensor import StoredTensor, Tensor
 
 # Smaller tensors are nearly all interpreter time, which threads cannot share.
 _LEAST_ELEMENTS = 1 << 17
 # Each holds a block with its inputs.
 _MOST_THREADS = 4
+# Handing over has a price, so blocks go together until they have this size.
+_BUNDLE_BYTES = 6 << 20
 
 _Bundle = list[tuple[Tensor, Box]]
 
@@ -60,16 +62,15 @@ def _boxes(tensor: Tensor) -> Iterator[Box]:
 
 
 def _bundles(tensors: Iterable[Tensor]) -> Iterator[_Bundle]:
-    """Handing over has a price, so small blocks go together."""
-    elements, bundle = 0, _Bundle()
+    size, bundle = 0, _Bundle()
     for tensor in tensors:
         progress.check()
         for box in _boxes(tensor):
             bundle.append((tensor, box))
-            elements += prod(part.stop - part.start for part in box)
-            if 2 * elements >= BLOCK:
+            size += tensor.dtype.size * prod(part.stop - part.start for part in box)
+            if size >= _BUNDLE_BYTES:
                 yield bundle
-                elements, bundle = 0, []
+                size, bundle = 0, []
     if bundle:
         yield bundle
 

@@ -62,6 +62,11 @@ def shifted(values: Any, by: float) -> Any:
     return numkong.scale(values, alpha=1, beta=by)
 
 
+def add_multiple(total: Any, values: Any, factor: float) -> None:
+    """`total += values * factor` in one pass over float64 values. A factor of 0 skips them."""
+    numkong.blend(values, total, alpha=factor, beta=1, out=total)
+
+
 def wide_sum(values: Any) -> float:
     """In float64. It holds the interpreter's lock."""
     return float(numkong.sum(values))

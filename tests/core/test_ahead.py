@@ -28,8 +28,9 @@ CHANGES = [
 @pytest.fixture(scope="module", autouse=True)
 def small_blocks():
     with pytest.MonkeyPatch.context() as patch:
-        for name, elements in (("tensor.BLOCK", 16), ("tensor._BLOCK_ACROSS_ROWS", 24), ("ahead.BLOCK", 16)):
-            patch.setattr(f"explorer.core.{name}", elements)
+        patch.setattr("explorer.core.tensor.BLOCK", 16)
+        patch.setattr("explorer.core.tensor._BLOCK_ACROSS_ROWS", 24)
+        patch.setattr(ahead, "_BUNDLE_BYTES", 32)
         patch.setattr(ahead, "_LEAST_ELEMENTS", 4)
         yield
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer.core.dtypes import DTYPES
-from explorer.core.rounding import rounded_as_torch
+from explorer.core.rounding import round_if_in_range, round_once, rounded_as_torch
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
@@ -12,3 +12,45 @@ def test_the_kernel_rounds_as_numpy_does_also_subnormals_ties_and_nans(name, fir
     rounded, _ = rounded_as_torch(values, DTYPES[name], "weight")
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(rounded.astype(np.float32), values.astype(rounded.dtype).astype("f4"))
+
+
+def finite_values(dtype):
+    """Those that are not negative, in their order."""
+    with np.errstate(invalid="ignore"):
+        values = np.arange(1 << 8 * dtype.itemsize - 1, dtype=f"u{dtype.itemsize}").view(dtype).astype("f8")
+    return values[np.isfinite(values)]
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_a_float64_at_any_distance_from_any_tie_goes_to_the_nearer_side(name):
+    grid = finite_values(DTYPES[name].numpy())
+    below, above = grid[:-1], grid[1:]
+    ties, even = (below + above) / 2, np.where(np.arange(len(below)) % 2, above, below)
+    cases = [(ties, even), (np.nextafter(ties, 0), below), (np.nextafter(ties, np.inf), above)]
+    for power in range(2, 41):
+        distance = (above - below) / 2**power
+        cases += [(ties - distance, below), (ties + distance, above)]
+    out = np.empty(len(ties), DTYPES[name].numpy())
+    for values, nearest in cases:
+        # One subnormal float32 sends its whole piece another way, so the others also go without them.
+        for part, sign in ((slice(None), 1), (ties > 2.0**-126, -1)):
+            round_once(sign * values[part], rounded := out[part], "weight")
+            assert np.array_equal(rounded.astype("f8"), sign * nearest[part])
+
+
+def test_a_value_that_float32_holds_as_a_subnormal_is_rounded_once():
+    tie, out = 32.5 * 2.0**-133, np.empty(2, DTYPES["bfloat16"].numpy())
+    assert round_if_in_range(np.array([tie + 2.0**-149, tie - 2.0**-149]), out)
+    assert out.astype("f8").tolist() == [33 * 2.0**-133, 32 * 2.0**-133]
+
+
+@pytest.mark.parametrize("name", ["float32", "float16", "bfloat16"])
+def test_only_what_is_finite_when_rounded_is_in_range(name):
+    out = np.empty(1, DTYPES[name].numpy())
+    nans = np.array([0x7FF8 << 48, (1 << 63) - 1, (1 << 64) - 1], np.uint64).view(np.float64)
+    with np.errstate(all="ignore"):
+        for value in (*nans, np.inf, -np.inf, 1e39, -1e39, 1e308):
+            assert not round_if_in_range(np.array([value]), out)
+        for value in (0.0, 1e-300, -1e-60, 5e-324):
+            assert round_if_in_range(np.array([value]), out)
+            assert out[0] == 0

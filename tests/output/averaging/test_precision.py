@@ -51,6 +51,22 @@ def test_an_average_is_a_float64_computation_rounded_once(stored, cast):
             assert found.tolist() == [rounded_once(mean, dtype) for mean in means]
 
 
+@pytest.mark.parametrize("weights", [[0.3, 0.7], [0.2, 0.3, 0.5], [0.1, 0, 1, -0.3]], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_decimal_weights_round_as_float64_does_though_many_means_are_nearly_ties(dtype, weights):
+    saves = nearby_saves(np.random.default_rng(3), len(weights), dtype)
+    means = sum(save.double() * weight for save, weight in zip(saves, weights, strict=True))
+    expected = [rounded_once(mean, dtype) for mean in (means / math.fsum(weights)).tolist()]
+    assert averaged(saves, weights=weights).tolist() == expected
+
+
+@pytest.mark.parametrize("weights", ["0,1", "1,0"])
+def test_a_nan_is_refused_even_where_its_weight_is_0(weights):
+    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2]) for weight in weights.split(",")]
+    with pytest.raises(explorer.Refused, match="holds NaN in weight"):
+        averaged(saves, weights=weights)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_mean_just_beside_a_tie_is_not_rounded_twice(dtype):
     eps = torch.finfo(dtype).eps

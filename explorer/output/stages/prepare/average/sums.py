@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from explorer.analysis.scan.blocks import arithmetic
+from explorer.core import kernels
 from explorer.core.dtypes import DType
 from explorer.core.rounding import as_float32_for_rounding
 from explorer.core.shapes import Array
@@ -23,9 +24,17 @@ def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
     for values, weight in zip(blocks, weights, strict=True):
         if values.dtype == np.float16 or values.itemsize == 1:
             values = arithmetic(values)
-        if total is None or weight != 1:
-            values = np.multiply(values, weight, dtype=np.float64)
-        total = values if total is None else np.add(total, values, out=total)
+        if total is None:
+            total = values.astype(np.float64)
+            if weight != 1:
+                total *= weight
+        elif weight == 1:
+            total += values
+        elif weight == 0:
+            # The kernel would pass over a NaN.
+            total += values * 0
+        else:
+            kernels.add_multiple(total, values.astype(np.float64), weight)
     assert total is not None
     if (divisor := math.fsum(weights)) != 1:
         total /= divisor
