@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -50,6 +51,10 @@ class Combined(Computed):
 
     __slots__ = ("operations",)
     operations: tuple[Operation, ...]
+
+    @abstractmethod
+    def rounded_to(self, dtype: DType) -> Combined:
+        """In place of its own dtype, for a step that computes with it and then rounds."""
 
 
 class Derived(Computed):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from explorer.convert.lora.base import OF_THE_VOCABULARY
 from explorer.convert.lora.placing import Placed, PlacedLayer
-from explorer.convert.lora.tensors import Blended, Effect, Merged, Update
+from explorer.convert.lora.tensors import Blended, Effect, Merged, Update, working_dtype
 from explorer.core import text
+from explorer.core.derived import Combined
 from explorer.core.dtypes import DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
@@ -54,6 +55,8 @@ class Change:
         assert weight is not None
         if weight.dtype.kind != "float":
             return saved[-1].tensor
+        if isinstance(weight, Combined):
+            weight = weight.rounded_to(working_dtype(weight.dtype))
         if self._is_reshaped and not self.is_new:
             # The rows of new tokens are the adapter's at any strength.
             weight = Overlaid(saved[0].tensor, weight)

@@ -55,6 +55,19 @@ def test_each_of_pefts_samples_merges_to_its_truth(case):
     assert_close(ours, truth, atol=3e-8, rtol=0)
 
 
+@pytest.mark.parametrize(("stored", "cast"), [(torch.bfloat16, None), (torch.float32, "bfloat16")])
+def test_an_average_is_not_rounded_to_16_bits_before_an_adapter_is_merged(stored, cast):
+    saves = [{key: (one * n).to(stored) for key, one in base_weights().items()} for n in (1, 1.1, 1.3)]
+    for number, weights in enumerate(saves):
+        save_base(weights, str(number))
+    save_adapter(pair := factors())
+    explorer.average(["0", "1", "2"], "out/", lora="adapter", dtype=cast)
+    mean = (sum(weights[WEIGHT].double() for weights in saves) / 3).float()
+    once, twice = ((one + 1.5 * product(pair)).bfloat16() for one in (mean, mean.bfloat16()))
+    assert not torch.equal(once, twice)
+    assert torch.equal(load_file("out/model.safetensors")[WEIGHT], once)
+
+
 @needs_runs
 @pytest.mark.parametrize("adapter", ["kohya.safetensors", "diffusers_lora"])
 @pytest.mark.parametrize("base", ["", "unet"])

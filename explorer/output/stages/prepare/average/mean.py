@@ -61,6 +61,11 @@ class Mean(Combined):
     def parts(self) -> tuple[Tensor, ...]:
         return self._inputs
 
+    def rounded_to(self, dtype: DType) -> "Mean":
+        mean = Mean(self._key, self._inputs, self._terms, dtype)
+        mean.operations = self.operations
+        return mean
+
     def read(self, box: Box) -> Array:
         values = np.empty([part.stop - part.start for part in box], self.dtype.numpy())
         elements = _PIECE_ACROSS_ROWS if self.reads_across_rows else _PIECE
