@@ -25,7 +25,7 @@ def large_weights(checkpoint: Checkpoint, statistics: Mapping[str, Statistics]) 
             path = model.path_of(key)
             if key.endswith(("weight", "bias")) and path in statistics:
                 size = statistics[path].root_mean_square
-                if size > _largest_sound_size(tensor, USUAL_START):
+                if size > largest_sound_size(tensor, USUAL_START):
                     sizes[path] = size
     return sizes
 
@@ -36,7 +36,7 @@ def explosion_since(first: Checkpoint, sizes: Mapping[str, float], progress: Pro
     statistics = statistics_of_all(list(earlier.values()), progress)
     for (path, tensor), found in zip(earlier.items(), statistics, strict=True):
         start = found.root_mean_square if found else 0
-        if sizes[path] > _largest_sound_size(tensor, start):
+        if sizes[path] > largest_sound_size(tensor, start):
             return tr(
                 "{weight} has exploded: its values are around {size}, and were around {start} in {file}.",
                 weight=path,
@@ -47,5 +47,5 @@ def explosion_since(first: Checkpoint, sizes: Mapping[str, float], progress: Pro
     return None
 
 
-def _largest_sound_size(tensor: Tensor, start: float) -> float:
+def largest_sound_size(tensor: Tensor, start: float) -> float:
     return max(start, USUAL_START) * (MATRIX_GROWTH if len(tensor.shape) > 1 else _VECTOR_GROWTH)

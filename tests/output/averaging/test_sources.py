@@ -95,6 +95,14 @@ def test_averaged_batch_norm_statistics_are_mentioned(ckpt):
     assert "BatchNorm's statistics were averaged" in ckpt("average", *BOTH, "-o", "out.pth").out
 
 
+@pytest.mark.parametrize(("size", "is_warned_of"), [(1e4, True), (1e30, True), (3, False), (0, False)])
+def test_a_source_that_has_exploded_is_named_before_anything_is_written(size, is_warned_of):
+    sound = {f"{number}.weight": torch.randn(80, 80) * 0.1 for number in range(20)}
+    save_both({key: one * size for key, one in sound.items()}, sound)
+    warnings = explorer.average(BOTH, "out.pth", dry_run=True).plan.warnings
+    assert [one.partition(",")[0] for one in warnings] == [f"{BOTH[0]} seems to have exploded"] * is_warned_of
+
+
 def tied(value):
     return dict.fromkeys(("embed.weight", "head.weight"), torch.full((2, 2), float(value)))
 

@@ -18,6 +18,7 @@ from explorer.core.tensor import Encoded, Tensor
 from explorer.edits.casting import cast_type
 from explorer.output.options import ExportOptions
 from explorer.output.stages.prepare.average import obstacles, ties
+from explorer.output.stages.prepare.average.explosions import about_explosions
 from explorer.output.stages.prepare.average.lining_up import LinedUp
 from explorer.output.stages.prepare.average.mean import Mean, terms_of
 from explorer.output.stages.prepare.average.models import Model
@@ -52,7 +53,8 @@ def averaged_weights(
         [obstacles.misfits_of(source, own).among(kept) for source in sources], options.drop
     )
 
-    terms = terms_of([source.model.name for source in sources], averaging.weights)
+    names = [source.model.name for source in sources]
+    terms = terms_of(names, averaging.weights)
     cast = DTYPES[cast_type(options.dtype)] if options.dtype else None
     means, counters = {}, []
     for key in (key for key in own.tensors if key in kept):
@@ -62,7 +64,11 @@ def averaged_weights(
         else:
             holder[key] = inputs[-1]
             counters.append(key)
-    warnings = [*_about_factors(means, averaging), *_tie(holder, groups, sources, kept)]
+    warnings = [
+        *_about_factors(means, averaging),
+        *about_explosions({key: mean.parts for key, mean in means.items()}, names),
+        *_tie(holder, groups, sources, kept),
+    ]
     notes = [*_notes(means, counters), *ties.notes_on_second_names(as_saved, sources)]
     return Averaged(holder, notes, warnings)
 
