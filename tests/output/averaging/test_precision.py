@@ -75,7 +75,7 @@ def test_a_mean_just_beside_a_tie_is_not_rounded_twice(dtype):
     assert averaged([ties, ties, beside], dtype=str(dtype)).tolist() == [1 + eps, 1 + eps, -1 - eps]
 
 
-@pytest.mark.parametrize("weights", [[1] * 3, [1] * 4, [-1, 1, 1], [1] * 16, [1] * 17], ids=str)
+@pytest.mark.parametrize("weights", [[1] * 3, [1] * 4, [-1, 1, 1], [1] * 6, [1] * 7], ids=str)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_value_far_smaller_than_the_others_still_breaks_a_tie(dtype, weights):
     random, shape = np.random.default_rng(2), (len(weights), 600)

@@ -14,16 +14,15 @@ from explorer.core.shapes import Array
 # The bits that a type stores of a value's digits. It has one more.
 _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
 _WITHOUT_SIGN = 0x7FFF
-# A mean in float32 holds a block of every source at once.
-_MOST_IN_FLOAT32 = 16
+# Beyond this many sources, the search for unlike values takes longer than float32 saves.
+_MOST_IN_FLOAT32 = 6
 
 
 def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
     """It holds one block at a time."""
     total = None
     for values, weight in zip(blocks, weights, strict=True):
-        if values.dtype == np.float16 or values.itemsize == 1:
-            values = arithmetic(values)
+        values = _quick_to_widen(values)
         if total is None:
             total = values.astype(np.float64)
             if weight != 1:
@@ -41,6 +40,11 @@ def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
     return total
 
 
+def _quick_to_widen(values: Array) -> Array:
+    """numpy widens an operand bit by bit, within the cache. From float16 and float8 it does so slowly."""
+    return arithmetic(values) if values.dtype == np.float16 or values.itemsize == 1 else values
+
+
 def suits_float32(dtypes: set[DType], weights: Sequence[float]) -> bool:
     """`dtypes` are those of the sources and the result."""
     is_half = [dtype.name for dtype in dtypes] in (["float16"], ["bfloat16"])
@@ -48,7 +52,7 @@ def suits_float32(dtypes: set[DType], weights: Sequence[float]) -> bool:
 
 
 def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
-    """Nearly twice as quick, and it rounds to the blocks' type exactly as the mean in float64 does.
+    """It is quicker, and it rounds to the blocks' type exactly as the mean in float64 does.
 
     16-bit values of similar size add up in float32 with no error. Such a sum, divided by a small whole
     number, is a tie in float32 only if it truly is one. Values too unlike for that go through float64.
@@ -57,7 +61,7 @@ def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
     if weights[0] < 0:
         np.negative(total, out=total)
     for values, weight in zip(blocks[1:], weights[1:], strict=True):
-        (np.add if weight > 0 else np.subtract)(total, arithmetic(values), out=total)
+        (np.add if weight > 0 else np.subtract)(total, _quick_to_widen(values), out=total)
     total /= sum(weights)
     # One addition is safe anyway, as float32 has over twice the digits.
     if len(blocks) > 2 and len(unlike := _unlike_in_size(blocks)):
