@@ -98,7 +98,8 @@ def as_float32_for_rounding(values: Array) -> Array:
 def _convert(values: Array, out: Array) -> None:
     if out.itemsize == 2:
         dtype: Any = out.dtype.type.__name__
-        kernels.convert(values, dtype, out)
+        # numkong is slow to find out that an array holds bfloat16.
+        kernels.convert(values, dtype, kernels.typed(out.view(np.uint8), dtype, out.size))
     else:
         out[:] = values
 
