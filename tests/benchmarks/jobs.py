@@ -185,7 +185,9 @@ GROUPS = {
             out="out/x.pth",
             copy_of="llama32/0.pth",
         ),
-        # For its memory. The three saves repeat, so that they fit on the disk and in the cache.
+        # The three saves repeat, so that they fit on the disk and in the cache.
+        _average("Average 5 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(5)]),
+        # For its memory.
         _average(
             "Average 50 × 3.1 GB, bfloat16", [SAVES[number % 3] for number in range(50)], goal=1, copy_of=""
         ),
