@@ -14,6 +14,8 @@ _LIBRARY = ctypes.CDLL(_numkong.__file__)
 _IN_C = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 # Up to this many values, a call through ctypes takes longer than its kernel.
 _FEW = 1 << 15
+# In the widest vector.
+_FLOAT64_LANES = 8
 # Without it, numpy is the quicker at widening bfloat16, at dot products and at counting.
 HAS_AVX512 = numkong.get_capabilities()["skylake"]
 
@@ -63,7 +65,11 @@ def shifted(values: Any, by: float) -> Any:
 
 
 def add_multiple(total: Any, values: Any, factor: float) -> None:
-    """`total += values * factor` in one pass over float64 values. A factor of 0 skips them."""
+    """`total += values * factor` in one pass over float64 arrays. A factor of 0 skips the values."""
+    # On macOS the kernel does not round the products that are left over from whole vectors.
+    if rest := len(total) % _FLOAT64_LANES:
+        total[-rest:] += values[-rest:] * factor
+        total, values = total[:-rest], values[:-rest]
     numkong.blend(values, total, alpha=factor, beta=1, out=total)
 
 

@@ -41,7 +41,7 @@ def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
 
 
 def _quick_to_widen(values: Array) -> Array:
-    """numpy widens an operand bit by bit, within the cache. From float16 and float8 it does so slowly."""
+    """numpy widens an operand in runs that stay in the cache, but slowly from float16 and float8."""
     return arithmetic(values) if values.dtype == np.float16 or values.itemsize == 1 else values
 
 
