@@ -40,7 +40,7 @@ def terms_of(sources: Sequence[str], weights: Sequence[float]) -> tuple[Term, ..
 class Mean(Combined):
     """Reading fails at a NaN, and at an infinity that is not part of a mask."""
 
-    __slots__ = ("_inputs", "_is_cast", "_key", "_suits_float32", "_terms", "_weights")
+    __slots__ = ("_inputs", "_is_cast", "_key", "_terms")
 
     def __init__(self, key: str, inputs: Sequence[Tensor], terms: Sequence[Term], cast: DType | None) -> None:
         self._key, self._inputs, self._terms = key, tuple(inputs), terms
@@ -51,8 +51,6 @@ class Mean(Combined):
             own = common_dtype(inputs)
             self.dtype = cast or own
         self._is_cast = self.dtype != own
-        self._weights = [term.weight for term in terms]
-        self._suits_float32 = sums.suits_float32({one.dtype for one in (self, *inputs)}, self._weights)
         self.operations = (Operation("average"),)
         if self._is_cast:
             self.operations += (Operation("cast", self.dtype.name),)
@@ -80,11 +78,12 @@ class Mean(Combined):
         return values
 
     def _fill(self, out: Array, box: Box) -> underflow.Loss:
-        if self._suits_float32:
-            single = sums.mean_in_float32(list(self._blocks(box)), self._weights)
+        weights = [term.weight for term in self._terms]
+        if sums.suits_float32({one.dtype for one in (self, *self._inputs)}, weights):
+            single = sums.mean_in_float32(list(self._blocks(box)), weights)
             if round_if_in_range(single, out):
                 return underflow.NO_LOSS
-        mean = sums.mean_in_float64(self._blocks(box), self._weights)
+        mean = sums.mean_in_float64(self._blocks(box), weights)
         if not self._is_cast and round_if_in_range(mean, out):
             return underflow.NO_LOSS
         if not np.isfinite(mean).all():
