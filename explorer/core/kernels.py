@@ -65,9 +65,9 @@ def shifted(values: Any, by: float) -> Any:
 
 
 def add_multiple(total: Any, values: Any, factor: float) -> None:
-    """`total += values * factor` in one pass over float64 arrays. A factor of 0 skips the values."""
-    # On macOS the kernel does not round the products that are left over from whole vectors.
-    if rest := len(total) % _FLOAT64_LANES:
+    """`total += values * factor` in one pass over float64 arrays."""
+    # The kernel passes over a NaN times 0, and on macOS does not round the products beyond whole vectors.
+    if rest := len(total) % _FLOAT64_LANES if factor else len(total):
         total[-rest:] += values[-rest:] * factor
         total, values = total[:-rest], values[:-rest]
     numkong.blend(values, total, alpha=factor, beta=1, out=total)

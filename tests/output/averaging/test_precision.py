@@ -62,7 +62,7 @@ def test_decimal_weights_round_as_float64_does_though_many_means_are_nearly_ties
 
 @pytest.mark.parametrize("weights", ["0,1", "1,0"])
 def test_a_nan_is_refused_even_where_its_weight_is_0(weights):
-    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2]) for weight in weights.split(",")]
+    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2] * 4) for weight in weights.split(",")]
     with pytest.raises(explorer.Refused, match="holds NaN in weight"):
         averaged(saves, weights=weights)
 
@@ -75,7 +75,7 @@ def test_a_mean_just_beside_a_tie_is_not_rounded_twice(dtype):
     assert averaged([ties, ties, beside], dtype=str(dtype)).tolist() == [1 + eps, 1 + eps, -1 - eps]
 
 
-@pytest.mark.parametrize("weights", [[1] * 3, [1] * 4, [-1, 1, 1], [1] * 6, [1] * 7], ids=str)
+@pytest.mark.parametrize("weights", [[-1, 1, 1], *([1] * count for count in (3, 4, 6, 7, 16, 17))], ids=str)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_a_value_far_smaller_than_the_others_still_breaks_a_tie(dtype, weights):
     random, shape = np.random.default_rng(2), (len(weights), 600)

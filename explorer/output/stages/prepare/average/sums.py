@@ -29,9 +29,6 @@ def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
                 total *= weight
         elif weight == 1:
             total += values
-        elif weight == 0:
-            # The kernel would pass over a NaN.
-            total += values * 0
         else:
             kernels.add_multiple(total, values.astype(np.float64), weight)
     assert total is not None
