@@ -14,8 +14,6 @@ _LIBRARY = ctypes.CDLL(_numkong.__file__)
 _IN_C = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 # Up to this many values, a call through ctypes takes longer than its kernel.
 _FEW = 1 << 15
-# In the widest vector.
-_FLOAT64_LANES = 8
 # Without it, numpy is the quicker at widening bfloat16, at dot products and at counting.
 HAS_AVX512 = numkong.get_capabilities()["skylake"]
 
@@ -62,15 +60,6 @@ def _reduced(kernel: str, values: memoryview, result_type: Any, count: int) -> l
 
 def shifted(values: Any, by: float) -> Any:
     return numkong.scale(values, alpha=1, beta=by)
-
-
-def add_multiple(total: Any, values: Any, factor: float) -> None:
-    """`total += values * factor` in one pass over float64 arrays."""
-    # The kernel passes over a NaN times 0, and on macOS does not round the products beyond whole vectors.
-    if rest := len(total) % _FLOAT64_LANES if factor else len(total):
-        total[-rest:] += values[-rest:] * factor
-        total, values = total[:-rest], values[:-rest]
-    numkong.blend(values, total, alpha=factor, beta=1, out=total)
 
 
 def wide_sum(values: Any) -> float:

@@ -11,9 +11,9 @@ from explorer.core.messages import tr
 from explorer.core.shapes import Array
 from explorer.core.underflow import NO_LOSS, Loss
 
-# Too near 1 to carry a value past a tie. It makes every subnormal inexact, and only then is it an underflow.
-_JUST_OVER_ONE = 1 + 2.0**-40
-_SMALLEST_BFLOAT16 = 2.0**-133
+# Of a float64.
+_CUT_BITS = (1 << 40) - 1
+_KEPT_BITS = (1 << 64) - 1 - _CUT_BITS
 # This many values are rounded and looked over at a time, while they are still in the processor's cache.
 _PIECE = 1 << 17
 
@@ -59,40 +59,27 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
     return _narrow(values, single, out, name)
 
 
-def round_if_in_range(values: Array, out: Array) -> bool:
-    """As `round_once`, also for float32, without the passes that count a loss.
-
-    False, and `out` of no use, unless it is of a usual type and every value is within its finite range.
-    """
-    dtype = out.dtype.type.__name__
-    if dtype not in _BITS:
-        return False
-    if out.itemsize == 2 and values.itemsize == 8:
-        values = as_float32_for_rounding(values)
-    _convert(values, out)
-    bits, single = _BITS[dtype], values if out.itemsize == 2 else out
-    largest = float(np.array(bits.largest_finite, bits.unsigned).view(out.dtype))
-    # A NaN fails this test too.
-    return bool(-largest <= single.min(initial=0) <= single.max(initial=0) <= largest)
-
-
 def as_float32_for_rounding(values: Array) -> Array:
     """Rounding these to a narrower type gives the same as rounding the float64 `values` once.
 
-    A plain cast can land on a tie that a value only lies near. So each takes one step away from the nearest
-    number of 21 bits, which every tie is. The value's other 32 bits, as a signed integer, tell which way.
+    A plain cast can land on a tie that a value only lies near. So each is cut to 13 digits, two more than
+    float16 has, and the last is set if anything was cut. float32 holds those, unless all types make them 0.
     """
-    try:
-        with np.errstate(under="raise"):
-            single = np.multiply(values, _JUST_OVER_ONE, out=np.empty(values.shape, np.float32))
-    except FloatingPointError:
-        # A subnormal float32 lacks the bits for that step. Only bfloat16 reaches down there.
-        on_grid = np.rint(values / _SMALLEST_BFLOAT16) * _SMALLEST_BFLOAT16
-        values = np.where(np.abs(values) < np.finfo(np.float32).smallest_normal, on_grid, values)
-        single = values.astype(np.float32)
-    bits = single.view(np.int32)
-    bits += np.sign(values.view(np.int64), dtype=np.int32)
-    return single
+    bits = values.view(np.uint64)
+    marked = bits & _CUT_BITS
+    marked += _CUT_BITS
+    marked |= bits
+    marked &= _KEPT_BITS
+    return marked.view(np.float64).astype(np.float32)
+
+
+def are_finite(values: Array) -> bool:
+    """Quicker than numpy for 16 bits: as integers, the largest of each sign are infinities and NaNs."""
+    if values.itemsize != 2:
+        return bool(np.isfinite(values).all())
+    bits = _BITS[values.dtype.type.__name__]
+    positive, negative = (int(values.view(kind).max(initial=0)) for kind in ("i2", "u2"))
+    return max(positive, negative & bits.without_sign) <= bits.largest_finite
 
 
 def _convert(values: Array, out: Array) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer.core.dtypes import DTYPES
-from explorer.core.rounding import round_if_in_range, round_once, rounded_as_torch
+from explorer.core.rounding import are_finite, round_once, rounded_as_torch
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
@@ -32,25 +32,22 @@ def test_a_float64_at_any_distance_from_any_tie_goes_to_the_nearer_side(name):
         cases += [(ties - distance, below), (ties + distance, above)]
     out = np.empty(len(ties), DTYPES[name].numpy())
     for values, nearest in cases:
-        # One subnormal float32 sends its whole piece another way, so the others also go without them.
-        for part, sign in ((slice(None), 1), (ties > 2.0**-126, -1)):
-            round_once(sign * values[part], rounded := out[part], "weight")
-            assert np.array_equal(rounded.astype("f8"), sign * nearest[part])
+        for sign in (1, -1):
+            round_once(sign * values, out, "weight")
+            assert np.array_equal(out.astype("f8"), sign * nearest)
 
 
 def test_a_value_that_float32_holds_as_a_subnormal_is_rounded_once():
     tie, out = 32.5 * 2.0**-133, np.empty(2, DTYPES["bfloat16"].numpy())
-    assert round_if_in_range(np.array([tie + 2.0**-149, tie - 2.0**-149]), out)
+    round_once(np.array([tie + 2.0**-160, tie - 2.0**-160]), out, "weight")
     assert out.astype("f8").tolist() == [33 * 2.0**-133, 32 * 2.0**-133]
 
 
-@pytest.mark.parametrize("name", ["float32", "float16", "bfloat16"])
-def test_only_what_is_finite_when_rounded_is_in_range(name):
-    out = np.empty(1, DTYPES[name].numpy())
-    nans = np.array([0x7FF8 << 48, (1 << 63) - 1, (1 << 64) - 1], np.uint64).view(np.float64)
-    with np.errstate(all="ignore"):
-        for value in (*nans, np.inf, -np.inf, 1e39, -1e39, 1e308):
-            assert not round_if_in_range(np.array([value]), out)
-        for value in (0.0, 1e-300, -1e-60, 5e-324):
-            assert round_if_in_range(np.array([value]), out)
-            assert out[0] == 0
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_every_infinity_and_nan_is_found_among_values_of_either_sign(name):
+    every = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[name].numpy())
+    is_finite = np.isfinite(every.astype(np.float32))
+    finite = every[is_finite]
+    for others in (finite, finite[:100], finite[-100:], finite[:0]):
+        assert are_finite(others)
+        assert not any(are_finite(np.append(others, value)) for value in every[~is_finite])

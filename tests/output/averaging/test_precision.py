@@ -12,6 +12,12 @@ import explorer
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
+@pytest.fixture(autouse=True, params=["numpy", "compiled"])
+def small_jobs_run_on(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr("explorer.output.stages.prepare.average.mean._LEAST_COMPILED", 0)
+
+
 def rounded_once(value, dtype):
     """The nearest value of `dtype` to a float or a fraction. Python rounds a tie to the even one."""
     info = torch.finfo(dtype)
@@ -62,7 +68,7 @@ def test_decimal_weights_round_as_float64_does_though_many_means_are_nearly_ties
 
 @pytest.mark.parametrize("weights", ["0,1", "1,0"])
 def test_a_nan_is_refused_even_where_its_weight_is_0(weights):
-    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2] * 4) for weight in weights.split(",")]
+    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2] * 8) for weight in weights.split(",")]
     with pytest.raises(explorer.Refused, match="holds NaN in weight"):
         averaged(saves, weights=weights)
 
@@ -105,9 +111,9 @@ def test_a_tensor_of_many_blocks_is_averaged_in_order(turned):
     [
         torch.tensor(1.5),
         torch.zeros(0, 3),
-        torch.tensor([0.1, 1e300], dtype=torch.float64),
-        torch.tensor([1 + 2j, -3j]),
-        torch.tensor([0.5, -3.0]).to(torch.float8_e4m3fn),
+        torch.tensor([0.1, 1e300] * 9, dtype=torch.float64),
+        torch.tensor([1 + 2j, -3j] * 9),
+        torch.tensor([0.5, -3.0] * 9).to(torch.float8_e4m3fn),
     ],
     ids=["0-d", "empty", "float64", "complex", "float8"],
 )
@@ -119,10 +125,29 @@ def test_every_kind_of_tensor_keeps_its_dtype_and_shape(tensor):
 
 
 def test_mixed_dtypes_give_one_that_holds_both():
-    found = averaged([torch.tensor([1.0]).half(), torch.tensor([2.0**20]).bfloat16()])
-    assert found.tolist() == [2.0**19 + 0.5]
+    found = averaged([torch.ones(20).half(), torch.full([20], 2.0**20).bfloat16()])
+    assert found.tolist() == [2.0**19 + 0.5] * 20
 
 
 def test_a_result_that_its_dtype_cannot_hold_is_refused():
     with pytest.raises(explorer.Refused, match="weight holds 120000, which is too large for float16"):
-        averaged([torch.tensor([6e4]).half(), torch.zeros(1).half()], weights="2,-1")
+        averaged([torch.full([16], 6e4).half(), torch.zeros(16).half()], weights="2,-1")
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, torch.float64])
+def test_many_sources_are_added_in_their_order(dtype):
+    random = np.random.default_rng(4)
+    saves, weights = nearby_saves(random, 20, dtype), (random.integers(1, 9, 20) / 10).tolist()
+    means = sum(save.double() * weight for save, weight in zip(saves, weights, strict=True))
+    expected = [rounded_once(mean, dtype) for mean in (means / math.fsum(weights)).tolist()]
+    assert averaged(saves, weights=weights).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("place", [0, 39])
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
+def test_one_value_that_is_not_finite_is_refused_by_its_source(dtype, place, value):
+    saves = [torch.ones(40, dtype=dtype) for _ in range(8)]
+    saves[1][place] = value
+    with pytest.raises(explorer.Refused, match=f"1.pth holds {'NaN' if math.isnan(value) else value} in"):
+        averaged(saves)

@@ -7,20 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from explorer.core import underflow
+from explorer.core.compiling.evaluating import FLOATS, can_compile
 from explorer.core.derived import Combined, Operation, common_dtype
 from explorer.core.dtypes import DType
 from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
-from explorer.core.rounding import round_if_in_range, round_once
+from explorer.core.rounding import are_finite, round_once
 from explorer.core.shapes import Array, Box, boxes
 from explorer.core.strided import in_c_order
-from explorer.core.tensor import PLAIN, Tensor
+from explorer.core.tensor import BLOCK, PLAIN, Tensor
 from explorer.output.stages.prepare.average import sums
 
-# The elements summed at a time. The sum stays in the processor's cache while the sources pass through.
+# The elements summed at a time, which stay in the processor's cache from being read until they are added.
 _PIECE, _PIECE_ACROSS_ROWS = 1 << 19, 1 << 20
+# For fewer values than this, loading the compiler takes longer than it saves.
+_LEAST_COMPILED = 1 << 26
 
 
 class Term(NamedTuple):
@@ -37,13 +40,26 @@ def terms_of(sources: Sequence[str], weights: Sequence[float]) -> tuple[Term, ..
     return tuple(map(Term, sources, weights))
 
 
+def is_worth_compiling(inputs: Sequence[Tensor]) -> bool:
+    """For all that a job averages. Reading across rows would set the pace, and need the memory."""
+    is_large = sum(tensor.numel for tensor in inputs) >= _LEAST_COMPILED
+    return is_large and not any(tensor.numel > BLOCK and tensor.reads_across_rows for tensor in inputs)
+
+
 class Mean(Combined):
     """Reading fails at a NaN, and at an infinity that is not part of a mask."""
 
-    __slots__ = ("_inputs", "_is_cast", "_key", "_terms")
+    __slots__ = ("_compiles", "_inputs", "_is_cast", "_key", "_terms")
 
-    def __init__(self, key: str, inputs: Sequence[Tensor], terms: Sequence[Term], cast: DType | None) -> None:
-        self._key, self._inputs, self._terms = key, tuple(inputs), terms
+    def __init__(
+        self,
+        key: str,
+        inputs: Sequence[Tensor],
+        terms: Sequence[Term],
+        cast: DType | None,
+        compiles: bool,
+    ) -> None:
+        self._key, self._inputs, self._terms, self._compiles = key, tuple(inputs), terms, compiles
         self.shape, self.traits = inputs[0].shape, PLAIN
         if inputs[0].dtype.kind == "complex":
             own = self.dtype = max((one.dtype for one in inputs), key=lambda dtype: dtype.size)
@@ -60,7 +76,7 @@ class Mean(Combined):
         return self._inputs
 
     def rounded_to(self, dtype: DType) -> "Mean":
-        mean = Mean(self._key, self._inputs, self._terms, dtype)
+        mean = Mean(self._key, self._inputs, self._terms, dtype, self._compiles)
         mean.operations = self.operations
         return mean
 
@@ -79,13 +95,13 @@ class Mean(Combined):
 
     def _fill(self, out: Array, box: Box) -> underflow.Loss:
         weights = [term.weight for term in self._terms]
-        if sums.suits_float32({one.dtype for one in (self, *self._inputs)}, weights):
-            single = sums.mean_in_float32(list(self._blocks(box)), weights)
-            if round_if_in_range(single, out):
+        compiled = self._compiles and can_compile()
+        # The sums can round too, but do not count what a cast loses or say which value is out of range.
+        if compiled and not self._is_cast and out.dtype.type.__name__ in FLOATS:
+            sums.mean_into(out, self._blocks(box), weights, compiled=True)
+            if are_finite(out):
                 return underflow.NO_LOSS
-        mean = sums.mean_in_float64(self._blocks(box), weights)
-        if not self._is_cast and round_if_in_range(mean, out):
-            return underflow.NO_LOSS
+        sums.mean_into(mean := np.empty(len(out)), self._blocks(box), weights, compiled=compiled)
         if not np.isfinite(mean).all():
             places = np.flatnonzero(~np.isfinite(mean))
             mean[places] = self._shared_values(box, places)

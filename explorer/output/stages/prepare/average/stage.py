@@ -62,15 +62,19 @@ def _prepared(export: ExportState, name: str) -> ExportState:
 
 def _base_among(exports: Sequence[ExportState]) -> int:
     """The source that gives the names, the metadata and the config: the first that needs no conversion."""
-    out, options = exports[0].request.out, exports[0].options
-    target = target_for(out, options.to) if options.to else target_named_by(out)
-    wanted = (target.framework if target else None) or options.layout
+    wanted = _wanted_layout(exports[0])
 
     def merit(at: int) -> tuple[bool, bool]:
         has_config = exports[at].options.model_folder
         return has_config, wanted is not None and exports[at].source.format.framework == wanted
 
     return max(range(len(exports)), key=merit)
+
+
+def _wanted_layout(export: ExportState) -> str | None:
+    out, options = export.request.out, export.options
+    target = target_for(out, options.to) if options.to else target_named_by(out)
+    return (target.framework if target else None) or options.layout
 
 
 def _with_average(export: ExportState, models: list[Model], at: int) -> ExportState:
@@ -82,7 +86,10 @@ def _with_average(export: ExportState, models: list[Model], at: int) -> ExportSt
         lined_up(base, model, layouts[at] if layout and layout != layouts[at] else None, request.options)
         for model, layout in zip(models, layouts, strict=True)
     ]
-    averaged = averaged_weights(sources, base, request.averaging, request.options)
+    # Converting, fitting and merging set the pace, and need the memory that the compiler would take.
+    converts = _wanted_layout(export) not in (None, layouts[at] or "torch")
+    may_compile = not (converts or request.options.like or request.options.lora)
+    averaged = averaged_weights(sources, base, request.averaging, request.options, may_compile)
     old = next((one for one in state_dicts(export.source) if one.path == base.weights.path), base.weights)
     checkpoint = with_weights(export.source, old, averaged.holder)
     options = replace(request.options, eval_weights=False)

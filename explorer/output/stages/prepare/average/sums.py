@@ -1,81 +1,64 @@
 """The arithmetic of a weighted mean, on flat blocks of values."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from explorer.analysis.scan.blocks import arithmetic
-from explorer.core import kernels
-from explorer.core.dtypes import DType
+from explorer.core.compiling import evaluating
 from explorer.core.rounding import as_float32_for_rounding
 from explorer.core.shapes import Array
 
-# The bits that a type stores of a value's digits. It has one more.
-_FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
-_WITHOUT_SIGN = 0x7FFF
-# Beyond this many sources, the search for unlike values takes longer than float32 saves.
-_MOST_IN_FLOAT32 = 6
+# Of the blocks that one pass adds up. Their sum then counts as a block of the next.
+_MOST_BLOCKS, _MOST_BYTES = 6, 6 << 20
 
 
-def mean_in_float64(blocks: Iterable[Array], weights: Sequence[float]) -> Array:
-    """It holds one block at a time."""
-    total = None
-    for values, weight in zip(blocks, weights, strict=True):
-        values = _quick_to_widen(values)
-        if total is None:
-            total = values.astype(np.float64)
-            if weight != 1:
-                total *= weight
-        elif weight == 1:
-            total += values
-        else:
-            kernels.add_multiple(total, values.astype(np.float64), weight)
-    assert total is not None
-    if (divisor := math.fsum(weights)) != 1:
+def mean_into(out: Array, blocks: Iterator[Array], weights: Sequence[float], *, compiled: bool) -> None:
+    """Summed in order in float64, and rounded once to the type of `out`. It may overwrite the blocks."""
+    evaluate = evaluating.compiled if compiled else evaluating.with_numpy
+    divisor, left = math.fsum(weights), tuple(weights)
+    held = [*_next_group(blocks, compiled)]
+    if len(held) < len(left):
+        total = out if out.dtype == np.float64 else np.empty(len(out))
+    while len(held) < len(left):
+        evaluate(_sum, held, (left[: len(held)],), total)
+        held, left = [total], (1.0, *left[len(held) :])
+        held += _next_group(blocks, compiled)
+    evaluate(_mean, held, (left, divisor, out.itemsize < 4), out)
+
+
+def _next_group(blocks: Iterator[Array], compiled: bool) -> Iterator[Array]:
+    size = 0
+    for values in islice(blocks, _MOST_BLOCKS):
+        # The compiler has no float8, and numpy is slow to widen that and float16.
+        if values.itemsize == 1 or (values.dtype == np.float16 and not compiled):
+            values = arithmetic(values)
+        yield values
+        size += values.nbytes
+        # numpy gains nothing from having more than one.
+        if size >= _MOST_BYTES or not compiled:
+            return
+
+
+def _mean(blocks: Sequence[Array], weights: Sequence[float], divisor: float, is_narrow: bool) -> Array:
+    total = _sum(blocks, weights)
+    if divisor != 1:
         total /= divisor
+    return as_float32_for_rounding(total) if is_narrow else total
+
+
+def _sum(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
+    terms = map(_term, blocks, weights)
+    total = next(terms).astype(np.float64, copy=False)
+    for term in terms:
+        total += term
     return total
 
 
-def _quick_to_widen(values: Array) -> Array:
-    """numpy widens an operand in runs that stay in the cache, but slowly from float16 and float8."""
-    return arithmetic(values) if values.dtype == np.float16 or values.itemsize == 1 else values
-
-
-def suits_float32(dtypes: set[DType], weights: Sequence[float]) -> bool:
-    """`dtypes` are those of the sources and the result."""
-    is_half = [dtype.name for dtype in dtypes] in (["float16"], ["bfloat16"])
-    return is_half and len(weights) <= _MOST_IN_FLOAT32 and set(weights) <= {1, -1}
-
-
-def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
-    """It is quicker, and it rounds to the blocks' type exactly as the mean in float64 does.
-
-    16-bit values of similar size add up in float32 with no error. Such a sum, divided by a small whole
-    number, is a tie in float32 only if it truly is one. Values too unlike for that go through float64.
-    """
-    total = arithmetic(blocks[0])
-    if weights[0] < 0:
-        np.negative(total, out=total)
-    for values, weight in zip(blocks[1:], weights[1:], strict=True):
-        (np.add if weight > 0 else np.subtract)(total, _quick_to_widen(values), out=total)
-    total /= sum(weights)
-    # One addition is safe anyway, as float32 has over twice the digits.
-    if len(blocks) > 2 and len(unlike := _unlike_in_size(blocks)):
-        wide = mean_in_float64((values[unlike] for values in blocks), weights)
-        total[unlike] = as_float32_for_rounding(wide)
-    return total
-
-
-def _unlike_in_size(blocks: Sequence[Array]) -> Array:
-    """The places where the exponents lie too far apart for float32 to hold every bit of the sum."""
-    first, sizes = (values.view(np.uint16) & _WITHOUT_SIGN for values in blocks[:2])
-    smallest, largest = np.minimum(first, sizes), np.maximum(first, sizes, out=first)
-    for values in blocks[2:]:
-        np.bitwise_and(values.view(np.uint16), _WITHOUT_SIGN, out=sizes)
-        np.minimum(smallest, sizes, out=smallest)
-        np.maximum(largest, sizes, out=largest)
-    fraction = _FRACTION_BITS[blocks[0].dtype.type.__name__]
-    spare_bits = _FRACTION_BITS["float32"] - fraction - (len(blocks) - 1).bit_length()
-    largest -= smallest
-    return np.flatnonzero(largest >= spare_bits << fraction)
+def _term(values: Array, weight: float) -> Array:
+    if weight != 1:
+        values = values.astype(np.float64, copy=False)
+        values *= weight
+    return values

@@ -20,7 +20,7 @@ from explorer.output.options import ExportOptions
 from explorer.output.stages.prepare.average import obstacles, ties
 from explorer.output.stages.prepare.average.explosions import about_explosions
 from explorer.output.stages.prepare.average.lining_up import LinedUp
-from explorer.output.stages.prepare.average.mean import Mean, terms_of
+from explorer.output.stages.prepare.average.mean import Mean, is_worth_compiling, terms_of
 from explorer.output.stages.prepare.average.models import Model
 from explorer.output.stages.select.edits import edited_weights
 from explorer.output.stages.state import Averaging
@@ -39,7 +39,7 @@ class Averaged(NamedTuple):
 
 
 def averaged_weights(
-    sources: Sequence[LinedUp], base: Model, averaging: Averaging, options: ExportOptions
+    sources: Sequence[LinedUp], base: Model, averaging: Averaging, options: ExportOptions, may_compile: bool
 ) -> Averaged:
     groups = ties.tied_somewhere(sources)
     as_saved, sources = sources, [ties.with_second_names(source, groups) for source in sources]
@@ -56,11 +56,14 @@ def averaged_weights(
     names = [source.model.name for source in sources]
     terms = terms_of(names, averaging.weights)
     cast = DTYPES[cast_type(options.dtype)] if options.dtype else None
+    compiles = may_compile and is_worth_compiling(
+        [one for source in sources for key, one in source.tensors.items() if key in kept]
+    )
     means, counters = {}, []
     for key in (key for key in own.tensors if key in kept):
         inputs = [source.tensors[key] for source in sources if key in source.tensors]
         if len(inputs) == len(sources) and inputs[-1].dtype.trainable and not is_step_count(key, inputs[-1]):
-            holder[key] = means[key] = Mean(key, inputs, terms, cast)
+            holder[key] = means[key] = Mean(key, inputs, terms, cast, compiles)
         else:
             holder[key] = inputs[-1]
             counters.append(key)

@@ -1,0 +1,1 @@
+"""Runs elementwise numpy arithmetic as one pass of machine code, where numpy takes a pass for each step."""
