@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-WIDTH = 16
+WIDTH = 32
 # Not every processor has bfloat16, and some that do flush its subnormals. So it is held as its bits.
 _ELEMENTS = {
     "bfloat16": ir.IntType(16),

@@ -68,7 +68,7 @@ def test_decimal_weights_round_as_float64_does_though_many_means_are_nearly_ties
 
 @pytest.mark.parametrize("weights", ["0,1", "1,0"])
 def test_a_nan_is_refused_even_where_its_weight_is_0(weights):
-    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2] * 8) for weight in weights.split(",")]
+    saves = [torch.tensor([1.0, math.nan if weight == "0" else 2] * 16) for weight in weights.split(",")]
     with pytest.raises(explorer.Refused, match="holds NaN in weight"):
         averaged(saves, weights=weights)
 
@@ -111,9 +111,9 @@ def test_a_tensor_of_many_blocks_is_averaged_in_order(turned):
     [
         torch.tensor(1.5),
         torch.zeros(0, 3),
-        torch.tensor([0.1, 1e300] * 9, dtype=torch.float64),
-        torch.tensor([1 + 2j, -3j] * 9),
-        torch.tensor([0.5, -3.0] * 9).to(torch.float8_e4m3fn),
+        torch.tensor([0.1, 1e300] * 20, dtype=torch.float64),
+        torch.tensor([1 + 2j, -3j] * 20),
+        torch.tensor([0.5, -3.0] * 20).to(torch.float8_e4m3fn),
     ],
     ids=["0-d", "empty", "float64", "complex", "float8"],
 )
@@ -125,13 +125,13 @@ def test_every_kind_of_tensor_keeps_its_dtype_and_shape(tensor):
 
 
 def test_mixed_dtypes_give_one_that_holds_both():
-    found = averaged([torch.ones(20).half(), torch.full([20], 2.0**20).bfloat16()])
-    assert found.tolist() == [2.0**19 + 0.5] * 20
+    found = averaged([torch.ones(40).half(), torch.full([40], 2.0**20).bfloat16()])
+    assert found.tolist() == [2.0**19 + 0.5] * 40
 
 
 def test_a_result_that_its_dtype_cannot_hold_is_refused():
     with pytest.raises(explorer.Refused, match="weight holds 120000, which is too large for float16"):
-        averaged([torch.full([16], 6e4).half(), torch.zeros(16).half()], weights="2,-1")
+        averaged([torch.full([32], 6e4).half(), torch.zeros(32).half()], weights="2,-1")
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, torch.float64])
