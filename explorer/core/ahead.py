@@ -53,6 +53,12 @@ class Ahead:
                 yield from run.chunks()
 
 
+def thread_count() -> int:
+    from explorer.core import workers
+
+    return workers.count(_MOST_THREADS)
+
+
 def _is_worth_threads(tensor: Tensor) -> bool:
     return tensor.numel >= _LEAST_ELEMENTS and not (isinstance(tensor, StoredTensor) and tensor.contiguous)
 
@@ -87,7 +93,7 @@ def _computed(tensors: Iterable[Tensor]) -> Generator[Array, None, None]:
     from explorer.core import workers
 
     speed.reuse_freed_blocks()
-    threads = workers.count(_MOST_THREADS)
+    threads = thread_count()
     if threads == 1:
         yield from (block for bundle in _bundles(tensors) for block in _read(bundle))
         return

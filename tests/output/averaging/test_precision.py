@@ -15,7 +15,7 @@ FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 @pytest.fixture(autouse=True, params=["numpy", "compiled"])
 def small_jobs_run_on(request, monkeypatch):
     if request.param == "compiled":
-        monkeypatch.setattr("explorer.output.stages.prepare.average.mean._LEAST_COMPILED", 0)
+        monkeypatch.setattr("explorer.output.stages.prepare.average.compiler._LEAST_VALUES", 0)
 
 
 def rounded_once(value, dtype):

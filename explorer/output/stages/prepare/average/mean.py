@@ -17,13 +17,11 @@ from explorer.core.remedies import Remedy
 from explorer.core.rounding import are_finite, round_once
 from explorer.core.shapes import Array, Box, boxes
 from explorer.core.strided import in_c_order
-from explorer.core.tensor import BLOCK, PLAIN, Tensor
+from explorer.core.tensor import PLAIN, Tensor
 from explorer.output.stages.prepare.average import sums
 
 # The elements summed at a time, which stay in the processor's cache from being read until they are added.
 _PIECE, _PIECE_ACROSS_ROWS = 1 << 19, 1 << 20
-# For fewer values than this, loading the compiler takes longer than it saves.
-_LEAST_COMPILED = 1 << 26
 
 
 class Term(NamedTuple):
@@ -38,12 +36,6 @@ def terms_of(sources: Sequence[str], weights: Sequence[float]) -> tuple[Term, ..
     if len(set(weights)) == 1:
         weights = [1.0] * len(weights)
     return tuple(map(Term, sources, weights))
-
-
-def is_worth_compiling(inputs: Sequence[Tensor]) -> bool:
-    """For all that a job averages. Reading across rows would set the pace, and need the memory."""
-    is_large = sum(tensor.numel for tensor in inputs) >= _LEAST_COMPILED
-    return is_large and not any(tensor.numel > BLOCK and tensor.reads_across_rows for tensor in inputs)
 
 
 class Mean(Combined):

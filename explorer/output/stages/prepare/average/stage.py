@@ -86,10 +86,9 @@ def _with_average(export: ExportState, models: list[Model], at: int) -> ExportSt
         lined_up(base, model, layouts[at] if layout and layout != layouts[at] else None, request.options)
         for model, layout in zip(models, layouts, strict=True)
     ]
-    # Converting, fitting and merging set the pace, and need the memory that the compiler would take.
     converts = _wanted_layout(export) not in (None, layouts[at] or "torch")
-    may_compile = not (converts or request.options.like or request.options.lora)
-    averaged = averaged_weights(sources, base, request.averaging, request.options, may_compile)
+    is_reworked = bool(converts or request.options.like or request.options.lora)
+    averaged = averaged_weights(sources, base, request.averaging, request.options, is_reworked)
     old = next((one for one in state_dicts(export.source) if one.path == base.weights.path), base.weights)
     checkpoint = with_weights(export.source, old, averaged.holder)
     options = replace(request.options, eval_weights=False)

@@ -18,9 +18,10 @@ from explorer.core.tensor import Encoded, Tensor
 from explorer.edits.casting import cast_type
 from explorer.output.options import ExportOptions
 from explorer.output.stages.prepare.average import obstacles, ties
+from explorer.output.stages.prepare.average.compiler import is_worth_compiling
 from explorer.output.stages.prepare.average.explosions import about_explosions
 from explorer.output.stages.prepare.average.lining_up import LinedUp
-from explorer.output.stages.prepare.average.mean import Mean, is_worth_compiling, terms_of
+from explorer.output.stages.prepare.average.mean import Mean, terms_of
 from explorer.output.stages.prepare.average.models import Model
 from explorer.output.stages.select.edits import edited_weights
 from explorer.output.stages.state import Averaging
@@ -39,7 +40,7 @@ class Averaged(NamedTuple):
 
 
 def averaged_weights(
-    sources: Sequence[LinedUp], base: Model, averaging: Averaging, options: ExportOptions, may_compile: bool
+    sources: Sequence[LinedUp], base: Model, averaging: Averaging, options: ExportOptions, is_reworked: bool
 ) -> Averaged:
     groups = ties.tied_somewhere(sources)
     as_saved, sources = sources, [ties.with_second_names(source, groups) for source in sources]
@@ -56,9 +57,8 @@ def averaged_weights(
     names = [source.model.name for source in sources]
     terms = terms_of(names, averaging.weights)
     cast = DTYPES[cast_type(options.dtype)] if options.dtype else None
-    compiles = may_compile and is_worth_compiling(
-        [one for source in sources for key, one in source.tensors.items() if key in kept]
-    )
+    all_inputs = [tensor for source in sources for key, tensor in source.tensors.items() if key in kept]
+    compiles = is_worth_compiling(all_inputs, is_reworked)
     means, counters = {}, []
     for key in (key for key in own.tensors if key in kept):
         inputs = [source.tensors[key] for source in sources if key in source.tensors]
