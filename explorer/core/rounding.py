@@ -39,13 +39,13 @@ def rounded_as_torch(values: Array, dtype: DType, name: str) -> tuple[Array, lis
     flat, rounded = values.ravel(), np.empty(values.size, dtype.numpy())
     with np.errstate(all="ignore"):
         losses = [
-            _round_piece(flat[start : start + _PIECE], rounded[start : start + _PIECE], name)
+            round_through_float32(flat[start : start + _PIECE], rounded[start : start + _PIECE], name)
             for start in range(0, flat.size, _PIECE)
         ]
     return rounded.reshape(values.shape), losses
 
 
-def _round_piece(values: Array, out: Array, name: str) -> Loss:
+def round_through_float32(values: Array, out: Array, name: str) -> Loss:
     """torch takes every type through float32, so it rounds float64 twice."""
     return _narrow(values, values.astype(np.float32, copy=False), out, name)
 

@@ -151,3 +151,15 @@ def test_one_value_that_is_not_finite_is_refused_by_its_source(dtype, place, val
     saves[1][place] = value
     with pytest.raises(explorer.Refused, match=f"1.pth holds {'NaN' if math.isnan(value) else value} in"):
         averaged(saves)
+
+
+def test_a_value_that_a_cast_cannot_hold_is_named_with_all_its_digits():
+    with pytest.raises(explorer.Refused, match="weight holds 70001, which is too large for float16"):
+        averaged([torch.full([32], 70000.0), torch.full([32], 70002.0)], dtype="float16")
+
+
+@pytest.mark.parametrize(("stored", "tiny"), [(torch.float32, 1e-9), (torch.float64, 1e-60)])
+def test_values_that_a_cast_turns_into_0_are_counted(stored, tiny):
+    torch.save({"weight": torch.tensor([tiny] * 3 + [0] * 5 + [1] * 32, dtype=stored)}, "a.pth")
+    report = explorer.average(["a.pth", "a.pth"], "out.pth", dtype="float16")
+    assert "now 0: 3 values, in weight (3 of 40)" in " ".join(report.plan.warnings)

@@ -14,7 +14,7 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
-from explorer.core.rounding import are_finite, round_once
+from explorer.core.rounding import are_finite, round_once, round_through_float32
 from explorer.core.shapes import Array, Box, boxes
 from explorer.core.strided import in_c_order
 from explorer.core.tensor import PLAIN, Tensor
@@ -86,18 +86,33 @@ class Mean(Combined):
         return values
 
     def _fill(self, out: Array, box: Box) -> underflow.Loss:
-        weights = [term.weight for term in self._terms]
         compiled = self._compiles and can_compile()
-        # The sums can round too, but do not count what a cast loses or say which value is out of range.
-        if compiled and not self._is_cast and out.dtype.type.__name__ in FLOATS:
-            sums.mean_into(out, self._blocks(box), weights, compiled=True)
-            if are_finite(out):
-                return underflow.NO_LOSS
-        sums.mean_into(mean := np.empty(len(out)), self._blocks(box), weights, compiled=compiled)
+        if compiled and (loss := self._fill_quickly(out, box)) is not None:
+            return loss
+        sums.mean_into(mean := np.empty(len(out)), self._blocks(box), self._weights, compiled=compiled)
         if not np.isfinite(mean).all():
             places = np.flatnonzero(~np.isfinite(mean))
             mean[places] = self._shared_values(box, places)
         return round_once(mean, out, self._key)
+
+    def _fill_quickly(self, out: Array, box: Box) -> underflow.Loss | None:
+        """Keeps no mean in float64. None where it takes that to tell what is lost or out of range."""
+        from_float64 = self._is_cast and any(one.dtype.size == 8 for one in self._inputs)
+        if from_float64 or out.dtype.type.__name__ not in FLOATS:
+            return None
+        is_narrow = out.itemsize < 4
+        mean = np.empty(len(out), np.float32) if self._is_cast and is_narrow else out
+        sums.mean_into(mean, self._blocks(box), self._weights, compiled=True, for_16_bits=is_narrow)
+        if not are_finite(mean):
+            return None
+        try:
+            return underflow.NO_LOSS if mean is out else round_through_float32(mean, out, self._key)
+        except Refused:
+            return None
+
+    @property
+    def _weights(self) -> list[float]:
+        return [term.weight for term in self._terms]
 
     def _blocks(self, box: Box) -> Iterator[Array]:
         for tensor in self._inputs:

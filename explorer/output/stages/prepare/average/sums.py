@@ -15,18 +15,27 @@ from explorer.core.shapes import Array
 _MOST_BLOCKS, _MOST_BYTES = 6, 6 << 20
 
 
-def mean_into(out: Array, blocks: Iterator[Array], weights: Sequence[float], *, compiled: bool) -> None:
-    """Summed in order in float64, and rounded once to the type of `out`. It may overwrite the blocks."""
+def mean_into(
+    out: Array,
+    blocks: Iterator[Array],
+    weights: Sequence[float],
+    *,
+    compiled: bool,
+    for_16_bits: bool = False,
+) -> None:
+    """Summed in order in float64, and stored in `out`. It may overwrite the blocks.
+
+    `for_16_bits`, the mean is rounded only once on its way to such a type, be that of `out` or a later one.
+    """
     evaluate = evaluating.compiled if compiled else evaluating.with_numpy
     divisor, left = math.fsum(weights), tuple(weights)
+    total = out if out.dtype == np.float64 else np.empty(len(out))
     held = [*_next_group(blocks, compiled)]
-    if len(held) < len(left):
-        total = out if out.dtype == np.float64 else np.empty(len(out))
     while len(held) < len(left):
         evaluate(_sum, held, (left[: len(held)],), total)
         held, left = [total], (1.0, *left[len(held) :])
         held += _next_group(blocks, compiled)
-    evaluate(_mean, held, (left, divisor, out.itemsize < 4), out)
+    evaluate(_mean, held, (left, divisor, for_16_bits), out)
 
 
 def _next_group(blocks: Iterator[Array], compiled: bool) -> Iterator[Array]:
@@ -42,11 +51,11 @@ def _next_group(blocks: Iterator[Array], compiled: bool) -> Iterator[Array]:
             return
 
 
-def _mean(blocks: Sequence[Array], weights: Sequence[float], divisor: float, is_narrow: bool) -> Array:
+def _mean(blocks: Sequence[Array], weights: Sequence[float], divisor: float, for_16_bits: bool) -> Array:
     total = _sum(blocks, weights)
     if divisor != 1:
         total /= divisor
-    return as_float32_for_rounding(total) if is_narrow else total
+    return as_float32_for_rounding(total) if for_16_bits else total
 
 
 def _sum(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
