@@ -46,7 +46,8 @@ def test_a_value_that_float32_holds_as_a_subnormal_is_rounded_once():
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
 def test_every_infinity_and_nan_is_found_among_values_of_either_sign(name):
     every = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[name].numpy())
-    is_finite = np.isfinite(every.astype(np.float32))
+    with np.errstate(invalid="ignore"):
+        is_finite = np.isfinite(every)
     finite = every[is_finite]
     for others in (finite, finite[:100], finite[-100:], finite[:0]):
         assert are_finite(others)

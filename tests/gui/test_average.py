@@ -80,6 +80,18 @@ def test_the_factors_of_adapters_are_averaged_only_after_a_button(user):
     assert written(user, dialog) == 2
 
 
+def test_a_set_of_weights_is_offered_only_if_there_is_a_choice(user):
+    weights = filled(1) | filled(1, "head.weight")
+    for tree, is_choice in (({"model": weights}, False), ({"model": weights, "ema": weights}, True)):
+        torch.save(tree, "a.pth")
+        torch.save(tree, "b.pth")
+        dialog = average_dialog(user, "a.pth", "b.pth")
+        choice = dialog.main.weights
+        user.wait(lambda choice=choice: choice.sets.chips)
+        assert choice.sets.isVisibleTo(choice) == is_choice
+        dialog.reject()
+
+
 def listed(user):
     dialog = shown_dialog(user)
     user.wait(lambda: not dialog.card.is_opening)

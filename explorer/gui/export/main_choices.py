@@ -77,6 +77,8 @@ class WeightsChoice(QWidget):
         self.part.setCurrentIndex(self.part.findData(kept or ""))
         # Any other selection has its rows among the details.
         self.part.setVisible(bool(modules) and bool(kept or not options.keep))
+        # A lone chosen chip is no choice, and stays only if nothing else would stand under the title.
+        self.sets.setVisible(list(self.sets.chips) != [self.sets.current] or self.part.isHidden())
 
 
 class MainChoices(Card):
