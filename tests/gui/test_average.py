@@ -82,7 +82,7 @@ def test_the_factors_of_adapters_are_averaged_only_after_a_button(user):
 
 def test_a_set_of_weights_is_offered_only_if_there_is_a_choice(user):
     weights = filled(1) | filled(1, "head.weight")
-    for tree, is_choice in (({"model": weights}, False), ({"model": weights, "ema": weights}, True)):
+    for tree, is_choice in (({"model": weights}, False), ({"model": filled(1), "ema": filled(2)}, True)):
         torch.save(tree, "a.pth")
         torch.save(tree, "b.pth")
         dialog = average_dialog(user, "a.pth", "b.pth")
