@@ -1,5 +1,6 @@
 """Evaluates a formula with numpy or as machine code. Both give the same values."""
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -12,6 +13,8 @@ from explorer.core.shapes import Array
 Formula = Callable[..., Array]
 
 FLOATS = ("bfloat16", "float16", "float32", "float64")
+# A thread that waits for another's failing import is given the unfinished module.
+_IMPORTING = threading.Lock()
 
 
 def with_numpy(
@@ -30,8 +33,8 @@ def compiled(formula: Formula, inputs: Sequence[Array], constants: tuple[Hashabl
 @cache
 def can_compile() -> bool:
     try:
-        from explorer.core.compiling.loop import require_support
-
+        with _IMPORTING:
+            from explorer.core.compiling.loop import require_support
         require_support()
     # Some platforms have no llvmlite.
     except (ModuleNotFoundError, OSError):
