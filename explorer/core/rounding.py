@@ -59,6 +59,23 @@ def round_once(values: Array, out: Array, name: str) -> Loss:
     return _narrow(values, single, out, name)
 
 
+def round_if_in_range(values: Array, out: Array) -> bool:
+    """As `round_once`, also for float32, without the passes that count a loss.
+
+    False, and `out` of no use, unless it is of a usual type and every value is within its finite range.
+    """
+    dtype = out.dtype.type.__name__
+    if dtype not in _BITS:
+        return False
+    if out.itemsize == 2 and values.itemsize == 8:
+        values = as_float32_for_rounding(values)
+    _convert(values, out)
+    bits, single = _BITS[dtype], values if out.itemsize == 2 else out
+    largest = float(np.array(bits.largest_finite, bits.unsigned).view(out.dtype))
+    # A NaN fails this test too.
+    return bool(-largest <= single.min(initial=0) <= single.max(initial=0) <= largest)
+
+
 def as_float32_for_rounding(values: Array) -> Array:
     """Rounding these to a narrower type gives the same as rounding the float64 `values` once.
 

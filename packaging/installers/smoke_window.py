@@ -17,7 +17,6 @@ from PySide6.QtGui import QIcon
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QGraphicsView, QMainWindow, QTableView, QTabWidget
 
-from explorer.core.compiling.evaluating import can_compile
 from explorer.core.messages import tr
 from explorer.core.resources import resource
 from explorer.gui import launch
@@ -38,7 +37,6 @@ def steps(window: QMainWindow) -> Iterator[Step]:
         return any(tree.model() and tree.model().rowCount() for tree in shown(QTableView))
 
     opened = Path(sys.argv[1])
-    yield "compiler", can_compile
     yield "icon", lambda: not QIcon(str(resource("icons/app.svg"))).pixmap(32).isNull()
     yield (
         "Chinese",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from explorer.core.dtypes import DTYPES
-from explorer.core.rounding import are_finite, round_once, rounded_as_torch
+from explorer.core.rounding import are_finite, round_if_in_range, round_once, rounded_as_torch
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
@@ -52,3 +52,15 @@ def test_every_infinity_and_nan_is_found_among_values_of_either_sign(name):
     for others in (finite, finite[:100], finite[-100:], finite[:0]):
         assert are_finite(others)
         assert not any(are_finite(np.append(others, value)) for value in every[~is_finite])
+
+
+@pytest.mark.parametrize("name", ["float32", "float16", "bfloat16"])
+def test_only_what_is_finite_when_rounded_is_in_range(name):
+    out = np.empty(1, DTYPES[name].numpy())
+    nans = np.array([0x7FF8 << 48, (1 << 63) - 1, (1 << 64) - 1], np.uint64).view(np.float64)
+    with np.errstate(all="ignore"):
+        for value in (*nans, np.inf, -np.inf, 1e39, -1e39, 1e308):
+            assert not round_if_in_range(np.array([value]), out)
+        for value in (0.0, 1e-300, -1e-60, 5e-324):
+            assert round_if_in_range(np.array([value]), out)
+            assert out[0] == 0

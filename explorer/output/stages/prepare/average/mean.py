@@ -14,11 +14,12 @@ from explorer.core.errors import Refused
 from explorer.core.messages import tr
 from explorer.core.progress import check
 from explorer.core.remedies import Remedy
-from explorer.core.rounding import are_finite, round_once, round_through_float32
+from explorer.core.rounding import are_finite, round_if_in_range, round_once, round_through_float32
 from explorer.core.shapes import Array, Box, boxes
 from explorer.core.strided import in_c_order
 from explorer.core.tensor import PLAIN, Tensor
 from explorer.output.stages.prepare.average import sums
+from explorer.output.stages.prepare.average.float32_sums import mean_in_float32, suits_float32
 
 # The elements summed at a time, which stay in the processor's cache from being read until they are added.
 _PIECE, _PIECE_ACROSS_ROWS = 1 << 19, 1 << 20
@@ -87,15 +88,22 @@ class Mean(Combined):
 
     def _fill(self, out: Array, box: Box) -> underflow.Loss:
         compiled = self._compiles and can_compile()
-        if compiled and (loss := self._fill_quickly(out, box)) is not None:
-            return loss
+        if compiled:
+            if (loss := self._fill_in_one_pass(out, box)) is not None:
+                return loss
+        elif suits_float32({one.dtype for one in (self, *self._inputs)}, self._weights):
+            single = mean_in_float32(list(self._blocks(box)), self._weights)
+            if round_if_in_range(single, out):
+                return underflow.NO_LOSS
         sums.mean_into(mean := np.empty(len(out)), self._blocks(box), self._weights, compiled=compiled)
+        if not self._is_cast and round_if_in_range(mean, out):
+            return underflow.NO_LOSS
         if not np.isfinite(mean).all():
             places = np.flatnonzero(~np.isfinite(mean))
             mean[places] = self._shared_values(box, places)
         return round_once(mean, out, self._key)
 
-    def _fill_quickly(self, out: Array, box: Box) -> underflow.Loss | None:
+    def _fill_in_one_pass(self, out: Array, box: Box) -> underflow.Loss | None:
         """Keeps no mean in float64. None where it takes that to tell what is lost or out of range."""
         from_float64 = self._is_cast and any(one.dtype.size == 8 for one in self._inputs)
         if from_float64 or out.dtype.type.__name__ not in FLOATS:

@@ -38,12 +38,19 @@ def mean_into(
     evaluate(_mean, held, (left, divisor, for_16_bits), out)
 
 
+def quick_to_widen(values: Array) -> Array:
+    """numpy widens an operand in runs that stay in the cache, but slowly from float16 and float8."""
+    return arithmetic(values) if values.dtype == np.float16 or values.itemsize == 1 else values
+
+
+def _compilable(values: Array) -> Array:
+    """The compiler has no float8."""
+    return arithmetic(values) if values.itemsize == 1 else values
+
+
 def _next_group(blocks: Iterator[Array], compiled: bool) -> Iterator[Array]:
     size = 0
-    for values in islice(blocks, _MOST_BLOCKS):
-        # The compiler has no float8, and numpy is slow to widen that and float16.
-        if values.itemsize == 1 or (values.dtype == np.float16 and not compiled):
-            values = arithmetic(values)
+    for values in map(_compilable if compiled else quick_to_widen, islice(blocks, _MOST_BLOCKS)):
         yield values
         size += values.nbytes
         # numpy gains nothing from having more than one.
