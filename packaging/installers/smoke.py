@@ -107,7 +107,7 @@ def _command_line(user: User, program: Path) -> None:
     (ramp,) = json.loads(ckpt("info", "ramp.npz", "--json", "--stats"))["tensors"]
     figures = [ramp["stats"][name] for name in ("min", "max", "mean")]
     require(figures == [-2048, 2047, -0.5], "the kernels measure a large tensor")
-    # Enough values for the compiler.
+    # Enough values to look for the compiler, which the installers leave out.
     ckpt("average", *["ramp.npz"] * 200, "-o", "mean.npz")
     require(_hashes(from_source("mean.npz")) == _hashes(from_source("ramp.npz")), "average sums 200 sources")
 

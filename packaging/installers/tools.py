@@ -51,7 +51,8 @@ def pip(*arguments: object) -> None:
 
 def dependencies() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    return list(project["dependencies"])
+    # The compiler would add 30 to 40 MB to each download, and so pass the limit.
+    return [one for one in project["dependencies"] if not one.startswith("llvmlite")]
 
 
 def foreign_wheels(folder: Path, platform: str, *requirements: str) -> None:

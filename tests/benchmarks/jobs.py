@@ -46,9 +46,11 @@ def _matching(kind, count):
     return Job(f"Match {count:,} layers, {kind}", ours, f"pair_in_order {source} {template}", 1)
 
 
-def _average(title, paths, weights=None, out="out/x.safetensors", goal=3, copy_of=ONE_SAVE):
+def _average(
+    title, paths, weights=None, out="out/x.safetensors", goal=3, copy_of=ONE_SAVE, face="ckpt-256-files"
+):
     sources, weights = " ".join(paths), weights or ",".join("1" * len(paths))
-    ours = f"ckpt-256-files average {sources} -o {out} --weights {weights}"
+    ours = f"{face} average {sources} -o {out} --weights {weights}"
     return Job(title, ours, f"average {out} {weights} {sources}", goal, copy_of=copy_of)
 
 
@@ -210,5 +212,9 @@ GROUPS = {
         _listing("Frozen: list", MAIN, face="frozen-ckpt info"),
         _listing("Frozen: launch to filled window", MAIN, face="frozen-window"),
         Job("Frozen: diff", f"frozen-ckpt diff {BOTH}", f"diff {BOTH}"),
+        _average("Frozen: average 3 × 3.1 GB, bfloat16", SAVES, face="frozen-ckpt"),
+        _average(
+            "Frozen: average 3 × 3.1 GB, bfloat16, with weights", SAVES, "0.2,0.3,0.5", face="frozen-ckpt"
+        ),
     ],
 }

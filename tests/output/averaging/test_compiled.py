@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import paddle
 import pytest
@@ -67,3 +68,11 @@ def test_nor_do_four_that_read_a_transposed_source(mean, jobs):
 def test_a_large_average_is_right_where_nothing_can_be_compiled(mean, obstacle):
     assert not compiles(f"{_LARGE}\n{obstacle}")
     assert torch.equal(torch.load("out.pth")["fc.weight"], mean)
+
+
+def test_workers_that_find_the_compiler_missing_at_the_same_time_all_do_without():
+    Path("llvmlite.py").write_text("import time; time.sleep(0.3); raise ModuleNotFoundError")
+    for name in ("a.pth", "b.pth"):
+        torch.save({"weight": torch.ones(8000, 1000)}, name)
+    assert not compiles(_LARGE, jobs=4)
+    assert torch.equal(torch.load("out.pth")["weight"], torch.ones(8000, 1000))
