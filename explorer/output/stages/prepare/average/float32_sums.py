@@ -6,8 +6,9 @@ import numpy as np
 
 from explorer.analysis.scan.blocks import arithmetic
 from explorer.core.dtypes import DType
+from explorer.core.rounding import as_float32_for_rounding
 from explorer.core.shapes import Array
-from explorer.output.stages.prepare.average.sums import mean_into, quick_to_widen
+from explorer.output.stages.prepare.average.sums import mean_in_float64, quick_to_widen
 
 # The bits that a type stores of a value's digits. It has one more.
 _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
@@ -36,9 +37,8 @@ def mean_in_float32(blocks: Sequence[Array], weights: Sequence[float]) -> Array:
     total /= sum(weights)
     # One addition is safe anyway, as float32 has over twice the digits.
     if len(blocks) > 2 and len(unlike := _unlike_in_size(blocks)):
-        exact = np.empty(len(unlike), np.float32)
-        mean_into(exact, (values[unlike] for values in blocks), weights, compiled=False, for_16_bits=True)
-        total[unlike] = exact
+        wide = mean_in_float64((values[unlike] for values in blocks), weights)
+        total[unlike] = as_float32_for_rounding(wide)
     return total
 
 

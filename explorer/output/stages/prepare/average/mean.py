@@ -87,21 +87,23 @@ class Mean(Combined):
         return values
 
     def _fill(self, out: Array, box: Box) -> underflow.Loss:
-        compiled = self._compiles and can_compile()
-        if compiled:
-            if (loss := self._fill_in_one_pass(out, box)) is not None:
-                return loss
-        elif suits_float32({one.dtype for one in (self, *self._inputs)}, self._weights):
-            single = mean_in_float32(list(self._blocks(box)), self._weights)
-            if round_if_in_range(single, out):
-                return underflow.NO_LOSS
-        sums.mean_into(mean := np.empty(len(out)), self._blocks(box), self._weights, compiled=compiled)
+        fill_quickly = self._fill_in_one_pass if self._compiles and can_compile() else self._fill_in_float32
+        if (loss := fill_quickly(out, box)) is not None:
+            return loss
+        mean = sums.mean_in_float64(self._blocks(box), self._weights)
         if not self._is_cast and round_if_in_range(mean, out):
             return underflow.NO_LOSS
         if not np.isfinite(mean).all():
             places = np.flatnonzero(~np.isfinite(mean))
             mean[places] = self._shared_values(box, places)
         return round_once(mean, out, self._key)
+
+    def _fill_in_float32(self, out: Array, box: Box) -> underflow.Loss | None:
+        """None where the sources do not suit it, or a value is out of range."""
+        if not suits_float32({one.dtype for one in (self, *self._inputs)}, self._weights):
+            return None
+        single = mean_in_float32(list(self._blocks(box)), self._weights)
+        return underflow.NO_LOSS if round_if_in_range(single, out) else None
 
     def _fill_in_one_pass(self, out: Array, box: Box) -> underflow.Loss | None:
         """Keeps no mean in float64. None where it takes that to tell what is lost or out of range."""
@@ -110,7 +112,7 @@ class Mean(Combined):
             return None
         is_narrow = out.itemsize < 4
         mean = np.empty(len(out), np.float32) if self._is_cast and is_narrow else out
-        sums.mean_into(mean, self._blocks(box), self._weights, compiled=True, for_16_bits=is_narrow)
+        sums.compiled_mean(mean, self._blocks(box), self._weights, for_16_bits=is_narrow)
         if not are_finite(mean):
             return None
         try:
